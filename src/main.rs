@@ -1,0 +1,3 @@
+//! The `metaharness` command.
+
+fn main() {}
