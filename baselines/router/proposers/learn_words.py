@@ -1,0 +1,1 @@
+../../../proposers/learn_words.py
