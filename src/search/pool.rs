@@ -1,0 +1,89 @@
+//! What recent arms, taken together, reveal about each case: its noise, and how well it tells arms apart.
+
+use super::record::Record;
+use crate::stats::Moments;
+
+/// A case's own variance is blended with the average case's, which counts as this many repeats.
+const PRIOR_REPEATS: f64 = 2.0;
+/// Weighs room to improve against spread, so that a case that always fails ranks near one that often does.
+const HEADROOM: f64 = 0.2;
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// The variance of one trial, by case.
+    pub noise: Vec<f64>,
+    /// Whether any case was repeated. If none was, `noise` is all zeros and means nothing.
+    pub repeated: bool,
+    /// All values of a case, whichever arm gave them.
+    overall: Vec<Moments>,
+    best_mean: f64,
+}
+
+impl Pool {
+    pub fn new(records: &[&Record], weights: &[f64]) -> Self {
+        let mut overall = vec![Moments::default(); weights.len()];
+        let mut within = vec![(0.0, 0.0); weights.len()];
+        for record in records {
+            for (case, (squares, freedom)) in within.iter_mut().enumerate() {
+                let cell = record.moments(case);
+                *squares += cell.squares;
+                *freedom += f64::from(cell.count.saturating_sub(1));
+                overall[case].merge(cell);
+            }
+        }
+        // Averaged as shares of the objective, so that a light case on a large scale swamps no other.
+        let (mut all_squares, mut all_freedom) = (0.0, 0.0);
+        for ((squares, freedom), weight) in within.iter().zip(weights) {
+            all_squares += weight * weight * squares;
+            all_freedom += weight * weight * freedom;
+        }
+        let repeated = all_freedom > 0.0;
+        let average = if repeated { all_squares / all_freedom } else { 0.0 };
+        let blend =
+            |(squares, freedom): &(f64, f64)| (squares + PRIOR_REPEATS * average) / (freedom + PRIOR_REPEATS);
+        let counted = overall.iter().zip(weights).filter(|(case, weight)| case.count > 0 && **weight > 0.0);
+        let best_mean = counted.map(|(case, _)| case.mean).reduce(f64::max).unwrap_or(0.0);
+        Self { noise: within.iter().map(blend).collect(), repeated, overall, best_mean }
+    }
+
+    /// The standard deviation of the objective over one full pass.
+    pub fn sd(&self, weights: &[f64]) -> f64 {
+        self.noise.iter().zip(weights).map(|(noise, weight)| weight * weight * noise).sum::<f64>().sqrt()
+    }
+
+    /// The variance of a case over arms and repeats. Arms that ran it only once count here too.
+    pub fn spread(&self, case: usize) -> f64 {
+        self.overall[case].variance().unwrap_or(self.noise[case])
+    }
+
+    /// How much a case can show in a screen. One that every arm passes cannot show a gain.
+    pub fn promise(&self, case: usize) -> f64 {
+        self.spread(case) + HEADROOM * (self.best_mean - self.overall[case].mean).powi(2)
+    }
+}
+
+/// How strongly other arms follow the incumbent from one seed to the next, from 0 to nearly 1. The estimate
+/// is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident.
+pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> f64 {
+    let (mut apart, mut together, mut freedom) = (0.0, 0.0, 0.0);
+    for other in others.iter().filter(|other| other.rounds() > 1) {
+        for (case, weight) in weights.iter().enumerate() {
+            let [mut ours, mut theirs, mut gaps] = [Moments::default(); 3];
+            for (a, b) in other.pairs(incumbent, case) {
+                ours.add(weight * a);
+                theirs.add(weight * b);
+                gaps.add(weight * (a - b));
+            }
+            if ours.squares + theirs.squares > 0.0 {
+                apart += gaps.squares;
+                together += ours.squares + theirs.squares;
+                freedom += f64::from(gaps.count - 1);
+            }
+        }
+    }
+    if freedom < 3.0 {
+        return 0.0;
+    }
+    let seen: f64 = 1.0 - apart / together;
+    (seen - 2.0 * (1.0 - seen * seen) / freedom.sqrt()).clamp(0.0, 0.999)
+}

@@ -1,0 +1,89 @@
+//! Everything measured on one arm, stored so that the order of arrival leaves no trace.
+
+use std::collections::BTreeMap;
+
+use crate::stats::{Moments, differ};
+
+/// One repeat's values by case, with NaN for a gap. Pass/fail scores take a byte each.
+#[derive(Clone, Debug)]
+enum Pass {
+    Coded { codes: Vec<u8>, values: Vec<f64> },
+    Plain(Vec<f64>),
+}
+
+impl Pass {
+    fn new(cases: usize) -> Self {
+        Self::Coded { codes: vec![0; cases], values: vec![f64::NAN] }
+    }
+
+    fn get(&self, case: usize) -> Option<f64> {
+        let value = match self {
+            Self::Coded { codes, values } => values[usize::from(codes[case])],
+            Self::Plain(values) => values[case],
+        };
+        (!value.is_nan()).then_some(value)
+    }
+
+    fn set(&mut self, case: usize, value: f64) {
+        match self {
+            Self::Plain(values) => values[case] = value,
+            Self::Coded { codes, values } => {
+                let code = values.iter().position(|known| *known == value).unwrap_or_else(|| {
+                    values.push(value);
+                    values.len() - 1
+                });
+                if let Ok(code) = u8::try_from(code) {
+                    codes[case] = code;
+                } else {
+                    let mut plain: Vec<f64> = codes.iter().map(|code| values[usize::from(*code)]).collect();
+                    plain[case] = value;
+                    *self = Self::Plain(plain);
+                }
+            }
+        }
+    }
+}
+
+/// One arm's values by repeat and case.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    passes: BTreeMap<u32, Pass>,
+}
+
+impl Record {
+    pub const fn new() -> Self {
+        Self { passes: BTreeMap::new() }
+    }
+
+    /// Stores a value, unless the trial has one. Returns whether another repeat of the case disagrees.
+    pub fn insert(&mut self, case: usize, repeat: u32, value: f64, cases: usize) -> bool {
+        if self.get(case, repeat).is_some() {
+            return false;
+        }
+        self.passes.entry(repeat).or_insert_with(|| Pass::new(cases)).set(case, value);
+        self.values(case).any(|(_, other)| differ(value, other))
+    }
+
+    pub fn get(&self, case: usize, repeat: u32) -> Option<f64> {
+        self.passes.get(&repeat)?.get(case)
+    }
+
+    /// A case's repeats and their values, in the order of the repeats.
+    pub fn values(&self, case: usize) -> impl Iterator<Item = (u32, f64)> {
+        self.passes.iter().filter_map(move |(repeat, pass)| Some((*repeat, pass.get(case)?)))
+    }
+
+    pub fn moments(&self, case: usize) -> Moments {
+        self.values(case).map(|(_, value)| value).collect()
+    }
+
+    /// This arm's and the other's values of a case, at the repeats that both have run.
+    pub fn pairs(&self, other: &Self, case: usize) -> impl Iterator<Item = (f64, f64)> {
+        self.values(case).filter_map(move |(repeat, value)| Some((value, other.get(case, repeat)?)))
+    }
+
+    /// How many repeats have been started.
+    pub fn rounds(&self) -> u32 {
+        self.passes.len() as u32
+    }
+}

@@ -1,0 +1,73 @@
+//! The mean and spread of a few numbers, and equality that ignores rounding.
+
+/// Relative differences below this come from rounding, such as a sum taken in another order.
+const DUST: f64 = 1e-12;
+
+/// Whether two numbers differ by more than rounding.
+pub fn differ(a: f64, b: f64) -> bool {
+    (a - b).abs() > DUST * a.abs().max(b.abs())
+}
+
+/// A running mean and sum of squares (Welford's method, which survives a large offset).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moments {
+    pub count: u32,
+    pub mean: f64,
+    /// The sum of squared distances from the mean.
+    pub squares: f64,
+}
+
+impl Moments {
+    pub fn add(&mut self, value: f64) {
+        self.count += 1;
+        let step = value - self.mean;
+        self.mean += step / f64::from(self.count);
+        self.squares += step * (value - self.mean);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if other.count == 0 {
+            return;
+        }
+        let share = f64::from(other.count) / f64::from(self.count + other.count);
+        let step = other.mean - self.mean;
+        self.squares += other.squares + step * step * f64::from(self.count) * share;
+        self.mean += step * share;
+        self.count += other.count;
+    }
+
+    /// The sample variance. One number has none.
+    pub fn variance(&self) -> Option<f64> {
+        (self.count > 1).then(|| self.squares / f64::from(self.count - 1))
+    }
+}
+
+impl FromIterator<f64> for Moments {
+    fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
+        let mut moments = Self::default();
+        values.into_iter().for_each(|value| moments.add(value));
+        moments
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_halves_equal_the_whole_despite_a_large_offset() {
+        let values = [2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0].map(|value| value + 1e9);
+        let mut merged: Moments = values[..3].iter().copied().collect();
+        merged.merge(values[3..].iter().copied().collect());
+        assert_eq!(merged.count, 8);
+        assert!((merged.mean - 1e9 - 5.0).abs() < 1e-6);
+        assert!((merged.squares - 32.0).abs() < 1e-5);
+    }
+
+    #[test]
+    fn rounding_is_no_difference_at_any_scale() {
+        assert!(!differ(0.1 + 0.2, 0.3));
+        assert!(differ(1e-30, 2e-30));
+        assert!(differ(1e9, 1e9 + 1.0));
+    }
+}
