@@ -1,17 +1,26 @@
 //! How far a candidate is ahead of the incumbent on what has been measured, and how surely.
 
 use super::record::Record;
-use crate::stats::{Moments, Paired, differ};
+use crate::stats::{Moments, differ};
 
 /// A lead below this share of the differences that it sums is rounding.
 const CANCELLATION: f64 = 1e-10;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Comparison {
     /// The weighted mean difference on the cases that both arms have run.
     pub delta: f64,
-    /// Its standard error as an estimate of the difference on all cases.
+    /// The error that noise puts on `delta`.
     pub se: f64,
+    /// The lead in standard errors, with each case counted by how often it was run. Unlike `delta`, it is
+    /// not held back by the cases that were not worth repeating. Zero when there is no noise to go by.
+    pub z: f64,
+    /// The precision behind `z`. A full pass against an incumbent that is known exactly gives 1.
+    pub information: f64,
+    /// Whether the candidate is ahead on the shared seeds alone.
+    pub ahead_in_pairs: bool,
+    /// The pairs of trials whose values differ.
+    pub discordant: usize,
     /// The candidate's trials that the incumbent has run too.
     pub pairs: usize,
     pub cases: usize,
@@ -26,18 +35,21 @@ impl Comparison {
         noise: &[f64],
         correlation: f64,
     ) -> Self {
-        let (mut seen, mut variance, mut pairs, mut cases) = (0.0, 0.0, 0, 0);
-        let mut shares = Vec::new();
+        let mut lead = Self::default();
+        let [mut seen, mut size, mut variance, mut whole, mut paired] = [0.0; 5];
+        let (mut scores, mut score_variance) = (Moments::default(), 0.0);
         for (case, &weight) in weights.iter().enumerate() {
+            let noise = weight * weight * noise[case];
+            whole += noise;
             let ours = candidate.moments(case);
-            let theirs = incumbent.moments(case);
-            if ours.count == 0 || theirs.count == 0 {
+            if ours.count == 0 {
                 continue;
             }
+            let theirs = incumbent.moments(case);
             let shared: Moments = candidate.pairs(incumbent, case).map(|(_, value)| value).collect();
-            pairs += shared.count as usize;
-            cases += 1;
-            if weight == 0.0 {
+            lead.pairs += shared.count as usize;
+            lead.cases += 1;
+            if weight == 0.0 || theirs.count == 0 {
                 continue;
             }
             // The incumbent's other seeds help as far as seeds do not matter: a control variate.
@@ -45,22 +57,32 @@ impl Comparison {
             let bar = theirs.mean + follow * (shared.mean - theirs.mean);
             let spread = (1.0 - follow * follow) / f64::from(ours.count)
                 + (1.0 - follow).powi(2) / f64::from(theirs.count);
-            shares.push(if differ(ours.mean, bar) { weight * (ours.mean - bar) } else { 0.0 });
-            variance += weight * weight * noise[case] * spread;
+            let share = if differ(ours.mean, bar) { weight * (ours.mean - bar) } else { 0.0 };
+            lead.discordant += candidate.pairs(incumbent, case).filter(|(a, b)| differ(*a, *b)).count();
+            paired += weight * (ours.mean - shared.mean);
+            lead.delta += share;
+            size += share.abs();
             seen += weight;
+            variance += noise * spread;
+            // Mantel and Haenszel's weighting of strata.
+            scores.add(share / spread);
+            score_variance += noise / spread;
         }
-        if shares.is_empty() {
-            return Self { delta: 0.0, se: f64::INFINITY, pairs, cases };
+        if seen == 0.0 {
+            return lead;
         }
-        let sum: f64 = shares.iter().sum();
-        let size: f64 = shares.iter().map(|share| share.abs()).sum();
-        let delta = if sum.abs() > CANCELLATION * size { sum / seen } else { 0.0 };
-        let mut se = variance.sqrt() / seen;
-        if cases < weights.len() {
+        lead.delta = if lead.delta.abs() > CANCELLATION * size { lead.delta / seen } else { 0.0 };
+        lead.ahead_in_pairs = paired > CANCELLATION * size;
+        lead.se = variance.sqrt() / seen;
+        if score_variance > 0.0 {
+            let count = f64::from(scores.count);
             // The cases not yet run may differ from these, however quiet the trials are.
-            let between = Paired::over_cases(&shares, 0.0).map_or(f64::INFINITY, |test| test.se());
-            se = se.max(between * shares.len() as f64 / seen * (1.0 - seen).max(f64::EPSILON).sqrt());
+            let unseen =
+                (1.0 - seen).max(0.0) * (scores.squares + scores.mean.powi(2) - score_variance).max(0.0);
+            let total = score_variance + unseen;
+            lead.z = count * scores.mean / total.sqrt();
+            lead.information = (1.0 - correlation) * score_variance / whole * (score_variance / total);
         }
-        Self { delta, se, pairs, cases }
+        lead
     }
 }

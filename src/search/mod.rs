@@ -1,5 +1,6 @@
 //! Which candidates to keep, and whether the winner is really better. Pure: no I/O.
 
+mod boundary;
 mod cases;
 mod comparison;
 mod judge;

@@ -5,8 +5,8 @@ use crate::stats::Moments;
 
 /// A case's own variance is blended with the average case's, which counts as this many repeats.
 const PRIOR_REPEATS: f64 = 2.0;
-/// Weighs room to improve against spread, so that a case that always fails ranks near one that often does.
-const HEADROOM: f64 = 0.2;
+/// Weighs room to improve against spread, so that a case that always fails ranks above one that always passes.
+const HEADROOM: f64 = 0.1;
 
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -64,7 +64,8 @@ impl Pool {
 
 /// How strongly other arms follow the incumbent from one seed to the next, from 0 to nearly 1. The estimate
 /// is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident.
-pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> f64 {
+/// `None` until enough noisy cases have been repeated on both sides.
+pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> Option<f64> {
     let (mut apart, mut together, mut freedom) = (0.0, 0.0, 0.0);
     for other in others.iter().filter(|other| other.rounds() > 1) {
         for (case, weight) in weights.iter().enumerate() {
@@ -82,8 +83,8 @@ pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64])
         }
     }
     if freedom < 3.0 {
-        return 0.0;
+        return None;
     }
     let seen: f64 = 1.0 - apart / together;
-    (seen - 2.0 * (1.0 - seen * seen) / freedom.sqrt()).clamp(0.0, 0.999)
+    Some((seen - 2.0 * (1.0 - seen * seen) / freedom.sqrt()).clamp(0.0, 0.999))
 }

@@ -1,4 +1,4 @@
-//! The contest between a candidate and the incumbent: what to measure next, and when to stop.
+//! The contest between a candidate and the incumbent: what to measure next, and what to decide.
 //!
 //! Each step is worked out afresh from the observations, so an interrupted contest goes on where it stopped.
 
@@ -6,25 +6,25 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::boundary::{Boundary, Standing};
 use super::cases::{Group, enough};
 use super::comparison::Comparison;
 use super::judge::{Accept, Judge};
 use super::lab::{Arm, Lab, Probe};
 use super::pool::{Pool, seed_correlation};
 
-/// The fewest cases in a first screen, and the fewest trials worth a batch of their own.
+/// The fewest cases worth a batch of their own.
 const SMALLEST_BATCH: usize = 12;
-/// A close call gets about this many of the candidate's trials, within `ROUNDS`.
-const CLOSE_CALL_TRIALS: usize = 200;
-const ROUNDS: (usize, usize) = (2, 8);
-/// The lead, in standard errors, that keeps a candidate before its last round.
-const CLEAR_LEAD: f64 = 1.6;
-/// The lead that keeps it in its last round.
-const LIKELY_LEAD: f64 = 1.0;
-/// A candidate is dropped when this many standard errors more would not give it a lead worth keeping.
-const BENEFIT_OF_DOUBT: f64 = 1.0;
-/// A lead worth keeping, in the standard errors of a last round.
-const WORTHWHILE: f64 = 1.0;
+/// The first screen is this fraction of the cases, or the smallest batch.
+const FIRST_SCREEN_DIVISOR: usize = 8;
+/// The incumbent's repeats for each of the candidate's: later challengers profit from them too.
+const INCUMBENT_RATIO: f64 = 1.3;
+/// The incumbent is measured again after this many challengers, and each time their number doubles.
+const CHALLENGERS_PER_CHECK: usize = 8;
+/// A contest that is still open after this many rounds ends as one with fixed repeats does.
+const MOST_ROUNDS: u32 = 16;
+/// The lead, in standard errors, that keeps a candidate when no more can be measured.
+const LIKELY_LEAD: f64 = 0.5;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Decision {
@@ -46,7 +46,10 @@ impl Judge {
     /// Measures the baseline. Unless the policy fixes the repeats, it runs twice to show any noise.
     pub fn baseline<L: Lab>(&mut self, arm: Arm, lab: &mut L) -> Result<(), L::Error> {
         loop {
-            let probes = self.missing(arm, &self.cases.groups, 0..self.incumbent_passes());
+            // Two passes over a few noisy cases say too little about the size of the noise.
+            let probing = if self.noisy() && self.cases.len() < SMALLEST_BATCH { 4 } else { 2 };
+            let probes =
+                self.missing(arm, &self.cases.groups, 0..self.policy.fixed_passes().unwrap_or(probing));
             if probes.is_empty() {
                 return Ok(());
             }
@@ -61,7 +64,7 @@ impl Judge {
         let (size, passes) = match (self.policy.stages.first(), self.policy.fixed_passes()) {
             (Some(stage), _) => (*stage, 1),
             (None, Some(passes)) => (all, passes),
-            (None, None) if self.noisy() => (self.grown(all / 16), 1),
+            (None, None) if self.noisy() => (self.batch_size(all / FIRST_SCREEN_DIVISOR), 1),
             (None, None) => (all, 1),
         };
         self.missing(candidate, self.cases.screen(size), 0..passes)
@@ -87,19 +90,17 @@ impl Judge {
     }
 
     fn step(&self, candidate: Arm, incumbent: Arm) -> Step {
-        let groups = &self.cases.groups;
+        let (groups, fixed) = (&self.cases.groups, self.policy.fixed_passes());
         let mut probes = self.opening(candidate);
-        probes.extend(self.missing(incumbent, groups, 0..self.incumbent_passes()));
+        probes.extend(self.missing(incumbent, groups, 0..fixed.unwrap_or(1)));
         if !probes.is_empty() {
             return Step::Measure(probes);
         }
         let contest = Contest::new(self, candidate, incumbent);
-        let fixed = self.policy.fixed_passes();
-        let unseen = self.missing(candidate, groups, 0..1);
-        if !unseen.is_empty() {
+        if contest.lead.cases < self.cases.len() {
             return if self.policy.stages.is_empty() { contest.screen() } else { contest.stage() };
         }
-        if fixed.is_none() && self.noisy() {
+        if self.racing() {
             return contest.race();
         }
         let ahead = contest.lead.delta > 0.0;
@@ -113,17 +114,16 @@ impl Judge {
         } else if self.policy.accept == Accept::Greedy || !self.noisy() {
             contest.decide(true, "better")
         } else {
-            contest.last_round()
+            contest.settle()
         }
     }
 
-    /// The full passes that an incumbent must have. Few noisy cases need more to gauge the noise at all.
-    fn incumbent_passes(&self) -> u32 {
-        self.policy.fixed_passes().unwrap_or(if self.noisy() && self.cases.len() < 4 { 4 } else { 2 })
+    fn racing(&self) -> bool {
+        self.noisy() && self.policy.fixed_passes().is_none()
     }
 
-    /// A screen of at least `size` cases, or all of them when few would be left over.
-    fn grown(&self, size: usize) -> usize {
+    /// At least `size` cases, and all of them when few would be left over.
+    fn batch_size(&self, size: usize) -> usize {
         let size = size.max(SMALLEST_BATCH);
         if size + SMALLEST_BATCH > self.cases.len() { self.cases.len() } else { size }
     }
@@ -155,8 +155,10 @@ struct Contest<'a> {
     candidate: Arm,
     incumbent: Arm,
     pool: Pool,
-    correlation: f64,
+    boundary: Boundary,
     lead: Comparison,
+    /// Whether it is known yet how far the noise follows the seed.
+    seeds_known: bool,
 }
 
 impl<'a> Contest<'a> {
@@ -170,8 +172,22 @@ impl<'a> Contest<'a> {
         let correlation = seed_correlation(theirs, &records, weights);
         records.push(theirs);
         let pool = Pool::new(&records, weights);
-        let lead = Comparison::new(judge.record(candidate), theirs, weights, &pool.noise, correlation);
-        Self { judge, candidate, incumbent, pool, correlation, lead }
+        let lead = Comparison::new(
+            judge.record(candidate),
+            theirs,
+            weights,
+            &pool.noise,
+            correlation.unwrap_or(0.0),
+        );
+        Self {
+            judge,
+            candidate,
+            incumbent,
+            pool,
+            boundary: Boundary::new(weights.len()),
+            lead,
+            seeds_known: correlation.is_some(),
+        }
     }
 
     /// After a fixed stage: drops a candidate that is behind, or goes on to the next stage.
@@ -180,131 +196,135 @@ impl<'a> Contest<'a> {
             return self.reject("behind in a stage");
         }
         let Judge { cases, policy, .. } = self.judge;
-        let mut stages =
-            policy.stages.iter().map(|size| self.judge.missing(self.candidate, cases.screen(*size), 0..1));
-        let rest =
-            || self.judge.missing(self.candidate, &cases.groups, 0..policy.fixed_passes().unwrap_or(1));
-        Step::Measure(stages.find(|probes| !probes.is_empty()).unwrap_or_else(rest))
+        let run = |groups, passes| self.judge.missing(self.candidate, groups, 0..passes);
+        let next =
+            policy.stages.iter().map(|size| run(cases.screen(*size), 1)).find(|probes| !probes.is_empty());
+        Step::Measure(next.unwrap_or_else(|| run(&cases.groups, policy.fixed_passes().unwrap_or(1))))
     }
 
     /// Part-way through the first pass: drops a loser, or doubles the screen with the most telling cases.
     fn screen(&self) -> Step {
-        if self.hopeless() {
-            return self.reject("dropped in a screen");
+        if self.lead.delta < 0.0 && self.standing() == Standing::Lost {
+            return self.reject("behind in a screen");
         }
-        let (cases, record) = (&self.judge.cases, self.judge.record(self.candidate));
-        let unseen =
-            cases.groups.iter().filter(|group| group.iter().any(|case| record.get(*case, 0).is_none()));
-        let mut ranked: Vec<_> = unseen.map(|group| (self.value(group, Pool::promise), group)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let ranked = ranked.iter().map(|(_, group)| *group);
-        let more = self.judge.grown(2 * self.lead.cases).saturating_sub(self.lead.cases).max(1);
-        let next = ranked.clone().take(enough(ranked, more));
-        Step::Measure(self.judge.missing(self.candidate, next, 0..1))
+        let record = self.judge.record(self.candidate);
+        let mut unseen = self.ranked();
+        unseen.retain(|group| group.iter().any(|case| record.values(*case).next().is_none()));
+        let more = self.judge.batch_size(2 * self.lead.cases) - self.lead.cases;
+        unseen.truncate(enough(unseen.iter().copied(), more));
+        Step::Measure(self.judge.missing(self.candidate, unseen, 0..1))
     }
 
-    /// After a full pass on noisy tasks: decides, or runs both arms again.
+    /// After a full pass on noisy tasks: decides, or runs the most telling cases again.
     fn race(&self) -> Step {
         let rounds = self.judge.record(self.candidate).rounds();
-        let last = self.most_rounds();
-        if self.hopeless() {
-            return self.reject(if self.lead.delta > 0.0 {
-                "too small a lead to tell from noise"
+        let (ahead, standing) = (self.lead.delta > 0.0, self.standing());
+        // Noise was seen once, but not on a case that counts.
+        let quiet = self.lead.information == 0.0;
+        if standing == Standing::Lost || (!ahead && (quiet || self.lead.discordant == 0)) {
+            return self.reject(if ahead { "too small a lead to tell from noise" } else { "not better" });
+        }
+        if rounds > 1 && (standing == Standing::Won || quiet) {
+            return if ahead {
+                self.accept()
             } else {
-                "not better"
-            });
+                self.decide(false, "better on some cases, but not overall")
+            };
         }
-        if rounds >= last {
-            return self.last_round();
+        if rounds >= MOST_ROUNDS {
+            return self.settle();
         }
-        if rounds > 1 && self.lead.delta > CLEAR_LEAD * self.lead.se {
-            return self.decide(true, "clearly ahead");
-        }
-        let small = self.judge.cases.len() < SMALLEST_BATCH;
-        let next = if small { (2 * rounds).min(last) } else { rounds + 1 };
-        let mut probes = self.top_up(self.candidate, next);
+        let few = self.judge.cases.len() < SMALLEST_BATCH;
+        let next = (rounds + if few { rounds.div_ceil(2) } else { 1 }).min(MOST_ROUNDS);
+        let telling = self.telling();
+        let mut probes = self.judge.missing(self.candidate, telling.iter().copied(), 0..next);
         if probes.is_empty() {
-            return self.last_round();
+            return self.settle();
         }
-        probes.extend(self.top_up(self.incumbent, next));
+        let theirs =
+            ((INCUMBENT_RATIO * f64::from(next)).round() as u32).max(self.boundary.incumbent_rounds());
+        probes.extend(self.judge.missing(self.incumbent, telling, 0..theirs));
         Step::Measure(probes)
     }
 
-    fn last_round(&self) -> Step {
-        if self.lead.delta > LIKELY_LEAD * self.lead.se {
+    fn standing(&self) -> Standing {
+        // If noise follows the seed, the first seed may just be a hard one. A second round will tell.
+        let first_round = self.judge.record(self.candidate).rounds() == 1;
+        if first_round && !self.seeds_known && self.lead.ahead_in_pairs {
+            Standing::Open
+        } else {
+            self.boundary.standing(&self.lead)
+        }
+    }
+
+    /// Keeps a candidate that is ahead, unless one flaky trial would explain it.
+    fn accept(&self) -> Step {
+        if self.lead.discordant > 1 {
             self.decide(true, "probably better")
+        } else {
+            self.decide(false, "the lead rests on a single trial")
+        }
+    }
+
+    /// Decides on what there is.
+    fn settle(&self) -> Step {
+        if self.lead.delta > LIKELY_LEAD * self.lead.se {
+            self.accept()
         } else {
             self.decide(false, "too close to tell from noise")
         }
     }
 
-    fn most_rounds(&self) -> u32 {
-        CLOSE_CALL_TRIALS.div_ceil(self.judge.cases.len().max(1)).clamp(ROUNDS.0, ROUNDS.1) as u32
-    }
-
-    fn hopeless(&self) -> bool {
-        let variance = 2.0 * (1.0 - self.correlation) / f64::from(self.most_rounds());
-        let worthwhile = WORTHWHILE * self.pool.sd(&self.judge.cases.weights) * variance.sqrt();
-        let hope = self.lead.delta + BENEFIT_OF_DOUBT * self.lead.se;
-        // A tie without any noise is final only once every case has been run.
-        hope < worthwhile || (hope <= 0.0 && self.lead.cases == self.judge.cases.len())
-    }
-
-    /// Drops the candidate, unless the incumbent is due to be measured again first. It earns a round each
-    /// time its challengers double, so that a lucky score cannot turn them all away.
+    /// Drops the candidate, unless the incumbent is due to be measured again first, so that a lucky score
+    /// cannot turn every challenger away.
     fn reject(&self, why: &str) -> Step {
-        if self.judge.noisy() && self.judge.policy.fixed_passes().is_none() {
-            let later = self.judge.records.range(..=self.candidate).rev();
-            let challengers = later.take_while(|(arm, _)| **arm > self.incumbent).count();
-            let due =
-                (self.judge.incumbent_passes() + challengers.max(1).ilog2()).min(2 * self.most_rounds());
-            if self.judge.record(self.incumbent).rounds() < due {
-                let probes = self.top_up(self.incumbent, due);
-                if !probes.is_empty() {
-                    return Step::Measure(probes);
-                }
+        let judge = self.judge;
+        if judge.racing() {
+            let later =
+                judge.records.range(..=self.candidate).rev().take_while(|(arm, _)| **arm > self.incumbent);
+            let checks = (later.count() / CHALLENGERS_PER_CHECK).checked_ilog2().map_or(0, |log| log + 1);
+            let due = self.boundary.incumbent_rounds() + checks;
+            let mut probes = judge.missing(self.incumbent, &judge.cases.groups, 0..1 + checks);
+            if judge.record(self.incumbent).rounds() < due {
+                probes.extend(judge.missing(self.incumbent, self.telling(), 1 + checks..due));
+            }
+            if !probes.is_empty() {
+                return Step::Measure(probes);
             }
         }
         self.decide(false, why)
     }
 
-    /// The probes that bring an arm to `rounds` repeats of the noisiest groups, and to fewer of the others in
-    /// proportion to their weighted spread (Neyman's allocation). The first two passes are always whole.
-    fn top_up(&self, arm: Arm, rounds: u32) -> Vec<Probe> {
-        let groups = &self.judge.cases.groups;
-        let spreads: Vec<f64> = groups.iter().map(|group| self.value(group, Pool::spread).sqrt()).collect();
-        let total: f64 = spreads.iter().sum();
-        // The spread-weighted mean ignores quiet groups, however many there are.
-        let noisiest = spreads.iter().map(|spread| spread * spread).sum::<f64>() / total;
-        let mut probes = Vec::new();
-        for (group, spread) in groups.iter().zip(spreads) {
-            let share = if total > 0.0 { (spread / noisiest).min(1.0) } else { 1.0 };
-            let wanted = ((share * f64::from(rounds)).round() as u32).max(2);
-            probes.extend(self.judge.missing(arm, [group], 0..wanted));
-        }
-        probes.sort_unstable_by_key(|probe| (probe.repeat, probe.case));
-        probes
+    /// All groups, from the one that tells arms apart best for its cost.
+    fn ranked(&self) -> Vec<&'a Group> {
+        let cases = &self.judge.cases;
+        let promise = |case: &usize| cases.weights[*case].powi(2) * self.pool.promise(*case);
+        let per_trial = |group: &Group| group.iter().map(promise).sum::<f64>() / group.len() as f64;
+        let mut ranked: Vec<_> = cases.groups.iter().map(|group| (per_trial(group), group)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        ranked.into_iter().map(|(_, group)| group).collect()
     }
 
-    /// A variance of each case in a group, as a share of the objective, per trial.
-    fn value(&self, group: &Group, of: fn(&Pool, usize) -> f64) -> f64 {
-        let weights = &self.judge.cases.weights;
-        group.iter().map(|&case| weights[case].powi(2) * of(&self.pool, case)).sum::<f64>()
-            / group.len() as f64
+    /// The half of the cases that is worth repeating.
+    fn telling(&self) -> Vec<&'a Group> {
+        let (cases, mut ranked) = (&self.judge.cases, self.ranked());
+        ranked.truncate(enough(ranked.iter().copied(), self.judge.batch_size(cases.len() / 2)));
+        ranked.retain(|group| group.iter().any(|case| cases.weights[*case] > 0.0));
+        ranked
     }
 
     fn decide(&self, keep: bool, why: &str) -> Step {
-        let Comparison { delta, se, pairs, cases } = self.lead;
+        let Comparison { delta, se, pairs, cases, .. } = self.lead;
         let shown = if self.judge.policy.minimize { -delta } else { delta };
         let sign = if shown > 0.0 { "+" } else { "" };
-        let known = self.judge.noisy() && se > 0.0 && se.is_finite();
+        let known = self.judge.noisy() && se > 0.0;
         let error = if known { format!(" (standard error {})", figure(se)) } else { String::new() };
+        let all = self.judge.cases.len();
         let reason = format!(
-            "{why}: {sign}{}{error} against the incumbent in {pairs} paired {} on {cases} of {} {}",
+            "{why}: {sign}{}{error} against the incumbent in {pairs} paired {} on {cases} of {all} {}",
             figure(shown),
             if pairs == 1 { "trial" } else { "trials" },
-            self.judge.cases.len(),
-            if self.judge.cases.len() == 1 { "case" } else { "cases" },
+            if all == 1 { "case" } else { "cases" },
         );
         Step::Decide(Decision { keep, reason, delta: Some(delta), pairs })
     }

@@ -1,0 +1,195 @@
+//! Drives the real judge and verdict through simulated worlds whose truth is known, and fails when a
+//! required figure is missed. Seeded, so the figures are the same on every run: `cargo bench --bench search`.
+
+#[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
+#[path = "../src/search/mod.rs"]
+mod search;
+#[path = "../src/stats/mod.rs"]
+mod stats;
+#[path = "search/world.rs"]
+mod world;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use search::{Accept, Arm, Conclusion, Judge, Policy, VerdictPlan, VerdictStatus, conclude};
+use stats::Moments;
+use world::{Kind, World};
+
+const PROPOSALS: usize = 40;
+
+/// One finished search.
+struct Run {
+    world: World,
+    judge: Judge,
+    best: Arm,
+    keeps: u32,
+    empty_keeps: u32,
+}
+
+impl Run {
+    fn search(kind: Kind, policy: &Policy, seed: u64, proposals: usize) -> Self {
+        let mut world = World::new(kind, seed);
+        let groups = (0..kind.cases()).collect();
+        let mut judge = Judge::new(world.weights(), groups, Policy { seed, ..policy.clone() });
+        let (mut best, mut keeps, mut empty_keeps) = (0, 0, 0);
+        let Ok(()) = judge.baseline(best, &mut world);
+        for _ in 0..proposals {
+            let Some(candidate) = world.propose(best) else { break };
+            let Ok(decision) = judge.contest(candidate, best, &mut world);
+            if decision.keep {
+                keeps += 1;
+                empty_keeps += u32::from(world.truth(candidate) <= world.truth(best));
+                best = candidate;
+            }
+        }
+        Self { world, judge, best, keeps, empty_keeps }
+    }
+
+    fn gain(&self) -> f64 {
+        self.world.truth(self.best) - self.world.truth(0)
+    }
+
+    fn verdict(&mut self, seed: u64) -> Conclusion {
+        let (weights, noisy) = (self.world.weights(), self.judge.noise().noisy);
+        let plan = VerdictPlan { weights, sampling: search::Sampling::Cases, noisy, repeats: None, seed };
+        let Ok(conclusion) = conclude(&plan, 0, self.best, &mut self.world);
+        conclusion
+    }
+}
+
+/// The required figures that were missed.
+#[derive(Default)]
+struct Misses(Vec<String>);
+
+impl Misses {
+    fn require(&mut self, met: bool, what: &str) {
+        if !met {
+            self.0.push(what.to_owned());
+        }
+    }
+}
+
+fn percent(count: u32, of: u32) -> f64 {
+    100.0 * f64::from(count) / f64::from(of)
+}
+
+/// Prints a row, and returns the true gain in points, the trials and the share of empty keeps.
+fn climb(world: &str, kind: Kind, name: &str, policy: &Policy, runs: u32) -> (f64, f64, f64) {
+    let [mut gain, mut trials, mut batches] = [Moments::default(); 3];
+    let (mut keeps, mut empty) = (0, 0);
+    for seed in 0..runs {
+        let run = Run::search(kind, policy, seed.into(), PROPOSALS);
+        gain.add(100.0 * run.gain());
+        trials.add(run.world.trials as f64);
+        batches.add(run.world.batches as f64);
+        keeps += run.keeps;
+        empty += run.empty_keeps;
+    }
+    let se = (gain.variance().unwrap_or(0.0) / f64::from(runs)).sqrt();
+    let (gain, trials, batches, empty) = (gain.mean, trials.mean, batches.mean, percent(empty, keeps));
+    println!("| {world} | {name} | {gain:.1} ± {se:.1} | {trials:.0} | {batches:.0} | {empty:.1}% |");
+    (gain, trials, empty)
+}
+
+fn climbing(misses: &mut Misses) {
+    println!("| World | Policy | True gain, points | Trials | Batches | Keeps with no real gain |");
+    println!("|---|---|---|---|---|---|");
+    let worlds = [
+        ("50 cases", Kind::Skill(50), 1000),
+        ("15 cases", Kind::Skill(15), 1000),
+        ("500 cases", Kind::Skill(500), 300),
+        ("One number", Kind::Number, 1000),
+        ("One number, seeded", Kind::SeededNumber, 1000),
+        ("Local edits", Kind::Local, 1000),
+    ];
+    for (world, kind, runs) in worlds {
+        let (gain, trials, empty) = climb(world, kind, "**race**", &Policy::default(), runs);
+        if kind == Kind::Skill(50) {
+            misses.require(gain >= 36.0, "a true gain of at least 36 points");
+            misses.require(trials <= 4500.0, "at most 4,500 trials");
+            misses.require(empty <= 20.0, "at most 20% of keeps with no real gain");
+        }
+        for (name, repeats) in [("greedy, 1 repeat", 1), ("greedy, 3 repeats", 3)] {
+            let greedy = Policy { accept: Accept::Greedy, repeats: Some(repeats), ..Policy::default() };
+            climb("", kind, name, &greedy, runs);
+        }
+    }
+}
+
+fn calibration(misses: &mut Misses) {
+    const RUNS: u32 = 1000;
+    println!("\n| No real effects | Claimed improved | Interval covers | Verdict's error | Search's error |");
+    println!("|---|---|---|---|---|");
+    for (world, kind) in
+        [("50 cases", Kind::Null(50)), ("15 cases", Kind::Null(15)), ("1 case", Kind::Null(1))]
+    {
+        let (mut claimed, mut intervals, mut covered) = (0, 0, 0);
+        let [mut reported, mut searched] = [Moments::default(); 2];
+        for seed in 0..RUNS.into() {
+            let mut run = Run::search(kind, &Policy::default(), seed, PROPOSALS);
+            let (verdict, truth) = (run.verdict(seed), run.world.truth(run.best));
+            claimed += u32::from(verdict.status == VerdictStatus::Improved);
+            // A run that kept nothing has no interval, and earns no credit for covering.
+            if let Some([low, high]) = verdict.ci95 {
+                intervals += 1;
+                covered += u32::from((low..=high).contains(&run.gain()));
+            }
+            reported.add(100.0 * (verdict.best - truth));
+            searched.add(100.0 * (run.judge.estimate(run.best).expect("the winner was run").mean - truth));
+        }
+        let (claimed, covered) = (percent(claimed, RUNS), percent(covered, intervals));
+        let (reported, searched) = (reported.mean, searched.mean);
+        println!(
+            "| {world} | {claimed:.1}% | {covered:.1}% of {intervals} | {reported:+.2} | {searched:+.2} |"
+        );
+        misses.require(claimed <= 5.0, &format!("{world}: at most 5% false claims"));
+        misses.require(covered >= 93.0, &format!("{world}: at least 93% coverage"));
+        misses.require(reported.abs() <= 1.0, &format!("{world}: a reported score within 1 point"));
+    }
+}
+
+fn planted(misses: &mut Misses) {
+    const RUNS: u32 = 1000;
+    println!("\n| Planted gain | Kept | Kept and claimed | Search trials |");
+    println!("|---|---|---|---|");
+    for (world, even) in [("Every case gains 25 points", true), ("Half the cases gain 50", false)] {
+        let (mut kept, mut claimed, mut trials) = (0, 0, Moments::default());
+        for seed in 0..RUNS.into() {
+            let mut run = Run::search(Kind::Planted { even }, &Policy::default(), seed, PROPOSALS);
+            trials.add(run.world.trials as f64);
+            if run.world.has_planted_gain(run.best) {
+                kept += 1;
+                claimed += u32::from(run.verdict(seed).status == VerdictStatus::Improved);
+            }
+        }
+        let (kept, claimed) = (percent(kept, RUNS), percent(claimed, RUNS));
+        println!("| {world} | {kept:.1}% | {claimed:.1}% | {:.0} |", trials.mean);
+        misses.require(claimed >= 85.0, &format!("{world}: kept and claimed in at least 85% of runs"));
+    }
+}
+
+/// Times whole searches, the simulated trials included, to show how the judge's cost grows.
+fn scaling() {
+    let per_contest = |cases: usize, proposals: usize| {
+        let start = Instant::now();
+        Run::search(Kind::Null(cases), &Policy::default(), 0, proposals);
+        start.elapsed().as_secs_f64() / proposals as f64
+    };
+    let (small, large) = (per_contest(10_000, 20), per_contest(100_000, 20));
+    println!("\n10 times the cases (100,000): {:.1} times the time per contest, {large:.2} s", large / small);
+    let (few, many) = (per_contest(1000, 100), per_contest(1000, 1000));
+    println!("10 times the arms (1,000): {:.1} times the time per contest", many / few);
+}
+
+fn main() -> ExitCode {
+    let mut misses = Misses::default();
+    climbing(&mut misses);
+    calibration(&mut misses);
+    planted(&mut misses);
+    scaling();
+    for miss in &misses.0 {
+        eprintln!("missed: {miss}");
+    }
+    if misses.0.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
