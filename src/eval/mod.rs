@@ -1,0 +1,25 @@
+//! Turns a tree and a case into a trial: task types, graders, the trial cache and the spending account.
+
+mod agent_run;
+mod bench;
+mod dataset;
+mod grade;
+mod objective;
+mod parallel;
+mod score_line;
+mod sheet;
+mod site;
+mod tasks;
+mod validate;
+mod wallet;
+mod walls;
+
+pub use agent_run::run_agent;
+pub use bench::Bench;
+pub use objective::Objective;
+pub use parallel::in_parallel;
+pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
+pub use tasks::missing_phrases;
+pub use validate::validate;
+pub use wallet::{OutOfMoney, Purchase, Spent, Ticket, Wallet};
+pub use walls::{Actor, Walls};

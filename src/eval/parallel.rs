@@ -1,0 +1,42 @@
+//! Runs jobs on a fixed number of threads.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+
+/// Runs `work` on the items, `jobs` at a time. `admit` is called for one item at a time, in order, just
+/// before its work. After an error nothing new starts, but what is running, and so paid for, finishes.
+/// Returns the results of the items that were reached, in order.
+pub fn in_parallel<T: Sync, A, R: Send>(
+    items: &[T],
+    jobs: usize,
+    admit: impl Fn(&T) -> Result<A> + Sync,
+    work: impl Fn(&T, A) -> Result<R> + Sync,
+) -> Vec<Result<R>> {
+    let (queue, failed) = (Mutex::new(items.iter().enumerate()), AtomicBool::new(false));
+    let next = || {
+        let mut queue = queue.lock().ok()?;
+        let (at, item) = queue.next().filter(|_| !failed.load(Ordering::Relaxed))?;
+        let admitted = admit(item);
+        // Another job may have failed while this one waited to be admitted.
+        (!failed.fetch_or(admitted.is_err(), Ordering::Relaxed)).then_some((at, item, admitted))
+    };
+    let worker = || {
+        let mut results = Vec::new();
+        while let Some((at, item, admitted)) = next() {
+            let result = admitted.and_then(|admitted| work(item, admitted));
+            failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            results.push((at, result));
+        }
+        results
+    };
+    let mut results = std::thread::scope(|scope| {
+        let others: Vec<_> = (1..jobs.min(items.len())).map(|_| scope.spawn(worker)).collect();
+        let mut results = worker();
+        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+        results
+    });
+    results.sort_by_key(|(at, _)| *at);
+    results.into_iter().map(|(_, result)| result).collect()
+}

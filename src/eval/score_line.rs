@@ -1,0 +1,72 @@
+//! Reads a number from what a program printed.
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::process::{clip, last_json_line};
+use crate::project::as_text;
+use crate::store::Metrics;
+
+/// What a program reported.
+#[derive(Debug, Default, PartialEq)]
+pub struct ScoreLine {
+    /// Always finite.
+    pub score: Option<f64>,
+    pub metrics: Metrics,
+    pub feedback: String,
+}
+
+/// The numbers in a JSON object. `true` and `false` count as 1 and 0, and the rest is passed over.
+pub fn metrics_of(object: &Value) -> Metrics {
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    let fields = object.as_object().into_iter().flatten().take(200);
+    fields.filter_map(|(name, value)| Some((clip(name, 200).into_owned(), number(value)?))).collect()
+}
+
+/// A finite number, perhaps followed by punctuation.
+pub fn finite(text: &str) -> Option<f64> {
+    text.trim().trim_end_matches([',', ';', '.']).parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// The first group that took part in the pattern's last match.
+pub fn last_match<'a>(pattern: &Regex, text: &'a str) -> Option<&'a str> {
+    let captures = pattern.captures_iter(text).last()?;
+    Some(captures.iter().skip(1).flatten().next().map_or("", |group| group.as_str()))
+}
+
+impl ScoreLine {
+    /// Reads the last line of `stdout`: `{"score", "metrics", "feedback"}`, or a bare number.
+    pub fn read(stdout: &str) -> Option<Self> {
+        let Some(line) = last_json_line(stdout) else {
+            let number: f64 = stdout.trim_end().rsplit(['\n', '\r']).next()?.trim().parse().ok()?;
+            return Some(Self { score: Some(number).filter(|number| number.is_finite()), ..Self::default() });
+        };
+        let line = Value::Object(line);
+        let mut metrics = metrics_of(&line["metrics"]);
+        metrics.extend(line["cost_usd"].as_f64().map(|usd| ("cost_usd".to_owned(), usd)));
+        Some(Self { score: line["score"].as_f64(), metrics, feedback: as_text(&line["feedback"]).into_owned() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_finite_number_is_a_score() {
+        let score = |text: &str| ScoreLine::read(text).and_then(|line| line.score);
+        assert_eq!(score("log\n{\"score\": -0.5}\r\n\n"), Some(-0.5));
+        assert_eq!(score("log\n 1e-3\n"), Some(0.001));
+        for text in ["NaN", "inf", "1e999", "null", "\"1\"", "true"] {
+            assert_eq!((score(text), score(&format!("{{\"score\": {text}}}"))), (None, None), "{text}");
+        }
+        assert_eq!(score("{\"score\": 1}\nmore"), None);
+    }
+
+    #[test]
+    fn a_bad_last_match_does_not_fall_back_on_an_earlier_one() {
+        let pattern = Regex::new(r"loss: (\S+)").unwrap();
+        assert_eq!(last_match(&pattern, "loss: 3, loss: 2, done").and_then(finite), Some(2.0));
+        assert_eq!(last_match(&pattern, "loss: 3\nloss: nan").and_then(finite), None);
+    }
+}

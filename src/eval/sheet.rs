@@ -1,0 +1,128 @@
+//! One tree's trials in one stage, as far as the search needs them in memory.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::project::Suite;
+use crate::store::{Metrics, TrialStatus};
+
+/// What is remembered of a trial.
+pub struct Measured {
+    /// The objective, or why there is none.
+    pub value: Result<f64, Box<str>>,
+    pub status: TrialStatus,
+    pub score: Option<f64>,
+    pub seconds: f64,
+    pub metrics: Metrics,
+    pub changed_checkout: bool,
+    /// Whether the search has asked for it. Other trials are only in the cache, and are in no total.
+    pub counted: bool,
+}
+
+/// Trials by case and repeat.
+#[derive(Default)]
+pub struct Sheet(pub BTreeMap<(usize, u32), Measured>);
+
+/// A weighted mean.
+#[derive(Clone, Copy, Default)]
+struct Mean(f64, f64);
+
+impl Mean {
+    fn add(&mut self, value: f64, weight: f64) {
+        *self = Self(self.0 + value * weight, self.1 + weight);
+    }
+
+    /// Rounded to 13 digits, so that ten tenths make 1.
+    fn get(self) -> Option<f64> {
+        (self.1 > 0.0).then(|| crate::search::tidy(self.0 / self.1))
+    }
+}
+
+impl Sheet {
+    fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
+        self.0.range((case, 0)..=(case, u32::MAX)).map(|(_, trial)| trial).filter(|trial| trial.counted)
+    }
+
+    /// How many trials count.
+    pub fn count(&self) -> usize {
+        self.0.values().filter(|trial| trial.counted).count()
+    }
+
+    /// Each case's mean objective.
+    pub fn case_means(&self, cases: usize) -> Vec<Option<f64>> {
+        let mean = |case| {
+            let (sum, count) = self.of_case(case).filter_map(|trial| trial.value.as_ref().ok()).fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+            (count > 0.0).then(|| sum / count)
+        };
+        (0..cases).map(mean).collect()
+    }
+
+    /// The objective, over the cases that were run.
+    pub fn objective(&self, suite: &Suite) -> Option<f64> {
+        let mut mean = Mean::default();
+        for (value, weight) in self.case_means(suite.cases.len()).into_iter().zip(suite.weights()) {
+            value.into_iter().for_each(|value| mean.add(value, weight));
+        }
+        mean.get()
+    }
+
+    /// The weighted mean of each metric over the trials that report it, with `score` and `seconds`.
+    pub fn metrics(&self, suite: &Suite) -> Metrics {
+        let (mut means, mut score, mut seconds) = (BTreeMap::<&str, Mean>::new(), Mean::default(), Mean::default());
+        for (case, weight) in suite.weights().into_iter().enumerate() {
+            let share = weight / self.of_case(case).count() as f64;
+            for trial in self.of_case(case) {
+                trial.metrics.iter().for_each(|(name, value)| means.entry(name).or_default().add(*value, share));
+                trial.score.into_iter().for_each(|value| score.add(value, share));
+                seconds.add(trial.seconds, share);
+            }
+        }
+        means.entry("seconds").or_insert(seconds);
+        means.insert("score", score);
+        let mut metrics: Metrics = means.into_iter().filter_map(|(name, mean)| Some((name.to_owned(), mean.get()?))).collect();
+        if let Some(score) = score.get() {
+            let total: f64 = suite.tasks().map(|task| task.weight).sum();
+            metrics.extend([("weight_hit".into(), crate::search::tidy(score * total)), ("weight_total".into(), total)]);
+        }
+        metrics
+    }
+
+    /// The cases that did not pass every time, and how many were run.
+    fn failures(&self, cases: std::ops::Range<usize>) -> (Vec<usize>, usize) {
+        let fails = |&case: &usize| self.of_case(case).any(|trial| trial.status != TrialStatus::Passed);
+        (cases.clone().filter(fails).collect(), cases.filter(|&case| self.of_case(case).next().is_some()).count())
+    }
+
+    /// One line on what passed, with up to eight failures.
+    pub fn summary(&self, suite: &Suite) -> String {
+        let (failed, run) = self.failures(0..suite.cases.len());
+        let mut summary = format!("{} of {run} passed", run - failed.len());
+        if !failed.is_empty() {
+            let names: Vec<String> = failed.iter().take(8).map(|&case| suite.cases[case].name()).collect();
+            summary += &format!("; failed: {}{}", names.join(", "), if failed.len() > 8 { ", …" } else { "" });
+        }
+        summary
+    }
+
+    /// The content of `evaluation/result.json`. `objective` is `None` for a candidate that has no score.
+    pub fn result(&self, suite: &Suite, stage: &str, objective: Option<f64>) -> Value {
+        let (mut results, mut details, mut start) = (serde_json::Map::new(), Vec::new(), 0);
+        for cases in suite.by_task() {
+            let (task, (failed, run)) = (&cases[0].task, self.failures(start..start + cases.len()));
+            start += cases.len();
+            if run > 0 {
+                let (short, long) = if failed.is_empty() { ("pass", "passed") } else { ("fail", "failed") };
+                results.insert(task.id.clone(), short.into());
+                let message = format!("{} of {run} passed", run - failed.len());
+                details.push(json!({"id": task.id, "status": long, "message": message, "weight": task.weight}));
+            }
+        }
+        json!({
+            "objective": objective,
+            "summary": self.summary(suite),
+            "metrics": self.metrics(suite),
+            "metadata": {"stage": stage, "task_results": results, "details": details},
+        })
+    }
+}

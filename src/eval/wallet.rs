@@ -1,0 +1,239 @@
+//! The run's spending, and the dollar cap. Money is set aside before a step starts, at the price seen so far.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Journal, read_journal};
+
+/// Sums of prices must not miss the cap by rounding.
+const SLACK: f64 = 1e-9;
+
+/// The next step does not fit under the cap.
+#[derive(Debug, thiserror::Error)]
+#[error("the next step does not fit under --max-usd")]
+pub struct OutOfMoney;
+
+/// What money is spent on. Each has its own price.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purchase {
+    Proposal,
+    /// Trials of the task with this id.
+    Trials(String),
+}
+
+/// A line of `spend.jsonl`.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    on: Purchase,
+    /// 1 when a step starts, and -1 when its cost is known. What stays open was killed, or never said.
+    open: i64,
+    units: u64,
+    usd: f64,
+}
+
+#[derive(Default)]
+struct Account {
+    open: i64,
+    running: i64,
+    units: u64,
+    usd: f64,
+    dearest: f64,
+    /// Whether a step has ended, so that waiting would teach no more about the price.
+    tried: bool,
+}
+
+impl Account {
+    fn enter(&mut self, entry: &Entry) {
+        self.open += entry.open;
+        self.units += entry.units;
+        self.usd += entry.usd;
+        if entry.units > 0 {
+            (self.dearest, self.tried) = (self.dearest.max(entry.usd / entry.units as f64), true);
+        }
+    }
+
+    fn mean(&self) -> f64 {
+        self.usd / self.units.max(1) as f64
+    }
+}
+
+#[derive(Default)]
+struct Books {
+    accounts: BTreeMap<Purchase, Account>,
+    reserved: f64,
+    running: usize,
+    held_back: f64,
+}
+
+impl Books {
+    /// One unit at the dearest price and the rest at the mean. An untried task costs as the dearest other.
+    fn quote(&self, on: &Purchase, units: usize) -> f64 {
+        let quote = |account: &Account| account.dearest + account.mean() * units.saturating_sub(1) as f64;
+        match self.accounts.get(on).filter(|account| account.tried) {
+            Some(account) => quote(account),
+            None if *on == Purchase::Proposal => 0.0,
+            None => self.accounts.iter().filter(|(on, _)| **on != Purchase::Proposal).map(|(_, account)| quote(account)).fold(0.0, f64::max),
+        }
+    }
+
+    /// What counts against the cap: a step of unknown cost is taken to be as dear as the dearest.
+    fn charged(&self) -> f64 {
+        self.accounts.values().map(|account| account.usd + account.dearest * (account.open - account.running).max(0) as f64).sum()
+    }
+}
+
+/// What has been spent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    /// `None` when there are steps of unknown cost and no known ones.
+    pub usd: Option<f64>,
+    pub unpriced_steps: u64,
+}
+
+/// The account of one run, resumes included.
+pub struct Wallet {
+    cap: Option<f64>,
+    journal: Journal,
+    books: Mutex<Books>,
+    settled: Condvar,
+}
+
+/// Leave to take one step. If it is dropped without [`Ticket::close`], the step's cost is unknown.
+pub struct Ticket<'a> {
+    wallet: &'a Wallet,
+    on: Purchase,
+    reserved: f64,
+    /// Free trials are not written down.
+    written: bool,
+    /// What was left under the cap, for a program that takes a limit of its own.
+    pub allowance: Option<f64>,
+}
+
+impl Wallet {
+    /// Opens the account in `file`.
+    pub fn open(file: &Path, cap: Option<f64>) -> Result<Self> {
+        let mut books = Books::default();
+        read_journal(file, |entry: Entry| books.accounts.entry(entry.on.clone()).or_default().enter(&entry))?;
+        Ok(Self { cap, journal: Journal::open(file)?, books: Mutex::new(books), settled: Condvar::new() })
+    }
+
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps this much of the cap out of reach, for steps that must come later.
+    pub fn hold_back(&self, usd: f64) {
+        self.books().held_back = usd;
+    }
+
+    /// The expected cost of this many units.
+    pub fn quote(&self, on: &Purchase, units: usize) -> f64 {
+        self.books().quote(on, units)
+    }
+
+    /// Whether the first step of this kind must be small, to learn its price under a cap.
+    pub fn must_learn(&self, on: &Purchase) -> bool {
+        self.cap.is_some() && !self.books().accounts.get(on).is_some_and(|account| account.tried)
+    }
+
+    /// Sets money aside for a step. Waits while running steps may yet make room, or show the price.
+    pub fn reserve(&self, on: Purchase, units: usize) -> Result<Ticket<'_>> {
+        let mut books = self.books();
+        let (quote, allowance) = loop {
+            let quote = books.quote(&on, units);
+            let Some(cap) = self.cap else { break (quote, None) };
+            let left = cap - books.held_back - books.charged() - books.reserved;
+            let (tried, running) = books.accounts.get(&on).map_or((false, 0), |account| (account.tried, account.running));
+            let is_free = quote == 0.0 && on != Purchase::Proposal;
+            if (tried || running == 0) && (is_free || (quote <= left + SLACK && left > SLACK)) {
+                break (quote, Some(left));
+            }
+            if books.running == 0 {
+                return Err(OutOfMoney.into());
+            }
+            books = self.settled.wait(books).unwrap_or_else(PoisonError::into_inner);
+        };
+        let written = quote > 0.0 || on == Purchase::Proposal;
+        if written {
+            self.journal.append([&Entry { on: on.clone(), open: 1, units: 0, usd: 0.0 }])?;
+        }
+        let account = books.accounts.entry(on.clone()).or_default();
+        (account.open, account.running) = (account.open + 1, account.running + 1);
+        (books.reserved, books.running) = (books.reserved + quote, books.running + 1);
+        Ok(Ticket { wallet: self, on, reserved: quote, written, allowance })
+    }
+
+    /// The total so far.
+    pub fn spent(&self) -> Spent {
+        let books = self.books();
+        let usd: f64 = books.accounts.values().map(|account| account.usd).sum();
+        let unpriced_steps = books.accounts.values().map(|account| (account.open - account.running).max(0) as u64).sum();
+        Spent { usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0), unpriced_steps }
+    }
+}
+
+impl Ticket<'_> {
+    /// Records what finished units cost. `last` says that the step is over and nothing else is owed.
+    fn enter(&mut self, units: usize, usd: f64, last: bool) -> Result<()> {
+        let entry = |open| Entry { on: self.on.clone(), open, units: units as u64, usd: usd.max(0.0) };
+        let mut books = self.wallet.books();
+        books.accounts.entry(self.on.clone()).or_default().enter(&entry(-i64::from(last)));
+        let used = self.reserved.min(usd.max(0.0));
+        (books.reserved, self.reserved) = (books.reserved - used, self.reserved - used);
+        if self.written || usd > 0.0 {
+            self.wallet.journal.append([&entry(-i64::from(last && self.written))])?;
+        }
+        Ok(())
+    }
+
+    /// Pays for some finished units of a step that goes on.
+    pub fn pay(&mut self, units: usize, usd: f64) -> Result<()> {
+        self.enter(units, usd, false)
+    }
+
+    /// Ends the step with a last payment.
+    pub fn close(mut self, units: usize, usd: f64) -> Result<()> {
+        self.enter(units, usd, true)?;
+        if usd > 0.0 { self.wallet.journal.sync() } else { Ok(()) }
+    }
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        let mut books = self.wallet.books();
+        (books.reserved, books.running) = (books.reserved - self.reserved, books.running - 1);
+        let account = books.accounts.entry(self.on.clone()).or_default();
+        account.running -= 1;
+        // A step that was not written down is not remembered as unpriced either.
+        if !self.written && account.open > account.running && account.usd == 0.0 {
+            account.open = account.running;
+        }
+        self.wallet.settled.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_killed_step_counts_at_the_dearest_price_after_a_resume() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Wallet::open(&folder.path().join("spend.jsonl"), Some(3.0)).unwrap();
+        let first = open();
+        std::mem::forget(first.reserve(Purchase::Proposal, 1).unwrap());
+        let second = open();
+        assert_eq!((second.spent().usd, second.spent().unpriced_steps), (None, 1));
+        for _ in 0..2 {
+            second.reserve(Purchase::Proposal, 1).unwrap().close(1, 1.0).unwrap();
+        }
+        assert!(second.reserve(Purchase::Proposal, 1).is_err_and(|error| error.is::<OutOfMoney>()));
+        assert!(second.reserve(Purchase::Trials("free".into()), 100).is_ok());
+        assert_eq!((open().spent().usd, open().spent().unpriced_steps), (Some(2.0), 1));
+    }
+}

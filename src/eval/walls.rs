@@ -1,0 +1,75 @@
+//! Who may read and write what, when there is a sandbox.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use crate::process::Confinement;
+use crate::project::{Project, Split};
+use crate::workspace::{Yard, enclosing_repository};
+
+/// Who is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Actor {
+    Proposer,
+    /// A command in a candidate's checkout, for tasks of this split.
+    Candidate(Split),
+    /// The user's grader, which may read the answers.
+    Grader,
+}
+
+/// Each actor's confinement, but for its own slot.
+pub struct Walls(HashMap<Actor, Confinement>);
+
+impl Walls {
+    /// Works out what to hide from the files that the project's tasks use.
+    pub fn of(project: &Project) -> Self {
+        let config = &project.config;
+        let answers = project.answer_files();
+        let user_hidden = project.hidden_paths();
+        let scorers: BTreeSet<PathBuf> = project.suites().flat_map(|(_, suite)| project.scorer_files(suite)).collect();
+        let gates = [&config.validate_command, &config.setup_command].map(|command| project.files_used_by(command.as_deref()));
+        let used_by = |split: Split| -> BTreeSet<PathBuf> {
+            let tasks = project.suites().filter(|(other, _)| *other == split).flat_map(|(_, suite)| suite.tasks());
+            tasks.map(|task| project.files_used_by(task.command())).chain(gates.clone()).flatten().collect()
+        };
+        let has_data = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.dataset().is_some()));
+        let mut always = [vec![project.runs_dir.clone(), Yard::root()], user_hidden.clone()].concat();
+        // The repository's history holds the same secrets as its files.
+        if has_data || project.suites().count() > 1 || !user_hidden.is_empty() {
+            always.extend(enclosing_repository(&project.dir).map(|git| git.commondir().to_owned()));
+        }
+
+        let mut for_proposer = used_by(Split::Search);
+        for_proposer.extend(project.files_used_by(config.backends.command.command.as_deref()));
+        for_proposer.extend(project.scorer_files(&project.search));
+        for_proposer.retain(|file| !answers.contains(file));
+        for_proposer.extend(project.dir.join(&config.tasks_file).canonicalize().ok().filter(|_| config.split.is_none()));
+
+        let confine = |hidden: Vec<PathBuf>| {
+            let mut read_only = vec![project.dir.clone(), project.baseline_dir.clone()];
+            read_only.dedup_by(|inner, outer| inner.starts_with(outer));
+            Confinement { read_only, hidden, writable: project.writable_paths() }
+        };
+        let hide_all_but = |needed: &BTreeSet<PathBuf>| {
+            confine(answers.union(&scorers).filter(|file| !needed.contains(*file)).chain(&always).cloned().collect())
+        };
+        let mut walls = HashMap::from([
+            (Actor::Proposer, hide_all_but(&for_proposer)),
+            (Actor::Grader, confine(vec![project.runs_dir.clone(), Yard::root()])),
+        ]);
+        for (split, suite) in project.suites() {
+            let mut needed = used_by(split);
+            // A scorer that runs beside the candidate may need its data; a data set's harness never does.
+            needed.retain(|file| !answers.contains(file) || suite.tasks().all(|task| task.dataset().is_none()));
+            walls.insert(Actor::Candidate(split), hide_all_but(&needed));
+        }
+        Self(walls)
+    }
+
+    /// The confinement of `actor` when it works in the slot at `home`.
+    pub fn around(&self, actor: Actor, home: &Path) -> Confinement {
+        let mut walls = self.0[&actor].clone();
+        walls.writable.push(home.to_owned());
+        walls
+    }
+}

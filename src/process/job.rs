@@ -1,0 +1,283 @@
+//! Runs one program under a supervisor, feeding its input and reading its output until it ends.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::capture::{CUT_MARK, Capture, Lines};
+use super::supervisor::{self, Report};
+use super::{Confinement, check_interrupt, clip};
+
+/// How long a program may linger after it has given its result.
+const LINGER: Duration = Duration::from_secs(3);
+/// These would point a child's git at the user's repository, as they do inside a git hook.
+const GIT_VARIABLES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+
+/// A program to run.
+pub struct Job {
+    argv: Vec<OsString>,
+    folder: PathBuf,
+    timeout: Duration,
+    env: Vec<(OsString, OsString)>,
+    stdin: Vec<u8>,
+    confinement: Option<Confinement>,
+}
+
+/// How a program ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    /// It gave its result but did not exit, so we ended it.
+    Stopped,
+}
+
+/// What a program left. All of its descendants are dead.
+#[derive(Debug)]
+pub struct Finished {
+    pub ending: Ending,
+    /// The head and tail, if it was long.
+    pub stdout: String,
+    pub stderr: String,
+    pub seconds: f64,
+}
+
+/// What a line of output means for the deadline.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Pace {
+    /// Nothing.
+    Same,
+    /// A unit of work is done: the next one gets the full time.
+    Renew,
+    /// The result is complete: the program gets a moment to exit.
+    Done,
+}
+
+/// Follows a program's standard output as it comes.
+pub trait Listener {
+    /// Takes one line, without its end.
+    fn line(&mut self, line: &[u8]) -> Result<Pace>;
+
+    /// Called when the lines at hand have been given: the time to save them.
+    fn caught_up(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl<F: FnMut(&[u8]) -> Pace> Listener for F {
+    fn line(&mut self, line: &[u8]) -> Result<Pace> {
+        Ok(self(line))
+    }
+}
+
+impl Job {
+    /// A program and its arguments, run in `folder` with empty input.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, folder: &Path, timeout: Duration) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self { argv, folder: folder.to_owned(), timeout, env: Vec::new(), stdin: Vec::new(), confinement: None }
+    }
+
+    /// A command line for `bash -c`, or `sh -c` where there is no bash.
+    pub fn shell(command: &str, folder: &Path, timeout: Duration) -> Self {
+        static SHELL: LazyLock<PathBuf> = LazyLock::new(|| which::which("bash").unwrap_or("/bin/sh".into()));
+        Self::new([SHELL.as_os_str(), "-c".as_ref(), command.as_ref()], folder, timeout)
+    }
+
+    /// Adds an environment variable.
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Sets the input, which is closed after these bytes.
+    pub fn stdin(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.stdin = bytes.into();
+        self
+    }
+
+    /// Runs it in a sandbox, if one is given.
+    pub fn confined(mut self, confinement: Option<Confinement>) -> Self {
+        self.confinement = confinement;
+        self
+    }
+
+    /// Runs it to the end. A failure of the program is an [`Ending`], not an error.
+    pub fn run(self) -> Result<Finished> {
+        self.run_with(&mut |_: &[u8]| Pace::Same)
+    }
+
+    /// Runs it to the end, giving each line of its standard output to `listener`.
+    pub fn run_with(self, listener: &mut dyn Listener) -> Result<Finished> {
+        check_interrupt()?;
+        let program = self.argv.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
+        tracing::debug!(argv = ?self.argv, folder = ?self.folder, "starting");
+        let mut running = self.start().with_context(|| format!("cannot start {program}"))?;
+        let (report, stopped) = running.pump(&self.stdin, self.timeout, listener)?;
+        check_interrupt()?;
+        let (ending, seconds) = match report {
+            Report::NotStarted(why) => bail!("cannot start {program}: {why}"),
+            Report::Exited { code, seconds } => (Ending::Exited(code), seconds),
+            Report::Signalled { signal, seconds } => (Ending::Signalled(signal), seconds),
+        };
+        let [stdout, stderr] = std::mem::take(&mut running.captures).map(Capture::into_text);
+        Ok(Finished { ending: stopped.unwrap_or(ending), stdout, stderr, seconds })
+    }
+
+    fn start(&self) -> Result<Running> {
+        let (control, theirs) = UnixStream::pair()?;
+        let (stdin_reader, stdin) = std::io::pipe()?;
+        let (stdout, stdout_writer) = std::io::pipe()?;
+        let (stderr, stderr_writer) = std::io::pipe()?;
+        supervisor::send_descriptor(&control, &stdin_reader)?;
+        // This name still works when the binary is replaced during a long run.
+        let own_binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut command = Command::new(own_binary);
+        command.arg0(supervisor::NAME).args(supervisor::arguments(&self.folder, self.confinement.as_ref(), &self.argv));
+        for name in GIT_VARIABLES {
+            command.env_remove(name);
+        }
+        command.envs(self.env.iter().cloned()).env("PWD", &self.folder).process_group(0);
+        command.stdin(Stdio::from(OwnedFd::from(theirs))).stdout(stdout_writer).stderr(stderr_writer);
+        rustix::io::ioctl_fionbio(&stdin, true)?;
+        let supervisor = command.spawn()?;
+        Ok(Running { supervisor, control, stdin: Some(stdin), outputs: [Some(stdout), Some(stderr)], captures: Default::default() })
+    }
+}
+
+struct Running {
+    supervisor: std::process::Child,
+    control: UnixStream,
+    stdin: Option<std::io::PipeWriter>,
+    outputs: [Option<std::io::PipeReader>; 2],
+    captures: [Capture; 2],
+}
+
+impl Running {
+    /// Returns the supervisor's report, and the ending if it was we who asked for it.
+    fn pump(&mut self, mut input: &[u8], timeout: Duration, listener: &mut dyn Listener) -> Result<(Report, Option<Ending>)> {
+        let (mut buffer, mut lines, mut said) = (vec![0; 1 << 16], Lines::default(), Vec::new());
+        let (mut left, mut at_deadline, mut stopped) = (timeout, Ending::TimedOut, None);
+        let (mut last, mut reported) = (Instant::now(), false);
+        // Once the report is in, only what the pipes already hold is read: a stray writer cannot keep us.
+        let mut last_reads = 64;
+        while last_reads > 0 {
+            if input.is_empty() {
+                self.stdin = None;
+            }
+            let wait = if reported { Duration::ZERO } else { left.clamp(Duration::from_millis(5), Duration::from_millis(100)) };
+            let [has_report, writable, readable @ ..] = self.wait(wait, reported)?;
+            // Time during which we were suspended (Ctrl-Z) is not held against the program.
+            left = left.saturating_sub(last.elapsed().min(Duration::from_secs(1)));
+            last = Instant::now();
+            if reported {
+                last_reads = if readable.contains(&true) { last_reads - 1 } else { 0 };
+            }
+            if let (true, Some(stdin)) = (writable, &mut self.stdin) {
+                match stdin.write(input) {
+                    Ok(length) => input = &input[length..],
+                    Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                    Err(_) => input = &[],
+                }
+            }
+            for stream in [0, 1] {
+                let (true, Some(pipe)) = (readable[stream], &mut self.outputs[stream]) else { continue };
+                let length = pipe.read(&mut buffer)?;
+                self.captures[stream].push(&buffer[..length]);
+                if length == 0 {
+                    self.outputs[stream] = None;
+                }
+                if stream == 0 {
+                    lines.push(&buffer[..length], |line| {
+                        match listener.line(line)? {
+                            Pace::Renew if at_deadline == Ending::TimedOut => left = timeout,
+                            Pace::Done if at_deadline == Ending::TimedOut => (left, at_deadline) = (LINGER, Ending::Stopped),
+                            _ => {}
+                        }
+                        anyhow::Ok(())
+                    })?;
+                    listener.caught_up()?;
+                }
+            }
+            if has_report {
+                // A reset means that the supervisor left without reading our request to stop.
+                let length = self.control.read(&mut buffer).unwrap_or(0);
+                said.extend_from_slice(&buffer[..length]);
+                reported = length == 0;
+            }
+            if stopped.is_none() && !reported && (left.is_zero() || check_interrupt().is_err()) {
+                stopped = Some(at_deadline);
+                let _ = self.control.write_all(b"stop");
+            }
+        }
+        Ok(supervisor::read_reports(&said, stopped))
+    }
+
+    /// Which of control, stdin, stdout and stderr are ready.
+    fn wait(&self, time: Duration, reported: bool) -> Result<[bool; 4]> {
+        let [stdout, stderr] = self.outputs.each_ref().map(|pipe| pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        let control = (!reported).then(|| PollFd::new(&self.control, PollFlags::IN));
+        let all = [control, self.stdin.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)), stdout, stderr];
+        let mut open: Vec<PollFd> = all.iter().flatten().cloned().collect();
+        match poll(&mut open, Some(&Timespec::try_from(time)?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let mut ready = open.iter().map(|fd| !fd.revents().is_empty());
+        Ok(all.map(|fd| fd.is_some() && ready.next() == Some(true)))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // To the supervisor this looks like our death, so it kills whatever is left.
+        let _ = self.control.shutdown(std::net::Shutdown::Both);
+        let _ = self.supervisor.wait();
+    }
+}
+
+impl Finished {
+    /// Whether it exited with 0, or gave its result and was ended by us.
+    pub fn succeeded(&self) -> bool {
+        matches!(self.ending, Ending::Exited(0) | Ending::Stopped)
+    }
+
+    /// All of the standard output, or what follows the cut if it was long.
+    pub fn stdout_tail(&self) -> &str {
+        self.stdout.rsplit(CUT_MARK).next().unwrap_or_default()
+    }
+
+    /// How it ended, in words.
+    pub fn ending_text(&self) -> String {
+        match self.ending {
+            Ending::Exited(code) => format!("exited with status {code}"),
+            Ending::Signalled(signal) => format!("was killed by signal {signal}"),
+            Ending::TimedOut => format!("timed out after {:.1} s", self.seconds),
+            Ending::Stopped => "did not exit after its result".into(),
+        }
+    }
+
+    /// How it ended, with the end of its errors or else of its output.
+    pub fn explain(&self) -> String {
+        let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        match output.trim() {
+            "" => self.ending_text(),
+            output => format!("{}: {}", self.ending_text(), clip(output, 2000)),
+        }
+    }
+
+    /// Both streams, labelled; empty if it printed nothing.
+    pub fn log(&self) -> String {
+        let streams = [("stdout", &self.stdout), ("stderr", &self.stderr)].into_iter().filter(|(_, text)| !text.is_empty());
+        streams.map(|(name, text)| format!("--- {name}\n{}\n", text.trim_end())).collect()
+    }
+}

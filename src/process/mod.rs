@@ -1,0 +1,17 @@
+//! Everything outside is a process with a deadline, bounded output and no survivors.
+
+mod capture;
+mod interrupt;
+mod job;
+#[cfg(target_os = "linux")]
+mod namespace;
+mod sandbox;
+mod secrets;
+mod supervisor;
+
+pub use capture::{clip, last_json_line, parse_json_line};
+pub use interrupt::{Interrupted, check_interrupt, listen_for_interrupts, sleep};
+pub use job::{Ending, Finished, Job, Listener, Pace};
+pub use sandbox::{Confinement, probe_sandbox};
+pub use secrets::{Secrets, secrets};
+pub use supervisor::supervise_if_asked;

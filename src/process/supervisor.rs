@@ -1,0 +1,246 @@
+//! The small process that stands between us and each program, and leaves none of its descendants alive.
+//!
+//! It is this binary under another name. It adopts orphans, so `setsid` and double forks do not escape
+//! it, and it watches a socket to us, which the kernel closes even when we get SIGKILL.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use serde::{Deserialize, Serialize};
+
+use super::{Confinement, Ending};
+
+/// The supervisor's `argv[0]`. It differs from ours, so that killing us by name spares it.
+pub(super) const NAME: &str = "mh-supervisor";
+/// How long descendants may go on after the program has exited, to flush a pipeline.
+const SETTLE: Duration = Duration::from_millis(200);
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How the program ended.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Report {
+    NotStarted(String),
+    Exited { code: i32, seconds: f64 },
+    Signalled { signal: i32, seconds: f64 },
+}
+
+/// One line from the supervisor to us.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Started(i32),
+    /// `asked` says that the program was still running when we asked to stop it.
+    Ended { report: Report, asked: bool },
+}
+
+pub(super) fn arguments(folder: &Path, confinement: Option<&Confinement>, argv: &[OsString]) -> Vec<OsString> {
+    let confinement = confinement.map(Confinement::to_arguments).unwrap_or_default();
+    [vec![folder.into()], confinement, vec!["--".into()], argv.to_vec()].concat()
+}
+
+/// Reads what the supervisor said. `stopped` is the ending for a program that we asked to stop.
+pub(super) fn read_reports(said: &[u8], stopped: Option<Ending>) -> (Report, Option<Ending>) {
+    let mut group = None;
+    for message in serde_json::Deserializer::from_slice(said).into_iter().flatten() {
+        match message {
+            Message::Started(pid) => group = Pid::from_raw(pid),
+            Message::Ended { report, asked } => return (report, stopped.filter(|_| asked)),
+        }
+    }
+    // The supervisor itself was killed, so this is all that can still be reached.
+    if let Some(group) = group {
+        let _ = rustix::process::kill_process_group(group, Signal::KILL);
+    }
+    (Report::Signalled { signal: Signal::KILL.as_raw(), seconds: 0.0 }, stopped)
+}
+
+/// Hands over the program's stdin; the supervisor's own is the socket.
+pub(super) fn send_descriptor(socket: &UnixStream, descriptor: &impl AsFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut extra, descriptors) = (SendAncillaryBuffer::new(&mut space), [descriptor.as_fd()]);
+    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(socket, &[IoSlice::new(b".")], &mut extra, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive_descriptor(socket: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut extra, RecvFlags::empty())?;
+    let received = extra.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    // The copy is closed on exec, so the program has it only as its stdin.
+    received.ok_or(io::ErrorKind::NotFound)?.try_clone()
+}
+
+/// Becomes a supervisor, never to return, if this process was started as one.
+pub fn supervise_if_asked() {
+    let mut arguments = std::env::args_os();
+    if arguments.next().is_none_or(|name| name != NAME) {
+        return;
+    }
+    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { std::process::exit(1) };
+    let tell = |message: &Message| (&control).write_all(&serde_json::to_vec(message)?);
+    let ended = start(arguments, &control).and_then(|child| {
+        let _ = tell(&Message::Started(child.as_raw_nonzero().get()));
+        Ok(Watch::start(child, control.try_clone()?).finish())
+    });
+    let _ = tell(&ended.unwrap_or_else(|error| Message::Ended { report: Report::NotStarted(error.to_string()), asked: false }));
+    std::process::exit(0);
+}
+
+#[expect(unsafe_code, reason = "std has no stable way to start a child in a new session")]
+fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) -> io::Result<Pid> {
+    let stdin = receive_descriptor(control)?;
+    let folder = PathBuf::from(arguments.next().unwrap_or_default());
+    Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--")).map_or(Ok(()), |walls| walls.enter())?;
+    #[cfg(target_os = "linux")]
+    {
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        rustix::thread::set_name(c"mh-supervisor")?;
+    }
+    // Only the closing of the socket may end a supervisor. Handlers, unlike SIG_IGN, are not inherited.
+    for signal in signal_hook::consts::TERM_SIGNALS.iter().chain(&[signal_hook::consts::SIGHUP]) {
+        signal_hook::flag::register(*signal, Default::default())?;
+    }
+    let mut command = Command::new(arguments.next().unwrap_or_default());
+    command.args(arguments).current_dir(folder).stdin(stdin);
+    // SAFETY: the closure makes only system calls, and this process has one thread.
+    unsafe {
+        command.pre_exec(|| {
+            rustix::process::setsid()?;
+            #[cfg(target_os = "linux")]
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(())
+        });
+    }
+    Ok(Pid::from_child(&command.spawn()?))
+}
+
+enum News {
+    ProgramEnded(WaitStatus),
+    AllDead,
+    StopAsked,
+    OwnerDied,
+}
+
+struct Watch {
+    program: Pid,
+    news: Receiver<News>,
+    started: Instant,
+    report: Option<Report>,
+    all_dead: bool,
+    owner_died: bool,
+    stop_asked: bool,
+}
+
+impl Watch {
+    fn start(program: Pid, mut control: UnixStream) -> Self {
+        let started = Instant::now();
+        let (from_reaper, news) = mpsc::channel();
+        let from_owner = from_reaper.clone();
+        std::thread::spawn(move || {
+            loop {
+                match rustix::process::wait(WaitOptions::empty()) {
+                    Ok(Some((pid, status))) if pid == program => drop(from_reaper.send(News::ProgramEnded(status))),
+                    Ok(_) | Err(rustix::io::Errno::INTR) => {}
+                    Err(_) => return from_reaper.send(News::AllDead),
+                }
+            }
+        });
+        std::thread::spawn(move || {
+            while control.read_exact(&mut [0]).is_ok() {
+                let _ = from_owner.send(News::StopAsked);
+            }
+            from_owner.send(News::OwnerDied)
+        });
+        Self { program, news, started, report: None, all_dead: false, owner_died: false, stop_asked: false }
+    }
+
+    fn wait(&mut self, time: Duration, until: fn(&Self) -> bool) {
+        let start = Instant::now();
+        while !until(self) {
+            match self.news.recv_timeout(time.saturating_sub(start.elapsed())) {
+                Ok(News::ProgramEnded(status)) => {
+                    let seconds = self.started.elapsed().as_secs_f64();
+                    self.report = Some(match status.exit_status() {
+                        Some(code) => Report::Exited { code, seconds },
+                        None => Report::Signalled { signal: status.terminating_signal().unwrap_or(0), seconds },
+                    });
+                }
+                Ok(News::AllDead) => self.all_dead = true,
+                Ok(News::StopAsked) => self.stop_asked = true,
+                Ok(News::OwnerDied) => self.owner_died = true,
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn finish(mut self) -> Message {
+        self.wait(Duration::MAX, |watch| watch.report.is_some() || watch.stop_asked || watch.owner_died);
+        let asked = self.report.is_none();
+        let over = |watch: &Self| watch.all_dead || watch.owner_died;
+        if !asked {
+            self.wait(SETTLE, over);
+        }
+        if !over(&self) {
+            self.signal_all(Signal::TERM);
+            // What is left over after a normal exit has no work to save.
+            self.wait(if asked { GRACE } else { SETTLE }, over);
+        }
+        // Repeated, because they may fork meanwhile; bounded, because a setuid program cannot be killed.
+        for _ in 0..500 {
+            if self.all_dead {
+                break;
+            }
+            self.signal_all(Signal::KILL);
+            self.wait(Duration::from_millis(20), |watch| watch.all_dead);
+        }
+        // Without adoption, orphans are known only by their group.
+        #[cfg(not(target_os = "linux"))]
+        self.signal_all(Signal::KILL);
+        let unkillable = Report::Signalled { signal: Signal::KILL.as_raw(), seconds: self.started.elapsed().as_secs_f64() };
+        Message::Ended { report: self.report.unwrap_or(unkillable), asked }
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        let others = descendants();
+        let _ = rustix::process::kill_process_group(self.program, signal);
+        for pid in others.into_iter().filter(|&pid| rustix::process::getpgid(Some(pid)) != Ok(self.program)) {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+    }
+}
+
+/// This process's descendants, from `/proc`; none where there is no such thing.
+fn descendants() -> Vec<Pid> {
+    let parent_and_pid = |entry: io::Result<std::fs::DirEntry>| {
+        let entry = entry.ok()?;
+        let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The name before the last `)` may hold anything.
+        let parent: i32 = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
+        Some((parent, pid))
+    };
+    let mut links: Vec<(i32, i32)> = std::fs::read_dir("/proc").into_iter().flatten().filter_map(parent_and_pid).collect();
+    let mut family = vec![std::process::id() as i32];
+    let mut next = 0;
+    while let Some(&parent) = family.get(next) {
+        family.extend(links.extract_if(.., |link| link.0 == parent).map(|link| link.1));
+        next += 1;
+    }
+    family.into_iter().skip(1).filter_map(Pid::from_raw).collect()
+}

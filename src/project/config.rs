@@ -1,0 +1,337 @@
+//! The keys of `metaharness.json`. The doc comments double as its JSON Schema.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+
+use super::AgentOptions;
+use super::grader::GraderSpec;
+
+/// A project's settings. Paths are relative to the project folder.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    /// The JSON Schema, for editors.
+    #[serde(rename = "$schema", skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    /// The goal, in words, for the proposer. Required.
+    pub objective: String,
+    /// More sentences for the proposer. They are not enforced.
+    pub constraints: Vec<String>,
+    /// The starting workspace; `.` for the project folder itself.
+    pub baseline_dir: PathBuf,
+    /// Where run folders go.
+    pub runs_dir: PathBuf,
+    /// The search tasks, whose trials the proposer reads.
+    pub tasks_file: PathBuf,
+    /// Tasks that decide keeps. The proposer sees only their totals.
+    pub selection_tasks_file: Option<PathBuf>,
+    /// Held-out tasks, run only after the search.
+    pub test_tasks_file: Option<PathBuf>,
+    /// A seeded split of `tasks_file` and its cases.
+    pub split: Option<SplitShares>,
+    /// Whether a higher or a lower score is better.
+    pub direction: Direction,
+    /// An objective over each trial's metrics, such as `score - 0.001 * seconds`.
+    pub score: Option<String>,
+    /// The axes of the Pareto frontier.
+    #[schemars(with = "BTreeMap<String, Direction>")]
+    pub pareto: IndexMap<String, Direction>,
+    /// Files that must exist and hold text.
+    pub required_files: Vec<String>,
+    /// A cheap gate that a candidate must pass before its tasks run.
+    pub validate_command: Option<String>,
+    /// Runs once in each work slot, to install dependencies into `cache_paths`.
+    pub setup_command: Option<String>,
+    /// Seconds allowed for `validate_command` and for `setup_command`.
+    pub command_timeout_seconds: f64,
+    /// Workspace paths that stay in a work slot and are in no snapshot, such as `.venv`.
+    pub cache_paths: Vec<String>,
+    /// Workspace paths left out of snapshots.
+    pub exclude_paths: Vec<String>,
+    /// Paths that neither proposers nor candidate code can read.
+    pub hidden_paths: Vec<String>,
+    /// Folders of the project that stay writable inside the sandbox.
+    pub writable_paths: Vec<PathBuf>,
+    /// The paths or globs that a proposer may change. An empty list allows everything.
+    pub allowed_write_paths: Vec<WriteEntry>,
+    /// `single-class` rejects a candidate that changes more than one class of file.
+    pub write_scope_mode: ScopeMode,
+    /// Reject a candidate that adds a task id or a forbidden token.
+    pub leakage_gate: bool,
+    /// Tokens for the leakage gate, beside the task ids.
+    pub leakage_forbidden: Vec<String>,
+    /// Whether proposers and candidate code are confined.
+    pub sandbox: SandboxMode,
+    /// Which candidates get a `workspace/` folder in the run.
+    pub keep_workspaces: KeepWorkspaces,
+    /// The number of rounds. 0 scores only the baseline.
+    pub default_budget: u32,
+    /// The proposer to use without `--backend`.
+    pub default_backend: Option<String>,
+    /// Each proposer's options.
+    pub backends: Backends,
+    /// A template that replaces the built-in proposer prompt.
+    pub prompt_template: Option<PathBuf>,
+    /// Candidates per round.
+    pub proposal_batch_size: i32,
+    /// Where parents come from.
+    pub search_mode: SearchMode,
+    /// `pareto` breaks ties by a context-size metric when `pareto` names no axes.
+    pub selection_policy: SelectionPolicy,
+    /// How a candidate is compared with the best so far.
+    pub accept: Accept,
+    /// A fixed number of repeats per case, in place of noise detection.
+    pub repeats: Option<u32>,
+    /// Fixed screens, as case counts: `[10, 50]`.
+    pub stages: Vec<usize>,
+    /// Seeds samples, splits and trials.
+    pub seed: u64,
+    /// How many proposals or trials run at once.
+    pub jobs: usize,
+    /// A cap on the dollars spent by proposers and trials.
+    pub max_usd: Option<f64>,
+    /// Start no round after this many seconds.
+    pub max_time_seconds: Option<f64>,
+    /// Stop once the best score reaches this.
+    pub target: Option<f64>,
+    /// Stop after this many rounds without a keep.
+    pub patience: Option<u32>,
+    /// Backoff for rate limits, outages and exit status 75.
+    pub retry: Retry,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            schema: None,
+            objective: String::new(),
+            constraints: Vec::new(),
+            baseline_dir: "baseline".into(),
+            runs_dir: "runs".into(),
+            tasks_file: "tasks.json".into(),
+            selection_tasks_file: None,
+            test_tasks_file: None,
+            split: None,
+            direction: Direction::Maximize,
+            score: None,
+            pareto: IndexMap::new(),
+            required_files: Vec::new(),
+            validate_command: None,
+            setup_command: None,
+            command_timeout_seconds: 1800.0,
+            cache_paths: Vec::new(),
+            exclude_paths: Vec::new(),
+            hidden_paths: Vec::new(),
+            writable_paths: Vec::new(),
+            allowed_write_paths: Vec::new(),
+            write_scope_mode: ScopeMode::All,
+            leakage_gate: false,
+            leakage_forbidden: Vec::new(),
+            sandbox: SandboxMode::Auto,
+            keep_workspaces: KeepWorkspaces::Auto,
+            default_budget: 1,
+            default_backend: None,
+            backends: Backends::default(),
+            prompt_template: None,
+            proposal_batch_size: 1,
+            search_mode: SearchMode::HillClimb,
+            selection_policy: SelectionPolicy::Single,
+            accept: Accept::Race,
+            repeats: None,
+            stages: Vec::new(),
+            seed: 0,
+            jobs: 1,
+            max_usd: None,
+            max_time_seconds: None,
+            target: None,
+            patience: None,
+            retry: Retry::default(),
+        }
+    }
+}
+
+impl Config {
+    /// Candidates per round. A frontier needs at least two lineages.
+    pub fn batch_size(&self) -> usize {
+        let least = if self.search_mode == SearchMode::Frontier { 2 } else { 1 };
+        self.proposal_batch_size.max(least) as usize
+    }
+}
+
+/// Declares a choice whose names are the same in JSON and on the command line.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name { $($(#[$meta])* $variant),+ }
+    };
+}
+
+choice!(
+    /// Which way a number gets better.
+    Direction { #[default] Maximize, Minimize }
+);
+choice!(
+    /// How many classes of file one candidate may change.
+    ScopeMode { #[default] All, SingleClass }
+);
+choice!(
+    /// `auto` confines where it can, and `require` refuses to run where it cannot.
+    SandboxMode { #[default] Auto, Require, Off }
+);
+choice!(
+    /// `auto` keeps all workspaces of a small tree, and only the best of a large one.
+    KeepWorkspaces { #[default] Auto, All, Best }
+);
+choice!(
+    /// `hill-climb` builds on the best; `frontier` also on the frontier and the per-case winners.
+    SearchMode { #[default] HillClimb, Frontier }
+);
+choice!(
+    /// How ties are broken.
+    SelectionPolicy { #[default] Single, Pareto }
+);
+choice!(
+    /// `race` allows for noise; `greedy` keeps any strictly better score.
+    Accept { #[default] Race, Greedy }
+);
+
+impl Direction {
+    /// Multiplying by this makes higher better, and multiplying again undoes it.
+    pub fn sign(self) -> f64 {
+        match self {
+            Self::Maximize => 1.0,
+            Self::Minimize => -1.0,
+        }
+    }
+}
+
+/// Shares of the cases, which add up to 1.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SplitShares {
+    pub search: f64,
+    pub selection: f64,
+    pub test: f64,
+}
+
+/// Exponential backoff.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Retry {
+    /// Tries in all, before the run stops.
+    pub attempts: u32,
+    /// The first wait. Each is twice the last, up to five minutes.
+    pub initial_seconds: f64,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 12, initial_seconds: 1.0 }
+    }
+}
+
+impl Retry {
+    /// How long to wait after this many failures, or `None` to give up.
+    pub fn wait_after(&self, failures: u32) -> Option<Duration> {
+        let seconds = self.initial_seconds * 2f64.powi(failures.clamp(1, 40) as i32 - 1);
+        (failures < self.attempts).then(|| Duration::from_secs_f64(seconds.min(300.0)))
+    }
+}
+
+/// Options by proposer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Backends {
+    pub codex: AgentOptions,
+    pub gemini: AgentOptions,
+    pub pi: AgentOptions,
+    pub claude: AgentOptions,
+    pub command: CommandOptions,
+    pub fake: FakeOptions,
+}
+
+impl Backends {
+    /// The options of the agent CLI called `name`.
+    pub fn agent(&self, name: &str) -> Option<&AgentOptions> {
+        let agents = [("codex", &self.codex), ("gemini", &self.gemini), ("pi", &self.pi), ("claude", &self.claude)];
+        agents.into_iter().find(|(other, _)| *other == name).map(|(_, options)| options)
+    }
+}
+
+/// Any program as the proposer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CommandOptions {
+    /// Runs in the workspace, with the prompt on stdin.
+    pub command: Option<String>,
+    /// Passed on as `METAHARNESS_MODEL`.
+    pub model: Option<String>,
+    /// Seconds allowed for one proposal.
+    pub proposal_timeout_seconds: Option<f64>,
+}
+
+/// The stand-in proposer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct FakeOptions {
+    /// A folder of folders `1`, `2`, … to lay over the workspace, one per proposal.
+    pub edits_dir: Option<PathBuf>,
+}
+
+/// An entry of `allowed_write_paths`: a path, or `{"path", "class"}`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, remote = "Self")]
+#[schemars(extend("type" = ["string", "object"]))]
+pub struct WriteEntry {
+    pub path: String,
+    #[serde(default)]
+    pub class: Option<String>,
+}
+
+impl From<&str> for WriteEntry {
+    fn from(path: &str) -> Self {
+        Self { path: path.to_owned(), class: None }
+    }
+}
+
+/// Lets a struct with `#[serde(remote = "Self")]` also be written as a string, through `From<&str>`.
+/// Unlike `untagged`, this keeps serde's precise errors.
+macro_rules! string_or_object {
+    ($name:ident) => {
+        impl Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                $name::serialize(self, serializer)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                struct Either;
+                impl<'de> Visitor<'de> for Either {
+                    type Value = $name;
+                    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                        formatter.write_str("a string or an object")
+                    }
+                    fn visit_str<E: de::Error>(self, text: &str) -> Result<$name, E> {
+                        Ok(text.into())
+                    }
+                    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<$name, M::Error> {
+                        $name::deserialize(de::value::MapAccessDeserializer::new(map))
+                    }
+                }
+                deserializer.deserialize_any(Either)
+            }
+        }
+    };
+}
+
+string_or_object!(WriteEntry);
+string_or_object!(GraderSpec);

@@ -1,0 +1,115 @@
+//! How a data set's answers are graded, as a task states it.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::suggest;
+
+const NAMES: [&str; 7] = ["exact", "normalized", "contains", "regex", "numeric", "fields", "command"];
+
+/// `grader` as written: a name, a command line, or an object with options.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default, remote = "Self")]
+pub struct GraderSpec {
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tolerance: Option<f64>,
+}
+
+impl From<&str> for GraderSpec {
+    fn from(text: &str) -> Self {
+        // A single plain word is a name, so that a misspelt grader is not run as a program.
+        if text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+            Self { name: Some(text.to_owned()), ..Self::default() }
+        } else {
+            Self { command: Some(text.to_owned()), ..Self::default() }
+        }
+    }
+}
+
+/// A checked grader.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Grader {
+    Exact,
+    Normalized,
+    Contains,
+    Regex,
+    Numeric { tolerance: Option<f64> },
+    Fields,
+    Command(String),
+}
+
+impl GraderSpec {
+    pub(super) fn check(&self) -> Result<Grader, String> {
+        let default = if self.command.is_some() { "command" } else { "normalized" };
+        let name = self.name.as_deref().unwrap_or(default);
+        let grader = match name {
+            "exact" => Grader::Exact,
+            "normalized" => Grader::Normalized,
+            "contains" => Grader::Contains,
+            "regex" => Grader::Regex,
+            "numeric" => Grader::Numeric { tolerance: self.tolerance },
+            "fields" => Grader::Fields,
+            "command" => Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?),
+            _ => return Err(format!("unknown grader `{name}`; {}", suggest(name, NAMES))),
+        };
+        if self.command.is_some() && name != "command" {
+            return Err(format!("the `{name}` grader takes no `command`; remove one of the two"));
+        }
+        if self.tolerance.is_some_and(|tolerance| name != "numeric" || tolerance < 0.0) {
+            return Err("`tolerance` must be at least 0, and only the `numeric` grader takes it".into());
+        }
+        Ok(grader)
+    }
+}
+
+impl Grader {
+    /// Refuses an expected answer that this grader could never match, or would always match.
+    pub(super) fn check_expected(&self, expected: &Value) -> Result<(), String> {
+        let text = as_text(expected);
+        match self {
+            Self::Command(_) => Ok(()),
+            _ if text.trim().is_empty() => Err("the expected answer is empty; fill it in or remove the row".into()),
+            Self::Regex => Regex::new(&text).map(drop).map_err(|error| format!("correct the pattern: {error}")),
+            Self::Numeric { .. } if parse_number(&text).is_none() => {
+                Err(format!("`{text}` is not a plain number; write it like 1234.5"))
+            }
+            Self::Fields if as_object(expected).is_none_or(|fields| fields.is_empty()) => {
+                Err("the `fields` grader needs a JSON object with at least one field".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A string as it is, `null` as nothing, and anything else as JSON.
+pub fn as_text(value: &Value) -> std::borrow::Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Null => "".into(),
+        other => other.to_string().into(),
+    }
+}
+
+/// An object, or a string that holds one.
+pub fn as_object(value: &Value) -> Option<Map<String, Value>> {
+    match value {
+        Value::Object(fields) => Some(fields.clone()),
+        Value::String(text) => serde_json::from_str(text).ok(),
+        _ => None,
+    }
+}
+
+/// A finite number. A decimal comma is read as a point, unless it could separate thousands.
+pub fn parse_number(text: &str) -> Option<f64> {
+    let text = text.trim().replace('\u{2212}', "-");
+    let text = match text.split_once(',') {
+        Some((whole, rest)) if rest.len() != 3 || whole.trim_start_matches('-') == "0" => format!("{whole}.{rest}"),
+        _ => text,
+    };
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}

@@ -1,0 +1,214 @@
+//! A project: its config, checked, with the suites and files that it names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::references::{RunsIn, referenced_files};
+use super::task::load_tasks;
+use super::text::{MAX_CONFIG_BYTES, read_text};
+use super::{Config, Grader, Overrides, Pattern, Split, Suite, Task, invalid, json, relative_path};
+
+/// The config file's name.
+pub const CONFIG_FILE: &str = "metaharness.json";
+
+/// Everything that a run reads from the user, checked.
+#[derive(Debug)]
+pub struct Project {
+    /// Absolute, with links resolved, as are the other paths here.
+    pub dir: PathBuf,
+    pub config_file: PathBuf,
+    pub baseline_dir: PathBuf,
+    pub runs_dir: PathBuf,
+    /// With the overrides applied.
+    pub config: Config,
+    pub overrides: Overrides,
+    pub search: Suite,
+    pub selection: Option<Suite>,
+    pub test: Option<Suite>,
+}
+
+/// A positive, finite time.
+pub fn seconds(value: f64) -> Result<Duration, String> {
+    let time = Duration::try_from_secs_f64(value).ok().filter(|time| !time.is_zero());
+    time.ok_or(format!("is {value}; it must be a number of seconds above 0"))
+}
+
+/// The project folder and config file that `path`, which may be either, stands for.
+fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
+    let file = if path.is_file() { path.to_owned() } else { path.join(CONFIG_FILE) };
+    let folder = std::path::absolute(&file).ok().and_then(|file| file.parent()?.canonicalize().ok());
+    match (folder, file.file_name()) {
+        (Some(folder), Some(name)) if file.exists() => Ok((folder.clone(), folder.join(name))),
+        _ => Err(invalid!("{}: not found; name a project folder, or create this file", file.display())),
+    }
+}
+
+/// The runs folder of the project at `path`. Reports must work even when its config no longer does.
+pub fn runs_dir_of(path: &Path) -> PathBuf {
+    let configured = locate(path).ok().and_then(|(dir, file)| {
+        let text = read_text(&file, MAX_CONFIG_BYTES).ok()?;
+        let config: serde_json::Value = json::parse_document(&file, &text).ok()?;
+        Some(dir.join(config.get("runs_dir").and_then(|runs| runs.as_str()).unwrap_or("runs")))
+    });
+    configured.unwrap_or_else(|| path.join("runs"))
+}
+
+/// Resolves links and `..` in as much of `path` as exists.
+fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => resolve(parent).join(name),
+        _ => path.to_owned(),
+    })
+}
+
+impl Project {
+    /// Reads the project at `path`, a folder or a config file.
+    pub fn load(path: &Path, mut overrides: Overrides) -> Result<Self> {
+        let (dir, config_file) = locate(path)?;
+        let mut config: Config = json::parse_document(&config_file, &read_text(&config_file, MAX_CONFIG_BYTES)?)?;
+        overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
+        overrides.apply(&mut config);
+        let fault = |problem: String| invalid!("{}: {problem}", config_file.display());
+        check(&config).map_err(fault)?;
+        let (baseline_dir, runs_dir) = (resolve(&dir.join(&config.baseline_dir)), resolve(&dir.join(&config.runs_dir)));
+        if !baseline_dir.is_dir() {
+            let name = baseline_dir.display();
+            return Err(fault(format!("`baseline_dir` {name} is not a folder; create it, or write \".\" for the project")));
+        }
+        if baseline_dir.starts_with(&runs_dir) || dir.starts_with(&runs_dir) {
+            return Err(fault("`runs_dir` holds the project or the baseline; give runs a folder of their own".into()));
+        }
+        let suite = |file: &PathBuf| Suite::load(load_tasks(&dir.join(file), &dir)?, config.seed);
+        let mut search = suite(&config.tasks_file)?;
+        let mut selection = config.selection_tasks_file.as_ref().map(suite).transpose()?;
+        let mut test = config.test_tasks_file.as_ref().map(suite).transpose()?;
+        if let Some(shares) = config.split {
+            let part = |suite: Suite, share: f64, name: &str| match suite.tasks().any(|task| task.weight > 0.0) {
+                false if share > 0.0 => Err(fault(format!("`split` leaves no {name} case; add cases or raise its share"))),
+                _ => Ok((share > 0.0).then_some(suite)),
+            };
+            let [searched, selected, tested] = search.split(shares, config.seed);
+            selection = selection.or(part(selected, shares.selection, "selection")?);
+            test = test.or(part(tested, shares.test, "test")?);
+            search = part(searched, shares.search, "search")?
+                .ok_or_else(|| fault("`split.search` is 0; give the search a share".into()))?;
+        }
+        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test })
+    }
+
+    /// The suites that exist.
+    pub fn suites(&self) -> impl Iterator<Item = (Split, &Suite)> {
+        let all = [Some(&self.search), self.selection.as_ref(), self.test.as_ref()];
+        [Split::Search, Split::Selection, Split::Test].into_iter().zip(all).filter_map(|(split, suite)| Some((split, suite?)))
+    }
+
+    /// The task files and their data sets: all that holds expected answers.
+    pub fn answer_files(&self) -> BTreeSet<PathBuf> {
+        let config = &self.config;
+        let task_files = [Some(&config.tasks_file), config.selection_tasks_file.as_ref(), config.test_tasks_file.as_ref()];
+        let data = self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
+        task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path))).collect()
+    }
+
+    /// The project's files that a command in a checkout names.
+    pub fn files_used_by(&self, command: Option<&str>) -> BTreeSet<PathBuf> {
+        referenced_files(command.unwrap_or_default(), &self.dir, RunsIn::Checkout, &self.runs_dir)
+    }
+
+    /// The project's files that a task's grader names.
+    pub fn grader_files(&self, task: &Task) -> BTreeSet<PathBuf> {
+        match task.dataset().map(|dataset| &dataset.grader) {
+            Some(Grader::Command(command)) => referenced_files(command, &self.dir, RunsIn::Project, &self.runs_dir),
+            _ => BTreeSet::new(),
+        }
+    }
+
+    /// The project's files that a suite's commands and graders name.
+    pub fn scorer_files(&self, suite: &Suite) -> BTreeSet<PathBuf> {
+        suite.tasks().flat_map(|task| [self.files_used_by(task.command()), self.grader_files(task)]).flatten().collect()
+    }
+
+    /// Every file on which a score depends, but the config.
+    pub fn scoring_files(&self) -> BTreeSet<PathBuf> {
+        let mut files = self.answer_files();
+        files.extend(self.suites().flat_map(|(_, suite)| self.scorer_files(suite)));
+        files.extend(self.files_used_by(self.config.validate_command.as_deref()));
+        let outputs: Vec<PathBuf> = self.writable_paths();
+        files.retain(|file| *file != self.config_file && !outputs.iter().any(|folder| file.starts_with(folder)));
+        files
+    }
+
+    /// What `writable_paths` names.
+    pub fn writable_paths(&self) -> Vec<PathBuf> {
+        self.config.writable_paths.iter().map(|path| resolve(&self.dir.join(path))).collect()
+    }
+
+    /// What one entry of `hidden_paths` names: a glob in the project, or any path, `~/` included.
+    pub fn find_hidden(&self, entry: &str) -> Vec<PathBuf> {
+        let paths = match (entry.strip_prefix("~/").zip(std::env::home_dir()), Pattern::parse(entry)) {
+            (Some((rest, home)), _) => vec![home.join(rest)],
+            (None, Ok(pattern)) => pattern.find(&self.dir),
+            (None, Err(_)) => vec![self.dir.join(entry)],
+        };
+        paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// What `hidden_paths` names.
+    pub fn hidden_paths(&self) -> Vec<PathBuf> {
+        self.config.hidden_paths.iter().flat_map(|entry| self.find_hidden(entry)).collect()
+    }
+}
+
+fn check(config: &Config) -> Result<(), String> {
+    let allowed: Vec<String> = config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect();
+    let lists =
+        [("allowed_write_paths", &allowed), ("cache_paths", &config.cache_paths), ("exclude_paths", &config.exclude_paths)];
+    for (key, entries) in lists {
+        for (at, entry) in entries.iter().enumerate() {
+            Pattern::parse(entry).map_err(|why| format!("`{key}[{at}]` {why}"))?;
+        }
+    }
+    for (at, entry) in config.required_files.iter().enumerate() {
+        relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
+    }
+    let backends = &config.backends;
+    let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
+    let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();
+    let times = timeouts.chain([backends.command.proposal_timeout_seconds]).map(|time| ("proposal_timeout_seconds", time));
+    for (key, time) in times.chain([
+        ("command_timeout_seconds", Some(config.command_timeout_seconds)),
+        ("max_time_seconds", config.max_time_seconds),
+        ("retry.initial_seconds", Some(config.retry.initial_seconds)),
+    ]) {
+        time.map(seconds).transpose().map_err(|why| format!("`{key}` {why}"))?;
+    }
+    let split = config.split.map(|shares| [shares.search, shares.selection, shares.test]);
+    let twice = |part: usize, file: &Option<PathBuf>| split.is_some_and(|shares| shares[part] > 0.0) && file.is_some();
+    let blank = |entries: &[String]| entries.iter().any(|entry| entry.trim().is_empty());
+    let faults = [
+        (config.objective.trim().is_empty(), "the key `objective` is missing or empty; state the goal in a sentence"),
+        (!(1..=1024).contains(&config.jobs), "`jobs` (-j) must be from 1 to 1024"),
+        (config.proposal_batch_size > 1024, "`proposal_batch_size` must be at most 1024"),
+        (config.repeats.is_some_and(|n| !(1..=10_000).contains(&n)), "`repeats` (--repeats) must be from 1 to 10000"),
+        (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
+        (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
+        (config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)), "`max_usd` (--max-usd) must be 0 or more"),
+        (config.target.is_some_and(|target| !target.is_finite()), "`target` (--target) must be a finite number"),
+        (
+            config.stages.contains(&0) || !config.stages.is_sorted_by(|a, b| a < b),
+            "`stages` (--stages) must be rising case counts, such as [10, 50]",
+        ),
+        (blank(&config.hidden_paths), "`hidden_paths` has an empty entry; remove it"),
+        (blank(&config.leakage_forbidden), "`leakage_forbidden` has an empty entry; remove it"),
+        (
+            split.is_some_and(|shares| shares.iter().any(|&share| share < 0.0) || (shares.iter().sum::<f64>() - 1.0).abs() > 0.011),
+            "the shares of `split` must not be negative, and must add up to 1",
+        ),
+        (twice(1, &config.selection_tasks_file), "`split.selection` and `selection_tasks_file` are both set; keep one"),
+        (twice(2, &config.test_tasks_file), "`split.test` and `test_tasks_file` are both set; keep one"),
+    ];
+    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, problem)| Err(problem.into()))
+}

@@ -1,0 +1,31 @@
+//! What the user writes: `metaharness.json`, task files and data sets.
+
+mod backend;
+mod config;
+mod error;
+mod grader;
+mod json;
+mod load;
+mod overrides;
+mod patterns;
+mod references;
+mod seed;
+mod suite;
+mod table;
+mod task;
+mod text;
+
+pub use backend::AgentOptions;
+pub use config::{
+    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy, WriteEntry,
+};
+pub(crate) use error::invalid;
+pub use error::{Invalid, suggest};
+pub use grader::{Grader, as_object, as_text, parse_number};
+pub use load::{Project, runs_dir_of, seconds};
+pub use overrides::Overrides;
+pub use patterns::{Pattern, relative_path};
+pub use seed::{child_seed, derive_seed, sha256};
+pub use suite::{Case, Split, Suite};
+pub use task::{Dataset, Protocol, Task, TaskKind};
+pub use text::{MAX_CONFIG_BYTES, read_text};

@@ -1,0 +1,151 @@
+//! Suites: tasks laid out as weighted cases, sampled and split by seed.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::config::SplitShares;
+use super::table::read_table;
+use super::task::{Dataset, Task};
+use super::{as_text, derive_seed, invalid};
+
+/// What a set of tasks is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    /// The proposer reads these trials.
+    Search,
+    /// These decide keeps.
+    Selection,
+    /// These decide the verdict.
+    Test,
+}
+
+impl Split {
+    /// The name in messages and files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Search => "search",
+            Self::Selection => "selection",
+            Self::Test => "test",
+        }
+    }
+}
+
+/// One thing to score: a data set's row, or a whole task of another type.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub task: Arc<Task>,
+    /// Only a data set's cases have one.
+    pub id: Option<String>,
+    pub input: Value,
+    pub expected: Value,
+}
+
+impl Case {
+    /// `task`, or `task/case`.
+    pub fn name(&self) -> String {
+        self.id.as_ref().map_or_else(|| self.task.id.clone(), |id| format!("{}/{id}", self.task.id))
+    }
+}
+
+/// Cases in file order, so that each task's are together.
+#[derive(Clone, Debug)]
+pub struct Suite {
+    pub cases: Vec<Case>,
+}
+
+impl Suite {
+    /// Reads the tasks' data sets and draws their samples.
+    pub fn load(tasks: Vec<Task>, seed: u64) -> Result<Self> {
+        let mut cases = Vec::new();
+        for task in tasks.into_iter().map(Arc::new) {
+            match task.dataset() {
+                Some(dataset) => cases.extend(load_cases(&task, dataset, seed)?),
+                None => cases.push(Case { task, id: None, input: Value::Null, expected: Value::Null }),
+            }
+        }
+        Ok(Self { cases })
+    }
+
+    /// The cases of each task in turn.
+    pub fn by_task(&self) -> impl Iterator<Item = &[Case]> {
+        self.cases.chunk_by(|a, b| Arc::ptr_eq(&a.task, &b.task))
+    }
+
+    /// The tasks, in file order.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.by_task().map(|cases| &*cases[0].task)
+    }
+
+    /// Each case's share of the objective. The shares add up to 1.
+    pub fn weights(&self) -> Vec<f64> {
+        let total: f64 = self.tasks().map(|task| task.weight).sum();
+        let share = |cases: &[Case]| vec![cases[0].task.weight / total / cases.len() as f64; cases.len()];
+        self.by_task().flat_map(share).collect()
+    }
+
+    /// Splits into search, selection and test. Each data set is split by itself, and all other tasks
+    /// as one pool. Tasks of weight 0 prepare a checkout for the others, so every part gets them.
+    pub fn split(self, shares: SplitShares, seed: u64) -> [Self; 3] {
+        let (mut pools, mut loose, mut at) = (Vec::new(), Vec::new(), 0);
+        for cases in self.by_task() {
+            match cases[0].id {
+                Some(_) => pools.push((at..at + cases.len()).collect()),
+                None if cases[0].task.weight > 0.0 => loose.push(at),
+                None => {}
+            }
+            at += cases.len();
+        }
+        pools.push(loose);
+        let mut part_of = vec![None; self.cases.len()];
+        for mut pool in pools {
+            pool.sort_by_cached_key(|&at: &usize| derive_seed(seed, &self.cases[at].name(), 1));
+            let cut = |share: f64| (share * pool.len() as f64).round() as usize;
+            let cuts = [cut(shares.search), cut(shares.search + shares.selection)];
+            for (rank, &at) in pool.iter().enumerate() {
+                part_of[at] = Some(cuts.iter().filter(|&&cut| rank >= cut).count());
+            }
+        }
+        [0, 1, 2].map(|part| {
+            let members = self.cases.iter().zip(&part_of).filter(|(_, of)| of.is_none_or(|of| of == part));
+            Self { cases: members.map(|(case, _)| case.clone()).collect() }
+        })
+    }
+
+    /// How many of this suite's inputs are also in `other`.
+    pub fn shared_inputs(&self, other: &Self) -> usize {
+        let theirs: HashSet<_> = other.cases.iter().map(|case| as_text(&case.input)).collect();
+        self.cases.iter().filter(|case| case.id.is_some() && theirs.contains(&as_text(&case.input))).count()
+    }
+}
+
+fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case>> {
+    let names = [Some(&dataset.input), dataset.expected.as_ref(), dataset.case_id.as_ref()];
+    let columns: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
+    let rows = read_table(&dataset.path, &columns, &[])?;
+    let (mut cases, mut ids) = (Vec::with_capacity(rows.len()), HashSet::new());
+    for (row, number) in rows.into_iter().zip(1u64..) {
+        let fault = |problem: String| invalid!("{}:{}: {problem}", dataset.path.display(), row.place);
+        let mut cells = row.cells.into_iter();
+        let [input, expected, id] = names.map(|name| name.and_then(|_| cells.next()));
+        let expected = expected.unwrap_or_default();
+        dataset.grader.check_expected(&expected).map_err(fault)?;
+        let id = id.map(|id| as_text(&id).into_owned());
+        if let Some(id) = id.as_ref().filter(|id| id.is_empty() || !ids.insert(id.to_string())) {
+            return Err(fault(format!("the case id `{id}` is empty or used twice; give each case its own")));
+        }
+        let id = Some(id.unwrap_or_else(|| number.to_string()));
+        cases.push(Case { task: task.clone(), id, input: input.unwrap_or_default(), expected });
+    }
+    if let Some(size) = dataset.sample.filter(|&size| size < cases.len()) {
+        let rank = |at: usize| derive_seed(seed, "sample", at as u64);
+        let mut ranks: Vec<u64> = (0..cases.len()).map(rank).collect();
+        let limit = *ranks.select_nth_unstable(size).1;
+        cases = cases.into_iter().enumerate().filter(|(at, _)| rank(*at) < limit).map(|(_, case)| case).collect();
+    }
+    Ok(cases)
+}

@@ -1,0 +1,232 @@
+//! Task files: what each type of task says, checked.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::grader::{Grader, GraderSpec};
+use super::patterns::relative_path;
+use super::text::{MAX_CONFIG_BYTES, read_text};
+use super::{invalid, json, seconds, sha256};
+
+/// A task as written. One flat struct gives better errors than a tagged enum.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TaskSpec {
+    id: String,
+    #[serde(rename = "type")]
+    kind: TaskType,
+    weight: Option<f64>,
+    timeout_seconds: Option<f64>,
+    description: Option<String>,
+    tags: Option<Value>,
+    isolated: Option<bool>,
+    path: Option<String>,
+    required_phrases: Option<Vec<String>>,
+    command: Option<String>,
+    expect_exit_code: Option<i32>,
+    pattern: Option<String>,
+    input: Option<String>,
+    expected: Option<String>,
+    case_id: Option<String>,
+    grader: Option<GraderSpec>,
+    protocol: Option<Protocol>,
+    sample: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum TaskType {
+    FilePhrase,
+    Command,
+    Metric,
+    Dataset,
+}
+
+const COMMON_KEYS: [&str; 7] = ["id", "type", "weight", "timeout_seconds", "description", "tags", "isolated"];
+
+impl TaskType {
+    fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::FilePhrase => &["path", "required_phrases"],
+            Self::Command => &["command", "expect_exit_code"],
+            Self::Metric => &["command", "pattern"],
+            Self::Dataset => &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"],
+        }
+    }
+}
+
+/// How a harness receives a data set's cases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    /// A process per case.
+    #[default]
+    Stdin,
+    /// One process for many cases, a JSON line each.
+    Jsonl,
+}
+
+/// A checked task.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub id: String,
+    pub weight: f64,
+    /// Per case, for a data set.
+    pub timeout: Duration,
+    /// Whether it runs in the checkout that `file_phrase` and `command` tasks share.
+    pub shares_checkout: bool,
+    pub kind: TaskKind,
+    /// A hash of what the task says; part of every trial's cache key.
+    pub hash: String,
+}
+
+/// What a task does.
+#[derive(Clone, Debug)]
+pub enum TaskKind {
+    FilePhrase { path: String, phrases: Vec<String> },
+    Command { command: String, expect_exit_code: i32 },
+    Metric { command: String, pattern: Option<Regex> },
+    Dataset(Dataset),
+}
+
+/// A table of cases and the harness that answers them.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// Absolute.
+    pub path: PathBuf,
+    pub input: String,
+    /// Only a command grader can do without.
+    pub expected: Option<String>,
+    /// The column that names each case; without it, cases are numbered from 1.
+    pub case_id: Option<String>,
+    pub command: String,
+    pub grader: Grader,
+    pub protocol: Protocol,
+    pub sample: Option<usize>,
+}
+
+impl Task {
+    /// The command that runs in the candidate's checkout.
+    pub fn command(&self) -> Option<&str> {
+        match &self.kind {
+            TaskKind::FilePhrase { .. } => None,
+            TaskKind::Command { command, .. } | TaskKind::Metric { command, .. } => Some(command),
+            TaskKind::Dataset(dataset) => Some(&dataset.command),
+        }
+    }
+
+    /// The data set, if the task has one.
+    pub fn dataset(&self) -> Option<&Dataset> {
+        match &self.kind {
+            TaskKind::Dataset(dataset) => Some(dataset),
+            _ => None,
+        }
+    }
+}
+
+/// Reads and checks a task file. Data sets' paths are relative to `project_dir`.
+pub fn load_tasks(file: &Path, project_dir: &Path) -> Result<Vec<Task>> {
+    let specs: Vec<TaskSpec> = json::parse_records(file, &read_text(file, MAX_CONFIG_BYTES)?)?;
+    let name = file.display();
+    let mut ids = HashSet::new();
+    let mut tasks = Vec::new();
+    for (spec, number) in specs.iter().zip(1..) {
+        let place = format!("{name}: task {number} (`{}`)", spec.id);
+        if !ids.insert(&spec.id) {
+            return Err(invalid!("{place}: duplicate id; give each task its own"));
+        }
+        tasks.push(spec.check(project_dir).map_err(|problem| invalid!("{place}: {problem}"))?);
+    }
+    let total: f64 = tasks.iter().map(|task| task.weight).sum();
+    if tasks.is_empty() {
+        Err(invalid!("{name}: holds no tasks; add at least one"))
+    } else if total <= 0.0 || total.is_infinite() {
+        Err(invalid!("{name}: the weights add up to {total}; give at least one task a `weight` such as 1"))
+    } else {
+        Ok(tasks)
+    }
+}
+
+impl TaskSpec {
+    fn check(&self, project_dir: &Path) -> Result<Task, String> {
+        let Ok(Value::Object(mut given)) = serde_json::to_value(self) else { return Err("not an object".into()) };
+        given.retain(|_, value| !value.is_null());
+        given.sort_keys();
+        let keys = self.kind.keys();
+        if let Some(key) = given.keys().find(|key| !COMMON_KEYS.iter().chain(keys).any(|known| known == key)) {
+            return Err(format!("a {} task has no key `{key}`; it takes `{}`", given["type"], keys.join("`, `")));
+        }
+        if self.id.trim().is_empty() || self.id.contains('\0') {
+            return Err("`id` is empty or not plain text; name the task".into());
+        }
+        let weight = self.weight.unwrap_or(1.0);
+        if weight < 0.0 {
+            return Err(format!("`weight` is {weight}; it must not be negative"));
+        }
+        let shares = matches!(self.kind, TaskType::FilePhrase | TaskType::Command);
+        let hash = sha256(Value::Object(given).to_string().as_bytes()).map_err(|error| error.to_string())?;
+        Ok(Task {
+            id: self.id.clone(),
+            weight,
+            timeout: seconds(self.timeout_seconds.unwrap_or(600.0)).map_err(|why| format!("`timeout_seconds` {why}"))?,
+            shares_checkout: shares && self.isolated != Some(true),
+            kind: self.kind(project_dir)?,
+            hash: hash[..12].to_owned(),
+        })
+    }
+
+    fn kind(&self, project_dir: &Path) -> Result<TaskKind, String> {
+        let need = |key: &str, value: &Option<String>| {
+            value.clone().filter(|text| !text.trim().is_empty()).ok_or(format!("the key `{key}` is missing; add it"))
+        };
+        Ok(match self.kind {
+            TaskType::FilePhrase => TaskKind::FilePhrase {
+                path: relative_path(&need("path", &self.path)?).map_err(|why| format!("`path` {why}"))?,
+                phrases: self.required_phrases.clone().unwrap_or_default(),
+            },
+            TaskType::Command => TaskKind::Command {
+                command: need("command", &self.command)?,
+                expect_exit_code: self.expect_exit_code.unwrap_or(0),
+            },
+            TaskType::Metric => TaskKind::Metric {
+                command: need("command", &self.command)?,
+                pattern: self.pattern.as_deref().map(metric_pattern).transpose()?,
+            },
+            TaskType::Dataset => {
+                if self.sample == Some(0) {
+                    return Err("`sample` is 0; make it at least 1, or remove it".into());
+                }
+                let grader = self.grader.clone().unwrap_or_default().check()?;
+                let free = matches!(grader, Grader::Command(_));
+                TaskKind::Dataset(Dataset {
+                    path: project_dir.join(need("path", &self.path)?),
+                    input: self.input.clone().unwrap_or("input".into()),
+                    expected: self.expected.clone().or((!free).then(|| "expected".into())),
+                    case_id: self.case_id.clone(),
+                    command: need("command", &self.command)?,
+                    grader,
+                    protocol: self.protocol.unwrap_or_default(),
+                    sample: self.sample,
+                })
+            }
+        })
+    }
+}
+
+fn metric_pattern(pattern: &str) -> Result<Regex, String> {
+    let regex = regex::RegexBuilder::new(pattern)
+        .multi_line(true)
+        .crlf(true)
+        .build()
+        .map_err(|error| format!("correct `pattern`: {error}"))?;
+    if regex.captures_len() < 2 {
+        return Err("`pattern` has no group; put parentheses around the number, as in `loss: (\\S+)`".into());
+    }
+    Ok(regex)
+}

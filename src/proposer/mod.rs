@@ -1,0 +1,16 @@
+//! Gets a candidate made: the prompt, the evidence, and the backends that edit the workspace.
+
+mod backend;
+mod bootstrap;
+mod briefing;
+mod claims;
+mod experience;
+mod fake;
+mod programs;
+mod proposal;
+
+pub use backend::Backend;
+pub use bootstrap::{Bootstrap, tool_version};
+pub use briefing::Briefing;
+pub use claims::Claims;
+pub use proposal::{Proposer, Request};

@@ -1,0 +1,183 @@
+//! The run folder's other records. A change to any of them must keep older folders readable.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{CandidateId, Metrics, Origin};
+use crate::project::{Direction, Overrides, Split};
+use crate::search::{Noise, VerdictStatus};
+use crate::workspace::{IgnoreFile, TreeId};
+
+/// The format of the run folders that this version writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The present, as records have it.
+pub fn now() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, false)
+}
+
+/// `run_config.json`: what a run was started with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunConfig {
+    pub format_version: u32,
+    pub metaharness_version: String,
+    pub objective: String,
+    pub constraints: Vec<String>,
+    pub budget: u32,
+    pub proposer: String,
+    pub baseline: PathBuf,
+    pub allowed_write_paths: Vec<String>,
+    pub write_scope_mode: Value,
+    pub write_scope_entries: Value,
+    pub leakage_gate: bool,
+    pub leakage_tokens: Vec<String>,
+    pub trace_evidence_path: Option<PathBuf>,
+    pub search_mode: Value,
+    pub proposal_batch_size: usize,
+    pub selection_policy: Value,
+    pub started_at: String,
+
+    pub benchmark_name: String,
+    pub project_dir: PathBuf,
+    pub seed: u64,
+    pub direction: Direction,
+    pub model: Option<String>,
+    pub use_oss: Option<bool>,
+    pub local_provider: Option<String>,
+    pub proposal_timeout_seconds: Option<f64>,
+    /// `on`, `off`, or `unavailable: ` and the reason.
+    pub sandbox: String,
+    pub baseline_tree: Option<TreeId>,
+    /// The whole config, with defaults and flags applied.
+    pub config: Value,
+    pub overrides: Overrides,
+    /// SHA-256 of every file on which a score depends, by its path in the project.
+    pub file_hashes: BTreeMap<String, String>,
+    pub ignore_files: Vec<IgnoreFile>,
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RunStatus {
+    #[default]
+    Running,
+    Finished,
+    Interrupted,
+    Failed,
+}
+
+/// Why the search ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StopReason {
+    Budget,
+    MaxUsd,
+    MaxTime,
+    Target,
+    Patience,
+    /// Five proposals in a row changed nothing.
+    NoChanges,
+    ProposerFailing,
+    BrokenBaseline,
+    Tampering,
+    Interrupted,
+    Error,
+}
+
+/// Whether the winner is really better, from trials that took no part in choosing it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verdict {
+    pub status: VerdictStatus,
+    /// `search` stands for any tasks that chose the winner.
+    pub on: Split,
+    pub baseline: Option<f64>,
+    pub best: Option<f64>,
+    /// `best` less `baseline`, so negative is good when minimizing.
+    pub delta: Option<f64>,
+    pub ci95: Option<[f64; 2]>,
+    pub p_value: Option<f64>,
+    pub best_candidate_id: CandidateId,
+    pub cases: usize,
+    pub repeats: u32,
+    /// What would settle an inconclusive verdict.
+    pub more_cases: Option<usize>,
+    pub more_repeats: Option<u32>,
+    /// How many different winners of this run have seen the test tasks.
+    pub test_looks: usize,
+    /// Why there are no figures, if there are none.
+    pub note: Option<String>,
+}
+
+/// `indexes/leaderboard.json`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Leaderboard {
+    pub best_candidate_id: Option<CandidateId>,
+    pub best_objective: Option<f64>,
+    pub candidates: Vec<CandidateId>,
+    pub frontier_candidate_ids: Vec<CandidateId>,
+    pub completed_at: Option<String>,
+    pub status: RunStatus,
+    pub stop_reason: Option<StopReason>,
+    /// The error, for a failed run.
+    pub error: Option<String>,
+    /// The dollars that are known; `None` when no step's cost is.
+    pub spent_usd: Option<f64>,
+    /// Steps whose cost is unknown, and so missing from `spent_usd`.
+    pub unpriced_steps: u64,
+    pub noise: Option<Noise>,
+    pub verdict: Option<Verdict>,
+}
+
+/// How a proposer ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProposalStatus {
+    #[default]
+    Done,
+    Failed,
+    Timeout,
+}
+
+/// `proposal/result.json`. Once it is written, the proposal is never paid for again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProposalRecord {
+    pub applied: bool,
+    pub summary: String,
+    pub final_text: String,
+    pub changed_files: Vec<String>,
+    /// Relative to this file.
+    pub raw_stdout_path: Option<String>,
+    pub raw_stderr_path: Option<String>,
+    pub token_usage: BTreeMap<String, u64>,
+    pub cost_usd: Option<f64>,
+    pub files_read: Map<String, Value>,
+    pub files_written: Map<String, Value>,
+    pub tool_call_count: u32,
+    pub metadata: Map<String, Value>,
+
+    pub status: ProposalStatus,
+    /// Why it failed.
+    pub error: Option<String>,
+    pub origin: Origin,
+    pub parent_candidate_ids: Vec<CandidateId>,
+    pub tree: Option<TreeId>,
+    pub warnings: Vec<String>,
+    pub seconds: f64,
+}
+
+/// `validation/result.json`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Validation {
+    pub ok: bool,
+    pub summary: String,
+    pub metrics: Metrics,
+    pub metadata: Map<String, Value>,
+}

@@ -1,0 +1,69 @@
+//! The trial, the one unit of measurement: a line of `trials.jsonl`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Finite numbers by name.
+pub type Metrics = BTreeMap<String, f64>;
+
+/// Why trials were run. Each stage has its own files, so that only the search's reach a proposer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Search,
+    Selection,
+    Test,
+    /// Fresh trials for the verdict of a project that has no test tasks.
+    Verdict,
+}
+
+impl Stage {
+    pub const ALL: [Self; 4] = [Self::Search, Self::Selection, Self::Test, Self::Verdict];
+
+    /// What its files' names start with.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Search => "",
+            Self::Selection => "selection_",
+            Self::Test => "test_",
+            Self::Verdict => "verdict_",
+        }
+    }
+}
+
+/// How a trial ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrialStatus {
+    Passed,
+    Failed,
+    Timeout,
+    /// The harness crashed or gave no answer, or there is no number.
+    Error,
+}
+
+/// One tree on one case at one repeat.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub task: String,
+    pub case: Option<String>,
+    pub repeat: u32,
+    pub status: TrialStatus,
+    /// `None` when there is no number, which is never the same as 0.
+    pub score: Option<f64>,
+    pub input: Value,
+    pub expected: Value,
+    pub output: Value,
+    pub feedback: String,
+    pub metrics: Metrics,
+    pub seconds: f64,
+    /// The round that paid for it. A resume replays an unfinished round from what earlier ones knew.
+    pub round: u32,
+    /// The hash of the task's content.
+    pub task_hash: String,
+    /// Whether later tasks in a shared checkout saw files that this one left.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changed_checkout: bool,
+}

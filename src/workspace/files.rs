@@ -1,0 +1,74 @@
+//! File system steps that must work on whatever a program has left behind.
+
+use std::fs::{self, Metadata, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// What `stat` says of a file. A program can set its mtime but not its ctime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub(super) size: u64,
+    pub(super) mode: u32,
+    inode: u64,
+    mtime: (i64, i64),
+    pub(super) ctime: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(stat: &Metadata) -> Self {
+        Self {
+            size: stat.size(),
+            mode: stat.mode(),
+            inode: stat.ino(),
+            mtime: (stat.mtime(), stat.mtime_nsec()),
+            ctime: (stat.ctime(), stat.ctime_nsec()),
+        }
+    }
+}
+
+/// Gives a folder's owner full access again.
+pub(super) fn unlock(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o755))
+}
+
+/// Removes a file, link or folder, even one made read-only. It is fine if there is none.
+pub fn remove_all(path: &Path) -> Result<()> {
+    fn unlock_all(folder: &Path) {
+        let _ = unlock(folder);
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock_all(&entry.path()));
+    }
+    let removed = match fs::symlink_metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
+        Ok(stat) if stat.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            unlock_all(path);
+            fs::remove_dir_all(path)
+        }),
+        _ => fs::remove_file(path),
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Lays a file or folder over `to`, replacing what is in the way. No link is followed on either side.
+pub fn copy_over(from: &Path, to: &Path) -> Result<()> {
+    let failed = || format!("cannot copy {} to {}", from.display(), to.display());
+    let kind = fs::symlink_metadata(from).with_context(failed)?.file_type();
+    if !(kind.is_dir() && fs::symlink_metadata(to).is_ok_and(|stat| stat.is_dir())) {
+        remove_all(to)?;
+    }
+    if kind.is_dir() {
+        fs::create_dir_all(to).with_context(failed)?;
+        for entry in fs::read_dir(from).with_context(failed)? {
+            let name = entry?.file_name();
+            copy_over(&from.join(&name), &to.join(&name))?;
+        }
+    } else if kind.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(from)?, to).with_context(failed)?;
+    } else if kind.is_file() {
+        fs::copy(from, to).with_context(failed)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! Snapshots of file trees, the work slots they are checked out into, diffs and the write scope.
+
+mod baseline;
+mod diff;
+mod files;
+mod leakage;
+mod merge;
+mod objects;
+mod pack;
+mod path;
+mod rules;
+mod scope;
+mod slot;
+mod survey;
+mod tree;
+mod yard;
+
+pub use baseline::{Baseline, enclosing_repository};
+pub use files::{Stamp, copy_over, remove_all};
+pub use leakage::{Leak, LeakageGate};
+pub use merge::Merged;
+pub use objects::Objects;
+pub use path::RelPath;
+pub use rules::{IgnoreFile, Rules, STATE_DIR};
+pub use scope::Scope;
+pub use slot::Slot;
+pub use tree::{Change, TreeId};
+pub use yard::{Lease, Role, Yard};

@@ -1,0 +1,97 @@
+//! What stays out of snapshots. The rules are fixed from the baseline, so no proposer can change them.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::project::Pattern;
+
+/// The workspace folder for the proposer's instructions and experience.
+pub const STATE_DIR: &str = ".metaharness";
+/// Tool caches, which are litter whether or not the baseline ignores them.
+const LITTER: [&str; 5] = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
+
+/// The text of an ignore file that applies to the baseline.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IgnoreFile {
+    /// The folder of the baseline from which it applies.
+    pub folder: String,
+    /// For a file above the baseline: the way from it down to the baseline.
+    pub prefix: String,
+    pub text: String,
+}
+
+/// Decides about paths that are in no snapshot yet.
+#[derive(Default)]
+pub struct Rules {
+    excluded: Vec<Pattern>,
+    cached: Vec<Pattern>,
+    /// By folder, the weakest first.
+    ignores: HashMap<PathBuf, Vec<(PathBuf, Gitignore)>>,
+    files: Vec<IgnoreFile>,
+}
+
+impl Rules {
+    /// `excluded` paths are litter in a slot; `cached` ones stay there.
+    pub fn new(excluded: Vec<Pattern>, cached: Vec<Pattern>, files: &[IgnoreFile]) -> Result<Self> {
+        let mut rules = Self { excluded, cached, ..Self::default() };
+        files.iter().try_for_each(|file| rules.add(file.clone()))?;
+        Ok(rules)
+    }
+
+    pub(super) fn add(&mut self, file: IgnoreFile) -> Result<()> {
+        let mut builder = GitignoreBuilder::new(".");
+        for line in file.text.trim_start_matches('\u{feff}').lines() {
+            // Git passes over a malformed line too.
+            let _ = builder.add_line(None, line);
+        }
+        self.ignores.entry(file.folder.clone().into()).or_default().push((file.prefix.clone().into(), builder.build()?));
+        self.files.push(file);
+        Ok(())
+    }
+
+    /// The ignore files, for the run to store.
+    pub fn files(&self) -> &[IgnoreFile] {
+        &self.files
+    }
+
+    pub(super) fn is_cached(&self, path: &Path) -> bool {
+        self.cached.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// Whether a cache path is named below this folder, as `target/debug` is below an ignored `target`.
+    pub(super) fn leads_to_cache(&self, folder: &Path) -> bool {
+        self.cached.iter().any(|pattern| Path::new(pattern.text()).starts_with(folder))
+    }
+
+    /// Whether the path is left out even if git tracks it.
+    pub(super) fn is_excluded(&self, path: &Path) -> bool {
+        path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+            || path == Path::new(STATE_DIR)
+            || self.is_cached(path)
+            || self.excluded.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// Whether the ignore files name this very path; the caller knows about the folders above it.
+    pub(super) fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
+        for folder in path.ancestors().skip(1) {
+            let below = path.strip_prefix(folder).unwrap_or(path);
+            for (prefix, ignore) in self.ignores.get(folder).into_iter().flatten().rev() {
+                let found = ignore.matched(prefix.join(below), is_dir);
+                if !found.is_none() {
+                    return found.is_ignore();
+                }
+            }
+        }
+        path.file_name().is_some_and(|name| LITTER.iter().any(|litter| name == *litter))
+    }
+
+    /// Whether a new file at `path` would be dropped.
+    pub fn drops(&self, path: &Path) -> bool {
+        let mut parts = path.ancestors().filter(|part| !part.as_os_str().is_empty());
+        parts.any(|part| self.is_excluded(part) || self.is_ignored(part, part != path))
+    }
+}

@@ -1,0 +1,108 @@
+//! The stat walk: what in a work slot may differ from what was last seen there.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+
+use super::files::unlock;
+use super::tree::{Entry, Kind};
+use super::{RelPath, Rules, STATE_DIR, Stamp};
+
+/// A file of the slot's tree, as it was last seen.
+pub(super) struct Known {
+    pub entry: Entry,
+    pub stamp: Stamp,
+    seen: AtomicBool,
+}
+
+impl Known {
+    pub fn new(entry: Entry, stamp: Stamp) -> Self {
+        Self { entry, stamp, seen: AtomicBool::new(false) }
+    }
+}
+
+/// One thing that the walk found.
+pub(super) enum Finding {
+    /// A file or link that is new, or may have changed.
+    Touched(RelPath, Kind, Stamp),
+    Missing(RelPath),
+    /// Ignored or excluded, with all that is below it.
+    Litter(RelPath),
+    /// A FIFO, socket or device.
+    Special(RelPath),
+    /// A folder that holds no known file. It comes after what is in it.
+    NewFolder(RelPath),
+}
+
+/// What a walk compares with.
+pub(super) struct Survey<'a> {
+    pub root: &'a Path,
+    pub known: &'a BTreeMap<RelPath, Known>,
+    pub rules: &'a Rules,
+    /// The file system's clock at the end of the last walk or checkout.
+    pub clock: (i64, i64),
+    pub keep_state_dir: bool,
+}
+
+impl Survey<'_> {
+    pub fn run(&self) -> Result<Vec<Finding>> {
+        unlock(self.root).with_context(|| format!("cannot open {}", self.root.display()))?;
+        let found = self.folder(&RelPath::default(), false);
+        let missing = self.known.iter().filter(|(_, known)| !known.seen.swap(false, Ordering::Relaxed));
+        let missing: Vec<Finding> = missing.map(|(path, _)| Finding::Missing(path.clone())).collect();
+        Ok(missing.into_iter().chain(found?).collect())
+    }
+
+    fn holds_known(&self, folder: &RelPath) -> bool {
+        let start = folder.join(b"");
+        self.known.range(&start..).next().is_some_and(|(path, _)| path.bytes().starts_with(start.bytes()))
+    }
+
+    fn folder(&self, folder: &RelPath, inside_ignored: bool) -> Result<Vec<Finding>> {
+        let full = self.root.join(folder.as_path());
+        let unreadable = || format!("cannot read {}", full.display());
+        let (mut found, mut subfolders) = (Vec::new(), Vec::new());
+        for entry in fs::read_dir(&full).with_context(unreadable)? {
+            let entry = entry.with_context(unreadable)?;
+            let stat = entry.metadata().with_context(unreadable)?;
+            let (path, stamp) = (folder.join(entry.file_name().as_bytes()), Stamp::from(&stat));
+            if let (Some(kind), Some(known)) = (Kind::of(stamp.mode), self.known.get(&path)) {
+                known.seen.store(true, Ordering::Relaxed);
+                // A second edit within the clock tick of the last look would leave the same stamp.
+                if known.stamp != stamp || stamp.ctime >= self.clock {
+                    found.push(Finding::Touched(path, kind, stamp));
+                }
+                continue;
+            }
+            let plain = path.as_path();
+            if self.rules.is_cached(plain) || (self.keep_state_dir && stat.is_dir() && plain == Path::new(STATE_DIR)) {
+                continue;
+            }
+            let ignored = inside_ignored || self.rules.is_excluded(plain) || self.rules.is_ignored(plain, stat.is_dir());
+            let holds_known = stat.is_dir() && self.holds_known(&path);
+            if ignored && !holds_known && !(stat.is_dir() && self.rules.leads_to_cache(plain)) {
+                found.push(Finding::Litter(path));
+            } else if stat.is_dir() {
+                if stamp.mode & 0o700 != 0o700 {
+                    unlock(&entry.path()).with_context(unreadable)?;
+                }
+                subfolders.push((path, ignored, holds_known));
+            } else {
+                found.push(Kind::of(stamp.mode).map_or(Finding::Special(path.clone()), |kind| Finding::Touched(path, kind, stamp)));
+            }
+        }
+        let descend = |(path, ignored, holds_known): (RelPath, bool, bool)| {
+            let mut found = self.folder(&path, ignored)?;
+            found.extend((!holds_known).then_some(Finding::NewFolder(path)));
+            Ok(found)
+        };
+        let below: Vec<Vec<Finding>> = subfolders.into_par_iter().map(descend).collect::<Result<_>>()?;
+        found.extend(below.into_iter().flatten());
+        Ok(found)
+    }
+}
