@@ -4,6 +4,7 @@
 #[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
 #[path = "../src/search/mod.rs"]
 mod search;
+#[expect(unused_imports, reason = "the unit tests are compiled without their harness")]
 #[path = "../src/stats/mod.rs"]
 mod stats;
 #[path = "search/world.rs"]
@@ -118,16 +119,14 @@ fn climbing(misses: &mut Misses) {
 }
 
 fn calibration(misses: &mut Misses) {
-    const RUNS: u32 = 1000;
     println!("\n| No real effects | Claimed improved | Interval covers | Verdict's error | Search's error |");
     println!("|---|---|---|---|---|");
-    for (world, kind) in
-        [("50 cases", Kind::Null(50)), ("15 cases", Kind::Null(15)), ("1 case", Kind::Null(1))]
-    {
+    // One coin flip is so noisy that the mean of 1,000 runs is itself uncertain by half a point.
+    for (world, cases, runs) in [("50 cases", 50, 1000_u32), ("15 cases", 15, 1000), ("1 case", 1, 10_000)] {
         let (mut claimed, mut intervals, mut covered) = (0, 0, 0);
         let [mut reported, mut searched] = [Moments::default(); 2];
-        for seed in 0..RUNS.into() {
-            let mut run = Run::search(kind, &Policy::default(), seed, PROPOSALS);
+        for seed in 0..runs.into() {
+            let mut run = Run::search(Kind::Null(cases), &Policy::default(), seed, PROPOSALS);
             let (verdict, truth) = (run.verdict(seed), run.world.truth(run.best));
             claimed += u32::from(verdict.status == VerdictStatus::Improved);
             // A run that kept nothing has no interval, and earns no credit for covering.
@@ -138,7 +137,7 @@ fn calibration(misses: &mut Misses) {
             reported.add(100.0 * (verdict.best - truth));
             searched.add(100.0 * (run.judge.estimate(run.best).expect("the winner was run").mean - truth));
         }
-        let (claimed, covered) = (percent(claimed, RUNS), percent(covered, intervals));
+        let (claimed, covered) = (percent(claimed, runs), percent(covered, intervals));
         let (reported, searched) = (reported.mean, searched.mean);
         println!(
             "| {world} | {claimed:.1}% | {covered:.1}% of {intervals} | {reported:+.2} | {searched:+.2} |"
