@@ -4,7 +4,7 @@
 #[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
 #[path = "../src/search/mod.rs"]
 mod search;
-#[expect(unused_imports, reason = "the unit tests are compiled without their harness")]
+#[expect(dead_code, unused_imports, reason = "the unit tests are compiled without their harness")]
 #[path = "../src/stats/mod.rs"]
 mod stats;
 #[path = "search/world.rs"]
