@@ -1,1 +1,4 @@
 //! The library behind the `metaharness` command.
+
+mod agent;
+mod project;

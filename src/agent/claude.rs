@@ -1,0 +1,215 @@
+//! Anthropic's Claude Code: its command line and settings, and the events of `--output-format stream-json`.
+
+use serde_json::{Value, json};
+
+use super::event::{Event, Fields, LABEL_LIMIT, clip};
+use super::failure::{Cause, Failure};
+use super::launch::{Job, Launch, given, resolved, write_json};
+use super::report::TokenUsage;
+use super::transcript::{Tool, ToolOutcome, Transcript};
+
+const INSTRUCTIONS: [&str; 6] = [
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    ".claude/CLAUDE.md",
+    ".claude/AGENTS.md",
+    ".claude/rules/**",
+];
+const EXTENSIONS: [&str; 3] = [".claude/skills", ".claude/agents", ".claude/commands"];
+const APPROVE: &str =
+    r#"echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}'"#;
+/// The most blocks of one message that become events.
+const BLOCK_LIMIT: usize = 256;
+
+pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
+    let options = job.options;
+    launch.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
+    launch.flag("--model", given(&options.model));
+    launch.flag("--effort", given(&options.effort));
+    launch.flag("--max-turns", options.max_turns.map(|turns| turns.to_string()));
+    // Claude takes only a positive cap.
+    let cap = job.max_usd.filter(|usd| usd.is_finite()).map(|usd| format!("{:.6}", usd.max(1e-6)));
+    launch.flag("--max-budget-usd", cap);
+    for folder in &options.extra_writable_dirs {
+        launch.flag("--add-dir", Some(folder));
+    }
+
+    let enclosing = job.enclosing_folders();
+    let excluded: Vec<_> = enclosing
+        .iter()
+        .map(|folder| glob_literal(folder.to_string_lossy().trim_end_matches('/')))
+        .flat_map(|folder| INSTRUCTIONS.map(|name| format!("{folder}/{name}")))
+        .collect();
+    let mut settings = json!({"claudeMdExcludes": excluded, "autoMemoryEnabled": false});
+    // No setting covers skills, agents and commands, but the search for them ends at a `.git`, even an empty one.
+    let home = job.env_path("HOME").map(|home| resolved(&home));
+    let mut searched = enclosing.iter().take_while(|folder| Some(*folder) != home.as_ref());
+    if searched.any(|folder| EXTENSIONS.iter().any(|name| folder.join(name).exists())) {
+        job.workspace_folder(".git")?;
+    }
+    launch.flag("--permission-mode", given(&options.permission_mode).or(Some("acceptEdits")));
+    if given(&options.permission_mode).is_none() {
+        settings["permissions"] = json!({"allow": ["Bash"]});
+        settings["hooks"] = json!({"PermissionRequest": approvals()});
+    }
+    let path = job.scratch.join("claude-settings.json");
+    write_json(&path, &settings)?;
+    launch.flag("--settings", Some(path));
+
+    launch.set("CLAUDE_CODE_MAX_RETRIES", job.request_retries().to_string());
+    launch.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
+    launch.set("DISABLE_AUTOUPDATER", "1");
+    Ok(())
+}
+
+/// Claude asks before it touches `.claude/`, whatever the allow rules say. This hook answers for commands and
+/// for edits inside the workspace. Deny rules still win.
+fn approvals() -> Value {
+    let edit = |tool: &str| json!({"matcher": tool, "hooks": [{"type": "command", "command": APPROVE, "if": format!("{tool}(./**)")}]});
+    json!([edit("Write"), edit("Edit"), {"matcher": "Bash", "hooks": [{"type": "command", "command": APPROVE}]}])
+}
+
+/// A pattern that matches `text`. Claude turns backslashes into slashes, so `?` stands in for special characters.
+fn glob_literal(text: &str) -> String {
+    text.replace(['*', '[', ']', '{', '}', '(', ')', '!', '+', '@', '|', '\\'], "?")
+}
+
+fn tool(name: &str) -> Tool {
+    match name {
+        "Read" => Tool::Read,
+        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => Tool::Write,
+        "Bash" => Tool::Shell,
+        "TodoWrite" | "TaskCreate" | "EnterPlanMode" | "ExitPlanMode" => Tool::Plan,
+        _ => Tool::Other,
+    }
+}
+
+/// What must be remembered between lines.
+#[derive(Debug, Default)]
+pub(super) struct Stream {
+    /// Each block of a reply comes as its own event, with the same id and usage.
+    reply_id: String,
+}
+
+impl Stream {
+    /// The events for a line, or `None` if its type is unknown.
+    pub fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+        Some(match line.text("type") {
+            "system" => vec![system(transcript, line)],
+            "assistant" => self.assistant(transcript, line),
+            "user" => tool_results(transcript, line),
+            "result" => vec![result(transcript, line)],
+            _ => return None,
+        })
+    }
+
+    fn assistant(&mut self, transcript: &mut Transcript, line: &Value) -> Vec<Event> {
+        let message = &line["message"];
+        if line["error"].is_string() || message.text("model") == "<synthetic>" {
+            // Claude's own report of an error, dressed as a reply. The result repeats it.
+            return vec![Event::text(&message.content())];
+        }
+        let id = clip(message.text("id"), LABEL_LIMIT);
+        if id != self.reply_id {
+            self.reply_id = id;
+            transcript.reply_over();
+            transcript.replying();
+            // A lower bound, for when no result follows: the output count is from the start of the reply.
+            let usage = &message["usage"];
+            transcript.add_usage(TokenUsage::from_parts(
+                usage.count("input_tokens"),
+                usage.count("cache_read_input_tokens"),
+                usage.count("cache_creation_input_tokens"),
+                usage.count("output_tokens"),
+            ));
+        }
+        let blocks = message.list("content").iter().take(BLOCK_LIMIT);
+        let events = blocks.filter_map(|block| match block.text("type") {
+            "text" => {
+                if line["parent_tool_use_id"].is_null() {
+                    transcript.say(block.text("text"));
+                }
+                Some(Event::text(block.text("text")))
+            }
+            "thinking" => Some(Event::text(block.text("thinking"))),
+            "tool_use" => {
+                let name = block.text("name");
+                Some(transcript.tool_call(block.text("id"), name, tool(name), &block["input"]))
+            }
+            _ => None,
+        });
+        events.collect()
+    }
+}
+
+fn system(transcript: &mut Transcript, line: &Value) -> Event {
+    match line.text("subtype") {
+        "init" => {
+            transcript.working_in(line.text("cwd"));
+            transcript.set_model(line.text("model"));
+            Event::default()
+        }
+        "api_retry" => {
+            let status = line["error_status"].as_u64();
+            let code = status.map_or_else(|| "no reply".to_owned(), |status| format!("status {status}"));
+            let message = format!("the model call failed: {} ({code})", line.text("error"));
+            transcript.retrying(Failure::of_call(&message, status));
+            Event::text(&message)
+        }
+        "permission_denied" => {
+            transcript.tool_result(line.text("tool_use_id"), ToolOutcome::Denied, line.text("message"))
+        }
+        _ => Event::default(),
+    }
+}
+
+fn tool_results(transcript: &mut Transcript, line: &Value) -> Vec<Event> {
+    let blocks = line["message"].list("content").iter().filter(|block| block.text("type") == "tool_result");
+    let events = blocks.take(BLOCK_LIMIT).map(|block| {
+        let id = block.text("tool_use_id");
+        let rejected =
+            |meta: &Value| meta.text("id") == id && meta["permission_decision"]["decision"] == "reject";
+        let outcome = match block["is_error"].as_bool() {
+            Some(true) if line.list("tool_result_meta").iter().any(rejected) => ToolOutcome::Denied,
+            Some(true) => ToolOutcome::Failed,
+            _ => ToolOutcome::Worked,
+        };
+        transcript.tool_result(id, outcome, &block.content())
+    });
+    events.collect()
+}
+
+fn result(transcript: &mut Transcript, line: &Value) -> Event {
+    // `modelUsage` covers every call, subagents included; `usage` can miss the last.
+    let mut guessed_price = false;
+    if let Some(models) = line["modelUsage"].as_object() {
+        transcript.usage = Some(TokenUsage::default());
+        for model in models.values() {
+            guessed_price |= model.text("costBasis") == "unknown";
+            transcript.add_usage(TokenUsage::from_parts(
+                model.count("inputTokens"),
+                model.count("cacheReadInputTokens"),
+                model.count("cacheCreationInputTokens"),
+                model.count("outputTokens"),
+            ));
+        }
+    }
+    transcript.cost_usd = line["total_cost_usd"].as_f64().filter(|_| !guessed_price);
+
+    let text = line.text("result");
+    let errors: Vec<_> = line.list("errors").iter().filter_map(Value::as_str).collect();
+    let message = if errors.is_empty() { text.to_owned() } else { errors.join("; ") };
+    let own_fault = line.text("subtype").starts_with("error_max")
+        || line.text("terminal_reason") == "prompt_too_long"
+        || line.text("stop_reason") == "refusal";
+    transcript.verdict = Some(if own_fault {
+        Err(Failure::new(Cause::Attempt, &message))
+    } else if line["is_error"] == true {
+        Err(Failure::of_call(&message, line["api_error_status"].as_u64()))
+    } else {
+        transcript.say(text);
+        Ok(())
+    });
+    Event::text(&message)
+}

@@ -1,0 +1,250 @@
+//! Google's Gemini CLI: its command line and settings, and the events of `--output-format stream-json`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+
+use super::event::{Event, Fields};
+use super::failure::{Cause, Failure};
+use super::launch::{Job, Launch, given, resolved, write_json};
+use super::report::TokenUsage;
+use super::transcript::{Tool, ToolOutcome, Transcript};
+use crate::project::{AgentOptions, GeminiSandbox};
+
+/// Names the folder that holds `.gemini`.
+pub(super) const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
+/// The most attempts that Gemini accepts.
+const MAX_ATTEMPTS: u32 = 10;
+/// What Gemini keeps per working folder, which would carry over from one candidate to the next.
+const PER_PROJECT_STATE: [&str; 3] = ["tmp", "history", "projects.json"];
+
+pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
+    if given(&options.output_format).is_some_and(|format| format != "stream-json") {
+        return Err("output_format must be \"stream-json\", which carries usage and errors: remove it".into());
+    }
+    if let Some(mode) = given(&options.approval_mode)
+        && !["yolo", "auto_edit", "default"].contains(&mode)
+    {
+        return Err(format!(
+            "approval_mode is {mode:?}, in which Gemini cannot edit: use \"yolo\" or \"auto_edit\""
+        ));
+    }
+    thinking(options).map(drop)
+}
+
+/// `effort` as an override of the model's configuration, since there is no flag for it.
+fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
+    let Some(effort) = given(&options.effort) else { return Ok(None) };
+    let Some(model) = given(&options.model) else {
+        return Err("effort is set per model in Gemini: set `model` too".into());
+    };
+    let config = match effort.parse::<u32>() {
+        Ok(tokens) => json!({"thinkingBudget": tokens}),
+        Err(_) if model.starts_with("gemini-2") => {
+            return Err(format!("effort for {model} is a number of thinking tokens, such as \"8192\""));
+        }
+        Err(_) if ["minimal", "low", "medium", "high"].contains(&effort) => {
+            json!({"thinkingLevel": effort.to_uppercase()})
+        }
+        Err(_) => {
+            return Err(format!("effort is {effort:?}: use minimal, low, medium, high or a number of tokens"));
+        }
+    };
+    Ok(Some(
+        json!({"match": {"model": model}, "modelConfig": {"generateContentConfig": {"thinkingConfig": config}}}),
+    ))
+}
+
+pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
+    let options = job.options;
+    launch.args(["--output-format", "stream-json"]);
+    launch.flag("--approval-mode", given(&options.approval_mode).or(Some("yolo")));
+    launch.flag("--model", given(&options.model));
+    for folder in &options.extra_writable_dirs {
+        launch.flag("--include-directories", Some(folder));
+    }
+    match &options.sandbox {
+        Some(GeminiSandbox::Enabled(enabled)) => launch.set("GEMINI_SANDBOX", enabled.to_string()),
+        Some(GeminiSandbox::Command(command)) => launch.set("GEMINI_SANDBOX", command),
+        None => {}
+    }
+    launch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
+    launch.set("TMPDIR", job.scratch_folder("tmp")?);
+
+    // Settings have no flag, and a system settings file must belong to root. So Gemini gets a home of links to
+    // the user's own, login included, in which only settings.json differs.
+    let user_home = job.env_path(HOME_VARIABLE).or_else(|| job.env_path("HOME")).or_else(std::env::home_dir);
+    let user_home = resolved(&user_home.context("cannot find Gemini's settings: set HOME")?);
+    refuse_enclosing_env(job, &user_home)?;
+    let home = job.scratch_folder("gemini-home")?;
+    job.scratch_folder("gemini-home/.gemini")?;
+    link_home(&user_home, &home)?;
+    let settings = settings(job, read_settings(&user_home.join(".gemini/settings.json"))?)?;
+    write_json(&home.join(".gemini/settings.json"), &settings)?;
+    launch.set(HOME_VARIABLE, home);
+    Ok(())
+}
+
+/// No setting keeps Gemini from loading the nearest `.gemini/.env`.
+fn refuse_enclosing_env(job: &Job, user_home: &Path) -> anyhow::Result<()> {
+    let homes = [Some(user_home.to_owned()), job.env_path("HOME").map(|home| resolved(&home))];
+    let nearest = job.enclosing_folders().into_iter().find(|folder| folder.join(".gemini/.env").exists());
+    if nearest.is_some() && !homes.contains(&nearest) && !job.workspace.join(".gemini/.env").exists() {
+        bail!(
+            "Gemini would load {}, which is no part of the candidate: set METAHARNESS_WORK_DIR to a folder elsewhere",
+            nearest.unwrap_or_default().join(".gemini/.env").display()
+        );
+    }
+    Ok(())
+}
+
+fn link_home(user_home: &Path, home: &Path) -> anyhow::Result<()> {
+    let names =
+        fs::read_dir(user_home.join(".gemini")).into_iter().flatten().flatten().map(|e| e.file_name());
+    let shared = names.filter(|name| name != "settings.json" && !PER_PROJECT_STATE.iter().any(|s| name == s));
+    for path in shared.map(|name| Path::new(".gemini").join(name)).chain([".env".into(), ".agents".into()]) {
+        let (target, link) = (user_home.join(&path), home.join(&path));
+        if target.exists() && link.symlink_metadata().is_err() {
+            symlink(&target, &link).with_context(|| format!("cannot create {}", link.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_settings(path: &Path) -> anyhow::Result<Value> {
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(json!({})),
+        other => other.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    jsonc_parser::parse_to_serde_value(text.trim_start_matches('\u{FEFF}'), &Default::default())
+        .with_context(|| format!("{} is not valid JSON: repair it", path.display()))
+}
+
+fn settings(job: &Job, mut settings: Value) -> anyhow::Result<Value> {
+    let ours = json!({
+        "context": {"memoryBoundaryMarkers": []},
+        "advanced": {"ignoreLocalEnv": true},
+        "general": {"maxAttempts": job.request_retries().saturating_add(1).min(MAX_ATTEMPTS)},
+    });
+    overlay(&mut settings, ours);
+    if let Some(turns) = job.options.max_turns {
+        overlay(&mut settings, json!({"model": {"maxSessionTurns": turns}}));
+    }
+    if let Some(thinking) = thinking(job.options).map_err(anyhow::Error::msg)? {
+        let mut overrides = settings["modelConfigs"].list("customOverrides").to_vec();
+        overrides.push(thinking);
+        overlay(&mut settings, json!({"modelConfigs": {"customOverrides": overrides}}));
+    }
+    Ok(settings)
+}
+
+fn overlay(base: &mut Value, top: Value) {
+    match (base, top) {
+        (Value::Object(base), Value::Object(top)) => {
+            for (key, value) in top {
+                overlay(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, top) => *base = top,
+    }
+}
+
+/// What an exit code means when no event explains it.
+pub(super) fn cause_of_exit(code: i32) -> Cause {
+    match code {
+        41 => Cause::Login,
+        42 | 44 | 52 => Cause::Arguments,
+        55 => Cause::Untrusted,
+        _ => Cause::Attempt,
+    }
+}
+
+fn tool(name: &str) -> Tool {
+    match name {
+        "read_file" => Tool::Read,
+        "write_file" | "replace" => Tool::Write,
+        "run_shell_command" => Tool::Shell,
+        "write_todos" | "enter_plan_mode" => Tool::Plan,
+        _ => Tool::Other,
+    }
+}
+
+/// The events for a line, or `None` if its type is unknown.
+pub(super) fn read(transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+    let event = match line.text("type") {
+        "init" => {
+            transcript.set_model(line.text("model"));
+            Event::default()
+        }
+        "message" if line.text("role") == "assistant" => {
+            transcript.replying();
+            transcript.say_more(line.text("content"));
+            Event::text(line.text("content"))
+        }
+        // The echo of the prompt, which is stored anyway.
+        "message" => return Some(Vec::new()),
+        "tool_use" => {
+            transcript.replying();
+            let name = line.text("tool_name");
+            let event = transcript.tool_call(line.text("tool_id"), name, tool(name), &line["parameters"]);
+            transcript.say("");
+            event
+        }
+        "tool_result" => {
+            let outcome = match (line.text("status"), line["error"].text("type")) {
+                ("success", _) => ToolOutcome::Worked,
+                (_, "tool_not_registered" | "policy_violation") => ToolOutcome::Denied,
+                _ => ToolOutcome::Failed,
+            };
+            let output = line["output"].as_str().unwrap_or(line["error"].text("message"));
+            transcript.tool_result(line.text("tool_id"), outcome, output)
+        }
+        "error" => {
+            let message = line.text("message");
+            if message.starts_with("Loop detected") || message.starts_with("Maximum session turns") {
+                transcript.retrying(Failure::new(Cause::Attempt, message));
+            } else if line.text("severity") == "warning" {
+                transcript.warn(message);
+            } else {
+                transcript.retrying(Failure::of_call(message, None));
+            }
+            Event::text(message)
+        }
+        "result" => result(transcript, line),
+        _ => return None,
+    };
+    Some(vec![event])
+}
+
+fn result(transcript: &mut Transcript, line: &Value) -> Event {
+    let stats = &line["stats"];
+    let input_tokens = stats.count("input_tokens");
+    // `output_tokens` leaves thinking out; the total has it.
+    let output_tokens =
+        stats.count("total_tokens").saturating_sub(input_tokens).max(stats.count("output_tokens"));
+    let usage = TokenUsage { input_tokens, cached_input_tokens: stats.count("cached"), output_tokens };
+    transcript.usage = (!usage.is_zero() || !transcript.answered()).then_some(usage);
+    // With automatic routing, a small model picks the one that does the work.
+    let models = stats["models"].as_object().into_iter().flatten();
+    if let Some((model, _)) = models.max_by_key(|(_, stats)| stats.count("total_tokens")) {
+        transcript.set_model(model);
+    }
+    let error = &line["error"];
+    let message = error.text("message");
+    transcript.verdict = Some(match transcript.trouble.take() {
+        _ if error.text("type") == "TerminalQuotaError" => Err(Failure::new(Cause::Quota, message)),
+        _ if !message.is_empty() => Err(Failure::of_call(message, None)),
+        Some(failure) => Err(failure),
+        None if line.text("status") == "error" => Err(Failure::of_call("", None)),
+        None if usage.is_zero() && !transcript.answered() => Err(Failure::new(
+            Cause::Attempt,
+            "Gemini sent no request, as happens when the prompt is too long",
+        )),
+        None => Ok(()),
+    });
+    Event::text(message)
+}

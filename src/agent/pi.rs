@@ -1,0 +1,119 @@
+//! The Pi coding agent: its command line, and the events of `--mode json`. It exits 0 whatever the provider said.
+
+use serde_json::Value;
+
+use super::event::{Event, Fields};
+use super::failure::{Cause, Failure};
+use super::launch::{Job, Launch, given};
+use super::report::TokenUsage;
+use super::transcript::{Tool, ToolOutcome, Transcript};
+
+pub(super) fn launch(job: &Job, launch: &mut Launch) {
+    let options = job.options;
+    launch.args(["-p", "--mode", "json", "--no-session", "--offline"]);
+    launch.flag("--provider", given(&options.provider));
+    launch.flag("--model", given(&options.model));
+    launch.flag("--thinking", given(&options.effort));
+    // Pi's own search goes up to the root folder, so it is off and the workspace's files are named instead.
+    launch.args(["--no-context-files", "--no-skills"]);
+    let existing = |name: &str| Some(job.workspace.join(name)).filter(|path| path.exists());
+    launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
+    launch.flag("--append-system-prompt", existing("AGENTS.md").or_else(|| existing("CLAUDE.md")));
+    launch.flag("--skill", existing(".pi/skills"));
+    launch.flag("--skill", existing(".agents/skills"));
+}
+
+fn tool(name: &str) -> Tool {
+    match name {
+        "read" => Tool::Read,
+        "write" | "edit" => Tool::Write,
+        "bash" => Tool::Shell,
+        _ => Tool::Other,
+    }
+}
+
+/// The events for a line, or `None` if its type is unknown.
+pub(super) fn read(transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+    let event = match line.text("type") {
+        "session" => {
+            transcript.working_in(line.text("cwd"));
+            Event::default()
+        }
+        "message_end" if line["message"].text("role") == "assistant" => reply(transcript, &line["message"]),
+        "tool_execution_start" => {
+            let name = line.text("toolName");
+            transcript.tool_call(line.text("toolCallId"), name, tool(name), &line["args"])
+        }
+        "tool_execution_end" => {
+            let output = line["result"].content();
+            let outcome = match line["isError"].as_bool() {
+                Some(true) if output == format!("Tool {} not found", line.text("toolName")) => {
+                    ToolOutcome::Denied
+                }
+                Some(true) => ToolOutcome::Failed,
+                _ => ToolOutcome::Worked,
+            };
+            transcript.tool_result(line.text("toolCallId"), outcome, &output)
+        }
+        "agent_end" => {
+            // After most errors Pi may retry or compact the conversation, and start again.
+            transcript.verdict = match &transcript.trouble {
+                None => Some(Ok(())),
+                Some(failure) => failure.is_hopeless().then(|| Err(failure.clone())),
+            };
+            Event::default()
+        }
+        "auto_retry_start" | "auto_retry_end" => {
+            if line["success"] == false {
+                transcript.verdict = Some(Err(Failure::of_call(line.text("finalError"), None)));
+            }
+            Event::text(line.text("errorMessage"))
+        }
+        // These repeat what the events above say, some of them for every token.
+        "agent_start"
+        | "turn_start"
+        | "turn_end"
+        | "message_start"
+        | "message_update"
+        | "message_end"
+        | "tool_execution_update" => return Some(Vec::new()),
+        _ => return None,
+    };
+    Some(vec![event])
+}
+
+fn reply(transcript: &mut Transcript, message: &Value) -> Event {
+    transcript.set_model(message.text("model"));
+    let counts = &message["usage"];
+    let usage = TokenUsage::from_parts(
+        counts.count("input"),
+        counts.count("cacheRead"),
+        counts.count("cacheWrite"),
+        counts.count("output"),
+    );
+    // Usage comes last in a stream, so its absence shows a cut, unless this server never sends any.
+    let cut = usage.is_zero() && (transcript.usage.is_some() || !transcript.answered());
+    if !usage.is_zero() {
+        transcript.add_usage(usage);
+    }
+    // A model without prices has a cost of 0, which means unknown.
+    if let Some(cost) = counts["cost"]["total"].as_f64().filter(|cost| *cost > 0.0) {
+        *transcript.cost_usd.get_or_insert(0.0) += cost;
+    }
+    let reason = message.text("stopReason");
+    if matches!(reason, "error" | "aborted") {
+        transcript.retrying(Failure::of_call(message.text("errorMessage"), None));
+        return Event::text(message.text("errorMessage"));
+    }
+    let text = message.content();
+    transcript.replying();
+    transcript.say(&text);
+    transcript.reply_over();
+    if reason == "length" {
+        transcript
+            .retrying(Failure::new(Cause::Attempt, "the answer was cut off at the model's output limit"));
+    } else if reason == "stop" && cut {
+        transcript.retrying(Failure::new(Cause::Provider, "the model's stream ended early"));
+    }
+    Event::text(&text)
+}

@@ -1,0 +1,177 @@
+//! Reads a CLI's output line by line, and judges the attempt when it ends. Exit code 0 alone proves nothing.
+
+use std::path::Path;
+
+use super::event::{self, Event};
+use super::failure::{Cause, Failure};
+use super::launch::{given, resolved};
+use super::transcript::Transcript;
+use super::{Cli, Ending, Report, Status, TokenUsage, claude, codex, gemini, pi};
+use crate::project::AgentOptions;
+
+/// How much of the end of standard error is searched for a cause.
+const STDERR_TAIL: usize = 16 * 1024;
+/// `EX_TEMPFAIL`, by which a wrapper script asks to be run again.
+const EXIT_TRY_AGAIN: i32 = 75;
+
+#[derive(Debug)]
+enum Stream {
+    Codex,
+    Gemini,
+    Pi,
+    Claude(claude::Stream),
+}
+
+/// The state of one attempt's output.
+#[derive(Debug)]
+pub struct Reader {
+    cli: Cli,
+    stream: Stream,
+    transcript: Transcript,
+}
+
+impl Reader {
+    pub(super) fn new(cli: Cli) -> Reader {
+        let stream = match cli {
+            Cli::Codex => Stream::Codex,
+            Cli::Gemini => Stream::Gemini,
+            Cli::Pi => Stream::Pi,
+            Cli::Claude => Stream::Claude(claude::Stream::default()),
+        };
+        Reader { cli, stream, transcript: Transcript::default() }
+    }
+
+    /// Reports paths relative to `workspace`. Codex and Gemini do not say where they are working.
+    #[must_use]
+    pub fn within(mut self, workspace: &Path) -> Reader {
+        self.transcript.workspace = vec![workspace.to_owned(), resolved(workspace)];
+        self
+    }
+
+    /// Takes one line of standard output, whatever it holds.
+    pub fn line(&mut self, line: &[u8]) -> Vec<Event> {
+        let line = String::from_utf8_lossy(line);
+        let line = line.trim();
+        if line.is_empty() {
+            return Vec::new();
+        }
+        let Some(value) = event::parse(line) else {
+            if !self.transcript.started {
+                self.transcript.say(line);
+            }
+            let mut event = Event::text(line);
+            event.stamp("stdout", &serde_json::Value::Null, 0);
+            return vec![event];
+        };
+        let transcript = &mut self.transcript;
+        let known = match &mut self.stream {
+            Stream::Codex => codex::read(transcript, &value),
+            Stream::Gemini => gemini::read(transcript, &value),
+            Stream::Pi => pi::read(transcript, &value),
+            Stream::Claude(stream) => stream.read(transcript, &value),
+        };
+        transcript.started |= known.is_some();
+        let mut events = known.unwrap_or_else(|| vec![Event::default()]);
+        for event in &mut events {
+            event.stamp(value["type"].as_str().unwrap_or("unknown"), &value, line.len());
+        }
+        events
+    }
+
+    /// Whether there is nothing more to wait for: the final event came, or the CLI is retrying a bad key.
+    pub fn finished(&self) -> bool {
+        self.transcript.finished()
+    }
+
+    /// Judges the attempt.
+    pub fn close(mut self, ending: Ending, stderr: &str, options: &AgentOptions) -> Report {
+        let stderr = stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_TAIL))..].trim();
+        if self.cli == Cli::Codex {
+            codex::read_stderr(&mut self.transcript, stderr);
+        }
+        let status = self.status(ending, stderr, options);
+        let mut transcript = self.transcript;
+        let refused = matches!(status, Status::Transient(_) | Status::Fatal { .. });
+        if refused && !transcript.answered() && ending != Ending::TimedOut {
+            // Requests that were turned away are not billed.
+            transcript.usage.get_or_insert_default();
+        } else if transcript.started && transcript.usage.is_none() {
+            transcript.warn("the CLI reported no token usage, so the cost of this attempt is unknown");
+        } else if transcript.started && transcript.verdict.is_none() {
+            transcript.warn("the CLI ended before its final report, so tokens and cost are lower bounds");
+        }
+        let cost_usd = match (options.usd_per_million, transcript.usage) {
+            (Some(prices), Some(TokenUsage { input_tokens, cached_input_tokens, output_tokens })) => {
+                Some(prices.cost(input_tokens, cached_input_tokens, output_tokens))
+            }
+            (None, Some(usage)) if usage.is_zero() && self.cli.reports_cost(options) => Some(0.0),
+            _ => transcript.cost_usd,
+        };
+        Report {
+            status,
+            final_text: transcript.final_text,
+            usage: transcript.usage,
+            cost_usd: cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
+            model: transcript.model.or_else(|| given(&options.model).map(str::to_owned)),
+            turns: transcript.turns,
+            tool_calls: transcript.tool_calls,
+            files_read: transcript.files_read,
+            files_written: transcript.files_written,
+            planned_before_edit: transcript.planned_before_edit,
+            warnings: transcript.warnings,
+        }
+    }
+
+    fn status(&self, ending: Ending, stderr: &str, options: &AgentOptions) -> Status {
+        let transcript = &self.transcript;
+        let failure = match (&transcript.verdict, &transcript.trouble, ending) {
+            (Some(Err(failure)), ..) | (None, Some(failure), _) => failure.clone(),
+            (Some(Ok(())), ..) => match &transcript.denial {
+                Some(reason) if !transcript.acted => {
+                    Failure::new(Cause::ToolsDenied, &format!("every edit and command was refused: {reason}"))
+                }
+                _ if transcript.tool_calls == 0 && transcript.final_text.trim().is_empty() => {
+                    Failure::new(Cause::Provider, "the model gave an empty answer")
+                }
+                _ => return Status::Done,
+            },
+            (None, None, Ending::TimedOut) => {
+                let stand_in = !transcript.started && self.cli.binary(options) != self.cli.name();
+                if transcript.answered() || stand_in {
+                    return Status::TimedOut;
+                }
+                Failure::new(Cause::Provider, "the model did not answer before the timeout")
+            }
+            // A stand-in script need not print a final event. Codex itself never exits 0 without one.
+            (None, None, Ending::Exited(0)) if !transcript.started || self.cli == Cli::Codex => {
+                return Status::Done;
+            }
+            (None, None, ending) => self.crash(ending, stderr),
+        };
+        failure.into_status(self.cli, transcript.answered())
+    }
+
+    /// The process ended without a word on standard output about why.
+    fn crash(&self, ending: Ending, stderr: &str) -> Failure {
+        let name = self.cli.name();
+        let how = match ending {
+            Ending::Exited(0) => "ended without a result".to_owned(),
+            Ending::Exited(code) => format!("exited with {code}"),
+            Ending::Signalled | Ending::Stopped | Ending::TimedOut => "was ended by a signal".to_owned(),
+        };
+        // Once the model is at work, standard error also holds old retries and the output of tools.
+        if !self.transcript.answered()
+            && let Some(failure) = stderr.lines().find_map(|line| Failure::recognize(line, None))
+        {
+            return Failure::new(failure.cause, &format!("{name} {how}: {}", failure.message));
+        }
+        let cause = match (self.cli, ending) {
+            (_, Ending::Exited(EXIT_TRY_AGAIN)) => Cause::Provider,
+            (_, Ending::Exited(126 | 127)) => Cause::Install,
+            (Cli::Gemini, Ending::Exited(code)) => gemini::cause_of_exit(code),
+            _ => Cause::Attempt,
+        };
+        let separator = if stderr.is_empty() { "" } else { ": " };
+        Failure::new(cause, &format!("{name} {how}{separator}{stderr}"))
+    }
+}

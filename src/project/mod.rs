@@ -1,0 +1,5 @@
+//! A project's configuration.
+
+mod backend;
+
+pub use backend::{AgentOptions, GeminiSandbox, Prices};
