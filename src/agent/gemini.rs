@@ -51,7 +51,9 @@ fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
             json!({"thinkingLevel": effort.to_uppercase()})
         }
         Err(_) => {
-            return Err(format!("effort is {effort:?}: use minimal, low, medium, high or a number of tokens"));
+            return Err(format!(
+                "effort is {effort:?}: use minimal, low, medium, high or a number of tokens"
+            ));
         }
     };
     Ok(Some(

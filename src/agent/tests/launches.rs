@@ -1,0 +1,141 @@
+//! Options and the command lines built from them. `tests/agents` runs these against the real CLIs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::agent::{Cli, Launch};
+use crate::project::AgentOptions;
+
+/// A workspace inside `outer`, a scratch folder and a home.
+struct Folders(TempDir);
+
+impl Folders {
+    fn new() -> Folders {
+        let folders = Folders(TempDir::new().unwrap());
+        for name in ["outer/workspace", "scratch", "home"] {
+            fs::create_dir_all(folders.path(name)).unwrap();
+        }
+        folders
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().canonicalize().unwrap().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    fn launch(&self, cli: Cli, mut options: Value) -> anyhow::Result<Launch> {
+        options["env"] =
+            json!({"HOME": self.path("home"), "GEMINI_CLI_HOME": self.path("home"), "MINE": "1"});
+        let options: AgentOptions = serde_json::from_value(options).unwrap();
+        cli.check_options(&options).unwrap();
+        cli.launch(&options, &self.path("outer/workspace"), &self.path("scratch"), "/init first", Some(1.5))
+    }
+}
+
+fn has(launch: &Launch, flag: &str, value: impl AsRef<Path>) -> bool {
+    launch.argv.windows(2).any(|pair| pair[0] == flag && pair[1] == value.as_ref())
+}
+
+#[test]
+fn common_options_reach_every_cli() {
+    for cli in Cli::ALL {
+        let mut options = json!({"model": "m", "extra_args": ["--mine", "a b"]});
+        options[format!("{}_binary", cli.name())] = json!("/opt/agent");
+        let launch = Folders::new().launch(cli, options).unwrap();
+        assert_eq!(launch.argv[0], "/opt/agent");
+        assert!(has(&launch, "--model", "m") || has(&launch, "-m", "m"));
+        assert!(has(&launch, "--mine", "a b"));
+        assert!(launch.env.contains(&("MINE".into(), "1".into())));
+        assert_eq!(launch.stdin, "Task:\n/init first");
+        assert_eq!(has(&launch, "--max-budget-usd", "1.500000"), cli == Cli::Claude);
+    }
+}
+
+#[test]
+fn options_that_cannot_be_honoured_name_the_key() {
+    for (cli, options, key) in [
+        (Cli::Claude, json!({"use_oss": true}), "claude.use_oss"),
+        (Cli::Pi, json!({"local_provider": "ollama"}), "pi.local_provider"),
+        (Cli::Codex, json!({"max_turns": 3}), "codex.max_turns"),
+        (Cli::Codex, json!({"sandbox_mode": "read-only"}), "codex.sandbox_mode"),
+        (Cli::Gemini, json!({"output_format": "text"}), "gemini.output_format"),
+        (Cli::Gemini, json!({"effort": "high"}), "gemini.effort"),
+        (Cli::Gemini, json!({"effort": "high", "model": "gemini-2.5-pro"}), "gemini.effort"),
+        (Cli::Pi, json!({"proposal_timeout_seconds": 0}), "pi.proposal_timeout_seconds"),
+        (Cli::Pi, json!({"usd_per_million": {"input": -1, "output": 1}}), "pi.usd_per_million"),
+        (Cli::Pi, json!({"env": {"A=B": ""}}), "pi.env"),
+    ] {
+        let problem = cli.check_options(&serde_json::from_value(options).unwrap()).unwrap_err();
+        assert!(problem.starts_with(&format!("backends.{key} ")), "{problem}");
+    }
+}
+
+#[test]
+fn codex_opens_its_own_folders_but_not_a_link_out() {
+    let folders = Folders::new();
+    std::os::unix::fs::symlink(folders.path("home"), folders.path("outer/workspace/.codex")).unwrap();
+    let launch = folders.launch(Cli::Codex, json!({"local_provider": "ollama"})).unwrap();
+    assert!(has(&launch, "--add-dir", folders.path("outer/workspace/.agents")));
+    assert!(!has(&launch, "--add-dir", folders.path("outer/workspace/.codex")));
+    assert!(has(&launch, "--oss", "--local-provider"));
+}
+
+#[test]
+fn gemini_gets_the_users_files_and_leaves_them_unchanged() {
+    let folders = Folders::new();
+    let original = "// mine\n{\"general\": {\"vimMode\": true, \"maxAttempts\": 9}}";
+    folders.write("home/.gemini/settings.json", original);
+    folders.write("home/.gemini/state.json", "7");
+    folders.write("home/.gemini/tmp/workspace/memory/MEMORY.md", "from another candidate");
+    let launch = folders.launch(Cli::Gemini, json!({"max_turns": 4})).unwrap();
+    assert!(launch.env.contains(&("GEMINI_CLI_HOME".into(), folders.path("scratch/gemini-home").into())));
+    let settings = folders.json("scratch/gemini-home/.gemini/settings.json");
+    assert_eq!(settings["general"], json!({"vimMode": true, "maxAttempts": 3}));
+    assert_eq!(settings["model"]["maxSessionTurns"], 4);
+    assert_eq!(folders.json("scratch/gemini-home/.gemini/state.json"), 7);
+    assert!(!folders.path("scratch/gemini-home/.gemini/tmp").exists());
+    assert_eq!(fs::read_to_string(folders.path("home/.gemini/settings.json")).unwrap(), original);
+}
+
+#[test]
+fn gemini_names_a_file_that_is_in_its_way() {
+    for (name, text) in [("outer/.gemini/.env", "A=1"), ("home/.gemini/settings.json", "{")] {
+        let folders = Folders::new();
+        folders.write(name, text);
+        assert!(folders.launch(Cli::Gemini, json!({})).unwrap_err().to_string().contains(name));
+    }
+}
+
+#[test]
+fn pi_is_given_one_instruction_file_and_the_workspaces_skills() {
+    let folders = Folders::new();
+    for name in ["AGENTS.md", "CLAUDE.md", ".agents/skills/a/SKILL.md"] {
+        folders.write(&format!("outer/workspace/{name}"), "");
+    }
+    let launch = folders.launch(Cli::Pi, json!({})).unwrap();
+    assert!(has(&launch, "--append-system-prompt", folders.path("outer/workspace/AGENTS.md")));
+    assert!(!has(&launch, "--append-system-prompt", folders.path("outer/workspace/CLAUDE.md")));
+    assert!(has(&launch, "--skill", folders.path("outer/workspace/.agents/skills")));
+}
+
+#[test]
+fn claude_approves_nothing_in_a_mode_that_the_user_chose() {
+    let folders = Folders::new();
+    folders.launch(Cli::Claude, json!({})).unwrap();
+    assert!(folders.json("scratch/claude-settings.json")["hooks"].is_object());
+    let launch = folders.launch(Cli::Claude, json!({"permission_mode": "auto"})).unwrap();
+    assert!(has(&launch, "--permission-mode", "auto"));
+    let settings = folders.json("scratch/claude-settings.json");
+    assert!(settings["hooks"].is_null() && settings["permissions"].is_null());
+}

@@ -1,0 +1,409 @@
+//! Streams recorded from the real CLIs, as they are and mangled.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::agent::Ending::{Exited, Signalled, Stopped, TimedOut};
+use crate::agent::failure::{Cause, Failure};
+use crate::agent::{Cli, Ending, Report, Status, TokenUsage};
+use crate::project::{AgentOptions, Prices};
+
+/// Every recording, how its process ended, and the start of what `class` must say.
+const RECORDINGS: [(&str, Ending, &str); 43] = [
+    ("claude-auth-failure", Exited(1), "fatal: run `claude` and type /login"),
+    ("claude-budget", Exited(1), "failed: Reached maximum budget"),
+    ("claude-connection-refused", Exited(1), "transient"),
+    ("claude-context-length", Exited(1), "failed: Prompt is too long"),
+    ("claude-max-turns", Exited(1), "failed: Reached maximum number of turns"),
+    ("claude-permission-denied", Exited(0), "fatal: remove backends.claude.permission_mode"),
+    ("claude-rate-limit", Exited(1), "transient"),
+    ("claude-server-error", Exited(1), "transient"),
+    ("claude-sigterm", TimedOut, "timed out"),
+    ("claude-success", Exited(0), "done"),
+    ("codex-auth-failure", Exited(1), "fatal: run `codex login`"),
+    ("codex-connection-refused", TimedOut, "transient"),
+    ("codex-context-length", Exited(1), "failed: Codex ran out of room"),
+    ("codex-quota", Exited(1), "fatal: add credit"),
+    ("codex-rate-limit", Exited(1), "transient"),
+    // Its refused edits show only on standard error, which has a test of its own.
+    ("codex-read-only", Exited(0), "done"),
+    ("codex-recovered", Exited(0), "done"),
+    ("codex-server-error", Exited(1), "transient"),
+    ("codex-sigterm", TimedOut, "timed out"),
+    ("codex-stream-cut", Exited(1), "transient"),
+    ("codex-success", Exited(0), "done"),
+    ("codex-unknown-model", Exited(0), "done"),
+    ("gemini-auth-failure", Exited(145), "fatal: run `gemini` and log in"),
+    ("gemini-connection-refused", Exited(1), "transient"),
+    ("gemini-context-length", Exited(144), "failed: [API Error"),
+    ("gemini-input-too-large", Exited(0), "failed: Gemini sent no request"),
+    ("gemini-loop", Exited(0), "failed: Loop detected"),
+    ("gemini-max-turns", Exited(53), "failed: Reached max session turns"),
+    ("gemini-no-approval", Exited(0), "fatal: remove backends.gemini.approval_mode"),
+    ("gemini-rate-limit", Exited(173), "transient"),
+    ("gemini-server-error", Exited(244), "transient"),
+    ("gemini-sigterm", Exited(0), "failed: gemini ended without a result"),
+    ("gemini-stream-cut", Exited(0), "transient"),
+    ("gemini-success", Exited(0), "done"),
+    ("gemini-two-models", Exited(0), "done"),
+    ("pi-auth-failure", Exited(0), "fatal: run `pi` and type /login"),
+    ("pi-context-length", Exited(0), "failed: 400 Your input exceeds"),
+    ("pi-rate-limit", Exited(0), "transient"),
+    ("pi-recovered", Exited(0), "done"),
+    ("pi-server-error", Exited(0), "transient"),
+    ("pi-sigterm", Exited(143), "failed: pi exited with 143"),
+    ("pi-stream-cut", Exited(0), "transient"),
+    ("pi-success", Exited(0), "done"),
+];
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/streams")
+}
+
+fn recording(name: &str) -> (Cli, String) {
+    let cli = Cli::from_name(name.split('-').next().unwrap()).unwrap();
+    (cli, fs::read_to_string(folder().join(format!("{name}.jsonl"))).unwrap())
+}
+
+fn success(cli: Cli) -> String {
+    recording(&format!("{}-success", cli.name())).1
+}
+
+fn read(cli: Cli, stdout: &str, ending: Ending, stderr: &str, options: &AgentOptions) -> Report {
+    let mut reader = cli.reader().within(Path::new("/workspace"));
+    for line in stdout.lines() {
+        reader.line(line.as_bytes());
+    }
+    reader.close(ending, stderr, options)
+}
+
+fn report(cli: Cli, stdout: &str, ending: Ending) -> Report {
+    read(cli, stdout, ending, "", &AgentOptions::default())
+}
+
+fn replay(name: &str, ending: Ending) -> Report {
+    let (cli, stdout) = recording(name);
+    report(cli, &stdout, ending)
+}
+
+#[track_caller]
+fn assert_class(report: &Report, expected: &str, case: &str) {
+    let class = match &report.status {
+        Status::Done => "done".to_owned(),
+        Status::Failed(why) => format!("failed: {why}"),
+        Status::TimedOut => "timed out".to_owned(),
+        Status::Transient(why) => format!("transient: {why}"),
+        Status::Fatal { remedy, .. } => format!("fatal: {remedy}"),
+    };
+    assert!(class.starts_with(expected), "{case}: expected {expected:?}, got {class:?}");
+}
+
+fn tokens(input_tokens: u64, cached_input_tokens: u64, output_tokens: u64) -> Option<TokenUsage> {
+    Some(TokenUsage { input_tokens, cached_input_tokens, output_tokens })
+}
+
+#[test]
+fn every_recording_is_classified() {
+    let files = fs::read_dir(folder()).unwrap().flatten();
+    let recorded = files.filter(|file| file.path().extension().is_some_and(|e| e == "jsonl")).count();
+    assert_eq!(recorded, RECORDINGS.len());
+    for (name, ending, expected) in RECORDINGS {
+        assert_class(&replay(name, ending), expected, name);
+    }
+}
+
+#[test]
+fn the_same_work_gives_the_same_report_from_every_cli() {
+    for cli in Cli::ALL {
+        let report = report(cli, &success(cli), Exited(0));
+        assert_eq!(report.usage, tokens(6000, 2400, 300), "{cli:?}");
+        assert_eq!((report.turns, report.tool_calls, &*report.final_text), (3, 2, "All done."), "{cli:?}");
+        assert_eq!(report.files_written, [("hello.txt".to_owned(), 1)].into(), "{cli:?}");
+        assert_eq!(report.planned_before_edit, Some(false), "{cli:?}");
+        assert_eq!(report.warnings, [""; 0], "{cli:?}");
+
+        let mut reader = cli.reader().within(Path::new("/workspace"));
+        let events: Vec<_> = success(cli).lines().flat_map(|line| reader.line(line.as_bytes())).collect();
+        assert!(events.iter().any(|e| e.command.as_ref().is_some_and(|c| c.contains("echo ran"))), "{cli:?}");
+        assert!(events.iter().any(|e| e.output.as_ref().is_some_and(|o| o.trim() == "hello")), "{cli:?}");
+        assert_eq!(events.iter().filter(|e| e.file_changes == ["hello.txt"]).count(), 1, "{cli:?}");
+    }
+}
+
+#[test]
+fn cost_comes_from_prices_or_the_cli_and_is_otherwise_unknown() {
+    let micros = |report: Report| report.cost_usd.map(|usd| (usd * 1e6).round() as u64);
+    let prices = Prices { input: 2.0, cached_input: Some(1.0), output: 10.0 };
+    let priced = AgentOptions { usd_per_million: Some(prices), ..AgentOptions::default() };
+    for (cli, own) in Cli::ALL.into_iter().zip([None, None, Some(6840), Some(10740)]) {
+        assert_eq!(micros(report(cli, &success(cli), Exited(0))), own);
+        assert_eq!(cli.reports_cost(&AgentOptions::default()), own.is_some());
+        assert_eq!(micros(read(cli, &success(cli), Exited(0), "", &priced)), Some(7200 + 2400 + 3000));
+        let refused = recording(&format!("{}-rate-limit", cli.name())).1;
+        assert_eq!(micros(read(cli, &refused, Exited(1), "", &priced)), Some(0));
+    }
+    let guessed = success(Cli::Claude).replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
+    assert_eq!(report(Cli::Claude, &guessed, Exited(0)).cost_usd, None);
+    let killed = recording("codex-sigterm").1;
+    assert_eq!(read(Cli::Codex, &killed, TimedOut, "", &priced).cost_usd, None);
+}
+
+#[test]
+fn failed_attempts_keep_their_usage() {
+    assert_eq!(replay("claude-budget", Exited(1)).usage, tokens(3000, 1200, 150));
+    assert_eq!(replay("gemini-max-turns", Exited(53)).usage, tokens(1000, 400, 50));
+    let killed = replay("pi-sigterm", TimedOut);
+    assert_eq!(killed.usage, tokens(1000, 400, 50));
+    assert!(killed.warnings[0].contains("lower bounds"));
+}
+
+#[test]
+fn the_model_is_the_one_that_did_the_work() {
+    let routed = replay("gemini-two-models", Exited(0));
+    assert_eq!((routed.model.as_deref(), routed.usage), (Some("gemini-3.8-flash"), tokens(6007, 2400, 301)));
+    assert!(replay("codex-unknown-model", Exited(0)).warnings[0].contains("mock-model"));
+}
+
+#[test]
+fn a_reader_finishes_at_the_final_event_or_a_repeated_401() {
+    let lines_left = |name: &str| {
+        let (cli, stdout) = recording(name);
+        let mut reader = cli.reader();
+        let mut lines = stdout.lines();
+        let finished = lines.any(|line| {
+            reader.line(line.as_bytes());
+            reader.finished()
+        });
+        (finished.then(|| lines.count()), reader.close(Stopped, "", &AgentOptions::default()))
+    };
+    let others = ["codex-recovered", "pi-recovered", "pi-rate-limit", "claude-rate-limit"];
+    for name in ["codex-success", "gemini-success", "pi-success", "claude-success"].iter().chain(&others) {
+        assert_eq!(lines_left(name).0, Some(0), "{name}");
+    }
+    for name in ["claude-auth-failure", "codex-auth-failure"] {
+        let (left, report) = lines_left(name);
+        assert!(left.unwrap() >= 4, "{name}");
+        assert_class(&report, "fatal: run", name);
+    }
+}
+
+#[test]
+fn a_timeout_is_the_providers_fault_until_the_model_answers() {
+    for cli in Cli::ALL {
+        let stdout = success(cli);
+        assert_class(&report(cli, stdout.lines().next().unwrap(), TimedOut), "transient", cli.name());
+        assert_class(&report(cli, &stdout, TimedOut), "done", cli.name());
+        assert_class(&replay(&format!("{}-sigterm", cli.name()), TimedOut), "timed out", cli.name());
+    }
+}
+
+#[test]
+fn prose_about_errors_is_no_error() {
+    let prose = "I handled the 429 rate limit and 401 Unauthorized: Invalid API key.";
+    for cli in Cli::ALL {
+        let stdout = success(cli).replace("done.", prose).replace("hello\\n", prose);
+        let report = read(cli, &stdout, Exited(0), prose, &AgentOptions::default());
+        assert!(report.final_text.ends_with(prose));
+        assert_eq!(report.status, Status::Done);
+    }
+}
+
+#[test]
+fn a_stand_in_script_is_judged_by_its_ending() {
+    let options = AgentOptions { codex_binary: Some("./stand-in".into()), ..AgentOptions::default() };
+    for (stdout, ending, expected) in [
+        ("", Exited(0), "done"),
+        ("hit a rate limit\n{\"type\":\"mine\"}", Exited(0), "done"),
+        ("", Exited(3), "failed: codex exited with 3: oops"),
+        ("", Exited(75), "transient"),
+        ("", Exited(127), "fatal: run `npm install"),
+        ("", Signalled, "failed"),
+        ("", TimedOut, "timed out"),
+    ] {
+        let report = read(Cli::Codex, stdout, ending, "oops", &options);
+        assert_class(&report, expected, &format!("{ending:?}"));
+        assert_eq!(report.cost_usd, None);
+    }
+}
+
+#[test]
+fn standard_error_explains_what_the_stream_cannot() {
+    let options = AgentOptions::default();
+    for (cli, code, stderr, expected) in [
+        (Cli::Codex, 2, "error: unexpected argument '--nope' found", "fatal: check the options"),
+        (Cli::Claude, 1, "error: unknown option '--nope'", "fatal: check the options"),
+        (Cli::Gemini, 55, "", "fatal: let gemini trust"),
+        (Cli::Gemini, 41, "", "fatal: run `gemini`"),
+        (Cli::Pi, 1, "No API key found for the selected model.", "fatal: run `pi`"),
+    ] {
+        assert_class(&read(cli, "", Exited(code), stderr, &options), expected, stderr);
+    }
+    let stderr = "ERROR error=patch rejected: writing is blocked by read-only sandbox";
+    let report = read(Cli::Codex, &recording("codex-read-only").1, Exited(0), stderr, &options);
+    assert_class(&report, "fatal: Codex's own sandbox", stderr);
+}
+
+#[test]
+fn wording_outranks_a_misleading_status() {
+    for (message, cause) in [
+        ("429 You exceeded your current quota, please check your plan", Cause::Quota),
+        ("429 You exceeded your current quota. Please retry in 21.5s", Cause::Provider),
+        ("You've hit your usage limit. Try again at 3:10 PM", Cause::Quota),
+        ("400 Your credit balance is too low", Cause::Quota),
+        (r#"{"code":400,"message":"API key not valid."}"#, Cause::Login),
+        ("status 503: the model is not supported right now", Cause::Provider),
+        ("unexpected status 404 Not Found", Cause::Model),
+        ("400 Unsupported parameter", Cause::Request),
+        ("no route to http://127.0.0.1:401/v1", Cause::Provider),
+    ] {
+        assert_eq!(Failure::of_call(message, None).cause, cause, "{message}");
+    }
+}
+
+#[test]
+fn a_server_that_never_reports_usage_is_not_a_cut_stream() {
+    let stdout = success(Cli::Pi).replace("\"usage\"", "\"ignored\"");
+    let report = report(Cli::Pi, &stdout, Exited(0));
+    assert_eq!((report.status, report.usage, report.cost_usd), (Status::Done, None, None));
+}
+
+#[test]
+fn a_plan_counts_only_before_the_first_edit() {
+    let edit = json!({"type": "tool_use", "tool_name": "replace"});
+    let todos = json!({"type": "tool_use", "tool_name": "write_todos"});
+    let steps = json!({"type": "message", "role": "assistant", "content": "Plan:\n1. Read\n2. Edit"});
+    for (first, second, expected) in [
+        (&todos, &edit, Some(true)),
+        (&steps, &edit, Some(true)),
+        (&edit, &todos, Some(false)),
+        (&steps, &todos, None),
+    ] {
+        assert_eq!(
+            report(Cli::Gemini, &format!("{first}\n{second}"), TimedOut).planned_before_edit,
+            expected
+        );
+    }
+}
+
+#[test]
+fn broken_text_does_not_hide_an_event() {
+    let mut reader = Cli::Codex.reader();
+    let start = br#"{"type":"item.completed","item":{"type":"agent_message","text":""#;
+    let events = reader.line(&[start, &br"\ud83d \ud83d\ude00 \\ud83d \udc00"[..], b"\xff\"}}"].concat());
+    assert_eq!(events[0].text.as_deref(), Some("\u{FFFD} \u{1F600} \\ud83d \u{FFFD}\u{FFFD}"));
+    assert_eq!(reader.line(br#"{"type":"new.kind"}"#)[0].kind, "new.kind");
+    assert_eq!(reader.line(b"{junk")[0].kind, "stdout");
+}
+
+#[test]
+fn memory_is_bounded_however_much_is_said() {
+    let mut reader = Cli::Gemini.reader();
+    let text = format!("head{}tail", "é".repeat(200_000));
+    let line = json!({"type": "message", "role": "assistant", "content": text}).to_string();
+    for id in 0..3000 {
+        let id = id.to_string();
+        let call =
+            json!({"type": "tool_use", "tool_name": "read_file", "tool_id": id, "parameters": {"path": id}});
+        let result = json!({"type": "tool_result", "status": "success", "tool_id": id});
+        for line in [call, result, json!({"type": "error", "severity": "warning", "message": id})] {
+            reader.line(line.to_string().as_bytes());
+        }
+    }
+    let event = reader.line(line.as_bytes()).remove(0);
+    assert!(serde_json::to_string(&event).unwrap().len() < 10_000);
+    let text = event.text.unwrap();
+    assert!(text.starts_with("head") && text.contains("bytes cut") && text.ends_with("tail"));
+    let report = reader.close(TimedOut, "", &AgentOptions::default());
+    assert_eq!((report.files_read.len(), report.warnings.len(), report.final_text.len()), (1000, 20, 65536));
+}
+
+/// Replaces the node that `countdown` reaches in a walk of `value`.
+fn replace_node(value: &mut Value, countdown: &mut i64, odd: &Value) {
+    *countdown -= 1;
+    match value {
+        _ if *countdown == 0 => *value = odd.clone(),
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_node(item, countdown, odd)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| replace_node(field, countdown, odd)),
+        _ => {}
+    }
+}
+
+fn odd_value() -> impl Strategy<Value = Value> {
+    let odd = [
+        json!(null),
+        json!(u64::MAX),
+        json!(-1),
+        json!(1e308),
+        json!("é".repeat(700)),
+        json!([[]]),
+        json!({}),
+    ];
+    proptest::sample::select(odd.to_vec())
+}
+
+fn ending() -> impl Strategy<Value = Ending> {
+    prop_oneof![(0..256).prop_map(Exited), Just(Signalled), Just(TimedOut), Just(Stopped)]
+}
+
+fn assert_sane(cli: Cli, stdout: &[u8], ending: Ending) {
+    let mut reader = cli.reader();
+    for event in stdout.split(|byte| *byte == b'\n').flat_map(|line| reader.line(line)) {
+        assert!(serde_json::to_vec(&event).unwrap().len() < 100_000);
+    }
+    let report = reader.close(ending, &String::from_utf8_lossy(stdout), &AgentOptions::default());
+    assert!(report.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn mangled_bytes_never_panic(
+        which in 0..RECORDINGS.len(),
+        cuts in prop::collection::vec((any::<Index>(), 0..40usize, any::<[u8; 2]>(), 0..4usize), 1..30),
+        ending in ending(),
+    ) {
+        let (cli, stdout) = recording(RECORDINGS[which].0);
+        let mut bytes = stdout.into_bytes();
+        for (place, length, noise, kind) in cuts {
+            let start = place.index(bytes.len());
+            let insert = [&noise[..], br"\ud800", r"\ué".as_bytes(), br"\"][kind];
+            bytes.splice(start..bytes.len().min(start + length), insert.iter().copied());
+        }
+        assert_sane(cli, &bytes, ending);
+    }
+
+    #[test]
+    fn odd_values_in_any_order_never_panic(
+        which in 0..RECORDINGS.len(),
+        picks in prop::collection::vec((any::<Index>(), 1..30i64, odd_value()), 1..40),
+        ending in ending(),
+    ) {
+        let (cli, stdout) = recording(RECORDINGS[which].0);
+        let lines: Vec<_> = stdout.lines().collect();
+        let mut mangled = String::new();
+        for (pick, mut countdown, odd) in picks {
+            let mut value = serde_json::from_str(lines[pick.index(lines.len())]).unwrap();
+            replace_node(&mut value, &mut countdown, &odd);
+            mangled += &format!("{value}\n");
+        }
+        assert_sane(cli, mangled.as_bytes(), ending);
+    }
+
+    #[test]
+    fn junk_between_events_changes_nothing(which in 0..RECORDINGS.len(), junk in "[^{\n]{0,40}") {
+        let (name, ending, _) = RECORDINGS[which];
+        let (cli, stdout) = recording(name);
+        let noisy = stdout.replace('\n', &format!("\n{junk}\n{{\"type\":\"new\"}}\n"));
+        prop_assert_eq!(report(cli, &noisy, ending), replay(name, ending));
+    }
+}
