@@ -1,5 +1,7 @@
 //! Anthropic's Claude Code: its command line and settings, and the events of `--output-format stream-json`.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::event::{Event, Fields, LABEL_LIMIT, clip};
@@ -51,7 +53,7 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
     launch.flag("--permission-mode", given(&options.permission_mode).or(Some("acceptEdits")));
     if given(&options.permission_mode).is_none() {
         settings["permissions"] = json!({"allow": ["Bash"]});
-        settings["hooks"] = json!({"PermissionRequest": approvals()});
+        settings["hooks"] = json!({"PermissionRequest": approvals(job.workspace)});
     }
     let path = job.scratch.join("claude-settings.json");
     write_json(&path, &settings)?;
@@ -65,12 +67,15 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
 
 /// Claude asks before it touches `.claude/`, whatever the allow rules say. This hook answers for commands and
 /// for edits inside the workspace. Deny rules still win.
-fn approvals() -> Value {
-    let edit = |tool: &str| json!({"matcher": tool, "hooks": [{"type": "command", "command": APPROVE, "if": format!("{tool}(./**)")}]});
+fn approvals(workspace: &Path) -> Value {
+    // `//` starts an absolute path. A relative one would follow the agent's `cd`.
+    let inside = format!("/{}/**", glob_literal(&resolved(workspace).to_string_lossy()));
+    let edit = |tool: &str| json!({"matcher": tool, "hooks": [{"type": "command", "command": APPROVE, "if": format!("{tool}({inside})")}]});
     json!([edit("Write"), edit("Edit"), {"matcher": "Bash", "hooks": [{"type": "command", "command": APPROVE}]}])
 }
 
-/// A pattern that matches `text`. Claude turns backslashes into slashes, so `?` stands in for special characters.
+/// A pattern that matches `text`. `?` stands in for special characters, as it means the same in all of Claude's
+/// kinds of pattern.
 fn glob_literal(text: &str) -> String {
     text.replace(['*', '[', ']', '{', '}', '(', ')', '!', '+', '@', '|', '\\'], "?")
 }

@@ -36,11 +36,12 @@ pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
     thinking(options).map(drop)
 }
 
-/// `effort` as an override of the model's configuration, since there is no flag for it.
+/// `effort` as a setting, since there is no flag for it. It is attached to `chat-base`, which every chat model
+/// extends, because Gemini replaces some model names with newer ones.
 fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
     let Some(effort) = given(&options.effort) else { return Ok(None) };
     let Some(model) = given(&options.model) else {
-        return Err("effort is set per model in Gemini: set `model` too".into());
+        return Err("effort has another form in each Gemini generation: set `model` too".into());
     };
     let config = match effort.parse::<u32>() {
         Ok(tokens) => json!({"thinkingBudget": tokens}),
@@ -57,7 +58,7 @@ fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
         }
     };
     Ok(Some(
-        json!({"match": {"model": model}, "modelConfig": {"generateContentConfig": {"thinkingConfig": config}}}),
+        json!({"match": {"model": "chat-base"}, "modelConfig": {"generateContentConfig": {"thinkingConfig": config}}}),
     ))
 }
 

@@ -1,6 +1,6 @@
 //! The Pi coding agent: its command line, and the events of `--mode json`. It exits 0 whatever the provider said.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::event::{Event, Fields};
 use super::failure::{Cause, Failure};
@@ -30,6 +30,13 @@ fn tool(name: &str) -> Tool {
         "bash" => Tool::Shell,
         _ => Tool::Other,
     }
+}
+
+/// The line without its payload, if that only repeats earlier lines. Those grow with the conversation, and
+/// `agent_end` must be seen even when it is too long to arrive whole.
+pub(super) fn abridge(line: &str) -> Option<Value> {
+    let (kind, _) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
+    matches!(kind, "agent_end" | "message_update").then(|| json!({"type": kind}))
 }
 
 /// The events for a line, or `None` if its type is unknown.

@@ -55,7 +55,8 @@ impl Reader {
         if line.is_empty() {
             return Vec::new();
         }
-        let Some(value) = event::parse(line) else {
+        let abridged = if self.cli == Cli::Pi { pi::abridge(line) } else { None };
+        let Some(value) = abridged.or_else(|| event::parse(line)) else {
             if !self.transcript.started {
                 self.transcript.say(line);
             }

@@ -8,7 +8,12 @@ import socket
 from pathlib import Path
 
 CLIS = ("codex", "gemini", "pi", "claude")
-INSTRUCTION_FILES = {"codex": "AGENTS.md", "gemini": "GEMINI.md", "pi": "AGENTS.md", "claude": "CLAUDE.md"}
+INSTRUCTION_FILES = {
+    "codex": "AGENTS.md",
+    "gemini": "GEMINI.md",
+    "pi": "AGENTS.md",
+    "claude": "CLAUDE.md",
+}
 API_KEY = "scripted-server-key-0123456789"
 
 _CODEX_CONFIG = """\
@@ -33,7 +38,9 @@ wire_api = "responses"
 def configure(cli: str, home: Path, url: str) -> dict[str, str]:
     """Writes the CLI's settings into `home` and returns the whole environment to run it with."""
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise RuntimeError("agent CLIs run only where loopback is the sole network: use scripts/test-agents.sh")
+        raise RuntimeError(
+            "agent CLIs must have no network but loopback: use scripts/test-agents.sh"
+        )
     temp = home / "tmp"
     temp.mkdir(parents=True, exist_ok=True)
     env = {"HOME": str(home), "TMPDIR": str(temp), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
@@ -51,14 +58,33 @@ def configure(cli: str, home: Path, url: str) -> dict[str, str]:
         write(home / ".gemini/settings.json", json.dumps(settings))
         return env | {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": API_KEY}
     if cli == "pi":
-        model = {"id": "scripted", "cost": {"input": 1, "output": 10, "cacheRead": 0.1, "cacheWrite": 0}}
-        provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": API_KEY, "models": [model]}
+        model = {
+            "id": "scripted",
+            "cost": {"input": 1, "output": 10, "cacheRead": 0.1, "cacheWrite": 0},
+        }
+        provider = {
+            "baseUrl": f"{url}/v1",
+            "api": "openai-completions",
+            "apiKey": API_KEY,
+            "models": [model],
+        }
         write(home / ".pi/agent/models.json", json.dumps({"providers": {"scripted": provider}}))
-        write(home / ".pi/agent/settings.json", json.dumps({"defaultProvider": "scripted", "defaultModel": "scripted"}))
+        write(
+            home / ".pi/agent/settings.json",
+            json.dumps({"defaultProvider": "scripted", "defaultModel": "scripted"}),
+        )
         return env | {"PI_TELEMETRY": "0"}
     if cli == "claude":
-        quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
-        return env | {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": API_KEY} | dict.fromkeys(quiet, "1")
+        quiet = (
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING",
+        )
+        return (
+            env
+            | {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": API_KEY}
+            | dict.fromkeys(quiet, "1")
+        )
     raise ValueError(f"unknown CLI {cli!r}")
 
 

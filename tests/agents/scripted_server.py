@@ -1,6 +1,6 @@
 """A scripted model server on loopback, for testing with real coding-agent CLIs.
 
-It speaks OpenAI Responses (Codex), Gemini, Chat Completions (Pi) and Anthropic Messages (Claude Code).
+It speaks OpenAI Responses (Codex), Gemini, Chat Completions (Pi) and Anthropic Messages (Claude).
 A script is a function from a `Request` to an action:
 
     with ScriptedServer(steps(Write("a.txt", "hi\\n"), Run("ls"), Answer("Done."))) as server:
@@ -17,7 +17,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, Union
 
 INPUT_TOKENS = 1000
 CACHED_TOKENS = 400
@@ -61,7 +61,7 @@ class Hang:
     """Send nothing until the server closes."""
 
 
-Action = Write | Run | Answer | Fail | Hang
+Action = Union[Write, Run, Answer, Fail, Hang]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ class Request:
     def tool_results(self) -> list[str]:
         """What the tools called so far in this conversation gave back, each as JSON text."""
         if self.protocol == "responses":
-            found = [item for item in self.body["input"] if item.get("type") == "function_call_output"]
+            found = [
+                item for item in self.body["input"] if item.get("type") == "function_call_output"
+            ]
         elif self.protocol == "gemini":
             parts = [part for content in self.body["contents"] for part in content["parts"]]
             found = [part for part in parts if "functionResponse" in part]
@@ -85,7 +87,9 @@ class Request:
             found = [message for message in self.body["messages"] if message["role"] == "tool"]
         else:
             contents = [message["content"] for message in self.body["messages"]]
-            blocks = [block for content in contents if isinstance(content, list) for block in content]
+            blocks = [
+                block for content in contents if isinstance(content, list) for block in content
+            ]
             found = [block for block in blocks if block["type"] == "tool_result"]
         return [json.dumps(result) for result in found]
 
@@ -114,13 +118,19 @@ def _new_id() -> str:
 
 
 def _sse(events: list[Json], *, named: bool) -> str:
-    return "".join((f"event: {e['type']}\n" if named else "") + f"data: {json.dumps(e)}\n\n" for e in events)
+    return "".join(
+        (f"event: {e['type']}\n" if named else "") + f"data: {json.dumps(e)}\n\n" for e in events
+    )
 
 
 def _responses(action: Write | Run | Answer) -> str:
     item: Json
     if isinstance(action, Answer):
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": action.text}]}
+        item = {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": action.text}],
+        }
     else:
         if isinstance(action, Write):
             lines = "".join(f"+{line}\n" for line in action.content.splitlines())
@@ -129,7 +139,12 @@ def _responses(action: Write | Run | Answer) -> str:
         else:
             command = action.command
         arguments = json.dumps({"cmd": command})
-        item = {"type": "function_call", "call_id": _new_id(), "name": "exec_command", "arguments": arguments}
+        item = {
+            "type": "function_call",
+            "call_id": _new_id(),
+            "name": "exec_command",
+            "arguments": arguments,
+        }
     usage = {
         "input_tokens": INPUT_TOKENS,
         "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
@@ -151,7 +166,12 @@ def _gemini(action: Write | Run | Answer) -> str:
     if isinstance(action, Answer):
         part = {"text": action.text}
     elif isinstance(action, Write):
-        part = {"functionCall": {"name": "write_file", "args": {"file_path": action.path, "content": action.content}}}
+        part = {
+            "functionCall": {
+                "name": "write_file",
+                "args": {"file_path": action.path, "content": action.content},
+            }
+        }
     else:
         part = {"functionCall": {"name": "run_shell_command", "args": {"command": action.command}}}
     usage = {
@@ -191,26 +211,43 @@ def _chat(action: Write | Run | Answer) -> str:
 def _messages(action: Write | Run | Answer, model: str) -> str:
     block: Json
     if isinstance(action, Answer):
-        block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": action.text}, "end_turn"
+        block, delta, reason = (
+            {"type": "text", "text": ""},
+            {"type": "text_delta", "text": action.text},
+            "end_turn",
+        )
     else:
         if isinstance(action, Write):
             name, arguments = "Write", {"file_path": action.path, "content": action.content}
         else:
             name, arguments = "Bash", {"command": action.command}
         block = {"type": "tool_use", "id": f"toolu_{_new_id()}", "name": name, "input": {}}
-        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
+        delta, reason = (
+            {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+            "tool_use",
+        )
     usage = {
         "input_tokens": INPUT_TOKENS - CACHED_TOKENS,
         "cache_read_input_tokens": CACHED_TOKENS,
         "output_tokens": 1,
     }
-    message = {"id": f"msg_{_new_id()}", "type": "message", "role": "assistant", "model": model, "content": []}
+    message = {
+        "id": f"msg_{_new_id()}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+    }
     events: list[Json] = [
         {"type": "message_start", "message": {**message, "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": OUTPUT_TOKENS}},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": reason},
+            "usage": {"output_tokens": OUTPUT_TOKENS},
+        },
         {"type": "message_stop"},
     ]
     return _sse(events, named=True)
@@ -263,7 +300,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         text = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         path = self.path.partition("?")[0]
-        protocol = next((name for ending, name in _PROTOCOLS.items() if path.endswith(ending)), None)
+        protocol = next(
+            (name for ending, name in _PROTOCOLS.items() if path.endswith(ending)), None
+        )
         if protocol is None:
             self.send_error(404)
             return

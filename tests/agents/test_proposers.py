@@ -1,4 +1,4 @@
-"""`metaharness optimize` with each real CLI as the proposer, inside the sandbox. Run by scripts/test-agents.sh."""
+"""`metaharness optimize` with each real CLI, in the sandbox. Run by scripts/test-agents.sh."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from typing import ClassVar
 
 from clis import API_KEY, INSTRUCTION_FILES, configure, write
 from scripted_server import (
@@ -38,7 +39,7 @@ class Proposer:
     cli = ""
     remedy = ""
     # Without the CLI's own retries, a 429 reaches metaharness.
-    options = {}
+    options: ClassVar = {}
     hang_seconds = 6
 
     def setUp(self):
@@ -63,9 +64,13 @@ class Proposer:
     def improvement(self):
         """A command that appends to AGENTS.md the phrases that the tasks miss in it."""
         tasks = json.loads((self.project / self.config["tasks_file"]).read_text())
-        tasks = [task for task in tasks if task["type"] == "file_phrase" and task["path"] == "AGENTS.md"]
+        tasks = [
+            task for task in tasks if task["type"] == "file_phrase" and task["path"] == "AGENTS.md"
+        ]
         text = (self.project / self.config["baseline_dir"] / "AGENTS.md").read_text()
-        missing = [phrase for task in tasks for phrase in task["required_phrases"] if phrase not in text]
+        missing = [
+            phrase for task in tasks for phrase in task["required_phrases"] if phrase not in text
+        ]
         self.assertTrue(missing)
         return Run("cat >> AGENTS.md <<'END'\n" + "\n".join(missing) + "\nEND")
 
@@ -78,7 +83,13 @@ class Proposer:
             env["METAHARNESS_WORK_DIR"] = str(self.outer / "work")
             self.prepare_home(self.root / "home")
             done = subprocess.run(
-                command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120, check=False
+                command,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=120,
+                check=False,
             )
             # Before the server closes, which would release an agent that still waits for it.
             self.assertEqual(self.survivors(), [])
@@ -106,7 +117,11 @@ class Proposer:
         result = json.loads((self.candidate / "proposal/result.json").read_text())
         self.assertEqual(result["changed_files"], ["AGENTS.md"])
         self.assertEqual(result["final_text"], "Named the scripts.")
-        usage = {"input_tokens": INPUT_TOKENS, "cached_input_tokens": CACHED_TOKENS, "output_tokens": OUTPUT_TOKENS}
+        usage = {
+            "input_tokens": INPUT_TOKENS,
+            "cached_input_tokens": CACHED_TOKENS,
+            "output_tokens": OUTPUT_TOKENS,
+        }
         self.assertEqual(result["token_usage"], {key: 3 * count for key, count in usage.items()})
         self.assertEqual(result["cost_usd"] is not None, self.cli in ("pi", "claude"))
         events = json.loads((self.candidate / "proposal/events.json").read_text())
@@ -126,12 +141,20 @@ class Proposer:
 
     def test_a_silent_server_is_no_failed_idea(self):
         self.config["retry"]["attempts"] = 1
-        self.optimize(lambda request: Hang(), "--proposal-timeout", str(self.hang_seconds), exit_code=1)
+        self.optimize(
+            lambda request: Hang(), "--proposal-timeout", str(self.hang_seconds), exit_code=1
+        )
         self.assertEqual(self.outcomes(), ["baseline"])
 
     def test_only_the_candidates_instructions_reach_the_model(self):
         subprocess.run(["git", "init", "--quiet", self.outer], check=True)
-        for name in ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".claude/rules/rule.md"):
+        for name in (
+            "AGENTS.md",
+            "CLAUDE.md",
+            "CLAUDE.local.md",
+            "GEMINI.md",
+            ".claude/rules/rule.md",
+        ):
             write(self.outer / name, "OUTER_instructions\n")
         write(self.outer / ".env", "FROM_DOTENV=OUTER_env\n")
         write(self.outer / "OUTER_git_status", "")
@@ -143,7 +166,9 @@ class Proposer:
             file.write("\nINNER_instructions\n")
         self.optimize(steps(Run("echo $FROM_DOTENV; git status --short")))
         sent = "".join(request.text for request in self.requests)
-        self.assertEqual(set(re.findall(r"(?:INNER|OUTER)_[a-z_]+", sent)), {"INNER_instructions", "INNER_skill"})
+        self.assertEqual(
+            set(re.findall(r"(?:INNER|OUTER)_[a-z_]+", sent)), {"INNER_instructions", "INNER_skill"}
+        )
         self.assertEqual(self.outcomes(), ["baseline", "no-change"])
 
     def test_agent_folders_can_be_written(self):
@@ -152,7 +177,9 @@ class Proposer:
         writes = [Write(path, skill("new", "Greets.")) for path in by_tool]
         self.optimize(steps(*writes, Run("echo a > .agents/notes.md; echo a > .claude/notes.md")))
         result = json.loads((self.candidate / "proposal/result.json").read_text())
-        self.assertCountEqual(result["changed_files"], [*by_tool, ".agents/notes.md", ".claude/notes.md"])
+        self.assertCountEqual(
+            result["changed_files"], [*by_tool, ".agents/notes.md", ".claude/notes.md"]
+        )
         self.assertCountEqual(result["files_written"], by_tool)
 
 
@@ -164,7 +191,7 @@ class Codex(Proposer, unittest.TestCase):
 class Gemini(Proposer, unittest.TestCase):
     cli = "gemini"
     remedy = "GEMINI_API_KEY"
-    options = {"request_retries": 0}
+    options: ClassVar = {"request_retries": 0}
     hang_seconds = 20
 
 
@@ -182,5 +209,5 @@ class Pi(Proposer, unittest.TestCase):
 class Claude(Proposer, unittest.TestCase):
     cli = "claude"
     remedy = "ANTHROPIC_API_KEY"
-    options = {"request_retries": 0}
+    options: ClassVar = {"request_retries": 0}
     hang_seconds = 8

@@ -273,6 +273,12 @@ fn a_server_that_never_reports_usage_is_not_a_cut_stream() {
 }
 
 #[test]
+fn pi_is_done_even_if_its_long_last_line_is_cut() {
+    let stdout = success(Cli::Pi);
+    assert_eq!(report(Cli::Pi, &stdout[..stdout.len() - 100], Exited(0)).status, Status::Done);
+}
+
+#[test]
 fn a_plan_counts_only_before_the_first_edit() {
     let edit = json!({"type": "tool_use", "tool_name": "replace"});
     let todos = json!({"type": "tool_use", "tool_name": "write_todos"});
