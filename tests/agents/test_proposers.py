@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -72,7 +73,7 @@ class Proposer:
             phrase for task in tasks for phrase in task["required_phrases"] if phrase not in text
         ]
         self.assertTrue(missing)
-        return Run("cat >> AGENTS.md <<'END'\n" + "\n".join(missing) + "\nEND")
+        return Run(shlex.join(["printf", r"%s\n", *missing]) + " >> AGENTS.md")
 
     def optimize(self, script, *flags, exit_code=0):
         (self.project / "metaharness.json").write_text(json.dumps(self.config))
