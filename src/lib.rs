@@ -1,4 +1,23 @@
-//! The library behind the `metaharness` command.
+//! Improves an agent's harness by experiment, and says whether the winner is really better.
+//!
+//! The interface is the `metaharness` command and its run folder; see the README. This library exists so
+//! that the command has somewhere to live, and [`main`] is all that it offers.
 
+mod agent;
+mod cli;
+mod engine;
+mod eval;
+mod process;
+mod project;
+mod proposer;
+mod report;
 mod search;
 mod stats;
+mod store;
+mod workspace;
+
+/// Runs the command line. Call it first thing in `main`: the binary also starts itself to supervise children.
+pub fn main() -> std::process::ExitCode {
+    process::supervise_if_asked();
+    cli::main()
+}

@@ -1,3 +1,5 @@
 //! The `metaharness` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    metaharness::main()
+}

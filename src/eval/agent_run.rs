@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::agent::{self, Reader, Report};
-use crate::process::{Ending, Finished, Job, Listener, Pace, clip};
+use crate::process::{Ending, Finished, Job, Listener, Pace, clip, secrets};
 use crate::project::AgentOptions;
 use crate::store::{Staged, append_text};
 
@@ -24,6 +24,8 @@ struct Recorder<'a> {
 
 impl Listener for Recorder<'_> {
     fn line(&mut self, line: &[u8]) -> Result<Pace> {
+        // Before the reader shortens any text, which could leave half a key.
+        let line = &*secrets().redact(line);
         if self.stream_size <= MOST_SAVED {
             let text = String::from_utf8_lossy(line);
             // A long line is saved as a JSON string, so that the file stays JSON Lines.

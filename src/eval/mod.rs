@@ -18,6 +18,7 @@ pub use agent_run::run_agent;
 pub use bench::Bench;
 pub use objective::Objective;
 pub use parallel::in_parallel;
+pub use sheet::Measured;
 pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use tasks::missing_phrases;
 pub use validate::validate;

@@ -15,7 +15,7 @@ mod table;
 mod task;
 mod text;
 
-pub use backend::AgentOptions;
+pub use backend::{AgentOptions, GeminiSandbox};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy, WriteEntry,
 };

@@ -10,6 +10,7 @@ use super::experience::Visible;
 use super::{Bootstrap, Request};
 use crate::process::clip;
 use crate::project::{MAX_CONFIG_BYTES, Project, ScopeMode, invalid, read_text};
+use crate::search::figure;
 use crate::store::{Manifest, write_bytes, write_json};
 use crate::workspace::remove_all;
 
@@ -46,7 +47,7 @@ impl Briefing {
         let config = &project.config;
         let parent = &history[request.parents[0].0];
         let best = history.iter().rfind(|manifest| manifest.led()).unwrap_or(parent);
-        let score = |manifest: &Manifest| manifest.objective.map_or("nothing".into(), |score| format!("{:.6}", score).trim_end_matches('0').trim_end_matches('.').to_owned());
+        let score = |manifest: &Manifest| manifest.objective.map_or("nothing".into(), figure);
         let line = |text: &str| clip(text, 300).split_whitespace().collect::<Vec<_>>().join(" ");
         let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(Visible::of);
         let recent = recent.map(|seen| json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": line(seen.reason)}));

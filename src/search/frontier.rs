@@ -2,15 +2,7 @@
 
 use std::cmp::Ordering;
 
-/// Compares with a little slack, since sums of the same numbers differ with their order.
-pub fn compare(a: f64, b: f64) -> Ordering {
-    if (a - b).abs() <= 1e-12 * a.abs().max(b.abs()) { Ordering::Equal } else { a.total_cmp(&b) }
-}
-
-/// Rounds away the error of summing, so that ten tenths make 1.
-pub fn tidy(value: f64) -> f64 {
-    format!("{value:.12e}").parse::<f64>().unwrap_or(value) + 0.0
-}
+use super::compare;
 
 /// Whether `a` is at least as high as `b` on every axis, and higher on one. A missing value is lowest.
 pub fn dominates(a: &[Option<f64>], b: &[Option<f64>]) -> bool {

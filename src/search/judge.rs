@@ -12,7 +12,7 @@ use super::cases::Cases;
 use super::lab::{Arm, Lab, Probe};
 use super::pool::Pool;
 use super::record::Record;
-use super::verdict::{Sampling, VerdictPlan};
+use super::verdict::VerdictPlan;
 use crate::stats::detectable;
 
 /// How many arms are pooled. Older ones describe a harness that the search has left behind.
@@ -134,19 +134,19 @@ impl Judge {
         cells.map(|cell| (cell.count > 0).then_some(cell.mean)).collect()
     }
 
-    /// The smallest gain over `arm` that a verdict on these cases finds with 80% power. `None` when that
+    /// The smallest gain over `arm` that `plan` finds with 80% power, if its cases are like these. `None` when that
     /// cannot be said: nothing was repeated, the cases are too few for any gain to show, or they are graded
     /// without noise, where all depends on how evenly a gain is spread.
-    pub fn detectable_gain(&self, arm: Arm, sampling: Sampling) -> Option<f64> {
+    pub fn detectable_gain(&self, arm: Arm, plan: &VerdictPlan) -> Option<f64> {
         let (record, weights) = (self.records.get(&arm)?, &self.cases.weights);
         let pool = Pool::new(&[record], weights);
         if !pool.repeated {
             return None;
         }
-        let (noisy, Policy { repeats, seed, .. }) = (self.noisy(), &self.policy);
-        let plan = VerdictPlan { weights: weights.clone(), sampling, noisy, repeats: *repeats, seed: *seed };
         let (cases, repeats) = (plan.counted().count(), plan.most_repeats());
-        let se = if noisy { pool.sd(weights) * (2.0 / f64::from(repeats)).sqrt() } else { 0.0 };
+        let own_cases = || (0..weights.len()).filter(|case| weights[*case] > 0.0);
+        let trials_per_case = f64::from(repeats) * cases as f64 / own_cases().count() as f64;
+        let se = if self.noisy() { pool.sd(weights) * (2.0 / trials_per_case).sqrt() } else { 0.0 };
         if plan.is_fixed() {
             return Some(detectable(se, repeats as usize));
         }
@@ -155,7 +155,7 @@ impl Judge {
         }
         // The verdict's imagined pair widens its error by about this much.
         let through_noise = detectable(se * (1.0 + 4.0 / cases as f64).sqrt(), cases);
-        let mut values = plan.counted().flat_map(|case| record.values(case));
+        let mut values = own_cases().flat_map(|case| record.values(case));
         if values.all(|(_, value)| value == 0.0 || value.abs() == 1.0) {
             let fixes = (FIXES_FOR_POWER / (cases as f64 * f64::from(repeats))).min(1.0);
             return Some(through_noise.max(fixes));

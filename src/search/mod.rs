@@ -3,8 +3,11 @@
 mod boundary;
 mod cases;
 mod comparison;
+mod expression;
+mod frontier;
 mod judge;
 mod lab;
+mod number;
 mod pool;
 mod race;
 mod record;
@@ -12,6 +15,9 @@ mod record;
 mod tests;
 mod verdict;
 
+pub use expression::Expression;
+pub use frontier::{case_wins, dominates, draw_weighted, frontier, merge_promise};
+pub use number::{compare, figure, tidy};
 pub use judge::{Accept, Estimate, Judge, Noise, Policy};
 pub use lab::{Arm, Lab, Probe};
 pub use race::Decision;

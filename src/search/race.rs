@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::boundary::{Boundary, Standing};
 use super::cases::{Group, enough};
 use super::comparison::Comparison;
+use super::figure;
 use super::judge::{Accept, Judge};
 use super::lab::{Arm, Lab, Probe};
 use super::pool::{Pool, seed_correlation};
@@ -327,14 +328,5 @@ impl<'a> Contest<'a> {
             if all == 1 { "case" } else { "cases" },
         );
         Step::Decide(Decision { keep, reason, delta: Some(delta), pairs })
-    }
-}
-
-/// Three significant digits, at any scale.
-fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".to_owned(),
-        size @ 1e-4..1e9 => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.2e}"),
     }
 }

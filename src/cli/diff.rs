@@ -1,0 +1,82 @@
+//! `metaharness diff`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use console::style;
+use serde_json::json;
+
+use super::output::{Format, print_bytes, print_json, say};
+use crate::report::{Row, RunView, for_terminal};
+use crate::store::CandidateId;
+
+/// A run and one of its candidates, either of which may be left out.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// A run's folder or name [default: the newest run]
+    run: Option<PathBuf>,
+    /// A candidate: c0007, best or baseline [default: best]
+    candidate: Option<String>,
+}
+
+impl Choice {
+    /// The run, and the candidate's name. A lone `c0007` is a candidate of the newest run.
+    pub fn resolve(&self) -> Result<(RunView, String)> {
+        let lone = self.run.as_ref().filter(|run| self.candidate.is_none() && !run.exists()).and_then(|run| run.to_str());
+        match lone.filter(|&name| matches!(name, "best" | "baseline") || (name.len() > 4 && CandidateId::try_from(name.to_owned()).is_ok())) {
+            Some(name) => Ok((RunView::find(None)?, name.to_owned())),
+            None => Ok((RunView::find(self.run.as_deref())?, self.candidate.clone().unwrap_or("best".into()))),
+        }
+    }
+}
+
+/// Print a candidate's changes as a patch for `git apply`
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent")]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// What to compare with: a candidate, or `parent`
+    #[arg(long, value_name = "CANDIDATE", default_value = "baseline")]
+    against: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let (view, name) = self.choice.resolve()?;
+        let candidate = view.candidate(&name)?;
+        let parent = candidate.parent_candidate_ids.first().unwrap_or(&CandidateId::BASELINE).to_string();
+        let base = if self.against == "parent" { &parent } else { &self.against };
+        let (objects, old, new) = (view.dir.objects(), view.tree(base)?, view.tree(&name)?);
+        let row = |change: &crate::workspace::Change| Row::from_iter([("path".into(), change.path.to_string().into()), ("kind".into(), change.kind().into())]);
+        let changes: Vec<Row> = objects.changes(Some(old), new)?.iter().map(row).collect();
+        if self.format.tsv {
+            return self.format.print(&["path", "kind"], &changes, String::new);
+        }
+        let (patch, base) = (objects.patch(old, new)?, view.candidate(base)?.candidate_id);
+        if self.format.json {
+            let diff = String::from_utf8_lossy(&patch);
+            return print_json(&json!({"run_id": view.dir.id(), "candidate_id": candidate.candidate_id, "base_id": base, "changes": changes, "diff": diff}));
+        }
+        if changes.is_empty() {
+            say(&format!("{} has the same files as {base}.", candidate.candidate_id));
+        }
+        // Only a terminal gets an altered patch: anything else may be about to apply it.
+        print_bytes(&if std::io::stdout().is_terminal() { coloured(&String::from_utf8_lossy(&patch)).into_bytes() } else { patch })
+    }
+}
+
+fn coloured(patch: &str) -> String {
+    let paint = |line: &str| match line.as_bytes() {
+        [b'd', b'i', b'f', b'f', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => style(line).bold().to_string(),
+        [b'+', ..] => style(line).green().to_string(),
+        [b'-', ..] => style(line).red().to_string(),
+        [b'@', ..] => style(line).cyan().to_string(),
+        _ => line.to_owned(),
+    };
+    for_terminal(patch).lines().map(|line| paint(line) + "\n").collect()
+}

@@ -1,0 +1,55 @@
+//! `metaharness inspect`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{Format, print_json, shorten};
+use super::progress::{score_of, story_of};
+use crate::report::{LEDGER_COLUMNS, Row, RunView, cell, ledger, stopping, verdict_lines};
+
+/// Show a run: its state, its candidates from best to worst, and its verdict
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness inspect runs/overnight --json")]
+pub struct Arguments {
+    /// A run's folder or name [default: the newest run]
+    run: Option<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let view = RunView::find(self.run.as_deref())?;
+        let (best, ranked) = (view.best(), view.ranked());
+        let mut facts = json!({
+            "run_dir": view.dir.path().to_string_lossy(),
+            "run_id": view.dir.id(),
+            "best_candidate_id": best.map(|best| best.candidate_id),
+            "best_objective": best.and_then(|best| best.objective),
+            "status": view.board.status,
+            "stop_reason": view.board.stop_reason,
+            "sandbox": view.config.sandbox,
+        });
+        if self.format.json {
+            let mut candidates = json!(ranked);
+            for (candidate, manifest) in candidates.as_array_mut().into_iter().flatten().zip(&ranked) {
+                candidate["workspace_dir"] = json!(view.workspace(manifest).map(|folder| folder.to_string_lossy().into_owned()));
+            }
+            (facts["spent_usd"], facts["verdict"], facts["candidates"]) = (json!(view.board.spent_usd), json!(view.board.verdict), candidates);
+            return print_json(&facts);
+        }
+        let mut rows: Vec<Row> = if self.format.tsv { ledger(&view) } else { Vec::new() };
+        rows.sort_by_cached_key(|row| ranked.iter().position(|manifest| row["candidate_id"] == manifest.candidate_id.to_string()));
+        self.format.print(LEDGER_COLUMNS, &rows, || {
+            let facts = facts.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", cell(value)));
+            let candidates = ranked.iter().map(|manifest| {
+                format!("  {}  {:<17} {:>8}  {}", manifest.candidate_id, manifest.outcome.name(), score_of(manifest), shorten(&story_of(manifest), 100))
+            });
+            let ending = [String::new(), stopping(&view)].into_iter().chain(view.board.error.clone()).chain([verdict_lines(&view).join("\n  ")]);
+            facts.chain(candidates).chain(ending).map(|line| line + "\n").collect()
+        })
+    }
+}

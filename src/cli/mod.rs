@@ -1,0 +1,69 @@
+//! The command line: arguments in, text out. Results go to stdout, and progress to stderr.
+
+mod check;
+mod checkout;
+mod diff;
+mod inspect;
+mod ledger;
+mod optimize;
+mod output;
+mod progress;
+mod summarize;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::process::Interrupted;
+use crate::project::Invalid;
+
+/// Improves an agent's harness by experiment, and says whether the winner is really better.
+#[derive(Parser)]
+#[command(name = "metaharness", version, infer_long_args = true, max_term_width = 110)]
+#[command(after_help = "Example:\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(visible_alias = "run")]
+    Optimize(optimize::Arguments),
+    Check(check::Arguments),
+    Inspect(inspect::Arguments),
+    Ledger(ledger::Arguments),
+    Summarize(summarize::Summarize),
+    Compare(summarize::Compare),
+    Diff(diff::Arguments),
+    Checkout(checkout::Arguments),
+}
+
+/// Runs the command that the arguments name.
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    if std::env::var_os("METAHARNESS_DEBUG").is_some() {
+        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::stderr).init();
+    }
+    let result = match command {
+        Command::Optimize(arguments) => arguments.run(),
+        Command::Check(arguments) => arguments.run(),
+        Command::Inspect(arguments) => arguments.run(),
+        Command::Ledger(arguments) => arguments.run(),
+        Command::Summarize(arguments) => arguments.run(),
+        Command::Compare(arguments) => arguments.run(),
+        Command::Diff(arguments) => arguments.run(),
+        Command::Checkout(arguments) => arguments.run(),
+    };
+    result.unwrap_or_else(|error| report_error(&error))
+}
+
+/// Prints an error, and gives its exit status.
+fn report_error(error: &anyhow::Error) -> ExitCode {
+    if error.is::<Interrupted>() {
+        output::say("Interrupted.");
+        return ExitCode::from(130);
+    }
+    output::labelled(console::style("error:").red(), &format!("{error:#}"));
+    ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+}

@@ -1,0 +1,91 @@
+//! `metaharness optimize`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output::{print, print_json, say, typed};
+use super::progress::Progress;
+use crate::engine::{Ended, RunChoice, optimize};
+use crate::process::listen_for_interrupts;
+use crate::project::Overrides;
+use crate::report::{RunView, stopping, summary, verdict_lines};
+use crate::store::{Outcome, StopReason};
+
+/// Improve a project's harness, and say whether the winner is really better
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20")]
+pub struct Arguments {
+    /// The project folder, or its config file
+    #[arg(default_value = ".")]
+    project: PathBuf,
+    /// The run's folder name [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    run_name: Option<String>,
+    /// Continue the run of --run-name, or else the newest one
+    #[arg(long)]
+    resume: bool,
+    /// Print the run's summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        listen_for_interrupts()?;
+        let (progress, choice) = (Progress::new(true), RunChoice { name: self.run_name, resume: self.resume });
+        let Ended { run, error } = optimize(&self.project, self.overrides, &choice, &|event| progress.show(event))?;
+        drop(progress);
+        let resume = format!("metaharness optimize {} --resume --run-name {}", typed(&self.project), typed(run.id().as_ref()));
+        let view = RunView::open(run);
+        let Some(error) = error else {
+            let view = view?;
+            say(&format!("\n{}\n{}", stopping(&view), next_steps(&view, &resume)));
+            return if self.json { print_json(&summary(&view)) } else { print(&ending(&view)) };
+        };
+        let status = super::report_error(&error);
+        if view.as_ref().is_ok_and(|view| view.board.stop_reason != Some(StopReason::BrokenBaseline)) || view.is_err() {
+            say(&format!("What was finished is saved. To go on: {resume}"));
+        }
+        if let (true, Ok(view)) = (self.json, &view) {
+            print_json(&summary(view))?;
+        }
+        Ok(status)
+    }
+}
+
+fn next_steps(view: &RunView, resume: &str) -> String {
+    let run = typed(view.dir.path());
+    let mut steps = vec![("every candidate", format!("metaharness ledger {run}"))];
+    if view.best().is_some_and(|best| best.outcome == Outcome::Keep) {
+        steps.push(("what changed", format!("metaharness diff {run}")));
+        steps.push(("the winner's files", format!("metaharness checkout {run} best --to DIR")));
+    }
+    steps.extend(match view.board.stop_reason {
+        Some(StopReason::Budget) => Some(format!("{resume} --budget {}", (view.config.budget * 2).max(1))),
+        Some(StopReason::MaxUsd) => Some(format!("{resume} --max-usd USD")),
+        Some(StopReason::MaxTime) => Some(resume.to_owned()),
+        _ => None,
+    }.map(|command| ("search on", command)));
+    format!("Next:\n{}", steps.iter().map(|(what, command)| format!("  {what:<19}{command}\n")).collect::<String>())
+}
+
+/// The verdict, after the `key=value` lines that scripts read.
+fn ending(view: &RunView) -> String {
+    let mut text = String::new();
+    if !std::io::stdout().is_terminal() {
+        let best = view.best();
+        text = format!(
+            "run_dir={}\nbest_candidate_id={}\nbest_objective={}\nbest_workspace_dir={}\n",
+            view.dir.path().display(),
+            best.map(|best| best.candidate_id.to_string()).unwrap_or_default(),
+            best.and_then(|best| best.objective).map(|score| format!("{score:.3}")).unwrap_or_default(),
+            best.and_then(|best| view.workspace(best)).unwrap_or_default().display(),
+        );
+    }
+    text + &verdict_lines(view).join("\n  ") + "\n"
+}

@@ -1,0 +1,85 @@
+//! All printing. Nothing shown holds a secret or an escape sequence from outside, and a closed pipe is no error.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use console::StyledObject;
+use serde::Serialize;
+
+use crate::process::secrets;
+use crate::report::{Row, for_terminal, tsv};
+
+/// The flags that choose a table's form.
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Print tab-separated values
+    #[arg(long, conflicts_with = "json")]
+    pub tsv: bool,
+}
+
+impl Format {
+    /// Prints the rows in the chosen form, or else `text`.
+    pub fn print(&self, columns: &[&str], rows: &[Row], text: impl FnOnce() -> String) -> Result<ExitCode> {
+        match self {
+            Self { json: true, .. } => print_json(&rows),
+            Self { tsv: true, .. } => print_bytes(tsv(columns, rows).as_bytes()),
+            _ => print(&text()),
+        }
+    }
+}
+
+/// Writes a result as it is.
+pub fn print_bytes(bytes: &[u8]) -> Result<ExitCode> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(&secrets().redact(bytes)).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Writes a result for people.
+pub fn print(text: &str) -> Result<ExitCode> {
+    print_bytes(for_terminal(text).as_bytes())
+}
+
+/// Writes a result as indented JSON.
+pub fn print_json(value: &impl Serialize) -> Result<ExitCode> {
+    print_bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes())
+}
+
+/// Writes a line of progress that is already safe to show.
+pub fn say_styled(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", secrets().redact_text(line));
+}
+
+/// Writes a line of progress.
+pub fn say(line: &str) {
+    say_styled(&for_terminal(line));
+}
+
+/// Writes a message after a coloured label.
+pub fn labelled(label: StyledObject<&str>, message: &str) {
+    say_styled(&format!("{} {}", label.bold().for_stderr(), for_terminal(message)));
+}
+
+/// Writes a warning.
+pub fn warn(message: &str) {
+    labelled(console::style("warning:").yellow(), message);
+}
+
+/// A path as the user would type it in a command: short, and quoted if need be.
+pub fn typed(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let short = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
+    shlex::try_quote(if short.is_empty() { "." } else { &short }).map_or(short.to_string(), String::from)
+}
+
+/// `text` in at most `width` columns.
+pub fn shorten(text: &str, width: usize) -> String {
+    console::truncate_str(&crate::report::one_line(text), width, "…").into_owned()
+}

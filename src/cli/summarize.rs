@@ -1,0 +1,82 @@
+//! `metaharness summarize` and `compare`: one row per run.
+
+use std::cmp::Ordering;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output::{Format, warn};
+use crate::project::{invalid, runs_dir_of};
+use crate::report::{Row, RunView, SUMMARY_COLUMNS, cell, spending, summary, text_table};
+use crate::store::RunDir;
+
+/// List a project's runs, the best first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness summarize --tsv")]
+pub struct Summarize {
+    /// The project folder
+    #[arg(default_value = ".")]
+    project: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+/// Show runs side by side
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness compare with-claude with-codex")]
+pub struct Compare {
+    /// Runs, by folder or name
+    #[arg(required = true)]
+    runs: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Summarize {
+    pub fn run(self) -> Result<ExitCode> {
+        if !self.project.exists() {
+            return Err(invalid!("{}: not found; name a project folder", self.project.display()));
+        }
+        let read = |run: RunDir| {
+            let (name, path) = (run.id(), run.path().canonicalize());
+            let view = path.map_err(Into::into).and_then(|path| RunView::open(RunDir::at(path)));
+            view.inspect_err(|error| warn(&format!("the run {name} is left out: {error:#}"))).ok()
+        };
+        let mut views: Vec<RunView> = RunDir::list(&runs_dir_of(&self.project)).into_iter().filter_map(read).collect();
+        let key = |view: &RunView| (view.best().and_then(|best| best.objective).map(|score| score * view.config.direction.sign()), view.dir.id());
+        views.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
+        let rows: Vec<Row> = views.iter().map(summary).collect();
+        self.format.print(SUMMARY_COLUMNS, &rows, || if rows.is_empty() { "No runs yet.\n".into() } else { table(&views, &rows) })
+    }
+}
+
+impl Compare {
+    pub fn run(self) -> Result<ExitCode> {
+        let views: Vec<RunView> = self.runs.iter().map(|run| RunView::find(Some(run))).collect::<Result<_>>()?;
+        if let Some(other) = views.iter().find(|view| view.config.file_hashes != views[0].config.file_hashes) {
+            warn(&format!("{} and {} were scored by different tasks, so their scores may not be comparable", views[0].dir.id(), other.dir.id()));
+        }
+        let rows: Vec<Row> = views.iter().map(summary).collect();
+        let block = |row: &Row| format!("\n{}", SUMMARY_COLUMNS.iter().map(|&key| format!("{key}={}\n", cell(&row[key]))).collect::<String>());
+        self.format.print(SUMMARY_COLUMNS, &rows, || table(&views, &rows) + &rows.iter().map(block).collect::<String>())
+    }
+}
+
+fn table(views: &[RunView], rows: &[Row]) -> String {
+    let columns = [
+        ("run", "run_id"),
+        ("backend", "backend_label"),
+        ("status", "status"),
+        ("candidates", "candidate_count"),
+        ("kept", "keep_candidate_count"),
+        ("baseline", "baseline_objective"),
+        ("best", "best_objective"),
+        ("test", "best_test_objective"),
+        ("verdict", "verdict_status"),
+        ("on", "verdict_on"),
+    ];
+    let header: Vec<&str> = columns.iter().map(|(title, _)| *title).chain(["spent"]).collect();
+    let line = |(view, row): (&RunView, &Row)| columns.iter().map(|(_, key)| cell(&row[*key])).chain([spending(&view.board)]).collect();
+    text_table(&header, views.iter().zip(rows).map(line))
+}

@@ -1,0 +1,22 @@
+//! The optimization loop, sole owner of a run's state.
+//!
+//! A round's result follows from the finished rounds, its stored proposals and its trials. So a resume
+//! simply runs the unfinished round again, and finds in the run folder whatever was already paid for.
+
+mod check;
+mod contest;
+mod events;
+mod gates;
+mod lineage;
+mod open;
+mod plan;
+mod record;
+mod round;
+mod run;
+mod seal;
+mod verdict;
+
+pub use check::{Finding, Level, check};
+pub use events::{Event, Observer};
+pub use open::RunChoice;
+pub use run::{Ended, optimize};

@@ -1,0 +1,191 @@
+//! Creates a run folder, or takes over an existing one for a resume.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::plan::{Plan, SANDBOX_FIX, Sandbox};
+use super::seal::{self, Hashes, Seal};
+use crate::project::{Config, Overrides, Project, SandboxMode, invalid, runs_dir_of};
+use crate::proposer::{Backend, Bootstrap};
+use crate::store::{FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json};
+use crate::workspace::{Baseline, Objects, Rules, Yard, remove_all};
+
+/// The config keys that a resume may change, since no score or decision so far depends on them.
+const FREE_KEYS: [&str; 19] = [
+    "$schema", "objective", "constraints", "prompt_template", "runs_dir", "baseline_dir", "backends", "default_backend",
+    "default_budget", "jobs", "max_usd", "max_time_seconds", "target", "patience", "retry", "sandbox", "keep_workspaces",
+    "writable_paths", "command_timeout_seconds",
+];
+
+/// Which run to work on.
+#[derive(Clone, Debug, Default)]
+pub struct RunChoice {
+    /// Without one, a new run gets a new name, and a resume takes the newest run.
+    pub name: Option<String>,
+    pub resume: bool,
+}
+
+/// A run that is ours to write to.
+pub(super) struct Opened {
+    pub plan: Plan,
+    pub run: RunDir,
+    pub config: RunConfig,
+    pub rules: Rules,
+    pub seal: Seal,
+    pub sandbox: Sandbox,
+    pub resumed: bool,
+    pub warnings: Vec<String>,
+    pub yard: Yard,
+    pub _lock: RunLock,
+}
+
+/// Opens the run for the project at `path`. Until all is checked, nothing is written.
+pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Result<Opened> {
+    let runs_dir = runs_dir_of(path);
+    let named = choice.name.as_ref().map(|name| RunDir::named(&runs_dir, name)).transpose()?;
+    // With a name, --resume also starts the run, so that one command line serves a job that gets restarted.
+    let existing = match named {
+        _ if !choice.resume => None,
+        Some(run) => run.path().exists().then_some(run),
+        None => Some(RunDir::newest(&runs_dir).ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))?),
+    };
+    match existing {
+        Some(run) => resume(path, overrides, RunDir::at(run.path().canonicalize()?)),
+        None => {
+            let plan = Plan::new(Project::load(path, overrides)?)?;
+            let run = match &choice.name {
+                Some(name) => RunDir::named(&plan.project.runs_dir, name)?,
+                None => fresh_name(&plan)?,
+            };
+            run.must_be_new()?;
+            let (yard, sandbox) = equip(&plan)?;
+            let baseline = Baseline::scan(&plan.project.baseline_dir, Rules::of(&plan.project, &[])?)?;
+            create(plan, baseline, run, yard, sandbox)
+        }
+    }
+}
+
+fn fresh_name(plan: &Plan) -> Result<RunDir> {
+    let (time, tag) = (chrono::Local::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().simple().to_string());
+    RunDir::named(&plan.project.runs_dir, &format!("{}-{time}-{}", plan.backend.name(), &tag[..4]))
+}
+
+/// Finds what the machine must provide.
+fn equip(plan: &Plan) -> Result<(Yard, Sandbox)> {
+    if plan.project.config.default_budget > 0 {
+        plan.backend.find_program()?;
+    }
+    let yard = Yard::open()?;
+    match plan.probe_sandbox(&yard)? {
+        Sandbox::Unavailable(why) if plan.project.config.sandbox == SandboxMode::Require => {
+            Err(invalid!("{}: `sandbox` is `require`, but there is none here: {why}; {SANDBOX_FIX}", plan.project.config_file.display()))
+        }
+        sandbox => Ok((yard, sandbox)),
+    }
+}
+
+/// Snapshots the baseline into the new run `run`.
+pub(super) fn create(mut plan: Plan, baseline: Baseline, run: RunDir, yard: Yard, sandbox: Sandbox) -> Result<Opened> {
+    let mut warnings: Vec<String> = plan.doubts(&baseline).into_iter().map(|doubt| format!("{}; {}", doubt.problem, doubt.fix)).collect();
+    let mut seal = Seal::default();
+    seal.renew(plan.project.scoring_files());
+    let file_hashes = seal.hashes(&plan.project.dir);
+    seal.renew(plan.project.scoring_files().into_iter().chain([plan.project.config_file.clone()]));
+    plan.briefing.bootstrap = Bootstrap::capture(&baseline, &plan.project.baseline_dir, &yard.folder("probe")?)?;
+
+    let new = NewRun::start(&run)?;
+    let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
+    warnings.extend(redacted.iter().map(|path| format!("a secret from the environment was removed from the snapshot of {path}")));
+    let config = RunConfig {
+        started_at: now(),
+        baseline_tree: Some(tree),
+        file_hashes,
+        ignore_files: baseline.rules.files().to_vec(),
+        ..describe(&plan, &sandbox)?
+    };
+    write_json(&new.staging.bootstrap_file(), &plan.briefing.bootstrap, true)?;
+    write_json(&new.staging.config_file(), &config, true)?;
+    let _lock = new.publish()?;
+    Ok(Opened { plan, run, config, rules: baseline.rules, seal, sandbox, resumed: false, warnings, yard, _lock })
+}
+
+fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
+    let _lock = run.lock()?;
+    let stored = run.config()?;
+    let refuse = |problem: String| invalid!("cannot resume {}: {problem}", run.path().display());
+    if stored.baseline_tree.is_none() {
+        return Err(refuse("it has no snapshot store, so it can only be read; start a new run".into()));
+    }
+    let mut plan = Plan::new(Project::load(path, overrides.over(&stored.overrides)?)?)?;
+    let project = &plan.project;
+    // Parsed again, so that keys added since then take their defaults.
+    let then: Config = serde_json::from_value(stored.config.clone()).with_context(|| format!("{} is damaged", run.config_file().display()))?;
+    let (then, now) = (serde_json::to_value(then)?, serde_json::to_value(&project.config)?);
+    let redacted = |value: &Value| crate::process::secrets().redact_text(&value.to_string()).into_owned();
+    let differs = |(key, value): &(&String, &Value)| !FREE_KEYS.contains(&key.as_str()) && redacted(value) != redacted(&then[key]);
+    if let Some((key, value)) = now.as_object().into_iter().flatten().find(differs) {
+        let file = project.config_file.display();
+        return Err(refuse(format!("`{key}` ({file}, or its flag) was {} and is now {value}; set it back, or start a new run", then[key])));
+    }
+    let mut expected: Hashes = read_optional_json(&run.tampering_file())?.unwrap_or_default();
+    expected.extend(stored.file_hashes.clone());
+    let changed = seal::changed(&project.dir, &expected);
+    if !changed.is_empty() {
+        return Err(refuse(format!("{} changed since the run began; restore it, or start a new run", seal::list(&changed))));
+    }
+    let (yard, sandbox) = equip(&plan)?;
+    let mut seal = Seal::default();
+    seal.renew(stored.file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
+    let rules = Rules::of(project, &stored.ignore_files)?;
+    let config = RunConfig {
+        started_at: stored.started_at,
+        baseline_tree: stored.baseline_tree,
+        file_hashes: stored.file_hashes,
+        ignore_files: stored.ignore_files,
+        // The record says the weakest that any part of the run had.
+        sandbox: if sandbox == Sandbox::On { stored.sandbox } else { sandbox.to_string() },
+        ..describe(&plan, &sandbox)?
+    };
+    plan.briefing.bootstrap = read_json(&run.bootstrap_file())?;
+    write_json(&run.config_file(), &config, true)?;
+    remove_all(&run.tampering_file())?;
+    Ok(Opened { plan, run, config, rules, seal, sandbox, resumed: true, warnings: Vec::new(), yard, _lock })
+}
+
+/// The part of `run_config.json` that follows from the plan.
+fn describe(plan: &Plan, sandbox: &Sandbox) -> Result<RunConfig> {
+    let (project, config) = (&plan.project, &plan.project.config);
+    let agent = if let Backend::Agent(_, options) = &plan.backend { Some(options) } else { None };
+    Ok(RunConfig {
+        format_version: FORMAT_VERSION,
+        metaharness_version: env!("CARGO_PKG_VERSION").into(),
+        objective: config.objective.clone(),
+        constraints: config.constraints.clone(),
+        budget: config.default_budget,
+        proposer: plan.backend.name().into(),
+        baseline: project.baseline_dir.clone(),
+        allowed_write_paths: config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect(),
+        write_scope_mode: json!(config.write_scope_mode),
+        write_scope_entries: json!(config.allowed_write_paths),
+        leakage_gate: config.leakage_gate,
+        leakage_tokens: plan.leakage_tokens.clone(),
+        trace_evidence_path: project.overrides.trace_evidence.clone(),
+        search_mode: json!(config.search_mode),
+        proposal_batch_size: config.batch_size(),
+        selection_policy: json!(config.selection_policy),
+        benchmark_name: project.dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        project_dir: project.dir.clone(),
+        seed: config.seed,
+        direction: config.direction,
+        model: plan.backend.model().map(str::to_owned),
+        use_oss: agent.map(|options| options.use_oss || options.local_provider.is_some()),
+        local_provider: agent.and_then(|options| options.local_provider.clone()),
+        proposal_timeout_seconds: Some(plan.proposal_timeout.as_secs_f64()),
+        sandbox: sandbox.to_string(),
+        config: serde_json::to_value(config)?,
+        overrides: project.overrides.clone(),
+        ..RunConfig::default()
+    })
+}

@@ -1,0 +1,75 @@
+//! The ledger: one row per candidate.
+
+use serde_json::json;
+
+use super::{Row, RunView};
+use crate::store::Manifest;
+
+/// Declares the columns and their values in one place, so that JSON and TSV cannot drift apart.
+macro_rules! columns {
+    ($names:ident, fn $row:ident($($argument:ident: $type:ty),*) { $($name:ident $(: $value:expr)?),* $(,)? } from $record:ident) => {
+        /// The keys of a row, in order.
+        pub const $names: &[&str] = &[$(stringify!($name)),*];
+
+        fn $row($($argument: $type),*) -> Row {
+            let mut row = Row::with_capacity($names.len());
+            $(row.insert(stringify!($name).into(), columns!(@value $record, $name $(, $value)?));)*
+            row
+        }
+    };
+    (@value $record:ident, $name:ident) => { json!($record.$name) };
+    (@value $record:ident, $name:ident, $value:expr) => { json!($value) };
+}
+pub(super) use columns;
+
+columns!(LEDGER_COLUMNS, fn row(run: &RunView, manifest: &Manifest, is_best: bool) {
+    run_id: run.dir.id(),
+    benchmark_name: run.config.benchmark_name,
+    candidate_id,
+    parent_candidate_ids,
+    is_best: is_best,
+    objective,
+    valid,
+    proposal_applied,
+    outcome,
+    outcome_summary,
+    changed_file_count: manifest.changed_files.len(),
+    change_manifest_valid,
+    change_manifest_change_count,
+    change_manifest_components,
+    change_attribution_summary,
+    change_attribution_verdict_counts,
+    frontier_rank,
+    search_objective,
+    test_objective,
+    token_input,
+    token_output,
+    cost_usd,
+    tool_call_count,
+    changed_files,
+    scope_violation_paths,
+    class_violation_classes,
+    leakage_violation_tokens,
+    proposal_summary,
+    validation_summary,
+    evaluation_summary,
+    round,
+    origin,
+    complete,
+    trial_count,
+    standard_error,
+    compared_with,
+    delta,
+    hypothesis,
+    predicted_fixes,
+    fixed,
+    broken,
+    fixed_count,
+    broken_count,
+} from manifest);
+
+/// The rows, by id. They hold no time or path, so equal searches give equal ledgers.
+pub fn ledger(run: &RunView) -> Vec<Row> {
+    let best = run.best().map(|best| best.candidate_id);
+    run.manifests.iter().map(|manifest| row(run, manifest, Some(manifest.candidate_id) == best)).collect()
+}

@@ -1,0 +1,107 @@
+//! One row per run, for `summarize` and `compare`.
+
+use chrono::DateTime;
+use serde_json::json;
+
+use super::ledger::columns;
+use super::{Row, RunView};
+use crate::search::VerdictStatus;
+use crate::store::{Manifest, Outcome, RunConfig, Verdict};
+
+const MOST_CHANGED_FILES: usize = 20;
+
+impl RunView {
+    fn count(&self, outcome: Outcome) -> usize {
+        self.manifests.iter().filter(|manifest| manifest.outcome == outcome).count()
+    }
+
+    fn first_keep(&self) -> Option<&Manifest> {
+        self.manifests.iter().find(|manifest| manifest.outcome == Outcome::Keep)
+    }
+
+    fn seconds_until(&self, time: &str) -> Option<f64> {
+        let [start, end] = [self.config.started_at.as_str(), time].map(|time| DateTime::parse_from_rfc3339(time).ok());
+        Some((end? - start?).as_seconds_f64())
+    }
+
+    fn backend_label(&self) -> String {
+        let RunConfig { proposer, model, local_provider, use_oss, .. } = &self.config;
+        match (use_oss, model) {
+            (Some(true), _) => format!("{proposer}:{}:{}", local_provider.as_deref().unwrap_or("default"), model.as_deref().unwrap_or("default")),
+            (_, Some(model)) => format!("{proposer}:{model}"),
+            _ => proposer.clone(),
+        }
+    }
+}
+
+columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option<&Manifest>, verdict: Option<&Verdict>) {
+    run_id: run.dir.id(),
+    benchmark_name,
+    backend_label: run.backend_label(),
+    best_candidate_id: best.map(|best| best.candidate_id),
+    best_objective: best.and_then(|best| best.objective),
+    baseline_objective: run.baseline().and_then(|baseline| baseline.objective),
+    best_candidate_outcome: best.map(|best| best.outcome),
+    // A keep alone may be luck.
+    improved: verdict.is_some_and(|verdict| verdict.status == VerdictStatus::Improved),
+    search_mode,
+    selection_policy,
+    proposal_batch_size,
+    candidate_count: run.manifests.len(),
+    keep_candidate_count: run.count(Outcome::Keep),
+    discard_candidate_count: run.count(Outcome::Discard),
+    crash_candidate_count: run.count(Outcome::Crash),
+    timeout_candidate_count: run.count(Outcome::Timeout),
+    no_change_candidate_count: run.count(Outcome::NoChange),
+    scope_violation_candidate_count: run.count(Outcome::ScopeViolation),
+    class_violation_candidate_count: run.count(Outcome::ClassViolation),
+    leakage_violation_candidate_count: run.count(Outcome::LeakageViolation),
+    duration_seconds: run.board.completed_at.as_deref().and_then(|time| run.seconds_until(time)),
+    first_improving_candidate_id: run.first_keep().map(|first| first.candidate_id),
+    best_test_objective: best.and_then(|best| best.test_objective),
+    proposal_timeout_seconds,
+    model,
+    use_oss,
+    local_provider,
+    status: run.board.status,
+    stop_reason: run.board.stop_reason,
+    direction,
+    baseline_test_objective: run.baseline().and_then(|baseline| baseline.test_objective),
+    verdict_status: verdict.map(|verdict| verdict.status),
+    verdict_on: verdict.map(|verdict| verdict.on),
+    verdict_delta: verdict.and_then(|verdict| verdict.delta),
+    verdict_ci95_low: verdict.and_then(|verdict| verdict.ci95).map(|[low, _]| low),
+    verdict_ci95_high: verdict.and_then(|verdict| verdict.ci95).map(|[_, high]| high),
+    verdict_p_value: verdict.and_then(|verdict| verdict.p_value),
+    spent_usd: run.board.spent_usd,
+    unpriced_steps: run.board.unpriced_steps,
+} from config);
+
+/// The run's row: the columns, and the keys that only JSON has.
+pub fn summary(run: &RunView) -> Row {
+    let (best, verdict) = (run.best(), run.board.verdict.as_ref());
+    let changed = best.map_or(&[][..], |best| &best.changed_files);
+    let outcomes = [Outcome::Baseline].into_iter().chain(Outcome::OF_PROPOSALS).filter(|&outcome| run.count(outcome) > 0);
+    let more = json!({
+        "run_dir": run.dir.path().to_string_lossy(),
+        "objective": run.config.objective,
+        "proposer": run.config.proposer,
+        "time_to_first_improvement_seconds": run.first_keep().and_then(|first| run.seconds_until(&first.decided_at)),
+        "proposal_applied_count": run.manifests.iter().filter(|manifest| manifest.proposal_applied).count(),
+        "valid_candidate_count": run.manifests.iter().filter(|manifest| manifest.valid).count(),
+        "candidate_outcome_counts": outcomes.map(|outcome| (outcome.name().to_owned(), json!(run.count(outcome)))).collect::<Row>(),
+        "best_changed_files": changed[..changed.len().min(MOST_CHANGED_FILES)],
+        "best_changed_file_count": changed.len(),
+        "best_changed_files_truncated_count": changed.len().saturating_sub(MOST_CHANGED_FILES),
+        // Litter never enters a snapshot, so there is none to leave out.
+        "best_transient_files_omitted_count": 0,
+        "started_at": run.config.started_at,
+        "completed_at": run.board.completed_at,
+        "best_summary": best.map(|best| &best.proposal_summary),
+        "best_workspace_dir": best.and_then(|best| run.workspace(best)).map(|folder| folder.to_string_lossy().into_owned()),
+        "verdict": verdict,
+    });
+    let mut row = row(run, &run.config, best, verdict);
+    row.extend(more.as_object().cloned().unwrap_or_default());
+    row
+}

@@ -1,0 +1,46 @@
+//! Rows as TSV and as text.
+
+use comfy_table::{Table, presets};
+use serde_json::{Map, Value};
+
+use super::inert::{for_spreadsheet, one_line};
+use crate::search::figure;
+
+/// One record of a report, with its keys in order.
+pub type Row = Map<String, Value>;
+
+/// `null` is empty, lists are joined by commas, and counts are `key:n` pairs.
+fn flatten(value: &Value, float: fn(f64) -> String) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) if number.is_f64() => number.as_f64().map(float).unwrap_or_default(),
+        Value::Array(items) => items.iter().map(|item| flatten(item, float)).collect::<Vec<_>>().join(","),
+        Value::Object(counts) => counts.iter().map(|(key, n)| format!("{key}:{}", flatten(n, float))).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}
+
+/// A value for people to read, on one line.
+pub fn cell(value: &Value) -> String {
+    one_line(&flatten(value, figure)).into_owned()
+}
+
+/// A header and one line per row. Nothing is quoted.
+pub fn tsv(columns: &[&str], rows: &[Row]) -> String {
+    // Six decimals, unless they would show a small number as 0.
+    let float = |number: f64| if number != 0.0 && number.abs() < 1e-6 { format!("{number:.6e}") } else { format!("{number:.6}") };
+    let line = |row: &Row| {
+        let cells = columns.iter().map(|&column| for_spreadsheet(&row.get(column).map(|value| flatten(value, float)).unwrap_or_default()));
+        cells.collect::<Vec<_>>().join("\t") + "\n"
+    };
+    [columns.join("\t") + "\n"].into_iter().chain(rows.iter().map(line)).collect()
+}
+
+/// Aligned columns.
+pub fn text_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt() + "\n"
+}

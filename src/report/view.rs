@@ -1,0 +1,99 @@
+//! A run folder, read.
+
+use std::cmp::Ordering;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::project::{invalid, runs_dir_of, suggest};
+use crate::store::{CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus};
+use crate::workspace::TreeId;
+
+/// What a run folder says at one moment.
+pub struct RunView {
+    pub dir: RunDir,
+    pub config: RunConfig,
+    /// By id.
+    pub manifests: Vec<Manifest>,
+    /// Only its status, spending and verdict are used; the rest follows from the manifests.
+    pub board: Leaderboard,
+}
+
+impl RunView {
+    /// Reads a run.
+    pub fn open(dir: RunDir) -> Result<Self> {
+        // Asked first: a run that ends while we read must not pass for a killed one.
+        let is_live = dir.is_live();
+        let (config, mut board) = (dir.config()?, dir.leaderboard().ok().flatten().unwrap_or_default());
+        if board.status == RunStatus::Running && !is_live {
+            board.status = RunStatus::Interrupted;
+        }
+        Ok(Self { manifests: dir.manifests()?, dir, config, board })
+    }
+
+    /// Reads the run that a user means: a run folder, a project's newest run, or the name of a run of the
+    /// current project. With none, that project's newest run.
+    pub fn find(run: Option<&Path>) -> Result<Self> {
+        let (given, runs_dir) = (run.unwrap_or(Path::new(".")), runs_dir_of(Path::new(".")));
+        let is_run = |run: &RunDir| run.config_file().exists();
+        let named = run.and_then(|name| Some(RunDir::at(runs_dir.join(name))).filter(is_run));
+        let found = Some(RunDir::at(given)).filter(is_run).or(named);
+        let found = found.or_else(|| RunDir::newest(&runs_dir_of(given))).or_else(|| RunDir::newest(given));
+        let found = found.ok_or_else(|| {
+            let names: Vec<String> = RunDir::list(&runs_dir).iter().map(RunDir::id).collect();
+            match run {
+                Some(name) if !names.is_empty() => {
+                    let name = name.to_string_lossy();
+                    invalid!("{name}: no such run; {}", suggest(&name, names.iter().rev().take(20).map(String::as_str)))
+                }
+                _ => invalid!("{}: no run found; name a run folder, or start one with `metaharness optimize`", given.display()),
+            }
+        })?;
+        Self::open(RunDir::at(found.path().canonicalize()?))
+    }
+
+    /// The candidate that was kept last, or else the baseline.
+    pub fn best(&self) -> Option<&Manifest> {
+        self.manifests.iter().rfind(|manifest| manifest.led())
+    }
+
+    /// The baseline, once it is scored.
+    pub fn baseline(&self) -> Option<&Manifest> {
+        self.manifests.first().filter(|first| first.candidate_id == CandidateId::BASELINE)
+    }
+
+    /// The candidate called `best`, `baseline` or by its id.
+    pub fn candidate(&self, name: &str) -> Result<&Manifest> {
+        let id = CandidateId::try_from(name.to_owned()).ok();
+        let found = match name {
+            "best" => self.best(),
+            "baseline" => self.baseline(),
+            _ => self.manifests.iter().find(|manifest| Some(manifest.candidate_id) == id),
+        };
+        found.ok_or_else(|| match self.manifests.last() {
+            Some(last) => invalid!("{}: no candidate `{name}`; use best, baseline, or c0000 to {}", self.dir.id(), last.candidate_id),
+            None => invalid!("{}: no candidate is finished yet; wait, or resume the run", self.dir.id()),
+        })
+    }
+
+    /// A candidate's snapshot.
+    pub fn tree(&self, name: &str) -> Result<TreeId> {
+        self.candidate(name)?.tree.with_context(|| format!("{}: `{name}` has no snapshot", self.dir.id()))
+    }
+
+    /// A candidate's `workspace/` folder, if it has one.
+    pub fn workspace(&self, manifest: &Manifest) -> Option<PathBuf> {
+        Some(self.dir.candidate(manifest.candidate_id).workspace()).filter(|folder| folder.is_dir())
+    }
+
+    /// The best first, then the fully scored, the partly scored and the unscored, each by objective.
+    pub fn ranked(&self) -> Vec<&Manifest> {
+        let (best, sign) = (self.best().map(|best| best.candidate_id), self.config.direction.sign());
+        let key = |manifest: &Manifest| {
+            (Some(manifest.candidate_id) == best, manifest.complete, manifest.objective.map(|score| score * sign), manifest.candidate_id)
+        };
+        let mut ranked: Vec<&Manifest> = self.manifests.iter().collect();
+        ranked.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
+        ranked
+    }
+}
