@@ -15,7 +15,5 @@ mod tests;
 mod transcript;
 
 pub use cli::Cli;
-pub use event::Event;
-pub use launch::Launch;
 pub use reader::Reader;
 pub use report::{Ending, Report, Status, TokenUsage};

@@ -37,8 +37,14 @@ impl Arguments {
         let findings = check(&self.project, self.overrides, self.quick, &|event| progress.show(event))?;
         drop(progress);
         let rows: Vec<Row> = serde_json::from_value(serde_json::to_value(&findings)?)?;
-        self.format.print(&["check", "status", "detail", "fix", "value"], &rows, || findings.iter().map(line).collect())?;
-        Ok(if findings.iter().any(|finding| finding.status == Level::Fail) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        self.format.print(&["check", "status", "detail", "fix", "value"], &rows, || {
+            findings.iter().map(line).collect()
+        })?;
+        Ok(if findings.iter().any(|finding| finding.status == Level::Fail) {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 }
 

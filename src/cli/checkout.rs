@@ -30,11 +30,16 @@ impl Arguments {
         let (id, tree) = (view.candidate(&name)?.candidate_id, view.tree(&name)?);
         let is_empty = std::fs::read_dir(&self.to).is_ok_and(|mut entries| entries.next().is_none());
         if self.to.symlink_metadata().is_ok() && !is_empty {
-            return Err(invalid!("--to {}: exists and is not an empty folder; name a new one", self.to.display()));
+            return Err(invalid!(
+                "--to {}: exists and is not an empty folder; name a new one",
+                self.to.display()
+            ));
         }
         view.dir.objects().export(tree, &self.to)?;
         if self.json {
-            return print_json(&json!({"run_id": view.dir.id(), "candidate_id": id, "to": self.to.canonicalize()?.to_string_lossy()}));
+            return print_json(
+                &json!({"run_id": view.dir.id(), "candidate_id": id, "to": self.to.canonicalize()?.to_string_lossy()}),
+            );
         }
         print(&format!("Wrote {id} of {} to {}\n", view.dir.id(), typed(&self.to)))
     }

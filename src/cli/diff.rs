@@ -24,17 +24,28 @@ pub struct Choice {
 impl Choice {
     /// The run, and the candidate's name. A lone `c0007` is a candidate of the newest run.
     pub fn resolve(&self) -> Result<(RunView, String)> {
-        let lone = self.run.as_ref().filter(|run| self.candidate.is_none() && !run.exists()).and_then(|run| run.to_str());
-        match lone.filter(|&name| matches!(name, "best" | "baseline") || (name.len() > 4 && CandidateId::try_from(name.to_owned()).is_ok())) {
+        let lone = self
+            .run
+            .as_ref()
+            .filter(|run| self.candidate.is_none() && !run.exists())
+            .and_then(|run| run.to_str());
+        match lone.filter(|&name| {
+            matches!(name, "best" | "baseline")
+                || (name.len() > 4 && CandidateId::try_from(name.to_owned()).is_ok())
+        }) {
             Some(name) => Ok((RunView::find(None)?, name.to_owned())),
-            None => Ok((RunView::find(self.run.as_deref())?, self.candidate.clone().unwrap_or("best".into()))),
+            None => {
+                Ok((RunView::find(self.run.as_deref())?, self.candidate.clone().unwrap_or("best".into())))
+            }
         }
     }
 }
 
 /// Print a candidate's changes as a patch for `git apply`
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent")]
+#[command(
+    after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent"
+)]
 pub struct Arguments {
     #[command(flatten)]
     choice: Choice,
@@ -52,7 +63,12 @@ impl Arguments {
         let parent = candidate.parent_candidate_ids.first().unwrap_or(&CandidateId::BASELINE).to_string();
         let base = if self.against == "parent" { &parent } else { &self.against };
         let (objects, old, new) = (view.dir.objects(), view.tree(base)?, view.tree(&name)?);
-        let row = |change: &crate::workspace::Change| Row::from_iter([("path".into(), change.path.to_string().into()), ("kind".into(), change.kind().into())]);
+        let row = |change: &crate::workspace::Change| {
+            Row::from_iter([
+                ("path".into(), change.path.to_string().into()),
+                ("kind".into(), change.kind().into()),
+            ])
+        };
         let changes: Vec<Row> = objects.changes(Some(old), new)?.iter().map(row).collect();
         if self.format.tsv {
             return self.format.print(&["path", "kind"], &changes, String::new);
@@ -60,19 +76,27 @@ impl Arguments {
         let (patch, base) = (objects.patch(old, new)?, view.candidate(base)?.candidate_id);
         if self.format.json {
             let diff = String::from_utf8_lossy(&patch);
-            return print_json(&json!({"run_id": view.dir.id(), "candidate_id": candidate.candidate_id, "base_id": base, "changes": changes, "diff": diff}));
+            return print_json(
+                &json!({"run_id": view.dir.id(), "candidate_id": candidate.candidate_id, "base_id": base, "changes": changes, "diff": diff}),
+            );
         }
         if changes.is_empty() {
             say(&format!("{} has the same files as {base}.", candidate.candidate_id));
         }
         // Only a terminal gets an altered patch: anything else may be about to apply it.
-        print_bytes(&if std::io::stdout().is_terminal() { coloured(&String::from_utf8_lossy(&patch)).into_bytes() } else { patch })
+        print_bytes(&if std::io::stdout().is_terminal() {
+            coloured(&String::from_utf8_lossy(&patch)).into_bytes()
+        } else {
+            patch
+        })
     }
 }
 
 fn coloured(patch: &str) -> String {
     let paint = |line: &str| match line.as_bytes() {
-        [b'd', b'i', b'f', b'f', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => style(line).bold().to_string(),
+        [b'd', b'i', b'f', b'f', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => {
+            style(line).bold().to_string()
+        }
         [b'+', ..] => style(line).green().to_string(),
         [b'-', ..] => style(line).red().to_string(),
         [b'@', ..] => style(line).cyan().to_string(),

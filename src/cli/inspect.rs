@@ -36,19 +36,33 @@ impl Arguments {
         if self.format.json {
             let mut candidates = json!(ranked);
             for (candidate, manifest) in candidates.as_array_mut().into_iter().flatten().zip(&ranked) {
-                candidate["workspace_dir"] = json!(view.workspace(manifest).map(|folder| folder.to_string_lossy().into_owned()));
+                candidate["workspace_dir"] =
+                    json!(view.workspace(manifest).map(|folder| folder.to_string_lossy().into_owned()));
             }
-            (facts["spent_usd"], facts["verdict"], facts["candidates"]) = (json!(view.board.spent_usd), json!(view.board.verdict), candidates);
+            (facts["spent_usd"], facts["verdict"], facts["candidates"]) =
+                (json!(view.board.spent_usd), json!(view.board.verdict), candidates);
             return print_json(&facts);
         }
         let mut rows: Vec<Row> = if self.format.tsv { ledger(&view) } else { Vec::new() };
-        rows.sort_by_cached_key(|row| ranked.iter().position(|manifest| row["candidate_id"] == manifest.candidate_id.to_string()));
+        rows.sort_by_cached_key(|row| {
+            ranked.iter().position(|manifest| row["candidate_id"] == manifest.candidate_id.to_string())
+        });
         self.format.print(LEDGER_COLUMNS, &rows, || {
-            let facts = facts.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", cell(value)));
+            let facts =
+                facts.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", cell(value)));
             let candidates = ranked.iter().map(|manifest| {
-                format!("  {}  {:<17} {:>8}  {}", manifest.candidate_id, manifest.outcome.name(), score_of(manifest), shorten(&story_of(manifest), 100))
+                format!(
+                    "  {}  {:<17} {:>8}  {}",
+                    manifest.candidate_id,
+                    manifest.outcome.name(),
+                    score_of(manifest),
+                    shorten(&story_of(manifest), 100)
+                )
             });
-            let ending = [String::new(), stopping(&view)].into_iter().chain(view.board.error.clone()).chain([verdict_lines(&view).join("\n  ")]);
+            let ending = [String::new(), stopping(&view)]
+                .into_iter()
+                .chain(view.board.error.clone())
+                .chain([verdict_lines(&view).join("\n  ")]);
             facts.chain(candidates).chain(ending).map(|line| line + "\n").collect()
         })
     }

@@ -28,7 +28,10 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let view = RunView::find(self.run.as_deref())?;
         if self.jsonl {
-            let lines = ledger(&view).iter().map(|row| Ok(serde_json::to_string(row)? + "\n")).collect::<Result<String>>()?;
+            let lines = ledger(&view)
+                .iter()
+                .map(|row| Ok(serde_json::to_string(row)? + "\n"))
+                .collect::<Result<String>>()?;
             print_bytes(lines.as_bytes())
         } else if self.format.json || self.format.tsv {
             self.format.print(LEDGER_COLUMNS, &ledger(&view), String::new)
@@ -51,7 +54,11 @@ fn table(view: &RunView) -> String {
     let best = view.best().map(|best| best.candidate_id);
     let row = |manifest: &Manifest| {
         vec![
-            format!("{}{}", manifest.candidate_id, if Some(manifest.candidate_id) == best { "*" } else { "" }),
+            format!(
+                "{}{}",
+                manifest.candidate_id,
+                if Some(manifest.candidate_id) == best { "*" } else { "" }
+            ),
             manifest.parent_candidate_ids.iter().map(ToString::to_string).collect::<Vec<_>>().join("+"),
             manifest.outcome.name().into(),
             score_of(manifest),
@@ -64,7 +71,20 @@ fn table(view: &RunView) -> String {
             shorten(&story_of(manifest), 100),
         ]
     };
-    let header = ["candidate", "parent", "outcome", "score", "change", "test", "predicted", "fixed", "broken", "usd", "what was tried"];
+    let header = [
+        "candidate",
+        "parent",
+        "outcome",
+        "score",
+        "change",
+        "test",
+        "predicted",
+        "fixed",
+        "broken",
+        "usd",
+        "what was tried",
+    ];
     let partial = view.manifests.iter().any(|manifest| manifest.objective.is_some() && !manifest.complete);
-    text_table(&header, view.manifests.iter().map(row)) + if partial { "* best; ~ dropped before all cases were run\n" } else { "* best\n" }
+    text_table(&header, view.manifests.iter().map(row))
+        + if partial { "* best; ~ dropped before all cases were run\n" } else { "* best\n" }
 }

@@ -20,7 +20,9 @@ use crate::project::Invalid;
 /// Improves an agent's harness by experiment, and says whether the winner is really better.
 #[derive(Parser)]
 #[command(name = "metaharness", version, infer_long_args = true, max_term_width = 110)]
-#[command(after_help = "Example:\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff")]
+#[command(
+    after_help = "Example:\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

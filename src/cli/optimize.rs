@@ -16,7 +16,9 @@ use crate::store::{Outcome, StopReason};
 
 /// Improve a project's harness, and say whether the winner is really better
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20")]
+#[command(
+    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20"
+)]
 pub struct Arguments {
     /// The project folder, or its config file
     #[arg(default_value = ".")]
@@ -37,10 +39,16 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
-        let (progress, choice) = (Progress::new(true), RunChoice { name: self.run_name, resume: self.resume });
-        let Ended { run, error } = optimize(&self.project, self.overrides, &choice, &|event| progress.show(event))?;
+        let (progress, choice) =
+            (Progress::new(true), RunChoice { name: self.run_name, resume: self.resume });
+        let Ended { run, error } =
+            optimize(&self.project, self.overrides, &choice, &|event| progress.show(event))?;
         drop(progress);
-        let resume = format!("metaharness optimize {} --resume --run-name {}", typed(&self.project), typed(run.id().as_ref()));
+        let resume = format!(
+            "metaharness optimize {} --resume --run-name {}",
+            typed(&self.project),
+            typed(run.id().as_ref())
+        );
         let view = RunView::open(run);
         let Some(error) = error else {
             let view = view?;
@@ -48,7 +56,9 @@ impl Arguments {
             return if self.json { print_json(&summary(&view)) } else { print(&ending(&view)) };
         };
         let status = super::report_error(&error);
-        if view.as_ref().is_ok_and(|view| view.board.stop_reason != Some(StopReason::BrokenBaseline)) || view.is_err() {
+        if view.as_ref().is_ok_and(|view| view.board.stop_reason != Some(StopReason::BrokenBaseline))
+            || view.is_err()
+        {
             say(&format!("What was finished is saved. To go on: {resume}"));
         }
         if let (true, Ok(view)) = (self.json, &view) {
@@ -65,13 +75,21 @@ fn next_steps(view: &RunView, resume: &str) -> String {
         steps.push(("what changed", format!("metaharness diff {run}")));
         steps.push(("the winner's files", format!("metaharness checkout {run} best --to DIR")));
     }
-    steps.extend(match view.board.stop_reason {
-        Some(StopReason::Budget) => Some(format!("{resume} --budget {}", (view.config.budget * 2).max(1))),
-        Some(StopReason::MaxUsd) => Some(format!("{resume} --max-usd USD")),
-        Some(StopReason::MaxTime) => Some(resume.to_owned()),
-        _ => None,
-    }.map(|command| ("search on", command)));
-    format!("Next:\n{}", steps.iter().map(|(what, command)| format!("  {what:<19}{command}\n")).collect::<String>())
+    steps.extend(
+        match view.board.stop_reason {
+            Some(StopReason::Budget) => {
+                Some(format!("{resume} --budget {}", (view.config.budget * 2).max(1)))
+            }
+            Some(StopReason::MaxUsd) => Some(format!("{resume} --max-usd USD")),
+            Some(StopReason::MaxTime) => Some(resume.to_owned()),
+            _ => None,
+        }
+        .map(|command| ("search on", command)),
+    );
+    format!(
+        "Next:\n{}",
+        steps.iter().map(|(what, command)| format!("  {what:<19}{command}\n")).collect::<String>()
+    )
 }
 
 /// The verdict, after the `key=value` lines that scripts read.

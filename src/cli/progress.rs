@@ -22,16 +22,28 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(lists_candidates: bool) -> Self {
-        let template = if lists_candidates { "{spinner} {bar:24} {pos}/{len} rounds  {elapsed}  {wide_msg}" } else { "{spinner} {elapsed}  {wide_msg}" };
+        let template = if lists_candidates {
+            "{spinner} {bar:24} {pos}/{len} rounds  {elapsed}  {wide_msg}"
+        } else {
+            "{spinner} {elapsed}  {wide_msg}"
+        };
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self { bar: ProgressBar::new(0).with_style(style.progress_chars("━╸─")), doing: Mutex::default(), lists_candidates }
+        Self {
+            bar: ProgressBar::new(0).with_style(style.progress_chars("━╸─")),
+            doing: Mutex::default(),
+            lists_candidates,
+        }
     }
 
     fn update(&self, change: impl FnOnce(&mut (String, usize, usize))) {
         let (false, Ok(mut doing)) = (self.bar.is_hidden(), self.doing.lock()) else { return };
         change(&mut doing);
         let (what, done, total) = &*doing;
-        self.bar.set_message(if *total > 0 { format!("{what}: {done}/{total} trials") } else { what.clone() });
+        self.bar.set_message(if *total > 0 {
+            format!("{what}: {done}/{total} trials")
+        } else {
+            what.clone()
+        });
     }
 
     fn begin(&self, what: String) {
@@ -47,17 +59,32 @@ impl Progress {
             Event::Started { run_id, resumed, backend, budget, rounds_used, sandbox } => {
                 self.bar.set_length((*budget).into());
                 self.bar.set_position((*rounds_used).into());
-                let verb = if *resumed { format!("Resuming {run_id} after round {rounds_used}") } else { format!("Run {run_id}") };
+                let verb = if *resumed {
+                    format!("Resuming {run_id} after round {rounds_used}")
+                } else {
+                    format!("Run {run_id}")
+                };
                 let sandbox = sandbox.split(':').next().unwrap_or_default();
-                self.bar.suspend(|| say(&format!("{verb}: proposer {backend}, budget {budget}, sandbox {sandbox}")));
+                self.bar.suspend(|| {
+                    say(&format!("{verb}: proposer {backend}, budget {budget}, sandbox {sandbox}"))
+                });
             }
             Event::Warning { message } => self.bar.suspend(|| warn(message)),
             Event::Retrying { what, problem, wait_seconds } => {
-                self.bar.suspend(|| warn(&format!("{what}: {}; trying again in {} s", shorten(problem, 200), figure(*wait_seconds))));
+                self.bar.suspend(|| {
+                    warn(&format!(
+                        "{what}: {}; trying again in {} s",
+                        shorten(problem, 200),
+                        figure(*wait_seconds)
+                    ))
+                });
             }
             Event::Proposing { rounds_used, candidates, .. } => {
                 self.bar.set_position((*rounds_used).into());
-                self.begin(format!("proposing {}", candidates.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));
+                self.begin(format!(
+                    "proposing {}",
+                    candidates.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+                ));
             }
             Event::Scoring { candidate } => self.begin(format!("scoring {candidate}")),
             Event::Concluding { best } => {
@@ -67,11 +94,16 @@ impl Progress {
             Event::TrialsStarted { count } => self.update(|doing| (doing.1, doing.2) = (0, *count)),
             Event::TrialsDone { count } => self.update(|doing| doing.1 += count),
             Event::NoiseFound(noise) if self.lists_candidates => {
-                self.bar.suspend(|| say(&format!("The tasks are noisy: one evaluation varies by about {}.", figure(noise.sd))));
+                self.bar.suspend(|| {
+                    say(&format!("The tasks are noisy: one evaluation varies by about {}.", figure(noise.sd)))
+                });
             }
             Event::Decided { manifest, .. } if self.lists_candidates => self.bar.suspend(|| {
                 say_styled(&candidate_line(manifest));
-                manifest.warnings.iter().for_each(|warning| warn(&format!("{}: {warning}", manifest.candidate_id)));
+                manifest
+                    .warnings
+                    .iter()
+                    .for_each(|warning| warn(&format!("{}: {warning}", manifest.candidate_id)));
             }),
             _ => {}
         }
@@ -86,19 +118,25 @@ impl Drop for Progress {
 
 /// A score, with `~` if it comes from only some of the cases.
 pub fn score_of(manifest: &Manifest) -> String {
-    manifest.objective.map_or("-".into(), |score| format!("{}{}", if manifest.complete { "" } else { "~" }, figure(score)))
+    manifest
+        .objective
+        .map_or("-".into(), |score| format!("{}{}", if manifest.complete { "" } else { "~" }, figure(score)))
 }
 
 /// The paired difference from the candidate that had to be beaten.
 pub fn change_of(manifest: &Manifest) -> String {
-    manifest.delta.map_or(String::new(), |delta| format!("{}{}", if delta > 0.0 { "+" } else { "" }, figure(delta)))
+    manifest
+        .delta
+        .map_or(String::new(), |delta| format!("{}{}", if delta > 0.0 { "+" } else { "" }, figure(delta)))
 }
 
 /// What was tried, or what went wrong with it.
 pub fn story_of(manifest: &Manifest) -> String {
     match manifest.idea() {
         _ if !manifest.valid => manifest.outcome_summary.clone(),
-        "" if manifest.outcome == Outcome::Baseline => manifest.evaluation_summary.split(';').next().unwrap_or_default().into(),
+        "" if manifest.outcome == Outcome::Baseline => {
+            manifest.evaluation_summary.split(';').next().unwrap_or_default().into()
+        }
         "" if manifest.changed_files.is_empty() => manifest.outcome_summary.clone(),
         "" => format!("changed {}", manifest.changed_files.join(", ")),
         idea => idea.into(),
@@ -113,7 +151,12 @@ fn candidate_line(manifest: &Manifest) -> String {
         Outcome::Discard | Outcome::NoChange => outcome.dim(),
         _ => outcome.red(),
     };
-    let start = format!("{}  {outcome} {:>8} {:>8}  ", manifest.candidate_id, score_of(manifest), change_of(manifest));
+    let start = format!(
+        "{}  {outcome} {:>8} {:>8}  ",
+        manifest.candidate_id,
+        score_of(manifest),
+        change_of(manifest)
+    );
     let width = Term::stderr().size_checked().map_or(240, |(_, columns)| usize::from(columns));
     let room = width.saturating_sub(console::measure_text_width(&start)).max(30);
     start + &shorten(&story_of(manifest), room)

@@ -43,23 +43,44 @@ impl Summarize {
             let view = path.map_err(Into::into).and_then(|path| RunView::open(RunDir::at(path)));
             view.inspect_err(|error| warn(&format!("the run {name} is left out: {error:#}"))).ok()
         };
-        let mut views: Vec<RunView> = RunDir::list(&runs_dir_of(&self.project)).into_iter().filter_map(read).collect();
-        let key = |view: &RunView| (view.best().and_then(|best| best.objective).map(|score| score * view.config.direction.sign()), view.dir.id());
+        let mut views: Vec<RunView> =
+            RunDir::list(&runs_dir_of(&self.project)).into_iter().filter_map(read).collect();
+        let key = |view: &RunView| {
+            (
+                view.best().and_then(|best| best.objective).map(|score| score * view.config.direction.sign()),
+                view.dir.id(),
+            )
+        };
         views.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
         let rows: Vec<Row> = views.iter().map(summary).collect();
-        self.format.print(SUMMARY_COLUMNS, &rows, || if rows.is_empty() { "No runs yet.\n".into() } else { table(&views, &rows) })
+        self.format.print(SUMMARY_COLUMNS, &rows, || {
+            if rows.is_empty() { "No runs yet.\n".into() } else { table(&views, &rows) }
+        })
     }
 }
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
-        let views: Vec<RunView> = self.runs.iter().map(|run| RunView::find(Some(run))).collect::<Result<_>>()?;
-        if let Some(other) = views.iter().find(|view| view.config.file_hashes != views[0].config.file_hashes) {
-            warn(&format!("{} and {} were scored by different tasks, so their scores may not be comparable", views[0].dir.id(), other.dir.id()));
+        let views: Vec<RunView> =
+            self.runs.iter().map(|run| RunView::find(Some(run))).collect::<Result<_>>()?;
+        if let Some(other) = views.iter().find(|view| view.config.file_hashes != views[0].config.file_hashes)
+        {
+            warn(&format!(
+                "{} and {} were scored by different tasks, so their scores may not be comparable",
+                views[0].dir.id(),
+                other.dir.id()
+            ));
         }
         let rows: Vec<Row> = views.iter().map(summary).collect();
-        let block = |row: &Row| format!("\n{}", SUMMARY_COLUMNS.iter().map(|&key| format!("{key}={}\n", cell(&row[key]))).collect::<String>());
-        self.format.print(SUMMARY_COLUMNS, &rows, || table(&views, &rows) + &rows.iter().map(block).collect::<String>())
+        let block = |row: &Row| {
+            format!(
+                "\n{}",
+                SUMMARY_COLUMNS.iter().map(|&key| format!("{key}={}\n", cell(&row[key]))).collect::<String>()
+            )
+        };
+        self.format.print(SUMMARY_COLUMNS, &rows, || {
+            table(&views, &rows) + &rows.iter().map(block).collect::<String>()
+        })
     }
 }
 
@@ -77,6 +98,8 @@ fn table(views: &[RunView], rows: &[Row]) -> String {
         ("on", "verdict_on"),
     ];
     let header: Vec<&str> = columns.iter().map(|(title, _)| *title).chain(["spent"]).collect();
-    let line = |(view, row): (&RunView, &Row)| columns.iter().map(|(_, key)| cell(&row[*key])).chain([spending(&view.board)]).collect();
+    let line = |(view, row): (&RunView, &Row)| {
+        columns.iter().map(|(_, key)| cell(&row[*key])).chain([spending(&view.board)]).collect()
+    };
     text_table(&header, views.iter().zip(rows).map(line))
 }

@@ -56,36 +56,73 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     let mut plan = Plan::new(Project::load(path, overrides)?)?;
     let baseline = Baseline::scan(&plan.project.baseline_dir, Rules::of(&plan.project, &[])?)?;
     let (yard, mut found) = (Yard::open()?, Findings::default());
-    let sizes: Vec<String> = plan.project.suites().map(|(split, suite)| format!("{} {}", suite.cases.len(), split.name())).collect();
-    found.ok("config", format!("{} files in the baseline; cases: {}", baseline.paths().count(), sizes.join(", ")), None);
+    let sizes: Vec<String> = plan
+        .project
+        .suites()
+        .map(|(split, suite)| format!("{} {}", suite.cases.len(), split.name()))
+        .collect();
+    found.ok(
+        "config",
+        format!("{} files in the baseline; cases: {}", baseline.paths().count(), sizes.join(", ")),
+        None,
+    );
     check_backend(&plan, &yard.folder("probe")?, &mut found);
     let sandbox = plan.probe_sandbox(&yard)?;
     match &sandbox {
-        Sandbox::On => found.ok("sandbox", "on: the project is read-only, and held-out files are hidden".into(), None),
-        Sandbox::Off => found.flag(Level::Warn, "sandbox", "off: proposers and candidates can read held-out files".into(), "set \"sandbox\": \"auto\""),
+        Sandbox::On => {
+            found.ok("sandbox", "on: the project is read-only, and held-out files are hidden".into(), None)
+        }
+        Sandbox::Off => found.flag(
+            Level::Warn,
+            "sandbox",
+            "off: proposers and candidates can read held-out files".into(),
+            "set \"sandbox\": \"auto\"",
+        ),
         Sandbox::Unavailable(_) => {
-            let level = if plan.project.config.sandbox == SandboxMode::Require { Level::Fail } else { Level::Warn };
+            let level =
+                if plan.project.config.sandbox == SandboxMode::Require { Level::Fail } else { Level::Warn };
             found.flag(level, "sandbox", sandbox.to_string(), SANDBOX_FIX);
         }
     }
     let doubts = plan.doubts(&baseline);
     if plan.scope.patterns().next().is_none() {
-        found.flag(Level::Warn, "allowlist", "a proposer may change any file".into(), "list what it should change in `allowed_write_paths`");
+        found.flag(
+            Level::Warn,
+            "allowlist",
+            "a proposer may change any file".into(),
+            "list what it should change in `allowed_write_paths`",
+        );
     } else if doubts.iter().all(|doubt| doubt.topic != "allowlist") {
-        found.ok("allowlist", format!("covers {} files", baseline.paths().filter(|path| plan.scope.allows(path)).count()), None);
+        found.ok(
+            "allowlist",
+            format!("covers {} files", baseline.paths().filter(|path| plan.scope.allows(path)).count()),
+            None,
+        );
     }
     doubts.into_iter().for_each(|doubt| found.flag(Level::Warn, doubt.topic, doubt.problem, doubt.fix));
     for (file, task) in plan.editable_scorers(&baseline) {
         let fix = "unless that file is what you are optimizing, take it out of `allowed_write_paths`, or run it from $METAHARNESS_PROJECT_DIR";
-        found.flag(Level::Warn, "scorer", format!("task `{task}` is scored by {file}, which is in the write scope"), fix);
+        found.flag(
+            Level::Warn,
+            "scorer",
+            format!("task `{task}` is scored by {file}, which is in the write scope"),
+            fix,
+        );
     }
     if plan.project.test.is_none() {
-        found.flag(Level::Warn, "held-out cases", "none, so the verdict can only measure fit".into(), "add `test_tasks_file` or `split`");
+        found.flag(
+            Level::Warn,
+            "held-out cases",
+            "none, so the verdict can only measure fit".into(),
+            "add `test_tasks_file` or `split`",
+        );
     }
     if !quick {
         plan.project.config.keep_workspaces = KeepWorkspaces::Best;
         let run = RunDir::at(yard.folder("check")?.join("run"));
-        with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| check_baseline(engine, &mut found))?;
+        with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| {
+            check_baseline(engine, &mut found)
+        })?;
     }
     Ok(found.0)
 }
@@ -99,10 +136,22 @@ fn check_backend(plan: &Plan, scratch: &Path, found: &mut Findings) {
             found.flag(Level::Fail, "backend", problem.into(), fix);
         }
         (Ok(Some(program)), _) => match tool_version(&program, "--version", scratch) {
-            Some(version) => found.ok("backend", format!("{name}: {version}, at {}", program.display()), None),
-            None => found.flag(Level::Fail, "backend", format!("`{} --version` fails", program.display()), "run it to see why, or install it again"),
+            Some(version) => {
+                found.ok("backend", format!("{name}: {version}, at {}", program.display()), None)
+            }
+            None => found.flag(
+                Level::Fail,
+                "backend",
+                format!("`{} --version` fails", program.display()),
+                "run it to see why, or install it again",
+            ),
         },
-        (_, Backend::Fake { .. }) => found.flag(Level::Warn, "backend", "fake, a stand-in that uses no model".into(), "pass --backend, or set `default_backend`"),
+        (_, Backend::Fake { .. }) => found.flag(
+            Level::Warn,
+            "backend",
+            "fake, a stand-in that uses no model".into(),
+            "pass --backend, or set `default_backend`",
+        ),
         _ => found.ok("backend", format!("{name}: your own program"), None),
     }
 }
@@ -113,28 +162,63 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
         Ok(()) => {}
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => {
-            let detail = error.downcast_ref::<BrokenBaseline>().map_or(format!("{error:#}"), |broken| broken.0.clone());
-            found.flag(Level::Fail, "baseline", detail, "make that command work in a clean copy of the baseline");
+            let detail = error
+                .downcast_ref::<BrokenBaseline>()
+                .map_or(format!("{error:#}"), |broken| broken.0.clone());
+            found.flag(
+                Level::Fail,
+                "baseline",
+                detail,
+                "make that command work in a clean copy of the baseline",
+            );
             return Ok(());
         }
     }
-    let (seconds, config, stage) = (started.elapsed().as_secs_f64(), engine.config(), engine.bench.deciding());
+    let (seconds, config, stage) =
+        (started.elapsed().as_secs_f64(), engine.config(), engine.bench.deciding());
     let (suite, sheet, manifest) = (engine.bench.suite(stage).1, engine.bench.sheet(stage, 0), engine.best());
     let score = manifest.objective.unwrap_or_default();
-    let has_ceiling = config.score.is_none() && config.direction == Direction::Maximize && suite.tasks().all(|task| !matches!(task.kind, TaskKind::Metric { .. }));
-    let broke = |trial: &crate::eval::Measured| matches!(trial.status, crate::store::TrialStatus::Error | crate::store::TrialStatus::Timeout);
+    let has_ceiling = config.score.is_none()
+        && config.direction == Direction::Maximize
+        && suite.tasks().all(|task| !matches!(task.kind, TaskKind::Metric { .. }));
+    let broke = |trial: &crate::eval::Measured| {
+        matches!(trial.status, crate::store::TrialStatus::Error | crate::store::TrialStatus::Timeout)
+    };
     if has_ceiling && score == 1.0 && engine.cost_axes(&manifest.metrics).is_empty() {
-        found.flag(Level::Fail, "baseline", "already perfect, so no candidate can beat it".into(), "add tasks that it fails, or a cost in `score` or `pareto`");
+        found.flag(
+            Level::Fail,
+            "baseline",
+            "already perfect, so no candidate can beat it".into(),
+            "add tasks that it fails, or a cost in `score` or `pareto`",
+        );
     } else if sheet.0.values().all(broke) {
-        found.flag(Level::Fail, "baseline", "the harness crashes or times out on every case".into(), "run the task's command in a clean copy of the baseline");
+        found.flag(
+            Level::Fail,
+            "baseline",
+            "the harness crashes or times out on every case".into(),
+            "run the task's command in a clean copy of the baseline",
+        );
     } else {
         found.ok("baseline", format!("scores {}: {}", figure(score), sheet.summary(suite)), Some(score));
     }
-    for (name, _) in engine.cost_axes(&manifest.metrics).into_iter().filter(|(name, _)| !manifest.metrics.contains_key(*name)) {
-        found.flag(Level::Warn, "pareto", format!("no task reports the metric `{name}`"), "correct the name, or report it under \"metrics\"");
+    for (name, _) in engine
+        .cost_axes(&manifest.metrics)
+        .into_iter()
+        .filter(|(name, _)| !manifest.metrics.contains_key(*name))
+    {
+        found.flag(
+            Level::Warn,
+            "pareto",
+            format!("no task reports the metric `{name}`"),
+            "correct the name, or report it under \"metrics\"",
+        );
     }
 
-    let (noise, plan, passes) = (engine.referee.judge.noise(), engine.verdict_plan(), sheet.count() as f64 / suite.cases.len() as f64);
+    let (noise, plan, passes) = (
+        engine.referee.judge.noise(),
+        engine.verdict_plan(),
+        sheet.count() as f64 / suite.cases.len() as f64,
+    );
     let detail = match noise.noisy {
         true => format!("one evaluation's score varies by about {} (standard deviation)", figure(noise.sd)),
         false if passes < 2.0 => "not measured, as the baseline ran only once".into(),
@@ -143,10 +227,21 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
     found.ok("noise", detail, (passes >= 2.0).then_some(noise.sd));
     // The test tasks are not looked at: their number scales what the search tasks show.
     match engine.referee.judge.detectable_gain(0, &plan) {
-        Some(0.0) => found.ok("detectable gain", "any, as the tasks are fixed and show no noise".into(), Some(0.0)),
-        Some(gain) => found.ok("detectable gain", format!("about {} or more, with 80% power on {} cases", figure(gain), plan.weights.len()), Some(gain)),
+        Some(0.0) => {
+            found.ok("detectable gain", "any, as the tasks are fixed and show no noise".into(), Some(0.0))
+        }
+        Some(gain) => found.ok(
+            "detectable gain",
+            format!("about {} or more, with 80% power on {} cases", figure(gain), plan.weights.len()),
+            Some(gain),
+        ),
         None if plan.weights.len() < 6 && passes >= 2.0 => {
-            found.flag(Level::Warn, "detectable gain", format!("none: {} cases are too few for a verdict", plan.weights.len()), "use at least 6, and better 30");
+            found.flag(
+                Level::Warn,
+                "detectable gain",
+                format!("none: {} cases are too few for a verdict", plan.weights.len()),
+                "use at least 6, and better 30",
+            );
         }
         None => found.ok("detectable gain", "cannot be told from the baseline alone".into(), None),
     }
@@ -154,13 +249,22 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
     let pass_seconds = seconds / passes.max(1.0);
     let proposals = config.default_budget as usize * config.batch_size();
     // From the search benchmark: a race averages about two passes a candidate, and a keep is run twice.
-    let per_candidate = config.repeats.map_or(if noise.noisy { 2.2 } else { 1.3 }, f64::from) + f64::from(stage != Stage::Search);
-    let all_passes = passes + proposals as f64 * per_candidate + plan.trials() as f64 / suite.cases.len() as f64;
-    found.ok("time", format!("{} s for one evaluation with -j {}", figure(pass_seconds), config.jobs), Some(pass_seconds));
+    let per_candidate = config.repeats.map_or(if noise.noisy { 2.2 } else { 1.3 }, f64::from)
+        + f64::from(stage != Stage::Search);
+    let all_passes =
+        passes + proposals as f64 * per_candidate + plan.trials() as f64 / suite.cases.len() as f64;
+    found.ok(
+        "time",
+        format!("{} s for one evaluation with -j {}", figure(pass_seconds), config.jobs),
+        Some(pass_seconds),
+    );
     let trials_usd = engine.wallet.spent().usd.unwrap_or(0.0) / passes.max(1.0) * all_passes;
-    let time = humantime::format_duration(std::time::Duration::from_secs((all_passes * pass_seconds).ceil() as u64));
+    let time =
+        humantime::format_duration(std::time::Duration::from_secs((all_passes * pass_seconds).ceil() as u64));
     let money = if trials_usd > 0.0 { format!(" and ${trials_usd:.2}") } else { String::new() };
-    let detail = format!("about {time}{money} for the trials of {proposals} proposals and the verdict; the proposer's own time and cost are unknown until it has run");
+    let detail = format!(
+        "about {time}{money} for the trials of {proposals} proposals and the verdict; the proposer's own time and cost are unknown until it has run"
+    );
     found.ok("estimate", detail, Some(all_passes * pass_seconds));
     Ok(())
 }

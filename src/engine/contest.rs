@@ -35,7 +35,9 @@ impl Lab for Trials<'_, '_> {
     fn measure(&mut self, probes: &[Probe]) -> Result<Vec<f64>> {
         self.bench.measure(self.stage, probes)?;
         self.asked.extend(probes);
-        let value = |probe: &Probe| Ok(self.sign * value(self.bench, self.stage, *probe, self.incumbent == Some(probe.arm))?);
+        let value = |probe: &Probe| {
+            Ok(self.sign * value(self.bench, self.stage, *probe, self.incumbent == Some(probe.arm))?)
+        };
         probes.iter().map(value).collect()
     }
 }
@@ -45,14 +47,18 @@ fn value(bench: &Bench, stage: Stage, probe: Probe, lenient: bool) -> Result<f64
     let sheet = &bench.sheet(stage, probe.arm).0;
     let trial = &sheet[&(probe.case, probe.repeat)];
     trial.value.as_ref().copied().or_else(|why| {
-        let first = sheet.get(&(probe.case, 0)).filter(|_| lenient).and_then(|first| first.value.as_ref().ok());
+        let first =
+            sheet.get(&(probe.case, 0)).filter(|_| lenient).and_then(|first| first.value.as_ref().ok());
         let (split, suite) = bench.suite(stage);
         // A proposer reads this, so it says nothing of a held-out case.
         let place = match stage {
             Stage::Search => format!("on `{}`: {why}", suite.cases[probe.case].name()),
             _ => format!("on a {} task; see evaluation/{}trials.jsonl", split.name(), stage.prefix()),
         };
-        first.copied().ok_or(NoScore(place, if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash }))
+        first.copied().ok_or(NoScore(
+            place,
+            if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash },
+        ))
     })
 }
 
@@ -65,7 +71,11 @@ impl Referee {
     pub fn new(config: &Config, bench: &Bench) -> Self {
         let suite = bench.suite(bench.deciding()).1;
         let shared = suite.cases.iter().position(|case| case.task.shares_checkout);
-        let groups = suite.cases.iter().enumerate().map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
+        let groups = suite
+            .cases
+            .iter()
+            .enumerate()
+            .map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
         let policy = Policy {
             accept: if config.accept == project::Accept::Greedy { Accept::Greedy } else { Accept::Race },
             repeats: config.repeats,
@@ -73,13 +83,25 @@ impl Referee {
             seed: config.seed,
             minimize: config.direction.sign() < 0.0,
         };
-        Self { judge: Judge::new(suite.weights(), groups.collect(), policy), sign: config.direction.sign(), asked: Vec::new() }
+        Self {
+            judge: Judge::new(suite.weights(), groups.collect(), policy),
+            sign: config.direction.sign(),
+            asked: Vec::new(),
+        }
     }
 
     /// Lends the judge a way to run the deciding trials.
-    pub fn with_trials<T>(&mut self, bench: &mut Bench, incumbent: Option<Arm>, work: impl FnOnce(&mut Judge, &mut Trials) -> T) -> T {
+    pub fn with_trials<T>(
+        &mut self,
+        bench: &mut Bench,
+        incumbent: Option<Arm>,
+        work: impl FnOnce(&mut Judge, &mut Trials) -> T,
+    ) -> T {
         let stage = bench.deciding();
-        work(&mut self.judge, &mut Trials { bench, stage, sign: self.sign, incumbent, asked: &mut self.asked })
+        work(
+            &mut self.judge,
+            &mut Trials { bench, stage, sign: self.sign, incumbent, asked: &mut self.asked },
+        )
     }
 
     /// Runs at once what the contests of these arms are sure to need, so that a batch is scored in parallel.
@@ -100,8 +122,13 @@ impl Referee {
 
     /// Shows the judge the trials of the finished rounds.
     pub fn recall(&mut self, bench: &Bench, history: &[Manifest]) {
-        for arm in history.iter().filter_map(|manifest| bench.arm_of(manifest.tree).filter(|&arm| arm == manifest.candidate_id.0)) {
-            for (&(case, repeat), _) in bench.sheet(bench.deciding(), arm).0.iter().filter(|(_, trial)| trial.counted) {
+        for arm in history
+            .iter()
+            .filter_map(|manifest| bench.arm_of(manifest.tree).filter(|&arm| arm == manifest.candidate_id.0))
+        {
+            for (&(case, repeat), _) in
+                bench.sheet(bench.deciding(), arm).0.iter().filter(|(_, trial)| trial.counted)
+            {
                 self.observe(bench, Probe { arm, case, repeat });
             }
         }

@@ -13,11 +13,30 @@ use crate::store::{CandidateId, Journal, Manifest, Outcome, RunStatus, StopReaso
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event<'a> {
-    Started { run_id: String, resumed: bool, backend: &'a str, budget: u32, rounds_used: u32, sandbox: &'a str },
-    Warning { message: String },
-    Proposing { round: u32, rounds_used: u32, candidates: Vec<CandidateId> },
-    Scoring { candidate: CandidateId },
-    Retrying { what: String, problem: String, wait_seconds: f64 },
+    Started {
+        run_id: String,
+        resumed: bool,
+        backend: &'a str,
+        budget: u32,
+        rounds_used: u32,
+        sandbox: &'a str,
+    },
+    Warning {
+        message: String,
+    },
+    Proposing {
+        round: u32,
+        rounds_used: u32,
+        candidates: Vec<CandidateId>,
+    },
+    Scoring {
+        candidate: CandidateId,
+    },
+    Retrying {
+        what: String,
+        problem: String,
+        wait_seconds: f64,
+    },
     NoiseFound(Noise),
     Decided {
         candidate: CandidateId,
@@ -27,13 +46,25 @@ pub enum Event<'a> {
         manifest: &'a Manifest,
     },
     /// The test tasks are about to see candidates that they have not seen before.
-    TestLook { candidates: Vec<CandidateId> },
-    Concluding { best: CandidateId },
+    TestLook {
+        candidates: Vec<CandidateId>,
+    },
+    Concluding {
+        best: CandidateId,
+    },
     Verdict(&'a Verdict),
-    Stopped { status: RunStatus, reason: StopReason, error: Option<&'a str> },
+    Stopped {
+        status: RunStatus,
+        reason: StopReason,
+        error: Option<&'a str>,
+    },
     /// Progress, which is not logged.
-    TrialsStarted { count: usize },
-    TrialsDone { count: usize },
+    TrialsStarted {
+        count: usize,
+    },
+    TrialsDone {
+        count: usize,
+    },
 }
 
 /// Whoever watches a run. Workers call it too.
@@ -66,7 +97,9 @@ impl<'a> Herald<'a> {
             Note::TrialsStarted(count) => (self.observer)(&Event::TrialsStarted { count }),
             Note::TrialsDone(count) => (self.observer)(&Event::TrialsDone { count }),
             // If the log cannot be written, the next write that matters will say so.
-            Note::Retrying { what, problem, wait } => drop(self.tell(Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() })),
+            Note::Retrying { what, problem, wait } => {
+                drop(self.tell(Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }))
+            }
         }
     }
 }

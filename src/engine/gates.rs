@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use super::run::Engine;
 use crate::eval::validate;
 use crate::project::ScopeMode;
-use crate::store::{Manifest, Outcome, ProposalRecord, ProposalStatus, Validation, read_optional_json, write_json};
+use crate::store::{
+    Manifest, Outcome, ProposalRecord, ProposalStatus, Validation, read_optional_json, write_json,
+};
 use crate::workspace::TreeId;
 
 /// The first few of `items`, for a message.
@@ -26,7 +28,8 @@ impl Engine<'_> {
         } else if old == new {
             (manifest.outcome, manifest.outcome_summary) = (Outcome::NoChange, "no file changed".into());
             (manifest.objective, manifest.search_objective) = (parent.objective, parent.search_objective);
-            (manifest.metrics, manifest.search_metrics) = (parent.metrics.clone(), parent.search_metrics.clone());
+            (manifest.metrics, manifest.search_metrics) =
+                (parent.metrics.clone(), parent.search_metrics.clone());
             (manifest.valid, manifest.complete) = (true, parent.complete);
         } else {
             self.validate(manifest, new)?;
@@ -34,26 +37,52 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn objection(&self, manifest: &mut Manifest, proposal: &ProposalRecord, old: TreeId, new: TreeId) -> Result<Option<(Outcome, String)>> {
+    fn objection(
+        &self,
+        manifest: &mut Manifest,
+        proposal: &ProposalRecord,
+        old: TreeId,
+        new: TreeId,
+    ) -> Result<Option<(Outcome, String)>> {
         let (scope, objects) = (&self.plan.scope, &self.site.objects);
         let changes = objects.changes(Some(old), new)?;
         let paths = || changes.iter().map(|change| &change.path);
         // Looked for first, so that a leak is withheld from later proposers whatever else is wrong.
-        let leaks = self.plan.leakage_gate.as_ref().map(|gate| gate.find(objects, old, new)).transpose()?.unwrap_or_default();
+        let leaks = self
+            .plan
+            .leakage_gate
+            .as_ref()
+            .map(|gate| gate.find(objects, old, new))
+            .transpose()?
+            .unwrap_or_default();
         manifest.leakage_violation_tokens = leaks.iter().map(|leak| leak.token.clone()).collect();
         if proposal.status != ProposalStatus::Done {
-            let outcome = if proposal.status == ProposalStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
-            return Ok(Some((outcome, format!("the proposer failed: {}", proposal.error.as_deref().unwrap_or_default()))));
+            let outcome =
+                if proposal.status == ProposalStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
+            return Ok(Some((
+                outcome,
+                format!("the proposer failed: {}", proposal.error.as_deref().unwrap_or_default()),
+            )));
         }
-        manifest.scope_violation_paths = paths().filter(|path| !scope.allows(path.as_path())).map(ToString::to_string).collect();
+        manifest.scope_violation_paths =
+            paths().filter(|path| !scope.allows(path.as_path())).map(ToString::to_string).collect();
         if !manifest.scope_violation_paths.is_empty() {
-            return Ok(Some((Outcome::ScopeViolation, format!("outside allowed_write_paths: {}", some_of(&manifest.scope_violation_paths)))));
+            return Ok(Some((
+                Outcome::ScopeViolation,
+                format!("outside allowed_write_paths: {}", some_of(&manifest.scope_violation_paths)),
+            )));
         }
         let classes: BTreeSet<&str> = paths().map(|path| scope.class_of(path.as_path())).collect();
         // A merge only joins changes that each passed this gate.
-        if self.config().write_scope_mode == ScopeMode::SingleClass && classes.len() > 1 && manifest.parent_candidate_ids.len() == 1 {
+        if self.config().write_scope_mode == ScopeMode::SingleClass
+            && classes.len() > 1
+            && manifest.parent_candidate_ids.len() == 1
+        {
             manifest.class_violation_classes = classes.into_iter().map(str::to_owned).collect();
-            return Ok(Some((Outcome::ClassViolation, format!("changes more than one class: {}", some_of(&manifest.class_violation_classes)))));
+            return Ok(Some((
+                Outcome::ClassViolation,
+                format!("changes more than one class: {}", some_of(&manifest.class_violation_classes)),
+            )));
         }
         let place = |leak: &crate::workspace::Leak| match leak.line {
             Some(line) => format!("`{}` at {}:{line}", leak.token, leak.path),
@@ -66,10 +95,14 @@ impl Engine<'_> {
     /// Validates the tree, unless that was done before a resume.
     pub fn validate(&self, manifest: &mut Manifest, tree: TreeId) -> Result<()> {
         let file = self.run.candidate(manifest.candidate_id).validation_file();
-        let stored = read_optional_json::<Validation>(&file).ok().flatten().filter(|stored| stored.ok || manifest.round > 0);
+        let stored = read_optional_json::<Validation>(&file)
+            .ok()
+            .flatten()
+            .filter(|stored| stored.ok || manifest.round > 0);
         let result = match stored {
             Some(stored) => stored,
-            None => validate(self.site, tree).and_then(|result| write_json(&file, &result, false).map(|()| result))?,
+            None => validate(self.site, tree)
+                .and_then(|result| write_json(&file, &result, false).map(|()| result))?,
         };
         if !result.ok {
             manifest.outcome_summary = format!("is not valid: {}", result.summary);

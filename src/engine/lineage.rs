@@ -21,9 +21,20 @@ impl Engine<'_> {
         let config = self.config();
         // With no expression, `score` is the objective.
         let is_objective = |name: &str| name == "objective" || (name == "score" && config.score.is_none());
-        let named = config.pareto.iter().filter(|(name, _)| !is_objective(name)).map(|(name, way)| (name.as_str(), *way));
+        let named = config
+            .pareto
+            .iter()
+            .filter(|(name, _)| !is_objective(name))
+            .map(|(name, way)| (name.as_str(), *way));
         let implied = config.pareto.is_empty() && config.selection_policy == SelectionPolicy::Pareto;
-        named.chain(CONTEXT_METRICS.into_iter().find(|name| implied && metrics.contains_key(*name)).map(|name| (name, Direction::Minimize))).collect()
+        named
+            .chain(
+                CONTEXT_METRICS
+                    .into_iter()
+                    .find(|name| implied && metrics.contains_key(*name))
+                    .map(|name| (name, Direction::Minimize)),
+            )
+            .collect()
     }
 
     /// How `arm` is cheaper than `incumbent`, if it is, when both have the same score on all cases.
@@ -31,25 +42,38 @@ impl Engine<'_> {
         if self.config().pareto.is_empty() && self.config().selection_policy == SelectionPolicy::Single {
             return None;
         }
-        let [new, old] = [arm, incumbent].map(|arm| self.referee.judge.estimate(arm).filter(|estimate| estimate.complete));
+        let [new, old] =
+            [arm, incumbent].map(|arm| self.referee.judge.estimate(arm).filter(|estimate| estimate.complete));
         if compare(new?.mean, old?.mean).is_lt() {
             return None;
         }
         let stage = self.bench.deciding();
-        let [new, old] = [arm, incumbent].map(|arm| self.bench.sheet(stage, arm).metrics(self.bench.suite(stage).1));
+        let [new, old] =
+            [arm, incumbent].map(|arm| self.bench.sheet(stage, arm).metrics(self.bench.suite(stage).1));
         let is_jitter = |name: &str| {
-            name == "seconds" && new.get(name).zip(old.get(name)).is_some_and(|(new, old)| (new - old).abs() < (TIME_MARGIN * old).max(0.05))
+            name == "seconds"
+                && new
+                    .get(name)
+                    .zip(old.get(name))
+                    .is_some_and(|(new, old)| (new - old).abs() < (TIME_MARGIN * old).max(0.05))
         };
         let axes: Vec<_> = self.cost_axes(&new).into_iter().filter(|(name, _)| !is_jitter(name)).collect();
-        let figures = |(name, _): &(&str, Direction)| Some(format!("{name} {} against {}", new.get(*name)?, old.get(*name)?));
-        dominates(&point(&new, &axes), &point(&old, &axes)).then(|| axes.iter().filter_map(figures).collect::<Vec<_>>().join(", "))
+        let figures = |(name, _): &(&str, Direction)| {
+            Some(format!("{name} {} against {}", new.get(*name)?, old.get(*name)?))
+        };
+        dominates(&point(&new, &axes), &point(&old, &axes))
+            .then(|| axes.iter().filter_map(figures).collect::<Vec<_>>().join(", "))
     }
 
     /// The distinct, fully scored candidates: the best first, then by age.
     fn contenders(&self) -> Vec<&Manifest> {
         let best = self.best();
-        let is_scored = |manifest: &&Manifest| manifest.complete && manifest.objective.is_some() && manifest.outcome != Outcome::NoChange;
-        let is_first = |manifest: &&Manifest| manifest.tree != best.tree && self.bench.arm_of(manifest.tree) == Some(manifest.candidate_id.0);
+        let is_scored = |manifest: &&Manifest| {
+            manifest.complete && manifest.objective.is_some() && manifest.outcome != Outcome::NoChange
+        };
+        let is_first = |manifest: &&Manifest| {
+            manifest.tree != best.tree && self.bench.arm_of(manifest.tree) == Some(manifest.candidate_id.0)
+        };
         [best].into_iter().chain(self.history.iter().filter(is_first)).filter(is_scored).collect()
     }
 
@@ -58,8 +82,12 @@ impl Engine<'_> {
         let (contenders, sign) = (self.contenders(), self.config().direction.sign());
         let axes = self.cost_axes(&self.best().metrics);
         let objective = |manifest: &Manifest| manifest.objective.map(|score| score * sign);
-        let points: Vec<_> = contenders.iter().map(|manifest| [vec![objective(manifest)], point(&manifest.metrics, &axes)].concat()).collect();
-        let mut others: Vec<&Manifest> = frontier(&points).into_iter().filter(|&at| at > 0).map(|at| contenders[at]).collect();
+        let points: Vec<_> = contenders
+            .iter()
+            .map(|manifest| [vec![objective(manifest)], point(&manifest.metrics, &axes)].concat())
+            .collect();
+        let mut others: Vec<&Manifest> =
+            frontier(&points).into_iter().filter(|&at| at > 0).map(|at| contenders[at]).collect();
         others.sort_by(|a, b| objective(b).partial_cmp(&objective(a)).unwrap_or(std::cmp::Ordering::Equal));
         contenders.into_iter().take(1).chain(others).collect()
     }
@@ -77,8 +105,13 @@ impl Engine<'_> {
                 means.into_iter().flatten().map(|mean| mean.unwrap_or(f64::NEG_INFINITY)).collect()
             };
             let (rows, front): (Vec<Vec<f64>>, _) = (contenders.iter().map(means).collect(), self.frontier());
-            let on_front = |manifest: &Manifest| front.iter().any(|member| member.candidate_id == manifest.candidate_id);
-            pool = contenders.iter().zip(case_wins(&rows)).map(|(manifest, wins)| (manifest.candidate_id, wins + usize::from(on_front(manifest)))).collect();
+            let on_front =
+                |manifest: &Manifest| front.iter().any(|member| member.candidate_id == manifest.candidate_id);
+            pool = contenders
+                .iter()
+                .zip(case_wins(&rows))
+                .map(|(manifest, wins)| (manifest.candidate_id, wins + usize::from(on_front(manifest))))
+                .collect();
             requests.extend(self.plan_merge(&contenders, &rows, may_propose)?);
             if requests.first().is_some_and(Request::is_free) {
                 return Ok(requests);
@@ -90,37 +123,64 @@ impl Engine<'_> {
             // One of each batch builds on the best. The others go to the rest of the pool, if there is any.
             let draw = derive_seed(config.seed, "parent", (first + position) as u64);
             let has_others = weights.iter().skip(1).any(|&weight| weight > 0);
-            let pick = if position % 2 == 1 && has_others { 1 + draw_weighted(&weights[1..], draw) } else { 0 };
-            requests.push(Request { id: CandidateId(first + position), parents: vec![pool[pick].0], ..Request::default() });
+            let pick =
+                if position % 2 == 1 && has_others { 1 + draw_weighted(&weights[1..], draw) } else { 0 };
+            requests.push(Request {
+                id: CandidateId(first + position),
+                parents: vec![pool[pick].0],
+                ..Request::default()
+            });
         }
         for (position, request) in requests.iter_mut().enumerate() {
-            (request.number, request.batch_size, request.batch_position) = (calls + position + 1, batch_size, position + 1);
+            (request.number, request.batch_size, request.batch_position) =
+                (calls + position + 1, batch_size, position + 1);
         }
         Ok(requests)
     }
 
     /// The most promising untried merge into the best. Merges and proposals take turns.
-    fn plan_merge(&self, contenders: &[&Manifest], rows: &[Vec<f64>], may_propose: bool) -> Result<Option<Request>> {
+    fn plan_merge(
+        &self,
+        contenders: &[&Manifest],
+        rows: &[Vec<f64>],
+        may_propose: bool,
+    ) -> Result<Option<Request>> {
         if self.history.last().is_some_and(|last| last.origin == Origin::Merge) {
             return Ok(None);
         }
         let best = self.best();
         let ours = self.ancestry(best.candidate_id);
-        let promise = |(other, row): (&&'_ Manifest, &Vec<f64>)| Some((merge_promise(&rows[0], row)?, other.candidate_id));
+        let promise = |(other, row): (&&'_ Manifest, &Vec<f64>)| {
+            Some((merge_promise(&rows[0], row)?, other.candidate_id))
+        };
         let mut partners: Vec<_> = contenders.iter().zip(rows).filter_map(promise).collect();
         partners.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, other) in partners {
             let (parents, theirs) = (vec![best.candidate_id, other], self.ancestry(other));
-            if ours.contains(&other) || theirs.contains(&best.candidate_id) || self.history.iter().any(|tried| tried.parent_candidate_ids == parents) {
+            if ours.contains(&other)
+                || theirs.contains(&best.candidate_id)
+                || self.history.iter().any(|tried| tried.parent_candidate_ids == parents)
+            {
                 continue;
             }
             let base = ours.intersection(&theirs).max().copied().unwrap_or(CandidateId::BASELINE);
-            let [base, ours, theirs] = [base, best.candidate_id, other].map(|id| self.history[id.0].tree.context("a candidate has no snapshot"));
+            let [base, ours, theirs] = [base, best.candidate_id, other]
+                .map(|id| self.history[id.0].tree.context("a candidate has no snapshot"));
             let merged = self.site.objects.merge(base?, ours?, theirs?)?;
-            let is_useful = if merged.conflicts.is_empty() { self.bench.arm_of(Some(merged.tree)).is_none() } else { may_propose };
+            let is_useful = if merged.conflicts.is_empty() {
+                self.bench.arm_of(Some(merged.tree)).is_none()
+            } else {
+                may_propose
+            };
             if is_useful {
                 let conflicts = merged.conflicts.iter().map(ToString::to_string).collect();
-                return Ok(Some(Request { id: CandidateId(self.history.len()), parents, merged: Some(merged.tree), conflicts, ..Request::default() }));
+                return Ok(Some(Request {
+                    id: CandidateId(self.history.len()),
+                    parents,
+                    merged: Some(merged.tree),
+                    conflicts,
+                    ..Request::default()
+                }));
             }
         }
         Ok(None)

@@ -17,6 +17,6 @@ mod seal;
 mod verdict;
 
 pub use check::{Finding, Level, check};
-pub use events::{Event, Observer};
+pub use events::Event;
 pub use open::RunChoice;
 pub use run::{Ended, optimize};

@@ -9,14 +9,32 @@ use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{self, Hashes, Seal};
 use crate::project::{Config, Overrides, Project, SandboxMode, invalid, runs_dir_of};
 use crate::proposer::{Backend, Bootstrap};
-use crate::store::{FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json};
+use crate::store::{
+    FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json,
+};
 use crate::workspace::{Baseline, Objects, Rules, Yard, remove_all};
 
 /// The config keys that a resume may change, since no score or decision so far depends on them.
 const FREE_KEYS: [&str; 19] = [
-    "$schema", "objective", "constraints", "prompt_template", "runs_dir", "baseline_dir", "backends", "default_backend",
-    "default_budget", "jobs", "max_usd", "max_time_seconds", "target", "patience", "retry", "sandbox", "keep_workspaces",
-    "writable_paths", "command_timeout_seconds",
+    "$schema",
+    "objective",
+    "constraints",
+    "prompt_template",
+    "runs_dir",
+    "baseline_dir",
+    "backends",
+    "default_backend",
+    "default_budget",
+    "jobs",
+    "max_usd",
+    "max_time_seconds",
+    "target",
+    "patience",
+    "retry",
+    "sandbox",
+    "keep_workspaces",
+    "writable_paths",
+    "command_timeout_seconds",
 ];
 
 /// Which run to work on.
@@ -49,7 +67,10 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
     let existing = match named {
         _ if !choice.resume => None,
         Some(run) => run.path().exists().then_some(run),
-        None => Some(RunDir::newest(&runs_dir).ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))?),
+        None => Some(
+            RunDir::newest(&runs_dir)
+                .ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))?,
+        ),
     };
     match existing {
         Some(run) => resume(path, overrides, RunDir::at(run.path().canonicalize()?)),
@@ -68,7 +89,8 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
 }
 
 fn fresh_name(plan: &Plan) -> Result<RunDir> {
-    let (time, tag) = (chrono::Local::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().simple().to_string());
+    let (time, tag) =
+        (chrono::Local::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().simple().to_string());
     RunDir::named(&plan.project.runs_dir, &format!("{}-{time}-{}", plan.backend.name(), &tag[..4]))
 }
 
@@ -79,25 +101,38 @@ fn equip(plan: &Plan) -> Result<(Yard, Sandbox)> {
     }
     let yard = Yard::open()?;
     match plan.probe_sandbox(&yard)? {
-        Sandbox::Unavailable(why) if plan.project.config.sandbox == SandboxMode::Require => {
-            Err(invalid!("{}: `sandbox` is `require`, but there is none here: {why}; {SANDBOX_FIX}", plan.project.config_file.display()))
-        }
+        Sandbox::Unavailable(why) if plan.project.config.sandbox == SandboxMode::Require => Err(invalid!(
+            "{}: `sandbox` is `require`, but there is none here: {why}; {SANDBOX_FIX}",
+            plan.project.config_file.display()
+        )),
         sandbox => Ok((yard, sandbox)),
     }
 }
 
 /// Snapshots the baseline into the new run `run`.
-pub(super) fn create(mut plan: Plan, baseline: Baseline, run: RunDir, yard: Yard, sandbox: Sandbox) -> Result<Opened> {
-    let mut warnings: Vec<String> = plan.doubts(&baseline).into_iter().map(|doubt| format!("{}; {}", doubt.problem, doubt.fix)).collect();
+pub(super) fn create(
+    mut plan: Plan,
+    baseline: Baseline,
+    run: RunDir,
+    yard: Yard,
+    sandbox: Sandbox,
+) -> Result<Opened> {
+    let mut warnings: Vec<String> =
+        plan.doubts(&baseline).into_iter().map(|doubt| format!("{}; {}", doubt.problem, doubt.fix)).collect();
     let mut seal = Seal::default();
     seal.renew(plan.project.scoring_files());
     let file_hashes = seal.hashes(&plan.project.dir);
     seal.renew(plan.project.scoring_files().into_iter().chain([plan.project.config_file.clone()]));
-    plan.briefing.bootstrap = Bootstrap::capture(&baseline, &plan.project.baseline_dir, &yard.folder("probe")?)?;
+    plan.briefing.bootstrap =
+        Bootstrap::capture(&baseline, &plan.project.baseline_dir, &yard.folder("probe")?)?;
 
     let new = NewRun::start(&run)?;
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
-    warnings.extend(redacted.iter().map(|path| format!("a secret from the environment was removed from the snapshot of {path}")));
+    warnings.extend(
+        redacted
+            .iter()
+            .map(|path| format!("a secret from the environment was removed from the snapshot of {path}")),
+    );
     let config = RunConfig {
         started_at: now(),
         baseline_tree: Some(tree),
@@ -108,7 +143,18 @@ pub(super) fn create(mut plan: Plan, baseline: Baseline, run: RunDir, yard: Yard
     write_json(&new.staging.bootstrap_file(), &plan.briefing.bootstrap, true)?;
     write_json(&new.staging.config_file(), &config, true)?;
     let _lock = new.publish()?;
-    Ok(Opened { plan, run, config, rules: baseline.rules, seal, sandbox, resumed: false, warnings, yard, _lock })
+    Ok(Opened {
+        plan,
+        run,
+        config,
+        rules: baseline.rules,
+        seal,
+        sandbox,
+        resumed: false,
+        warnings,
+        yard,
+        _lock,
+    })
 }
 
 fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
@@ -121,23 +167,34 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     let mut plan = Plan::new(Project::load(path, overrides.over(&stored.overrides)?)?)?;
     let project = &plan.project;
     // Parsed again, so that keys added since then take their defaults.
-    let then: Config = serde_json::from_value(stored.config.clone()).with_context(|| format!("{} is damaged", run.config_file().display()))?;
+    let then: Config = serde_json::from_value(stored.config.clone())
+        .with_context(|| format!("{} is damaged", run.config_file().display()))?;
     let (then, now) = (serde_json::to_value(then)?, serde_json::to_value(&project.config)?);
     let redacted = |value: &Value| crate::process::secrets().redact_text(&value.to_string()).into_owned();
-    let differs = |(key, value): &(&String, &Value)| !FREE_KEYS.contains(&key.as_str()) && redacted(value) != redacted(&then[key]);
+    let differs = |(key, value): &(&String, &Value)| {
+        !FREE_KEYS.contains(&key.as_str()) && redacted(value) != redacted(&then[key])
+    };
     if let Some((key, value)) = now.as_object().into_iter().flatten().find(differs) {
         let file = project.config_file.display();
-        return Err(refuse(format!("`{key}` ({file}, or its flag) was {} and is now {value}; set it back, or start a new run", then[key])));
+        return Err(refuse(format!(
+            "`{key}` ({file}, or its flag) was {} and is now {value}; set it back, or start a new run",
+            then[key]
+        )));
     }
     let mut expected: Hashes = read_optional_json(&run.tampering_file())?.unwrap_or_default();
     expected.extend(stored.file_hashes.clone());
     let changed = seal::changed(&project.dir, &expected);
     if !changed.is_empty() {
-        return Err(refuse(format!("{} changed since the run began; restore it, or start a new run", seal::list(&changed))));
+        return Err(refuse(format!(
+            "{} changed since the run began; restore it, or start a new run",
+            seal::list(&changed)
+        )));
     }
     let (yard, sandbox) = equip(&plan)?;
     let mut seal = Seal::default();
-    seal.renew(stored.file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
+    seal.renew(
+        stored.file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]),
+    );
     let rules = Rules::of(project, &stored.ignore_files)?;
     let config = RunConfig {
         started_at: stored.started_at,

@@ -48,7 +48,8 @@ pub(super) struct Doubt {
     pub fix: &'static str,
 }
 
-pub(super) const SANDBOX_FIX: &str = "allow unprivileged user namespaces (see docs/sandbox.md), or set \"sandbox\": \"off\"";
+pub(super) const SANDBOX_FIX: &str =
+    "allow unprivileged user namespaces (see docs/sandbox.md), or set \"sandbox\": \"off\"";
 
 impl Plan {
     pub fn new(project: Project) -> Result<Self> {
@@ -61,15 +62,22 @@ impl Plan {
         if let Backend::Agent(cli, options) = &backend
             && let Some(name) = options.env.keys().find(|name| Secrets::is_secret_name(name))
         {
-            return Err(fault(format!("`backends.{}.env.{name}` would be stored with the run; export it instead", cli.name())));
+            return Err(fault(format!(
+                "`backends.{}.env.{name}` would be stored with the run; export it instead",
+                cli.name()
+            )));
         }
         let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);
-        let tokens: indexmap::IndexSet<&String> = ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
+        let tokens: indexmap::IndexSet<&String> =
+            ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
         let leakage_tokens: Vec<String> = tokens.into_iter().cloned().collect();
         Ok(Self {
             objective: Objective::new(config).map_err(fault)?,
             scope: Scope::new(&config.allowed_write_paths).map_err(fault)?,
-            leakage_gate: config.leakage_gate.then(|| LeakageGate::new(leakage_tokens.clone())).transpose()?,
+            leakage_gate: config
+                .leakage_gate
+                .then(|| LeakageGate::new(leakage_tokens.clone()))
+                .transpose()?,
             briefing: Briefing::new(&project)?,
             leakage_tokens,
             backend,
@@ -92,23 +100,48 @@ impl Plan {
     pub fn doubts(&self, baseline: &Baseline) -> Vec<Doubt> {
         let (project, mut doubts) = (&self.project, Vec::new());
         let mut doubt = |topic, problem, fix| doubts.push(Doubt { topic, problem, fix });
-        for pattern in self.scope.patterns().filter(|pattern| !baseline.paths().any(|path| pattern.covers(path))) {
+        for pattern in
+            self.scope.patterns().filter(|pattern| !baseline.paths().any(|path| pattern.covers(path)))
+        {
             let entry = pattern.text();
             if baseline.rules.drops(Path::new(entry)) {
-                doubt("allowlist", format!("`{entry}` in allowed_write_paths is ignored or excluded, so edits to it are dropped"), "stop ignoring it, or `git add -f` it");
+                doubt(
+                    "allowlist",
+                    format!(
+                        "`{entry}` in allowed_write_paths is ignored or excluded, so edits to it are dropped"
+                    ),
+                    "stop ignoring it, or `git add -f` it",
+                );
             } else {
-                doubt("allowlist", format!("`{entry}` in allowed_write_paths matches nothing in the baseline"), "correct it, unless the proposer is to create it");
+                doubt(
+                    "allowlist",
+                    format!("`{entry}` in allowed_write_paths matches nothing in the baseline"),
+                    "correct it, unless the proposer is to create it",
+                );
             }
         }
-        for entry in project.config.hidden_paths.iter().filter(|entry| project.find_hidden(entry).is_empty()) {
-            doubt("hidden paths", format!("`{entry}` in hidden_paths matches nothing"), "correct it; it is relative to the project folder");
+        for entry in project.config.hidden_paths.iter().filter(|entry| project.find_hidden(entry).is_empty())
+        {
+            doubt(
+                "hidden paths",
+                format!("`{entry}` in hidden_paths matches nothing"),
+                "correct it; it is relative to the project folder",
+            );
         }
         for path in &baseline.special {
-            doubt("baseline", format!("{path} is a FIFO, socket or device, and is left out of the snapshot"), "remove it, or add it to exclude_paths");
+            doubt(
+                "baseline",
+                format!("{path} is a FIFO, socket or device, and is left out of the snapshot"),
+                "remove it, or add it to exclude_paths",
+            );
         }
         for (split, suite) in project.suites().filter(|(split, _)| *split != Split::Search) {
             if let shared @ 1.. = suite.shared_inputs(&project.search) {
-                let problem = format!("{shared} of the {} {} cases have an input that is also a search case's", suite.cases.len(), split.name());
+                let problem = format!(
+                    "{shared} of the {} {} cases have an input that is also a search case's",
+                    suite.cases.len(),
+                    split.name()
+                );
                 doubt("held-out cases", problem, "remove them, or a memorized answer will count as a gain");
             }
         }
@@ -118,12 +151,21 @@ impl Plan {
     /// The files in the write scope that produce a score, by the task that runs them.
     pub fn editable_scorers(&self, baseline: &Baseline) -> Vec<(String, String)> {
         let mut found = Vec::new();
-        for task in self.project.suites().flat_map(|(_, suite)| suite.tasks()).filter(|task| task.dataset().is_none()) {
-            let words = task.command().unwrap_or_default().split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
+        for task in
+            self.project.suites().flat_map(|(_, suite)| suite.tasks()).filter(|task| task.dataset().is_none())
+        {
+            let words = task
+                .command()
+                .unwrap_or_default()
+                .split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
             // The program, or the script given to an interpreter; later words are more likely what is being checked.
-            for pattern in words.filter(|word| !word.is_empty()).take(2).filter_map(|word| Pattern::parse(word).ok()) {
+            for pattern in
+                words.filter(|word| !word.is_empty()).take(2).filter_map(|word| Pattern::parse(word).ok())
+            {
                 let path = Path::new(pattern.text());
-                let is_code = path.extension().is_none_or(|ending| !["md", "txt", "json"].iter().any(|text| ending == *text));
+                let is_code = path
+                    .extension()
+                    .is_none_or(|ending| !["md", "txt", "json"].iter().any(|text| ending == *text));
                 if is_code && self.scope.allows(path) && baseline.paths().any(|file| file == path) {
                     found.push((pattern.text().to_owned(), task.id.clone()));
                 }

@@ -10,7 +10,9 @@ use crate::eval::Site;
 use crate::project::KeepWorkspaces;
 use crate::proposer::Claims;
 use crate::search::{Arm, compare, tidy};
-use crate::store::{CandidateId, Manifest, Outcome, RunStatus, Stage, Validation, now, read_optional_json, write_json};
+use crate::store::{
+    CandidateId, Manifest, Outcome, RunStatus, Stage, Validation, now, read_optional_json, write_json,
+};
 use crate::workspace::{STATE_DIR, TreeId, copy_over, remove_all};
 
 /// Under `keep_workspaces: auto`, a tree of at most this many files and bytes is small.
@@ -48,7 +50,11 @@ impl Engine<'_> {
     }
 
     /// Commits, unscored, the candidates of a round in which something was tampered with.
-    pub fn commit_suspects(&mut self, mut manifests: Vec<Manifest>, Tampered(files): &Tampered) -> Result<()> {
+    pub fn commit_suspects(
+        &mut self,
+        mut manifests: Vec<Manifest>,
+        Tampered(files): &Tampered,
+    ) -> Result<()> {
         for manifest in &mut manifests {
             manifest.outcome = Outcome::ScopeViolation;
             manifest.outcome_summary = format!("{} changed during its round", list(files));
@@ -60,12 +66,20 @@ impl Engine<'_> {
     fn commit(&mut self, manifests: Vec<Manifest>) -> Result<()> {
         for mut manifest in manifests {
             let (id, folder) = (manifest.candidate_id, self.run.candidate(manifest.candidate_id));
-            let parents: Vec<String> = manifest.parent_candidate_ids.iter().map(ToString::to_string).collect();
-            manifest.commit = manifest.tree.map(|tree| self.site.objects.commit(&id.to_string(), tree, &parents)).transpose()?;
+            let parents: Vec<String> =
+                manifest.parent_candidate_ids.iter().map(ToString::to_string).collect();
+            manifest.commit = manifest
+                .tree
+                .map(|tree| self.site.objects.commit(&id.to_string(), tree, &parents))
+                .transpose()?;
             self.enter_claims(&mut manifest)?;
             if !folder.validation_file().exists() {
                 let summary = format!("not run: {}", manifest.outcome.name());
-                write_json(&folder.validation_file(), &Validation { ok: manifest.valid, summary, ..Validation::default() }, false)?;
+                write_json(
+                    &folder.validation_file(),
+                    &Validation { ok: manifest.valid, summary, ..Validation::default() },
+                    false,
+                )?;
             }
             if !folder.evaluation("result.json").exists() {
                 let result = json!({"objective": manifest.objective, "summary": "not run", "metrics": manifest.search_metrics, "metadata": {"stage": "search"}});
@@ -76,7 +90,12 @@ impl Engine<'_> {
             }
             (manifest.decided_at, manifest.updated_at) = (now(), now());
             write_json(&folder.manifest_file(), &manifest, true)?;
-            self.herald.tell(Event::Decided { candidate: id, outcome: manifest.outcome, objective: manifest.objective, manifest: &manifest })?;
+            self.herald.tell(Event::Decided {
+                candidate: id,
+                outcome: manifest.outcome,
+                objective: manifest.objective,
+                manifest: &manifest,
+            })?;
             self.history.push(manifest);
         }
         self.write_leaderboard()
@@ -98,7 +117,8 @@ impl Engine<'_> {
     /// Puts the candidate's totals into its manifest and its `evaluation/` folder.
     fn enter_scores(&self, manifest: &mut Manifest) -> Result<()> {
         let Some(arm) = self.bench.arm_of(manifest.tree) else { return Ok(()) };
-        let (folder, search, deciding) = (self.run.candidate(manifest.candidate_id), &self.plan.project.search, self.bench.deciding());
+        let (folder, search, deciding) =
+            (self.run.candidate(manifest.candidate_id), &self.plan.project.search, self.bench.deciding());
         let (traced, decided) = (self.bench.sheet(Stage::Search, arm), self.bench.sheet(deciding, arm));
         let estimate = self.referee.judge.estimate(arm).filter(|_| manifest.valid);
         manifest.objective = estimate.map(|estimate| tidy(estimate.mean * self.config().direction.sign()));
@@ -114,7 +134,9 @@ impl Engine<'_> {
             };
         }
         let result = traced.result(search, "search", manifest.search_objective);
-        ["result.json", "search_result.json"].iter().try_for_each(|name| write_json(&folder.evaluation(name), &result, false))?;
+        ["result.json", "search_result.json"]
+            .iter()
+            .try_for_each(|name| write_json(&folder.evaluation(name), &result, false))?;
         if deciding == Stage::Selection {
             let result = decided.result(self.bench.suite(deciding).1, "selection", manifest.objective);
             write_json(&folder.evaluation("selection_result.json"), &result, false)?;
@@ -130,12 +152,19 @@ impl Engine<'_> {
     /// Sets what the proposer predicted beside the search cases that were really fixed and broken.
     fn enter_claims(&self, manifest: &mut Manifest) -> Result<()> {
         let (folder, suite) = (self.run.candidate(manifest.candidate_id), &self.plan.project.search);
-        let claims: Claims = read_optional_json(&folder.proposal("change_manifest.json")).ok().flatten().unwrap_or_default();
+        let claims: Claims =
+            read_optional_json(&folder.proposal("change_manifest.json")).ok().flatten().unwrap_or_default();
         claims.enter(manifest);
-        let parent = manifest.parent_candidate_ids.first().and_then(|parent| self.bench.arm_of(self.history[parent.0].tree));
+        let parent = manifest
+            .parent_candidate_ids
+            .first()
+            .and_then(|parent| self.bench.arm_of(self.history[parent.0].tree));
         let scored = manifest.valid && manifest.compared_with.is_some();
-        let (true, Some(parent), Some(arm)) = (scored, parent, self.bench.arm_of(manifest.tree)) else { return Ok(()) };
-        let [before, after] = [parent, arm].map(|arm| self.bench.sheet(Stage::Search, arm).case_means(suite.cases.len()));
+        let (true, Some(parent), Some(arm)) = (scored, parent, self.bench.arm_of(manifest.tree)) else {
+            return Ok(());
+        };
+        let [before, after] =
+            [parent, arm].map(|arm| self.bench.sheet(Stage::Search, arm).case_means(suite.cases.len()));
         let (mut fixed, mut broken, sign) = (Vec::new(), Vec::new(), self.config().direction.sign());
         for (case, (before, after)) in suite.cases.iter().zip(before.into_iter().zip(after)) {
             let Some((before, after)) = before.zip(after) else { continue };
@@ -145,9 +174,14 @@ impl Engine<'_> {
                 if (after - before) * sign > 0.0 { &mut fixed } else { &mut broken }.push(case.name());
             }
         }
-        write_json(&folder.proposal("change_attribution.json"), &claims.attribute(&fixed, &broken, manifest), false)?;
+        write_json(
+            &folder.proposal("change_attribution.json"),
+            &claims.attribute(&fixed, &broken, manifest),
+            false,
+        )?;
         (manifest.fixed_count, manifest.broken_count) = (fixed.len(), broken.len());
-        [manifest.fixed, manifest.broken] = [fixed, broken].map(|cases| cases.into_iter().take(MOST_NAMED).collect());
+        [manifest.fixed, manifest.broken] =
+            [fixed, broken].map(|cases| cases.into_iter().take(MOST_NAMED).collect());
         Ok(())
     }
 
@@ -160,10 +194,13 @@ impl Engine<'_> {
     }
 
     fn write_workspace(&self, manifest: &mut Manifest) -> Result<()> {
-        let (folder, Some(tree)) = (self.run.candidate(manifest.candidate_id), manifest.tree) else { return Ok(()) };
+        let (folder, Some(tree)) = (self.run.candidate(manifest.candidate_id), manifest.tree) else {
+            return Ok(());
+        };
         remove_all(&folder.workspace())?;
         self.site.objects.export(tree, &folder.workspace())?;
-        let prompt = std::fs::read_to_string(folder.proposal("prompt.txt")).unwrap_or_else(|_| format!("{}\n", self.config().objective));
+        let prompt = std::fs::read_to_string(folder.proposal("prompt.txt"))
+            .unwrap_or_else(|_| format!("{}\n", self.config().objective));
         let parent = manifest.parent_candidate_ids.first().map(|parent| &self.history[parent.0]);
         self.plan.briefing.write_stored(&folder.workspace().join(STATE_DIR), &prompt, parent)?;
         manifest.workspace_dir = Some(folder.workspace().to_string_lossy().into_owned());
@@ -183,11 +220,17 @@ impl Engine<'_> {
             manifest.frontier_rank = front.iter().position(|member| *member == id).map(|rank| rank + 1);
             if id == best && manifest.workspace_dir.is_none() {
                 self.write_workspace(&mut manifest)?;
-            } else if id != best && manifest.led() && manifest.workspace_dir.is_some() && !self.keeps_workspace(&manifest)? {
+            } else if id != best
+                && manifest.led()
+                && manifest.workspace_dir.is_some()
+                && !self.keeps_workspace(&manifest)?
+            {
                 remove_all(&self.run.candidate(id).workspace())?;
                 manifest.workspace_dir = None;
             }
-            if (manifest.frontier_rank, &manifest.workspace_dir) != (self.history[at].frontier_rank, &self.history[at].workspace_dir) {
+            if (manifest.frontier_rank, &manifest.workspace_dir)
+                != (self.history[at].frontier_rank, &self.history[at].workspace_dir)
+            {
                 self.rewrite(manifest)?;
             }
         }
@@ -213,11 +256,13 @@ impl Engine<'_> {
             // Writing all of a long tie after every round would make a run's cost quadratic.
             if self.board.status != RunStatus::Running || ids.len() <= 16 {
                 let rows: Vec<_> = front.iter().zip(1..).map(row).collect();
-                let axes: indexmap::IndexMap<_, _> = [("objective", self.config().direction)].into_iter().chain(axes.clone()).collect();
+                let axes: indexmap::IndexMap<_, _> =
+                    [("objective", self.config().direction)].into_iter().chain(axes.clone()).collect();
                 let file = json!({"schema_version": "metaharness.frontier.v1", "candidate_ids": ids, "candidates": rows, "axes": axes});
                 write_json(&self.run.frontier_file(), &file, false)?;
             }
-            (self.board.best_candidate_id, self.board.best_objective, self.board.frontier_candidate_ids) = (Some(best.candidate_id), best.objective, ids);
+            (self.board.best_candidate_id, self.board.best_objective, self.board.frontier_candidate_ids) =
+                (Some(best.candidate_id), best.objective, ids);
             self.board.candidates = self.history.iter().map(|manifest| manifest.candidate_id).collect();
             self.board.noise = Some(self.referee.judge.noise());
         }

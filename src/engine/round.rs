@@ -19,11 +19,19 @@ impl Engine<'_> {
     pub fn score_baseline(&mut self) -> Result<()> {
         let (id, tree) = (CandidateId::BASELINE, self.site.baseline);
         self.herald.tell(Event::Scoring { candidate: id })?;
-        let mut manifest = Manifest { origin: Origin::Baseline, tree: Some(tree), round_size: 1, cost_usd: Some(0.0), ..Manifest::default() };
+        let mut manifest = Manifest {
+            origin: Origin::Baseline,
+            tree: Some(tree),
+            round_size: 1,
+            cost_usd: Some(0.0),
+            ..Manifest::default()
+        };
         self.validate(&mut manifest, tree)?;
         if manifest.valid {
             let arm = self.bench.enrol(id, tree)?;
-            let scored = self.trace(arm).and_then(|()| self.referee.with_trials(&mut self.bench, None, |judge, trials| judge.baseline(arm, trials)));
+            let scored = self.trace(arm).and_then(|()| {
+                self.referee.with_trials(&mut self.bench, None, |judge, trials| judge.baseline(arm, trials))
+            });
             manifest.outcome_summary = "the starting point".into();
             void_if_unscored(&mut manifest, scored)?;
         }
@@ -48,7 +56,9 @@ impl Engine<'_> {
             (Err(error), Ok(())) => return Err(error),
             (proposed, _) => proposed.unwrap_or_default(),
         };
-        let draft = |(request, proposal): (&Request, &ProposalRecord)| draft(request.id, proposal, round, proposals.len());
+        let draft = |(request, proposal): (&Request, &ProposalRecord)| {
+            draft(request.id, proposal, round, proposals.len())
+        };
         let drafts: Vec<Manifest> = requests.iter().zip(&proposals).map(draft).collect();
         let mut manifests = drafts.clone();
         let intact = match intact {
@@ -76,21 +86,31 @@ impl Engine<'_> {
     fn run_files(&self) -> Vec<PathBuf> {
         let folders = self.history.iter().map(|manifest| self.run.candidate(manifest.candidate_id));
         let entries = folders.flat_map(|folder| walkdir::WalkDir::new(folder.path())).flatten();
-        entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).chain([self.run.config_file()]).collect()
+        entries
+            .filter(|entry| entry.file_type().is_file())
+            .map(|entry| entry.into_path())
+            .chain([self.run.config_file()])
+            .collect()
     }
 
     fn verify_run_files(&self) -> Result<(), Tampered> {
-        if self.site.walls.is_some() { Ok(()) } else { self.run_seal.verify(&self.plan.project.dir, &self.run_files()) }
+        if self.site.walls.is_some() {
+            Ok(())
+        } else {
+            self.run_seal.verify(&self.plan.project.dir, &self.run_files())
+        }
     }
 
     fn propose(&self, requests: &[Request]) -> Result<Vec<ProposalRecord>> {
         let Self { plan, site, run, wallet, history, .. } = self;
-        let (backend, briefing, scope, timeout) = (&plan.backend, &plan.briefing, &plan.scope, plan.proposal_timeout);
+        let (backend, briefing, scope, timeout) =
+            (&plan.backend, &plan.briefing, &plan.scope, plan.proposal_timeout);
         let proposer = Proposer { site, run, wallet, backend, timeout, briefing, scope };
         // A proposal is only worth its price if it can be scored, and the winner judged.
         wallet.hold_back(self.price_of_verdict() + self.bench.price_of_pass(self.bench.deciding()));
         let admit = |request: &Request| {
-            let stored: Option<ProposalRecord> = read_optional_json(&run.candidate(request.id).proposal("result.json"))?;
+            let stored: Option<ProposalRecord> =
+                read_optional_json(&run.candidate(request.id).proposal("result.json"))?;
             let must_pay = stored.is_none() && !request.is_free();
             Ok((stored, must_pay.then(|| wallet.reserve(Purchase::Proposal, 1)).transpose()?))
         };
@@ -100,7 +120,9 @@ impl Engine<'_> {
                     let proposal = proposer.propose(request, history, ticket);
                     // Results that a proposer wrote in advance, where nothing stopped it, must not pass for a cache.
                     let folder = run.candidate(request.id);
-                    ["evaluation", "validation", "manifest.json"].iter().try_for_each(|name| remove_all(&folder.path().join(name)))?;
+                    ["evaluation", "validation", "manifest.json"]
+                        .iter()
+                        .try_for_each(|name| remove_all(&folder.path().join(name)))?;
                     proposal
                 },
                 Ok,
@@ -125,7 +147,9 @@ impl Engine<'_> {
         for (at, (manifest, proposal)) in manifests.iter_mut().zip(proposals).enumerate() {
             self.herald.tell(Event::Scoring { candidate: manifest.candidate_id })?;
             self.gate(manifest, proposal)?;
-            if let (true, Some(tree)) = (manifest.valid && manifest.outcome != Outcome::NoChange, manifest.tree) {
+            if let (true, Some(tree)) =
+                (manifest.valid && manifest.outcome != Outcome::NoChange, manifest.tree)
+            {
                 entrants.push((at, self.bench.enrol(manifest.candidate_id, tree)?));
             }
         }
@@ -133,7 +157,10 @@ impl Engine<'_> {
         if arms.len() > 1 {
             self.referee.prefetch(&mut self.bench, &arms)?;
         }
-        let mut champion = (self.best().candidate_id, self.bench.arm_of(self.best().tree).context("the best has no trials")?);
+        let mut champion = (
+            self.best().candidate_id,
+            self.bench.arm_of(self.best().tree).context("the best has no trials")?,
+        );
         let mut kept: Option<usize> = None;
         for (at, arm) in entrants {
             let manifest = &mut manifests[at];
@@ -150,13 +177,20 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn contest(&mut self, manifest: &mut Manifest, arm: Arm, (rival, incumbent): (CandidateId, Arm)) -> Result<bool> {
+    fn contest(
+        &mut self,
+        manifest: &mut Manifest,
+        arm: Arm,
+        (rival, incumbent): (CandidateId, Arm),
+    ) -> Result<bool> {
         if arm == incumbent {
             manifest.outcome_summary = format!("has the same files as {rival}");
             return Ok(false);
         }
         self.trace(arm)?;
-        let decision = self.referee.with_trials(&mut self.bench, Some(incumbent), |judge, trials| judge.contest(arm, incumbent, trials))?;
+        let decision = self.referee.with_trials(&mut self.bench, Some(incumbent), |judge, trials| {
+            judge.contest(arm, incumbent, trials)
+        })?;
         manifest.delta = decision.delta.map(|delta| tidy(delta * self.config().direction.sign()));
         manifest.outcome_summary = decision.reason;
         let cheaper = if decision.keep { None } else { self.wins_tie(arm, incumbent) };
@@ -172,7 +206,15 @@ impl Engine<'_> {
             return Ok(());
         }
         let probes = full_pass(&self.plan.project.search, arm, 0);
-        Trials { bench: &mut self.bench, stage: Stage::Search, sign: 1.0, incumbent: None, asked: &mut Vec::new() }.measure(&probes).map(drop)
+        Trials {
+            bench: &mut self.bench,
+            stage: Stage::Search,
+            sign: 1.0,
+            incumbent: None,
+            asked: &mut Vec::new(),
+        }
+        .measure(&probes)
+        .map(drop)
     }
 }
 
@@ -180,7 +222,8 @@ impl Engine<'_> {
 fn void_if_unscored<T>(manifest: &mut Manifest, result: Result<T>) -> Result<Option<T>> {
     result.map(Some).or_else(|error| {
         let no_score: NoScore = error.downcast()?;
-        (manifest.valid, manifest.outcome, manifest.outcome_summary) = (false, no_score.1, no_score.to_string());
+        (manifest.valid, manifest.outcome, manifest.outcome_summary) =
+            (false, no_score.1, no_score.to_string());
         Ok(None)
     })
 }

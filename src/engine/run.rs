@@ -15,14 +15,18 @@ use crate::eval::{Bench, OutOfMoney, Site, Wallet, Walls};
 use crate::process::{Interrupted, check_interrupt};
 use crate::project::{Config, Overrides};
 use crate::proposer::Backend;
-use crate::store::{CandidateId, Leaderboard, Manifest, Origin, Outcome, RunDir, RunStatus, StopReason, now, write_json};
+use crate::store::{
+    CandidateId, Leaderboard, Manifest, Origin, Outcome, RunDir, RunStatus, StopReason, now, write_json,
+};
 
 /// The search stops when this many proposals in a row fail or change nothing.
 const FRUITLESS_IN_A_ROW: usize = 5;
 
 /// The error for a baseline that cannot be scored.
 #[derive(Debug, thiserror::Error)]
-#[error("the baseline {0}\nNo proposal was made. Mend the baseline or the task; `metaharness check` tries both.")]
+#[error(
+    "the baseline {0}\nNo proposal was made. Mend the baseline or the task; `metaharness check` tries both."
+)]
 pub(super) struct BrokenBaseline(pub String);
 
 /// How a run that was started has ended.
@@ -55,17 +59,32 @@ pub(super) struct Engine<'a> {
 /// Optimizes the project at `path`. An `Err` means that no run was started.
 pub fn optimize(path: &Path, overrides: Overrides, choice: &RunChoice, observer: Observer) -> Result<Ended> {
     let opened = open(path, overrides, choice)?;
-    let (run, resumed, sandbox, mut warnings) = (opened.run.clone(), opened.resumed, opened.sandbox.clone(), opened.warnings.clone());
+    let (run, resumed, sandbox, mut warnings) =
+        (opened.run.clone(), opened.resumed, opened.sandbox.clone(), opened.warnings.clone());
     if let Sandbox::Unavailable(why) = &sandbox {
         warnings.push(format!("no sandbox ({why}): tampering is detected but not prevented, and held-out files can be read; {SANDBOX_FIX}"));
     }
     if matches!(opened.plan.backend, Backend::Fake { .. }) && opened.plan.project.config.default_budget > 0 {
-        let chosen = if opened.plan.project.config.default_backend.is_none() { "no backend was named, so " } else { "" };
-        warnings.push(format!("{chosen}the proposer is `fake`, a stand-in that uses no model; choose a real one with --backend"));
+        let chosen = if opened.plan.project.config.default_backend.is_none() {
+            "no backend was named, so "
+        } else {
+            ""
+        };
+        warnings.push(format!(
+            "{chosen}the proposer is `fake`, a stand-in that uses no model; choose a real one with --backend"
+        ));
     }
     let result = with_engine(opened, observer, |engine| {
-        let (backend, budget, rounds_used) = (engine.plan.backend.name(), engine.config().default_budget, engine.rounds_used());
-        engine.herald.tell(Event::Started { run_id: run.id(), resumed, backend, budget, rounds_used, sandbox: &sandbox.to_string() })?;
+        let (backend, budget, rounds_used) =
+            (engine.plan.backend.name(), engine.config().default_budget, engine.rounds_used());
+        engine.herald.tell(Event::Started {
+            run_id: run.id(),
+            resumed,
+            backend,
+            budget,
+            rounds_used,
+            sandbox: &sandbox.to_string(),
+        })?;
         warnings.into_iter().try_for_each(|warning| engine.herald.warn(warning))?;
         let result = engine.search_and_conclude();
         engine.stop(result)
@@ -74,7 +93,11 @@ pub fn optimize(path: &Path, overrides: Overrides, choice: &RunChoice, observer:
 }
 
 /// Builds the engine from what the run folder holds.
-pub(super) fn with_engine<T>(opened: Opened, observer: Observer, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+pub(super) fn with_engine<T>(
+    opened: Opened,
+    observer: Observer,
+    work: impl FnOnce(&mut Engine) -> Result<T>,
+) -> Result<T> {
     let Opened { plan, run, config, rules, seal, sandbox, yard, _lock, .. } = opened;
     let herald = Herald::new(&run.events_file(), observer)?;
     let wallet = Wallet::open(&run.spend_file(), plan.project.config.max_usd)?;
@@ -88,7 +111,13 @@ pub(super) fn with_engine<T>(opened: Opened, observer: Observer, work: impl FnOn
         notify: &|note| herald.pass_on(note),
     };
     let history = finished_rounds(&run)?;
-    let mut bench = Bench::new(&site, &run, &wallet, plan.objective.clone(), history.last().map_or(0, |last| last.round + 1));
+    let mut bench = Bench::new(
+        &site,
+        &run,
+        &wallet,
+        plan.objective.clone(),
+        history.last().map_or(0, |last| last.round + 1),
+    );
     let mut referee = Referee::new(&plan.project.config, &bench);
     for manifest in history.iter().filter(|manifest| manifest.valid || manifest.trial_count > 0) {
         manifest.tree.map(|tree| bench.enrol(manifest.candidate_id, tree)).transpose()?;
@@ -115,11 +144,14 @@ pub(super) fn with_engine<T>(opened: Opened, observer: Observer, work: impl FnOn
 /// The manifests of the rounds that were committed whole. A broken baseline is tried again.
 fn finished_rounds(run: &RunDir) -> Result<Vec<Manifest>> {
     let mut manifests = run.manifests()?;
-    if let Some((at, _)) = manifests.iter().enumerate().find(|(at, manifest)| manifest.candidate_id.0 != *at) {
+    if let Some((at, _)) = manifests.iter().enumerate().find(|(at, manifest)| manifest.candidate_id.0 != *at)
+    {
         let file = run.candidate(CandidateId(at)).manifest_file();
         return Err(anyhow!("{} is missing, but later candidates exist; restore it", file.display()));
     }
-    let last = manifests.last().map(|last| (last.round, last.round_size, last.round == 0 && last.objective.is_none()));
+    let last = manifests
+        .last()
+        .map(|last| (last.round, last.round_size, last.round == 0 && last.objective.is_none()));
     if let Some((round, size, is_broken)) = last
         && (is_broken || manifests.iter().filter(|manifest| manifest.round == round).count() < size)
     {
@@ -141,7 +173,11 @@ impl<'a> Engine<'a> {
     /// The rounds after `first` that count against the budget: those that called the proposer.
     fn charged_rounds_after(&self, first: u32) -> u32 {
         let rounds = self.history.chunk_by(|a, b| a.round == b.round);
-        rounds.filter(|round| round[0].round > first && round.iter().any(|manifest| manifest.origin == Origin::Proposer)).count() as u32
+        rounds
+            .filter(|round| {
+                round[0].round > first && round.iter().any(|manifest| manifest.origin == Origin::Proposer)
+            })
+            .count() as u32
     }
 
     pub fn rounds_used(&self) -> u32 {
@@ -156,7 +192,8 @@ impl<'a> Engine<'a> {
             Err(error) if error.is::<OutOfMoney>() => StopReason::MaxUsd,
             result => result?,
         };
-        let has_no_winner = self.history.is_empty() || (reason == StopReason::ProposerFailing && self.best().outcome == Outcome::Baseline);
+        let has_no_winner = self.history.is_empty()
+            || (reason == StopReason::ProposerFailing && self.best().outcome == Outcome::Baseline);
         if !has_no_winner {
             self.conclude()?;
         }
@@ -185,7 +222,9 @@ impl<'a> Engine<'a> {
                 return Ok(StopReason::Budget);
             } else if config.max_time_seconds.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit) {
                 return Ok(StopReason::MaxTime);
-            } else if !requests[0].is_free() && config.patience.is_some_and(|rounds| self.charged_rounds_after(best.round) >= rounds) {
+            } else if !requests[0].is_free()
+                && config.patience.is_some_and(|rounds| self.charged_rounds_after(best.round) >= rounds)
+            {
                 return Ok(StopReason::Patience);
             }
             forgiven = false;
@@ -196,8 +235,14 @@ impl<'a> Engine<'a> {
     /// Whether the last round completed another five proposals in a row that failed or changed nothing.
     fn fruitless_streak(&self) -> Option<StopReason> {
         let failed = |manifest: &Manifest| manifest.origin == Origin::Proposer && !manifest.proposal_applied;
-        let streak: Vec<_> = self.history.iter().rev().take_while(|manifest| failed(manifest) || manifest.outcome == Outcome::NoChange).collect();
-        let just_reached = streak.len() >= FRUITLESS_IN_A_ROW && streak.len() % FRUITLESS_IN_A_ROW < streak[0].round_size;
+        let streak: Vec<_> = self
+            .history
+            .iter()
+            .rev()
+            .take_while(|manifest| failed(manifest) || manifest.outcome == Outcome::NoChange)
+            .collect();
+        let just_reached =
+            streak.len() >= FRUITLESS_IN_A_ROW && streak.len() % FRUITLESS_IN_A_ROW < streak[0].round_size;
         let failing = streak.iter().take(FRUITLESS_IN_A_ROW).any(|manifest| failed(manifest));
         just_reached.then_some(if failing { StopReason::ProposerFailing } else { StopReason::NoChanges })
     }
@@ -217,8 +262,10 @@ impl<'a> Engine<'a> {
             _ if error.is_some() => RunStatus::Failed,
             _ => RunStatus::Finished,
         };
-        let message = error.as_ref().filter(|_| status == RunStatus::Failed).map(|error| format!("{error:#}"));
-        (self.board.status, self.board.stop_reason, self.board.completed_at) = (status, Some(reason), Some(now()));
+        let message =
+            error.as_ref().filter(|_| status == RunStatus::Failed).map(|error| format!("{error:#}"));
+        (self.board.status, self.board.stop_reason, self.board.completed_at) =
+            (status, Some(reason), Some(now()));
         self.board.error = message.clone();
         let recorded = (|| {
             if let Some(Tampered(files)) = error.as_ref().and_then(|error| error.downcast_ref()) {
@@ -236,6 +283,11 @@ impl<'a> Engine<'a> {
     fn failing_proposer(&self) -> anyhow::Error {
         let last = self.history.iter().rfind(|manifest| !manifest.proposal_applied).unwrap_or(self.best());
         let log = self.run.candidate(last.candidate_id).proposal("stderr.txt");
-        anyhow!("{FRUITLESS_IN_A_ROW} proposals in a row came to nothing. In {}, {}\nSee {}", last.candidate_id, last.outcome_summary, log.display())
+        anyhow!(
+            "{FRUITLESS_IN_A_ROW} proposals in a row came to nothing. In {}, {}\nSee {}",
+            last.candidate_id,
+            last.outcome_summary,
+            log.display()
+        )
     }
 }

@@ -30,7 +30,11 @@ fn stamp(path: &Path) -> Option<Stamp> {
 
 /// Those of `hashes`, with paths relative to `root`, that no longer hold.
 pub(super) fn changed(root: &Path, hashes: &Hashes) -> Hashes {
-    hashes.iter().filter(|(path, sealed)| hash(&root.join(path)) != **sealed).map(|(path, sealed)| (path.clone(), sealed.clone())).collect()
+    hashes
+        .iter()
+        .filter(|(path, sealed)| hash(&root.join(path)) != **sealed)
+        .map(|(path, sealed)| (path.clone(), sealed.clone()))
+        .collect()
 }
 
 /// Files and their hashes. A file is read again only when its stamp, which includes ctime, has changed.
@@ -43,7 +47,8 @@ impl Seal {
         let mut old = std::mem::take(&mut self.0);
         let seal = |path: PathBuf| {
             let now = stamp(&path);
-            let entry = old.remove(&path).filter(|(then, _)| *then == now).unwrap_or_else(|| (now, hash(&path)));
+            let entry =
+                old.remove(&path).filter(|(then, _)| *then == now).unwrap_or_else(|| (now, hash(&path)));
             (path, entry)
         };
         self.0 = files.into_iter().map(seal).collect();
@@ -56,9 +61,14 @@ impl Seal {
 
     /// Fails if a sealed file has changed, or if `present` holds one that was not sealed.
     pub fn verify(&self, root: &Path, present: &[PathBuf]) -> Result<(), Tampered> {
-        let altered = self.0.iter().filter(|(path, (then, sealed))| stamp(path) != *then && hash(path) != *sealed);
-        let added = present.iter().filter(|path| !self.0.contains_key(*path)).map(|path| (name(root, path), String::new()));
-        let found: Hashes = altered.map(|(path, (_, sealed))| (name(root, path), sealed.clone())).chain(added).collect();
+        let altered =
+            self.0.iter().filter(|(path, (then, sealed))| stamp(path) != *then && hash(path) != *sealed);
+        let added = present
+            .iter()
+            .filter(|path| !self.0.contains_key(*path))
+            .map(|path| (name(root, path), String::new()));
+        let found: Hashes =
+            altered.map(|(path, (_, sealed))| (name(root, path), sealed.clone())).chain(added).collect();
         if found.is_empty() { Ok(()) } else { Err(Tampered(found)) }
     }
 }

@@ -20,8 +20,13 @@ impl Engine<'_> {
         let suite = self.bench.suite(stage).1;
         let are_numbers = suite.tasks().all(|task| matches!(task.kind, TaskKind::Metric { .. }));
         // Whether a fixed list of checks passes is a fact. Held-out tasks and data sets stand for others like them.
-        let is_checklist = stage == Stage::Verdict && !noisy && suite.tasks().all(|task| task.dataset().is_none());
-        let sampling = if (are_numbers && suite.cases.len() < 6) || is_checklist { Sampling::Fixed } else { Sampling::Cases };
+        let is_checklist =
+            stage == Stage::Verdict && !noisy && suite.tasks().all(|task| task.dataset().is_none());
+        let sampling = if (are_numbers && suite.cases.len() < 6) || is_checklist {
+            Sampling::Fixed
+        } else {
+            Sampling::Cases
+        };
         VerdictPlan { weights: suite.weights(), sampling, noisy, repeats: config.repeats, seed: config.seed }
     }
 
@@ -36,8 +41,15 @@ impl Engine<'_> {
 
     /// Reaches the verdict, or records why there can be none.
     pub fn conclude(&mut self) -> Result<()> {
-        let (stage, sign, plan, best) = (self.verdict_stage(), self.config().direction.sign(), self.verdict_plan(), self.best().candidate_id);
-        let arm_of = |engine: &Self, id: CandidateId| engine.bench.arm_of(engine.history[id.0].tree).context("a finalist has no trials");
+        let (stage, sign, plan, best) = (
+            self.verdict_stage(),
+            self.config().direction.sign(),
+            self.verdict_plan(),
+            self.best().candidate_id,
+        );
+        let arm_of = |engine: &Self, id: CandidateId| {
+            engine.bench.arm_of(engine.history[id.0].tree).context("a finalist has no trials")
+        };
         let mut finalists = vec![CandidateId::BASELINE, best];
         // A trade-off is only a choice if its held-out score is known too.
         if stage == Stage::Test && !self.cost_axes(&self.best().metrics).is_empty() {
@@ -46,7 +58,8 @@ impl Engine<'_> {
         finalists.sort();
         finalists.dedup();
         let arms = finalists.iter().map(|&id| arm_of(self, id)).collect::<Result<Vec<_>>>()?;
-        let unseen = finalists.iter().zip(&arms).filter(|(_, arm)| self.bench.sheet(stage, **arm).0.is_empty());
+        let unseen =
+            finalists.iter().zip(&arms).filter(|(_, arm)| self.bench.sheet(stage, **arm).0.is_empty());
         let candidates: Vec<CandidateId> = unseen.map(|(id, _)| *id).collect();
         if stage == Stage::Test && !candidates.is_empty() {
             self.herald.tell(Event::TestLook { candidates })?;
@@ -54,13 +67,26 @@ impl Engine<'_> {
         self.herald.tell(Event::Concluding { best })?;
         self.wallet.hold_back(0.0);
         let winner = arm_of(self, best)?;
-        let concluded = conclude(&plan, 0, winner, &mut Trials { bench: &mut self.bench, stage, sign, incumbent: None, asked: &mut Vec::new() });
-        let probes: Vec<_> = arms.iter().flat_map(|&arm| full_pass(self.bench.suite(stage).1, arm, FRESH_REPEATS_FROM)).collect();
+        let concluded = conclude(
+            &plan,
+            0,
+            winner,
+            &mut Trials { bench: &mut self.bench, stage, sign, incumbent: None, asked: &mut Vec::new() },
+        );
+        let probes: Vec<_> = arms
+            .iter()
+            .flat_map(|&arm| full_pass(self.bench.suite(stage).1, arm, FRESH_REPEATS_FROM))
+            .collect();
         let others = if concluded.is_ok() { self.bench.measure(stage, &probes) } else { Ok(()) };
         self.verify_seal()?;
         others.or_else(|error| if error.is::<OutOfMoney>() { Ok(()) } else { Err(error) })?;
         let looked = |manifest: &&crate::store::Manifest| {
-            manifest.round > 0 && manifest.led() && self.bench.arm_of(manifest.tree).is_some_and(|arm| !self.bench.sheet(Stage::Test, arm).0.is_empty())
+            manifest.round > 0
+                && manifest.led()
+                && self
+                    .bench
+                    .arm_of(manifest.tree)
+                    .is_some_and(|arm| !self.bench.sheet(Stage::Test, arm).0.is_empty())
         };
         let mut verdict = Verdict {
             status: VerdictStatus::Inconclusive,
@@ -80,19 +106,29 @@ impl Engine<'_> {
         };
         match concluded {
             Ok(conclusion) => enter(&mut verdict, conclusion, sign),
-            Err(error) if error.is::<OutOfMoney>() => verdict.note = Some("--max-usd was reached first; resume with a higher cap".into()),
-            Err(error) => verdict.note = Some(format!("the baseline or the winner {}", error.downcast::<NoScore>()?)),
+            Err(error) if error.is::<OutOfMoney>() => {
+                verdict.note = Some("--max-usd was reached first; resume with a higher cap".into())
+            }
+            Err(error) => {
+                verdict.note = Some(format!("the baseline or the winner {}", error.downcast::<NoScore>()?))
+            }
         }
         if best == CandidateId::BASELINE {
             verdict.status = VerdictStatus::Unchanged;
         }
         for (id, arm) in finalists.into_iter().zip(arms).filter(|_| stage == Stage::Test) {
-            let (sheet, suite, mut manifest) = (self.bench.sheet(stage, arm), self.bench.suite(stage).1, self.history[id.0].clone());
+            let (sheet, suite, mut manifest) =
+                (self.bench.sheet(stage, arm), self.bench.suite(stage).1, self.history[id.0].clone());
             if sheet.count() > 0 {
                 let valid = sheet.0.values().all(|trial| trial.value.is_ok());
-                (manifest.test_valid, manifest.test_objective) = (Some(valid), sheet.objective(suite).filter(|_| valid));
+                (manifest.test_valid, manifest.test_objective) =
+                    (Some(valid), sheet.objective(suite).filter(|_| valid));
                 manifest.test_metrics = sheet.metrics(suite);
-                write_json(&self.run.candidate(id).evaluation("test_result.json"), &sheet.result(suite, "test", manifest.test_objective), false)?;
+                write_json(
+                    &self.run.candidate(id).evaluation("test_result.json"),
+                    &sheet.result(suite, "test", manifest.test_objective),
+                    false,
+                )?;
                 self.rewrite(manifest)?;
             }
         }
@@ -105,8 +141,11 @@ impl Engine<'_> {
 /// Gives the conclusion's figures their true sign.
 fn enter(verdict: &mut Verdict, conclusion: Conclusion, sign: f64) {
     let true_value = |value: f64| tidy(value * sign);
-    [verdict.baseline, verdict.best, verdict.delta] = [conclusion.baseline, conclusion.best, conclusion.delta].map(|value| Some(true_value(value)));
-    verdict.ci95 = conclusion.ci95.map(|[low, high]| if sign > 0.0 { [low, high] } else { [high, low] }.map(true_value));
-    (verdict.status, verdict.p_value, verdict.cases, verdict.repeats) = (conclusion.status, conclusion.p_value, conclusion.cases, conclusion.repeats);
+    [verdict.baseline, verdict.best, verdict.delta] =
+        [conclusion.baseline, conclusion.best, conclusion.delta].map(|value| Some(true_value(value)));
+    verdict.ci95 =
+        conclusion.ci95.map(|[low, high]| if sign > 0.0 { [low, high] } else { [high, low] }.map(true_value));
+    (verdict.status, verdict.p_value, verdict.cases, verdict.repeats) =
+        (conclusion.status, conclusion.p_value, conclusion.cases, conclusion.repeats);
     (verdict.more_cases, verdict.more_repeats) = (conclusion.more_cases, conclusion.more_repeats);
 }

@@ -29,13 +29,25 @@ impl Listener for Recorder<'_> {
         if self.stream_size <= MOST_SAVED {
             let text = String::from_utf8_lossy(line);
             // A long line is saved as a JSON string, so that the file stays JSON Lines.
-            let text = if line.len() > LONGEST_LINE { serde_json::to_string(&clip(&text, LONGEST_LINE))?.into() } else { text };
+            let text = if line.len() > LONGEST_LINE {
+                serde_json::to_string(&clip(&text, LONGEST_LINE))?.into()
+            } else {
+                text
+            };
             self.stream_size += text.len() + 1;
-            self.unsaved.extend([&text, "\n", if self.stream_size > MOST_SAVED { "\"[… the rest is cut …]\"\n" } else { "" }]);
+            self.unsaved.extend([
+                &*text,
+                "\n",
+                if self.stream_size > MOST_SAVED { "\"[… the rest is cut …]\"\n" } else { "" },
+            ]);
         }
         for event in self.reader.line(line) {
             if let Some(file) = self.events.as_mut().filter(|_| self.events_size <= MOST_SAVED) {
-                let text = format!("{}{}", if self.events_size == 0 { "[\n" } else { ",\n" }, serde_json::to_string(&event)?);
+                let text = format!(
+                    "{}{}",
+                    if self.events_size == 0 { "[\n" } else { ",\n" },
+                    serde_json::to_string(&event)?
+                );
                 self.events_size += text.len();
                 file.write(text.as_bytes())?;
             }
@@ -49,9 +61,16 @@ impl Listener for Recorder<'_> {
 }
 
 /// Runs `job`. Its standard output is added to `stream`, and `events` becomes a JSON array.
-pub fn run_agent(job: Job, reader: Reader, options: &AgentOptions, stream: &Path, events: Option<&Path>) -> Result<(Report, Finished)> {
+pub fn run_agent(
+    job: Job,
+    reader: Reader,
+    options: &AgentOptions,
+    stream: &Path,
+    events: Option<&Path>,
+) -> Result<(Report, Finished)> {
     let events = events.map(Staged::new).transpose()?;
-    let mut recorder = Recorder { reader, stream, unsaved: String::new(), stream_size: 0, events, events_size: 0 };
+    let mut recorder =
+        Recorder { reader, stream, unsaved: String::new(), stream_size: 0, events, events_size: 0 };
     let finished = job.run_with(&mut recorder)?;
     if let Some(mut file) = recorder.events {
         file.write(if recorder.events_size == 0 { b"[]\n" } else { b"\n]\n" })?;

@@ -30,7 +30,13 @@ pub struct Bench<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(site: &'a Site<'a>, run: &'a RunDir, wallet: &'a Wallet, objective: Objective, finished_rounds: u32) -> Self {
+    pub fn new(
+        site: &'a Site<'a>,
+        run: &'a RunDir,
+        wallet: &'a Wallet,
+        objective: Objective,
+        finished_rounds: u32,
+    ) -> Self {
         let (arms, trees, sheets) = Default::default();
         Self { site, run, wallet, objective, arms, trees, sheets, round: finished_rounds, finished_rounds }
     }
@@ -61,13 +67,21 @@ impl<'a> Bench<'a> {
             let (suite, mut sheet, mut positions) = (self.suite(stage).1, Sheet::default(), None);
             read_journal(&self.run.candidate(id).trials_file(stage), |trial: Trial| {
                 let positions: &HashMap<(&str, Option<&str>), usize> = positions.get_or_insert_with(|| {
-                    suite.cases.iter().enumerate().map(|(at, case)| ((case.task.hash.as_str(), case.id.as_deref()), at)).collect()
+                    suite
+                        .cases
+                        .iter()
+                        .enumerate()
+                        .map(|(at, case)| ((case.task.hash.as_str(), case.id.as_deref()), at))
+                        .collect()
                 });
-                let Some(&case) = positions.get(&(trial.task_hash.as_str(), trial.case.as_deref())) else { return };
+                let Some(&case) = positions.get(&(trial.task_hash.as_str(), trial.case.as_deref())) else {
+                    return;
+                };
                 let (repeat, counted) = (trial.repeat, trial.round < self.finished_rounds);
                 let measured = Measured { counted, ..self.remember(suite, case, trial) };
                 // Whoever resumes after a broken baseline or verdict has mended something.
-                let may_be_mended = self.finished_rounds == 0 || matches!(stage, Stage::Test | Stage::Verdict);
+                let may_be_mended =
+                    self.finished_rounds == 0 || matches!(stage, Stage::Test | Stage::Verdict);
                 if measured.value.is_ok() || !may_be_mended {
                     sheet.0.entry((case, repeat)).or_insert(measured);
                 }
@@ -97,7 +111,10 @@ impl<'a> Bench<'a> {
     pub fn measure(&mut self, stage: Stage, probes: &[Probe]) -> Result<()> {
         self.prefetch(stage, probes)?;
         for probe in probes {
-            let trial = self.sheets.get_mut(&(stage, probe.arm)).and_then(|sheet| sheet.0.get_mut(&(probe.case, probe.repeat)));
+            let trial = self
+                .sheets
+                .get_mut(&(stage, probe.arm))
+                .and_then(|sheet| sheet.0.get_mut(&(probe.case, probe.repeat)));
             trial.into_iter().for_each(|trial| trial.counted = true);
         }
         Ok(())
@@ -113,24 +130,33 @@ impl<'a> Bench<'a> {
         let mut journals = BTreeMap::new();
         for (arm, _) in &jobs {
             if !journals.contains_key(arm) {
-                journals.insert(*arm, Journal::open(&self.run.candidate(CandidateId(*arm)).trials_file(stage))?);
+                journals
+                    .insert(*arm, Journal::open(&self.run.candidate(CandidateId(*arm)).trials_file(stage))?);
             }
         }
         let fresh = Mutex::new(Vec::new());
-        let reserve = |(_, work): &(Arm, Work)| self.wallet.reserve(purchase(work.suite, work.cases[0]), work.cases.len());
-        let results = in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
-            work.run(&mut |mut trials| {
-                (self.site.notify)(Note::TrialsDone(trials.len()));
-                ticket.pay(trials.len(), trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum())?;
-                // A task that was run again only for the files it leaves keeps its first result.
-                trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
-                let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
-                journals[arm].append(trials.iter().map(|(_, trial)| trial))?;
-                fresh.extend(trials.into_iter().map(|(case, trial)| (*arm, (case, work.repeat), self.remember(work.suite, case, trial))));
-                Ok(())
-            })?;
-            ticket.close(0, 0.0)
-        });
+        let reserve = |(_, work): &(Arm, Work)| {
+            self.wallet.reserve(purchase(work.suite, work.cases[0]), work.cases.len())
+        };
+        let results =
+            in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
+                work.run(&mut |mut trials| {
+                    (self.site.notify)(Note::TrialsDone(trials.len()));
+                    ticket.pay(
+                        trials.len(),
+                        trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
+                    )?;
+                    // A task that was run again only for the files it leaves keeps its first result.
+                    trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
+                    let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+                    journals[arm].append(trials.iter().map(|(_, trial)| trial))?;
+                    fresh.extend(trials.into_iter().map(|(case, trial)| {
+                        (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
+                    }));
+                    Ok(())
+                })?;
+                ticket.close(0, 0.0)
+            });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);
         }
@@ -142,7 +168,10 @@ impl<'a> Bench<'a> {
     fn plan(&self, stage: Stage, probes: &[Probe]) -> Vec<(Arm, Work<'a>)> {
         let (split, suite) = self.suite(stage);
         let mut passes: IndexMap<(Arm, u32), Vec<usize>> = IndexMap::new();
-        for probe in probes.iter().filter(|probe| !self.sheet(stage, probe.arm).0.contains_key(&(probe.case, probe.repeat))) {
+        for probe in probes
+            .iter()
+            .filter(|probe| !self.sheet(stage, probe.arm).0.contains_key(&(probe.case, probe.repeat)))
+        {
             passes.entry((probe.arm, probe.repeat)).or_default().push(probe.case);
         }
         let processes = self.site.project.config.jobs.div_ceil(passes.len().max(1));
@@ -153,34 +182,54 @@ impl<'a> Bench<'a> {
             let mut groups = Vec::new();
             if cases.iter().any(|&case| suite.cases[case].task.shares_checkout) {
                 // After a kill, finished tasks run again only if later ones depend on the files they left.
-                let needed = |&case: &usize| self.sheet(stage, arm).0.get(&(case, repeat)).is_none_or(|done| done.changed_checkout);
-                groups.push((0..suite.cases.len()).filter(|&case| suite.cases[case].task.shares_checkout).filter(needed).collect());
+                let needed = |&case: &usize| {
+                    self.sheet(stage, arm).0.get(&(case, repeat)).is_none_or(|done| done.changed_checkout)
+                };
+                groups.push(
+                    (0..suite.cases.len())
+                        .filter(|&case| suite.cases[case].task.shares_checkout)
+                        .filter(needed)
+                        .collect(),
+                );
             }
             cases.retain(|&case| !suite.cases[case].task.shares_checkout);
             for mut cases in cases.chunk_by(|&a, &b| suite.cases[a].task.id == suite.cases[b].task.id) {
-                let together = suite.cases[cases[0]].task.dataset().is_some_and(|dataset| dataset.protocol == Protocol::Jsonl);
+                let together = suite.cases[cases[0]]
+                    .task
+                    .dataset()
+                    .is_some_and(|dataset| dataset.protocol == Protocol::Jsonl);
                 if together && self.wallet.must_learn(&purchase(suite, cases[0])) {
                     groups.extend(cases.split_off(..1).map(<[usize]>::to_vec));
                 }
                 let size = if together { cases.len().div_ceil(processes).max(1) } else { 1 };
                 groups.extend(cases.chunks(size).map(<[usize]>::to_vec));
             }
-            let (site, tree, round, logs) = (self.site, self.trees[&arm], self.round, self.run.candidate(CandidateId(arm)).logs_dir(stage));
-            jobs.extend(groups.into_iter().map(|cases| (arm, Work { site, split, suite, tree, repeat, round, cases, logs: logs.clone() })));
+            let (site, tree, round, logs) = (
+                self.site,
+                self.trees[&arm],
+                self.round,
+                self.run.candidate(CandidateId(arm)).logs_dir(stage),
+            );
+            jobs.extend(groups.into_iter().map(|cases| {
+                (arm, Work { site, split, suite, tree, repeat, round, cases, logs: logs.clone() })
+            }));
         }
         jobs
     }
 
     /// The expected cost of one trial of every case of a stage.
     pub fn price_of_pass(&self, stage: Stage) -> f64 {
-        let quote = |cases: &[crate::project::Case]| self.wallet.quote(&Purchase::Trials(cases[0].task.id.clone()), cases.len());
+        let quote = |cases: &[crate::project::Case]| {
+            self.wallet.quote(&Purchase::Trials(cases[0].task.id.clone()), cases.len())
+        };
         self.suite(stage).1.by_task().map(quote).sum()
     }
 
     /// Deletes the trials of the current round from disk, since the scorer was not the right one.
     pub fn void_round(&self) -> Result<()> {
         for &(stage, arm) in self.sheets.keys() {
-            let (file, mut kept, mut void) = (self.run.candidate(CandidateId(arm)).trials_file(stage), Vec::new(), false);
+            let (file, mut kept, mut void) =
+                (self.run.candidate(CandidateId(arm)).trials_file(stage), Vec::new(), false);
             // A file that was itself tampered with is left as evidence.
             let read = read_journal(&file, |trial: Trial| match trial.round == self.round {
                 true => void = true,

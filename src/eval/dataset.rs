@@ -23,7 +23,9 @@ const MOST_BARREN_TIMEOUTS: u32 = 3;
 pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink) -> Result<()> {
     match dataset.protocol {
         Protocol::Jsonl => run_together(work, dataset, slot, sink),
-        Protocol::Stdin => work.cases.iter().try_for_each(|&at| sink(vec![(at, run_alone(work, dataset, at, slot)?)])),
+        Protocol::Stdin => {
+            work.cases.iter().try_for_each(|&at| sink(vec![(at, run_alone(work, dataset, at, slot)?)]))
+        }
     }
 }
 
@@ -37,7 +39,9 @@ fn run_alone(work: &Work, dataset: &Dataset, at: usize, slot: &mut Slot) -> Resu
     let output = Value::from(finished.stdout.trim_end_matches(['\r', '\n']));
     let trial = match finished.succeeded() {
         true => graded(work, dataset, case, &output, slot)?,
-        false => work.trial(case, broken(&finished), Some(0.0), &format!("the harness {}", finished.explain())),
+        false => {
+            work.trial(case, broken(&finished), Some(0.0), &format!("the harness {}", finished.explain()))
+        }
     };
     Ok(Trial { output: bounded(&output), seconds: finished.seconds, ..trial })
 }
@@ -76,10 +80,15 @@ impl Listener for Answers<'_, '_> {
     fn line(&mut self, line: &[u8]) -> Result<Pace> {
         let Some(answer) = parse_json_line::<Answer>(line) else { return Ok(Pace::Same) };
         let Some(at) = self.waiting.remove(as_text(&answer.id).as_ref()) else { return Ok(Pace::Same) };
-        let mut trial = graded(self.work, self.dataset, &self.work.suite.cases[at], &answer.output, self.slot)?;
+        let mut trial =
+            graded(self.work, self.dataset, &self.work.suite.cases[at], &answer.output, self.slot)?;
         for (name, value) in metrics_of(&answer.metrics) {
             // A grader's cost adds to the harness's; its other metrics win.
-            trial.metrics.entry(name.clone()).and_modify(|own| *own += if name == "cost_usd" { value } else { 0.0 }).or_insert(value);
+            trial
+                .metrics
+                .entry(name.clone())
+                .and_modify(|own| *own += if name == "cost_usd" { value } else { 0.0 })
+                .or_insert(value);
         }
         self.ready.push((at, Trial { output: bounded(&answer.output), ..trial }));
         if matches!(self.dataset.grader, Grader::Command(_)) {
@@ -93,7 +102,8 @@ impl Listener for Answers<'_, '_> {
             return Ok(());
         }
         // Answers that came together share the time since the ones before.
-        let each = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_secs_f64() / self.ready.len() as f64;
+        let each = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_secs_f64()
+            / self.ready.len() as f64;
         self.ready.iter_mut().for_each(|(_, trial)| trial.seconds = (each * 1e6).round() / 1e6);
         (self.sink)(std::mem::take(&mut self.ready))
     }
@@ -113,7 +123,8 @@ fn run_together(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink
         slot.checkout(work.tree)?;
         let job = work.harness(task, &dataset.command, slot).stdin(questions);
         let waiting = pending.iter().map(|&at| (id_of(&cases[at]), at)).collect();
-        let mut answers = Answers { work, dataset, slot, waiting, ready: Vec::new(), since: Instant::now(), sink };
+        let mut answers =
+            Answers { work, dataset, slot, waiting, ready: Vec::new(), since: Instant::now(), sink };
         let finished = job.run_with(&mut answers)?;
         let (waiting, last_wait) = (answers.waiting, answers.since.elapsed().as_secs_f64());
         work.log(&task.id, &finished.stderr)?;
@@ -130,7 +141,8 @@ fn run_together(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink
             work.site.back_off(&work.describe(task), finished.explain(), &mut outages)?;
             continue;
         }
-        let chances = if finished.ending == Ending::TimedOut { MOST_BARREN_TIMEOUTS } else { MOST_BARREN_CRASHES };
+        let chances =
+            if finished.ending == Ending::TimedOut { MOST_BARREN_TIMEOUTS } else { MOST_BARREN_CRASHES };
         let blamed = if finished.succeeded() || barren >= chances { pending.len() } else { 1 };
         let why = match finished.succeeded() {
             true => "the harness wrote no line {\"id\", \"output\"} for this case".to_owned(),
@@ -138,7 +150,8 @@ fn run_together(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink
             false => format!("the harness {}", finished.explain()),
         };
         let seconds = last_wait / blamed as f64;
-        let fail = |at: usize| (at, Trial { seconds, ..work.trial(&cases[at], broken(&finished), Some(0.0), &why) });
+        let fail =
+            |at: usize| (at, Trial { seconds, ..work.trial(&cases[at], broken(&finished), Some(0.0), &why) });
         sink(pending.drain(..blamed).map(fail).collect())?;
     }
     Ok(())
@@ -166,13 +179,16 @@ fn by_fields(work: &Work, case: &Case, output: &Value) -> Trial {
         (false, true) => work.pass_or_fail(case, true, ""),
         (false, false) => work.pass_or_fail(case, false, &format!("wrong fields: {}", wrong.join(", "))),
     };
-    trial.metrics.insert("field_accuracy".into(), (fields.len() - wrong.len()) as f64 / fields.len().max(1) as f64);
+    trial
+        .metrics
+        .insert("field_accuracy".into(), (fields.len() - wrong.len()) as f64 / fields.len().max(1) as f64);
     trial
 }
 
 /// The grader runs in the project folder, out of the candidate's reach.
 fn by_command(work: &Work, case: &Case, command: &str, output: &Value, slot: &Slot) -> Result<Trial> {
-    let question = json!({"id": id_of(case), "input": case.input, "expected": case.expected, "output": output});
+    let question =
+        json!({"id": id_of(case), "input": case.input, "expected": case.expected, "output": output});
     let finished = work.site.with_retries(&format!("the grader of {}", work.describe(&case.task)), || {
         let job = work.job(&case.task, command, &work.site.project.dir, Actor::Grader, slot);
         Ok(Attempt::of(job.env("METAHARNESS_WORKSPACE", slot.path()).stdin(format!("{question}\n")).run()?))
@@ -180,12 +196,20 @@ fn by_command(work: &Work, case: &Case, command: &str, output: &Value, slot: &Sl
     let line = ScoreLine::read(&finished.stdout);
     let said = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
     let trial = match (finished.ending, &line) {
-        (Ending::Exited(0), Some(ScoreLine { score: Some(score), feedback, .. })) => {
-            work.trial(case, if *score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed }, Some(*score), feedback)
-        }
+        (Ending::Exited(0), Some(ScoreLine { score: Some(score), feedback, .. })) => work.trial(
+            case,
+            if *score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed },
+            Some(*score),
+            feedback,
+        ),
         (Ending::Exited(0), None) => work.pass_or_fail(case, true, said.trim()),
         (Ending::Exited(1), _) => work.pass_or_fail(case, false, said.trim()),
-        _ => work.trial(case, TrialStatus::Error, None, &format!("the grader gave no score; it {}", finished.explain())),
+        _ => work.trial(
+            case,
+            TrialStatus::Error,
+            None,
+            &format!("the grader gave no score; it {}", finished.explain()),
+        ),
     };
     Ok(Trial { metrics: line.unwrap_or_default().metrics, ..trial })
 }

@@ -81,7 +81,8 @@ mod tests {
 
     #[test]
     fn fields_are_compared_one_by_one() {
-        let graded = fields(&json!(r#"{"a": " X ", "b": 2.0, "extra": 0}"#), &json!({"a": "x", "b": 2, "c": ""}));
+        let graded =
+            fields(&json!(r#"{"a": " X ", "b": 2.0, "extra": 0}"#), &json!({"a": "x", "b": 2, "c": ""}));
         assert_eq!(graded.unwrap(), [("a".into(), true), ("b".into(), true), ("c".into(), false)]);
         assert_eq!(fields(&json!("no object"), &json!({"a": 1})), None);
     }

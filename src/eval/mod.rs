@@ -22,5 +22,5 @@ pub use sheet::Measured;
 pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use tasks::missing_phrases;
 pub use validate::validate;
-pub use wallet::{OutOfMoney, Purchase, Spent, Ticket, Wallet};
+pub use wallet::{OutOfMoney, Purchase, Ticket, Wallet};
 pub use walls::{Actor, Walls};

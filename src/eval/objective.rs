@@ -14,7 +14,12 @@ pub struct Objective {
 impl Objective {
     /// The error says what is wrong with `score`.
     pub fn new(config: &Config) -> Result<Self, String> {
-        let expression = config.score.as_deref().map(Expression::parse).transpose().map_err(|why| format!("`score` {why}"))?;
+        let expression = config
+            .score
+            .as_deref()
+            .map(Expression::parse)
+            .transpose()
+            .map_err(|why| format!("`score` {why}"))?;
         Ok(Self { expression, direction: config.direction })
     }
 
@@ -25,7 +30,8 @@ impl Objective {
         let score = trial.score.filter(|_| !(broke && self.direction == Direction::Minimize));
         let score = score.ok_or_else(|| trial.feedback.clone())?;
         let Some(expression) = &self.expression else { return Ok(score) };
-        let could_report = !broke && !matches!(case.task.kind, TaskKind::FilePhrase { .. } | TaskKind::Command { .. });
+        let could_report =
+            !broke && !matches!(case.task.kind, TaskKind::FilePhrase { .. } | TaskKind::Command { .. });
         let lookup = |name: &str| match name {
             "score" => Some(score),
             "seconds" => Some(trial.metrics.get(name).copied().unwrap_or(trial.seconds)),

@@ -34,7 +34,11 @@ pub fn in_parallel<T: Sync, A, R: Send>(
     let mut results = std::thread::scope(|scope| {
         let others: Vec<_> = (1..jobs.min(items.len())).map(|_| scope.spawn(worker)).collect();
         let mut results = worker();
-        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+        results.extend(
+            others
+                .into_iter()
+                .flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        );
         results
     });
     results.sort_by_key(|(at, _)| *at);

@@ -44,7 +44,11 @@ impl ScoreLine {
         let line = Value::Object(line);
         let mut metrics = metrics_of(&line["metrics"]);
         metrics.extend(line["cost_usd"].as_f64().map(|usd| ("cost_usd".to_owned(), usd)));
-        Some(Self { score: line["score"].as_f64(), metrics, feedback: as_text(&line["feedback"]).into_owned() })
+        Some(Self {
+            score: line["score"].as_f64(),
+            metrics,
+            feedback: as_text(&line["feedback"]).into_owned(),
+        })
     }
 }
 

@@ -52,7 +52,10 @@ impl Sheet {
     /// Each case's mean objective.
     pub fn case_means(&self, cases: usize) -> Vec<Option<f64>> {
         let mean = |case| {
-            let (sum, count) = self.of_case(case).filter_map(|trial| trial.value.as_ref().ok()).fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+            let (sum, count) = self
+                .of_case(case)
+                .filter_map(|trial| trial.value.as_ref().ok())
+                .fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
             (count > 0.0).then(|| sum / count)
         };
         (0..cases).map(mean).collect()
@@ -69,21 +72,29 @@ impl Sheet {
 
     /// The weighted mean of each metric over the trials that report it, with `score` and `seconds`.
     pub fn metrics(&self, suite: &Suite) -> Metrics {
-        let (mut means, mut score, mut seconds) = (BTreeMap::<&str, Mean>::new(), Mean::default(), Mean::default());
+        let (mut means, mut score, mut seconds) =
+            (BTreeMap::<&str, Mean>::new(), Mean::default(), Mean::default());
         for (case, weight) in suite.weights().into_iter().enumerate() {
             let share = weight / self.of_case(case).count() as f64;
             for trial in self.of_case(case) {
-                trial.metrics.iter().for_each(|(name, value)| means.entry(name).or_default().add(*value, share));
+                trial
+                    .metrics
+                    .iter()
+                    .for_each(|(name, value)| means.entry(name).or_default().add(*value, share));
                 trial.score.into_iter().for_each(|value| score.add(value, share));
                 seconds.add(trial.seconds, share);
             }
         }
         means.entry("seconds").or_insert(seconds);
         means.insert("score", score);
-        let mut metrics: Metrics = means.into_iter().filter_map(|(name, mean)| Some((name.to_owned(), mean.get()?))).collect();
+        let mut metrics: Metrics =
+            means.into_iter().filter_map(|(name, mean)| Some((name.to_owned(), mean.get()?))).collect();
         if let Some(score) = score.get() {
             let total: f64 = suite.tasks().map(|task| task.weight).sum();
-            metrics.extend([("weight_hit".into(), crate::search::tidy(score * total)), ("weight_total".into(), total)]);
+            metrics.extend([
+                ("weight_hit".into(), crate::search::tidy(score * total)),
+                ("weight_total".into(), total),
+            ]);
         }
         metrics
     }
@@ -91,7 +102,10 @@ impl Sheet {
     /// The cases that did not pass every time, and how many were run.
     fn failures(&self, cases: std::ops::Range<usize>) -> (Vec<usize>, usize) {
         let fails = |&case: &usize| self.of_case(case).any(|trial| trial.status != TrialStatus::Passed);
-        (cases.clone().filter(fails).collect(), cases.filter(|&case| self.of_case(case).next().is_some()).count())
+        (
+            cases.clone().filter(fails).collect(),
+            cases.filter(|&case| self.of_case(case).next().is_some()).count(),
+        )
     }
 
     /// One line on what passed, with up to eight failures.
@@ -100,7 +114,8 @@ impl Sheet {
         let mut summary = format!("{} of {run} passed", run - failed.len());
         if !failed.is_empty() {
             let names: Vec<String> = failed.iter().take(8).map(|&case| suite.cases[case].name()).collect();
-            summary += &format!("; failed: {}{}", names.join(", "), if failed.len() > 8 { ", …" } else { "" });
+            summary +=
+                &format!("; failed: {}{}", names.join(", "), if failed.len() > 8 { ", …" } else { "" });
         }
         summary
     }
@@ -115,7 +130,8 @@ impl Sheet {
                 let (short, long) = if failed.is_empty() { ("pass", "passed") } else { ("fail", "failed") };
                 results.insert(task.id.clone(), short.into());
                 let message = format!("{} of {run} passed", run - failed.len());
-                details.push(json!({"id": task.id, "status": long, "message": message, "weight": task.weight}));
+                details
+                    .push(json!({"id": task.id, "status": long, "message": message, "weight": task.weight}));
             }
         }
         json!({

@@ -51,7 +51,10 @@ impl Site<'_> {
             slot.checkout(self.baseline)?;
             let finished = self.run_gate("setup_command", command, &mut slot)?;
             if !finished.succeeded() {
-                bail!("`setup_command` {}\nMake it pass in a clean copy of the baseline.", finished.explain());
+                bail!(
+                    "`setup_command` {}\nMake it pass in a clean copy of the baseline.",
+                    finished.explain()
+                );
             }
             slot.is_set_up = true;
         }
@@ -91,7 +94,9 @@ impl Site<'_> {
     pub(super) fn back_off(&self, what: &str, problem: String, failures: &mut u32) -> Result<()> {
         *failures += 1;
         let Some(wait) = self.project.config.retry.wait_after(*failures) else {
-            bail!("{what} is still unavailable after {failures} tries: {problem}\nNothing was scored for it.");
+            bail!(
+                "{what} is still unavailable after {failures} tries: {problem}\nNothing was scored for it."
+            );
         };
         (self.notify)(Note::Retrying { what: what.to_owned(), problem, wait });
         Ok(process::sleep(wait)?)
@@ -101,6 +106,10 @@ impl Site<'_> {
 impl Attempt<Finished> {
     /// A program's end, which counts unless its exit status asks for another try.
     pub fn of(finished: Finished) -> Self {
-        if finished.ending == TEMPORARY_FAILURE { Self::Again(finished.explain()) } else { Self::Done(finished) }
+        if finished.ending == TEMPORARY_FAILURE {
+            Self::Again(finished.explain())
+        } else {
+            Self::Done(finished)
+        }
     }
 }

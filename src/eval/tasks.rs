@@ -42,8 +42,12 @@ impl Work<'_> {
             let mut trial = match &case.task.kind {
                 TaskKind::Dataset(dataset) => return dataset::run(self, dataset, &mut slot, sink),
                 TaskKind::FilePhrase { path, phrases } => self.file_phrase(case, path, phrases, &slot),
-                TaskKind::Command { command, expect_exit_code } => self.command(case, command, *expect_exit_code, &mut slot)?,
-                TaskKind::Metric { command, pattern } => self.metric(case, command, pattern.as_ref(), &mut slot)?,
+                TaskKind::Command { command, expect_exit_code } => {
+                    self.command(case, command, *expect_exit_code, &mut slot)?
+                }
+                TaskKind::Metric { command, pattern } => {
+                    self.metric(case, command, pattern.as_ref(), &mut slot)?
+                }
             };
             let has_followers = position + 1 < self.cases.len();
             trial.changed_checkout = has_followers && case.task.command().is_some() && !slot.is_pristine()?;
@@ -101,13 +105,27 @@ impl Work<'_> {
 
     /// Adds to the log of the case or task called `name`.
     pub fn log(&self, name: &str, text: &str) -> Result<()> {
-        let plain: String = name.chars().map(|c| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' }).take(80).collect();
-        let tag = if plain == name { String::new() } else { format!("-{:04x}", derive_seed(0, name, 0) >> 48) };
-        if text.is_empty() { Ok(()) } else { append_text(&self.logs.join(format!("{plain}{tag}.r{}.log", self.repeat)), text) }
+        let plain: String = name
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' })
+            .take(80)
+            .collect();
+        let tag =
+            if plain == name { String::new() } else { format!("-{:04x}", derive_seed(0, name, 0) >> 48) };
+        if text.is_empty() {
+            Ok(())
+        } else {
+            append_text(&self.logs.join(format!("{plain}{tag}.r{}.log", self.repeat)), text)
+        }
     }
 
     /// Runs a case's process until it gives a result that is the candidate's own.
-    pub fn run_case(&self, case: &Case, slot: &mut Slot, mut run: impl FnMut(&mut Slot) -> Result<Attempt<Finished>>) -> Result<Finished> {
+    pub fn run_case(
+        &self,
+        case: &Case,
+        slot: &mut Slot,
+        mut run: impl FnMut(&mut Slot) -> Result<Attempt<Finished>>,
+    ) -> Result<Finished> {
         self.site.with_retries(&self.describe(&case.task), || {
             if !case.task.shares_checkout {
                 slot.checkout(self.tree)?;
@@ -124,10 +142,17 @@ impl Work<'_> {
     fn file_phrase(&self, case: &Case, path: &str, phrases: &[String], slot: &Slot) -> Trial {
         let problem = match missing_phrases(slot.path(), path, phrases) {
             Ok(missing) if missing.is_empty() => String::new(),
-            Ok(missing) => format!("{path} lacks {}", missing.iter().map(|phrase| format!("{phrase:?}")).collect::<Vec<_>>().join(", ")),
+            Ok(missing) => format!(
+                "{path} lacks {}",
+                missing.iter().map(|phrase| format!("{phrase:?}")).collect::<Vec<_>>().join(", ")
+            ),
             Err(why) => format!("{path} {why}"),
         };
-        Trial { input: path.into(), expected: phrases.into(), ..self.pass_or_fail(case, problem.is_empty(), &problem) }
+        Trial {
+            input: path.into(),
+            expected: phrases.into(),
+            ..self.pass_or_fail(case, problem.is_empty(), &problem)
+        }
     }
 
     fn command(&self, case: &Case, command: &str, expected: i32, slot: &mut Slot) -> Result<Trial> {
@@ -151,7 +176,9 @@ impl Work<'_> {
         let finished = self.run_case(case, slot, |slot| {
             streamed = None;
             let mut follow = |line: &[u8]| {
-                let found = pattern.and_then(|pattern| last_match(pattern, &String::from_utf8_lossy(line)).map(str::to_owned));
+                let found = pattern.and_then(|pattern| {
+                    last_match(pattern, &String::from_utf8_lossy(line)).map(str::to_owned)
+                });
                 streamed = found.or(streamed.take());
                 Pace::Same
             };
@@ -160,9 +187,13 @@ impl Work<'_> {
         let mut line = ScoreLine::read(&finished.stdout).unwrap_or_default();
         let mut lack = "its last line has no finite score, as in {\"score\": 0.8}".to_owned();
         if let Some(pattern) = pattern {
-            let found = last_match(pattern, finished.stdout_tail()).or(streamed.as_deref()).or_else(|| last_match(pattern, &finished.stderr));
+            let found = last_match(pattern, finished.stdout_tail())
+                .or(streamed.as_deref())
+                .or_else(|| last_match(pattern, &finished.stderr));
             line.score = found.and_then(finite);
-            lack = found.map_or(format!("nothing it printed matches `{pattern}`"), |text| format!("`{text}` is not a finite number"));
+            lack = found.map_or(format!("nothing it printed matches `{pattern}`"), |text| {
+                format!("`{text}` is not a finite number")
+            });
         }
         let trial = match line.score {
             _ if !finished.succeeded() => self.trial(case, broken(&finished), None, &finished.explain()),
@@ -174,7 +205,12 @@ impl Work<'_> {
 
     fn with_output(&self, trial: Trial, command: &str, finished: &Finished) -> Result<Trial> {
         self.log(&trial.task, &finished.log())?;
-        Ok(Trial { input: command.into(), output: clip(&finished.stdout, LONGEST_TEXT).into(), seconds: finished.seconds, ..trial })
+        Ok(Trial {
+            input: command.into(),
+            output: clip(&finished.stdout, LONGEST_TEXT).into(),
+            seconds: finished.seconds,
+            ..trial
+        })
     }
 }
 
@@ -196,13 +232,19 @@ pub(super) fn read_inside(root: &Path, path: &str) -> Result<Vec<u8>, String> {
     let file = root.join(path).canonicalize().map_err(|_| "does not exist")?;
     match file.metadata() {
         _ if !file.starts_with(root) => Err("is a link that leaves the workspace".into()),
-        Ok(stat) if stat.is_file() && stat.len() <= LARGEST_FILE => std::fs::read(file).map_err(|error| format!("cannot be read: {error}")),
+        Ok(stat) if stat.is_file() && stat.len() <= LARGEST_FILE => {
+            std::fs::read(file).map_err(|error| format!("cannot be read: {error}"))
+        }
         _ => Err(format!("is not a regular file of at most {} MiB", LARGEST_FILE >> 20)),
     }
 }
 
 /// The phrases that a file of a checkout lacks.
-pub fn missing_phrases<'a>(root: &Path, path: &str, phrases: &'a [String]) -> Result<Vec<&'a String>, String> {
+pub fn missing_phrases<'a>(
+    root: &Path,
+    path: &str,
+    phrases: &'a [String],
+) -> Result<Vec<&'a String>, String> {
     let text = String::from_utf8_lossy(&read_inside(root, path)?).replace("\r\n", "\n");
     Ok(phrases.iter().filter(|phrase| !text.contains(&phrase.replace("\r\n", "\n"))).collect())
 }

@@ -27,7 +27,8 @@ pub fn validate(site: &Site, tree: TreeId) -> Result<Validation> {
     let mut problems: Vec<String> = config.required_files.iter().filter_map(problem).collect();
     if let (true, Some(command)) = (problems.is_empty(), &config.validate_command) {
         let finished = site.run_gate("validate_command", command, &mut slot)?;
-        problems.extend((!finished.succeeded()).then(|| format!("`validate_command` {}", finished.explain())));
+        problems
+            .extend((!finished.succeeded()).then(|| format!("`validate_command` {}", finished.explain())));
         result.metadata.insert("log".into(), finished.log().into());
     }
     if !problems.is_empty() {

@@ -77,13 +77,21 @@ impl Books {
         match self.accounts.get(on).filter(|account| account.tried) {
             Some(account) => quote(account),
             None if *on == Purchase::Proposal => 0.0,
-            None => self.accounts.iter().filter(|(on, _)| **on != Purchase::Proposal).map(|(_, account)| quote(account)).fold(0.0, f64::max),
+            None => self
+                .accounts
+                .iter()
+                .filter(|(on, _)| **on != Purchase::Proposal)
+                .map(|(_, account)| quote(account))
+                .fold(0.0, f64::max),
         }
     }
 
     /// What counts against the cap: a step of unknown cost is taken to be as dear as the dearest.
     fn charged(&self) -> f64 {
-        self.accounts.values().map(|account| account.usd + account.dearest * (account.open - account.running).max(0) as f64).sum()
+        self.accounts
+            .values()
+            .map(|account| account.usd + account.dearest * (account.open - account.running).max(0) as f64)
+            .sum()
     }
 }
 
@@ -148,7 +156,8 @@ impl Wallet {
             let quote = books.quote(&on, units);
             let Some(cap) = self.cap else { break (quote, None) };
             let left = cap - books.held_back - books.charged() - books.reserved;
-            let (tried, running) = books.accounts.get(&on).map_or((false, 0), |account| (account.tried, account.running));
+            let (tried, running) =
+                books.accounts.get(&on).map_or((false, 0), |account| (account.tried, account.running));
             let is_free = quote == 0.0 && on != Purchase::Proposal;
             if (tried || running == 0) && (is_free || (quote <= left + SLACK && left > SLACK)) {
                 break (quote, Some(left));
@@ -172,8 +181,12 @@ impl Wallet {
     pub fn spent(&self) -> Spent {
         let books = self.books();
         let usd: f64 = books.accounts.values().map(|account| account.usd).sum();
-        let unpriced_steps = books.accounts.values().map(|account| (account.open - account.running).max(0) as u64).sum();
-        Spent { usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0), unpriced_steps }
+        let unpriced_steps =
+            books.accounts.values().map(|account| (account.open - account.running).max(0) as u64).sum();
+        Spent {
+            usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0),
+            unpriced_steps,
+        }
     }
 }
 

@@ -26,10 +26,13 @@ impl Walls {
         let config = &project.config;
         let answers = project.answer_files();
         let user_hidden = project.hidden_paths();
-        let scorers: BTreeSet<PathBuf> = project.suites().flat_map(|(_, suite)| project.scorer_files(suite)).collect();
-        let gates = [&config.validate_command, &config.setup_command].map(|command| project.files_used_by(command.as_deref()));
+        let scorers: BTreeSet<PathBuf> =
+            project.suites().flat_map(|(_, suite)| project.scorer_files(suite)).collect();
+        let gates = [&config.validate_command, &config.setup_command]
+            .map(|command| project.files_used_by(command.as_deref()));
         let used_by = |split: Split| -> BTreeSet<PathBuf> {
-            let tasks = project.suites().filter(|(other, _)| *other == split).flat_map(|(_, suite)| suite.tasks());
+            let tasks =
+                project.suites().filter(|(other, _)| *other == split).flat_map(|(_, suite)| suite.tasks());
             tasks.map(|task| project.files_used_by(task.command())).chain(gates.clone()).flatten().collect()
         };
         let has_data = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.dataset().is_some()));
@@ -43,7 +46,9 @@ impl Walls {
         for_proposer.extend(project.files_used_by(config.backends.command.command.as_deref()));
         for_proposer.extend(project.scorer_files(&project.search));
         for_proposer.retain(|file| !answers.contains(file));
-        for_proposer.extend(project.dir.join(&config.tasks_file).canonicalize().ok().filter(|_| config.split.is_none()));
+        for_proposer.extend(
+            project.dir.join(&config.tasks_file).canonicalize().ok().filter(|_| config.split.is_none()),
+        );
 
         let confine = |hidden: Vec<PathBuf>| {
             let mut read_only = vec![project.dir.clone(), project.baseline_dir.clone()];
@@ -51,7 +56,14 @@ impl Walls {
             Confinement { read_only, hidden, writable: project.writable_paths() }
         };
         let hide_all_but = |needed: &BTreeSet<PathBuf>| {
-            confine(answers.union(&scorers).filter(|file| !needed.contains(*file)).chain(&always).cloned().collect())
+            confine(
+                answers
+                    .union(&scorers)
+                    .filter(|file| !needed.contains(*file))
+                    .chain(&always)
+                    .cloned()
+                    .collect(),
+            )
         };
         let mut walls = HashMap::from([
             (Actor::Proposer, hide_all_but(&for_proposer)),
@@ -60,7 +72,8 @@ impl Walls {
         for (split, suite) in project.suites() {
             let mut needed = used_by(split);
             // A scorer that runs beside the candidate may need its data; a data set's harness never does.
-            needed.retain(|file| !answers.contains(file) || suite.tasks().all(|task| task.dataset().is_none()));
+            needed
+                .retain(|file| !answers.contains(file) || suite.tasks().all(|task| task.dataset().is_none()));
             walls.insert(Actor::Candidate(split), hide_all_but(&needed));
         }
         Self(walls)

@@ -52,7 +52,8 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) = (text.floor_char_boundary(limit / 4), text.ceil_char_boundary(text.len() - limit * 3 / 4));
+    let (head, tail) =
+        (text.floor_char_boundary(limit / 4), text.ceil_char_boundary(text.len() - limit * 3 / 4));
     join_cut(&text.as_bytes()[..head], &text.as_bytes()[tail..], text.len() as u64).into()
 }
 
@@ -101,7 +102,8 @@ pub fn parse_json_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
         let (text, escape) = (String::from_utf8_lossy(line), ESCAPE.as_ref()?);
         let mended = TOKEN.as_ref()?.replace_all(&text, |token: &regex::Captures| match &token[0] {
             string if string.starts_with('"') => {
-                let mend = |found: &regex::Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned();
+                let mend =
+                    |found: &regex::Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned();
                 escape.replace_all(string, mend).into_owned()
             }
             number if number.parse().is_ok_and(|number: f64| !number.is_finite()) => "null".to_owned(),
@@ -138,14 +140,19 @@ mod tests {
         let (mut lines, mut seen) = (Lines::default(), Vec::new());
         let long = vec![b'x'; LONGEST_LINE + 1];
         for chunk in [&b"a\nb"[..], b"c\n", &long, b"x", b"x\nd", b""] {
-            lines.push(chunk, |line| Ok::<_, ()>(seen.push(line.to_vec()))).unwrap();
+            let keep = |line: &[u8]| {
+                seen.push(line.to_vec());
+                Ok::<_, ()>(())
+            };
+            lines.push(chunk, keep).unwrap();
         }
         assert_eq!(seen, [&b"a"[..], b"bc", b"d"]);
     }
 
     #[test]
     fn json_from_lenient_encoders_is_read() {
-        let line = br#"{"a": "\ud800 \ud83d\ude00 \\ud800 NaN", "b": NaN, "c": -Infinity, "d": 1e999, "e": -1.5}"#;
+        let line =
+            br#"{"a": "\ud800 \ud83d\ude00 \\ud800 NaN", "b": NaN, "c": -Infinity, "d": 1e999, "e": -1.5}"#;
         let expected = json!({"a": "\u{fffd} 😀 \\ud800 NaN", "b": null, "c": null, "d": null, "e": -1.5});
         assert_eq!(parse_json_line::<Value>(line), Some(expected));
     }

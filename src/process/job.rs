@@ -20,7 +20,8 @@ use super::{Confinement, check_interrupt, clip};
 /// How long a program may linger after it has given its result.
 const LINGER: Duration = Duration::from_secs(3);
 /// These would point a child's git at the user's repository, as they do inside a git hook.
-const GIT_VARIABLES: [&str; 5] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+const GIT_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 
 /// A program to run.
 pub struct Job {
@@ -82,9 +83,20 @@ impl<F: FnMut(&[u8]) -> Pace> Listener for F {
 
 impl Job {
     /// A program and its arguments, run in `folder` with empty input.
-    pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, folder: &Path, timeout: Duration) -> Self {
+    pub fn new(
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        folder: &Path,
+        timeout: Duration,
+    ) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, folder: folder.to_owned(), timeout, env: Vec::new(), stdin: Vec::new(), confinement: None }
+        Self {
+            argv,
+            folder: folder.to_owned(),
+            timeout,
+            env: Vec::new(),
+            stdin: Vec::new(),
+            confinement: None,
+        }
     }
 
     /// A command line for `bash -c`, or `sh -c` where there is no bash.
@@ -140,9 +152,14 @@ impl Job {
         let (stderr, stderr_writer) = std::io::pipe()?;
         supervisor::send_descriptor(&control, &stdin_reader)?;
         // This name still works when the binary is replaced during a long run.
-        let own_binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let own_binary =
+            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut command = Command::new(own_binary);
-        command.arg0(supervisor::NAME).args(supervisor::arguments(&self.folder, self.confinement.as_ref(), &self.argv));
+        command.arg0(supervisor::NAME).args(supervisor::arguments(
+            &self.folder,
+            self.confinement.as_ref(),
+            &self.argv,
+        ));
         for name in GIT_VARIABLES {
             command.env_remove(name);
         }
@@ -150,7 +167,13 @@ impl Job {
         command.stdin(Stdio::from(OwnedFd::from(theirs))).stdout(stdout_writer).stderr(stderr_writer);
         rustix::io::ioctl_fionbio(&stdin, true)?;
         let supervisor = command.spawn()?;
-        Ok(Running { supervisor, control, stdin: Some(stdin), outputs: [Some(stdout), Some(stderr)], captures: Default::default() })
+        Ok(Running {
+            supervisor,
+            control,
+            stdin: Some(stdin),
+            outputs: [Some(stdout), Some(stderr)],
+            captures: Default::default(),
+        })
     }
 }
 
@@ -164,7 +187,12 @@ struct Running {
 
 impl Running {
     /// Returns the supervisor's report, and the ending if it was we who asked for it.
-    fn pump(&mut self, mut input: &[u8], timeout: Duration, listener: &mut dyn Listener) -> Result<(Report, Option<Ending>)> {
+    fn pump(
+        &mut self,
+        mut input: &[u8],
+        timeout: Duration,
+        listener: &mut dyn Listener,
+    ) -> Result<(Report, Option<Ending>)> {
         let (mut buffer, mut lines, mut said) = (vec![0; 1 << 16], Lines::default(), Vec::new());
         let (mut left, mut at_deadline, mut stopped) = (timeout, Ending::TimedOut, None);
         let (mut last, mut reported) = (Instant::now(), false);
@@ -174,7 +202,11 @@ impl Running {
             if input.is_empty() {
                 self.stdin = None;
             }
-            let wait = if reported { Duration::ZERO } else { left.clamp(Duration::from_millis(5), Duration::from_millis(100)) };
+            let wait = if reported {
+                Duration::ZERO
+            } else {
+                left.clamp(Duration::from_millis(5), Duration::from_millis(100))
+            };
             let [has_report, writable, readable @ ..] = self.wait(wait, reported)?;
             // Time during which we were suspended (Ctrl-Z) is not held against the program.
             left = left.saturating_sub(last.elapsed().min(Duration::from_secs(1)));
@@ -200,7 +232,9 @@ impl Running {
                     lines.push(&buffer[..length], |line| {
                         match listener.line(line)? {
                             Pace::Renew if at_deadline == Ending::TimedOut => left = timeout,
-                            Pace::Done if at_deadline == Ending::TimedOut => (left, at_deadline) = (LINGER, Ending::Stopped),
+                            Pace::Done if at_deadline == Ending::TimedOut => {
+                                (left, at_deadline) = (LINGER, Ending::Stopped)
+                            }
                             _ => {}
                         }
                         anyhow::Ok(())
@@ -224,9 +258,11 @@ impl Running {
 
     /// Which of control, stdin, stdout and stderr are ready.
     fn wait(&self, time: Duration, reported: bool) -> Result<[bool; 4]> {
-        let [stdout, stderr] = self.outputs.each_ref().map(|pipe| pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        let [stdout, stderr] =
+            self.outputs.each_ref().map(|pipe| pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
         let control = (!reported).then(|| PollFd::new(&self.control, PollFlags::IN));
-        let all = [control, self.stdin.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)), stdout, stderr];
+        let all =
+            [control, self.stdin.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT)), stdout, stderr];
         let mut open: Vec<PollFd> = all.iter().flatten().cloned().collect();
         match poll(&mut open, Some(&Timespec::try_from(time)?)) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -277,7 +313,9 @@ impl Finished {
 
     /// Both streams, labelled; empty if it printed nothing.
     pub fn log(&self) -> String {
-        let streams = [("stdout", &self.stdout), ("stderr", &self.stderr)].into_iter().filter(|(_, text)| !text.is_empty());
+        let streams = [("stdout", &self.stdout), ("stderr", &self.stderr)]
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty());
         streams.map(|(name, text)| format!("--- {name}\n{}\n", text.trim_end())).collect()
     }
 }

@@ -8,7 +8,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_bind, mount_bind_recursive, mount_change};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, mount, mount_bind, mount_bind_recursive, mount_change,
+};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid};
 use rustix::thread::{CapabilitySet, UnshareFlags, remove_capability_from_bounding_set};
 
@@ -18,7 +20,8 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
     enter_namespaces().map_err(|error| io::Error::other(format!("cannot make a user namespace: {error}")))?;
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?;
     // Opened first, since they may be covered next.
-    let kept: Vec<_> = walls.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+    let kept: Vec<_> =
+        walls.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
     let at = |path: &Path, result: io::Result<()>| {
         result.map_err(|error| io::Error::other(format!("cannot confine {}: {error}", path.display())))
     };
@@ -29,7 +32,10 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
     let mut covers = Vec::new();
     for path in &walls.hidden {
         if path.is_dir() {
-            at(path, mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0755,size=64k").map_err(Into::into))?;
+            at(
+                path,
+                mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0755,size=64k").map_err(Into::into),
+            )?;
             covers.push(path);
         } else if path.exists() {
             // A device on a `nodev` mount cannot be opened, even by root.
@@ -65,7 +71,8 @@ fn enter_namespaces() -> io::Result<()> {
     let mapper = if user == 0 { unsafe { libc::fork() } } else { -1 };
     if mapper == 0 {
         drop(signal);
-        let mapped = ready.read_exact(&mut [0]).and_then(|()| map_all_ids(std::os::unix::process::parent_id()));
+        let mapped =
+            ready.read_exact(&mut [0]).and_then(|()| map_all_ids(std::os::unix::process::parent_id()));
         // SAFETY: ends the forked child without running the parent's exit handlers.
         unsafe { libc::_exit(i32::from(mapped.is_err())) };
     }
@@ -103,7 +110,14 @@ fn restrict(path: &Path, attributes: u64, flags: i32) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
     // SAFETY: both pointers are valid during the call, and the size is that of `change`.
     let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const change, size_of_val(&change))
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            flags,
+            &raw const change,
+            size_of_val(&change),
+        )
     };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -22,9 +22,16 @@ pub struct Confinement {
 /// Tries a sandbox with every kind of wall in the empty folder `scratch`. The error says why there is none.
 pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
     let (file, inner) = (scratch.join("file"), scratch.join("outer/inner"));
-    std::fs::create_dir_all(&inner).and_then(|()| std::fs::write(&file, "")).map_err(|error| error.to_string())?;
-    let walls = Confinement { read_only: vec![scratch.into()], hidden: vec![file, scratch.join("outer")], writable: vec![inner.clone()] };
-    let job = Job::new(["/bin/sh", "-c", "echo > here"], &inner, Duration::from_secs(60)).confined(Some(walls));
+    std::fs::create_dir_all(&inner)
+        .and_then(|()| std::fs::write(&file, ""))
+        .map_err(|error| error.to_string())?;
+    let walls = Confinement {
+        read_only: vec![scratch.into()],
+        hidden: vec![file, scratch.join("outer")],
+        writable: vec![inner.clone()],
+    };
+    let job =
+        Job::new(["/bin/sh", "-c", "echo > here"], &inner, Duration::from_secs(60)).confined(Some(walls));
     match job.run() {
         Ok(finished) if finished.succeeded() => Ok(()),
         Ok(finished) => Err(format!("a test command {}", finished.explain())),
@@ -35,7 +42,10 @@ pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
 impl Confinement {
     pub(super) fn to_arguments(&self) -> Vec<OsString> {
         let lists = [("--read-only", &self.read_only), ("--hide", &self.hidden), ("--keep", &self.writable)];
-        lists.into_iter().flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()])).collect()
+        lists
+            .into_iter()
+            .flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()]))
+            .collect()
     }
 
     pub(super) fn from_arguments(arguments: impl Iterator<Item = OsString>) -> Option<Self> {

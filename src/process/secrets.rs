@@ -10,7 +10,8 @@ use aho_corasick::{AhoCorasick, MatchKind};
 const SHORTEST: usize = 8;
 const SECRET_WORDS: [&str; 10] =
     ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTH", "PAT"];
-const PUBLIC_ENDINGS: [&str; 11] = ["PATH", "FILE", "DIR", "SOCK", "URL", "MODE", "TYPE", "NAME", "ENV", "METHOD", "USER"];
+const PUBLIC_ENDINGS: [&str; 11] =
+    ["PATH", "FILE", "DIR", "SOCK", "URL", "MODE", "TYPE", "NAME", "ENV", "METHOD", "USER"];
 
 /// Values to remove, each with the mark that takes its place.
 pub struct Secrets {
@@ -22,7 +23,10 @@ pub struct Secrets {
 /// The secrets in this process's environment.
 pub fn secrets() -> &'static Secrets {
     static FOUND: LazyLock<Secrets> = LazyLock::new(|| {
-        Secrets::among(std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())))
+        Secrets::among(
+            std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+        )
     });
     &FOUND
 }
@@ -32,15 +36,19 @@ impl Secrets {
     pub fn is_secret_name(name: &str) -> bool {
         let name = name.to_uppercase();
         let is_secret = |word: &str| {
-            SECRET_WORDS.contains(&word.trim_end_matches('S')) || word.ends_with("PASSWORD") || word.ends_with("TOKEN")
+            SECRET_WORDS.contains(&word.trim_end_matches('S'))
+                || word.ends_with("PASSWORD")
+                || word.ends_with("TOKEN")
         };
-        name.split(['_', '-']).any(is_secret) && !PUBLIC_ENDINGS.iter().any(|end| name.ends_with(&format!("_{end}")))
+        name.split(['_', '-']).any(is_secret)
+            && !PUBLIC_ENDINGS.iter().any(|end| name.ends_with(&format!("_{end}")))
     }
 
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
         let (mut values, mut marks) = (Vec::new(), Vec::new());
         for (name, value) in variables {
-            let url_password = || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':');
+            let url_password =
+                || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':');
             let secret = if Self::is_secret_name(&name) && !std::path::Path::new(&value).exists() {
                 value.trim()
             } else {
@@ -94,7 +102,8 @@ impl Secrets {
 
     /// Narrows a head and a tail so that the cut between them leaves no part of a secret.
     pub(super) fn trim_cut<'a>(&self, head: &'a [u8], tail: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let parts = || self.values.iter().flat_map(|value| (1..value.len()).map(|at| value.as_bytes().split_at(at)));
+        let parts =
+            || self.values.iter().flat_map(|value| (1..value.len()).map(|at| value.as_bytes().split_at(at)));
         let start = parts().filter(|(start, _)| head.ends_with(start)).map(|(start, _)| start.len()).max();
         let end = parts().filter(|(_, end)| tail.starts_with(end)).map(|(_, end)| end.len()).max();
         (&head[..head.len() - start.unwrap_or(0)], &tail[end.unwrap_or(0)..])
@@ -119,7 +128,9 @@ mod tests {
     #[test]
     fn secrets_go_in_plain_and_json_form_and_other_values_stay() {
         assert_eq!(
-            sample().redact_text(r#"sk-"123456789 "sk-\"123456789" hunter2hunter2 100000000 somebody else password"#),
+            sample().redact_text(
+                r#"sk-"123456789 "sk-\"123456789" hunter2hunter2 100000000 somebody else password"#
+            ),
             r#"[redacted:OPENAI_API_KEY] "[redacted:OPENAI_API_KEY]" [redacted:DATABASE_URL] 100000000 somebody else password"#
         );
     }

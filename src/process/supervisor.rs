@@ -41,10 +41,17 @@ pub(super) enum Report {
 enum Message {
     Started(i32),
     /// `asked` says that the program was still running when we asked to stop it.
-    Ended { report: Report, asked: bool },
+    Ended {
+        report: Report,
+        asked: bool,
+    },
 }
 
-pub(super) fn arguments(folder: &Path, confinement: Option<&Confinement>, argv: &[OsString]) -> Vec<OsString> {
+pub(super) fn arguments(
+    folder: &Path,
+    confinement: Option<&Confinement>,
+    argv: &[OsString],
+) -> Vec<OsString> {
     let confinement = confinement.map(Confinement::to_arguments).unwrap_or_default();
     [vec![folder.into()], confinement, vec!["--".into()], argv.to_vec()].concat()
 }
@@ -92,13 +99,18 @@ pub fn supervise_if_asked() {
     if arguments.next().is_none_or(|name| name != NAME) {
         return;
     }
-    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { std::process::exit(1) };
+    let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
+        std::process::exit(1)
+    };
     let tell = |message: &Message| (&control).write_all(&serde_json::to_vec(message)?);
     let ended = start(arguments, &control).and_then(|child| {
         let _ = tell(&Message::Started(child.as_raw_nonzero().get()));
         Ok(Watch::start(child, control.try_clone()?).finish())
     });
-    let _ = tell(&ended.unwrap_or_else(|error| Message::Ended { report: Report::NotStarted(error.to_string()), asked: false }));
+    let _ = tell(&ended.unwrap_or_else(|error| Message::Ended {
+        report: Report::NotStarted(error.to_string()),
+        asked: false,
+    }));
     std::process::exit(0);
 }
 
@@ -106,7 +118,8 @@ pub fn supervise_if_asked() {
 fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) -> io::Result<Pid> {
     let stdin = receive_descriptor(control)?;
     let folder = PathBuf::from(arguments.next().unwrap_or_default());
-    Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--")).map_or(Ok(()), |walls| walls.enter())?;
+    Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--"))
+        .map_or(Ok(()), |walls| walls.enter())?;
     #[cfg(target_os = "linux")]
     {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -114,7 +127,7 @@ fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) ->
     }
     // Only the closing of the socket may end a supervisor. Handlers, unlike SIG_IGN, are not inherited.
     for signal in signal_hook::consts::TERM_SIGNALS.iter().chain(&[signal_hook::consts::SIGHUP]) {
-        signal_hook::flag::register(*signal, Default::default())?;
+        signal_hook::flag::register(*signal, std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)))?;
     }
     let mut command = Command::new(arguments.next().unwrap_or_default());
     command.args(arguments).current_dir(folder).stdin(stdin);
@@ -155,7 +168,9 @@ impl Watch {
         std::thread::spawn(move || {
             loop {
                 match rustix::process::wait(WaitOptions::empty()) {
-                    Ok(Some((pid, status))) if pid == program => drop(from_reaper.send(News::ProgramEnded(status))),
+                    Ok(Some((pid, status))) if pid == program => {
+                        drop(from_reaper.send(News::ProgramEnded(status)))
+                    }
                     Ok(_) | Err(rustix::io::Errno::INTR) => {}
                     Err(_) => return from_reaper.send(News::AllDead),
                 }
@@ -178,7 +193,9 @@ impl Watch {
                     let seconds = self.started.elapsed().as_secs_f64();
                     self.report = Some(match status.exit_status() {
                         Some(code) => Report::Exited { code, seconds },
-                        None => Report::Signalled { signal: status.terminating_signal().unwrap_or(0), seconds },
+                        None => {
+                            Report::Signalled { signal: status.terminating_signal().unwrap_or(0), seconds }
+                        }
                     });
                 }
                 Ok(News::AllDead) => self.all_dead = true,
@@ -212,7 +229,10 @@ impl Watch {
         // Without adoption, orphans are known only by their group.
         #[cfg(not(target_os = "linux"))]
         self.signal_all(Signal::KILL);
-        let unkillable = Report::Signalled { signal: Signal::KILL.as_raw(), seconds: self.started.elapsed().as_secs_f64() };
+        let unkillable = Report::Signalled {
+            signal: Signal::KILL.as_raw(),
+            seconds: self.started.elapsed().as_secs_f64(),
+        };
         Message::Ended { report: self.report.unwrap_or(unkillable), asked }
     }
 
@@ -232,10 +252,12 @@ fn descendants() -> Vec<Pid> {
         let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         // The name before the last `)` may hold anything.
-        let parent: i32 = String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
+        let parent: i32 =
+            String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
         Some((parent, pid))
     };
-    let mut links: Vec<(i32, i32)> = std::fs::read_dir("/proc").into_iter().flatten().filter_map(parent_and_pid).collect();
+    let mut links: Vec<(i32, i32)> =
+        std::fs::read_dir("/proc").into_iter().flatten().filter_map(parent_and_pid).collect();
     let mut family = vec![std::process::id() as i32];
     let mut next = 0;
     while let Some(&parent) = family.get(next) {

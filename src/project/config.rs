@@ -261,7 +261,8 @@ pub struct Backends {
 impl Backends {
     /// The options of the agent CLI called `name`.
     pub fn agent(&self, name: &str) -> Option<&AgentOptions> {
-        let agents = [("codex", &self.codex), ("gemini", &self.gemini), ("pi", &self.pi), ("claude", &self.claude)];
+        let agents =
+            [("codex", &self.codex), ("gemini", &self.gemini), ("pi", &self.pi), ("claude", &self.claude)];
         agents.into_iter().find(|(other, _)| *other == name).map(|(_, options)| options)
     }
 }

@@ -54,7 +54,9 @@ impl GraderSpec {
             "regex" => Grader::Regex,
             "numeric" => Grader::Numeric { tolerance: self.tolerance },
             "fields" => Grader::Fields,
-            "command" => Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?),
+            "command" => {
+                Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?)
+            }
             _ => return Err(format!("unknown grader `{name}`; {}", suggest(name, NAMES))),
         };
         if self.command.is_some() && name != "command" {
@@ -73,8 +75,12 @@ impl Grader {
         let text = as_text(expected);
         match self {
             Self::Command(_) => Ok(()),
-            _ if text.trim().is_empty() => Err("the expected answer is empty; fill it in or remove the row".into()),
-            Self::Regex => Regex::new(&text).map(drop).map_err(|error| format!("correct the pattern: {error}")),
+            _ if text.trim().is_empty() => {
+                Err("the expected answer is empty; fill it in or remove the row".into())
+            }
+            Self::Regex => {
+                Regex::new(&text).map(drop).map_err(|error| format!("correct the pattern: {error}"))
+            }
             Self::Numeric { .. } if parse_number(&text).is_none() => {
                 Err(format!("`{text}` is not a plain number; write it like 1234.5"))
             }
@@ -108,7 +114,9 @@ pub fn as_object(value: &Value) -> Option<Map<String, Value>> {
 pub fn parse_number(text: &str) -> Option<f64> {
     let text = text.trim().replace('\u{2212}', "-");
     let text = match text.split_once(',') {
-        Some((whole, rest)) if rest.len() != 3 || whole.trim_start_matches('-') == "0" => format!("{whole}.{rest}"),
+        Some((whole, rest)) if rest.len() != 3 || whole.trim_start_matches('-') == "0" => {
+            format!("{whole}.{rest}")
+        }
         _ => text,
     };
     text.parse().ok().filter(|number: &f64| number.is_finite())

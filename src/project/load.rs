@@ -68,26 +68,35 @@ impl Project {
     /// Reads the project at `path`, a folder or a config file.
     pub fn load(path: &Path, mut overrides: Overrides) -> Result<Self> {
         let (dir, config_file) = locate(path)?;
-        let mut config: Config = json::parse_document(&config_file, &read_text(&config_file, MAX_CONFIG_BYTES)?)?;
+        let mut config: Config =
+            json::parse_document(&config_file, &read_text(&config_file, MAX_CONFIG_BYTES)?)?;
         overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
         overrides.apply(&mut config);
         let fault = |problem: String| invalid!("{}: {problem}", config_file.display());
         check(&config).map_err(fault)?;
-        let (baseline_dir, runs_dir) = (resolve(&dir.join(&config.baseline_dir)), resolve(&dir.join(&config.runs_dir)));
+        let (baseline_dir, runs_dir) =
+            (resolve(&dir.join(&config.baseline_dir)), resolve(&dir.join(&config.runs_dir)));
         if !baseline_dir.is_dir() {
             let name = baseline_dir.display();
-            return Err(fault(format!("`baseline_dir` {name} is not a folder; create it, or write \".\" for the project")));
+            return Err(fault(format!(
+                "`baseline_dir` {name} is not a folder; create it, or write \".\" for the project"
+            )));
         }
         if baseline_dir.starts_with(&runs_dir) || dir.starts_with(&runs_dir) {
-            return Err(fault("`runs_dir` holds the project or the baseline; give runs a folder of their own".into()));
+            return Err(fault(
+                "`runs_dir` holds the project or the baseline; give runs a folder of their own".into(),
+            ));
         }
         let suite = |file: &PathBuf| Suite::load(load_tasks(&dir.join(file), &dir)?, config.seed);
         let mut search = suite(&config.tasks_file)?;
         let mut selection = config.selection_tasks_file.as_ref().map(suite).transpose()?;
         let mut test = config.test_tasks_file.as_ref().map(suite).transpose()?;
         if let Some(shares) = config.split {
-            let part = |suite: Suite, share: f64, name: &str| match suite.tasks().any(|task| task.weight > 0.0) {
-                false if share > 0.0 => Err(fault(format!("`split` leaves no {name} case; add cases or raise its share"))),
+            let counts = |suite: &Suite| suite.tasks().any(|task| task.weight > 0.0);
+            let part = |suite: Suite, share: f64, name: &str| match counts(&suite) {
+                false if share > 0.0 => {
+                    Err(fault(format!("`split` leaves no {name} case; add cases or raise its share")))
+                }
                 _ => Ok((share > 0.0).then_some(suite)),
             };
             let [searched, selected, tested] = search.split(shares, config.seed);
@@ -102,14 +111,19 @@ impl Project {
     /// The suites that exist.
     pub fn suites(&self) -> impl Iterator<Item = (Split, &Suite)> {
         let all = [Some(&self.search), self.selection.as_ref(), self.test.as_ref()];
-        [Split::Search, Split::Selection, Split::Test].into_iter().zip(all).filter_map(|(split, suite)| Some((split, suite?)))
+        [Split::Search, Split::Selection, Split::Test]
+            .into_iter()
+            .zip(all)
+            .filter_map(|(split, suite)| Some((split, suite?)))
     }
 
     /// The task files and their data sets: all that holds expected answers.
     pub fn answer_files(&self) -> BTreeSet<PathBuf> {
         let config = &self.config;
-        let task_files = [Some(&config.tasks_file), config.selection_tasks_file.as_ref(), config.test_tasks_file.as_ref()];
-        let data = self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
+        let task_files =
+            [Some(&config.tasks_file), config.selection_tasks_file.as_ref(), config.test_tasks_file.as_ref()];
+        let data =
+            self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
         task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path))).collect()
     }
 
@@ -121,14 +135,20 @@ impl Project {
     /// The project's files that a task's grader names.
     pub fn grader_files(&self, task: &Task) -> BTreeSet<PathBuf> {
         match task.dataset().map(|dataset| &dataset.grader) {
-            Some(Grader::Command(command)) => referenced_files(command, &self.dir, RunsIn::Project, &self.runs_dir),
+            Some(Grader::Command(command)) => {
+                referenced_files(command, &self.dir, RunsIn::Project, &self.runs_dir)
+            }
             _ => BTreeSet::new(),
         }
     }
 
     /// The project's files that a suite's commands and graders name.
     pub fn scorer_files(&self, suite: &Suite) -> BTreeSet<PathBuf> {
-        suite.tasks().flat_map(|task| [self.files_used_by(task.command()), self.grader_files(task)]).flatten().collect()
+        suite
+            .tasks()
+            .flat_map(|task| [self.files_used_by(task.command()), self.grader_files(task)])
+            .flatten()
+            .collect()
     }
 
     /// Every file on which a score depends, but the config.
@@ -137,7 +157,9 @@ impl Project {
         files.extend(self.suites().flat_map(|(_, suite)| self.scorer_files(suite)));
         files.extend(self.files_used_by(self.config.validate_command.as_deref()));
         let outputs: Vec<PathBuf> = self.writable_paths();
-        files.retain(|file| *file != self.config_file && !outputs.iter().any(|folder| file.starts_with(folder)));
+        files.retain(|file| {
+            *file != self.config_file && !outputs.iter().any(|folder| file.starts_with(folder))
+        });
         files
     }
 
@@ -164,8 +186,11 @@ impl Project {
 
 fn check(config: &Config) -> Result<(), String> {
     let allowed: Vec<String> = config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect();
-    let lists =
-        [("allowed_write_paths", &allowed), ("cache_paths", &config.cache_paths), ("exclude_paths", &config.exclude_paths)];
+    let lists = [
+        ("allowed_write_paths", &allowed),
+        ("cache_paths", &config.cache_paths),
+        ("exclude_paths", &config.exclude_paths),
+    ];
     for (key, entries) in lists {
         for (at, entry) in entries.iter().enumerate() {
             Pattern::parse(entry).map_err(|why| format!("`{key}[{at}]` {why}"))?;
@@ -177,7 +202,9 @@ fn check(config: &Config) -> Result<(), String> {
     let backends = &config.backends;
     let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
     let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();
-    let times = timeouts.chain([backends.command.proposal_timeout_seconds]).map(|time| ("proposal_timeout_seconds", time));
+    let times = timeouts
+        .chain([backends.command.proposal_timeout_seconds])
+        .map(|time| ("proposal_timeout_seconds", time));
     for (key, time) in times.chain([
         ("command_timeout_seconds", Some(config.command_timeout_seconds)),
         ("max_time_seconds", config.max_time_seconds),
@@ -186,17 +213,31 @@ fn check(config: &Config) -> Result<(), String> {
         time.map(seconds).transpose().map_err(|why| format!("`{key}` {why}"))?;
     }
     let split = config.split.map(|shares| [shares.search, shares.selection, shares.test]);
-    let twice = |part: usize, file: &Option<PathBuf>| split.is_some_and(|shares| shares[part] > 0.0) && file.is_some();
+    let twice = |part: usize, file: &Option<PathBuf>| {
+        split.is_some_and(|shares| shares[part] > 0.0) && file.is_some()
+    };
     let blank = |entries: &[String]| entries.iter().any(|entry| entry.trim().is_empty());
     let faults = [
-        (config.objective.trim().is_empty(), "the key `objective` is missing or empty; state the goal in a sentence"),
+        (
+            config.objective.trim().is_empty(),
+            "the key `objective` is missing or empty; state the goal in a sentence",
+        ),
         (!(1..=1024).contains(&config.jobs), "`jobs` (-j) must be from 1 to 1024"),
         (config.proposal_batch_size > 1024, "`proposal_batch_size` must be at most 1024"),
-        (config.repeats.is_some_and(|n| !(1..=10_000).contains(&n)), "`repeats` (--repeats) must be from 1 to 10000"),
+        (
+            config.repeats.is_some_and(|n| !(1..=10_000).contains(&n)),
+            "`repeats` (--repeats) must be from 1 to 10000",
+        ),
         (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
         (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
-        (config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)), "`max_usd` (--max-usd) must be 0 or more"),
-        (config.target.is_some_and(|target| !target.is_finite()), "`target` (--target) must be a finite number"),
+        (
+            config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)),
+            "`max_usd` (--max-usd) must be 0 or more",
+        ),
+        (
+            config.target.is_some_and(|target| !target.is_finite()),
+            "`target` (--target) must be a finite number",
+        ),
         (
             config.stages.contains(&0) || !config.stages.is_sorted_by(|a, b| a < b),
             "`stages` (--stages) must be rising case counts, such as [10, 50]",
@@ -204,10 +245,15 @@ fn check(config: &Config) -> Result<(), String> {
         (blank(&config.hidden_paths), "`hidden_paths` has an empty entry; remove it"),
         (blank(&config.leakage_forbidden), "`leakage_forbidden` has an empty entry; remove it"),
         (
-            split.is_some_and(|shares| shares.iter().any(|&share| share < 0.0) || (shares.iter().sum::<f64>() - 1.0).abs() > 0.011),
+            split.is_some_and(|shares| {
+                shares.iter().any(|&share| share < 0.0) || (shares.iter().sum::<f64>() - 1.0).abs() > 0.011
+            }),
             "the shares of `split` must not be negative, and must add up to 1",
         ),
-        (twice(1, &config.selection_tasks_file), "`split.selection` and `selection_tasks_file` are both set; keep one"),
+        (
+            twice(1, &config.selection_tasks_file),
+            "`split.selection` and `selection_tasks_file` are both set; keep one",
+        ),
         (twice(2, &config.test_tasks_file), "`split.test` and `test_tasks_file` are both set; keep one"),
     ];
     faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, problem)| Err(problem.into()))

@@ -15,9 +15,12 @@ mod table;
 mod task;
 mod text;
 
+#[cfg(test)]
+pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
 pub use config::{
-    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy, WriteEntry,
+    Accept, Config, Direction, KeepWorkspaces, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
+    WriteEntry,
 };
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};

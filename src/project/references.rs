@@ -19,8 +19,10 @@ pub enum RunsIn {
 pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &Path) -> BTreeSet<PathBuf> {
     let command = command.replace(['"', '\'', '{', '}'], "");
     let command = command.replace(project.to_string_lossy().as_ref(), &format!("${VARIABLE}"));
-    let words: Vec<&str> =
-        command.split(|c: char| c.is_whitespace() || ";|&<()=,".contains(c)).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = command
+        .split(|c: char| c.is_whitespace() || ";|&<()=,".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
     let mut relative = runs_in == RunsIn::Project;
     let mut pending = Vec::new();
     for (at, word) in words.iter().enumerate() {
@@ -36,7 +38,8 @@ pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &P
             relative = true;
         } else if anchored || relative {
             // A file's name may hold spaces.
-            let spans = (at + 1..=words.len().min(at + 4)).map(|end| [&[path], &words[at + 1..end]].concat().join(" "));
+            let spans = (at + 1..=words.len().min(at + 4))
+                .map(|end| [&[path], &words[at + 1..end]].concat().join(" "));
             pending.extend(spans.filter_map(|path| project.join(path).canonicalize().ok()));
         }
     }
@@ -51,7 +54,9 @@ pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &P
                 name.starts_with('.') || name == "__pycache__" || name == "node_modules"
             };
             let walk = walkdir::WalkDir::new(&path).into_iter().filter_entry(|entry| !tool_folder(entry));
-            pending.extend(walk.flatten().filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()));
+            pending.extend(
+                walk.flatten().filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()),
+            );
         } else if path.is_file() && files.insert(path.clone()) {
             pending.extend(named_neighbours(&path));
         }
@@ -67,12 +72,19 @@ fn has_ending(path: &Path, endings: &[&str]) -> bool {
 fn named_neighbours(script: &Path) -> Vec<PathBuf> {
     let text = if has_ending(script, &SCRIPT_ENDINGS) { std::fs::read_to_string(script).ok() } else { None };
     let (Some(text), Some(folder)) = (text, script.parent()) else { return Vec::new() };
-    let imports = text.lines().map(str::trim_start).filter(|line| line.starts_with("import ") || line.starts_with("from "));
-    let modules = imports.filter_map(|line| line.split([' ', '.', ',']).filter(|word| !word.is_empty()).nth(1));
-    let names = text.split(|c: char| !(c.is_alphanumeric() || "_-.".contains(c))).map(|word| folder.join(word));
+    let imports = text
+        .lines()
+        .map(str::trim_start)
+        .filter(|line| line.starts_with("import ") || line.starts_with("from "));
+    let modules =
+        imports.filter_map(|line| line.split([' ', '.', ',']).filter(|word| !word.is_empty()).nth(1));
+    let names =
+        text.split(|c: char| !(c.is_alphanumeric() || "_-.".contains(c))).map(|word| folder.join(word));
     names
         .chain(modules.map(|module| folder.join(format!("{module}.py"))))
-        .filter(|path| (has_ending(path, &SCRIPT_ENDINGS) || has_ending(path, &DATA_ENDINGS)) && path.is_file())
+        .filter(|path| {
+            (has_ending(path, &SCRIPT_ENDINGS) || has_ending(path, &DATA_ENDINGS)) && path.is_file()
+        })
         .collect()
 }
 

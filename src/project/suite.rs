@@ -145,7 +145,8 @@ fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case
         let rank = |at: usize| derive_seed(seed, "sample", at as u64);
         let mut ranks: Vec<u64> = (0..cases.len()).map(rank).collect();
         let limit = *ranks.select_nth_unstable(size).1;
-        cases = cases.into_iter().enumerate().filter(|(at, _)| rank(*at) < limit).map(|(_, case)| case).collect();
+        cases =
+            cases.into_iter().enumerate().filter(|(at, _)| rank(*at) < limit).map(|(_, case)| case).collect();
     }
     Ok(cases)
 }

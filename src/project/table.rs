@@ -73,10 +73,15 @@ fn find_columns(names: &[&str], required: &[&str], optional: &[&str]) -> Result<
     Ok(columns)
 }
 
-fn from_json(records: Vec<Map<String, Value>>, required: &[&str], optional: &[&str]) -> Result<Vec<Row>, String> {
+fn from_json(
+    records: Vec<Map<String, Value>>,
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>, String> {
     let row = |(record, place): (Map<String, Value>, usize)| {
         let names: Vec<&str> = record.keys().map(String::as_str).collect();
-        let columns = find_columns(&names, required, optional).map_err(|why| format!("record {place}: {why}"))?;
+        let columns =
+            find_columns(&names, required, optional).map_err(|why| format!("record {place}: {why}"))?;
         let cells = columns.iter().map(|column| column.map_or(Value::Null, |at| record[names[at]].clone()));
         Ok(Row { place, cells: cells.collect() })
     };
@@ -84,7 +89,11 @@ fn from_json(records: Vec<Map<String, Value>>, required: &[&str], optional: &[&s
 }
 
 fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes())
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes())
 }
 
 fn is_blank(record: &csv::StringRecord) -> bool {
@@ -101,7 +110,9 @@ fn sniff(text: &str, wanted: &[&str]) -> (u8, usize) {
     let mut best = ((0, 0), delimiters[0], skip);
     for delimiter in delimiters {
         let records = reader(text, delimiter).into_records().map_while(Result::ok).enumerate().skip(skip);
-        for (nth, (row, record)) in records.filter(|(_, record)| !is_blank(record)).take(HEADER_WITHIN).enumerate() {
+        for (nth, (row, record)) in
+            records.filter(|(_, record)| !is_blank(record)).take(HEADER_WITHIN).enumerate()
+        {
             let names: Vec<&str> = record.iter().collect();
             let hits = wanted.iter().filter(|name| find_column(&names, name) != Ok(None)).count();
             // With no hit at all, the widest first row makes the best error message.
@@ -126,7 +137,8 @@ fn from_csv(text: &str, required: &[&str], optional: &[&str]) -> Result<Vec<Row>
         let record = record.map_err(|error| error.to_string())?;
         let (place, start) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
         // The reader's position is that of the line ends before the record.
-        let place = place + text[start..].bytes().take_while(|b| b"\r\n".contains(b)).filter(|&b| b == b'\n').count();
+        let place =
+            place + text[start..].bytes().take_while(|b| b"\r\n".contains(b)).filter(|&b| b == b'\n').count();
         last_start = start;
         if is_blank(&record) || record == header {
             continue;

@@ -56,7 +56,9 @@ impl TaskType {
             Self::FilePhrase => &["path", "required_phrases"],
             Self::Command => &["command", "expect_exit_code"],
             Self::Metric => &["command", "pattern"],
-            Self::Dataset => &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"],
+            Self::Dataset => {
+                &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"]
+            }
         }
     }
 }
@@ -155,12 +157,19 @@ pub fn load_tasks(file: &Path, project_dir: &Path) -> Result<Vec<Task>> {
 
 impl TaskSpec {
     fn check(&self, project_dir: &Path) -> Result<Task, String> {
-        let Ok(Value::Object(mut given)) = serde_json::to_value(self) else { return Err("not an object".into()) };
+        let Ok(Value::Object(mut given)) = serde_json::to_value(self) else {
+            return Err("not an object".into());
+        };
         given.retain(|_, value| !value.is_null());
         given.sort_keys();
         let keys = self.kind.keys();
-        if let Some(key) = given.keys().find(|key| !COMMON_KEYS.iter().chain(keys).any(|known| known == key)) {
-            return Err(format!("a {} task has no key `{key}`; it takes `{}`", given["type"], keys.join("`, `")));
+        if let Some(key) = given.keys().find(|key| !COMMON_KEYS.iter().chain(keys).any(|known| known == key))
+        {
+            return Err(format!(
+                "a {} task has no key `{key}`; it takes `{}`",
+                given["type"],
+                keys.join("`, `")
+            ));
         }
         if self.id.trim().is_empty() || self.id.contains('\0') {
             return Err("`id` is empty or not plain text; name the task".into());
@@ -174,7 +183,8 @@ impl TaskSpec {
         Ok(Task {
             id: self.id.clone(),
             weight,
-            timeout: seconds(self.timeout_seconds.unwrap_or(600.0)).map_err(|why| format!("`timeout_seconds` {why}"))?,
+            timeout: seconds(self.timeout_seconds.unwrap_or(600.0))
+                .map_err(|why| format!("`timeout_seconds` {why}"))?,
             shares_checkout: shares && self.isolated != Some(true),
             kind: self.kind(project_dir)?,
             hash: hash[..12].to_owned(),
@@ -183,7 +193,10 @@ impl TaskSpec {
 
     fn kind(&self, project_dir: &Path) -> Result<TaskKind, String> {
         let need = |key: &str, value: &Option<String>| {
-            value.clone().filter(|text| !text.trim().is_empty()).ok_or(format!("the key `{key}` is missing; add it"))
+            value
+                .clone()
+                .filter(|text| !text.trim().is_empty())
+                .ok_or(format!("the key `{key}` is missing; add it"))
         };
         Ok(match self.kind {
             TaskType::FilePhrase => TaskKind::FilePhrase {

@@ -70,8 +70,8 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
 
 fn unmarked_utf16(bytes: &[u8]) -> Option<(&'static Encoding, usize)> {
     match bytes {
-        [1.., 0, 1.., 0, ..] => Some((UTF_16LE, 0)),
-        [0, 1.., 0, 1.., ..] => Some((UTF_16BE, 0)),
+        [1..=255, 0, 1..=255, 0, ..] => Some((UTF_16LE, 0)),
+        [0, 1..=255, 0, 1..=255, ..] => Some((UTF_16BE, 0)),
         _ => None,
     }
 }

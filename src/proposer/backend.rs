@@ -30,28 +30,44 @@ impl Backend {
                 let mut options = backends.agent(name).cloned().unwrap_or_default();
                 cli.check_options(&options).map_err(|why| invalid!("{file}: `backends.{name}`: {why}"))?;
                 // The CLI runs in a work slot, so paths must not depend on the current folder.
-                let binaries = [&mut options.codex_binary, &mut options.gemini_binary, &mut options.pi_binary, &mut options.claude_binary];
+                let binaries = [
+                    &mut options.codex_binary,
+                    &mut options.gemini_binary,
+                    &mut options.pi_binary,
+                    &mut options.claude_binary,
+                ];
                 for binary in binaries.into_iter().flatten().filter(|binary| binary.contains('/')) {
                     *binary = project.dir.join(&*binary).to_string_lossy().into_owned();
                 }
-                options.extra_writable_dirs.iter_mut().for_each(|folder| *folder = project.dir.join(&*folder));
+                options
+                    .extra_writable_dirs
+                    .iter_mut()
+                    .for_each(|folder| *folder = project.dir.join(&*folder));
                 timeout = options.proposal_timeout_seconds;
                 Self::Agent(cli, options.into())
             }
             ("command", _) => {
                 let command = backends.command.command.clone().filter(|command| !command.trim().is_empty());
-                let missing = || invalid!("{file}: the `command` backend needs `backends.command.command`; add it");
+                let missing =
+                    || invalid!("{file}: the `command` backend needs `backends.command.command`; add it");
                 Self::Command { command: command.ok_or_else(missing)?, model: backends.command.model.clone() }
             }
             ("fake", _) => {
                 let edits_dir = backends.fake.edits_dir.as_ref().map(|folder| project.dir.join(folder));
                 if let Some(folder) = edits_dir.as_ref().filter(|folder| !folder.is_dir()) {
-                    return Err(invalid!("{file}: `backends.fake.edits_dir` {} is not a folder; correct it", folder.display()));
+                    return Err(invalid!(
+                        "{file}: `backends.fake.edits_dir` {} is not a folder; correct it",
+                        folder.display()
+                    ));
                 }
                 Self::Fake { edits_dir }
             }
             _ => {
-                let place = if project.overrides.backend.is_some() { "--backend".into() } else { format!("{file}: `default_backend`") };
+                let place = if project.overrides.backend.is_some() {
+                    "--backend".into()
+                } else {
+                    format!("{file}: `default_backend`")
+                };
                 let known = Cli::ALL.map(Cli::name).into_iter().chain(["command", "fake"]);
                 return Err(invalid!("{place}: unknown backend `{name}`; {}", suggest(name, known)));
             }

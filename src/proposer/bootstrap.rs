@@ -59,7 +59,8 @@ pub fn tool_version(program: &Path, argument: &str, folder: &Path) -> Option<Str
 impl Bootstrap {
     /// Probes the machine from the empty folder `scratch`.
     pub fn capture(baseline: &Baseline, baseline_dir: &Path, scratch: &Path) -> Result<Self> {
-        let mut files: Vec<String> = baseline.paths().map(|path| path.to_string_lossy().into_owned()).collect();
+        let mut files: Vec<String> =
+            baseline.paths().map(|path| path.to_string_lossy().into_owned()).collect();
         let probe = |(name, argument, endings): &(&str, &str, &[&str]), ()| {
             let Ok(program) = which::which(name) else { return Ok(None) };
             let used = endings.iter().any(|ending| files.iter().any(|file| file.ends_with(ending)));
@@ -70,14 +71,23 @@ impl Bootstrap {
         check_interrupt()?;
         let git = enclosing_repository(baseline_dir).map(|git| {
             let head = git.head().ok();
-            let branch = head.as_ref().filter(|head| head.is_branch()).and_then(|head| Some(head.shorthand().ok()?.to_owned()));
+            let branch = head
+                .as_ref()
+                .filter(|head| head.is_branch())
+                .and_then(|head| Some(head.shorthand().ok()?.to_owned()));
             GitFacts { branch, commit: head.and_then(|head| head.target()).map(|id| id.to_string()) }
         });
         let file_count = files.len();
         files.sort_by_key(|file| file.matches('/').count());
         files.truncate(MOST_FILES);
         files.sort();
-        Ok(Self { platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH), tools, git, file_count, files })
+        Ok(Self {
+            platform: format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
+            tools,
+            git,
+            file_count,
+            files,
+        })
     }
 
     /// The same facts, for reading.
@@ -90,7 +100,8 @@ impl Bootstrap {
             ),
             None => "The baseline is not in a git checkout.".into(),
         };
-        let tools: String = self.tools.iter().map(|(name, version)| format!("- {name}: {version}\n")).collect();
+        let tools: String =
+            self.tools.iter().map(|(name, version)| format!("- {name}: {version}\n")).collect();
         let files: String = self.files.iter().map(|file| format!("- {file}\n")).collect();
         format!(
             "# Environment\n\nPlatform: {}. {origin} This workspace has no git history.\n\n## Tools\n{tools}\n\

@@ -30,15 +30,27 @@ impl Briefing {
     /// Reads the template and the outside evidence, and tries the template out.
     pub fn new(project: &Project) -> Result<Self> {
         let file = project.config.prompt_template.as_ref().map(|file| project.dir.join(file));
-        let source = file.as_ref().map_or(Ok(TEMPLATE.to_owned()), |file| read_text(file, MAX_CONFIG_BYTES))?;
+        let source =
+            file.as_ref().map_or(Ok(TEMPLATE.to_owned()), |file| read_text(file, MAX_CONFIG_BYTES))?;
         let template_name = file.map_or("the built-in prompt".into(), |file| file.display().to_string());
         let mut templates = Environment::new();
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
-        templates.add_template_owned("prompt", source).map_err(|error| template_error(&template_name, &error))?;
-        let trace_evidence = project.overrides.trace_evidence.as_ref().map(|file| read_text(file, MAX_CONFIG_BYTES)).transpose()?;
+        templates
+            .add_template_owned("prompt", source)
+            .map_err(|error| template_error(&template_name, &error))?;
+        let trace_evidence = project
+            .overrides
+            .trace_evidence
+            .as_ref()
+            .map(|file| read_text(file, MAX_CONFIG_BYTES))
+            .transpose()?;
         let briefing = Self { templates, template_name, trace_evidence, bootstrap: Bootstrap::default() };
         let history = [Manifest::default(), Manifest::default()];
-        briefing.prompt(project, &Request { parents: vec![Default::default()], ..Request::default() }, &history)?;
+        briefing.prompt(
+            project,
+            &Request { parents: vec![Default::default()], ..Request::default() },
+            &history,
+        )?;
         Ok(briefing)
     }
 
@@ -73,7 +85,10 @@ impl Briefing {
             "has_trace_evidence": self.trace_evidence.is_some(),
             "history": recent.collect::<Vec<_>>(),
         });
-        let text = self.templates.get_template("prompt").and_then(|template| template.render(minijinja::value::Serde(&values)));
+        let text = self
+            .templates
+            .get_template("prompt")
+            .and_then(|template| template.render(minijinja::value::Serde(&values)));
         Ok(text.map_err(|error| template_error(&self.template_name, &error))? + "\n")
     }
 
@@ -88,7 +103,9 @@ impl Briefing {
         write_bytes(&state_dir.join("bootstrap/summary.md"), self.bootstrap.summary().as_bytes())?;
         write_json(&state_dir.join("bootstrap/snapshot.json"), &self.bootstrap, false)?;
         let evidence = self.trace_evidence.as_ref().filter(|_| with_evidence);
-        evidence.map_or(Ok(()), |text| write_bytes(&state_dir.join("evidence/trace_evidence.md"), text.as_bytes()))
+        evidence.map_or(Ok(()), |text| {
+            write_bytes(&state_dir.join("evidence/trace_evidence.md"), text.as_bytes())
+        })
     }
 
     /// Fills the `.metaharness/` of a stored workspace: what the proposer was told, and pointers to the rest.
@@ -97,11 +114,16 @@ impl Briefing {
         let parent = parent.map(Visible::of);
         let index = json!({"parent_id": parent.as_ref().map(|parent| parent.candidate_id), "candidates_dir": "../../../.."});
         write_json(&state_dir.join("experience/index.json"), &index, false)?;
-        parent.map_or(Ok(()), |parent| write_json(&state_dir.join("experience/parent_summary.json"), &parent, false))
+        parent.map_or(Ok(()), |parent| {
+            write_json(&state_dir.join("experience/parent_summary.json"), &parent, false)
+        })
     }
 }
 
 fn template_error(name: &str, error: &minijinja::Error) -> anyhow::Error {
     let detail = error.detail().map_or(error.kind().to_string(), str::to_owned);
-    invalid!("{name}:{}: {detail}; correct the template, whose variables are in docs/proposers.md", error.line().unwrap_or(1))
+    invalid!(
+        "{name}:{}: {detail}; correct the template, whose variables are in docs/proposers.md",
+        error.line().unwrap_or(1)
+    )
 }

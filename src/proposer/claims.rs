@@ -80,32 +80,62 @@ impl Claim {
 impl Claims {
     /// Reads what the proposer wrote in `state_dir`: a hypothesis with predictions, or a list of `changes`.
     /// The short form is completed with the files that really changed, and their class.
-    pub(super) fn read(state_dir: &Path, id: CandidateId, parents: &[CandidateId], files: &[String], class: &str) -> Self {
+    pub(super) fn read(
+        state_dir: &Path,
+        id: CandidateId,
+        parents: &[CandidateId],
+        files: &[String],
+        class: &str,
+    ) -> Self {
         let file = state_dir.join("change_manifest.json");
         let plain = state_dir.symlink_metadata().is_ok_and(|stat| stat.is_dir())
             && file.symlink_metadata().is_ok_and(|stat| stat.is_file() && stat.len() <= LARGEST);
         let bytes = plain.then(|| std::fs::read(&file).ok()).flatten();
-        let given: Option<Value> = bytes.as_deref().and_then(|bytes| parse_json_line(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)));
+        let given: Option<Value> = bytes
+            .as_deref()
+            .and_then(|bytes| parse_json_line(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)));
         let changes = match given.as_ref().map(|given| (given, given["changes"].as_array())) {
             None => Vec::new(),
-            Some((_, Some(changes))) => changes.iter().zip(1..).take(100).map(|(change, number)| Claim::read(change, number)).collect(),
-            Some((given, None)) => vec![Claim { files: files.to_vec(), component: class.to_owned(), ..Claim::read(given, 1) }],
+            Some((_, Some(changes))) => changes
+                .iter()
+                .zip(1..)
+                .take(100)
+                .map(|(change, number)| Claim::read(change, number))
+                .collect(),
+            Some((given, None)) => {
+                vec![Claim { files: files.to_vec(), component: class.to_owned(), ..Claim::read(given, 1) }]
+            }
         };
         let field = |key: &str| given.as_ref().map(|given| text(&given[key])).filter(|text| !text.is_empty());
         let faults = [
             (bytes.is_none(), "no change manifest was written"),
             (bytes.is_some() && given.is_none(), "it is not a JSON object"),
-            (field("candidate_id").is_some_and(|named| named != id.to_string()), "it names another candidate"),
-            (changes.iter().any(|change| change.component.is_empty() || change.files.is_empty()), "a change has no component or no files"),
+            (
+                field("candidate_id").is_some_and(|named| named != id.to_string()),
+                "it names another candidate",
+            ),
+            (
+                changes.iter().any(|change| change.component.is_empty() || change.files.is_empty()),
+                "a change has no component or no files",
+            ),
         ];
-        let warnings: Vec<String> = faults.iter().filter(|(found, _)| *found).map(|(_, fault)| fault.to_string()).collect();
-        let descriptions: Vec<&str> = changes.iter().map(|change| change.description.as_str()).filter(|text| !text.is_empty()).collect();
+        let warnings: Vec<String> =
+            faults.iter().filter(|(found, _)| *found).map(|(_, fault)| fault.to_string()).collect();
+        let descriptions: Vec<&str> = changes
+            .iter()
+            .map(|change| change.description.as_str())
+            .filter(|text| !text.is_empty())
+            .collect();
         Self {
             schema_version: "metaharness.change_manifest.v1".into(),
             candidate_id: id,
             parent_candidate_ids: parents.to_vec(),
             hypothesis: field("hypothesis").unwrap_or(descriptions.join("; ")),
-            validation: Soundness { valid: warnings.is_empty(), warnings, source_path: ".metaharness/change_manifest.json".into() },
+            validation: Soundness {
+                valid: warnings.is_empty(),
+                warnings,
+                source_path: ".metaharness/change_manifest.json".into(),
+            },
             changes,
         }
     }
@@ -139,11 +169,14 @@ impl Claims {
     /// Judges each claim by the cases that were fixed and broken. Returns `change_attribution.json`.
     pub fn attribute(&self, fixed: &[String], broken: &[String], manifest: &mut Manifest) -> Value {
         // A case is named in full, or by its task, or by its id alone.
-        let names = |name: &str, case: &str| case == name || case.split_once('/').is_some_and(|(task, id)| task == name || id == name);
+        let names = |name: &str, case: &str| {
+            case == name || case.split_once('/').is_some_and(|(task, id)| task == name || id == name)
+        };
         let among = |name: &String, cases: &[String]| cases.iter().any(|case| names(name, case));
         let mut counts = BTreeMap::new();
         let evaluate = |change: &Claim| {
-            let (landed, missed): (Vec<_>, Vec<_>) = change.predicted_fixes.iter().partition(|name| among(name, fixed));
+            let (landed, missed): (Vec<_>, Vec<_>) =
+                change.predicted_fixes.iter().partition(|name| among(name, fixed));
             let realized: Vec<_> = change.risk_tasks.iter().filter(|name| among(name, broken)).collect();
             let verdict = match (realized.is_empty(), landed.is_empty(), missed.is_empty()) {
                 (false, true, _) => "HARMFUL",
@@ -162,7 +195,8 @@ impl Claims {
         };
         let evaluations: Vec<Value> = self.changes.iter().map(evaluate).collect();
         let risks = self.all(|change| &change.risk_tasks);
-        manifest.change_attribution_summary = counts.iter().map(|(verdict, n)| format!("{verdict}:{n}")).collect::<Vec<_>>().join(", ");
+        manifest.change_attribution_summary =
+            counts.iter().map(|(verdict, n)| format!("{verdict}:{n}")).collect::<Vec<_>>().join(", ");
         manifest.change_attribution_verdict_counts = counts;
         json!({
             "schema_version": "metaharness.change_attribution.v1",

@@ -45,7 +45,11 @@ impl<'a> Visible<'a> {
             complete: manifest.complete,
             summary: shown(&manifest.proposal_summary),
             hypothesis: shown(&manifest.hypothesis),
-            reason: if is_withheld(manifest) { "it added a task id or a forbidden token" } else { &manifest.outcome_summary },
+            reason: if is_withheld(manifest) {
+                "it added a task id or a forbidden token"
+            } else {
+                &manifest.outcome_summary
+            },
             changed_files: if is_withheld(manifest) { &[] } else { &manifest.changed_files },
             fixed_count: manifest.fixed_count,
             broken_count: manifest.broken_count,
@@ -66,25 +70,43 @@ struct Index<'a> {
 }
 
 /// Brings a slot's experience folder up to date. What is there already is not copied again.
-pub(super) fn refresh(folder: &Path, run: &RunDir, history: &[Manifest], request: &Request, direction: Direction) -> Result<()> {
+pub(super) fn refresh(
+    folder: &Path,
+    run: &RunDir,
+    history: &[Manifest],
+    request: &Request,
+    direction: Direction,
+) -> Result<()> {
     let candidates = folder.join("candidates");
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.path() != candidates || !entry.file_type()?.is_dir() {
             remove_all(&entry.path())?;
         }
     }
-    let present: HashSet<_> = std::fs::read_dir(&candidates).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
-    let is_present = |manifest: &Manifest| present.contains(std::ffi::OsStr::new(&manifest.candidate_id.to_string()));
+    let present: HashSet<_> = std::fs::read_dir(&candidates)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name())
+        .collect();
+    let is_present =
+        |manifest: &Manifest| present.contains(std::ffi::OsStr::new(&manifest.candidate_id.to_string()));
     let missing: Vec<&Manifest> = history.iter().filter(|manifest| !is_present(manifest)).collect();
     // A contest also adds trials to the candidate that had to be beaten.
     let rivals = missing.iter().filter_map(|manifest| manifest.compared_with);
     for id in missing.iter().map(|manifest| manifest.candidate_id).chain(rivals).collect::<HashSet<_>>() {
-        history.get(id.0).map_or(Ok(()), |manifest| copy_candidate(run, manifest, &candidates.join(id.to_string())))?;
+        history
+            .get(id.0)
+            .map_or(Ok(()), |manifest| copy_candidate(run, manifest, &candidates.join(id.to_string())))?;
     }
     let parent_id = request.parents[0];
     copy_candidate(run, &history[parent_id.0], &folder.join("parent"))?;
     let best_id = history.iter().rfind(|manifest| manifest.led()).map(|manifest| manifest.candidate_id);
-    write_json(&folder.join("index.json"), &Index { parent_id, best_id, direction, candidates: history.iter().map(Visible::of).collect() }, false)
+    write_json(
+        &folder.join("index.json"),
+        &Index { parent_id, best_id, direction, candidates: history.iter().map(Visible::of).collect() },
+        false,
+    )
 }
 
 /// Copies, not links: a proposer must not be able to write to the run.
@@ -104,7 +126,9 @@ fn copy_candidate(run: &RunDir, manifest: &Manifest, to: &Path) -> Result<()> {
         copy_over(source, &to.join(name))?;
     }
     // Scripts can rely on these two, even for the baseline or a candidate that was never scored.
-    for path in ["workspace.diff", "trials.jsonl"].map(|name| to.join(name)).iter().filter(|path| !path.exists()) {
+    for path in
+        ["workspace.diff", "trials.jsonl"].map(|name| to.join(name)).iter().filter(|path| !path.exists())
+    {
         std::fs::write(path, "").with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())

@@ -10,9 +10,16 @@ use crate::project::{Suite, TaskKind};
 use crate::workspace::copy_over;
 
 /// Makes the run's `number`th edit and returns a summary of it.
-pub(super) fn edit(workspace: &Path, edits_dir: Option<&Path>, number: usize, suite: &Suite) -> Result<String> {
+pub(super) fn edit(
+    workspace: &Path,
+    edits_dir: Option<&Path>,
+    number: usize,
+    suite: &Suite,
+) -> Result<String> {
     let what = match edits_dir.map(|folder| folder.join(number.to_string()).canonicalize()) {
-        Some(Ok(edit)) if edit.is_dir() => copy_over(&edit, workspace).map(|()| format!("applied the scripted edit {number}"))?,
+        Some(Ok(edit)) if edit.is_dir() => {
+            copy_over(&edit, workspace).map(|()| format!("applied the scripted edit {number}"))?
+        }
         Some(_) => format!("there is no scripted edit {number}"),
         None => match add_phrases(workspace, suite)? {
             0 => "no file_phrase task lacks a phrase".into(),
@@ -31,17 +38,21 @@ fn add_phrases(workspace: &Path, suite: &Suite) -> Result<usize> {
         let missing = match missing_phrases(workspace, path, phrases) {
             Ok(missing) => missing,
             // Only a file that is plainly absent is created, and never through a link.
-            Err(_) if file.symlink_metadata().is_err() && !file.ancestors().any(Path::is_symlink) => phrases.iter().collect(),
+            Err(_) if file.symlink_metadata().is_err() && !file.ancestors().any(Path::is_symlink) => {
+                phrases.iter().collect()
+            }
             Err(_) => continue,
         };
         if missing.is_empty() && file.exists() {
             continue;
         }
-        let open_line = std::fs::read(&file).is_ok_and(|bytes| bytes.last().is_some_and(|&last| last != b'\n'));
+        let open_line =
+            std::fs::read(&file).is_ok_and(|bytes| bytes.last().is_some_and(|&last| last != b'\n'));
         let lines: String = missing.iter().map(|phrase| format!("{phrase}\n")).collect();
         file.parent().map(std::fs::create_dir_all).transpose()?;
         let opened = std::fs::OpenOptions::new().create(true).append(true).open(&file);
-        let written = opened.and_then(|mut file| write!(file, "{}{lines}", if open_line { "\n" } else { "" }));
+        let written =
+            opened.and_then(|mut file| write!(file, "{}{lines}", if open_line { "\n" } else { "" }));
         written.with_context(|| format!("cannot write {}", file.display()))?;
         added += missing.len();
     }

@@ -31,7 +31,11 @@ pub(super) struct Tried {
 
 fn usage_map(usage: Option<TokenUsage>) -> std::collections::BTreeMap<String, u64> {
     let pairs = |usage: TokenUsage| {
-        [("input_tokens", usage.input_tokens), ("cached_input_tokens", usage.cached_input_tokens), ("output_tokens", usage.output_tokens)]
+        [
+            ("input_tokens", usage.input_tokens),
+            ("cached_input_tokens", usage.cached_input_tokens),
+            ("output_tokens", usage.output_tokens),
+        ]
     };
     usage.into_iter().flat_map(pairs).map(|(name, count)| (name.to_owned(), count)).collect()
 }
@@ -43,7 +47,13 @@ fn headline(text: &str) -> String {
 }
 
 impl Call<'_> {
-    fn finish(&self, status: Status, finished: &Finished, mut record: ProposalRecord, details: Value) -> Result<Tried> {
+    fn finish(
+        &self,
+        status: Status,
+        finished: &Finished,
+        mut record: ProposalRecord,
+        details: Value,
+    ) -> Result<Tried> {
         append_text(&self.folder.proposal("stderr.txt"), &finished.stderr)?;
         let timed_out = finished.ending == Ending::TimedOut;
         let returncode = match finished.ending {
@@ -53,15 +63,21 @@ impl Call<'_> {
             Ending::Stopped => 0,
         };
         let common = json!({"returncode": returncode, "timeout_seconds": self.timeout.as_secs_f64(), "timed_out": timed_out});
-        record.metadata = [details, common].iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
+        record.metadata =
+            [details, common].iter().filter_map(Value::as_object).flat_map(Map::clone).collect();
         (record.raw_stderr_path, record.seconds) = (Some("stderr.txt".into()), finished.seconds);
         Ok(Tried { status, timed_out, record })
     }
 
     pub fn command(&self, command: &str, slot: &mut Slot) -> Result<Tried> {
         let job = (self.prepare)(Job::shell(command, &slot.path_to_use(), self.timeout), slot);
-        let is_result = |line: &[u8]| parse_json_line::<Map<String, Value>>(line).is_some_and(|line| line.contains_key("summary") && !line.contains_key("type"));
-        let finished = job.stdin(self.prompt).run_with(&mut |line: &[u8]| if is_result(line) { Pace::Done } else { Pace::Same })?;
+        let is_result = |line: &[u8]| {
+            parse_json_line::<Map<String, Value>>(line)
+                .is_some_and(|line| line.contains_key("summary") && !line.contains_key("type"))
+        };
+        let finished = job
+            .stdin(self.prompt)
+            .run_with(&mut |line: &[u8]| if is_result(line) { Pace::Done } else { Pace::Same })?;
         append_text(&self.folder.proposal("stdout.txt"), &finished.stdout)?;
         let line = last_json_line(&finished.stdout).map(Value::Object);
         let last_words = finished.stdout.trim_end().rsplit('\n').next().unwrap_or_default();
@@ -94,12 +110,18 @@ impl Call<'_> {
         let workspace = slot.path_to_use();
         let launch = cli.launch(options, &workspace, &slot.scratch()?, self.prompt, self.max_usd)?;
         let argv: Vec<String> = launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let job = launch.env.iter().fold(Job::new(launch.argv, &workspace, self.timeout), |job, (name, value)| job.env(name, value));
+        let job = launch
+            .env
+            .iter()
+            .fold(Job::new(launch.argv, &workspace, self.timeout), |job, (name, value)| job.env(name, value));
         let job = (self.prepare)(job, slot).stdin(launch.stdin);
         let (stream, events) = (self.folder.proposal("stdout.jsonl"), self.folder.proposal("events.json"));
-        let (report, finished) = run_agent(job, cli.reader().within(&workspace), options, &stream, Some(&events))?;
+        let (report, finished) =
+            run_agent(job, cli.reader().within(&workspace), options, &stream, Some(&events))?;
         append_text(&self.folder.proposal("last_message.txt"), &report.final_text)?;
-        let counts = |files: &std::collections::BTreeMap<String, u32>, key: &str| files.iter().map(|(path, n)| (path.clone(), json!({key: n}))).collect();
+        let counts = |files: &std::collections::BTreeMap<String, u32>, key: &str| {
+            files.iter().map(|(path, n)| (path.clone(), json!({key: n}))).collect()
+        };
         let record = ProposalRecord {
             summary: headline(&report.final_text),
             raw_stdout_path: Some("stdout.jsonl".into()),

@@ -11,7 +11,9 @@ use crate::agent::Status;
 use crate::eval::{Actor, Attempt, Purchase, Site, Ticket, Wallet};
 use crate::process::Job;
 use crate::project::child_seed;
-use crate::store::{CandidateId, Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, write_bytes, write_json};
+use crate::store::{
+    CandidateId, Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, write_bytes, write_json,
+};
 use crate::workspace::{Role, STATE_DIR, Scope, Slot, TreeId};
 
 /// A candidate to make.
@@ -49,12 +51,23 @@ pub struct Proposer<'a> {
 
 impl Proposer<'_> {
     /// Makes and stores a candidate. A failed proposal is a result; an error means that none could succeed.
-    pub fn propose(&self, request: &Request, history: &[Manifest], ticket: Option<Ticket>) -> Result<ProposalRecord> {
+    pub fn propose(
+        &self,
+        request: &Request,
+        history: &[Manifest],
+        ticket: Option<Ticket>,
+    ) -> Result<ProposalRecord> {
         let parent = history[request.parents[0].0].tree.context("the parent has no snapshot")?;
         let start = request.merged.unwrap_or(parent);
         if request.is_free() {
             let summary = format!("merged {} into {}", request.parents[1], request.parents[0]);
-            let record = ProposalRecord { applied: true, summary, cost_usd: Some(0.0), origin: Origin::Merge, ..Default::default() };
+            let record = ProposalRecord {
+                applied: true,
+                summary,
+                cost_usd: Some(0.0),
+                origin: Origin::Merge,
+                ..Default::default()
+            };
             return self.store(request, record, parent, start, None);
         }
         let folder = self.run.candidate(request.id);
@@ -67,8 +80,15 @@ impl Proposer<'_> {
             slot.checkout(start)?;
             let state_dir = slot.path().join(STATE_DIR);
             self.briefing.write(&state_dir, &prompt, true)?;
-            experience::refresh(&state_dir.join("experience"), self.run, history, request, self.site.project.config.direction)?;
-            let Tried { status, timed_out, mut record } = self.attempt(request, &prompt, ticket.allowance, &mut slot)?;
+            experience::refresh(
+                &state_dir.join("experience"),
+                self.run,
+                history,
+                request,
+                self.site.project.config.direction,
+            )?;
+            let Tried { status, timed_out, mut record } =
+                self.attempt(request, &prompt, ticket.allowance, &mut slot)?;
             let is_refusal = matches!(status, Status::Transient(_) | Status::Fatal { .. });
             match record.cost_usd {
                 Some(usd) => ticket.close(usize::from(usd > 0.0 || !is_refusal), usd)?,
@@ -80,15 +100,23 @@ impl Proposer<'_> {
             (record.status, record.error) = match status {
                 Status::Done => (ProposalStatus::Done, None),
                 Status::Failed(why) => (ProposalStatus::Failed, Some(why)),
-                Status::TimedOut => (ProposalStatus::Timeout, Some(format!("ran out of time after {:?}", self.timeout))),
+                Status::TimedOut => {
+                    (ProposalStatus::Timeout, Some(format!("ran out of time after {:?}", self.timeout)))
+                }
                 // Each silent try takes the whole timeout, so it is not repeated as often as a quick refusal.
-                Status::Transient(why) if silent_timeouts > 1 => (ProposalStatus::Timeout, Some(format!("ran out of time twice: {why}"))),
+                Status::Transient(why) if silent_timeouts > 1 => {
+                    (ProposalStatus::Timeout, Some(format!("ran out of time twice: {why}")))
+                }
                 Status::Transient(why) => {
                     earlier_usd += record.cost_usd.unwrap_or(0.0);
                     return Ok(Attempt::Again(why));
                 }
                 Status::Fatal { problem, remedy } => {
-                    bail!("{}: {problem}\n{remedy}\nIts output is in {}.", self.backend.name(), folder.proposal("").display())
+                    bail!(
+                        "{}: {problem}\n{remedy}\nIts output is in {}.",
+                        self.backend.name(),
+                        folder.proposal("").display()
+                    )
                 }
             };
             record.applied = record.status == ProposalStatus::Done;
@@ -97,37 +125,69 @@ impl Proposer<'_> {
         })?;
         // Even a failed attempt's edits are stored: they were paid for.
         let snapshot = slot.snapshot()?;
-        let record = ProposalRecord { warnings: [record.warnings.clone(), snapshot.warnings].concat(), ..record };
+        let record =
+            ProposalRecord { warnings: [record.warnings.clone(), snapshot.warnings].concat(), ..record };
         self.store(request, record, parent, snapshot.tree, Some(&slot))
     }
 
-    fn attempt(&self, request: &Request, prompt: &str, max_usd: Option<f64>, slot: &mut Slot) -> Result<Tried> {
+    fn attempt(
+        &self,
+        request: &Request,
+        prompt: &str,
+        max_usd: Option<f64>,
+        slot: &mut Slot,
+    ) -> Result<Tried> {
         let project = self.site.project;
         let prepare = |job: Job, slot: &Slot| {
             self.site
                 .prepare(job, Actor::Proposer, slot)
                 .env("METAHARNESS_CANDIDATE_ID", request.id.to_string())
                 .env("METAHARNESS_PARENT_ID", request.parents[0].to_string())
-                .env("METAHARNESS_SEED", child_seed(project.config.seed, "proposal", request.id.0 as u64).to_string())
+                .env(
+                    "METAHARNESS_SEED",
+                    child_seed(project.config.seed, "proposal", request.id.0 as u64).to_string(),
+                )
                 .env("METAHARNESS_MODEL", self.backend.model().unwrap_or_default())
         };
-        let call = Call { prompt, timeout: self.timeout, max_usd, folder: &self.run.candidate(request.id), prepare: &prepare };
+        let call = Call {
+            prompt,
+            timeout: self.timeout,
+            max_usd,
+            folder: &self.run.candidate(request.id),
+            prepare: &prepare,
+        };
         match self.backend {
             Backend::Command { command, .. } => call.command(command, slot),
             Backend::Agent(cli, options) => call.agent(*cli, options, slot),
             Backend::Fake { edits_dir } => {
-                let summary = fake::edit(&slot.path_to_use(), edits_dir.as_deref(), request.number, &project.search)?;
-                let record = ProposalRecord { final_text: summary.clone(), summary, cost_usd: Some(0.0), ..Default::default() };
+                let summary =
+                    fake::edit(&slot.path_to_use(), edits_dir.as_deref(), request.number, &project.search)?;
+                let record = ProposalRecord {
+                    final_text: summary.clone(),
+                    summary,
+                    cost_usd: Some(0.0),
+                    ..Default::default()
+                };
                 Ok(Tried { status: Status::Done, timed_out: false, record })
             }
         }
     }
 
-    fn store(&self, request: &Request, mut record: ProposalRecord, parent: TreeId, tree: TreeId, slot: Option<&Slot>) -> Result<ProposalRecord> {
+    fn store(
+        &self,
+        request: &Request,
+        mut record: ProposalRecord,
+        parent: TreeId,
+        tree: TreeId,
+        slot: Option<&Slot>,
+    ) -> Result<ProposalRecord> {
         let (folder, objects) = (self.run.candidate(request.id), &self.site.objects);
         let changes = objects.changes(Some(parent), tree)?;
         record.changed_files = changes.iter().map(|change| change.path.to_string()).collect();
-        let listed: Vec<Value> = changes.iter().map(|change| json!({"path": change.path.to_string(), "kind": change.kind()})).collect();
+        let listed: Vec<Value> = changes
+            .iter()
+            .map(|change| json!({"path": change.path.to_string(), "kind": change.kind()}))
+            .collect();
         write_json(&folder.proposal("workspace_changes.json"), &listed, false)?;
         write_bytes(&folder.proposal("workspace.diff"), &objects.patch(parent, tree)?)?;
         if !matches!((slot, self.backend), (Some(_), Backend::Agent(..))) {
@@ -135,7 +195,13 @@ impl Proposer<'_> {
         }
         if let Some(slot) = slot {
             let class = changes.first().map_or("other", |change| self.scope.class_of(change.path.as_path()));
-            let claims = Claims::read(&slot.path().join(STATE_DIR), request.id, &request.parents, &record.changed_files, class);
+            let claims = Claims::read(
+                &slot.path().join(STATE_DIR),
+                request.id,
+                &request.parents,
+                &record.changed_files,
+                class,
+            );
             write_json(&folder.proposal("change_manifest.json"), &claims, false)?;
             record.metadata.extend(claims.metadata().as_object().cloned().unwrap_or_default());
         }

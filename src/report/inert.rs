@@ -40,7 +40,13 @@ mod tests {
 
     #[test]
     fn formulas_and_escapes_are_inert_and_negative_numbers_stay() {
-        for (text, cell) in [("=1+1", "'=1+1"), ("\t@x", "' @x"), ("-1.5", "-1.5"), ("-1+A1", "'-1+A1"), ("\"a\r\nb", "'\"a  b")] {
+        for (text, cell) in [
+            ("=1+1", "'=1+1"),
+            ("\t@x", "' @x"),
+            ("-1.5", "-1.5"),
+            ("-1+A1", "'-1+A1"),
+            ("\"a\r\nb", "'\"a  b"),
+        ] {
             assert_eq!(for_spreadsheet(text), cell);
         }
         assert_eq!(for_terminal("a\x1b[2J\u{9b}\r\n"), "a\u{fffd}[2J\u{fffd} \n");

@@ -20,14 +20,19 @@ impl RunView {
     }
 
     fn seconds_until(&self, time: &str) -> Option<f64> {
-        let [start, end] = [self.config.started_at.as_str(), time].map(|time| DateTime::parse_from_rfc3339(time).ok());
+        let [start, end] =
+            [self.config.started_at.as_str(), time].map(|time| DateTime::parse_from_rfc3339(time).ok());
         Some((end? - start?).as_seconds_f64())
     }
 
     fn backend_label(&self) -> String {
         let RunConfig { proposer, model, local_provider, use_oss, .. } = &self.config;
         match (use_oss, model) {
-            (Some(true), _) => format!("{proposer}:{}:{}", local_provider.as_deref().unwrap_or("default"), model.as_deref().unwrap_or("default")),
+            (Some(true), _) => format!(
+                "{proposer}:{}:{}",
+                local_provider.as_deref().unwrap_or("default"),
+                model.as_deref().unwrap_or("default")
+            ),
             (_, Some(model)) => format!("{proposer}:{model}"),
             _ => proposer.clone(),
         }
@@ -81,7 +86,10 @@ columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option
 pub fn summary(run: &RunView) -> Row {
     let (best, verdict) = (run.best(), run.board.verdict.as_ref());
     let changed = best.map_or(&[][..], |best| &best.changed_files);
-    let outcomes = [Outcome::Baseline].into_iter().chain(Outcome::OF_PROPOSALS).filter(|&outcome| run.count(outcome) > 0);
+    let outcomes = [Outcome::Baseline]
+        .into_iter()
+        .chain(Outcome::OF_PROPOSALS)
+        .filter(|&outcome| run.count(outcome) > 0);
     let more = json!({
         "run_dir": run.dir.path().to_string_lossy(),
         "objective": run.config.objective,

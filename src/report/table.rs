@@ -16,7 +16,9 @@ fn flatten(value: &Value, float: fn(f64) -> String) -> String {
         Value::String(text) => text.clone(),
         Value::Number(number) if number.is_f64() => number.as_f64().map(float).unwrap_or_default(),
         Value::Array(items) => items.iter().map(|item| flatten(item, float)).collect::<Vec<_>>().join(","),
-        Value::Object(counts) => counts.iter().map(|(key, n)| format!("{key}:{}", flatten(n, float))).collect::<Vec<_>>().join(","),
+        Value::Object(counts) => {
+            counts.iter().map(|(key, n)| format!("{key}:{}", flatten(n, float))).collect::<Vec<_>>().join(",")
+        }
         other => other.to_string(),
     }
 }
@@ -29,9 +31,13 @@ pub fn cell(value: &Value) -> String {
 /// A header and one line per row. Nothing is quoted.
 pub fn tsv(columns: &[&str], rows: &[Row]) -> String {
     // Six decimals, unless they would show a small number as 0.
-    let float = |number: f64| if number != 0.0 && number.abs() < 1e-6 { format!("{number:.6e}") } else { format!("{number:.6}") };
+    let float = |number: f64| {
+        if number != 0.0 && number.abs() < 1e-6 { format!("{number:.6e}") } else { format!("{number:.6}") }
+    };
     let line = |row: &Row| {
-        let cells = columns.iter().map(|&column| for_spreadsheet(&row.get(column).map(|value| flatten(value, float)).unwrap_or_default()));
+        let cells = columns.iter().map(|&column| {
+            for_spreadsheet(&row.get(column).map(|value| flatten(value, float)).unwrap_or_default())
+        });
         cells.collect::<Vec<_>>().join("\t") + "\n"
     };
     [columns.join("\t") + "\n"].into_iter().chain(rows.iter().map(line)).collect()

@@ -11,7 +11,9 @@ pub fn spending(board: &Leaderboard) -> String {
     match (board.spent_usd, board.unpriced_steps) {
         (None, _) => "unknown".into(),
         (Some(usd), 0) => dollars(usd),
-        (Some(usd), steps) => format!("{} plus {} of unknown cost", dollars(usd), plural(steps as usize, "step")),
+        (Some(usd), steps) => {
+            format!("{} plus {} of unknown cost", dollars(usd), plural(steps as usize, "step"))
+        }
     }
 }
 
@@ -29,14 +31,20 @@ pub fn stopping(run: &RunView) -> String {
         (_, Some(StopReason::MaxTime)) => "--max-time has passed",
         (_, Some(StopReason::Target)) => "--target is reached",
         (_, Some(StopReason::Patience)) => "--patience ran out",
-        (_, Some(StopReason::NoChanges)) => "Five proposals in a row changed nothing (each one's log is in its proposal/ folder)",
+        (_, Some(StopReason::NoChanges)) => {
+            "Five proposals in a row changed nothing (each one's log is in its proposal/ folder)"
+        }
         (_, Some(StopReason::ProposerFailing)) => "The proposer keeps failing",
         (_, Some(StopReason::BrokenBaseline)) => "The baseline is broken",
         (_, Some(StopReason::Tampering)) => "A file that scores depend on changed",
         (_, Some(StopReason::Error)) => "An error stopped the run",
     };
     let kept = run.manifests.iter().filter(|manifest| manifest.outcome == Outcome::Keep).count();
-    format!("{reason}: {}, {kept} kept. Spent: {}.", plural(run.manifests.len().saturating_sub(1), "candidate"), spending(&run.board))
+    format!(
+        "{reason}: {}, {kept} kept. Spent: {}.",
+        plural(run.manifests.len().saturating_sub(1), "candidate"),
+        spending(&run.board)
+    )
 }
 
 fn signed(value: f64) -> String {
@@ -45,42 +53,85 @@ fn signed(value: f64) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
-    let Some(verdict) = &run.board.verdict else { return vec!["Verdict: none, since the run has not finished.".into()] };
+    let Some(verdict) = &run.board.verdict else {
+        return vec!["Verdict: none, since the run has not finished.".into()];
+    };
     let (best, is_test) = (verdict.best_candidate_id, verdict.on == Split::Test);
     let tasks = if is_test { "the held-out test tasks" } else { "the tasks that chose it" };
     let mut lines = vec![match verdict.status {
-        VerdictStatus::Improved => format!("Verdict: improved. {best} is better than the baseline on {tasks}."),
-        VerdictStatus::Regressed => format!("Verdict: regressed. {best} is worse than the baseline on {tasks}."),
-        VerdictStatus::Inconclusive => format!("Verdict: inconclusive. {best} was not shown to differ from the baseline on {tasks}."),
-        VerdictStatus::Unchanged if best == CandidateId::BASELINE => "Verdict: unchanged. No candidate beat the baseline.".into(),
-        VerdictStatus::Unchanged => format!("Verdict: unchanged. {best} scores the same as the baseline on {tasks}."),
+        VerdictStatus::Improved => {
+            format!("Verdict: improved. {best} is better than the baseline on {tasks}.")
+        }
+        VerdictStatus::Regressed => {
+            format!("Verdict: regressed. {best} is worse than the baseline on {tasks}.")
+        }
+        VerdictStatus::Inconclusive => {
+            format!("Verdict: inconclusive. {best} was not shown to differ from the baseline on {tasks}.")
+        }
+        VerdictStatus::Unchanged if best == CandidateId::BASELINE => {
+            "Verdict: unchanged. No candidate beat the baseline.".into()
+        }
+        VerdictStatus::Unchanged => {
+            format!("Verdict: unchanged. {best} scores the same as the baseline on {tasks}.")
+        }
     }];
     lines.extend(verdict.note.as_ref().map(|note| format!("There are no figures: {note}.")));
-    let sample = format!("{} × {}", plural(verdict.cases, "case"), plural(verdict.repeats as usize, "fresh repeat"));
+    let sample =
+        format!("{} × {}", plural(verdict.cases, "case"), plural(verdict.repeats as usize, "fresh repeat"));
     if best == CandidateId::BASELINE {
-        lines.extend(verdict.baseline.map(|score| format!("It scores {} on {}{sample}.", figure(score), if is_test { "the test tasks, " } else { "" })));
+        lines.extend(verdict.baseline.map(|score| {
+            format!(
+                "It scores {} on {}{sample}.",
+                figure(score),
+                if is_test { "the test tasks, " } else { "" }
+            )
+        }));
         return lines;
     }
     if let (Some(before), Some(after), Some(delta)) = (verdict.baseline, verdict.best, verdict.delta) {
         let better = if run.config.direction.sign() < 0.0 { " (lower is better)" } else { "" };
-        lines.push(format!("{} → {}{better}: {}, {}; {sample}.", figure(before), figure(after), signed(delta), doubt(verdict)));
+        lines.push(format!(
+            "{} → {}{better}: {}, {}; {sample}.",
+            figure(before),
+            figure(after),
+            signed(delta),
+            doubt(verdict)
+        ));
     }
-    let searched = run.baseline().and_then(|baseline| baseline.search_objective).zip(run.best().and_then(|best| best.search_objective));
+    let searched = run
+        .baseline()
+        .and_then(|baseline| baseline.search_objective)
+        .zip(run.best().and_then(|best| best.search_objective));
     lines.extend(match searched {
-        _ if !is_test => Some("This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split`.".into()),
-        Some((before, after)) => Some(format!("On the search tasks, which it was fitted to: {} → {}.", figure(before), figure(after))),
+        _ if !is_test => Some(
+            "This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split`."
+                .into(),
+        ),
+        Some((before, after)) => Some(format!(
+            "On the search tasks, which it was fitted to: {} → {}.",
+            figure(before),
+            figure(after)
+        )),
         None => None,
     });
     if verdict.status == VerdictStatus::Inconclusive && verdict.note.is_none() {
         let cases = verdict.more_cases.map(|cases| plural(cases, "more case"));
-        let ways: Vec<String> = cases.into_iter().chain(verdict.more_repeats.map(|repeats| plural(repeats as usize, "more repeat"))).collect();
+        let ways: Vec<String> = cases
+            .into_iter()
+            .chain(verdict.more_repeats.map(|repeats| plural(repeats as usize, "more repeat")))
+            .collect();
         lines.push(match ways.is_empty() {
-            true => "The difference is too small for any practical number of cases or repeats to settle.".into(),
+            true => {
+                "The difference is too small for any practical number of cases or repeats to settle.".into()
+            }
             false => format!("If this difference is real, about {} would settle it.", ways.join(" or ")),
         });
     }
     if verdict.test_looks > 1 {
-        lines.push(format!("The test tasks have now judged {} winners of this run; the interval does not allow for that.", verdict.test_looks));
+        lines.push(format!(
+            "The test tasks have now judged {} winners of this run; the interval does not allow for that.",
+            verdict.test_looks
+        ));
     }
     lines
 }

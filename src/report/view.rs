@@ -44,9 +44,15 @@ impl RunView {
             match run {
                 Some(name) if !names.is_empty() => {
                     let name = name.to_string_lossy();
-                    invalid!("{name}: no such run; {}", suggest(&name, names.iter().rev().take(20).map(String::as_str)))
+                    invalid!(
+                        "{name}: no such run; {}",
+                        suggest(&name, names.iter().rev().take(20).map(String::as_str))
+                    )
                 }
-                _ => invalid!("{}: no run found; name a run folder, or start one with `metaharness optimize`", given.display()),
+                _ => invalid!(
+                    "{}: no run found; name a run folder, or start one with `metaharness optimize`",
+                    given.display()
+                ),
             }
         })?;
         Self::open(RunDir::at(found.path().canonicalize()?))
@@ -71,7 +77,11 @@ impl RunView {
             _ => self.manifests.iter().find(|manifest| Some(manifest.candidate_id) == id),
         };
         found.ok_or_else(|| match self.manifests.last() {
-            Some(last) => invalid!("{}: no candidate `{name}`; use best, baseline, or c0000 to {}", self.dir.id(), last.candidate_id),
+            Some(last) => invalid!(
+                "{}: no candidate `{name}`; use best, baseline, or c0000 to {}",
+                self.dir.id(),
+                last.candidate_id
+            ),
             None => invalid!("{}: no candidate is finished yet; wait, or resume the run", self.dir.id()),
         })
     }
@@ -90,7 +100,12 @@ impl RunView {
     pub fn ranked(&self) -> Vec<&Manifest> {
         let (best, sign) = (self.best().map(|best| best.candidate_id), self.config.direction.sign());
         let key = |manifest: &Manifest| {
-            (Some(manifest.candidate_id) == best, manifest.complete, manifest.objective.map(|score| score * sign), manifest.candidate_id)
+            (
+                Some(manifest.candidate_id) == best,
+                manifest.complete,
+                manifest.objective.map(|score| score * sign),
+                manifest.candidate_id,
+            )
         };
         let mut ranked: Vec<&Manifest> = self.manifests.iter().collect();
         ranked.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));

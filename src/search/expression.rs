@@ -117,10 +117,13 @@ impl<'a> Parser<'a> {
         let rest = self.rest.trim_start();
         let is_number = rest.starts_with(|c: char| c.is_ascii_digit() || c == '.');
         let belongs = |(at, c): &(usize, char)| {
-            c.is_alphanumeric() || "_.".contains(*c) || (is_number && "+-".contains(*c) && rest[..*at].ends_with(['e', 'E']))
+            c.is_alphanumeric()
+                || "_.".contains(*c)
+                || (is_number && "+-".contains(*c) && rest[..*at].ends_with(['e', 'E']))
         };
         let word;
-        (word, self.rest) = rest.split_at(rest.char_indices().find(|next| !belongs(next)).map_or(rest.len(), |(at, _)| at));
+        (word, self.rest) =
+            rest.split_at(rest.char_indices().find(|next| !belongs(next)).map_or(rest.len(), |(at, _)| at));
         word
     }
 }

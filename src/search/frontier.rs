@@ -6,7 +6,9 @@ use super::compare;
 
 /// Whether `a` is at least as high as `b` on every axis, and higher on one. A missing value is lowest.
 pub fn dominates(a: &[Option<f64>], b: &[Option<f64>]) -> bool {
-    let orders = || a.iter().zip(b).map(|(a, b)| a.zip(*b).map_or(a.is_some().cmp(&b.is_some()), |(a, b)| compare(a, b)));
+    let orders = || {
+        a.iter().zip(b).map(|(a, b)| a.zip(*b).map_or(a.is_some().cmp(&b.is_some()), |(a, b)| compare(a, b)))
+    };
     orders().all(Ordering::is_ge) && orders().any(Ordering::is_gt)
 }
 
@@ -29,7 +31,9 @@ pub fn frontier(points: &[Vec<Option<f64>>]) -> Vec<usize> {
 pub fn case_wins(rows: &[Vec<f64>]) -> Vec<usize> {
     let mut wins = vec![0; rows.len()];
     for case in 0..rows.first().map_or(0, Vec::len) {
-        let better = |best: usize, row: usize| if compare(rows[row][case], rows[best][case]).is_gt() { row } else { best };
+        let better = |best: usize, row: usize| {
+            if compare(rows[row][case], rows[best][case]).is_gt() { row } else { best }
+        };
         wins[(0..rows.len()).fold(0, better)] += 1;
     }
     wins
@@ -38,13 +42,16 @@ pub fn case_wins(rows: &[Vec<f64>]) -> Vec<usize> {
 /// Draws a position with a chance in proportion to its weight, given a uniform 64-bit `draw`.
 pub fn draw_weighted(weights: &[usize], draw: u64) -> usize {
     let mut left = draw % weights.iter().sum::<usize>().max(1) as u64;
-    let hit = weights.iter().position(|&weight| left.checked_sub(weight as u64).map(|rest| left = rest).is_none());
+    let hit =
+        weights.iter().position(|&weight| left.checked_sub(weight as u64).map(|rest| left = rest).is_none());
     hit.unwrap_or(0)
 }
 
 /// The most that merging `other` into `best` could add: the sum of its leads. `None` unless each leads somewhere.
 pub fn merge_promise(best: &[f64], other: &[f64]) -> Option<f64> {
-    let leads = |a: &[f64], b: &[f64]| a.iter().zip(b).filter(|(a, b)| compare(**a, **b).is_gt()).map(|(a, b)| a - b).sum::<f64>();
+    let leads = |a: &[f64], b: &[f64]| {
+        a.iter().zip(b).filter(|(a, b)| compare(**a, **b).is_gt()).map(|(a, b)| a - b).sum::<f64>()
+    };
     Some(leads(other, best)).filter(|&lead| lead > 0.0 && leads(best, other) > 0.0)
 }
 

@@ -17,8 +17,7 @@ mod verdict;
 
 pub use expression::Expression;
 pub use frontier::{case_wins, dominates, draw_weighted, frontier, merge_promise};
-pub use number::{compare, figure, tidy};
-pub use judge::{Accept, Estimate, Judge, Noise, Policy};
+pub use judge::{Accept, Judge, Noise, Policy};
 pub use lab::{Arm, Lab, Probe};
-pub use race::Decision;
+pub use number::{compare, figure, tidy};
 pub use verdict::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude};

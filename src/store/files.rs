@@ -16,7 +16,9 @@ fn cannot_write(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
     move |error| {
         let fix = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space",
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "; make the folder writable",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "; make the folder writable"
+            }
             _ => "",
         };
         anyhow!("cannot write {}: {error}{fix}", path.display())
@@ -39,7 +41,8 @@ impl Staged {
     pub fn new(path: &Path) -> Result<Self> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".tmp").permissions(fs::Permissions::from_mode(0o666));
-        let file = make_parent(path).and_then(|folder| builder.tempfile_in(folder)).map_err(cannot_write(path))?;
+        let file =
+            make_parent(path).and_then(|folder| builder.tempfile_in(folder)).map_err(cannot_write(path))?;
         Ok(Self { path: path.to_owned(), file })
     }
 
@@ -51,7 +54,8 @@ impl Staged {
     /// Gives the file its name. With `durable`, it also survives a power cut.
     pub fn finish(self, durable: bool) -> Result<()> {
         let sync = |file: &File| if durable { file.sync_all() } else { Ok(()) };
-        let renamed = sync(self.file.as_file()).and_then(|()| self.file.persist(&self.path).map_err(|error| error.error));
+        let renamed = sync(self.file.as_file())
+            .and_then(|()| self.file.persist(&self.path).map_err(|error| error.error));
         let folder = |_| if durable { File::open(make_parent(&self.path)?)?.sync_all() } else { Ok(()) };
         renamed.and_then(folder).map_err(cannot_write(&self.path))
     }
@@ -67,7 +71,8 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
 /// Replaces a JSON file in one step. With `durable`, it also survives a power cut.
 pub fn write_json(path: &Path, value: &impl Serialize, durable: bool) -> Result<()> {
     let mut file = Staged::new(path)?;
-    let mut bytes = serde_json::to_vec_pretty(value).with_context(|| format!("cannot write {}", path.display()))?;
+    let mut bytes =
+        serde_json::to_vec_pretty(value).with_context(|| format!("cannot write {}", path.display()))?;
     bytes.push(b'\n');
     file.write(&bytes)?;
     file.finish(durable)
@@ -89,7 +94,9 @@ pub fn read_optional_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>>
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(anyhow!("cannot read {}: {error}", path.display())),
-        Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|error| anyhow!("{} is damaged: {error}", path.display())),
+        Ok(bytes) => serde_json::from_slice(&bytes)
+            .map(Some)
+            .map_err(|error| anyhow!("{} is damaged: {error}", path.display())),
     }
 }
 
@@ -103,7 +110,8 @@ impl Journal {
     /// Opens or creates it, and drops a last line that a crash left unfinished.
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
-            let file = make_parent(path).and_then(|_| OpenOptions::new().create(true).read(true).append(true).open(path))?;
+            let file = make_parent(path)
+                .and_then(|_| OpenOptions::new().create(true).read(true).append(true).open(path))?;
             drop_torn_line(&file).map(|()| file)
         };
         Ok(Self { file: open().map_err(cannot_write(path))?, path: path.to_owned() })
@@ -117,7 +125,9 @@ impl Journal {
             bytes.push(b'\n');
         }
         // On a full disk, half a line must not run into the next record.
-        let written = (&self.file).write_all(&secrets().redact(&bytes)).inspect_err(|_| drop(drop_torn_line(&self.file)));
+        let written = (&self.file)
+            .write_all(&secrets().redact(&bytes))
+            .inspect_err(|_| drop(drop_torn_line(&self.file)));
         written.map_err(cannot_write(&self.path))
     }
 
@@ -157,7 +167,8 @@ pub fn read_journal<T: DeserializeOwned>(path: &Path, mut each: impl FnMut(T)) -
         if !line.ends_with(b"\n") {
             break;
         }
-        let damaged = |error| anyhow!("{}:{number} is damaged ({error}); restore or delete that line", path.display());
+        let damaged =
+            |error| anyhow!("{}:{number} is damaged ({error}); restore or delete that line", path.display());
         each(serde_json::from_slice(&line).map_err(damaged)?);
     }
     Ok(())

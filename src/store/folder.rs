@@ -43,7 +43,9 @@ impl RunDir {
     pub fn named(runs_dir: &Path, name: &str) -> Result<Self> {
         let odd = |c: char| c.is_control() || "/\\".contains(c);
         if name.trim().is_empty() || name.starts_with('.') || name.contains(odd) || name.len() > 200 {
-            return Err(invalid!("--run-name {name:?}: not a plain folder name; use no slash and no leading dot"));
+            return Err(invalid!(
+                "--run-name {name:?}: not a plain folder name; use no slash and no leading dot"
+            ));
         }
         Ok(Self(runs_dir.join(name)))
     }
@@ -52,7 +54,8 @@ impl RunDir {
     pub fn list(runs_dir: &Path) -> Vec<Self> {
         let entries = fs::read_dir(runs_dir).into_iter().flatten().flatten();
         let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-        let mut runs: Vec<Self> = visible.map(|entry| Self(entry.path())).filter(|run| run.0.is_dir()).collect();
+        let mut runs: Vec<Self> =
+            visible.map(|entry| Self(entry.path())).filter(|run| run.0.is_dir()).collect();
         runs.sort_by(|a, b| a.0.cmp(&b.0));
         runs
     }
@@ -118,8 +121,13 @@ impl RunDir {
     pub fn config(&self) -> Result<RunConfig> {
         let file = self.config_file();
         let config: serde_json::Value = read_json(&file)?;
-        if let Some(version) = config["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into()) {
-            bail!("{}: format {version} is newer than this metaharness reads ({FORMAT_VERSION}); upgrade it", file.display());
+        if let Some(version) =
+            config["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into())
+        {
+            bail!(
+                "{}: format {version} is newer than this metaharness reads ({FORMAT_VERSION}); upgrade it",
+                file.display()
+            );
         }
         serde_json::from_value(config).with_context(|| format!("{} is damaged", file.display()))
     }
@@ -132,7 +140,8 @@ impl RunDir {
     /// The ids that have a folder, committed or not, in order.
     pub fn candidate_ids(&self) -> Vec<CandidateId> {
         let entries = fs::read_dir(self.0.join("candidates")).into_iter().flatten().flatten();
-        let mut ids: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()?.try_into().ok()).collect();
+        let mut ids: Vec<_> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()?.try_into().ok()).collect();
         ids.sort();
         ids
     }
@@ -142,7 +151,9 @@ impl RunDir {
         let read = |id: &CandidateId| {
             let file = self.candidate(*id).manifest_file();
             match read_optional_json::<Manifest>(&file)? {
-                Some(manifest) if manifest.candidate_id != *id => bail!("{} is damaged: it is not {id}'s", file.display()),
+                Some(manifest) if manifest.candidate_id != *id => {
+                    bail!("{} is damaged: it is not {id}'s", file.display())
+                }
                 manifest => Ok(manifest),
             }
         };
@@ -160,18 +171,25 @@ impl RunDir {
                 Err(fs::TryLockError::Error(error)) => bail!("cannot lock {}: {error}", self.0.display()),
             }
         }
-        Err(invalid!("{}: another metaharness is running it; wait for that one, or stop it", self.0.display()))
+        Err(invalid!(
+            "{}: another metaharness is running it; wait for that one, or stop it",
+            self.0.display()
+        ))
     }
 
     /// Whether a process holds the run.
     pub fn is_live(&self) -> bool {
-        File::open(&self.0).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+        File::open(&self.0)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
     }
 
     /// Refuses a name that is taken.
     pub fn must_be_new(&self) -> Result<()> {
         match self.0.symlink_metadata() {
-            Ok(_) => Err(invalid!("{}: this run exists; add --resume to continue it, or choose another --run-name", self.0.display())),
+            Ok(_) => Err(invalid!(
+                "{}: this run exists; add --resume to continue it, or choose another --run-name",
+                self.0.display()
+            )),
             Err(_) => Ok(()),
         }
     }
@@ -187,14 +205,17 @@ impl NewRun {
             write_bytes(&runs_dir.join(".gitignore"), b"*\n")?;
         }
         for entry in fs::read_dir(runs_dir)?.flatten() {
-            let age = entry.metadata().and_then(|stat| stat.modified()).ok().and_then(|time| time.elapsed().ok());
-            let stale = entry.file_name().to_string_lossy().starts_with(STAGING) && age > Some(Duration::from_secs(60));
+            let age =
+                entry.metadata().and_then(|stat| stat.modified()).ok().and_then(|time| time.elapsed().ok());
+            let stale = entry.file_name().to_string_lossy().starts_with(STAGING)
+                && age > Some(Duration::from_secs(60));
             if stale && !RunDir(entry.path()).is_live() {
                 let _ = remove_all(&entry.path());
             }
         }
         let staging = RunDir(runs_dir.join(format!("{STAGING}{}", uuid::Uuid::new_v4().simple())));
-        fs::create_dir(&staging.0).with_context(|| format!("cannot create a run in {}", runs_dir.display()))?;
+        fs::create_dir(&staging.0)
+            .with_context(|| format!("cannot create a run in {}", runs_dir.display()))?;
         Ok(Self { lock: Some(staging.lock()?), staging, target: target.clone() })
     }
 

@@ -28,6 +28,9 @@ impl TryFrom<String> for CandidateId {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        text.strip_prefix('c').and_then(|number| number.parse().ok()).map(Self).ok_or(format!("`{text}` is not a candidate id"))
+        text.strip_prefix('c')
+            .and_then(|number| number.parse().ok())
+            .map(Self)
+            .ok_or(format!("`{text}` is not a candidate id"))
     }
 }

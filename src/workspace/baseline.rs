@@ -36,10 +36,14 @@ pub fn enclosing_repository(folder: &Path) -> Option<Repository> {
 impl Rules {
     /// A project's rules, given the baseline's ignore files.
     pub fn of(project: &Project, files: &[IgnoreFile]) -> Result<Self> {
-        let parse = |entries: &[String]| entries.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect::<Vec<_>>();
+        let parse = |entries: &[String]| {
+            entries.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect::<Vec<_>>()
+        };
         let own = [project.runs_dir.clone(), project.config_file.clone(), super::Yard::root()];
         let private = project.answer_files().into_iter().chain(own).chain(project.hidden_paths());
-        let inside = |path: PathBuf| Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()));
+        let inside = |path: PathBuf| {
+            Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()))
+        };
         let private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty());
         let excluded = parse(&project.config.exclude_paths).into_iter().chain(private).collect();
         Self::new(excluded, parse(&project.config.cache_paths), files)
@@ -47,7 +51,8 @@ impl Rules {
 }
 
 fn read_ignore_file(file: &Path, folder: &Path, prefix: &Path) -> Option<IgnoreFile> {
-    let text = file.symlink_metadata().ok().filter(|stat| stat.is_file()).and_then(|_| std::fs::read(file).ok())?;
+    let text =
+        file.symlink_metadata().ok().filter(|stat| stat.is_file()).and_then(|_| std::fs::read(file).ok())?;
     let [folder, prefix] = [folder, prefix].map(|path| path.to_string_lossy().into_owned());
     Some(IgnoreFile { folder, prefix, text: String::from_utf8_lossy(&text).into_owned() })
 }
@@ -57,8 +62,11 @@ fn repository_facts(root: &Path) -> Option<(Vec<IgnoreFile>, BTreeSet<PathBuf>)>
     let git = enclosing_repository(root)?;
     let top = git.workdir()?;
     let prefix = root.strip_prefix(top).ok()?;
-    let tracked = |entry: git2::IndexEntry| Some(RelPath::new(&entry.path).as_path().strip_prefix(prefix).ok()?.to_owned());
-    let tracked: BTreeSet<PathBuf> = git.index().map(|index| index.iter().filter_map(tracked).collect()).unwrap_or_default();
+    let tracked = |entry: git2::IndexEntry| {
+        Some(RelPath::new(&entry.path).as_path().strip_prefix(prefix).ok()?.to_owned())
+    };
+    let tracked: BTreeSet<PathBuf> =
+        git.index().map(|index| index.iter().filter_map(tracked).collect()).unwrap_or_default();
     // A repository that ignores the whole baseline, like a home folder with `*`, has no say in it.
     if !prefix.as_os_str().is_empty() && git.is_path_ignored(prefix).unwrap_or(false) {
         return Some((Vec::new(), tracked));
@@ -67,7 +75,9 @@ fn repository_facts(root: &Path) -> Option<(Vec<IgnoreFile>, BTreeSet<PathBuf>)>
     above.reverse();
     let sources = above.into_iter().map(|folder| (folder.join(".gitignore"), folder));
     let sources = [(git.commondir().join("info/exclude"), top)].into_iter().chain(sources);
-    let read = |(file, folder): (PathBuf, &Path)| read_ignore_file(&file, Path::new(""), root.strip_prefix(folder).ok()?);
+    let read = |(file, folder): (PathBuf, &Path)| {
+        read_ignore_file(&file, Path::new(""), root.strip_prefix(folder).ok()?)
+    };
     Some((sources.filter_map(read).collect(), tracked))
 }
 
@@ -82,17 +92,25 @@ impl Baseline {
         Ok(baseline)
     }
 
-    fn scan_folder(&mut self, folder: &Path, tracked: &BTreeSet<PathBuf>, inside_ignored: bool) -> Result<()> {
+    fn scan_folder(
+        &mut self,
+        folder: &Path,
+        tracked: &BTreeSet<PathBuf>,
+        inside_ignored: bool,
+    ) -> Result<()> {
         let full = self.root.join(folder);
         if let Some(file) = read_ignore_file(&full.join(".gitignore"), folder, Path::new("")) {
             self.rules.add(file)?;
         }
-        let unreadable = |error| invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", full.display());
+        let unreadable = |error| {
+            invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", full.display())
+        };
         for entry in std::fs::read_dir(&full).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             let (path, stat) = (folder.join(entry.file_name()), entry.metadata().map_err(unreadable)?);
             let ignored = inside_ignored || self.rules.is_ignored(&path, stat.is_dir());
-            let is_tracked = || tracked.range(path.clone()..).next().is_some_and(|next| next.starts_with(&path));
+            let is_tracked =
+                || tracked.range(path.clone()..).next().is_some_and(|next| next.starts_with(&path));
             if self.rules.is_excluded(&path) || (ignored && !is_tracked()) {
                 continue;
             }
@@ -113,7 +131,10 @@ impl Baseline {
     /// Stores the files. Also returns those from which a secret was removed.
     pub fn snapshot(&self, objects: &Objects) -> Result<(TreeId, Vec<RelPath>)> {
         let packed: u64 = self.files.iter().map(|file| file.2).filter(|&size| size <= LARGE).sum();
-        let pack = Pack::start(&objects.dir, if packed > COMPRESS_UP_TO { Compression::none() } else { Compression::fast() })?;
+        let pack = Pack::start(
+            &objects.dir,
+            if packed > COMPRESS_UP_TO { Compression::none() } else { Compression::fast() },
+        )?;
         let redacted = Mutex::new(Vec::new());
         let store = |(path, kind, size): &(RelPath, Kind, u64)| {
             check_interrupt()?;
@@ -121,7 +142,12 @@ impl Baseline {
             let (id, held_secret) = if *size > LARGE {
                 objects.put_file(&full, *kind, *size)?
             } else {
-                let unreadable = |error| invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", full.display());
+                let unreadable = |error| {
+                    invalid!(
+                        "{}: cannot be read: {error}; allow it, or add it to `exclude_paths`",
+                        full.display()
+                    )
+                };
                 let bytes = read_small(&full, *kind).map_err(unreadable)?;
                 let clean = secrets().redact(&bytes);
                 (pack.add(ObjectType::Blob, &clean)?, *clean != *bytes)

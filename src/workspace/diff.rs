@@ -22,15 +22,24 @@ impl Objects {
                 true
             })
         })?;
-        let note = |path: &RelPath| format!("# {:?} is too large for a patch; use `metaharness checkout`\n", path.as_path());
+        let note = |path: &RelPath| {
+            format!("# {:?} is too large for a patch; use `metaharness checkout`\n", path.as_path())
+        };
         Ok([too_large.iter().map(note).collect::<String>().into_bytes(), patch].concat())
     }
 
     /// Calls `each` with the path, number and text of every line that `new` adds.
-    pub(super) fn added_lines(&self, old: TreeId, new: TreeId, mut each: impl FnMut(RelPath, u32, &[u8])) -> Result<()> {
+    pub(super) fn added_lines(
+        &self,
+        old: TreeId,
+        new: TreeId,
+        mut each: impl FnMut(RelPath, u32, &[u8]),
+    ) -> Result<()> {
         self.with_diff(old, new, false, |diff| {
             diff.print(DiffFormat::Patch, |delta, _, line| {
-                if let ('+', Some(path), Some(number)) = (line.origin(), delta.new_file().path_bytes(), line.new_lineno()) {
+                if let ('+', Some(path), Some(number)) =
+                    (line.origin(), delta.new_file().path_bytes(), line.new_lineno())
+                {
                     each(RelPath::new(path), number, line.content());
                 }
                 true
@@ -50,7 +59,8 @@ impl Objects {
         let (mut options, mut too_large, mut any) = (DiffOptions::new(), Vec::new(), false);
         options.show_binary(binary).force_text(!binary).id_abbrev(40).disable_pathspec_match(true);
         for Change { path, old, new } in self.changes(Some(old), new)? {
-            let sizes: Vec<usize> = old.iter().chain(&new).map(|entry| self.size_of(entry.id)).collect::<Result<_>>()?;
+            let sizes: Vec<usize> =
+                old.iter().chain(&new).map(|entry| self.size_of(entry.id)).collect::<Result<_>>()?;
             if sizes.iter().any(|&size| size > LARGEST_IN_PATCH) {
                 too_large.push(path);
             } else {
@@ -59,7 +69,11 @@ impl Objects {
             }
         }
         let diff = |git: &Repository| {
-            Ok(work(&git.diff_tree_to_tree(Some(&git.find_tree(old.0)?), Some(&git.find_tree(new.0)?), Some(&mut options))?)?)
+            Ok(work(&git.diff_tree_to_tree(
+                Some(&git.find_tree(old.0)?),
+                Some(&git.find_tree(new.0)?),
+                Some(&mut options),
+            )?)?)
         };
         if any {
             self.with(diff)?;
@@ -72,7 +86,9 @@ impl Objects {
 fn mend_header(header: &[u8], delta: &git2::DiffDelta) -> Vec<u8> {
     let spaced = delta.new_file().path_bytes().is_some_and(|path| path.contains(&b' '));
     let mend = |line: &[u8]| match line.strip_suffix(b"\n") {
-        Some(text) if spaced && (text.starts_with(b"--- a/") || text.starts_with(b"+++ b/")) => [text, b"\t\n"].concat(),
+        Some(text) if spaced && (text.starts_with(b"--- a/") || text.starts_with(b"+++ b/")) => {
+            [text, b"\t\n"].concat()
+        }
         _ => line.to_vec(),
     };
     header.split_inclusive(|&byte| byte == b'\n').flat_map(mend).collect()

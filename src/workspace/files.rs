@@ -39,7 +39,9 @@ pub fn remove_all(path: &Path) -> Result<()> {
     fn unlock_all(folder: &Path) {
         let _ = unlock(folder);
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock_all(&entry.path()));
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock_all(&entry.path()));
     }
     let removed = match fs::symlink_metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),

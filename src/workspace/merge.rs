@@ -22,14 +22,21 @@ impl Objects {
         let their_changes = self.changes(Some(base), theirs)?;
         self.with(|git| {
             let [base, ours, theirs] = [base, ours, theirs].map(|tree| git.find_tree(tree.0));
-            let index = git.merge_trees(&base?, &ours?, &theirs?, Some(MergeOptions::new().find_renames(false)))?;
+            let index =
+                git.merge_trees(&base?, &ours?, &theirs?, Some(MergeOptions::new().find_renames(false)))?;
             for conflict in index.conflicts()? {
                 let conflict = conflict?;
                 let Some(side) = conflict.our.as_ref().or(conflict.their.as_ref()) else { continue };
                 let path = RelPath::new(&side.path);
-                if let (Some(ancestor), Some(our), Some(their)) = (&conflict.ancestor, &conflict.our, &conflict.their)
+                if let (Some(ancestor), Some(our), Some(their)) =
+                    (&conflict.ancestor, &conflict.our, &conflict.their)
                     && let Some(Entry { kind: kind @ (Kind::File | Kind::Executable), .. }) = entry(our)
-                    && let Ok(text) = git.merge_file_from_index(ancestor, our, their, Some(MergeFileOptions::new().our_label("ours").their_label("theirs")))
+                    && let Ok(text) = git.merge_file_from_index(
+                        ancestor,
+                        our,
+                        their,
+                        Some(MergeFileOptions::new().our_label("ours").their_label("theirs")),
+                    )
                     && !text.content().is_empty()
                 {
                     edits.push((path.clone(), Some(Entry { kind, id: git.blob(text.content())? })));
@@ -41,7 +48,10 @@ impl Objects {
             for change in their_changes {
                 let path = change.path.as_path();
                 // Below or above a conflict, a file and a folder would meet under one name.
-                if !conflicts.iter().any(|other| path.starts_with(other.as_path()) || other.as_path().starts_with(path)) {
+                if !conflicts
+                    .iter()
+                    .any(|other| path.starts_with(other.as_path()) || other.as_path().starts_with(path))
+                {
                     edits.push((change.path.clone(), merged.get(&change.path).and_then(entry)));
                 }
             }

@@ -18,7 +18,6 @@ mod yard;
 pub use baseline::{Baseline, enclosing_repository};
 pub use files::{Stamp, copy_over, remove_all};
 pub use leakage::{Leak, LeakageGate};
-pub use merge::Merged;
 pub use objects::Objects;
 pub use path::RelPath;
 pub use rules::{IgnoreFile, Rules, STATE_DIR};

@@ -53,9 +53,13 @@ impl Objects {
     pub fn create(dir: &Path) -> Result<Self> {
         let files = [
             ("HEAD", "ref: refs/heads/c0000\n"),
-            ("config", "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n\tprotectNTFS = false\n"),
+            (
+                "config",
+                "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n\tprotectNTFS = false\n",
+            ),
         ];
-        let made = ["objects/pack", "refs/heads"].iter().try_for_each(|folder| fs::create_dir_all(dir.join(folder)));
+        let made =
+            ["objects/pack", "refs/heads"].iter().try_for_each(|folder| fs::create_dir_all(dir.join(folder)));
         made.and_then(|()| {
             files.iter().try_for_each(|(name, text)| {
                 let mut file = File::create(dir.join(name))?;
@@ -74,8 +78,10 @@ impl Objects {
 
     pub(super) fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
         let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
-        let repository = idle.map_or_else(|| Repository::open_bare(&self.dir), Ok).map_err(|error| self.trouble(error))?;
-        let result = work(&repository).map_err(|error| error.downcast().map_or_else(|other| other, |git| self.trouble(git)));
+        let repository =
+            idle.map_or_else(|| Repository::open_bare(&self.dir), Ok).map_err(|error| self.trouble(error))?;
+        let result = work(&repository)
+            .map_err(|error| error.downcast().map_or_else(|other| other, |git| self.trouble(git)));
         if let Ok(mut idle) = self.idle.lock() {
             idle.push(repository);
         }
@@ -105,7 +111,9 @@ impl Objects {
         self.with(|git| {
             let database = git.odb()?;
             let mut writer = database.writer(counter.0, ObjectType::Blob)?;
-            secrets().redact_stream(file, &mut writer).with_context(|| format!("cannot store {}", path.display()))?;
+            secrets()
+                .redact_stream(file, &mut writer)
+                .with_context(|| format!("cannot store {}", path.display()))?;
             Ok((writer.finalize()?, counter.0 as u64 != size))
         })
     }
@@ -119,7 +127,8 @@ impl Objects {
             return Ok(fs::symlink_metadata(path)?);
         }
         let mode = if entry.kind == Kind::Executable { 0o777 } else { 0o666 };
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path).with_context(failed)?;
+        let mut file =
+            OpenOptions::new().write(true).create_new(true).mode(mode).open(path).with_context(failed)?;
         self.with(|git| {
             let database = git.odb()?;
             if database.read_header(entry.id)?.0 as u64 > LARGE
@@ -128,7 +137,9 @@ impl Objects {
                 // libgit2 would map all of it.
                 let mut content = BufReader::with_capacity(1 << 16, flate2::read::ZlibDecoder::new(loose));
                 let copied = content.skip_until(0).and_then(|_| io::copy(&mut content, &mut file));
-                return copied.map(drop).with_context(|| format!("{} from {}", failed(), self.loose_path(entry.id).display()));
+                return copied
+                    .map(drop)
+                    .with_context(|| format!("{} from {}", failed(), self.loose_path(entry.id).display()));
             }
             file.write_all(database.read(entry.id)?.data()).with_context(failed)
         })?;
@@ -144,7 +155,8 @@ impl Objects {
     pub fn commit(&self, name: &str, tree: TreeId, parents: &[String]) -> Result<String> {
         self.with(|git| {
             // A fixed author and time make the id depend on the lineage alone.
-            let author = git2::Signature::new("metaharness", "metaharness@localhost", &git2::Time::new(0, 0))?;
+            let author =
+                git2::Signature::new("metaharness", "metaharness@localhost", &git2::Time::new(0, 0))?;
             let parent = |name: &String| git.find_reference(&format!("refs/heads/{name}"))?.peel_to_commit();
             let parents: Vec<git2::Commit> = parents.iter().map(parent).collect::<Result<_, _>>()?;
             let parents: Vec<&git2::Commit> = parents.iter().collect();

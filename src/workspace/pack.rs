@@ -18,7 +18,8 @@ const HEADER: &[u8; 12] = b"PACK\0\0\0\x02\0\0\0\0";
 
 /// The id that git gives to an object.
 pub(super) fn object_id(kind: ObjectType, data: &[u8]) -> Result<Oid> {
-    let hash = Sha1::new().chain_update(format!("{} {}\0", kind.str(), data.len())).chain_update(data).finalize();
+    let hash =
+        Sha1::new().chain_update(format!("{} {}\0", kind.str(), data.len())).chain_update(data).finalize();
     Ok(Oid::from_bytes(&hash)?)
 }
 
@@ -41,13 +42,18 @@ impl Pack {
         let folder = store.join("objects/pack");
         let mut file = BufWriter::with_capacity(1 << 18, temporary(&folder)?);
         file.write_all(HEADER)?;
-        Ok(Self { folder, level, body: Mutex::new(Body { file, length: HEADER.len() as u64, index: BTreeMap::new() }) })
+        Ok(Self {
+            folder,
+            level,
+            body: Mutex::new(Body { file, length: HEADER.len() as u64, index: BTreeMap::new() }),
+        })
     }
 
     pub fn add(&self, kind: ObjectType, data: &[u8]) -> Result<Oid> {
         let id = object_id(kind, data)?;
         let mut record = Vec::with_capacity(data.len() + 64);
-        let (mut byte, mut size) = (if kind == ObjectType::Tree { 0x20 } else { 0x30 } | (data.len() & 15) as u8, data.len() >> 4);
+        let (mut byte, mut size) =
+            (if kind == ObjectType::Tree { 0x20 } else { 0x30 } | (data.len() & 15) as u8, data.len() >> 4);
         while size > 0 {
             record.push(byte | 0x80);
             (byte, size) = ((size & 0x7f) as u8, size >> 7);
@@ -70,12 +76,14 @@ impl Pack {
 
     /// Makes the objects visible.
     pub fn finish(self) -> Result<()> {
-        let Body { file, index, .. } = self.body.into_inner().map_err(|_| anyhow!("a thread failed while packing"))?;
+        let Body { file, index, .. } =
+            self.body.into_inner().map_err(|_| anyhow!("a thread failed while packing"))?;
         let mut pack = file.into_inner().map_err(io::IntoInnerError::into_error)?;
         pack.seek(SeekFrom::Start(8))?;
         pack.write_all(&(index.len() as u32).to_be_bytes())?;
         pack.rewind()?;
-        let (mut hasher, mut buffer, mut reader) = (Sha1::new(), vec![0; 1 << 18], BufReader::new(pack.as_file()));
+        let (mut hasher, mut buffer, mut reader) =
+            (Sha1::new(), vec![0; 1 << 18], BufReader::new(pack.as_file()));
         while let length @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..length]);
         }
@@ -84,7 +92,9 @@ impl Pack {
 
         let mut table = b"\xfftOc\0\0\0\x02".to_vec();
         let ids: Vec<&[u8]> = index.keys().map(Oid::as_bytes).collect();
-        table.extend((0..=255).flat_map(|first| (ids.partition_point(|id| id[0] <= first) as u32).to_be_bytes()));
+        table.extend(
+            (0..=255).flat_map(|first| (ids.partition_point(|id| id[0] <= first) as u32).to_be_bytes()),
+        );
         table.extend(ids.concat());
         table.extend(index.values().flat_map(|(_, crc)| crc.to_be_bytes()));
         let mut far = Vec::new();

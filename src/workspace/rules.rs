@@ -48,7 +48,10 @@ impl Rules {
             // Git passes over a malformed line too.
             let _ = builder.add_line(None, line);
         }
-        self.ignores.entry(file.folder.clone().into()).or_default().push((file.prefix.clone().into(), builder.build()?));
+        self.ignores
+            .entry(file.folder.clone().into())
+            .or_default()
+            .push((file.prefix.clone().into(), builder.build()?));
         self.files.push(file);
         Ok(())
     }

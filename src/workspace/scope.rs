@@ -25,8 +25,18 @@ const CLASSES: [Class; 8] = [
         files: &["agents.md", "claude.md", "gemini.md", "cursor.md"],
         folders: &[],
     },
-    Class { name: "memory", aliases: &[], files: &["memory.md"], folders: &[".agents/memory", ".claude/memory"] },
-    Class { name: "subagent", aliases: &["sub_agent"], files: &[], folders: &[".claude/agents", "sub_agents", "subagents"] },
+    Class {
+        name: "memory",
+        aliases: &[],
+        files: &["memory.md"],
+        folders: &[".agents/memory", ".claude/memory"],
+    },
+    Class {
+        name: "subagent",
+        aliases: &["sub_agent"],
+        files: &[],
+        folders: &[".claude/agents", "sub_agents", "subagents"],
+    },
     Class { name: "tool_desc", aliases: &[], files: &["tools.md"], folders: &[] },
     Class { name: "tool_impl", aliases: &["tool", "tools"], files: &[], folders: &["tools"] },
     Class {
@@ -47,7 +57,8 @@ impl Scope {
     /// The error names the entry and the fix.
     pub fn new(entries: &[WriteEntry]) -> Result<Self, String> {
         let check = |(at, entry): (usize, &WriteEntry)| {
-            let checked = Pattern::parse(&entry.path).and_then(|path| Ok((path, entry.class.as_deref().map(class_named).transpose()?)));
+            let checked = Pattern::parse(&entry.path)
+                .and_then(|path| Ok((path, entry.class.as_deref().map(class_named).transpose()?)));
             checked.map_err(|why| format!("`allowed_write_paths[{at}]` {why}"))
         };
         Ok(Self { entries: entries.iter().enumerate().map(check).collect::<Result<_, _>>()? })
@@ -66,21 +77,26 @@ impl Scope {
     /// The class that the longest entry covering `path` states, or else the one its name suggests.
     pub fn class_of(&self, path: &Path) -> &'static str {
         let covering = self.entries.iter().filter(|(pattern, _)| pattern.covers(path));
-        covering.max_by_key(|(pattern, _)| pattern.text().len()).and_then(|(_, class)| *class).unwrap_or_else(|| {
-            let lower = path.to_string_lossy().to_lowercase();
-            let lower = Path::new(&lower);
-            let fits = |class: &&Class| {
-                class.files.iter().any(|file| lower.ends_with(file)) || class.folders.iter().any(|folder| lower.starts_with(folder))
-            };
-            CLASSES.iter().find(fits).map_or("other", |class| class.name)
-        })
+        covering.max_by_key(|(pattern, _)| pattern.text().len()).and_then(|(_, class)| *class).unwrap_or_else(
+            || {
+                let lower = path.to_string_lossy().to_lowercase();
+                let lower = Path::new(&lower);
+                let fits = |class: &&Class| {
+                    class.files.iter().any(|file| lower.ends_with(file))
+                        || class.folders.iter().any(|folder| lower.starts_with(folder))
+                };
+                CLASSES.iter().find(fits).map_or("other", |class| class.name)
+            },
+        )
     }
 }
 
 fn class_named(name: &str) -> Result<&'static str, String> {
     let plain = name.trim().to_lowercase().replace('-', "_");
     let class = CLASSES.iter().find(|class| class.name == plain || class.aliases.contains(&plain.as_str()));
-    let unknown = || format!("has the unknown class `{name}`; {}", suggest(name, CLASSES.iter().map(|class| class.name)));
+    let unknown = || {
+        format!("has the unknown class `{name}`; {}", suggest(name, CLASSES.iter().map(|class| class.name)))
+    };
     class.map(|class| class.name).ok_or_else(unknown)
 }
 

@@ -41,7 +41,18 @@ pub struct Snapshot {
 impl Slot {
     pub(super) fn new(home: PathBuf, role: Role, objects: Arc<Objects>, rules: Arc<Rules>) -> Self {
         let (root, known) = (home.join("workspace"), BTreeMap::new());
-        Self { home, root, role, objects, rules, tree: None, known, clock: (0, 0), used: false, is_set_up: false }
+        Self {
+            home,
+            root,
+            role,
+            objects,
+            rules,
+            tree: None,
+            known,
+            clock: (0, 0),
+            used: false,
+            is_set_up: false,
+        }
     }
 
     /// The slot's own folder, which holds the workspace and scratch space.
@@ -76,14 +87,18 @@ impl Slot {
         let mut wanted: BTreeMap<RelPath, Option<Entry>> = BTreeMap::new();
         for finding in self.survey()? {
             match finding {
-                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => self.restamp(&path, stamp),
+                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
+                    self.restamp(&path, stamp)
+                }
                 Finding::Touched(path, ..) | Finding::Missing(path) => {
                     wanted.insert(path.clone(), self.known.get(&path).map(|known| known.entry));
                 }
                 other => self.sweep(other)?,
             }
         }
-        wanted.extend(self.objects.changes(self.tree, tree)?.into_iter().map(|change| (change.path, change.new)));
+        wanted.extend(
+            self.objects.changes(self.tree, tree)?.into_iter().map(|change| (change.path, change.new)),
+        );
         self.write(wanted.into_iter().collect())?;
         self.settle(tree)
     }
@@ -93,7 +108,9 @@ impl Slot {
         let (mut edits, mut rewrites, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         for finding in self.survey()? {
             match finding {
-                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => self.restamp(&path, stamp),
+                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
+                    self.restamp(&path, stamp)
+                }
                 Finding::Touched(path, kind, stamp) => {
                     let full = self.root.join(path.as_path());
                     if kind != Kind::Link && stamp.mode & 0o400 == 0 {
@@ -108,7 +125,9 @@ impl Slot {
                 Finding::Missing(path) => edits.push((path, None)),
                 other => {
                     if let Finding::Special(path) = &other {
-                        warnings.push(format!("{path} is a FIFO, socket or device, and was left out of the snapshot"));
+                        warnings.push(format!(
+                            "{path} is a FIFO, socket or device, and was left out of the snapshot"
+                        ));
                     }
                     rewrites.push(other);
                 }
@@ -133,7 +152,8 @@ impl Slot {
         // A program may have removed the workspace, or put a link in its place.
         if !fs::symlink_metadata(&self.root).is_ok_and(|stat| stat.is_dir()) {
             remove_all(&self.root)?;
-            fs::create_dir_all(&self.root).with_context(|| format!("cannot create {}", self.root.display()))?;
+            fs::create_dir_all(&self.root)
+                .with_context(|| format!("cannot create {}", self.root.display()))?;
             self.used = true;
         }
         if self.used { self.walk() } else { Ok(Vec::new()) }
@@ -141,7 +161,8 @@ impl Slot {
 
     fn walk(&self) -> Result<Vec<Finding>> {
         let keep_state_dir = self.role == Role::Proposer;
-        Survey { root: &self.root, known: &self.known, rules: &self.rules, clock: self.clock, keep_state_dir }.run()
+        Survey { root: &self.root, known: &self.known, rules: &self.rules, clock: self.clock, keep_state_dir }
+            .run()
     }
 
     fn is_intact(&self, path: &RelPath, kind: Kind, stamp: Stamp) -> bool {
@@ -176,9 +197,12 @@ impl Slot {
             self.known.remove(path);
             self.clear(path.as_path(), entry.is_none())?;
         }
-        let files: Vec<(RelPath, Entry)> = edits.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect();
+        let files: Vec<(RelPath, Entry)> =
+            edits.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect();
         let stamps = self.objects.write_files(&self.root, &files)?;
-        self.known.extend(files.into_iter().zip(stamps).map(|((path, entry), stamp)| (path, Known::new(entry, stamp))));
+        self.known.extend(
+            files.into_iter().zip(stamps).map(|((path, entry), stamp)| (path, Known::new(entry, stamp))),
+        );
         Ok(())
     }
 
@@ -201,7 +225,8 @@ impl Slot {
     fn settle(&mut self, tree: TreeId) -> Result<()> {
         // The file system's clock, not ours: it may be coarser.
         let clock = tempfile::tempfile_in(&self.home).and_then(|file| file.metadata());
-        self.clock = Stamp::from(&clock.with_context(|| format!("cannot write in {}", self.home.display()))?).ctime;
+        self.clock =
+            Stamp::from(&clock.with_context(|| format!("cannot write in {}", self.home.display()))?).ctime;
         (self.tree, self.used) = (Some(tree), false);
         Ok(())
     }

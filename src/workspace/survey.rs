@@ -80,10 +80,14 @@ impl Survey<'_> {
                 continue;
             }
             let plain = path.as_path();
-            if self.rules.is_cached(plain) || (self.keep_state_dir && stat.is_dir() && plain == Path::new(STATE_DIR)) {
+            if self.rules.is_cached(plain)
+                || (self.keep_state_dir && stat.is_dir() && plain == Path::new(STATE_DIR))
+            {
                 continue;
             }
-            let ignored = inside_ignored || self.rules.is_excluded(plain) || self.rules.is_ignored(plain, stat.is_dir());
+            let ignored = inside_ignored
+                || self.rules.is_excluded(plain)
+                || self.rules.is_ignored(plain, stat.is_dir());
             let holds_known = stat.is_dir() && self.holds_known(&path);
             if ignored && !holds_known && !(stat.is_dir() && self.rules.leads_to_cache(plain)) {
                 found.push(Finding::Litter(path));
@@ -93,7 +97,10 @@ impl Survey<'_> {
                 }
                 subfolders.push((path, ignored, holds_known));
             } else {
-                found.push(Kind::of(stamp.mode).map_or(Finding::Special(path.clone()), |kind| Finding::Touched(path, kind, stamp)));
+                found.push(
+                    Kind::of(stamp.mode)
+                        .map_or(Finding::Special(path.clone()), |kind| Finding::Touched(path, kind, stamp)),
+                );
             }
         }
         let descend = |(path, ignored, holds_known): (RelPath, bool, bool)| {

@@ -106,7 +106,9 @@ fn apply(
     put: &dyn Fn(&[u8]) -> Result<Oid>,
 ) -> Result<Option<Oid>> {
     let mut listing = list(git, base)?;
-    let key = |edit: &Edit| edit.0.bytes()[skip..].split_inclusive(|&byte| byte == b'/').next().unwrap_or_default().to_vec();
+    let key = |edit: &Edit| {
+        edit.0.bytes()[skip..].split_inclusive(|&byte| byte == b'/').next().unwrap_or_default().to_vec()
+    };
     for group in edits.chunk_by(|a, b| key(a) == key(b)) {
         let name = key(&group[0]);
         let old = listing.remove(&name).map(|(_, id)| id);
@@ -121,25 +123,37 @@ fn apply(
     }
     let mut bytes = Vec::new();
     for (name, (mode, id)) in &listing {
-        bytes.extend([format!("{mode:o} ").as_bytes(), name.strip_suffix(b"/").unwrap_or(name), b"\0", id.as_bytes()].concat());
+        bytes.extend(
+            [format!("{mode:o} ").as_bytes(), name.strip_suffix(b"/").unwrap_or(name), b"\0", id.as_bytes()]
+                .concat(),
+        );
     }
     put(&bytes).map(Some)
 }
 
-fn compare(git: &Repository, folder: &RelPath, old: Option<Oid>, new: Option<Oid>, changes: &mut Vec<Change>) -> Result<()> {
+fn compare(
+    git: &Repository,
+    folder: &RelPath,
+    old: Option<Oid>,
+    new: Option<Oid>,
+    changes: &mut Vec<Change>,
+) -> Result<()> {
     if old == new {
         return Ok(());
     }
     let mut sides: BTreeMap<Vec<u8>, [Option<(i32, Oid)>; 2]> = BTreeMap::new();
     for (side, tree) in [old, new].into_iter().enumerate() {
-        list(git, tree)?.into_iter().for_each(|(name, item)| sides.entry(name).or_default()[side] = Some(item));
+        list(git, tree)?
+            .into_iter()
+            .for_each(|(name, item)| sides.entry(name).or_default()[side] = Some(item));
     }
     for (name, pair) in sides.into_iter().filter(|(_, [old, new])| old != new) {
         if let Some(name) = name.strip_suffix(b"/") {
             let [old, new] = pair.map(|item| item.map(|(_, id)| id));
             compare(git, &folder.join(name), old, new, changes)?;
         } else {
-            let [old, new] = pair.map(|item| item.and_then(|(mode, id)| Some(Entry { kind: Kind::of(mode as u32)?, id })));
+            let [old, new] =
+                pair.map(|item| item.and_then(|(mode, id)| Some(Entry { kind: Kind::of(mode as u32)?, id })));
             changes.push(Change { path: folder.join(&name), old, new });
         }
     }
@@ -161,19 +175,27 @@ impl Objects {
 
     /// `base` with `edits` applied.
     pub(super) fn edit_tree(&self, base: Option<TreeId>, edits: Vec<Edit>) -> Result<TreeId> {
-        self.build_tree(base, edits, &|bytes| self.with(|git| Ok(git.odb()?.write(ObjectType::Tree, bytes)?)))
+        self.build_tree(base, edits, &|bytes| {
+            self.with(|git| Ok(git.odb()?.write(ObjectType::Tree, bytes)?))
+        })
     }
 
     /// What differs between two snapshots, by path. From `None`, every file is added.
     pub fn changes(&self, old: Option<TreeId>, new: TreeId) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        self.with(|git| compare(git, &RelPath::default(), old.map(|tree| tree.0), Some(new.0), &mut changes))?;
+        self.with(|git| {
+            compare(git, &RelPath::default(), old.map(|tree| tree.0), Some(new.0), &mut changes)
+        })?;
         Ok(changes)
     }
 
     /// Writes a snapshot's files into `folder`, which holds none of them yet.
     pub fn export(&self, tree: TreeId, folder: &Path) -> Result<()> {
-        let files: Vec<_> = self.changes(None, tree)?.into_iter().filter_map(|change| Some((change.path, change.new?))).collect();
+        let files: Vec<_> = self
+            .changes(None, tree)?
+            .into_iter()
+            .filter_map(|change| Some((change.path, change.new?)))
+            .collect();
         self.write_files(folder, &files).map(drop)
     }
 
@@ -185,9 +207,12 @@ impl Objects {
         // All folders come first, so that no link of this snapshot can stand in for one.
         for folder in folders.chain([Path::new("")]).collect::<std::collections::BTreeSet<_>>() {
             let folder = root.join(folder);
-            std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+            std::fs::create_dir_all(&folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let write = |(path, entry): &(RelPath, Entry)| Ok((&self.write_file(*entry, &root.join(path.as_path()))?).into());
+        let write = |(path, entry): &(RelPath, Entry)| {
+            Ok((&self.write_file(*entry, &root.join(path.as_path()))?).into())
+        };
         files.par_iter().with_min_len(32).map(write).collect()
     }
 

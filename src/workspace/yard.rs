@@ -90,7 +90,8 @@ impl Yard {
 /// Deleting is slow, so the folders near the top go in parallel.
 fn remove_yard(dir: &Path) {
     let folders = walkdir::WalkDir::new(dir).min_depth(3).max_depth(3).into_iter().flatten();
-    let folders: Vec<PathBuf> = folders.filter(|entry| entry.file_type().is_dir()).map(|entry| entry.into_path()).collect();
+    let folders: Vec<PathBuf> =
+        folders.filter(|entry| entry.file_type().is_dir()).map(|entry| entry.into_path()).collect();
     folders.par_iter().for_each(|folder| drop(remove_all(folder)));
     if let Err(error) = remove_all(dir) {
         tracing::debug!("{error:#}");

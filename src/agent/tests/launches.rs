@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::agent::{Cli, Launch};
+use crate::agent::Cli;
+use crate::agent::launch::Launch;
 use crate::project::AgentOptions;
 
 /// A workspace inside `outer`, a scratch folder and a home.

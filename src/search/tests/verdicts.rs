@@ -126,9 +126,10 @@ fn the_detectable_gain_is_found_about_four_times_in_five() {
         };
         let mut judge = Judge::new(even(60), (0..60).collect(), Policy::default());
         judge.baseline(0, &mut lab(|probe| value(999, probe, 0.0))).unwrap();
-        let gain = judge.detectable_gain(0, Sampling::Cases).unwrap();
-        assert_eq!(judge.detectable_gain(0, Sampling::Fixed) == Some(0.0), !noisy);
-        let plan = plan(60, Sampling::Cases, noisy);
+        assert_eq!(judge.detectable_gain(0, &plan(60, Sampling::Fixed, noisy)) == Some(0.0), !noisy);
+        let (plan, larger) = (plan(60, Sampling::Cases, noisy), plan(2000, Sampling::Cases, noisy));
+        let gain = judge.detectable_gain(0, &plan).unwrap();
+        assert!(judge.detectable_gain(0, &larger).unwrap() < gain / 2.0);
         let found =
             (0..100).filter(|seed| verdict(&plan, |probe| value(*seed, probe, gain)).status == Improved);
         let found = found.count();
