@@ -1,0 +1,1 @@
+"""What all harnesses share: the task, the model, the tools, the tool loop and the trace."""

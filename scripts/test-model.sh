@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Runs tests/model: metaharness and the harnesses with a real model, SmolLM2-360M-Instruct on Ollama.
+# The first run downloads about 750 MB. The tests get a network with nothing but loopback.
+#
+# Usage: scripts/test-model.sh [--full] [pytest arguments]
+#   --full                  also the single-call harnesses, the tool-using ones and `refine`
+#   METAHARNESS             the binary to test (default: target/debug/metaharness)
+#   METAHARNESS_TEST_CACHE  where Ollama and the model are installed (default: ~/.cache/metaharness-tests)
+#   METAHARNESS_DATA        a folder that holds humaneval/HumanEval.jsonl.gz; without it, HumanEval is skipped
+#   METAHARNESS_KEEP        a folder to keep the projects and their runs in; it must not exist
+set -euo pipefail
+# shellcheck source=scripts/lib/harnesses.sh
+. "$(dirname "$0")/lib/harnesses.sh"
+
+ollama_version=0.24.0 hub_version=2.8.0 model=HuggingFaceTB/SmolLM2-360M-Instruct
+
+data=${METAHARNESS_DATA:+$(realpath -m "$METAHARNESS_DATA")}
+[ -z "$data" ] || [ -f "$data/humaneval/HumanEval.jsonl.gz" ] ||
+  fail "$data/humaneval/HumanEval.jsonl.gz is missing: correct METAHARNESS_DATA, or unset it"
+keep=()
+if [ -n "${METAHARNESS_KEEP:-}" ]; then
+  # pytest empties the folder that it is given.
+  [ ! -e "$METAHARNESS_KEEP" ] || fail "$METAHARNESS_KEEP exists: set METAHARNESS_KEEP to a new folder"
+  keep=(--basetemp "$(realpath -m "$METAHARNESS_KEEP")")
+fi
+
+ollama=$cache/ollama-$ollama_version
+if [ ! -x "$ollama/bin/ollama" ]; then
+  command -v micromamba >/dev/null || fail "micromamba is missing: install it to get Ollama from conda-forge"
+  micromamba create --quiet --yes --prefix "$ollama" --channel conda-forge "ollama=$ollama_version=cpu*"
+fi
+
+store=$cache/smollm2-360m-ollama-$ollama_version
+if [ ! -e "$store/downloaded" ]; then
+  python3 -m venv --clear "$store/hub"
+  "$store/hub/bin/pip" install --quiet --disable-pip-version-check "huggingface_hub==$hub_version"
+  HF_HUB_DISABLE_TELEMETRY=1 "$store/hub/bin/hf" download "$model" --local-dir "$store/weights" \
+    config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json
+  rm -rf "$store/hub"
+  touch "$store/downloaded"
+fi
+
+isolated OLLAMA="$ollama/bin/ollama" MODEL_STORE="$store" METAHARNESS_DATA="$data" \
+  nice python3 -B -m pytest -v -rs --capture=no -p no:cacheprovider "${keep[@]}" "$root/tests/model" "$@"
