@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{self, Hashes, Seal};
-use crate::project::{Config, Overrides, Project, SandboxMode, invalid, runs_dir_of};
+use crate::project::{Config, ModelConfig, Overrides, Project, SandboxMode, invalid, runs_dir_of};
 use crate::proposer::{Backend, Bootstrap};
 use crate::store::{
     FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json,
@@ -167,8 +167,11 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     let mut plan = Plan::new(Project::load(path, overrides.over(&stored.overrides)?)?)?;
     let project = &plan.project;
     // Parsed again, so that keys added since then take their defaults.
-    let then: Config = serde_json::from_value(stored.config.clone())
+    let mut then: Config = serde_json::from_value(stored.config.clone())
         .with_context(|| format!("{} is damaged", run.config_file().display()))?;
+    for (then, now) in [(&mut then.model, &project.config.model), (&mut then.judge, &project.config.judge)] {
+        *then = then.take().map(|then| now.iter().fold(then, ModelConfig::reached_as));
+    }
     let (then, now) = (serde_json::to_value(then)?, serde_json::to_value(&project.config)?);
     let redacted = |value: &Value| crate::process::secrets().redact_text(&value.to_string()).into_owned();
     let differs = |(key, value): &(&String, &Value)| {

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::eval::Objective;
-use crate::process::{Secrets, probe_sandbox};
+use crate::eval::{Objective, require_pytest};
+use crate::model::read_key;
+use crate::process::{Secrets, declare_secret, probe_sandbox};
 use crate::project::{Pattern, Project, SandboxMode, Split, invalid};
 use crate::proposer::{Backend, Briefing};
 use crate::workspace::{Baseline, LeakageGate, Scope, Yard};
@@ -67,6 +68,11 @@ impl Plan {
                 cli.name()
             )));
         }
+        for (key, model) in config.models() {
+            model.api_key_env.iter().for_each(|name| declare_secret(name));
+            read_key(model).map_err(|why| fault(format!("`{key}`: {why}")))?;
+        }
+        require_pytest(&project)?;
         let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);
         let tokens: indexmap::IndexSet<&String> =
             ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();

@@ -11,7 +11,7 @@ use super::events::{Event, Herald, Observer};
 use super::open::{Opened, RunChoice, open};
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{Seal, Tampered};
-use crate::eval::{Bench, OutOfMoney, Site, Wallet, Walls};
+use crate::eval::{Bench, Models, OutOfMoney, Site, Wallet, Walls};
 use crate::process::{Interrupted, check_interrupt};
 use crate::project::{Config, Overrides};
 use crate::proposer::Backend;
@@ -100,13 +100,14 @@ pub(super) fn with_engine<T>(
 ) -> Result<T> {
     let Opened { plan, run, config, rules, seal, sandbox, yard, _lock, .. } = opened;
     let herald = Herald::new(&run.events_file(), observer)?;
-    let wallet = Wallet::open(&run.spend_file(), plan.project.config.max_usd)?;
+    let wallet = Arc::new(Wallet::open(&run.spend_file(), plan.project.config.max_usd)?);
     let site = Site {
         project: &plan.project,
         objects: Arc::new(run.objects()),
         rules: Arc::new(rules),
         yard: &yard,
         walls: (sandbox == Sandbox::On).then(|| Walls::of(&plan.project)),
+        models: Models::start(&plan.project.config, &wallet)?,
         baseline: config.baseline_tree.context("the run has no baseline")?,
         notify: &|note| herald.pass_on(note),
     };

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::sheet::{Measured, Sheet};
 use super::tasks::Work;
-use super::{Note, Objective, Purchase, Site, Wallet, in_parallel};
+use super::{Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
 use crate::project::{Protocol, Split, Suite};
 use crate::search::{Arm, Probe};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
@@ -140,11 +140,12 @@ impl<'a> Bench<'a> {
         };
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
-                work.run(&mut |mut trials| {
+                let ran = work.run(&mut |mut trials| {
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),
                         trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
+                        work.take_prepaid(),
                     )?;
                     // A task that was run again only for the files it leaves keeps its first result.
                     trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
@@ -154,8 +155,12 @@ impl<'a> Bench<'a> {
                         (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
                     }));
                     Ok(())
-                })?;
-                ticket.close(0, 0.0)
+                });
+                match ran {
+                    // When the gateway stops a trial at the cap, it has booked all that the trial cost.
+                    Err(error) if !error.is::<OutOfMoney>() => Err(error),
+                    ran => ticket.close(0, 0.0).and(ran),
+                }
             });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);
@@ -211,7 +216,20 @@ impl<'a> Bench<'a> {
                 self.run.candidate(CandidateId(arm)).logs_dir(stage),
             );
             jobs.extend(groups.into_iter().map(|cases| {
-                (arm, Work { site, split, suite, tree, repeat, round, cases, logs: logs.clone() })
+                (
+                    arm,
+                    Work {
+                        site,
+                        split,
+                        suite,
+                        tree,
+                        repeat,
+                        round,
+                        cases,
+                        logs: logs.clone(),
+                        prepaid: Mutex::default(),
+                    },
+                )
             }));
         }
         jobs

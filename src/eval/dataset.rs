@@ -1,28 +1,19 @@
 //! Runs a data set's cases through a harness, by either protocol, and grades the answers.
 
-use std::collections::HashMap;
-use std::time::Instant;
-
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::score_line::{ScoreLine, metrics_of};
+use super::score_line::ScoreLine;
 use super::tasks::{Sink, Work, bounded, broken};
-use super::{Actor, Attempt, TEMPORARY_FAILURE, grade};
-use crate::process::{Ending, Listener, Pace, parse_json_line};
+use super::{Actor, Attempt, grade, jsonl, pytest};
+use crate::process::Ending;
 use crate::project::{Case, Dataset, Grader, Protocol, as_text};
-use crate::store::{Trial, TrialStatus};
+use crate::store::{Metrics, Trial, TrialStatus};
 use crate::workspace::Slot;
-
-/// A `jsonl` harness that dies this often in a row without one answer is not started again.
-const MOST_BARREN_CRASHES: u32 = 25;
-/// Timeouts are slow, so they get fewer chances.
-const MOST_BARREN_TIMEOUTS: u32 = 3;
 
 pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink) -> Result<()> {
     match dataset.protocol {
-        Protocol::Jsonl => run_together(work, dataset, slot, sink),
+        Protocol::Jsonl => jsonl::run(work, dataset, slot, sink),
         Protocol::Stdin => {
             work.cases.iter().try_for_each(|&at| sink(vec![(at, run_alone(work, dataset, at, slot)?)]))
         }
@@ -31,8 +22,8 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
 
 fn run_alone(work: &Work, dataset: &Dataset, at: usize, slot: &mut Slot) -> Result<Trial> {
     let case = &work.suite.cases[at];
-    let finished = work.run_case(case, slot, |slot| {
-        let job = work.harness(&case.task, &dataset.command, slot).env("METAHARNESS_CASE_ID", id_of(case));
+    let (finished, reading) = work.run_metered(case, &dataset.command, slot, |job| {
+        let job = job.env("METAHARNESS_CASE_ID", id_of(case));
         Ok(Attempt::of(job.stdin(as_text(&case.input).as_bytes()).run()?))
     })?;
     work.log(&case.name(), &finished.stderr)?;
@@ -43,121 +34,24 @@ fn run_alone(work: &Work, dataset: &Dataset, at: usize, slot: &mut Slot) -> Resu
             work.trial(case, broken(&finished), Some(0.0), &format!("the harness {}", finished.explain()))
         }
     };
-    Ok(Trial { output: bounded(&output), seconds: finished.seconds, ..trial })
+    Ok(Trial {
+        output: bounded(&output),
+        seconds: finished.seconds,
+        ..work.with_metrics(trial, Metrics::new(), &reading)
+    })
 }
 
-fn id_of(case: &Case) -> &str {
+pub(super) fn id_of(case: &Case) -> &str {
     case.id.as_deref().unwrap_or_default()
 }
 
-#[derive(Serialize)]
-struct Question<'a> {
-    id: &'a str,
-    input: &'a Value,
-    seed: u64,
-}
-
-#[derive(Deserialize)]
-struct Answer {
-    id: Value,
-    output: Value,
-    #[serde(default)]
-    metrics: Value,
-}
-
-/// Grades and saves a `jsonl` harness's answers as they come, so that a kill loses none.
-struct Answers<'a, 's> {
-    work: &'a Work<'a>,
-    dataset: &'a Dataset,
-    slot: &'a Slot,
-    waiting: HashMap<&'a str, usize>,
-    ready: Vec<(usize, Trial)>,
-    since: Instant,
-    sink: &'a mut Sink<'s>,
-}
-
-impl Listener for Answers<'_, '_> {
-    fn line(&mut self, line: &[u8]) -> Result<Pace> {
-        let Some(answer) = parse_json_line::<Answer>(line) else { return Ok(Pace::Same) };
-        let Some(at) = self.waiting.remove(as_text(&answer.id).as_ref()) else { return Ok(Pace::Same) };
-        let mut trial =
-            graded(self.work, self.dataset, &self.work.suite.cases[at], &answer.output, self.slot)?;
-        for (name, value) in metrics_of(&answer.metrics) {
-            // A grader's cost adds to the harness's; its other metrics win.
-            trial
-                .metrics
-                .entry(name.clone())
-                .and_modify(|own| *own += if name == "cost_usd" { value } else { 0.0 })
-                .or_insert(value);
-        }
-        self.ready.push((at, Trial { output: bounded(&answer.output), ..trial }));
-        if matches!(self.dataset.grader, Grader::Command(_)) {
-            self.caught_up()?;
-        }
-        Ok(if self.waiting.is_empty() { Pace::Done } else { Pace::Renew })
-    }
-
-    fn caught_up(&mut self) -> Result<()> {
-        if self.ready.is_empty() {
-            return Ok(());
-        }
-        // Answers that came together share the time since the ones before.
-        let each = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_secs_f64()
-            / self.ready.len() as f64;
-        self.ready.iter_mut().for_each(|(_, trial)| trial.seconds = (each * 1e6).round() / 1e6);
-        (self.sink)(std::mem::take(&mut self.ready))
-    }
-}
-
-/// One process for all cases. If it dies, the first unanswered case takes the blame and the rest go on.
-fn run_together(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink) -> Result<()> {
-    let (cases, mut pending, seed) = (&work.suite.cases, work.cases.clone(), work.seed());
-    let (mut barren, mut outages) = (0, 0);
-    while let Some(&first) = pending.first() {
-        let task = &cases[first].task;
-        let mut questions = Vec::new();
-        for case in pending.iter().map(|&at| &cases[at]) {
-            serde_json::to_writer(&mut questions, &Question { id: id_of(case), input: &case.input, seed })?;
-            questions.push(b'\n');
-        }
-        slot.checkout(work.tree)?;
-        let job = work.harness(task, &dataset.command, slot).stdin(questions);
-        let waiting = pending.iter().map(|&at| (id_of(&cases[at]), at)).collect();
-        let mut answers =
-            Answers { work, dataset, slot, waiting, ready: Vec::new(), since: Instant::now(), sink };
-        let finished = job.run_with(&mut answers)?;
-        let (waiting, last_wait) = (answers.waiting, answers.since.elapsed().as_secs_f64());
-        work.log(&task.id, &finished.stderr)?;
-        if waiting.len() < pending.len() {
-            (barren, outages) = (0, 0);
-            pending.retain(|&at| waiting.contains_key(id_of(&cases[at])));
-        } else if finished.ending != TEMPORARY_FAILURE {
-            barren += 1;
-        }
-        if pending.is_empty() {
-            break;
-        }
-        if finished.ending == TEMPORARY_FAILURE {
-            work.site.back_off(&work.describe(task), finished.explain(), &mut outages)?;
-            continue;
-        }
-        let chances =
-            if finished.ending == Ending::TimedOut { MOST_BARREN_TIMEOUTS } else { MOST_BARREN_CRASHES };
-        let blamed = if finished.succeeded() || barren >= chances { pending.len() } else { 1 };
-        let why = match finished.succeeded() {
-            true => "the harness wrote no line {\"id\", \"output\"} for this case".to_owned(),
-            false if finished.stderr.trim().is_empty() => format!("the harness {}", finished.ending_text()),
-            false => format!("the harness {}", finished.explain()),
-        };
-        let seconds = last_wait / blamed as f64;
-        let fail =
-            |at: usize| (at, Trial { seconds, ..work.trial(&cases[at], broken(&finished), Some(0.0), &why) });
-        sink(pending.drain(..blamed).map(fail).collect())?;
-    }
-    Ok(())
-}
-
-fn graded(work: &Work, dataset: &Dataset, case: &Case, output: &Value, slot: &Slot) -> Result<Trial> {
+pub(super) fn graded(
+    work: &Work,
+    dataset: &Dataset,
+    case: &Case,
+    output: &Value,
+    slot: &Slot,
+) -> Result<Trial> {
     let (text, expected) = (as_text(output), as_text(&case.expected));
     let passed = match &dataset.grader {
         Grader::Exact => grade::exact(&text, &expected),
@@ -166,6 +60,9 @@ fn graded(work: &Work, dataset: &Dataset, case: &Case, output: &Value, slot: &Sl
         Grader::Regex => regex::Regex::new(&expected)?.is_match(&text),
         Grader::Numeric { tolerance } => grade::numeric(&text, &expected, *tolerance),
         Grader::Fields => return Ok(by_fields(work, case, output)),
+        Grader::Pytest { python, timeout } => {
+            return pytest::grade(work, case, &text, python, *timeout, slot);
+        }
         Grader::Command(command) => return by_command(work, case, command, output, slot),
     };
     Ok(work.pass_or_fail(case, passed, ""))

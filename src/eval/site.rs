@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Actor, Walls};
+use super::{Actor, Models, Walls};
 use crate::process::{self, Ending, Finished, Job};
 use crate::project::{Project, Split, seconds};
 use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
@@ -38,6 +38,7 @@ pub struct Site<'a> {
     pub yard: &'a Yard,
     /// `None` without a sandbox.
     pub walls: Option<Walls>,
+    pub models: Models,
     /// `setup_command` runs on this tree, so that no candidate decides what a slot's cache holds.
     pub baseline: TreeId,
     pub notify: &'a (dyn Fn(Note) + Sync),
@@ -64,7 +65,12 @@ impl Site<'_> {
 
     /// Gives a job its walls and the variables that every job gets.
     pub fn prepare(&self, job: Job, actor: Actor, slot: &Slot) -> Job {
-        job.confined(self.walls.as_ref().map(|walls| walls.around(actor, slot.home())))
+        // A proposer may need the same key for its own model, and a grader is the user's.
+        let models = self.project.config.models().filter(|_| matches!(actor, Actor::Candidate(_)));
+        let keys =
+            models.filter_map(|(_, model)| model.api_key_env.as_deref()).flat_map(process::variables_holding);
+        keys.fold(job, Job::without_env)
+            .confined(self.walls.as_ref().map(|walls| walls.around(actor, slot.home())))
             .env("METAHARNESS_PROJECT_DIR", &self.project.dir)
             // The temp folder may lie in someone's repository.
             .env("GIT_CEILING_DIRECTORIES", slot.home())

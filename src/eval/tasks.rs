@@ -1,6 +1,7 @@
 //! Runs one job, in one slot: `file_phrase`, `command` and `metric` tasks here, and data sets next door.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::Result;
 use regex::Regex;
@@ -29,6 +30,8 @@ pub(super) struct Work<'a> {
     /// Positions in the suite.
     pub cases: Vec<usize>,
     pub logs: PathBuf,
+    /// The part of the coming trials' cost that the gateway has already booked.
+    pub prepaid: Mutex<f64>,
 }
 
 /// Takes finished trials, with their positions in the suite, and saves them before it returns.
@@ -105,6 +108,11 @@ impl Work<'_> {
 
     /// Adds to the log of the case or task called `name`.
     pub fn log(&self, name: &str, text: &str) -> Result<()> {
+        if text.is_empty() { Ok(()) } else { append_text(&self.log_file(name, "log"), text) }
+    }
+
+    /// The file with this ending, in the stage's logs, of the case or task called `name`.
+    pub fn log_file(&self, name: &str, ending: &str) -> PathBuf {
         let plain: String = name
             .chars()
             .map(|c| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' })
@@ -112,11 +120,7 @@ impl Work<'_> {
             .collect();
         let tag =
             if plain == name { String::new() } else { format!("-{:04x}", derive_seed(0, name, 0) >> 48) };
-        if text.is_empty() {
-            Ok(())
-        } else {
-            append_text(&self.logs.join(format!("{plain}{tag}.r{}.log", self.repeat)), text)
-        }
+        self.logs.join(format!("{plain}{tag}.r{}.{ending}", self.repeat))
     }
 
     /// Runs a case's process until it gives a result that is the candidate's own.
@@ -157,23 +161,24 @@ impl Work<'_> {
 
     fn command(&self, case: &Case, command: &str, expected: i32, slot: &mut Slot) -> Result<Trial> {
         let wanted = Ending::Exited(expected);
-        let finished = self.run_case(case, slot, |slot| {
-            let finished = self.harness(&case.task, command, slot).run()?;
+        let (finished, reading) = self.run_metered(case, command, slot, |job| {
+            let finished = job.run()?;
             Ok(if finished.ending == wanted { Attempt::Done(finished) } else { Attempt::of(finished) })
         })?;
-        let mut trial = match finished.ending {
+        let trial = match finished.ending {
             ending if ending == wanted => self.pass_or_fail(case, true, ""),
             Ending::TimedOut => self.trial(case, TrialStatus::Timeout, Some(0.0), &finished.explain()),
             _ => self.pass_or_fail(case, false, &finished.explain()),
         };
-        trial.metrics = ScoreLine::read(&finished.stdout).unwrap_or_default().metrics;
+        let trial =
+            self.with_metrics(trial, ScoreLine::read(&finished.stdout).unwrap_or_default().metrics, &reading);
         self.with_output(Trial { expected: expected.into(), ..trial }, command, &finished)
     }
 
     fn metric(&self, case: &Case, command: &str, pattern: Option<&Regex>, slot: &mut Slot) -> Result<Trial> {
         // The last match may lie in the part of a long output that is not kept.
         let mut streamed = None;
-        let finished = self.run_case(case, slot, |slot| {
+        let (finished, reading) = self.run_metered(case, command, slot, |job| {
             streamed = None;
             let mut follow = |line: &[u8]| {
                 let found = pattern.and_then(|pattern| {
@@ -182,7 +187,7 @@ impl Work<'_> {
                 streamed = found.or(streamed.take());
                 Pace::Same
             };
-            Ok(Attempt::of(self.harness(&case.task, command, slot).run_with(&mut follow)?))
+            Ok(Attempt::of(job.run_with(&mut follow)?))
         })?;
         let mut line = ScoreLine::read(&finished.stdout).unwrap_or_default();
         let mut lack = "its last line has no finite score, as in {\"score\": 0.8}".to_owned();
@@ -200,7 +205,7 @@ impl Work<'_> {
             Some(score) => self.trial(case, TrialStatus::Passed, Some(score), &line.feedback),
             None => self.trial(case, TrialStatus::Error, None, &lack),
         };
-        self.with_output(Trial { metrics: line.metrics, ..trial }, command, &finished)
+        self.with_output(self.with_metrics(trial, line.metrics, &reading), command, &finished)
     }
 
     fn with_output(&self, trial: Trial, command: &str, finished: &Finished) -> Result<Trial> {

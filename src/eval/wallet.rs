@@ -7,6 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Budget, Hold};
 use crate::store::{Journal, read_journal};
 
 /// Sums of prices must not miss the cap by rounding.
@@ -24,6 +25,8 @@ pub enum Purchase {
     Proposal,
     /// Trials of the task with this id.
     Trials(String),
+    /// Model calls of unknown price. Priced ones are booked to their task's trials.
+    Calls,
 }
 
 /// A line of `spend.jsonl`.
@@ -34,6 +37,9 @@ struct Entry {
     open: i64,
     units: u64,
     usd: f64,
+    /// What these units cost beside `usd`, in model calls that have lines of their own.
+    #[serde(default)]
+    prepaid: f64,
 }
 
 #[derive(Default)]
@@ -53,7 +59,8 @@ impl Account {
         self.units += entry.units;
         self.usd += entry.usd;
         if entry.units > 0 {
-            (self.dearest, self.tried) = (self.dearest.max(entry.usd / entry.units as f64), true);
+            (self.dearest, self.tried) =
+                (self.dearest.max((entry.usd + entry.prepaid) / entry.units as f64), true);
         }
     }
 
@@ -68,6 +75,10 @@ struct Books {
     reserved: f64,
     running: usize,
     held_back: f64,
+    /// The model calls in flight, and what is set aside for them.
+    calls: usize,
+    held_for_calls: f64,
+    dearest_call: Option<f64>,
 }
 
 impl Books {
@@ -169,7 +180,7 @@ impl Wallet {
         };
         let written = quote > 0.0 || on == Purchase::Proposal;
         if written {
-            self.journal.append([&Entry { on: on.clone(), open: 1, units: 0, usd: 0.0 }])?;
+            self.journal.append([&Entry { on: on.clone(), open: 1, units: 0, usd: 0.0, prepaid: 0.0 }])?;
         }
         let account = books.accounts.entry(on.clone()).or_default();
         (account.open, account.running) = (account.open + 1, account.running + 1);
@@ -190,10 +201,46 @@ impl Wallet {
     }
 }
 
+/// Calls run side by side while their worst cases fit. Near the cap they go one by one, at the dearest price so far.
+impl Budget for Wallet {
+    fn hold(&self, worst: f64) -> Hold {
+        let mut books = self.books();
+        let dearest = books.dearest_call.unwrap_or(0.0);
+        let held = worst.max(dearest);
+        if let Some(cap) = self.cap.filter(|_| worst > 0.0) {
+            let left = cap - books.held_back - books.charged() - books.held_for_calls;
+            if books.calls > 0 && (books.dearest_call.is_none() || held > left + SLACK) {
+                return Hold::Wait;
+            } else if left <= SLACK || dearest > left + SLACK {
+                return Hold::Refused;
+            }
+        }
+        (books.calls, books.held_for_calls) = (books.calls + 1, books.held_for_calls + held);
+        Hold::Granted(held)
+    }
+
+    fn settle(&self, task: &str, held: f64, usd: Option<f64>) -> Result<()> {
+        let mut books = self.books();
+        books.calls -= 1;
+        books.held_for_calls = if books.calls == 0 { 0.0 } else { books.held_for_calls - held };
+        let (on, open, usd) = match usd {
+            Some(usd) if usd > 0.0 => (Purchase::Trials(task.to_owned()), 0, usd),
+            Some(_) => return Ok(()),
+            None => (Purchase::Calls, 1, 0.0),
+        };
+        books.dearest_call = Some(usd.max(books.dearest_call.unwrap_or(0.0)));
+        let entry = Entry { on, open, units: 0, usd, prepaid: 0.0 };
+        books.accounts.entry(entry.on.clone()).or_default().enter(&entry);
+        self.journal.append([&entry])
+    }
+}
+
 impl Ticket<'_> {
     /// Records what finished units cost. `last` says that the step is over and nothing else is owed.
-    fn enter(&mut self, units: usize, usd: f64, last: bool) -> Result<()> {
-        let entry = |open| Entry { on: self.on.clone(), open, units: units as u64, usd: usd.max(0.0) };
+    fn enter(&mut self, units: usize, usd: f64, prepaid: f64, last: bool) -> Result<()> {
+        // Sums in another order leave a trace of rounding.
+        let owed = Some(usd - prepaid).filter(|&owed| prepaid == 0.0 || owed > SLACK).unwrap_or(0.0).max(0.0);
+        let entry = |open| Entry { on: self.on.clone(), open, units: units as u64, usd: owed, prepaid };
         let mut books = self.wallet.books();
         books.accounts.entry(self.on.clone()).or_default().enter(&entry(-i64::from(last)));
         let used = self.reserved.min(usd.max(0.0));
@@ -204,14 +251,14 @@ impl Ticket<'_> {
         Ok(())
     }
 
-    /// Pays for some finished units of a step that goes on.
-    pub fn pay(&mut self, units: usize, usd: f64) -> Result<()> {
-        self.enter(units, usd, false)
+    /// Pays for some finished units of a step that goes on. `prepaid` is the part that the gateway has booked.
+    pub fn pay(&mut self, units: usize, usd: f64, prepaid: f64) -> Result<()> {
+        self.enter(units, usd, prepaid, false)
     }
 
     /// Ends the step with a last payment.
     pub fn close(mut self, units: usize, usd: f64) -> Result<()> {
-        self.enter(units, usd, true)?;
+        self.enter(units, usd, 0.0, true)?;
         if usd > 0.0 { self.wallet.journal.sync() } else { Ok(()) }
     }
 }

@@ -29,6 +29,7 @@ pub struct Job {
     folder: PathBuf,
     timeout: Duration,
     env: Vec<(OsString, OsString)>,
+    removed_env: Vec<OsString>,
     stdin: Vec<u8>,
     confinement: Option<Confinement>,
 }
@@ -94,6 +95,7 @@ impl Job {
             folder: folder.to_owned(),
             timeout,
             env: Vec::new(),
+            removed_env: Vec::new(),
             stdin: Vec::new(),
             confinement: None,
         }
@@ -108,6 +110,12 @@ impl Job {
     /// Adds an environment variable.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Keeps one of our own environment variables from it.
+    pub fn without_env(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.removed_env.push(name.as_ref().into());
         self
     }
 
@@ -161,6 +169,9 @@ impl Job {
             &self.argv,
         ));
         for name in GIT_VARIABLES {
+            command.env_remove(name);
+        }
+        for name in &self.removed_env {
             command.env_remove(name);
         }
         command.envs(self.env.iter().cloned()).env("PWD", &self.folder).process_group(0);

@@ -13,5 +13,5 @@ pub use capture::{clip, last_json_line, parse_json_line};
 pub use interrupt::{Interrupted, check_interrupt, listen_for_interrupts, sleep};
 pub use job::{Ending, Finished, Job, Listener, Pace};
 pub use sandbox::{Confinement, probe_sandbox};
-pub use secrets::{Secrets, secrets};
+pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
 pub use supervisor::supervise_if_asked;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{Read, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -17,18 +17,41 @@ const PUBLIC_ENDINGS: [&str; 11] =
 pub struct Secrets {
     values: Vec<String>,
     marks: Vec<String>,
+    /// Variables that are secret although their names do not say so.
+    declared: Vec<String>,
     finder: Option<AhoCorasick>,
+}
+
+static FOUND: LazyLock<RwLock<&'static Secrets>> = LazyLock::new(|| RwLock::new(find(Vec::new())));
+
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+/// Leaked, so that readers hold no lock. There is one more for each declared variable.
+fn find(declared: Vec<String>) -> &'static Secrets {
+    Box::leak(Box::new(Secrets::among(variables(), declared)))
 }
 
 /// The secrets in this process's environment.
 pub fn secrets() -> &'static Secrets {
-    static FOUND: LazyLock<Secrets> = LazyLock::new(|| {
-        Secrets::among(
-            std::env::vars_os()
-                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
-        )
-    });
-    &FOUND
+    *FOUND.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// From now on the variable `name` is a secret, whatever it is called.
+pub fn declare_secret(name: &str) {
+    let mut found = FOUND.write().unwrap_or_else(PoisonError::into_inner);
+    if !found.declared.iter().any(|other| other == name) {
+        *found = find([found.declared.clone(), vec![name.to_owned()]].concat());
+    }
+}
+
+/// The variable `name`, and any other that holds a copy of its secret.
+pub fn variables_holding(name: &str) -> Vec<String> {
+    let secret = std::env::var(name).unwrap_or_default();
+    let copies =
+        variables().filter(|(_, value)| secret.trim().len() >= SHORTEST && value.contains(secret.trim()));
+    copies.map(|(other, _)| other).chain([name.to_owned()]).collect()
 }
 
 impl Secrets {
@@ -44,18 +67,20 @@ impl Secrets {
             && !PUBLIC_ENDINGS.iter().any(|end| name.ends_with(&format!("_{end}")))
     }
 
-    fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
+    fn among(variables: impl Iterator<Item = (String, String)>, declared: Vec<String>) -> Self {
         let (mut values, mut marks) = (Vec::new(), Vec::new());
         for (name, value) in variables {
             let url_password =
                 || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':');
-            let secret = if Self::is_secret_name(&name) && !std::path::Path::new(&value).exists() {
-                value.trim()
-            } else {
-                url_password().map_or("", |(_, password)| password)
-            };
+            let is_declared = declared.contains(&name);
+            let secret =
+                if is_declared || (Self::is_secret_name(&name) && !std::path::Path::new(&value).exists()) {
+                    value.trim()
+                } else {
+                    url_password().map_or("", |(_, password)| password)
+                };
             // A bare number is a limit such as MAX_TOKENS, and may well be part of a score.
-            if secret.len() < SHORTEST || secret.parse::<f64>().is_ok() {
+            if secret.len() < SHORTEST || (!is_declared && secret.parse::<f64>().is_ok()) {
                 continue;
             }
             let in_json = serde_json::Value::from(secret).to_string();
@@ -65,7 +90,7 @@ impl Secrets {
             }
         }
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
-        Self { finder: finder.ok().filter(|_| !values.is_empty()), values, marks }
+        Self { finder: finder.ok().filter(|_| !values.is_empty()), values, marks, declared }
     }
 
     /// `bytes` with each secret replaced.
@@ -122,7 +147,7 @@ mod tests {
             ("GIT_AUTHOR_NAME", "somebody else"),
             ("RAY_AUTH_MODE", "password"),
         ];
-        Secrets::among(variables.into_iter().map(|(name, value)| (name.into(), value.into())))
+        Secrets::among(variables.into_iter().map(|(name, value)| (name.into(), value.into())), Vec::new())
     }
 
     #[test]

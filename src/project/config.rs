@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use super::AgentOptions;
 use super::grader::GraderSpec;
+use super::{AgentOptions, ModelConfig};
 
 /// A project's settings. Paths are relative to the project folder.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,10 @@ pub struct Config {
     /// The axes of the Pareto frontier.
     #[schemars(with = "BTreeMap<String, Direction>")]
     pub pareto: IndexMap<String, Direction>,
+    /// The frozen model, which harnesses reach through the metering gateway.
+    pub model: Option<ModelConfig>,
+    /// The model of the `rubric` grader, if it is not the frozen one.
+    pub judge: Option<ModelConfig>,
     /// Files that must exist and hold text.
     pub required_files: Vec<String>,
     /// A cheap gate that a candidate must pass before its tasks run.
@@ -121,6 +125,8 @@ impl Default for Config {
             direction: Direction::Maximize,
             score: None,
             pareto: IndexMap::new(),
+            model: None,
+            judge: None,
             required_files: Vec::new(),
             validate_command: None,
             setup_command: None,
@@ -157,6 +163,12 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The model blocks, each with its key.
+    pub fn models(&self) -> impl Iterator<Item = (&'static str, &ModelConfig)> {
+        let blocks = [("model", &self.model), ("judge", &self.judge)];
+        blocks.into_iter().filter_map(|(key, model)| Some((key, model.as_ref()?)))
+    }
+
     /// Candidates per round. A frontier needs at least two lineages.
     pub fn batch_size(&self) -> usize {
         let least = if self.search_mode == SearchMode::Frontier { 2 } else { 1 };

@@ -1,12 +1,15 @@
 //! How a data set's answers are graded, as a task states it.
 
+use std::time::Duration;
+
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::suggest;
+use super::{seconds, suggest};
 
-const NAMES: [&str; 7] = ["exact", "normalized", "contains", "regex", "numeric", "fields", "command"];
+const NAMES: [&str; 8] =
+    ["exact", "normalized", "contains", "regex", "numeric", "fields", "pytest", "command"];
 
 /// `grader` as written: a name, a command line, or an object with options.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +21,10 @@ pub struct GraderSpec {
     command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tolerance: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    python: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout_seconds: Option<f64>,
 }
 
 impl From<&str> for GraderSpec {
@@ -40,6 +47,7 @@ pub enum Grader {
     Regex,
     Numeric { tolerance: Option<f64> },
     Fields,
+    Pytest { python: String, timeout: Duration },
     Command(String),
 }
 
@@ -54,6 +62,11 @@ impl GraderSpec {
             "regex" => Grader::Regex,
             "numeric" => Grader::Numeric { tolerance: self.tolerance },
             "fields" => Grader::Fields,
+            "pytest" => Grader::Pytest {
+                python: self.python.clone().unwrap_or("python3".into()),
+                timeout: seconds(self.timeout_seconds.unwrap_or(30.0))
+                    .map_err(|why| format!("the grader's `timeout_seconds` {why}"))?,
+            },
             "command" => {
                 Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?)
             }
@@ -64,6 +77,9 @@ impl GraderSpec {
         }
         if self.tolerance.is_some_and(|tolerance| name != "numeric" || tolerance < 0.0) {
             return Err("`tolerance` must be at least 0, and only the `numeric` grader takes it".into());
+        }
+        if (self.python.is_some() || self.timeout_seconds.is_some()) && name != "pytest" {
+            return Err("only the `pytest` grader takes `python` and `timeout_seconds`; remove them".into());
         }
         Ok(grader)
     }
@@ -89,6 +105,23 @@ impl Grader {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// `source` as a module in which pytest finds a test. HumanEval's has only `check(candidate)`, and MBPP's only assertions.
+pub(super) fn as_test_module(source: &str, entry_point: &str) -> Result<String, String> {
+    let has = |start: &str| source.lines().any(|line| line.starts_with(start));
+    if source.lines().any(|line| line.trim_start().starts_with("def test")) {
+        Ok(source.to_owned())
+    } else if has("assert ") || has("assert(") || has("check(") {
+        Ok(format!("{source}\n\ndef test_assertions():\n    pass\n"))
+    } else if !has("def check(") {
+        Err("the test source has no `def test_…`, `def check(candidate)` or `assert`; add one".into())
+    } else if entry_point.is_empty() || !entry_point.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        Err("the test source defines `check`, so a column `entry_point` must name the function to check"
+            .into())
+    } else {
+        Ok(format!("{source}\n\ndef test_check():\n    import solution\n    check(solution.{entry_point})\n"))
     }
 }
 

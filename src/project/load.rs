@@ -199,6 +199,7 @@ fn check(config: &Config) -> Result<(), String> {
     for (at, entry) in config.required_files.iter().enumerate() {
         relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
     }
+    config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
     let backends = &config.backends;
     let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
     let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();

@@ -6,6 +6,7 @@ mod error;
 mod grader;
 mod json;
 mod load;
+mod model;
 mod overrides;
 mod patterns;
 mod references;
@@ -15,17 +16,17 @@ mod table;
 mod task;
 mod text;
 
-#[cfg(test)]
 pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
 pub use config::{
-    Accept, Config, Direction, KeepWorkspaces, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
+    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
 };
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
 pub use load::{Project, runs_dir_of, seconds};
+pub use model::{Api, ModelConfig};
 pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
 pub use seed::{child_seed, derive_seed, sha256};

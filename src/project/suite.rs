@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::config::SplitShares;
+use super::grader::{Grader, as_test_module};
 use super::table::read_table;
 use super::task::{Dataset, Task};
 use super::{as_text, derive_seed, invalid};
@@ -126,20 +127,39 @@ impl Suite {
 fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case>> {
     let names = [Some(&dataset.input), dataset.expected.as_ref(), dataset.case_id.as_ref()];
     let columns: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
-    let rows = read_table(&dataset.path, &columns, &[])?;
+    let is_pytest = matches!(dataset.grader, Grader::Pytest { .. });
+    let rows = read_table(&dataset.path, &columns, if is_pytest { &["entry_point"] } else { &[] })?;
     let (mut cases, mut ids) = (Vec::with_capacity(rows.len()), HashSet::new());
     for (row, number) in rows.into_iter().zip(1u64..) {
         let fault = |problem: String| invalid!("{}:{}: {problem}", dataset.path.display(), row.place);
         let mut cells = row.cells.into_iter();
         let [input, expected, id] = names.map(|name| name.and_then(|_| cells.next()));
-        let expected = expected.unwrap_or_default();
+        let mut expected = expected.unwrap_or_default();
         dataset.grader.check_expected(&expected).map_err(fault)?;
+        if is_pytest {
+            let entry_point = cells.next().unwrap_or_default();
+            expected =
+                as_test_module(&as_text(&expected), as_text(&entry_point).trim()).map_err(fault)?.into();
+        }
         let id = id.map(|id| as_text(&id).into_owned());
         if let Some(id) = id.as_ref().filter(|id| id.is_empty() || !ids.insert(id.to_string())) {
             return Err(fault(format!("the case id `{id}` is empty or used twice; give each case its own")));
         }
         let id = Some(id.unwrap_or_else(|| number.to_string()));
         cases.push(Case { task: task.clone(), id, input: input.unwrap_or_default(), expected });
+    }
+    if let Some(wanted) = &dataset.cases {
+        let known: HashSet<&str> = cases.iter().filter_map(|case| case.id.as_deref()).collect();
+        if let Some(id) = wanted.iter().find(|id| !known.contains(id.as_str())) {
+            let first = cases.first().and_then(|case| case.id.as_deref()).unwrap_or_default();
+            return Err(invalid!(
+                "{}: has no case `{id}`, which `cases` of the task `{}` names; its ids are like `{first}`",
+                dataset.path.display(),
+                task.id
+            ));
+        }
+        let wanted: HashSet<&String> = wanted.iter().collect();
+        cases.retain(|case| case.id.as_ref().is_some_and(|id| wanted.contains(id)));
     }
     if let Some(size) = dataset.sample.filter(|&size| size < cases.len()) {
         let rank = |at: usize| derive_seed(seed, "sample", at as u64);

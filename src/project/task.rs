@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::grader::{Grader, GraderSpec};
 use super::patterns::relative_path;
 use super::text::{MAX_CONFIG_BYTES, read_text};
-use super::{invalid, json, seconds, sha256};
+use super::{as_text, invalid, json, seconds, sha256};
 
 /// A task as written. One flat struct gives better errors than a tagged enum.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +37,7 @@ pub struct TaskSpec {
     grader: Option<GraderSpec>,
     protocol: Option<Protocol>,
     sample: Option<usize>,
+    cases: Option<Vec<Value>>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -57,7 +58,7 @@ impl TaskType {
             Self::Command => &["command", "expect_exit_code"],
             Self::Metric => &["command", "pattern"],
             Self::Dataset => {
-                &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"]
+                &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample", "cases"]
             }
         }
     }
@@ -111,6 +112,8 @@ pub struct Dataset {
     pub grader: Grader,
     pub protocol: Protocol,
     pub sample: Option<usize>,
+    /// The ids of the cases to use, if not all.
+    pub cases: Option<Vec<String>>,
 }
 
 impl Task {
@@ -215,6 +218,9 @@ impl TaskSpec {
                 if self.sample == Some(0) {
                     return Err("`sample` is 0; make it at least 1, or remove it".into());
                 }
+                if self.cases.as_ref().is_some_and(Vec::is_empty) {
+                    return Err("`cases` is empty; name at least one case, or remove it".into());
+                }
                 let grader = self.grader.clone().unwrap_or_default().check()?;
                 let free = matches!(grader, Grader::Command(_));
                 TaskKind::Dataset(Dataset {
@@ -226,6 +232,10 @@ impl TaskSpec {
                     grader,
                     protocol: self.protocol.unwrap_or_default(),
                     sample: self.sample,
+                    cases: self
+                        .cases
+                        .as_ref()
+                        .map(|ids| ids.iter().map(|id| as_text(id).into_owned()).collect()),
                 })
             }
         })

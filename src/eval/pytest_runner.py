@@ -1,0 +1,65 @@
+"""Runs hidden tests against solution.py, for the `pytest` grader.
+
+Standard input holds {"mark", "tests"}. Each result is a line of standard output that starts with the
+mark, so neither what the solution prints nor how the process exits can pass for one.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+IMPORT = (
+    "globals().update({name: value for name, value in vars(__import__('solution')).items()"
+    " if not name.startswith(('__', 'pytest'))})"
+)
+
+
+class Reporter:
+    """A pytest plugin that says what is to run and how each test went."""
+
+    def __init__(self, mark: str) -> None:
+        self.mark = mark
+        self.out = os.dup(1)
+
+    def say(self, **fields: object) -> None:
+        os.write(self.out, f"\n{self.mark}{json.dumps(fields)}\n".encode())
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        # Tests that came with the solution are not the hidden ones.
+        items[:] = [item for item in items if getattr(item.cls or item.obj, "__module__", "") != "solution"]
+        for item in items:
+            self.say(event="collected", name=item.nodeid.partition("::")[2])
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self.say(event="broken", message=str(report.longrepr)[-600:])
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        name = report.nodeid.partition("::")[2]
+        if not report.passed:
+            self.say(event="failed", name=name, message=str(report.longrepr)[-600:])
+        elif report.when == "call":
+            self.say(event="passed", name=name)
+
+
+def main() -> None:
+    order = json.loads(sys.stdin.buffer.read())
+    pytest = __import__("pytest")
+    lines = order["tests"].split("\n")
+    futures = [at + 1 for at, line in enumerate(lines) if line.startswith("from __future__")]
+    lines.insert(max(futures, default=0), IMPORT)
+    Path("test_solution.py").write_text("\n".join(lines), encoding="utf-8")
+    Path("pytest.ini").write_text("[pytest]\n")
+    reporter = Reporter(order["mark"])
+    reporter.say(event="ready")
+    options = ["-q", "--tb=short", "--capture=no", "--color=no", "--noconftest", "-p", "no:cacheprovider"]
+    pytest.main([*options, "test_solution.py"], plugins=[reporter])
+    reporter.say(event="done")
+
+
+if __name__ == "__main__":
+    main()

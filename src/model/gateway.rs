@@ -1,0 +1,141 @@
+//! The loopback server that harnesses call in place of the provider.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use serde_json::{Map, Value, json};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use super::pass::{Bill, Budget, Pass, Tabs, Visit, locked};
+use super::provider::{LARGEST_BODY, Provider, refusal};
+use super::request::{conversation, freeze, path_of};
+use crate::process::{Job, check_interrupt, parse_json_line};
+use crate::project::{Api, ModelConfig, Retry};
+
+/// A running gateway. It stops when dropped.
+pub struct Gateway {
+    runtime: Runtime,
+    address: SocketAddr,
+    desk: Desk,
+}
+
+/// What every request needs.
+#[derive(Clone)]
+struct Desk {
+    provider: Arc<Provider>,
+    tabs: Tabs,
+}
+
+impl Gateway {
+    /// Starts serving `model` on a free loopback port. `backoff` gives the first wait between retries.
+    pub fn start(model: &ModelConfig, backoff: Retry, budget: Arc<dyn Budget>) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let _inside = runtime.enter();
+        let desk = Desk { provider: Arc::new(Provider::new(model, backoff, budget)?), tabs: Tabs::default() };
+        let listener = tokio::net::TcpSocket::new_v4()
+            .and_then(|socket| {
+                socket.bind((Ipv4Addr::LOCALHOST, 0).into()).and_then(|()| socket.listen(4096))
+            })
+            .context("cannot open a loopback port for the model gateway")?;
+        let address = listener.local_addr()?;
+        // Else the small chunks of a stream wait for one another.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let router = axum::Router::new().fallback(serve).with_state(desk.clone());
+        runtime.spawn(axum::serve(listener, router).into_future());
+        Ok(Self { runtime, address, desk })
+    }
+
+    /// The model behind it.
+    pub fn model(&self) -> &ModelConfig {
+        &self.desk.provider.model
+    }
+
+    /// A new pass, whose calls are booked to `account`. `trace` is the caller's own trace, if it has one.
+    pub fn admit(&self, account: &str, trace: Option<Arc<File>>) -> Pass {
+        Pass::new(&self.desk.tabs, account, trace)
+    }
+
+    /// Points a program's SDKs at the gateway.
+    pub fn connect(&self, job: Job, pass: &Pass) -> Job {
+        let exempt = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();
+        let exempt = match exempt.as_str() {
+            "" => "127.0.0.1".to_owned(),
+            "*" => exempt,
+            hosts => format!("{hosts},127.0.0.1"),
+        };
+        job.env("OPENAI_BASE_URL", format!("http://{}/v1", self.address))
+            .env("OPENAI_API_BASE", format!("http://{}/v1", self.address))
+            .env("ANTHROPIC_BASE_URL", format!("http://{}", self.address))
+            .env("OPENAI_API_KEY", pass.token())
+            .env("ANTHROPIC_API_KEY", pass.token())
+            .env("METAHARNESS_MODEL", &self.model().name)
+            .env("NO_PROXY", &exempt)
+            .env("no_proxy", &exempt)
+    }
+
+    /// Makes one call of our own, from turns of a role and a text. Without a fault, the bill has that call.
+    pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<Bill> {
+        let (pass, (api, body)) = (self.admit(account, None), conversation(self.model(), turns));
+        let visit = pass.tab.visit().context("a new pass is closed")?;
+        let call = self.runtime.spawn(self.desk.clone().forward(visit, api, body, HeaderMap::new()));
+        while !call.is_finished() {
+            check_interrupt()?;
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        Ok(pass.close()?)
+    }
+}
+
+impl Desk {
+    /// The call of whoever holds a live token, in either provider's header.
+    fn visit(&self, headers: &HeaderMap) -> Option<Visit> {
+        let tokens =
+            ["authorization", "x-api-key"].into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
+        let tabs = locked(&self.tabs);
+        tokens.filter_map(|token| tabs.get(token.rsplit(' ').next()?)).find_map(|tab| tab.visit())
+    }
+
+    async fn forward(self, visit: Visit, api: Api, body: Map<String, Value>, headers: HeaderMap) -> Response {
+        let request = match freeze(&self.provider.model, api, body) {
+            Ok(request) => request,
+            Err(why) => return refusal(StatusCode::BAD_REQUEST, why),
+        };
+        let (caller, response) = oneshot::channel();
+        // A task of its own, since this one is dropped when the caller hangs up.
+        tokio::spawn(async move { self.provider.call(visit, request, headers, caller).await });
+        response.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the gateway is stopping"))
+    }
+}
+
+async fn serve(State(desk): State<Desk>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let Some(visit) = desk.visit(&head.headers) else {
+        return refusal(
+            StatusCode::UNAUTHORIZED,
+            "this key belongs to no running trial; use OPENAI_API_KEY or ANTHROPIC_API_KEY as given",
+        );
+    };
+    let path = head.uri.path().trim_start_matches("/v1");
+    if (&head.method, path) == (&Method::GET, "/models") {
+        let list = json!({"object": "list", "data": [{"id": desk.provider.model.name, "object": "model"}]});
+        return ([("content-type", "application/json")], list.to_string()).into_response();
+    }
+    let api = [Api::Chat, Api::Responses, Api::Messages].into_iter().find(|&api| path_of(api) == path);
+    let Some(api) = api.filter(|_| head.method == Method::POST) else {
+        return refusal(
+            StatusCode::NOT_FOUND,
+            "only POST /v1/chat/completions, /v1/responses and /v1/messages are served",
+        );
+    };
+    match axum::body::to_bytes(body, LARGEST_BODY).await.ok().and_then(|bytes| parse_json_line(&bytes)) {
+        Some(body) => desk.forward(visit, api, body, head.headers).await,
+        None => refusal(StatusCode::BAD_REQUEST, "the body must be a JSON object of at most 64 MiB"),
+    }
+}

@@ -1,0 +1,123 @@
+//! The `model` and `judge` blocks of the config.
+
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::backend::Prices;
+use super::seconds;
+
+/// A model behind an OpenAI-style or Anthropic-style API.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ModelConfig {
+    /// The provider's address, with or without `/v1`. Required.
+    pub base_url: String,
+    /// The model that every call gets, whatever it asks for. Required.
+    pub name: String,
+    /// The name of the environment variable that holds the key. Leave it out for a server that needs none.
+    pub api_key_env: Option<String>,
+    /// The temperature of every call. Without it, the provider's default.
+    pub temperature: Option<f64>,
+    /// Lets a harness choose another temperature.
+    pub allow_temperature: bool,
+    /// The most output tokens of one call. A harness may ask for fewer.
+    pub max_tokens: Option<u64>,
+    /// Whether Chat Completions get the limit as `max_completion_tokens`. Default: only OpenAI and Azure do.
+    pub use_max_completion_tokens: Option<bool>,
+    /// Prices. Without them the cost is unknown.
+    pub usd_per_million: Option<Prices>,
+    /// The most calls at the provider at once. Others wait.
+    pub concurrency: usize,
+    /// How often one call is repeated after a 429, a 5xx or a failed connection.
+    pub retries: u32,
+    /// Seconds allowed for one try of one call.
+    pub timeout_seconds: f64,
+    /// The API for a judge's and a reviser's calls. Default: `messages` at Anthropic, else `chat`.
+    pub api: Option<Api>,
+}
+
+/// A wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    /// OpenAI's Chat Completions.
+    Chat,
+    /// OpenAI's Responses.
+    Responses,
+    /// Anthropic's Messages.
+    Messages,
+}
+
+impl Default for ModelConfig {
+    fn default() -> Self {
+        Self {
+            base_url: String::new(),
+            name: String::new(),
+            api_key_env: None,
+            temperature: None,
+            allow_temperature: false,
+            max_tokens: None,
+            use_max_completion_tokens: None,
+            usd_per_million: None,
+            concurrency: 16,
+            retries: 4,
+            timeout_seconds: 600.0,
+            api: None,
+        }
+    }
+}
+
+impl ModelConfig {
+    /// Whether the provider's host is `domain` or lies below it.
+    pub fn is_at(&self, domain: &str) -> bool {
+        let url = Url::parse(&self.base_url).ok();
+        let host = url.as_ref().and_then(Url::host_str).unwrap_or_default();
+        host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    }
+
+    /// This block with the settings of `other` that change no answer, which a resume may therefore change.
+    pub fn reached_as(self, other: &Self) -> Self {
+        let Self { base_url, api_key_env, concurrency, retries, timeout_seconds, .. } = other.clone();
+        Self { base_url, api_key_env, concurrency, retries, timeout_seconds, ..self }
+    }
+
+    /// Checks the block called `key`. `capped` says whether there is a dollar cap.
+    pub fn check(&self, key: &str, capped: bool) -> Result<(), String> {
+        let url = Url::parse(&self.base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let is_variable = |name: &str| {
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        seconds(self.timeout_seconds).map_err(|why| format!("`{key}.timeout_seconds` {why}"))?;
+        let faults = [
+            (url.is_none(), "base_url", "must be an address such as http://127.0.0.1:11434/v1"),
+            (
+                url.is_some_and(|url| url.password().is_some() || url.query().is_some()),
+                "base_url",
+                "holds a password or a query, which would be stored; give the key through `api_key_env`",
+            ),
+            (self.name.trim().is_empty(), "name", "is missing; name the model as its provider does"),
+            (
+                self.api_key_env.as_deref().is_some_and(|name| !is_variable(name)),
+                "api_key_env",
+                "must be the name of a variable, such as OPENAI_API_KEY, and not the key itself",
+            ),
+            (self.temperature.is_some_and(|value| value < 0.0), "temperature", "must be 0 or more"),
+            (self.max_tokens == Some(0), "max_tokens", "must be at least 1"),
+            (!(1..=4096).contains(&self.concurrency), "concurrency", "must be from 1 to 4096"),
+            (
+                self.usd_per_million.is_some_and(|prices| !prices.is_valid()),
+                "usd_per_million",
+                "must hold prices of 0 or more",
+            ),
+            (
+                capped && self.usd_per_million.is_none(),
+                "usd_per_million",
+                "is missing, so --max-usd cannot hold; set it to {\"input\", \"cached_input\", \"output\"}, with zeros for a free model",
+            ),
+        ];
+        let fault = faults.into_iter().find(|(found, ..)| *found);
+        fault.map_or(Ok(()), |(_, name, problem)| Err(format!("`{key}.{name}` {problem}")))
+    }
+}
