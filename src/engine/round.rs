@@ -56,6 +56,12 @@ impl Engine<'_> {
             (Err(error), Ok(())) => return Err(error),
             (proposed, _) => proposed.unwrap_or_default(),
         };
+        let is_unpriced = |proposal: &ProposalRecord| proposal.applied && proposal.cost_usd.is_none();
+        let is_first =
+            self.history.iter().all(|manifest| !manifest.proposal_applied || manifest.cost_usd.is_some());
+        if self.config().max_usd.is_some() && is_first && proposals.iter().any(is_unpriced) {
+            self.herald.warn("the proposer reported no cost, so --max-usd cannot count its calls; bound the run with --budget".into())?;
+        }
         let draft = |(request, proposal): (&Request, &ProposalRecord)| {
             draft(request.id, proposal, round, proposals.len())
         };

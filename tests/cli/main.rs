@@ -1,4 +1,17 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+mod bad_input;
+mod check;
 mod common;
+mod confinement;
 mod examples;
+mod limits;
+mod noise;
+mod objectives;
+mod patches;
+mod processes;
+mod proposers;
+mod reports;
+mod resume;
+mod scores;
+mod snapshots;
