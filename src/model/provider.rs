@@ -349,7 +349,7 @@ impl Provider {
             404 | 405 if is_unproven => {
                 "Check the model's `base_url` and `name`, and that the server has this API."
             }
-            300..400 => "Set the model's `base_url` to the address that it redirects to.",
+            300..=399 => "Set the model's `base_url` to the address that it redirects to.",
             408 | 429 | 500.. => return Some(Fault::Outage(problem)),
             _ => return None,
         };
