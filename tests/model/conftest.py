@@ -4,10 +4,13 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "harnesses"))
 
 # The tests have a network namespace to themselves, so the port is free.
 HOST, PORT = "127.0.0.1", 11434

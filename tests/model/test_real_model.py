@@ -1,0 +1,148 @@
+"""A real, small model behind the gateway. Figures are printed; assertions leave a margin, since
+another CPU may round its way to other tokens."""
+
+import json
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from projects import Copy, dataset, metaharness, read_lines
+
+HERE = Path(__file__).parent
+DATA = os.environ.get("METAHARNESS_DATA")
+# All chosen as easy: on a random sample this model would show little with either harness.
+HUMANEVAL_SEARCH = [22, 30, 42]
+HUMANEVAL_TEST = [7, 13, 23, 27, 28, 29, 35, 53, 2, 60]
+OWN_SEARCH = ["clamp", "reverse-words"]
+OWN_TEST = ["count-words", "sum-of-squares", "keep-even", "count-vowels", "flatten", "is-leap-year"]
+PAGES = ["kettle", "flight-board", "parcel-tracking"]
+PROBLEMS = ["clamp", "count-vowels", "compare-versions"]
+
+
+def humaneval(numbers):
+    return {
+        **dataset("code_gen"),
+        "id": "humaneval",
+        "path": f"{DATA}/humaneval/HumanEval.jsonl.gz",
+        "input": "prompt",
+        "expected": "test",
+        "case_id": "task_id",
+        "cases": [f"HumanEval/{number}" for number in numbers],
+    }
+
+
+def total(trials, metric):
+    return sum(trial["metrics"].get(metric, 0) for trial in trials)
+
+
+def optimize_the_naive_harness(ollama, folder, search, test):
+    """The one edit is scripted: it takes the code out of the reply's fence."""
+    project = Copy(folder, base_url=ollama, name="smol", max_tokens=160)
+    for source, tree in (("naive.py", "baseline"), ("edited.py", "edits/1")):
+        (project.folder / tree / "harnesses").mkdir(parents=True, exist_ok=True)
+        shutil.copy(HERE / "harnesses" / source, project.folder / tree / "harnesses/plain.py")
+    project.use(search, test)
+    project.config["backends"] = {"fake": {"edits_dir": "edits"}}
+    project.optimize("run", "--backend", "fake", "--budget", "1", HARNESS="plain")
+
+    run = project.folder / "runs/run"
+    verdict = json.loads((run / "indexes/leaderboard.json").read_text())["verdict"]
+    print()
+    for path in sorted(run.rglob("trials.jsonl")):
+        if "workspace" not in path.parts:
+            trials = read_lines(path)
+            failed = [trial["case"] for trial in trials if trial["status"] != "passed"]
+            tokens = f"{total(trials, 'input_tokens')} + {total(trials, 'output_tokens')} tokens"
+            print(
+                f"{path.parent.relative_to(run)}: {len(trials)} trials, {tokens}, failed {failed}"
+            )
+            assert all(trial["metrics"]["model_calls"] == 1 for trial in trials)
+            assert total(trials, "output_tokens") > 0 == total(trials, "estimated_calls")
+    print(json.dumps(verdict))
+    assert verdict["on"] == "test" and verdict["delta"] >= 0.5
+    return verdict
+
+
+@pytest.mark.skipif(not DATA, reason="HumanEval is skipped: METAHARNESS_DATA is not set")
+def test_optimize_finds_the_edit_better_on_humaneval(ollama, tmp_path, full):
+    search, test = (HUMANEVAL_SEARCH, HUMANEVAL_TEST)
+    if not full:
+        search, test = search[:2], test[:8]
+    verdict = optimize_the_naive_harness(ollama, tmp_path, humaneval(search), humaneval(test))
+    assert verdict["status"] == "improved"
+
+
+def test_optimize_finds_the_edit_better_on_the_projects_own_tasks(ollama, tmp_path, full):
+    if DATA and not full:
+        pytest.skip("HumanEval takes its place, except with --full")
+    tasks = [dataset("code_gen", *cases) for cases in (OWN_SEARCH, OWN_TEST)]
+    verdict = optimize_the_naive_harness(ollama, tmp_path, *tasks)
+    # Six cases settle it only if all six are gained.
+    assert verdict["status"] in ("improved", "inconclusive")
+
+
+def score(ollama, folder, harness, api, task, model="smol"):
+    project = Copy(folder, base_url=ollama, name=model, max_tokens=200)
+    project.use(task)
+    trials = project.score(harness, api, HARNESS_MAX_TURNS="3")
+    stops = Counter(line["reason"] for line in project.trace(harness, api) if "reason" in line)
+    names = ("model_calls", "tool_calls", "input_tokens", "output_tokens", "truncated_replies")
+    figures = {name: total(trials, name) for name in names}
+    figures["field_accuracy"] = [trial["metrics"].get("field_accuracy") for trial in trials]
+    passed = [trial["case"] for trial in trials if trial["status"] == "passed"]
+    print(f"\n{len(passed)} of {len(trials)} passed {passed}, {dict(stops)}, {figures}")
+    assert stops.total() == len(trials) and not stops.keys() & {"request_refused", "bad_usage"}
+    assert all(trial["metrics"]["output_tokens"] > 0 for trial in trials)
+    return trials
+
+
+def test_the_messages_api_works(ollama, tmp_path, full):
+    task = dataset("code_gen", *(PROBLEMS if full else PROBLEMS[:2]))
+    assert any(
+        trial["score"] for trial in score(ollama, tmp_path, "single_shot", "anthropic", task)
+    )
+
+
+@pytest.mark.usefixtures("only_full")
+@pytest.mark.parametrize(
+    ("harness", "kind"),
+    [
+        ("single_shot", "html_extract"),
+        ("single_shot", "code_gen"),
+        ("chain_of_thought", "code_gen"),
+    ],
+)
+def test_a_single_call_harness_runs(ollama, tmp_path, harness, kind):
+    task = dataset(kind, *(PAGES if kind == "html_extract" else PROBLEMS))
+    trials = score(ollama, tmp_path, harness, "openai", task)
+    assert total(trials, "model_calls") == len(trials) and any(trial["output"] for trial in trials)
+
+
+@pytest.mark.usefixtures("only_full")
+@pytest.mark.parametrize(
+    ("harness", "api"), [("react", "openai"), ("streaming_react", "anthropic")]
+)
+def test_a_tool_using_harness_runs(ollama, tmp_path, harness, api):
+    trials = score(ollama, tmp_path, harness, api, dataset("html_extract", *PAGES), "smol-tools")
+    assert total(trials, "tool_calls") > 0
+
+
+@pytest.mark.usefixtures("only_full")
+def test_refine_gives_scores_or_says_that_the_judge_gave_none(ollama, tmp_path):
+    draft = "## Cache\n\nUse a cache.\n\n## Other\n\nDo other things too.\n"
+    (tmp_path / "tips.md").write_text(draft)
+    task = "Give exactly three ways to make a slow test suite faster."
+    model = ["--base-url", ollama, "--model", "smol", "--temperature", "0", "--max-tokens", "200"]
+    done = metaharness(tmp_path, "refine", "tips.md", "--task", task, "--run-name", "run", *model)
+    print(f"\n{done.stdout}{done.stderr}")
+    traces = (tmp_path / "runs/run/candidates/c0000/evaluation").rglob("*.trace.jsonl")
+    lines = [line for path in traces for line in read_lines(path)]
+    assert any(line["event"] == "model_call" for line in lines)
+    assert (tmp_path / "tips.md").read_text() == draft
+    if any(line["event"] == "judgement" for line in lines):
+        assert done.returncode == 0 and "round 1: " in done.stdout
+        assert (tmp_path / "tips.refined.md").read_text()
+    else:
+        assert done.returncode == 1 and "has no score" in done.stderr
