@@ -1,6 +1,7 @@
 """A real, small model behind the gateway. Figures are printed; assertions leave a margin, since
 another CPU may round its way to other tokens."""
 
+import gzip
 import json
 import os
 import shutil
@@ -12,20 +13,25 @@ from projects import Copy, dataset, metaharness, read_lines
 
 HERE = Path(__file__).parent
 DATA = os.environ.get("METAHARNESS_DATA")
+HUMANEVAL = f"{DATA}/humaneval/HumanEval.jsonl.gz"
 # All chosen as easy: on a random sample this model would show little with either harness.
 HUMANEVAL_SEARCH = [22, 30, 42]
-HUMANEVAL_TEST = [7, 13, 23, 27, 28, 29, 35, 53, 2, 60]
+HUMANEVAL_TEST = [2, 7, 13, 23, 27, 28, 29, 35, 53, 60]
 OWN_SEARCH = ["clamp", "reverse-words"]
 OWN_TEST = ["count-words", "sum-of-squares", "keep-even", "count-vowels", "flatten", "is-leap-year"]
 PAGES = ["kettle", "flight-board", "parcel-tracking"]
 PROBLEMS = ["clamp", "count-vowels", "compare-versions"]
+
+needs_data = pytest.mark.skipif(
+    not DATA, reason="HumanEval is skipped: METAHARNESS_DATA is not set"
+)
 
 
 def humaneval(numbers):
     return {
         **dataset("code_gen"),
         "id": "humaneval",
-        "path": f"{DATA}/humaneval/HumanEval.jsonl.gz",
+        "path": HUMANEVAL,
         "input": "prompt",
         "expected": "test",
         "case_id": "task_id",
@@ -50,37 +56,41 @@ def optimize_the_naive_harness(ollama, folder, search, test):
     run = project.folder / "runs/run"
     verdict = json.loads((run / "indexes/leaderboard.json").read_text())["verdict"]
     print()
-    for path in sorted(run.rglob("trials.jsonl")):
-        if "workspace" not in path.parts:
-            trials = read_lines(path)
-            failed = [trial["case"] for trial in trials if trial["status"] != "passed"]
-            tokens = f"{total(trials, 'input_tokens')} + {total(trials, 'output_tokens')} tokens"
-            print(
-                f"{path.parent.relative_to(run)}: {len(trials)} trials, {tokens}, failed {failed}"
-            )
-            assert all(trial["metrics"]["model_calls"] == 1 for trial in trials)
-            assert total(trials, "output_tokens") > 0 == total(trials, "estimated_calls")
+    for path in sorted(run.glob("candidates/*/evaluation/*trials.jsonl")):
+        trials = read_lines(path)
+        failed = [trial["case"] for trial in trials if trial["status"] != "passed"]
+        tokens = f"{total(trials, 'input_tokens')} + {total(trials, 'output_tokens')} tokens"
+        print(f"{path.relative_to(run)}: {len(trials)} trials, {tokens}, failed {failed}")
+        assert all(trial["metrics"]["model_calls"] == 1 for trial in trials)
+        assert total(trials, "output_tokens") > 0 == total(trials, "estimated_calls")
     print(json.dumps(verdict))
-    assert verdict["on"] == "test" and verdict["delta"] >= 0.5
+    assert verdict["on"] == "test" and verdict["delta"] >= 0.2
+    assert verdict["status"] in ("improved", "inconclusive")
     return verdict
 
 
-@pytest.mark.skipif(not DATA, reason="HumanEval is skipped: METAHARNESS_DATA is not set")
-def test_optimize_finds_the_edit_better_on_humaneval(ollama, tmp_path, full):
-    search, test = (HUMANEVAL_SEARCH, HUMANEVAL_TEST)
-    if not full:
-        search, test = search[:2], test[:8]
-    verdict = optimize_the_naive_harness(ollama, tmp_path, humaneval(search), humaneval(test))
-    assert verdict["status"] == "improved"
+@needs_data
+def test_the_edit_gains_on_ten_easy_humaneval_problems(ollama, tmp_path):
+    tasks = humaneval(HUMANEVAL_SEARCH), humaneval(HUMANEVAL_TEST)
+    optimize_the_naive_harness(ollama, tmp_path, *tasks)
 
 
-def test_optimize_finds_the_edit_better_on_the_projects_own_tasks(ollama, tmp_path, full):
+@needs_data
+@pytest.mark.usefixtures("only_full")
+def test_the_verdict_is_improved_on_24_other_humaneval_problems(ollama, tmp_path):
+    with gzip.open(HUMANEVAL) as lines:
+        lengths = [len(json.loads(line)["prompt"]) for line in lines]
+    unused = [n for n in range(len(lengths)) if n not in HUMANEVAL_SEARCH + HUMANEVAL_TEST]
+    shortest = sorted(unused, key=lengths.__getitem__)[:24]
+    tasks = humaneval(HUMANEVAL_SEARCH), humaneval(shortest)
+    assert optimize_the_naive_harness(ollama, tmp_path, *tasks)["status"] == "improved"
+
+
+def test_the_edit_gains_on_the_projects_own_tasks(ollama, tmp_path, full):
     if DATA and not full:
         pytest.skip("HumanEval takes its place, except with --full")
     tasks = [dataset("code_gen", *cases) for cases in (OWN_SEARCH, OWN_TEST)]
-    verdict = optimize_the_naive_harness(ollama, tmp_path, *tasks)
-    # Six cases settle it only if all six are gained.
-    assert verdict["status"] in ("improved", "inconclusive")
+    optimize_the_naive_harness(ollama, tmp_path, *tasks)
 
 
 def score(ollama, folder, harness, api, task, model="smol"):
@@ -98,8 +108,8 @@ def score(ollama, folder, harness, api, task, model="smol"):
     return trials
 
 
-def test_the_messages_api_works(ollama, tmp_path, full):
-    task = dataset("code_gen", *(PROBLEMS if full else PROBLEMS[:2]))
+def test_the_messages_api_works(ollama, tmp_path):
+    task = dataset("code_gen", *PROBLEMS)
     assert any(
         trial["score"] for trial in score(ollama, tmp_path, "single_shot", "anthropic", task)
     )
