@@ -82,6 +82,14 @@ struct Books {
 }
 
 impl Books {
+    fn enter(&mut self, entry: &Entry) {
+        // Only a model call is paid for without a unit being finished.
+        if matches!(entry.on, Purchase::Trials(_)) && entry.units == 0 && entry.usd > 0.0 {
+            self.dearest_call = Some(entry.usd.max(self.dearest_call.unwrap_or(0.0)));
+        }
+        self.accounts.entry(entry.on.clone()).or_default().enter(entry);
+    }
+
     /// One unit at the dearest price and the rest at the mean. An untried task costs as the dearest other.
     fn quote(&self, on: &Purchase, units: usize) -> f64 {
         let quote = |account: &Account| account.dearest + account.mean() * units.saturating_sub(1) as f64;
@@ -137,7 +145,7 @@ impl Wallet {
     /// Opens the account in `file`.
     pub fn open(file: &Path, cap: Option<f64>) -> Result<Self> {
         let mut books = Books::default();
-        read_journal(file, |entry: Entry| books.accounts.entry(entry.on.clone()).or_default().enter(&entry))?;
+        read_journal(file, |entry: Entry| books.enter(&entry))?;
         Ok(Self { cap, journal: Journal::open(file)?, books: Mutex::new(books), settled: Condvar::new() })
     }
 
@@ -228,9 +236,8 @@ impl Budget for Wallet {
             Some(_) => return Ok(()),
             None => (Purchase::Calls, 1, 0.0),
         };
-        books.dearest_call = Some(usd.max(books.dearest_call.unwrap_or(0.0)));
         let entry = Entry { on, open, units: 0, usd, prepaid: 0.0 };
-        books.accounts.entry(entry.on.clone()).or_default().enter(&entry);
+        books.enter(&entry);
         self.journal.append([&entry])
     }
 }
