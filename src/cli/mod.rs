@@ -8,6 +8,7 @@ mod ledger;
 mod optimize;
 mod output;
 mod progress;
+mod refine;
 mod summarize;
 
 use std::process::ExitCode;
@@ -39,6 +40,7 @@ enum Command {
     Compare(summarize::Compare),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Refine(refine::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Refine(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::eval::{Objective, require_pytest};
 use crate::model::read_key;
 use crate::process::{Secrets, declare_secret, probe_sandbox};
-use crate::project::{Pattern, Project, SandboxMode, Split, invalid};
+use crate::project::{Grader, Pattern, Project, SandboxMode, Split, Task, invalid};
 use crate::proposer::{Backend, Briefing};
 use crate::workspace::{Baseline, LeakageGate, Scope, Yard};
 
@@ -71,6 +71,16 @@ impl Plan {
         for (key, model) in config.models() {
             model.api_key_env.iter().for_each(|name| declare_secret(name));
             read_key(model).map_err(|why| fault(format!("`{key}`: {why}")))?;
+        }
+        let is_judged =
+            |task: &&Task| task.dataset().is_some_and(|dataset| matches!(dataset.grader, Grader::Rubric(_)));
+        if let (None, Some(task)) =
+            (config.models().next(), project.suites().flat_map(|(_, suite)| suite.tasks()).find(is_judged))
+        {
+            return Err(fault(format!(
+                "the `rubric` grader of the task `{}` needs a model; add a `judge` or a `model` block",
+                task.id
+            )));
         }
         require_pytest(&project)?;
         let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);

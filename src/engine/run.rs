@@ -195,7 +195,7 @@ impl<'a> Engine<'a> {
         };
         let has_no_winner = self.history.is_empty()
             || (reason == StopReason::ProposerFailing && self.best().outcome == Outcome::Baseline);
-        if !has_no_winner {
+        if !has_no_winner && self.plan.project.overrides.revise.is_none() {
             self.conclude()?;
         }
         Ok(reason)

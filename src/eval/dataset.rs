@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::score_line::ScoreLine;
 use super::tasks::{Sink, Work, bounded, broken};
-use super::{Actor, Attempt, grade, jsonl, pytest};
+use super::{Actor, Attempt, grade, jsonl, pytest, rubric};
 use crate::process::Ending;
 use crate::project::{Case, Dataset, Grader, Protocol, as_text};
 use crate::store::{Metrics, Trial, TrialStatus};
@@ -63,6 +63,7 @@ pub(super) fn graded(
         Grader::Pytest { python, timeout } => {
             return pytest::grade(work, case, &text, python, *timeout, slot);
         }
+        Grader::Rubric(marks) => return rubric::grade(work, case, marks, &text),
         Grader::Command(command) => return by_command(work, case, command, output, slot),
     };
     Ok(work.pass_or_fail(case, passed, ""))

@@ -98,7 +98,10 @@ impl Listener for Answers<'_, '_> {
         let reading = self.tally.close(at, &self.waiting, self.waiting.is_empty())?;
         match work.save_trace(case, &reading, None) {
             Ok(None) => {
-                let is_slow = matches!(self.dataset.grader, Grader::Command(_) | Grader::Pytest { .. });
+                let is_slow = matches!(
+                    self.dataset.grader,
+                    Grader::Command(_) | Grader::Pytest { .. } | Grader::Rubric(_)
+                );
                 let trial = graded(work, self.dataset, case, &answer.output, self.slot)?;
                 let trial = work.with_metrics(trial, metrics_of(&answer.metrics), &reading);
                 self.ready.push((at, Trial { output: bounded(&answer.output), ..trial }));
@@ -173,7 +176,7 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
         }
         for &at in pending.iter().filter(|&&at| waiting.contains_key(id_of(&cases[at]))) {
             let reading = tally.close(at, &waiting, true)?;
-            let delay = delay_of(&reading.bill, &finished);
+            let delay = delay_of(&reading.bill, &finished, task);
             if reading.bill.fault.is_some() || delay.is_some() {
                 outage = work.save_trace(&cases[at], &reading, delay)?;
             } else {

@@ -108,8 +108,10 @@ pub fn outage_of(bill: &Bill) -> Result<Option<String>> {
 }
 
 /// The outage to blame for a timeout: time that went on waiting for the provider was not the harness's.
-pub(super) fn delay_of(bill: &Bill, finished: &Finished) -> Option<String> {
-    (finished.ending == Ending::TimedOut && bill.calls.iter().any(|call| call.retries > 0))
+pub(super) fn delay_of(bill: &Bill, finished: &Finished, task: &Task) -> Option<String> {
+    let delay: f64 = bill.calls.iter().filter(|call| call.retries > 0).map(|call| call.seconds).sum();
+    // One brief 429 must not excuse a harness that never stops.
+    (finished.ending == Ending::TimedOut && delay > task.timeout.as_secs_f64() / 10.0)
         .then(|| "the harness timed out after the model's server had turned calls away".into())
 }
 
@@ -176,7 +178,7 @@ impl Work<'_> {
             let mut reading = Reading { remarks: trace.read(true)?, ..Reading::default() };
             reading.close(pass)?;
             let outage = match &attempt {
-                Attempt::Done(finished) => delay_of(&reading.bill, finished),
+                Attempt::Done(finished) => delay_of(&reading.bill, finished, &case.task),
                 Attempt::Again(problem) => Some(problem.clone()),
             };
             let outage = self.save_trace(case, &reading, outage)?;

@@ -1,7 +1,7 @@
 """Runs hidden tests against solution.py, for the `pytest` grader.
 
-Standard input holds {"mark", "tests"}. Each result is a line of standard output that starts with the
-mark, so neither what the solution prints nor how the process exits can pass for one.
+Standard input holds {"mark", "tests"}. Each result is a line of standard output that starts with
+the mark, so neither what the solution prints nor how the process exits can pass for one.
 """
 
 from __future__ import annotations
@@ -10,12 +10,21 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 IMPORT = (
     "globals().update({name: value for name, value in vars(__import__('solution')).items()"
     " if not name.startswith(('__', 'pytest'))})"
 )
+
+
+class Report(Protocol):
+    """What is used of pytest's reports."""
+
+    nodeid: str
+    when: str
+    passed: bool
+    longrepr: object
 
 
 class Reporter:
@@ -30,15 +39,17 @@ class Reporter:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         # Tests that came with the solution are not the hidden ones.
-        items[:] = [item for item in items if getattr(item.cls or item.obj, "__module__", "") != "solution"]
+        items[:] = [
+            item for item in items if getattr(item.cls or item.obj, "__module__", "") != "solution"
+        ]
         for item in items:
             self.say(event="collected", name=item.nodeid.partition("::")[2])
 
-    def pytest_collectreport(self, report: Any) -> None:
+    def pytest_collectreport(self, report: Report) -> None:
         if not report.passed:
             self.say(event="broken", message=str(report.longrepr)[-600:])
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
+    def pytest_runtest_logreport(self, report: Report) -> None:
         name = report.nodeid.partition("::")[2]
         if not report.passed:
             self.say(event="failed", name=name, message=str(report.longrepr)[-600:])
@@ -56,7 +67,15 @@ def main() -> None:
     Path("pytest.ini").write_text("[pytest]\n")
     reporter = Reporter(order["mark"])
     reporter.say(event="ready")
-    options = ["-q", "--tb=short", "--capture=no", "--color=no", "--noconftest", "-p", "no:cacheprovider"]
+    options = [
+        "-q",
+        "--tb=short",
+        "--capture=no",
+        "--color=no",
+        "--noconftest",
+        "-p",
+        "no:cacheprovider",
+    ]
     pytest.main([*options, "test_solution.py"], plugins=[reporter])
     reporter.say(event="done")
 

@@ -88,7 +88,7 @@ impl Bill {
 
     /// What the calls of known price cost.
     pub fn usd(&self) -> f64 {
-        self.calls.iter().filter_map(|call| call.cost_usd).fold(0.0, |sum, usd| sum + usd)
+        (self.calls.iter().filter_map(|call| call.cost_usd).sum::<f64>() * 1e12).round() / 1e12 + 0.0
     }
 }
 

@@ -23,6 +23,8 @@ use crate::project::{Api, ModelConfig, Retry, seconds};
 /// The most bytes of a request or a reply.
 pub const LARGEST_BODY: usize = 64 << 20;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// How long a server may take to close a stream after its last event. Waiting keeps the connection for reuse.
+const LINGER: Duration = Duration::from_millis(500);
 /// How often a waiting call looks whether it may go on.
 const GLANCE: Duration = Duration::from_millis(5);
 /// What providers say, under status 400 or 429, of an account that has no money.
@@ -93,6 +95,7 @@ struct Trip {
     /// What the caller gets once the call is booked, so that no answer comes before its bill.
     whole: Option<Response>,
     tail: Vec<u8>,
+    has_last_event: bool,
     is_billed: bool,
 }
 
@@ -153,8 +156,16 @@ impl Provider {
             return drop(caller.send(tab.fault().as_ref().map_or_else(closed, refusal_for)));
         };
         let caller = Some(caller);
-        let mut trip =
-            Trip { call, hides_usage, caller, stream: None, whole: None, tail: Vec::new(), is_billed: false };
+        let mut trip = Trip {
+            call,
+            hides_usage,
+            caller,
+            stream: None,
+            whole: None,
+            tail: Vec::new(),
+            has_last_event: false,
+            is_billed: false,
+        };
         let mut fault = self.persist(tab, &mut trip, &headers, &bytes).await.err();
 
         let Trip { mut call, caller, stream, whole, tail, is_billed, .. } = trip;
@@ -287,7 +298,11 @@ impl Provider {
     async fn relay(&self, trip: &mut Trip, mut response: reqwest::Response) -> Result<(), Miss> {
         let (mut pending, mut total, mut is_over) = (Vec::new(), 0, false);
         while !is_over && total <= LARGEST_BODY {
-            match response.chunk().await {
+            let next = match trip.has_last_event {
+                true => tokio::time::timeout(LINGER, response.chunk()).await.unwrap_or(Ok(None)),
+                false => response.chunk().await,
+            };
+            match next {
                 Ok(Some(chunk)) => {
                     total += chunk.len();
                     pending.extend_from_slice(&chunk);
@@ -361,9 +376,13 @@ impl Trip {
     fn take_line(&mut self, line: &[u8]) {
         let data = line.strip_prefix(b"data:").unwrap_or_default().trim_ascii();
         if data == b"[DONE]" {
-            self.call.response.is_complete = true;
+            (self.call.response.is_complete, self.has_last_event) = (true, true);
         } else if let Some(event) = data.starts_with(b"{").then(|| parse_json_line::<Value>(data)).flatten() {
             self.call.response.read(self.call.api, &event);
+            self.has_last_event |= matches!(
+                event["type"].as_str(),
+                Some("message_stop" | "response.completed" | "response.incomplete")
+            );
             // A caller that did not ask for this chunk would look for a first choice in it.
             if self.hides_usage && event["usage"].is_object() && event["choices"][0].is_null() {
                 return;

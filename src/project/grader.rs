@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{seconds, suggest};
+use super::{Rubric, seconds, suggest};
 
-const NAMES: [&str; 8] =
-    ["exact", "normalized", "contains", "regex", "numeric", "fields", "pytest", "command"];
+const NAMES: [&str; 9] =
+    ["exact", "normalized", "contains", "regex", "numeric", "fields", "pytest", "rubric", "command"];
 
 /// `grader` as written: a name, a command line, or an object with options.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +26,14 @@ pub struct GraderSpec {
     python: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dimensions: Option<IndexMap<String, f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threshold: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<usize>,
 }
 
 impl From<&str> for GraderSpec {
@@ -48,6 +57,7 @@ pub enum Grader {
     Numeric { tolerance: Option<f64> },
     Fields,
     Pytest { python: String, timeout: Duration },
+    Rubric(Box<Rubric>),
     Command(String),
 }
 
@@ -67,6 +77,12 @@ impl GraderSpec {
                 timeout: seconds(self.timeout_seconds.unwrap_or(30.0))
                     .map_err(|why| format!("the grader's `timeout_seconds` {why}"))?,
             },
+            "rubric" => Grader::Rubric(Box::new(Rubric::new(
+                self.dimensions.clone(),
+                self.instructions.clone(),
+                self.threshold,
+                self.count,
+            )?)),
             "command" => {
                 Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?)
             }
@@ -81,6 +97,15 @@ impl GraderSpec {
         if (self.python.is_some() || self.timeout_seconds.is_some()) && name != "pytest" {
             return Err("only the `pytest` grader takes `python` and `timeout_seconds`; remove them".into());
         }
+        let of_rubric = [
+            self.dimensions.is_some(),
+            self.instructions.is_some(),
+            self.threshold.is_some(),
+            self.count.is_some(),
+        ];
+        if of_rubric.contains(&true) && name != "rubric" {
+            return Err("only the `rubric` grader takes `dimensions`, `instructions`, `threshold` and `count`; remove them".into());
+        }
         Ok(grader)
     }
 }
@@ -90,7 +115,7 @@ impl Grader {
     pub(super) fn check_expected(&self, expected: &Value) -> Result<(), String> {
         let text = as_text(expected);
         match self {
-            Self::Command(_) => Ok(()),
+            Self::Command(_) | Self::Rubric(_) => Ok(()),
             _ if text.trim().is_empty() => {
                 Err("the expected answer is empty; fill it in or remove the row".into())
             }

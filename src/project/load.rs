@@ -56,6 +56,12 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
     configured.unwrap_or_else(|| path.join("runs"))
 }
 
+/// The config of the project at `path`, for a command that needs none of its tasks.
+pub fn read_config(path: &Path) -> Result<Config> {
+    let (_, file) = locate(path)?;
+    json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
+}
+
 /// Resolves links and `..` in as much of `path` as exists.
 fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {

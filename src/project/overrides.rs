@@ -77,6 +77,11 @@ pub struct Overrides {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
+
+    /// Set by `refine`: the file that the frozen model revises, in place of a proposer. There is no verdict.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revise: Option<String>,
 }
 
 fn parse_time(text: &str) -> Result<f64, String> {

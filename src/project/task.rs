@@ -104,7 +104,7 @@ pub struct Dataset {
     /// Absolute.
     pub path: PathBuf,
     pub input: String,
-    /// Only a command grader can do without.
+    /// Only a command grader and a rubric can do without.
     pub expected: Option<String>,
     /// The column that names each case; without it, cases are numbered from 1.
     pub case_id: Option<String>,
@@ -222,7 +222,7 @@ impl TaskSpec {
                     return Err("`cases` is empty; name at least one case, or remove it".into());
                 }
                 let grader = self.grader.clone().unwrap_or_default().check()?;
-                let free = matches!(grader, Grader::Command(_));
+                let free = matches!(grader, Grader::Command(_) | Grader::Rubric(_));
                 TaskKind::Dataset(Dataset {
                     path: project_dir.join(need("path", &self.path)?),
                     input: self.input.clone().unwrap_or("input".into()),

@@ -14,9 +14,19 @@ const DEFAULT_TIMEOUT_SECONDS: f64 = 1800.0;
 /// A proposer.
 #[derive(Clone, Debug)]
 pub enum Backend {
-    Fake { edits_dir: Option<PathBuf> },
-    Command { command: String, model: Option<String> },
+    Fake {
+        edits_dir: Option<PathBuf>,
+    },
+    Command {
+        command: String,
+        model: Option<String>,
+    },
     Agent(Cli, Box<AgentOptions>),
+    /// The frozen model, which rewrites this one file.
+    Revise {
+        file: String,
+        model: Option<String>,
+    },
 }
 
 impl Backend {
@@ -26,6 +36,10 @@ impl Backend {
         let name = project.config.default_backend.as_deref().unwrap_or("fake");
         let mut timeout = backends.command.proposal_timeout_seconds;
         let backend = match (name, Cli::from_name(name)) {
+            _ if let Some(file) = &project.overrides.revise => Self::Revise {
+                file: file.clone(),
+                model: project.config.model.as_ref().map(|model| model.name.clone()),
+            },
             (_, Some(cli)) => {
                 let mut options = backends.agent(name).cloned().unwrap_or_default();
                 cli.check_options(&options).map_err(|why| invalid!("{file}: `backends.{name}`: {why}"))?;
@@ -81,6 +95,7 @@ impl Backend {
             Self::Fake { .. } => "fake",
             Self::Command { .. } => "command",
             Self::Agent(cli, _) => cli.name(),
+            Self::Revise { .. } => "refine",
         }
     }
 
@@ -88,7 +103,7 @@ impl Backend {
     pub fn model(&self) -> Option<&str> {
         match self {
             Self::Fake { .. } => None,
-            Self::Command { model, .. } => model.as_deref(),
+            Self::Command { model, .. } | Self::Revise { model, .. } => model.as_deref(),
             Self::Agent(_, options) => options.model.as_deref(),
         }
     }

@@ -8,6 +8,7 @@ mod experience;
 mod fake;
 mod programs;
 mod proposal;
+mod revise;
 
 pub use backend::Backend;
 pub use bootstrap::{Bootstrap, tool_version};

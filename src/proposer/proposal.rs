@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::programs::{Call, Tried};
-use super::{Backend, Briefing, Claims, experience, fake};
+use super::{Backend, Briefing, Claims, experience, fake, revise};
 use crate::agent::Status;
 use crate::eval::{Actor, Attempt, Purchase, Site, Ticket, Wallet};
 use crate::process::Job;
@@ -91,6 +91,8 @@ impl Proposer<'_> {
                 self.attempt(request, &prompt, ticket.allowance, &mut slot)?;
             let is_refusal = matches!(status, Status::Transient(_) | Status::Fatal { .. });
             match record.cost_usd {
+                // The gateway has booked it.
+                _ if matches!(self.backend, Backend::Revise { .. }) => ticket.close(0, 0.0)?,
                 Some(usd) => ticket.close(usize::from(usd > 0.0 || !is_refusal), usd)?,
                 // Turned away before any work: nothing was billed, and nothing is learnt about the price.
                 None if is_refusal && record.tool_call_count == 0 => ticket.close(0, 0.0)?,
@@ -159,6 +161,9 @@ impl Proposer<'_> {
         match self.backend {
             Backend::Command { command, .. } => call.command(command, slot),
             Backend::Agent(cli, options) => call.agent(*cli, options, slot),
+            Backend::Revise { file, .. } => {
+                revise::revise(self.site, self.run, request, &slot.path_to_use().join(file))
+            }
             Backend::Fake { edits_dir } => {
                 let summary =
                     fake::edit(&slot.path_to_use(), edits_dir.as_deref(), request.number, &project.search)?;

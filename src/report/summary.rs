@@ -4,7 +4,7 @@ use chrono::DateTime;
 use serde_json::json;
 
 use super::ledger::columns;
-use super::{Row, RunView};
+use super::{Row, RubricSummary, RunView};
 use crate::search::VerdictStatus;
 use crate::store::{Manifest, Outcome, RunConfig, Verdict};
 
@@ -108,6 +108,8 @@ pub fn summary(run: &RunView) -> Row {
         "best_summary": best.map(|best| &best.proposal_summary),
         "best_workspace_dir": best.and_then(|best| run.workspace(best)).map(|folder| folder.to_string_lossy().into_owned()),
         "verdict": verdict,
+        "baseline_rubric": run.baseline().and_then(RubricSummary::of),
+        "best_rubric": best.and_then(RubricSummary::of),
     });
     let mut row = row(run, &run.config, best, verdict);
     row.extend(more.as_object().cloned().unwrap_or_default());

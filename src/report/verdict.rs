@@ -53,6 +53,13 @@ fn signed(value: f64) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
+    [comparison_lines(run), super::rubric::rubric_lines(run)].concat()
+}
+
+fn comparison_lines(run: &RunView) -> Vec<String> {
+    if run.config.overrides.revise.is_some() {
+        return vec!["Verdict: none. One judge's marks of one document are no sample.".into()];
+    }
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];
     };

@@ -156,6 +156,19 @@ fn a_long_outage_is_never_scored_whatever_the_harness_makes_of_it() {
 }
 
 #[test]
+fn a_timeout_spent_waiting_for_the_provider_is_not_the_harnesss() {
+    let provider = Provider::start(|request| match request.number {
+        0 => ([("retry-after", "50")], status(429, "later")).into_response(),
+        _ => says(request, "ok"),
+    });
+    let project = provider.project("stdin", 1, "call()\nprint('ok')");
+    let mut tasks = project.json("tasks.json");
+    tasks[0]["timeout_seconds"] = 8.into();
+    project.tasks(tasks).optimize("").says("trying again");
+    assert_eq!(each(&trials(&project), "/status"), json!(["passed"]));
+}
+
+#[test]
 fn a_stream_that_breaks_off_is_an_outage_and_is_paid_for() {
     let provider = Provider::start(|request| match request.number {
         0 => events(vec![json!({"choices": [{"delta": {"content": "o"}}]})], Duration::ZERO),

@@ -14,6 +14,7 @@ mod processes;
 mod proposers;
 mod provider;
 mod pytest;
+mod refine;
 mod reports;
 mod resume;
 mod scores;
