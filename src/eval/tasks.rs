@@ -37,6 +37,7 @@ pub(super) type Sink<'a> = dyn FnMut(Vec<(usize, Trial)>) -> Result<()> + 'a;
 impl Work<'_> {
     pub fn run(&self, sink: &mut Sink) -> Result<()> {
         let mut slot = self.site.lease(Role::Trial, self.tree)?;
+        let mut traces = Vec::new();
         for (position, &at) in self.cases.iter().enumerate() {
             let case = &self.suite.cases[at];
             let mut trial = match &case.task.kind {
@@ -49,8 +50,10 @@ impl Work<'_> {
                     self.metric(case, command, pattern.as_ref(), &mut slot)?
                 }
             };
-            let has_followers = position + 1 < self.cases.len();
-            trial.changed_checkout = has_followers && case.task.command().is_some() && !slot.is_pristine()?;
+            if position + 1 < self.cases.len() && case.task.command().is_some() {
+                let before = std::mem::replace(&mut traces, slot.traces()?);
+                trial.changed_checkout = before != traces;
+            }
             sink(vec![(at, trial)])?;
         }
         Ok(())

@@ -16,6 +16,8 @@ impl Objects {
             diff.print(DiffFormat::Patch, |delta, _, line| {
                 match line.origin() {
                     'F' => patch.extend(mend_header(line.content(), &delta)),
+                    // libgit2 says that a binary file differs when only its mode does, which git refuses.
+                    'B' if delta.old_file().id() == delta.new_file().id() => {}
                     origin @ ('+' | '-' | ' ') => patch.extend([&[origin as u8], line.content()].concat()),
                     _ => patch.extend(line.content()),
                 }

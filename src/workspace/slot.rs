@@ -141,11 +141,30 @@ impl Slot {
         Ok(Snapshot { tree, warnings })
     }
 
-    /// Whether a program has left the workspace as it was checked out. Litter counts as a change.
-    pub fn is_pristine(&mut self) -> Result<bool> {
-        let harmless = |finding: &Finding| matches!(finding, Finding::Touched(path, kind, stamp) if self.is_intact(path, *kind, *stamp));
-        self.used = self.used && !(self.root.is_dir() && self.walk()?.iter().all(harmless));
-        Ok(!self.used)
+    /// All that programs have changed since the checkout, litter included. Equal lists mean no further change.
+    pub fn traces(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
+        let mut traces = Vec::new();
+        for finding in self.survey()? {
+            match finding {
+                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {}
+                Finding::Touched(path, _, stamp) => traces.push((path.as_path().into(), Some(stamp))),
+                Finding::Missing(path) | Finding::NewFolder(path) | Finding::Special(path) => {
+                    traces.push((path.as_path().into(), None))
+                }
+                Finding::Litter(path) => {
+                    let below = walkdir::WalkDir::new(self.root.join(path.as_path()))
+                        .follow_root_links(false)
+                        .into_iter()
+                        .flatten();
+                    traces.extend(below.map(|entry| entry.into_path()).map(|path| {
+                        (path.clone(), fs::symlink_metadata(path).ok().as_ref().map(Stamp::from))
+                    }));
+                }
+            }
+        }
+        traces.sort_by(|a, b| a.0.cmp(&b.0));
+        self.used = !traces.is_empty();
+        Ok(traces)
     }
 
     fn survey(&mut self) -> Result<Vec<Finding>> {

@@ -51,7 +51,9 @@ fn nodes() -> impl Strategy<Value = Node> {
         .prop_map(|parts| parts.concat().into_bytes());
     let content =
         prop_oneof![3 => text, 1 => prop::collection::vec(any::<u8>(), 0..300), 1 => Just(Vec::new())];
-    prop_oneof![5 => (content, any::<bool>()).prop_map(|(bytes, exec)| Node::File(bytes, exec)), 1 => paths().prop_map(Node::Link)]
+    // No link here loops: git cannot turn such a one into a folder, even with a patch of its own.
+    let links = paths().prop_map(|path| Node::Link(Path::new("elsewhere").join(path)));
+    prop_oneof![5 => (content, any::<bool>()).prop_map(|(bytes, exec)| Node::File(bytes, exec)), 1 => links]
 }
 
 /// Adds a node, and removes whatever cannot exist beside it.

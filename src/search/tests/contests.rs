@@ -29,7 +29,7 @@ fn deterministic_tasks_cost_one_pass_and_a_keep_two() {
     assert_eq!(judge.estimate(3).unwrap().se, Some(0.0));
     assert_eq!(
         decisions[2].reason,
-        "better, and the same when run again: +0.0250 against the incumbent in 80 paired trials on 40 of 40 cases"
+        "better, and the same when run again: +0.025 against the incumbent in 80 paired trials on 40 of 40 cases"
     );
 }
 
@@ -52,9 +52,9 @@ fn reasons_show_the_true_sign_when_minimizing() {
     let mut judge = judge(1, Policy { minimize: true, ..Policy::default() });
     let mut lab = lab(|probe: Probe| -[10.0, 20.0, -1.0][probe.arm]);
     judge.baseline(0, &mut lab).unwrap();
-    assert!(judge.contest(1, 0, &mut lab).unwrap().reason.starts_with("not better: +10.0 "));
+    assert!(judge.contest(1, 0, &mut lab).unwrap().reason.starts_with("not better: +10 "));
     let won = judge.contest(2, 0, &mut lab).unwrap();
-    assert!(won.keep && won.reason.contains(": -11.0 "), "{won:?}");
+    assert!(won.keep && won.reason.contains(": -11 "), "{won:?}");
     assert_eq!(won.delta, Some(11.0));
 }
 
