@@ -11,6 +11,7 @@ mod process;
 mod project;
 mod proposer;
 mod report;
+mod scaffold;
 mod search;
 mod stats;
 mod store;

@@ -1,6 +1,6 @@
 //! `metaharness checkout`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -28,13 +28,7 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let (view, name) = self.choice.resolve()?;
         let (id, tree) = (view.candidate(&name)?.candidate_id, view.tree(&name)?);
-        let is_empty = std::fs::read_dir(&self.to).is_ok_and(|mut entries| entries.next().is_none());
-        if self.to.symlink_metadata().is_ok() && !is_empty {
-            return Err(invalid!(
-                "--to {}: exists and is not an empty folder; name a new one",
-                self.to.display()
-            ));
-        }
+        must_be_unused(&self.to)?;
         view.dir.objects().export(tree, &self.to)?;
         if self.json {
             return print_json(
@@ -43,4 +37,13 @@ impl Arguments {
         }
         print(&format!("Wrote {id} of {} to {}\n", view.dir.id(), typed(&self.to)))
     }
+}
+
+/// Refuses a `--to` that holds anything.
+pub fn must_be_unused(folder: &Path) -> Result<()> {
+    let is_empty = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+    if folder.symlink_metadata().is_ok() && !is_empty {
+        return Err(invalid!("--to {}: exists and is not an empty folder; name a new one", folder.display()));
+    }
+    Ok(())
 }

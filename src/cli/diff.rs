@@ -44,7 +44,7 @@ impl Choice {
 /// Print a candidate's changes as a patch for `git apply`
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent"
+    after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent\n  metaharness diff --all --to patches"
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -52,12 +52,22 @@ pub struct Arguments {
     /// What to compare with: a candidate, or `parent`
     #[arg(long, value_name = "CANDIDATE", default_value = "baseline")]
     against: String,
+    /// Write one patch per candidate, kept or not, each naming its base
+    #[arg(long, requires = "to", conflicts_with = "candidate")]
+    all: bool,
+    /// The folder for --all: one that does not exist yet, or is empty
+    #[arg(long, value_name = "DIR", requires = "all")]
+    to: Option<PathBuf>,
     #[command(flatten)]
     format: Format,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
+        if let (true, Some(folder)) = (self.all, &self.to) {
+            let view = RunView::find(self.choice.run.as_deref())?;
+            return super::patches::export(&view, &self.against, folder, &self.format);
+        }
         let (view, name) = self.choice.resolve()?;
         let candidate = view.candidate(&name)?;
         let parent = candidate.parent_candidate_ids.first().unwrap_or(&CandidateId::BASELINE).to_string();

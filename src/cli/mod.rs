@@ -1,12 +1,15 @@
 //! The command line: arguments in, text out. Results go to stdout, and progress to stderr.
 
+mod apply;
 mod check;
 mod checkout;
 mod diff;
+mod init;
 mod inspect;
 mod ledger;
 mod optimize;
 mod output;
+mod patches;
 mod progress;
 mod summarize;
 
@@ -21,7 +24,7 @@ use crate::project::Invalid;
 #[derive(Parser)]
 #[command(name = "metaharness", version, infer_long_args = true, max_term_width = 110)]
 #[command(
-    after_help = "Example:\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff"
+    after_help = "Example:\n  metaharness init\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff\n  metaharness apply --branch better-agents-md"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -30,6 +33,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Arguments),
     #[command(visible_alias = "run")]
     Optimize(optimize::Arguments),
     Check(check::Arguments),
@@ -39,6 +43,7 @@ enum Command {
     Compare(summarize::Compare),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Apply(apply::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -48,6 +53,7 @@ pub fn main() -> ExitCode {
         tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::stderr).init();
     }
     let result = match command {
+        Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Inspect(arguments) => arguments.run(),
@@ -56,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Apply(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

@@ -17,7 +17,7 @@ use crate::store::{Outcome, StopReason};
 /// Improve a project's harness, and say whether the winner is really better
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20"
+    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20\n  metaharness optimize --backend claude --edit train.py --eval 'python train.py' --minimize 'val_loss: (\\S+)'"
 )]
 pub struct Arguments {
     /// The project folder, or its config file
@@ -73,6 +73,7 @@ fn next_steps(view: &RunView, resume: &str) -> String {
     let mut steps = vec![("every candidate", format!("metaharness ledger {run}"))];
     if view.best().is_some_and(|best| best.outcome == Outcome::Keep) {
         steps.push(("what changed", format!("metaharness diff {run}")));
+        steps.push(("take the winner", format!("metaharness apply {run} [--branch NAME]")));
         steps.push(("the winner's files", format!("metaharness checkout {run} best --to DIR")));
     }
     steps.extend(

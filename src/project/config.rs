@@ -290,7 +290,7 @@ pub struct FakeOptions {
 /// An entry of `allowed_write_paths`: a path, or `{"path", "class"}`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, remote = "Self")]
-#[schemars(extend("type" = ["string", "object"]))]
+#[schemars(rename = "WriteEntry", extend("type" = ["string", "object"]))]
 pub struct WriteEntry {
     pub path: String,
     #[serde(default)]

@@ -9,8 +9,9 @@ use super::suggest;
 const NAMES: [&str; 7] = ["exact", "normalized", "contains", "regex", "numeric", "fields", "command"];
 
 /// `grader` as written: a name, a command line, or an object with options.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default, remote = "Self")]
+#[schemars(rename = "Grader", extend("type" = ["string", "object"]))]
 pub struct GraderSpec {
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     name: Option<String>,

@@ -9,7 +9,10 @@ use anyhow::Result;
 use super::references::{RunsIn, referenced_files};
 use super::task::load_tasks;
 use super::text::{MAX_CONFIG_BYTES, read_text};
-use super::{Config, Grader, Overrides, Pattern, Split, Suite, Task, invalid, json, relative_path};
+use super::{
+    Config, Grader, Overrides, Pattern, Split, Suite, Task, Toolchain, default_runs_dir, invalid, json,
+    relative_path,
+};
 
 /// The config file's name.
 pub const CONFIG_FILE: &str = "metaharness.json";
@@ -42,7 +45,10 @@ fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
     let folder = std::path::absolute(&file).ok().and_then(|file| file.parent()?.canonicalize().ok());
     match (folder, file.file_name()) {
         (Some(folder), Some(name)) if file.exists() => Ok((folder.clone(), folder.join(name))),
-        _ => Err(invalid!("{}: not found; name a project folder, or create this file", file.display())),
+        _ => Err(invalid!(
+            "{}: not found; run `metaharness init` to write it, name a project folder, or do without: see --edit in `metaharness optimize --help`",
+            file.display()
+        )),
     }
 }
 
@@ -53,7 +59,32 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
         let config: serde_json::Value = json::parse_document(&file, &text).ok()?;
         Some(dir.join(config.get("runs_dir").and_then(|runs| runs.as_str()).unwrap_or("runs")))
     });
-    configured.unwrap_or_else(|| path.join("runs"))
+    configured.unwrap_or_else(|| path.join(default_runs_dir(path)))
+}
+
+/// The project folder, its config file and its config; and its one task, if flags stand in for the files.
+fn read_config(path: &Path, overrides: &Overrides) -> Result<(PathBuf, PathBuf, Config, Option<Task>)> {
+    let read = |file: &Path| json::parse_document::<Config>(file, &read_text(file, MAX_CONFIG_BYTES)?);
+    let (dir, file) = match path.canonicalize() {
+        Ok(dir) if dir.is_dir() && overrides.adhoc.is_given() => (dir.clone(), dir.join(CONFIG_FILE)),
+        _ => locate(path)?,
+    };
+    if overrides.adhoc.is_given() {
+        let (config, task) =
+            overrides.adhoc.project(&dir, file.exists().then(|| read(&file)).transpose()?)?;
+        return Ok((dir, file, config, Some(task)));
+    }
+    let config = read(&file)?;
+    Ok((dir, file, config, None))
+}
+
+/// The error for a project that has no tasks yet, as after `init`.
+fn no_tasks(dir: &Path, file: &Path) -> anyhow::Error {
+    invalid!(
+        "{}: not found, so there are no tasks yet; write them (see docs/tasks.md), or make them from the repository's history:\n  {}",
+        dir.join(file).display(),
+        Toolchain::of(dir).tasks_command(file)
+    )
 }
 
 /// Resolves links and `..` in as much of `path` as exists.
@@ -67,12 +98,13 @@ fn resolve(path: &Path) -> PathBuf {
 impl Project {
     /// Reads the project at `path`, a folder or a config file.
     pub fn load(path: &Path, mut overrides: Overrides) -> Result<Self> {
-        let (dir, config_file) = locate(path)?;
-        let mut config: Config =
-            json::parse_document(&config_file, &read_text(&config_file, MAX_CONFIG_BYTES)?)?;
+        let (dir, config_file, mut config, adhoc_task) = read_config(path, &overrides)?;
         overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
         overrides.apply(&mut config);
-        let fault = |problem: String| invalid!("{}: {problem}", config_file.display());
+        let fault = |problem: String| match config_file.exists() {
+            true => invalid!("{}: {problem}", config_file.display()),
+            false => invalid!("{problem}"),
+        };
         check(&config).map_err(fault)?;
         let (baseline_dir, runs_dir) =
             (resolve(&dir.join(&config.baseline_dir)), resolve(&dir.join(&config.runs_dir)));
@@ -88,7 +120,11 @@ impl Project {
             ));
         }
         let suite = |file: &PathBuf| Suite::load(load_tasks(&dir.join(file), &dir)?, config.seed);
-        let mut search = suite(&config.tasks_file)?;
+        let mut search = match adhoc_task {
+            Some(task) => Suite::load(vec![task], config.seed)?,
+            None if !dir.join(&config.tasks_file).exists() => return Err(no_tasks(&dir, &config.tasks_file)),
+            None => suite(&config.tasks_file)?,
+        };
         let mut selection = config.selection_tasks_file.as_ref().map(suite).transpose()?;
         let mut test = config.test_tasks_file.as_ref().map(suite).transpose()?;
         if let Some(shares) = config.split {
@@ -120,8 +156,11 @@ impl Project {
     /// The task files and their data sets: all that holds expected answers.
     pub fn answer_files(&self) -> BTreeSet<PathBuf> {
         let config = &self.config;
-        let task_files =
-            [Some(&config.tasks_file), config.selection_tasks_file.as_ref(), config.test_tasks_file.as_ref()];
+        let task_files = [
+            (!self.overrides.adhoc.is_given()).then_some(&config.tasks_file),
+            config.selection_tasks_file.as_ref(),
+            config.test_tasks_file.as_ref(),
+        ];
         let data =
             self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
         task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path))).collect()

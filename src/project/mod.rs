@@ -1,5 +1,6 @@
 //! What the user writes: `metaharness.json`, task files and data sets.
 
+mod adhoc;
 mod backend;
 mod config;
 mod error;
@@ -9,12 +10,15 @@ mod load;
 mod overrides;
 mod patterns;
 mod references;
+mod schema;
 mod seed;
 mod suite;
 mod table;
 mod task;
 mod text;
+mod toolchain;
 
+pub use adhoc::{STARTING_BUDGET, default_runs_dir};
 #[cfg(test)]
 pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
@@ -25,10 +29,12 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{Project, runs_dir_of, seconds};
+pub use load::{CONFIG_FILE, Project, runs_dir_of, seconds};
 pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
+pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_text};
+pub use toolchain::Toolchain;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::adhoc::Adhoc;
 use super::config::{Accept, Config, SearchMode, SelectionPolicy};
 
 /// Each is `None` unless given.
@@ -24,6 +25,9 @@ pub struct Overrides {
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<usize>,
 
+    /// A shell command as the proposer; implies --backend command
+    #[arg(long, value_name = "CMD", help_heading = "Proposer")]
+    pub proposer_command: Option<String>,
     /// The proposer's model
     #[arg(long, help_heading = "Proposer")]
     pub model: Option<String>,
@@ -77,9 +81,12 @@ pub struct Overrides {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
+
+    #[command(flatten)]
+    pub adhoc: Adhoc,
 }
 
-fn parse_time(text: &str) -> Result<f64, String> {
+pub(super) fn parse_time(text: &str) -> Result<f64, String> {
     let seconds = text.parse().or_else(|_| humantime::parse_duration(text).map(|time| time.as_secs_f64()));
     let seconds = seconds.map_err(|_| "write seconds, or a time such as 90s, 15m or 8h")?;
     super::seconds(seconds).map(|_| seconds)
@@ -95,13 +102,17 @@ impl Overrides {
         if self.hosted || self.oss || self.local_provider.is_some() {
             (earlier.hosted, earlier.oss, earlier.local_provider) = (false, false, None);
         }
+        if self.proposer_command.is_some() {
+            earlier.backend = None;
+        }
+        let adhoc = self.adhoc.resumed(&earlier.adhoc)?;
         let mut merged = serde_json::to_value(earlier)?;
         for (key, value) in serde_json::to_value(self)?.as_object().into_iter().flatten() {
             if !matches!(value, Value::Null | Value::Bool(false)) {
                 merged[key] = value.clone();
             }
         }
-        Ok(serde_json::from_value(merged)?)
+        Ok(Self { adhoc, ..serde_json::from_value(merged)? })
     }
 
     pub(super) fn apply(&self, config: &mut Config) {
@@ -110,6 +121,8 @@ impl Overrides {
                 *setting = value.clone().into();
             }
         }
+        set(&mut config.backends.command.command, &self.proposer_command);
+        set(&mut config.default_backend, &self.proposer_command.as_ref().map(|_| "command".to_owned()));
         set(&mut config.default_backend, &self.backend);
         set(&mut config.default_budget, &self.budget);
         set(&mut config.seed, &self.seed);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +16,8 @@ use super::text::{MAX_CONFIG_BYTES, read_text};
 use super::{invalid, json, seconds, sha256};
 
 /// A task as written. One flat struct gives better errors than a tagged enum.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "A task.")]
 #[serde(deny_unknown_fields)]
 pub struct TaskSpec {
     id: String,
@@ -39,7 +41,7 @@ pub struct TaskSpec {
     sample: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum TaskType {
     FilePhrase,
@@ -64,7 +66,7 @@ impl TaskType {
 }
 
 /// How a harness receives a data set's cases.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// A process per case.
@@ -156,7 +158,7 @@ pub fn load_tasks(file: &Path, project_dir: &Path) -> Result<Vec<Task>> {
 }
 
 impl TaskSpec {
-    fn check(&self, project_dir: &Path) -> Result<Task, String> {
+    pub(super) fn check(&self, project_dir: &Path) -> Result<Task, String> {
         let Ok(Value::Object(mut given)) = serde_json::to_value(self) else {
             return Err("not an object".into());
         };
@@ -232,7 +234,7 @@ impl TaskSpec {
     }
 }
 
-fn metric_pattern(pattern: &str) -> Result<Regex, String> {
+pub(super) fn metric_pattern(pattern: &str) -> Result<Regex, String> {
     let regex = regex::RegexBuilder::new(pattern)
         .multi_line(true)
         .crlf(true)

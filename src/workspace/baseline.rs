@@ -14,7 +14,7 @@ use super::pack::Pack;
 use super::tree::{Entry, Kind};
 use super::{IgnoreFile, Objects, RelPath, Rules, Stamp, TreeId};
 use crate::process::{check_interrupt, secrets};
-use crate::project::{Pattern, Project, invalid};
+use crate::project::{Pattern, Project, SCHEMA_FILE, invalid};
 
 /// Above this, compressing would take longer than all the rest of the snapshot.
 const COMPRESS_UP_TO: u64 = 32 << 20;
@@ -39,7 +39,12 @@ impl Rules {
         let parse = |entries: &[String]| {
             entries.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect::<Vec<_>>()
         };
-        let own = [project.runs_dir.clone(), project.config_file.clone(), super::Yard::root()];
+        let own = [
+            project.runs_dir.clone(),
+            project.config_file.clone(),
+            project.dir.join(SCHEMA_FILE),
+            super::Yard::root(),
+        ];
         let private = project.answer_files().into_iter().chain(own).chain(project.hidden_paths());
         let inside = |path: PathBuf| {
             Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()))

@@ -1,6 +1,8 @@
 //! Snapshots of file trees, the work slots they are checked out into, diffs and the write scope.
 
 mod baseline;
+mod branch;
+mod delivery;
 mod diff;
 mod files;
 mod leakage;
@@ -16,6 +18,8 @@ mod tree;
 mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};
+pub use branch::Branched;
+pub use delivery::Delivery;
 pub use files::{Stamp, copy_over, remove_all};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;

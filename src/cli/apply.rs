@@ -1,0 +1,245 @@
+//! `metaharness apply`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::diff::Choice;
+use super::output::{print, print_json, shorten, typed, warn};
+use crate::process::{listen_for_interrupts, secrets};
+use crate::project::{CONFIG_FILE, invalid};
+use crate::report::{RunView, one_line, verdict_lines};
+use crate::search::VerdictStatus;
+use crate::store::{CandidateId, Manifest, Verdict};
+use crate::workspace::{Branched, Delivery, TreeId};
+
+/// Bring a candidate's changes into your working tree, or onto a new branch
+///
+/// Merges three ways if the files have changed since the run began. On a conflict, or over uncommitted edits
+/// to the same files, it changes nothing and exits with 1.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  metaharness apply --branch better-agents-md\n  metaharness apply overnight c0007"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// Commit to this new branch, without switching to it
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The folder to change [default: the run's baseline folder]
+    #[arg(long, value_name = "DIR")]
+    to: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        // So that Ctrl-C cannot stop the writing halfway.
+        listen_for_interrupts()?;
+        let (view, name) = self.choice.resolve()?;
+        let (candidate, tree) = (view.candidate(&name)?, view.tree(&name)?);
+        let (id, root) = (candidate.candidate_id, self.to.clone().unwrap_or_else(|| baseline_folder(&view)));
+        let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
+            invalid!(
+                "{}: no such folder; name the one that holds the baseline's files with --to",
+                root.display()
+            )
+        })?;
+        let base = view.tree("baseline")?;
+        let delivery = Delivery::plan(&view.dir.objects(), base, tree, &root)?;
+        self.branch.as_ref().map(|branch| delivery.check_branch(branch)).transpose()?;
+        self.refuse_clashes(&delivery, &view, id)?;
+
+        let (changes, commit) = match &self.branch {
+            Some(branch) => {
+                let dirty = delivery.dirty_paths()?;
+                let branched = delivery.commit(branch, &message(&view, candidate, &delivery))?;
+                branched.as_ref().map(|branched| warn_of_gaps(&view, tree, branched, dirty)).transpose()?;
+                branched.map(|branched| (branched.changes, Some(branched.commit))).unwrap_or_default()
+            }
+            None => {
+                let changes: Vec<_> =
+                    delivery.pending().map(|file| (file.path.to_string(), file.kind())).collect();
+                if !changes.is_empty() {
+                    delivery.write()?;
+                }
+                (changes, None)
+            }
+        };
+        let verdict = verdict_on(&view, id);
+        if !changes.is_empty() && verdict.is_none_or(|verdict| verdict.status != VerdictStatus::Improved) {
+            warn(&format!(
+                "{id} has not been shown to be better than the baseline. {}",
+                standing(&view, candidate)[0]
+            ));
+        }
+        let was_merged = |path: &str| delivery.moved.iter().any(|moved| moved.to_string() == path);
+        if self.json {
+            let row = |(path, kind): &(String, &str)| json!({"path": path, "kind": kind, "merged": was_merged(path)});
+            return print_json(&json!({
+                "run_id": view.dir.id(),
+                "candidate_id": id,
+                "to": root.to_string_lossy(),
+                "branch": commit.as_ref().and(self.branch.as_ref()),
+                "commit": commit,
+                "verdict": verdict.map(|verdict| verdict.status),
+                "changes": changes.iter().map(row).collect::<Vec<_>>(),
+            }));
+        }
+        let line = |(path, kind): &(String, &str)| {
+            format!(
+                "  {kind:<9}{}{}\n",
+                one_line(path),
+                if was_merged(path) { " (merged with your changes)" } else { "" }
+            )
+        };
+        let (what, list) =
+            (format!("{id} of {}", view.dir.id()), changes.iter().map(line).collect::<String>());
+        print(&match (&self.branch, commit) {
+            _ if id == CandidateId::BASELINE && name == "best" => {
+                format!("Nothing to apply: no candidate of {} beat the baseline.\n", view.dir.id())
+            }
+            _ if base == tree => format!("Nothing to apply: {what} has the same files as the baseline.\n"),
+            _ if changes.is_empty() => {
+                format!("Nothing to apply: {} already has the changes of {what}.\n", root.display())
+            }
+            (Some(branch), Some(commit)) => format!(
+                "Committed {what} to the new branch {branch} ({commit:.10}). Your working tree is as it was.\n{list}To review it: git show {}\n",
+                typed(Path::new(branch))
+            ),
+            _ => format!("Applied {what} to {}\n{list}", root.display()),
+        })
+    }
+
+    fn refuse_clashes(&self, delivery: &Delivery, view: &RunView, id: CandidateId) -> Result<()> {
+        let mut uncommitted = delivery.uncommitted()?;
+        // A file that already holds the change is left alone, but a branch would take its edits along.
+        uncommitted.retain(|path| {
+            self.branch.is_some()
+                || delivery.conflicts.contains(path)
+                || delivery.pending().any(|file| file.path == *path)
+        });
+        if !uncommitted.is_empty() {
+            bail!(
+                "nothing was changed: there are uncommitted edits to {}, which {id} also changes; commit or stash them, and apply again",
+                some_of(&uncommitted)
+            );
+        }
+        if !delivery.conflicts.is_empty() {
+            bail!(
+                "nothing was changed: {id} conflicts with what has happened to {} since the run began; merge by hand from `metaharness diff {} {id}`",
+                some_of(&delivery.conflicts),
+                typed(view.dir.path())
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Where the run's baseline is now. A project that was moved or copied, with its runs, gets its own changes.
+fn baseline_folder(view: &RunView) -> PathBuf {
+    let config = &view.config;
+    let moved = || {
+        let runs_dir = Path::new(config.config["runs_dir"].as_str()?);
+        let is_home = |folder: &&Path| {
+            folder.join(runs_dir).canonicalize().ok().as_deref() == view.dir.path().parent()
+                && (folder.join(CONFIG_FILE).is_file()
+                    || std::env::current_dir().is_ok_and(|here| here == *folder))
+        };
+        let project = view.dir.path().ancestors().skip(2).find(is_home).filter(|_| runs_dir.is_relative())?;
+        (project != config.project_dir).then_some(project.join(config.config["baseline_dir"].as_str()?))
+    };
+    moved().unwrap_or(config.baseline.clone())
+}
+
+fn some_of(paths: &[impl ToString]) -> String {
+    let names: Vec<String> = paths.iter().take(8).map(ToString::to_string).collect();
+    match paths.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+/// The run's verdict, if it is about this candidate.
+fn verdict_on(view: &RunView, id: CandidateId) -> Option<&Verdict> {
+    view.board.verdict.as_ref().filter(|verdict| verdict.best_candidate_id == id)
+}
+
+/// What is known of the candidate's worth: a headline, then any figures.
+fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
+    match &view.board.verdict {
+        Some(verdict) if verdict.best_candidate_id != candidate.candidate_id => vec![format!(
+            "Verdict: none. Its outcome was `{}`, and the run's verdict is about {}.",
+            candidate.outcome.name(),
+            verdict.best_candidate_id
+        )],
+        _ => verdict_lines(view),
+    }
+}
+
+fn message(view: &RunView, candidate: &Manifest, delivery: &Delivery) -> String {
+    let id = candidate.candidate_id;
+    let mut lines = standing(view, candidate);
+    if !delivery.moved.is_empty() {
+        lines.push(format!(
+            "Merged with later changes to {}; the merge was not scored.",
+            some_of(&delivery.moved)
+        ));
+    }
+    let mut ideas = Vec::new();
+    let mut step = Some(candidate);
+    while let Some(manifest) = step.filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
+        if !manifest.idea().is_empty() {
+            ideas.push(format!("- {}: {}\n", manifest.candidate_id, shorten(manifest.idea(), 200)));
+        }
+        let parent = manifest.parent_candidate_ids.first().filter(|parent| **parent < manifest.candidate_id);
+        step = parent.and_then(|parent| view.candidate(&parent.to_string()).ok());
+    }
+    ideas.reverse();
+    let ideas = if ideas.is_empty() {
+        String::new()
+    } else {
+        format!("In the proposer's words:\n{}\n", ideas.concat())
+    };
+    let text = format!(
+        "Apply metaharness candidate {id}\n\n{}\n\n{ideas}Metaharness-Run: {}\nMetaharness-Candidate: {id}\n",
+        lines.join("\n"),
+        one_line(&view.dir.id())
+    );
+    secrets().redact_text(&text).into_owned()
+}
+
+/// Says where the branch is more than `HEAD` plus the candidate's edits, or less than what was scored.
+fn warn_of_gaps(
+    view: &RunView,
+    tree: TreeId,
+    branched: &Branched,
+    dirty: std::collections::BTreeSet<String>,
+) -> Result<()> {
+    let (taken, mut left): (Vec<String>, Vec<String>) =
+        dirty.into_iter().partition(|path| branched.changes.iter().any(|(changed, _)| changed == path));
+    if !taken.is_empty() {
+        warn(&format!(
+            "the commit includes your uncommitted version of {}, on which the candidate builds; stash yours (`git stash -u`) before you switch or merge",
+            some_of(&taken)
+        ));
+    }
+    let scored: std::collections::HashSet<String> =
+        view.dir.objects().changes(None, tree)?.iter().map(|file| file.path.to_string()).collect();
+    left.retain(|path| scored.contains(path));
+    if !left.is_empty() {
+        warn(&format!(
+            "the branch lacks your uncommitted {}, which the candidate did not change",
+            some_of(&left)
+        ));
+    }
+    if branched.is_anonymous {
+        warn("git does not know who you are, so the author is `metaharness`; set user.name and user.email");
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! `metaharness init`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{print, print_json, typed, warn};
+use crate::project::{CONFIG_FILE, Config, SCHEMA_FILE, Schema, Toolchain, invalid};
+use crate::scaffold::{Findings, NewFile, example, example_names, write_new};
+
+/// Write a config that fits your repository, or unpack an example
+///
+/// Asks nothing, runs nothing and overwrites nothing.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  metaharness init\n  metaharness init --example router demo")]
+pub struct Arguments {
+    /// The folder [default: the current one; for an example, a new one in it unless it is empty]
+    dir: Option<PathBuf>,
+    #[arg(long, value_name = "NAME", help = format!("Unpack an example: {}", example_names().join(", ")))]
+    example: Option<String>,
+    /// Only print a JSON Schema
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "example"])]
+    schema: Option<Schema>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        match (self.schema, &self.example) {
+            (Some(schema), _) => print_json(&schema.to_json()),
+            (_, Some(name)) => self.unpack(name),
+            _ => self.configure(),
+        }
+    }
+
+    fn unpack(&self, name: &str) -> Result<ExitCode> {
+        let files = example(name)?;
+        let is_empty = || std::fs::read_dir(".").is_ok_and(|mut entries| entries.next().is_none());
+        let dir = self.dir.clone().unwrap_or_else(|| if is_empty() { "." } else { name }.into());
+        write_new(&dir, &files)?;
+        let paths: Vec<&str> = files.iter().map(|file| file.path).collect();
+        if self.json {
+            return print_json(&json!({"dir": dir.canonicalize()?.to_string_lossy(), "written": paths}));
+        }
+        let steps = [
+            ("README.md", "cat README.md"),
+            (CONFIG_FILE, "metaharness check"),
+            (CONFIG_FILE, "metaharness optimize"),
+        ];
+        let steps = steps.iter().filter(|(file, _)| paths.contains(file)).map(|(_, step)| (*step).to_owned());
+        print(&format!(
+            "Wrote the example {name} to {} ({} files).\n{}",
+            typed(&dir),
+            paths.len(),
+            next(&dir, steps)
+        ))
+    }
+
+    fn configure(&self) -> Result<ExitCode> {
+        let given = self.dir.as_deref().unwrap_or(Path::new("."));
+        if given.join(CONFIG_FILE).symlink_metadata().is_ok() {
+            return Err(invalid!(
+                "{}: exists, and init overwrites nothing; go on with `metaharness check`, or remove it to start again",
+                given.join(CONFIG_FILE).display()
+            ));
+        }
+        let dir = std::fs::create_dir_all(given).and_then(|()| given.canonicalize()).map_err(|error| {
+            invalid!("{}: cannot be used as a folder: {error}; name another", given.display())
+        })?;
+        let mut found = Findings::of(&dir)?;
+        let mut files = vec![NewFile::json(CONFIG_FILE, &found.config(&dir))];
+        if dir.join(SCHEMA_FILE).symlink_metadata().is_err() {
+            files.push(NewFile::json(SCHEMA_FILE, &Schema::Config.to_json()));
+        }
+        write_new(&dir, &files)?;
+        let tasks_file = Config::default().tasks_file;
+        let has_tasks = dir.join(&tasks_file).exists();
+        if has_tasks {
+            found.warnings.push(format!(
+                "{} exists and will be read as the tasks; if it is something else, change `tasks_file`",
+                tasks_file.display()
+            ));
+        }
+        found.warnings.iter().for_each(|warning| warn(warning));
+        let written: Vec<&str> = files.iter().map(|file| file.path).collect();
+        if self.json {
+            return print_json(&json!({"dir": dir.to_string_lossy(), "written": written, "found": found}));
+        }
+        let rows = [
+            ("instructions", found.instruction_files.join(", ")),
+            ("skills", found.skills.join(", ")),
+            ("scripts", found.scripts.join(", ")),
+            ("test command", found.test_command.clone().unwrap_or_default()),
+            ("agents", found.agents.join(", ")),
+        ];
+        let row = |(what, found): &(&str, String)| {
+            format!("  {what:<14}{}\n", if found.is_empty() { "none" } else { found })
+        };
+        let optimize = match found.agents.first().copied().unwrap_or("claude") {
+            // The others need prices in the config before a dollar cap can hold.
+            "claude" => "metaharness optimize --backend claude --max-usd 40 -j 4".to_owned(),
+            agent => format!("metaharness optimize --backend {agent} --budget 5 -j 4"),
+        };
+        let tasks = (!has_tasks).then(|| Toolchain::of(&dir).tasks_command(&tasks_file));
+        let steps =
+            ["metaharness check".into(), optimize, "metaharness apply --branch better-agents-md".into()];
+        print(&format!(
+            "Found:\n{}Wrote {}.\nA proposer may change: {}\n{}",
+            rows.iter().map(row).collect::<String>(),
+            written.join(" and "),
+            found.editable().join(", "),
+            next(given, tasks.into_iter().chain(steps))
+        ))
+    }
+}
+
+/// The commands to run next, from the current folder.
+fn next(dir: &Path, steps: impl Iterator<Item = String>) -> String {
+    let enter = Some(typed(dir)).filter(|dir| dir != ".").map(|dir| format!("cd {dir}"));
+    format!("Next:\n{}", enter.into_iter().chain(steps).map(|step| format!("  {step}\n")).collect::<String>())
+}

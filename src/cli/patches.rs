@@ -1,0 +1,48 @@
+//! `metaharness diff --all`: one patch per candidate, kept or not.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::checkout::must_be_unused;
+use super::output::{Format, typed};
+use super::progress::score_of;
+use crate::report::{Row, RunView, one_line};
+use crate::store::{CandidateId, write_bytes};
+
+/// Writes `ID.patch` to `folder` for each candidate but the baseline. `against` is a candidate, or `parent`.
+pub fn export(view: &RunView, against: &str, folder: &Path, format: &Format) -> Result<ExitCode> {
+    must_be_unused(folder)?;
+    let fixed = (against != "parent").then(|| view.candidate(against)).transpose()?;
+    let (objects, mut rows) = (view.dir.objects(), Vec::<Row>::new());
+    for candidate in view.manifests.iter().filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
+        let parent = candidate.parent_candidate_ids.first().copied().unwrap_or(CandidateId::BASELINE);
+        let (id, base) = (candidate.candidate_id, fixed.map_or(parent, |base| base.candidate_id));
+        let old = view.tree(&base.to_string())?;
+        // A proposal that failed may have left no snapshot.
+        let patch = candidate.tree.map(|new| objects.patch(old, new)).transpose()?.unwrap_or_default();
+        let header = [
+            ("Run", view.dir.id()),
+            ("Candidate", id.to_string()),
+            ("Base", format!("{base} (tree {})", String::from(old))),
+            ("Parent", parent.to_string()),
+            ("Outcome", candidate.outcome.name().into()),
+            ("Score", score_of(candidate)),
+            ("Idea", candidate.idea().into()),
+        ];
+        let header = header.iter().filter(|(_, value)| !value.is_empty());
+        let header: String = header.map(|(key, value)| format!("# {key}: {}\n", one_line(value))).collect();
+        let file = folder.join(format!("{id}.patch"));
+        write_bytes(&file, &[header.as_bytes(), b"\n", &patch].concat())?;
+        rows.push(serde_json::from_value(json!({
+            "candidate_id": id, "base_id": base, "outcome": candidate.outcome, "empty": patch.is_empty(), "file": file.to_string_lossy(),
+        }))?);
+    }
+    format.print(&["candidate_id", "base_id", "outcome", "empty", "file"], &rows, || match rows.len() {
+        0 => format!("{} has no candidate but the baseline, so nothing was written.\n", view.dir.id()),
+        1 => format!("Wrote 1 patch to {}\n", typed(folder)),
+        count => format!("Wrote {count} patches to {}\n", typed(folder)),
+    })
+}

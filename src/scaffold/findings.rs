@@ -1,0 +1,158 @@
+//! What a folder holds that a coding agent reads, and the config that follows from it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::agent::Cli;
+use crate::project::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
+use crate::workspace::{Baseline, Rules, enclosing_repository};
+
+const INSTRUCTION_NAMES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"];
+const SKILL_FOLDERS: [&str; 9] = [
+    ".agents/skills",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/rules",
+    ".claude/skills",
+    ".codex/skills",
+    ".gemini/skills",
+    ".pi/skills",
+    "skills",
+];
+const SCRIPT_FOLDERS: [&str; 5] = ["scripts", "script", "bin", ".claude/hooks", ".agents/hooks"];
+/// Scripts that serve whoever works in the repository, even if no instruction names them yet.
+const HELPER_STEMS: [&str; 3] = ["bootstrap", "setup", "validate"];
+/// Instruction files below these belong to someone else, or are test data.
+const FOREIGN_FOLDERS: [&str; 6] = ["node_modules", "vendor", "third_party", "fixtures", "testdata", ".venv"];
+
+/// What `init` found. Paths are relative to the folder.
+#[derive(Serialize)]
+pub struct Findings {
+    pub instruction_files: Vec<String>,
+    pub skills: Vec<String>,
+    /// Those that a proposer may change, which leaves out any that runs the tests.
+    pub scripts: Vec<String>,
+    pub test_command: Option<String>,
+    /// The agent CLIs on the `PATH`, the most fitting first.
+    pub agents: Vec<&'static str>,
+    /// What stands between this folder and a useful run.
+    pub warnings: Vec<String>,
+}
+
+impl Findings {
+    /// Looks through what git does not ignore in `dir`, a canonical path. Nothing is run.
+    pub fn of(dir: &Path) -> Result<Self> {
+        let baseline = Baseline::scan(dir, Rules::default())?;
+        let paths: Vec<&str> = baseline.paths().filter_map(Path::to_str).collect();
+        let instruction_files = instruction_files(dir, &paths);
+        let read = |file: &String| std::fs::read_to_string(dir.join(file)).ok();
+        let instructions: String = instruction_files.iter().filter_map(read).collect();
+        let test_command = Toolchain::of(dir).test_command;
+        let holds_skills = |folder: &&str| {
+            let mut inside = paths.iter().filter(|path| Path::new(path).starts_with(folder));
+            inside.any(|path| folder.starts_with('.') || path.ends_with("/SKILL.md"))
+        };
+        let is_helper = |name: &&&str| {
+            let path = Path::new(name);
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            SCRIPT_FOLDERS.iter().any(|folder| path.starts_with(folder))
+                && (name.starts_with('.') || HELPER_STEMS.contains(&&*stem) || instructions.contains(**name))
+                // A proposer that can edit the test runner can pass every task.
+                && !stem.contains("test")
+        };
+        let mut agents: Vec<Cli> = [Cli::Claude, Cli::Codex, Cli::Gemini, Cli::Pi]
+            .into_iter()
+            .filter(|cli| which::which(cli.name()).is_ok())
+            .collect();
+        agents.sort_by_key(|cli| !paths.contains(&cli.instruction_file()));
+        let mut warnings = Vec::from_iter(history_warning(dir).map(str::to_owned));
+        let ignored = |name: &&&str| dir.join(name).exists() && !paths.contains(name);
+        warnings.extend(INSTRUCTION_NAMES.iter().filter(ignored).map(|name| {
+            format!("git ignores {name}, so no run will see it; stop ignoring it, or `git add -f` it")
+        }));
+        Ok(Self {
+            skills: SKILL_FOLDERS.into_iter().filter(holds_skills).map(str::to_owned).collect(),
+            scripts: paths.iter().filter(is_helper).map(|&path| path.to_owned()).collect(),
+            agents: agents.into_iter().map(Cli::name).collect(),
+            instruction_files,
+            test_command,
+            warnings,
+        })
+    }
+
+    /// What a proposer may change: all that was found, and the file that the default agent reads.
+    pub fn editable(&self) -> Vec<&str> {
+        let agent = self.agents.first().and_then(|name| Cli::from_name(name));
+        let shared = self.instruction_files.is_empty().then_some("AGENTS.md");
+        let found = [&self.instruction_files, &self.skills, &self.scripts].into_iter().flatten();
+        let all: indexmap::IndexSet<&str> = shared
+            .into_iter()
+            .chain(found.map(String::as_str))
+            .chain(agent.map(Cli::instruction_file))
+            .collect();
+        all.into_iter().collect()
+    }
+
+    /// The config for `dir`.
+    pub fn config(&self, dir: &Path) -> Value {
+        let tools = Toolchain::of(dir);
+        let mut config = json!({
+            "$schema": format!("./{SCHEMA_FILE}"),
+            "objective": "Help a coding agent to solve tasks in this repository correctly, and with little wasted work.",
+            "constraints": [
+                "Write only what is true of this repository and will help with new tasks. Give no task's solution.",
+                "Keep the instructions short: the agent pays for every line in every task.",
+            ],
+            "baseline_dir": ".",
+            "runs_dir": default_runs_dir(dir),
+            "tasks_file": Config::default().tasks_file,
+            "allowed_write_paths": self.editable(),
+            "setup_command": tools.setup_command,
+            "cache_paths": tools.cache_path.map(|path| [path]),
+            "default_backend": self.agents.first(),
+            "default_budget": STARTING_BUDGET,
+        });
+        config.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        config
+    }
+}
+
+/// The instruction files, and the files that they link to.
+fn instruction_files(dir: &Path, paths: &[&str]) -> Vec<String> {
+    let is_own = |path: &Path| {
+        let is_foreign = |folder: &Path| {
+            FOREIGN_FOLDERS.iter().any(|name| folder.ends_with(name))
+                || (!folder.as_os_str().is_empty() && dir.join(folder).join(".git").exists())
+        };
+        !path.ancestors().skip(1).any(is_foreign)
+    };
+    let mut found = BTreeSet::new();
+    for path in paths.iter().map(Path::new) {
+        if INSTRUCTION_NAMES.iter().any(|name| path.ends_with(name)) && is_own(path) {
+            found.insert(path.to_owned());
+            let target = dir.join(path).canonicalize().ok();
+            found.extend(target.and_then(|target| Some(target.strip_prefix(dir).ok()?.to_owned())));
+        }
+    }
+    found.iter().map(|path| path.to_string_lossy().into_owned()).collect()
+}
+
+/// Why `tasks from-git` would find little or nothing here.
+fn history_warning(dir: &Path) -> Option<&'static str> {
+    match enclosing_repository(dir) {
+        None => Some(
+            "this folder is in no git repository, so there is no history to make tasks from; write them yourself",
+        ),
+        Some(git) if git.head().is_err() => Some(
+            "the repository has no commits yet, so there is no history to make tasks from; write them yourself",
+        ),
+        Some(git) if git.is_shallow() => Some(
+            "this is a shallow clone, with little history to make tasks from; run `git fetch --unshallow`",
+        ),
+        Some(_) => None,
+    }
+}

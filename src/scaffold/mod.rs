@@ -1,0 +1,9 @@
+//! New projects: a config that fits a user's folder, or a copy of an example. Nothing is overwritten.
+
+mod examples;
+mod files;
+mod findings;
+
+pub use examples::{example, example_names};
+pub use files::{NewFile, write_new};
+pub use findings::Findings;

@@ -1,0 +1,197 @@
+//! A delivery and the user's repository: what is uncommitted, and a commit on a new branch.
+//!
+//! This runs the real `git`, since only that applies all of the user's settings: identity, line ends, filters.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::{Delivery, RelPath, enclosing_repository};
+use crate::process::Job;
+use crate::project::invalid;
+
+/// A commit that was put on a new branch.
+pub struct Branched {
+    pub commit: String,
+    /// Each path that it changes, from the delivery's folder, with `added`, `modified` or `deleted`.
+    pub changes: Vec<(String, &'static str)>,
+    /// Whether git knew no name and address for the user.
+    pub is_anonymous: bool,
+}
+
+fn git<S: AsRef<OsStr>>(folder: &Path, arguments: impl IntoIterator<Item = S>) -> Job {
+    let start = [
+        "git",
+        "--no-optional-locks",
+        "--literal-pathspecs",
+        "-c",
+        "core.fsmonitor=false",
+        "-c",
+        "core.splitIndex=false",
+    ];
+    let argv = start.iter().map(|word| OsStr::new(word).to_owned());
+    Job::new(
+        argv.chain(arguments.into_iter().map(|word| word.as_ref().to_owned())),
+        folder,
+        Duration::from_secs(600),
+    )
+}
+
+/// What a git command prints, or else an error.
+fn output(job: Job) -> Result<String> {
+    let finished = job.run().context("nothing was changed; this needs git on the PATH")?;
+    if !finished.succeeded() {
+        bail!("nothing was changed, since git {}", finished.explain());
+    }
+    Ok(finished.stdout.trim_end_matches('\n').to_owned())
+}
+
+fn succeeds(job: Job) -> Result<bool> {
+    Ok(job.run()?.succeeded())
+}
+
+/// The top of the working tree that holds `folder`. A repository that ignores the folder does not count.
+fn top_of(folder: &Path) -> Option<PathBuf> {
+    let repository = enclosing_repository(folder)?;
+    let top = repository.workdir()?;
+    let prefix = folder.strip_prefix(top).ok()?;
+    let is_tracked = || repository.index().is_ok_and(|index| index.find_prefix(prefix.join("")).is_ok());
+    (prefix.as_os_str().is_empty() || !repository.is_path_ignored(prefix).unwrap_or(false) || is_tracked())
+        .then(|| top.to_owned())
+}
+
+impl Delivery {
+    /// The nearest folder above `path` that exists. Git must be asked there, as it may be in a submodule.
+    fn folder_of(&self, path: &RelPath) -> PathBuf {
+        let above = path.as_path().ancestors().skip(1).map(|folder| self.root.join(folder));
+        above
+            .into_iter()
+            .find(|full| full.canonicalize().is_ok_and(|real| real == *full && real.is_dir()))
+            .unwrap_or(self.root.clone())
+    }
+
+    /// The paths with edits that were made since the snapshot and are in no commit. Outside git, there are none.
+    pub fn uncommitted(&self) -> Result<Vec<RelPath>> {
+        let mut found = Vec::new();
+        for path in self.moved.iter().filter(|_| top_of(&self.root).is_some()) {
+            let (folder, full) = (self.folder_of(path), self.root.join(path.as_path()));
+            let words = ["status", "--porcelain", "--ignored", "--untracked-files=all", "--"].map(OsStr::new);
+            if !output(git(&folder, words.into_iter().chain([full.strip_prefix(&folder)?.as_os_str()])))?
+                .is_empty()
+            {
+                found.push(path.clone());
+            }
+        }
+        Ok(found)
+    }
+
+    /// The paths below the folder that differ from `HEAD`, or are untracked and not ignored.
+    pub fn dirty_paths(&self) -> Result<BTreeSet<String>> {
+        let changed = output(git(
+            &self.root,
+            ["diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", "--"],
+        ))?;
+        let untracked = output(git(&self.root, ["ls-files", "--others", "--exclude-standard", "-z"]))?;
+        Ok(changed
+            .split_terminator('\0')
+            .chain(untracked.split_terminator('\0'))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// Refuses a branch that cannot be made.
+    pub fn check_branch(&self, name: &str) -> Result<()> {
+        let (root, reference) = (&self.root, format!("refs/heads/{name}"));
+        let refuse = |problem: String| Err(invalid!("--branch {name}: {problem}"));
+        let Some(top) = top_of(root) else {
+            return refuse(format!(
+                "{} is in no git repository, or is ignored by it; leave out --branch to change the files in place",
+                root.display()
+            ));
+        };
+        // Fails with git's own advice if git is missing, or does not trust the repository.
+        output(git(root, ["rev-parse", "--git-dir"]))?;
+        if name.starts_with('-') || name == "HEAD" || !succeeds(git(root, ["check-ref-format", &reference]))?
+        {
+            return refuse("not a valid branch name; use letters, digits, `-` and `/`".into());
+        }
+        if succeeds(git(root, ["show-ref", "--verify", "--quiet", &reference]))? {
+            return refuse("this branch exists; choose another name".into());
+        }
+        if !succeeds(git(root, ["rev-parse", "--verify", "--quiet", "HEAD"]))? {
+            return refuse("the repository has no commits yet; make one, or leave out --branch".into());
+        }
+        match self.files.iter().find(|file| top_of(&self.folder_of(&file.path)).is_some_and(|own| own != top))
+        {
+            Some(file) => refuse(format!(
+                "{} is in a submodule or nested repository, which this branch cannot change; leave out --branch, and commit it there",
+                file.path
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Commits the merged files on top of `HEAD` as the new branch `name`, unless `HEAD` has them already.
+    /// The user's index, working tree and current branch stay as they are.
+    pub fn commit(&self, name: &str, message: &str) -> Result<Option<Branched>> {
+        let ask = |arguments: &[&str]| output(git(&self.root, arguments));
+        let (git_dir, head) = (ask(&["rev-parse", "--absolute-git-dir"])?, ask(&["rev-parse", "HEAD"])?);
+        let tree = self.stage(&git_dir, &head)?;
+        let listed = ask(&["diff-tree", "-r", "--name-status", "--relative", "-z", &head, &tree])?;
+        let words: Vec<&str> = listed.split_terminator('\0').collect();
+        let kind = |letter: &str| match letter {
+            "A" => "added",
+            "D" => "deleted",
+            _ => "modified",
+        };
+        let changes: Vec<_> =
+            words.as_chunks().0.iter().map(|[letter, path]| ((*path).to_owned(), kind(letter))).collect();
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let (mut job, mut is_anonymous) =
+            (git(&self.root, ["commit-tree", &tree, "-p", &head]).stdin(message), false);
+        for role in ["GIT_AUTHOR", "GIT_COMMITTER"] {
+            if !succeeds(git(&self.root, ["var", &format!("{role}_IDENT")]))? {
+                job = job
+                    .env(format!("{role}_NAME"), "metaharness")
+                    .env(format!("{role}_EMAIL"), "metaharness@localhost");
+                is_anonymous = true;
+            }
+        }
+        let commit = output(job)?;
+        // The empty old value makes this fail if the branch has appeared meanwhile.
+        ask(&["update-ref", "-m", "metaharness apply", &format!("refs/heads/{name}"), &commit, ""])?;
+        Ok(Some(Branched { commit, changes, is_anonymous }))
+    }
+
+    /// Adds the merged files to the tree of `head`, from a working tree and an index of our own.
+    fn stage(&self, git_dir: &str, head: &str) -> Result<String> {
+        let top = top_of(&self.root).context("the repository is gone")?;
+        let (prefix, work) = (self.root.strip_prefix(&top)?, self.scratch.path().join("work"));
+        let kept: Vec<_> =
+            self.files.iter().filter_map(|file| Some((file.path.clone(), file.new?))).collect();
+        self.objects.write_files(&work.join(prefix), &kept)?;
+        let paths = |deleted: bool| -> Vec<u8> {
+            let files = self.files.iter().filter(|file| file.new.is_none() == deleted);
+            files
+                .flat_map(|file| {
+                    [prefix.join(file.path.as_path()).as_os_str().as_encoded_bytes(), b"\0"].concat()
+                })
+                .collect()
+        };
+        let staging = |arguments: &[&str]| {
+            git(&work, ["-c", "core.sparseCheckout=false"].iter().chain(arguments))
+                .env("GIT_DIR", git_dir)
+                .env("GIT_WORK_TREE", &work)
+                .env("GIT_INDEX_FILE", self.scratch.path().join("index"))
+        };
+        output(staging(&["read-tree", head]))?;
+        output(staging(&["update-index", "--force-remove", "-z", "--stdin"]).stdin(paths(true)))?;
+        output(staging(&["update-index", "--add", "--replace", "-z", "--stdin"]).stdin(paths(false)))?;
+        output(staging(&["write-tree"]))
+    }
+}

@@ -1,0 +1,200 @@
+//! Brings a candidate's changes into the user's folder, which may have changed since the snapshot.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use tempfile::TempDir;
+
+use super::objects::read_small;
+use super::tree::{Entry, Kind};
+use super::{Change, Objects, RelPath, TreeId};
+
+/// A candidate's changes, merged with what a folder holds now. Making one only reads the folder.
+pub struct Delivery {
+    pub(super) root: PathBuf,
+    /// Borrows the run's objects, so that nothing of the user's is added to the run.
+    pub(super) objects: Objects,
+    pub(super) scratch: TempDir,
+    /// Each path that the candidate changed: what the folder has, and what it is to have.
+    pub(super) files: Vec<Change>,
+    /// The paths among them that are neither as in the baseline nor as in the candidate.
+    pub moved: Vec<RelPath>,
+    pub conflicts: Vec<RelPath>,
+}
+
+impl Delivery {
+    /// Merges the change from `base` to `candidate`, two snapshots of `store`, with the folder `root`.
+    pub fn plan(store: &Objects, base: TreeId, candidate: TreeId, root: &Path) -> Result<Self> {
+        let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
+        let objects = Objects::create(&scratch.path().join("store.git"))?;
+        fs::create_dir(objects.dir.join("objects/info"))?;
+        fs::write(
+            objects.dir.join("objects/info/alternates"),
+            store.dir.join("objects").as_os_str().as_bytes(),
+        )?;
+
+        let (mut files, mut moved, mut sides) = (Vec::new(), Vec::new(), [const { Vec::new() }; 3]);
+        for Change { path, old, new } in store.changes(Some(base), candidate)? {
+            let present = read_entry(&objects, root, path.as_path())?;
+            let mut entries = [old, present, new];
+            if present != old && present != new {
+                moved.push(path.clone());
+                if let [Some(old), Some(present), Some(new)] = entries {
+                    entries = align_line_ends(&objects, [old, present, new])?.map(Some);
+                }
+            }
+            sides.iter_mut().zip(entries).for_each(|(side, entry)| side.push((path.clone(), entry)));
+            files.push(Change { path, old: present, new: None });
+        }
+        let [base, ours, theirs] = sides.map(|edits| objects.edit_tree(None, edits));
+        let merged = objects.merge(base?, ours?, theirs?)?;
+        let results = objects.changes(None, merged.tree)?;
+        let results: std::collections::BTreeMap<_, _> =
+            results.iter().map(|file| (&file.path, file.new)).collect();
+        files.iter_mut().for_each(|file| file.new = results.get(&file.path).copied().flatten());
+
+        let mut delivery =
+            Self { root: root.to_owned(), objects, scratch, files, moved, conflicts: merged.conflicts };
+        let blocked = delivery.pending().filter(|file| file.new.is_some() && delivery.is_blocked(file));
+        let blocked: Vec<RelPath> = blocked.map(|file| file.path.clone()).collect();
+        delivery.conflicts.extend(blocked);
+        delivery.conflicts.sort();
+        delivery.conflicts.dedup();
+        Ok(delivery)
+    }
+
+    /// The changes that the folder lacks.
+    pub fn pending(&self) -> impl Iterator<Item = &Change> {
+        self.files.iter().filter(|file| file.old != file.new)
+    }
+
+    /// Whether something that stays is where the file, or a folder above it, must go.
+    fn is_blocked(&self, file: &Change) -> bool {
+        let stays = |full: &Path| {
+            !self.pending().any(|other| other.new.is_none() && self.root.join(other.path.as_path()) == full)
+        };
+        let full = self.root.join(file.path.as_path());
+        match first_non_folder(&self.root, file.path.as_path()) {
+            Some(above) => stays(&above),
+            None if file.old.is_some() || full.symlink_metadata().is_err() => false,
+            None => walkdir::WalkDir::new(&full)
+                .into_iter()
+                .any(|entry| !entry.is_ok_and(|entry| entry.file_type().is_dir() || !stays(entry.path()))),
+        }
+    }
+
+    /// Writes the pending changes to the folder: all of them, or none.
+    pub fn write(&self) -> Result<()> {
+        // On the folder's own file system, so that each step is a rename, which can be undone.
+        let stage = tempfile::Builder::new()
+            .prefix(".metaharness-apply-")
+            .tempdir_in(&self.root)
+            .with_context(|| format!("cannot write to {}; nothing was changed", self.root.display()))?;
+        let (mut away, mut into) = (Vec::new(), Vec::new());
+        for (number, file) in self.pending().enumerate() {
+            let full = self.root.join(file.path.as_path());
+            let present = first_non_folder(&self.root, file.path.as_path())
+                .map_or_else(|| full.symlink_metadata().ok(), |_| None);
+            if let Some(entry) = file.new {
+                let staged = stage.path().join(format!("new-{number}"));
+                self.objects.write_file(entry, &staged)?;
+                if let Some(stat) = present.as_ref().filter(|stat| stat.is_file() && entry.kind != Kind::Link)
+                {
+                    fs::set_permissions(
+                        &staged,
+                        fs::Permissions::from_mode(mode_for(entry.kind, stat.mode())),
+                    )?;
+                }
+                into.push((staged, full.clone()));
+            }
+            away.extend(present.map(|_| (full, stage.path().join(format!("old-{number}")))));
+        }
+        // A folder that gives way to a file goes after the files in it.
+        away.sort_by(|a, b| b.0.cmp(&a.0));
+        let steps = [away, into].concat();
+        for (done, (from, to)) in steps.iter().enumerate() {
+            let Err(error) =
+                to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to))
+            else {
+                continue;
+            };
+            let name = if from.starts_with(stage.path()) { to } else { from }.display();
+            let stuck = steps[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err()).count();
+            return Err(match stuck {
+                0 => anyhow!("cannot replace {name}: {error}; nothing was changed"),
+                _ => anyhow!(
+                    "cannot replace {name}: {error}; your earlier files are in {}",
+                    stage.keep().display()
+                ),
+            });
+        }
+        // As git does, drop the folders that a deletion left empty.
+        for file in self.pending().filter(|file| file.new.is_none()) {
+            let folders =
+                file.path.as_path().ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+            folders.for_each(|folder| drop(fs::remove_dir(self.root.join(folder))));
+        }
+        Ok(())
+    }
+}
+
+/// The user's permissions, changed only if the file gains or loses the right to run.
+fn mode_for(kind: Kind, mode: u32) -> u32 {
+    0o777
+        & match kind {
+            _ if Kind::of(mode) == Some(kind) => mode,
+            Kind::Executable => mode | (mode & 0o444) >> 2,
+            _ => mode & !0o111,
+        }
+}
+
+/// The topmost file or link that stands where `path` needs a folder.
+fn first_non_folder(root: &Path, path: &Path) -> Option<PathBuf> {
+    let above = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    above
+        .map(|folder| root.join(folder))
+        .filter(|full| full.symlink_metadata().is_ok_and(|stat| !stat.is_dir()))
+        .last()
+}
+
+/// Stores the file or link at `path` as it is, secrets included. No link is followed.
+fn read_entry(objects: &Objects, root: &Path, path: &Path) -> Result<Option<Entry>> {
+    let full = root.join(path);
+    let kind = full.symlink_metadata().ok().and_then(|stat| Kind::of(stat.mode()));
+    let (Some(kind), None) = (kind, first_non_folder(root, path)) else { return Ok(None) };
+    let bytes = read_small(&full, kind).with_context(|| format!("cannot read {}", full.display()))?;
+    objects.with(|git| Ok(Some(Entry { kind, id: git.blob(&bytes)? })))
+}
+
+/// Gives the baseline's, the folder's and the candidate's version of a text the same line ends, so that
+/// a checkout or an editor that converted them is no conflict. The side that changed them has its way.
+fn align_line_ends(objects: &Objects, entries: [Entry; 3]) -> Result<[Entry; 3]> {
+    objects.with(|git| {
+        let blobs = entries.iter().map(|entry| git.find_blob(entry.id)).collect::<Result<Vec<_>, _>>()?;
+        let style = |blob: &git2::Blob| {
+            let count = |end: &[u8]| memchr::memmem::find_iter(blob.content(), end).count();
+            match count(b"\r\n") {
+                _ if blob.is_binary() => None,
+                0 => Some("\n"),
+                both => (both == count(b"\n")).then_some("\r\n"),
+            }
+        };
+        let [Some(base), Some(ours), Some(theirs)] = [0, 1, 2].map(|side| style(&blobs[side])) else {
+            return Ok(entries);
+        };
+        let (end, mut aligned) = (if ours == base { theirs } else { ours }, entries);
+        for ((entry, blob), own) in aligned.iter_mut().zip(&blobs).zip([base, ours, theirs]) {
+            let convert = |line: &[u8]| {
+                line.strip_suffix(own.as_bytes())
+                    .map_or(line.to_vec(), |text| [text, end.as_bytes()].concat())
+            };
+            let text: Vec<u8> =
+                blob.content().split_inclusive(|&byte| byte == b'\n').flat_map(convert).collect();
+            entry.id = git.blob(&text)?;
+        }
+        Ok(aligned)
+    })
+}
