@@ -1,0 +1,181 @@
+//! `init`, and the way from it to `apply` in each kind of checkout.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::apply::COMMIT;
+use crate::common::{Project, Ran};
+
+#[test]
+fn init_finds_what_an_agent_reads_and_says_what_to_run() {
+    let project = Project::empty();
+    project.write("AGENTS.md", "Run scripts/lint.sh and scripts/test.sh.").write(".gitignore", "build/\n");
+    for file in [
+        "api/AGENTS.md",
+        "build/AGENTS.md",
+        "vendor/x/AGENTS.md",
+        ".claude/skills/x/SKILL.md",
+        "scripts/lint.sh",
+        "scripts/test.sh",
+        "scripts/deploy.sh",
+        "tests/test_a.py",
+        "runs/tensorboard/events",
+    ] {
+        project.write(file, "x");
+    }
+    project.shell(&format!("git init -q; {COMMIT}; cd \"$OUT\"; touch gemini codex; chmod +x gemini codex"));
+    let from_git = "metaharness tasks from-git --test-command 'pytest -q' --out tasks.json";
+    Ran::of(project.command("init").env("PATH", &project.out)).exits(0).says(from_git).says("codex, gemini");
+    let config = project.json("metaharness.json");
+    assert_eq!(
+        config["allowed_write_paths"],
+        json!(["AGENTS.md", "api/AGENTS.md", ".claude/skills", "scripts/lint.sh"])
+    );
+    assert_eq!(
+        (&config["default_backend"], &config["runs_dir"]),
+        (&json!("codex"), &json!("metaharness-runs"))
+    );
+    assert_eq!(project.shell("git status --porcelain"), "?? metaharness.json\n?? metaharness.schema.json\n");
+    project.run("check").exits(2).says(from_git);
+    project.run("optimize").exits(2).says(from_git);
+}
+
+#[test]
+fn init_overwrites_nothing() {
+    let project = Project::empty();
+    project.run("check").exits(2).says("metaharness init");
+    project.write("metaharness.schema.json", "mine").write("README.md", "mine").write("file", "mine");
+    project.run("init --example router .").exits(2).says("README.md: exists");
+    project.run("init --example router file/below").exits(2).says("file: exists");
+    project.run("init --example ruoter").exits(2).says("did you mean `router`");
+    project.run("init file").exits(2).says("cannot be used as a folder");
+    assert_eq!(project.shell("ls -A | wc -l").trim(), "3");
+    project.run("init").exits(0).says("no git repository");
+    project.write("metaharness.json", "mine").run("init").exits(2).says("overwrites nothing");
+    assert_eq!(project.shell("cat README.md file metaharness*"), "mine".repeat(4));
+}
+
+#[test]
+fn the_schemas_know_the_keys_that_the_examples_use() {
+    let project = Project::empty();
+    project.run("init").exits(0);
+    let config = project.json("metaharness.json");
+    let schema = project.json(config["$schema"].as_str().unwrap());
+    assert_eq!(schema, project.run("init --schema config").exits(0).json());
+    let tasks = project.run("init --schema tasks").exits(0).json();
+    project.run("init --example router").exits(0);
+    let knows = |schema: &Value, file: &Value| {
+        assert_eq!(schema["additionalProperties"], false);
+        file.as_object()
+            .unwrap()
+            .keys()
+            .for_each(|key| assert!(schema["properties"][key].is_object(), "{key}"));
+    };
+    knows(&schema, &config);
+    knows(&schema, &project.json("router/metaharness.json"));
+    knows(&tasks["definitions"]["TaskSpec"], &project.json("router/tasks.json")[0]);
+    assert_eq!(schema["definitions"]["WriteEntry"]["type"], json!(["string", "object"]));
+}
+
+#[test]
+fn every_example_unpacks_whole() {
+    let list = |folder: &Path| -> Vec<_> {
+        let left_out = |path: &Path| {
+            ["runs", "__pycache__", "router/quickstart", ".venv", ".DS_Store"]
+                .iter()
+                .any(|name| path.ends_with(name))
+                || path.to_string_lossy().ends_with("_cache")
+        };
+        let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+        let files = walk.filter_entry(|entry| !left_out(entry.path())).map(Result::unwrap);
+        let facts = |entry: walkdir::DirEntry| {
+            let mode = std::os::unix::fs::MetadataExt::mode(&entry.metadata().unwrap());
+            (
+                entry.path().strip_prefix(folder).unwrap().to_owned(),
+                mode & 0o100,
+                std::fs::read(entry.path()).unwrap(),
+            )
+        };
+        files.filter(|entry| entry.file_type().is_file()).map(facts).collect()
+    };
+    let project = Project::empty();
+    let sources = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("baselines")).unwrap();
+    for source in sources.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()) {
+        let name = source.file_name().unwrap().to_str().unwrap();
+        project.run(&format!("init --example {name} {name}")).exits(0);
+        assert!(list(&source) == list(&project.dir.join(name)), "{name}");
+    }
+    assert_eq!(project.shell("find . -type l -o -name quickstart -o -name __pycache__ -o -name runs"), "");
+    project.run("optimize router --budget 1").exits(0).says("Verdict: improved");
+}
+
+/// A project in the folder `place`, after `script` has run beside a repository `origin` of two commits.
+fn checkout(script: &str, place: &str) -> Project {
+    let mut project = Project::empty();
+    project.write("origin/AGENTS.md", "old\n").write("origin/sub dir/AGENTS.md", "old\n");
+    project.shell(&format!("cd origin; git init -qb main; {COMMIT}; touch two; {COMMIT}; cd ..; {script}"));
+    project.dir = project.dir.join(place);
+    project
+}
+
+/// Runs `init`, whose output it returns, and a round that rewrites `file`. Git must not notice the run.
+fn init_and_optimize(project: &Project, file: &str) -> Ran {
+    let init = project.run("init").exits(0);
+    project.tasks(json!([{"id": "t", "type": "file_phrase", "path": file, "required_phrases": ["new"]}]));
+    project.proposals(&[&format!("test ! -e metaharness.schema.json && echo new > '{file}'")]);
+    if file != "AGENTS.md" {
+        project.config(json!({"allowed_write_paths": [file]}));
+    }
+    let before = project.shell("git status --porcelain -uall");
+    project.optimize("").says("Verdict: improved");
+    assert_eq!(project.shell("git status --porcelain -uall"), before);
+    init
+}
+
+const SUBMODULE: &str = "git init -qb main outer; cd outer; git -c protocol.file.allow=always submodule -q add ../origin lib; git commit -qm add";
+
+#[test]
+fn subfolders_worktrees_submodules_and_shallow_clones_work() {
+    for (script, place, notice) in [
+        ("", "origin", "Wrote"),
+        ("", "origin/sub dir", "Wrote"),
+        ("git -C origin checkout -q --detach", "origin", "Wrote"),
+        ("git -C origin worktree add -q '../linked tree'", "linked tree", "Wrote"),
+        ("git clone -q --depth 1 \"file://$PWD/origin\" shallow", "shallow", "git fetch --unshallow"),
+        (SUBMODULE, "outer/lib", "Wrote"),
+    ] {
+        let project = checkout(script, place);
+        init_and_optimize(&project, "AGENTS.md").says(notice);
+        project.run("apply --branch b").exits(0).says("modified AGENTS.md");
+        assert_eq!(project.shell("git show b:./AGENTS.md; cat AGENTS.md"), "new\nold\n", "{place}");
+        assert_eq!(project.shell("git diff --name-only HEAD b").lines().count(), 1, "{place}");
+        project.write("AGENTS.md", "mine\n").run("apply").exits(1).says("uncommitted edits");
+        project.write("AGENTS.md", "old\n").run("apply").exits(0);
+        project.shell("git diff --exit-code b");
+    }
+}
+
+#[test]
+fn a_branch_keeps_a_submodule_but_cannot_change_its_files() {
+    let project = checkout(SUBMODULE, "outer");
+    init_and_optimize(&project, "AGENTS.md").says("instructions  none");
+    project.run("apply --branch b").exits(0);
+    assert_eq!(project.shell("git diff --name-status HEAD b"), "A\tAGENTS.md\n");
+
+    let project = checkout(SUBMODULE, "outer");
+    init_and_optimize(&project, "lib/AGENTS.md");
+    project.run("apply --branch b").exits(2).says("lib/AGENTS.md is in a submodule");
+    project.write("lib/AGENTS.md", "mine\n").run("apply").exits(1).says("uncommitted edits");
+    project.write("lib/AGENTS.md", "old\n").run("apply").exits(0);
+    assert_eq!(project.read("lib/AGENTS.md"), "new\n");
+}
+
+#[test]
+fn a_repository_without_commits_works_but_for_a_branch() {
+    let project = checkout("git init -q fresh; echo old > fresh/AGENTS.md", "fresh");
+    init_and_optimize(&project, "AGENTS.md").says("no commits yet");
+    project.run("apply --branch b").exits(2).says("no commits yet");
+    project.run("apply").exits(0);
+    assert_eq!(project.read("AGENTS.md"), "new\n");
+}
