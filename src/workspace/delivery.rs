@@ -1,6 +1,7 @@
 //! Brings a candidate's changes into the user's folder, which may have changed since the snapshot.
 
 use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -114,15 +115,11 @@ impl Delivery {
         }
         // A folder that gives way to a file goes after the files in it.
         away.sort_by(|a, b| b.0.cmp(&a.0));
-        let steps = [away, into].concat();
-        for (done, (from, to)) in steps.iter().enumerate() {
-            let Err(error) =
-                to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to))
-            else {
-                continue;
-            };
+        let mut done = Vec::new();
+        for (from, to) in away.iter().chain(&into) {
+            let Err(error) = rename(from, to, &mut done) else { continue };
             let name = if from.starts_with(stage.path()) { to } else { from }.display();
-            let stuck = steps[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err()).count();
+            let stuck = done.iter().rev().filter(|step| step.undo().is_err()).count();
             return Err(match stuck {
                 0 => anyhow!("cannot replace {name}: {error}; nothing was changed"),
                 _ => anyhow!(
@@ -139,6 +136,31 @@ impl Delivery {
         }
         Ok(())
     }
+}
+
+/// Something that was done to the user's folder.
+enum Step<'a> {
+    Created(&'a Path),
+    Renamed(&'a Path, &'a Path),
+}
+
+impl Step<'_> {
+    fn undo(&self) -> io::Result<()> {
+        match self {
+            Self::Created(folder) => fs::remove_dir(folder),
+            Self::Renamed(from, to) => fs::rename(to, from),
+        }
+    }
+}
+
+/// Renames a file into a folder that may not exist yet, and notes each step.
+fn rename<'a>(from: &'a Path, to: &'a Path, done: &mut Vec<Step<'a>>) -> io::Result<()> {
+    let missing: Vec<&Path> = to.ancestors().skip(1).take_while(|folder| !folder.is_dir()).collect();
+    for folder in missing.into_iter().rev() {
+        fs::create_dir(folder)?;
+        done.push(Step::Created(folder));
+    }
+    fs::rename(from, to).map(|()| done.push(Step::Renamed(from, to)))
 }
 
 /// The user's permissions, changed only if the file gains or loses the right to run.
@@ -197,4 +219,32 @@ fn align_line_ends(objects: &Objects, entries: [Entry; 3]) -> Result<[Entry; 3]>
         }
         Ok(aligned)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workspace::{Baseline, Rules};
+
+    #[test]
+    fn a_write_that_fails_halfway_is_undone() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Objects::create(&folder.path().join("store")).unwrap();
+        let snapshot = |name: &str, files: &[&str]| {
+            let root = folder.path().join(name);
+            for file in files.iter().map(|file| root.join(file)) {
+                fs::create_dir_all(file.parent().unwrap()).unwrap();
+                fs::write(file, name).unwrap();
+            }
+            Baseline::scan(&root, Rules::default()).unwrap().snapshot(&store).unwrap().0
+        };
+        let (base, candidate) = (snapshot("old", &["a", "b"]), snapshot("new", &["a", "b/c/d", "z/last"]));
+        let root = folder.path().join("old");
+        let delivery = Delivery::plan(&store, base, candidate, &root).unwrap();
+        let before = snapshot("old", &["z"]);
+        let error = delivery.write().unwrap_err().to_string();
+        assert!(error.contains("z/last") && error.ends_with("nothing was changed"), "{error}");
+        assert_eq!(snapshot("old", &[]), before);
+        assert_eq!(fs::read_dir(root).unwrap().count(), 3);
+    }
 }

@@ -90,7 +90,7 @@ fn every_example_unpacks_whole() {
         let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
         let files = walk.filter_entry(|entry| !left_out(entry.path())).map(Result::unwrap);
         let facts = |entry: walkdir::DirEntry| {
-            let mode = std::os::unix::fs::MetadataExt::mode(&entry.metadata().unwrap());
+            let mode = std::os::unix::fs::MetadataExt::mode(&entry.path().metadata().unwrap());
             (
                 entry.path().strip_prefix(folder).unwrap().to_owned(),
                 mode & 0o100,
