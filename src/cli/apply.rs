@@ -225,7 +225,7 @@ fn warn_of_gaps(
         dirty.into_iter().partition(|path| branched.changes.iter().any(|(changed, _)| changed == path));
     if !taken.is_empty() {
         warn(&format!(
-            "the commit includes your uncommitted version of {}, on which the candidate builds; stash yours (`git stash -u`) before you switch or merge",
+            "the commit includes your uncommitted version of {}, on which the candidate builds; stash yours (`git stash -u -- FILE`) before you switch or merge",
             some_of(&taken)
         ));
     }

@@ -141,7 +141,7 @@ fn subfolders_worktrees_submodules_and_shallow_clones_work() {
         ("", "origin", "Wrote"),
         ("", "origin/sub dir", "Wrote"),
         ("git -C origin checkout -q --detach", "origin", "Wrote"),
-        ("git -C origin worktree add -q '../linked tree'", "linked tree", "Wrote"),
+        ("git -C origin worktree add -qb linked '../linked tree'", "linked tree", "Wrote"),
         ("git clone -q --depth 1 \"file://$PWD/origin\" shallow", "shallow", "git fetch --unshallow"),
         (SUBMODULE, "outer/lib", "Wrote"),
     ] {
