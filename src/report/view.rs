@@ -50,7 +50,7 @@ impl RunView {
                     )
                 }
                 _ => invalid!(
-                    "{}: no run found; name a run folder, or start one with `metaharness optimize`",
+                    "{}: no run found; name a run folder, or start one with `metaharness optimize` (after `metaharness init`, in a new project)",
                     given.display()
                 ),
             }
