@@ -13,7 +13,7 @@ use super::progress::Progress;
 use crate::engine::{Ended, Refinement};
 use crate::model::read_key;
 use crate::process::listen_for_interrupts;
-use crate::project::{Api, Config, ModelConfig, invalid, read_config, runs_dir_of};
+use crate::project::{Api, CONFIG_FILE, Config, ModelConfig, config_of, invalid, runs_dir_of};
 use crate::report::{RubricSummary, RunView, spending};
 use crate::store::{CandidateId, Manifest, Outcome, Stage, StopReason, Trial, read_journal, write_bytes};
 
@@ -138,9 +138,8 @@ impl Arguments {
 
     /// The project's config with the flags applied.
     fn config(&self) -> Result<Config> {
-        let project =
-            self.project.as_deref().or(Path::new("metaharness.json").exists().then_some(Path::new(".")));
-        let mut config = project.map(read_config).transpose()?.unwrap_or_default();
+        let project = self.project.as_deref().or(Path::new(CONFIG_FILE).exists().then_some(Path::new(".")));
+        let mut config = project.map(config_of).transpose()?.unwrap_or_default();
         if let Some(base_url) = self.base_url.clone() {
             // The project's key is not for another provider.
             (config.model, config.judge) = (Some(ModelConfig { base_url, ..ModelConfig::default() }), None);

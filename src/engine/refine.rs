@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::events::Observer;
 use super::{Ended, RunChoice, optimize};
-use crate::project::{Config, Overrides, invalid, read_text};
+use crate::project::{CONFIG_FILE, Config, Overrides, invalid, read_text};
 
 /// A document must fit in a model's context twice over.
 const LARGEST_DOCUMENT: u64 = 512 << 10;
@@ -60,7 +60,7 @@ impl Refinement<'_> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let project = scratch.path().join("refine");
         let files = [
-            ("metaharness.json".to_owned(), config.to_string()),
+            (CONFIG_FILE.to_owned(), config.to_string()),
             ("tasks.json".into(), tasks.to_string()),
             ("cases.json".into(), json!([{"input": self.task}]).to_string()),
             (format!("baseline/{name}"), document),

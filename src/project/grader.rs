@@ -13,8 +13,9 @@ const NAMES: [&str; 9] =
     ["exact", "normalized", "contains", "regex", "numeric", "fields", "pytest", "rubric", "command"];
 
 /// `grader` as written: a name, a command line, or an object with options.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default, remote = "Self")]
+#[schemars(rename = "Grader", extend("type" = ["string", "object"]))]
 pub struct GraderSpec {
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     name: Option<String>,
@@ -27,6 +28,7 @@ pub struct GraderSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     timeout_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, f64>>")]
     dimensions: Option<IndexMap<String, f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<String>,

@@ -1,5 +1,6 @@
 //! What the user writes: `metaharness.json`, task files and data sets.
 
+mod adhoc;
 mod backend;
 mod config;
 mod error;
@@ -11,14 +12,16 @@ mod overrides;
 mod patterns;
 mod references;
 mod rubric;
+mod schema;
 mod seed;
 mod suite;
 mod table;
 mod task;
 mod text;
+mod toolchain;
 
-pub use backend::Prices;
-pub use backend::{AgentOptions, GeminiSandbox};
+pub use adhoc::{STARTING_BUDGET, default_runs_dir};
+pub use backend::{AgentOptions, GeminiSandbox, Prices};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
@@ -26,12 +29,14 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{Project, read_config, runs_dir_of, seconds};
+pub use load::{CONFIG_FILE, Project, config_of, runs_dir_of, seconds};
 pub use model::{Api, ModelConfig};
 pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
 pub use rubric::{DIMENSION_PREFIX, Rubric};
+pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_text};
+pub use toolchain::Toolchain;

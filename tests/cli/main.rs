@@ -1,12 +1,15 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+mod apply;
 mod bad_input;
 mod check;
 mod common;
 mod confinement;
 mod examples;
 mod gateway;
+mod init;
 mod limits;
+mod no_config;
 mod noise;
 mod objectives;
 mod patches;
