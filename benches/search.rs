@@ -53,7 +53,14 @@ impl Run {
 
     fn verdict(&mut self, seed: u64) -> Conclusion {
         let (weights, noisy) = (self.world.weights(), self.judge.noise().noisy);
-        let plan = VerdictPlan { weights, sampling: search::Sampling::Cases, noisy, repeats: None, seed };
+        let plan = VerdictPlan {
+            weights,
+            sampling: search::Sampling::Cases,
+            noisy,
+            repeats: None,
+            confirmed: false,
+            seed,
+        };
         let Ok(conclusion) = conclude(&plan, 0, self.best, &mut self.world);
         conclusion
     }

@@ -198,7 +198,10 @@ impl Engine<'_> {
             return Ok(());
         };
         remove_all(&folder.workspace())?;
-        self.site.objects.export(tree, &folder.workspace())?;
+        let has_spare_slot = self.board.status != RunStatus::Running && self.config().cache_paths.is_empty();
+        if !(has_spare_slot && self.site.yard.give_away(tree, &folder.workspace())?) {
+            self.site.objects.export(tree, &folder.workspace())?;
+        }
         let prompt = std::fs::read_to_string(folder.proposal("prompt.txt"))
             .unwrap_or_else(|_| format!("{}\n", self.config().objective));
         let parent = manifest.parent_candidate_ids.first().map(|parent| &self.history[parent.0]);

@@ -7,7 +7,9 @@ use super::events::Event;
 use super::run::Engine;
 use crate::eval::OutOfMoney;
 use crate::project::{Split, TaskKind};
-use crate::search::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude, tidy};
+use crate::search::{
+    Arm, Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, compare, conclude, tidy,
+};
 use crate::store::{CandidateId, Stage, Verdict, write_json};
 
 impl Engine<'_> {
@@ -27,7 +29,14 @@ impl Engine<'_> {
         } else {
             Sampling::Cases
         };
-        VerdictPlan { weights: suite.weights(), sampling, noisy, repeats: config.repeats, seed: config.seed }
+        VerdictPlan {
+            weights: suite.weights(),
+            sampling,
+            noisy,
+            repeats: config.repeats,
+            confirmed: false,
+            seed: config.seed,
+        }
     }
 
     /// What the verdict is expected to cost at most.
@@ -37,6 +46,26 @@ impl Engine<'_> {
         }
         let plan = self.verdict_plan();
         self.bench.price_of_pass(self.verdict_stage()) * (plan.trials() / plan.weights.len()) as f64
+    }
+
+    /// Whether tasks that gave the search the same values twice give them a third time. Then an expensive
+    /// deterministic task need not run more often for the verdict.
+    fn fresh_pass_agrees(&mut self, arms: [Arm; 2]) -> Result<bool> {
+        let (stage, suite) = (self.verdict_stage(), self.bench.suite(self.verdict_stage()).1);
+        let searched = self.bench.deciding();
+        let was_repeated = |&arm: &Arm| self.bench.sheet(searched, arm).count() >= 2 * suite.cases.len();
+        if stage != Stage::Verdict || self.referee.judge.noise().noisy || !arms.iter().all(was_repeated) {
+            return Ok(false);
+        }
+        self.bench.measure(stage, &arms.map(|arm| full_pass(suite, arm, FRESH_REPEATS_FROM)).concat())?;
+        Ok(arms.iter().all(|&arm| {
+            let [fresh, known] =
+                [stage, searched].map(|stage| self.bench.sheet(stage, arm).case_means(suite.cases.len()));
+            fresh
+                .into_iter()
+                .zip(known)
+                .all(|(fresh, known)| fresh.zip(known).is_some_and(|(a, b)| compare(a, b).is_eq()))
+        }))
     }
 
     /// Reaches the verdict, or records why there can be none.
@@ -67,12 +96,11 @@ impl Engine<'_> {
         self.herald.tell(Event::Concluding { best })?;
         self.wallet.hold_back(0.0);
         let winner = arm_of(self, best)?;
-        let concluded = conclude(
-            &plan,
-            0,
-            winner,
-            &mut Trials { bench: &mut self.bench, stage, sign, incumbent: None, asked: &mut Vec::new() },
-        );
+        let concluded = self.fresh_pass_agrees([0, winner]).and_then(|confirmed| {
+            let mut trials =
+                Trials { bench: &mut self.bench, stage, sign, incumbent: None, asked: &mut Vec::new() };
+            conclude(&VerdictPlan { confirmed, ..plan.clone() }, 0, winner, &mut trials)
+        });
         let probes: Vec<_> = arms
             .iter()
             .flat_map(|&arm| full_pass(self.bench.suite(stage).1, arm, FRESH_REPEATS_FROM))

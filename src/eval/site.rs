@@ -75,7 +75,11 @@ impl Site<'_> {
         let timeout = seconds(self.project.config.command_timeout_seconds).map_err(anyhow::Error::msg)?;
         self.with_retries(&format!("`{key}`"), || {
             let job = Job::shell(command, &slot.path_to_use(), timeout);
-            Ok(Attempt::of(self.prepare(job, Actor::Candidate(Split::Search), slot).run()?))
+            let finished = self.prepare(job, Actor::Candidate(Split::Search), slot).run()?;
+            if !finished.succeeded() {
+                slot.ensure_room()?;
+            }
+            Ok(Attempt::of(finished))
         })
     }
 

@@ -96,6 +96,9 @@ impl Proposer<'_> {
                 None if is_refusal && record.tool_call_count == 0 => ticket.close(0, 0.0)?,
                 None => drop(ticket),
             }
+            if status != Status::Done {
+                slot.ensure_room()?;
+            }
             silent_timeouts += u32::from(timed_out);
             (record.status, record.error) = match status {
                 Status::Done => (ProposalStatus::Done, None),

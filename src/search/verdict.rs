@@ -42,6 +42,8 @@ pub struct VerdictPlan {
     pub noisy: bool,
     /// Overrides the number of repeats. `Fixed` takes at least three.
     pub repeats: Option<u32>,
+    /// Whether one fresh pass has already given both arms the values that two passes of the search gave.
+    pub confirmed: bool,
     /// Decides which arm goes first in each repeat.
     pub seed: u64,
 }
@@ -75,7 +77,11 @@ impl VerdictPlan {
     /// The repeats to start with. The rest follow only if an arm disagrees with itself.
     fn first_repeats(&self) -> u32 {
         let hoped_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
-        if hoped_exact { PASSES_FOR_EXACT } else { self.most_repeats() }
+        match (hoped_exact, self.confirmed) {
+            (true, true) => 1,
+            (true, false) => PASSES_FOR_EXACT,
+            (false, _) => self.most_repeats(),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use git2::ObjectType;
 
 use super::objects::{LARGE, read_small};
@@ -14,6 +14,9 @@ use super::pack::object_id;
 use super::survey::{Finding, Known, Survey};
 use super::tree::{Edit, Entry, Kind};
 use super::{Objects, RelPath, Role, Rules, Stamp, TreeId, remove_all};
+
+/// With fewer free bytes than this, a disk counts as full.
+const LEAST_ROOM: u64 = 64 << 10;
 
 /// A folder and what we know of its files.
 pub struct Slot {
@@ -71,6 +74,18 @@ impl Slot {
         self.root.clone()
     }
 
+    /// Fails if the slot's disk is full. A program that failed just then has shown nothing about a candidate.
+    pub fn ensure_room(&self) -> Result<()> {
+        let disk = rustix::fs::statvfs(&self.home)?;
+        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM {
+            bail!(
+                "the disk of {} is full; free some space, or point METAHARNESS_WORK_DIR at a larger one",
+                self.home.display()
+            );
+        }
+        Ok(())
+    }
+
     /// An empty folder beside the workspace.
     pub fn scratch(&self) -> Result<PathBuf> {
         let folder = self.home.join("scratch");
@@ -101,6 +116,12 @@ impl Slot {
         );
         self.write(wanted.into_iter().collect())?;
         self.settle(tree)
+    }
+
+    /// Moves a clean checkout of `tree` to `target`. Returns false if that is on another file system.
+    pub(super) fn give_away(mut self, tree: TreeId, target: &Path) -> Result<bool> {
+        self.checkout(tree)?;
+        Ok(fs::rename(&self.root, target).is_ok())
     }
 
     /// Stores the workspace as it is, and drops litter from it.

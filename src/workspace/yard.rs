@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use super::{Objects, Rules, Slot, remove_all};
+use super::{Objects, Rules, Slot, TreeId, remove_all};
 
 /// What a slot is for. Proposers and trials never share one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,13 +73,21 @@ impl Yard {
         Ok(folder)
     }
 
+    /// Turns a trial slot that is no longer needed into the folder `target`, holding `tree`. On a large
+    /// tree that spares one checkout and one deletion. Returns false if it could not.
+    pub fn give_away(&self, tree: TreeId, target: &Path) -> Result<bool> {
+        self.take_idle(Role::Trial).map_or(Ok(false), |slot| slot.give_away(tree, target))
+    }
+
+    fn take_idle(&self, role: Role) -> Option<Slot> {
+        let mut idle = self.idle.lock().ok()?;
+        let at = idle.iter().rposition(|(other, _)| *other == role)?;
+        Some(idle.remove(at).1)
+    }
+
     /// An idle slot, or a new one. It holds whatever it held last.
     pub fn lease(&self, role: Role, objects: &Arc<Objects>, rules: &Arc<Rules>) -> Result<Lease<'_>> {
-        let idle = self.idle.lock().ok().and_then(|mut idle| {
-            let at = idle.iter().rposition(|(other, _)| *other == role)?;
-            Some(idle.remove(at).1)
-        });
-        let slot = match idle {
+        let slot = match self.take_idle(role) {
             Some(slot) => slot,
             None => Slot::new(self.folder("slot")?, role, objects.clone(), rules.clone()),
         };

@@ -5,6 +5,8 @@ mod bad_input;
 mod check;
 mod common;
 mod confinement;
+mod crashes;
+mod damage;
 mod examples;
 mod init;
 mod limits;

@@ -83,6 +83,14 @@ fn deterministic_tasks_cost_a_second_baseline_and_a_second_run_of_a_keep() {
 }
 
 #[test]
+fn the_verdict_on_a_deterministic_number_runs_each_side_once_more() {
+    let project = Project::number();
+    project.tasks(json!([{"id": "t", "type": "metric", "command": "tee -a $OUT/runs < n"}]));
+    project.proposals(&["echo 11 > n"]).optimize("").says("Verdict: improved");
+    assert_eq!(project.noted("runs"), ["10", "10", "11", "11", "10", "11"]);
+}
+
+#[test]
 fn fixed_stages_drop_a_loser_on_the_first_screen_and_it_never_outranks_a_full_score() {
     let project = coin_project(50);
     project.write("baseline/n", "1").proposals(&["echo 0 > n"]).optimize("--stages 10,30");

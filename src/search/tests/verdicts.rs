@@ -5,7 +5,7 @@ use crate::search::VerdictStatus::{Improved, Inconclusive, Regressed, Unchanged}
 use crate::search::{Conclusion, FRESH_REPEATS_FROM, Judge, Policy, Probe, Sampling, VerdictPlan, conclude};
 
 fn plan(cases: usize, sampling: Sampling, noisy: bool) -> VerdictPlan {
-    VerdictPlan { weights: even(cases), sampling, noisy, repeats: None, seed: 0 }
+    VerdictPlan { weights: even(cases), sampling, noisy, repeats: None, confirmed: false, seed: 0 }
 }
 
 /// Concludes on arms 0 and 1, and checks what must hold of every verdict.
