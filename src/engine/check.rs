@@ -251,8 +251,9 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
     // From the search benchmark: a race averages about two passes a candidate, and a keep is run twice.
     let per_candidate = config.repeats.map_or(if noise.noisy { 2.2 } else { 1.3 }, f64::from)
         + f64::from(stage != Stage::Search);
-    let all_passes =
-        passes + proposals as f64 * per_candidate + plan.trials() as f64 / suite.cases.len() as f64;
+    let all_passes = passes
+        + proposals as f64 * per_candidate
+        + engine.verdict_passes() * plan.weights.len() as f64 / suite.cases.len() as f64;
     found.ok(
         "time",
         format!("{} s for one evaluation with -j {}", figure(pass_seconds), config.jobs),

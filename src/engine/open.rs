@@ -10,7 +10,7 @@ use super::seal::{self, Hashes, Seal};
 use crate::project::{Config, ModelConfig, Overrides, Project, SandboxMode, invalid, runs_dir_of};
 use crate::proposer::{Backend, Bootstrap};
 use crate::store::{
-    FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json,
+    FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, Stage, now, read_json, read_optional_json, write_json,
 };
 use crate::workspace::{Baseline, Objects, Rules, Yard, remove_all};
 
@@ -185,7 +185,15 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
         )));
     }
     let mut expected: Hashes = read_optional_json(&run.tampering_file())?.unwrap_or_default();
-    expected.extend(stored.file_hashes.clone());
+    // Test tasks that could not score the baseline have shown nothing yet, so they may be mended.
+    let is_mending = run.manifests()?.first().is_some_and(|baseline| baseline.test_valid == Some(false));
+    let mut file_hashes = stored.file_hashes.clone();
+    if is_mending {
+        let mut test_only = Seal::default();
+        test_only.renew(project.test_only_files());
+        file_hashes.extend(test_only.hashes(&project.dir));
+    }
+    expected = file_hashes.clone().into_iter().chain(expected).collect();
     let changed = seal::changed(&project.dir, &expected);
     if !changed.is_empty() {
         return Err(refuse(format!(
@@ -195,14 +203,21 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     }
     let (yard, sandbox) = equip(&plan)?;
     let mut seal = Seal::default();
-    seal.renew(
-        stored.file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]),
-    );
+    seal.renew(file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
     let rules = Rules::of(project, &stored.ignore_files)?;
+    let mut warnings = Vec::new();
+    if file_hashes != stored.file_hashes {
+        run.candidate_ids()
+            .into_iter()
+            .try_for_each(|id| remove_all(&run.candidate(id).trials_file(Stage::Test)))?;
+        warnings.push(
+            "the test tasks have changed, which is allowed because they could not score the baseline".into(),
+        );
+    }
     let config = RunConfig {
         started_at: stored.started_at,
         baseline_tree: stored.baseline_tree,
-        file_hashes: stored.file_hashes,
+        file_hashes,
         ignore_files: stored.ignore_files,
         // The record says the weakest that any part of the run had.
         sandbox: if sandbox == Sandbox::On { stored.sandbox } else { sandbox.to_string() },
@@ -211,7 +226,7 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     plan.briefing.bootstrap = read_json(&run.bootstrap_file())?;
     write_json(&run.config_file(), &config, true)?;
     remove_all(&run.tampering_file())?;
-    Ok(Opened { plan, run, config, rules, seal, sandbox, resumed: true, warnings: Vec::new(), yard, _lock })
+    Ok(Opened { plan, run, config, rules, seal, sandbox, resumed: true, warnings, yard, _lock })
 }
 
 /// The part of `run_config.json` that follows from the plan.

@@ -144,6 +144,19 @@ impl Plan {
                 "correct it; it is relative to the project folder",
             );
         }
+        for file in
+            project.held_out_files().iter().filter_map(|file| file.strip_prefix(&project.baseline_dir).ok())
+        {
+            if baseline.paths().any(|path| path == file)
+                && !self.scope.patterns().any(|pattern| pattern.covers(file))
+            {
+                let problem = format!(
+                    "held-out tasks use {}, which is in the baseline, so the proposer can read it",
+                    file.display()
+                );
+                doubt("held-out cases", problem, "add it to exclude_paths if it holds answers");
+            }
+        }
         for path in &baseline.special {
             doubt(
                 "baseline",

@@ -242,6 +242,9 @@ impl Engine<'_> {
 
     /// Rebuilds the indexes from the manifests.
     pub fn write_leaderboard(&mut self) -> Result<()> {
+        // An earlier verdict stands for as long as its winner does.
+        let best = self.history.iter().rfind(|manifest| manifest.led()).map(|best| best.candidate_id);
+        self.board.verdict.take_if(|verdict| Some(verdict.best_candidate_id) != best);
         let spent = self.wallet.spent();
         (self.board.spent_usd, self.board.unpriced_steps) = (spent.usd, spent.unpriced_steps);
         if !self.history.is_empty() {

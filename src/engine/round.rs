@@ -2,17 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
 use super::run::{BrokenBaseline, Engine};
 use super::seal::Tampered;
-use crate::eval::{OutOfMoney, Purchase, in_parallel};
+use crate::eval::{OutOfMoney, Purchase, Sheet, in_parallel};
 use crate::proposer::{Proposer, Request};
 use crate::search::{Arm, Lab, tidy};
 use crate::store::{CandidateId, Manifest, Origin, Outcome, ProposalRecord, Stage, read_optional_json};
-use crate::workspace::remove_all;
+use crate::workspace::{has_room, remove_all};
+
+/// No proposal is paid for with fewer bytes than this to store it in.
+const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
 
 impl Engine<'_> {
     /// Round 0. Measures the baseline, which also shows whether the tasks are noisy.
@@ -39,6 +42,14 @@ impl Engine<'_> {
         let broken = (!manifest.valid).then(|| BrokenBaseline(manifest.outcome_summary.clone()));
         self.verify_seal()?;
         self.commit_round(vec![manifest])?;
+        let metrics = &self.history[0].metrics;
+        for (name, _) in self
+            .cost_axes(metrics)
+            .into_iter()
+            .filter(|(name, _)| broken.is_none() && !metrics.contains_key(*name))
+        {
+            self.herald.warn(format!("`pareto` names `{name}`, which no task of the baseline reports; correct it, or report it under \"metrics\""))?;
+        }
         broken.map_or(Ok(()), |broken| Err(broken.into()))
     }
 
@@ -118,6 +129,12 @@ impl Engine<'_> {
             let stored: Option<ProposalRecord> =
                 read_optional_json(&run.candidate(request.id).proposal("result.json"))?;
             let must_pay = stored.is_none() && !request.is_free();
+            if must_pay && !has_room(run.path(), ROOM_FOR_A_PROPOSAL) {
+                bail!(
+                    "the disk of {} is too full to store another proposal; free some space",
+                    run.path().display()
+                );
+            }
             Ok((stored, must_pay.then(|| wallet.reserve(Purchase::Proposal, 1)).transpose()?))
         };
         let results = in_parallel(requests, self.config().jobs, admit, |request, (stored, ticket)| {
@@ -200,10 +217,29 @@ impl Engine<'_> {
         manifest.delta = decision.delta.map(|delta| tidy(delta * self.config().direction.sign()));
         manifest.outcome_summary = decision.reason;
         let cheaper = if decision.keep { None } else { self.wins_tie(arm, incumbent) };
+        if (decision.keep || cheaper.is_some()) && self.gains_by_failing(arm, incumbent) {
+            manifest.outcome_summary = format!(
+                "is ahead of {rival} only because more of its trials crash or fail, and so cost nothing"
+            );
+            return Ok(false);
+        }
         if let Some(saving) = &cheaper {
             manifest.outcome_summary = format!("scores the same as {rival} and wins the tie: {saving}");
         }
         Ok(decision.keep || cheaper.is_some())
+    }
+
+    /// Where cost counts or lower is better, a harness that gives up looks good. That is no gain.
+    fn gains_by_failing(&self, arm: Arm, incumbent: Arm) -> bool {
+        let (config, stage) = (self.config(), self.bench.deciding());
+        let (suite, minimize) = (self.bench.suite(stage).1, config.direction.sign() < 0.0);
+        if !minimize && config.score.is_none() {
+            return false;
+        }
+        let [new, old] = [arm, incumbent].map(|arm| self.bench.sheet(stage, arm));
+        let score = |sheet: &Sheet| sheet.metrics(suite).get("score").copied();
+        new.share_broken(suite, minimize) > old.share_broken(suite, minimize) + 1e-9
+            && (minimize || score(new) <= score(old))
     }
 
     /// When selection tasks decide, the search tasks still run once, for the proposer to learn from.

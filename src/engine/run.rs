@@ -25,7 +25,7 @@ const FRUITLESS_IN_A_ROW: usize = 5;
 /// The error for a baseline that cannot be scored.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the baseline {0}\nNo proposal was made. Mend the baseline or the task; `metaharness check` tries both."
+    "the baseline {0}\nNo proposal was made. Mend the baseline or the task and start a new run; `metaharness check` tries both."
 )]
 pub(super) struct BrokenBaseline(pub String);
 
@@ -187,12 +187,26 @@ impl<'a> Engine<'a> {
 
     fn search_and_conclude(&mut self) -> Result<StopReason> {
         let earlier_stop = self.board.stop_reason;
-        self.board = Leaderboard::default();
+        self.board = Leaderboard { verdict: self.board.verdict.take(), ..Leaderboard::default() };
         self.write_leaderboard()?;
         let reason = match self.search(earlier_stop) {
-            Err(error) if error.is::<OutOfMoney>() => StopReason::MaxUsd,
+            Err(error) if error.is::<OutOfMoney>() => {
+                let later = self.price_of_verdict() + self.bench.price_of_pass(self.bench.deciding());
+                if self.history.len() <= 1 {
+                    self.herald.warn(format!("--max-usd is too low for one candidate: beside the baseline and the proposal, its trials and the verdict need about ${later:.2}"))?;
+                }
+                StopReason::MaxUsd
+            }
             result => result?,
         };
+        if self.history.len() > 1
+            && reason != StopReason::ProposerFailing
+            && !self.history.iter().any(|manifest| manifest.proposal_applied)
+        {
+            let log = self.run.candidate(CandidateId(self.history.len() - 1)).proposal("stderr.txt");
+            self.herald
+                .warn(format!("every proposal failed, so nothing was tried; see {}", log.display()))?;
+        }
         let has_no_winner = self.history.is_empty()
             || (reason == StopReason::ProposerFailing && self.best().outcome == Outcome::Baseline);
         if !has_no_winner && self.plan.project.overrides.revise.is_none() {

@@ -39,13 +39,18 @@ impl Engine<'_> {
         }
     }
 
-    /// What the verdict is expected to cost at most.
+    /// How many passes over its tasks the verdict is expected to take.
+    pub fn verdict_passes(&self) -> f64 {
+        let confirmed = self.verdict_stage() == Stage::Verdict;
+        2.0 * f64::from(VerdictPlan { confirmed, ..self.verdict_plan() }.expected_repeats())
+    }
+
+    /// What the verdict is expected to cost.
     pub fn price_of_verdict(&self) -> f64 {
         if self.config().max_usd.is_none() || self.plan.project.overrides.revise.is_some() {
             return 0.0;
         }
-        let plan = self.verdict_plan();
-        self.bench.price_of_pass(self.verdict_stage()) * (plan.trials() / plan.weights.len()) as f64
+        self.bench.price_of_pass(self.verdict_stage()) * self.verdict_passes()
     }
 
     /// Whether tasks that gave the search the same values twice give them a third time. Then an expensive
@@ -138,7 +143,13 @@ impl Engine<'_> {
                 verdict.note = Some("--max-usd was reached first; resume with a higher cap".into())
             }
             Err(error) => {
-                verdict.note = Some(format!("the baseline or the winner {}", error.downcast::<NoScore>()?))
+                let why: NoScore = error.downcast()?;
+                let baseline_broke = self.bench.sheet(stage, 0).0.values().any(|trial| trial.value.is_err());
+                verdict.note =
+                    Some(format!("{} {why}", if baseline_broke { "the baseline" } else { "the winner" }));
+                if !baseline_broke {
+                    verdict.status = VerdictStatus::Regressed;
+                }
             }
         }
         if best == CandidateId::BASELINE {

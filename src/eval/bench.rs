@@ -140,7 +140,9 @@ impl<'a> Bench<'a> {
         };
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
+                let mut left = work.cases.len();
                 let ran = work.run(&mut |mut trials| {
+                    left = left.saturating_sub(trials.len());
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),
@@ -154,7 +156,7 @@ impl<'a> Bench<'a> {
                     fresh.extend(trials.into_iter().map(|(case, trial)| {
                         (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
                     }));
-                    Ok(())
+                    if left > 0 { ticket.may_go_on() } else { Ok(()) }
                 });
                 match ran {
                     // When the gateway stops a trial at the cap, it has booked all that the trial cost.
@@ -219,6 +221,7 @@ impl<'a> Bench<'a> {
                 (
                     arm,
                     Work {
+                        wallet: self.wallet,
                         site,
                         split,
                         suite,

@@ -93,15 +93,17 @@ fn by_command(work: &Work, case: &Case, command: &str, output: &Value, slot: &Sl
     })?;
     let line = ScoreLine::read(&finished.stdout);
     let said = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
+    // A loss has no pass mark, and the 0 of a failed or crashed grader would be the best one.
+    let is_loss = work.site.project.config.direction.sign() < 0.0;
     let trial = match (finished.ending, &line) {
         (Ending::Exited(0), Some(ScoreLine { score: Some(score), feedback, .. })) => work.trial(
             case,
-            if *score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed },
+            if is_loss || *score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed },
             Some(*score),
             feedback,
         ),
         (Ending::Exited(0), None) => work.pass_or_fail(case, true, said.trim()),
-        (Ending::Exited(1), _) => work.pass_or_fail(case, false, said.trim()),
+        (Ending::Exited(1), _) if !is_loss => work.pass_or_fail(case, false, said.trim()),
         _ => work.trial(
             case,
             TrialStatus::Error,

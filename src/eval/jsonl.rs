@@ -18,7 +18,7 @@ use crate::project::{Dataset, Grader, as_text};
 use crate::store::{Metrics, Trial};
 use crate::workspace::Slot;
 
-/// A harness that dies this often in a row without one answer is not started again.
+/// A harness that dies this often in a row without one answer is not started again, if it also dies on no input.
 const MOST_BARREN_CRASHES: u32 = 25;
 /// Timeouts are slow, so they get fewer chances.
 const MOST_BARREN_TIMEOUTS: u32 = 3;
@@ -201,9 +201,22 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
             work.site.back_off(&work.describe(task), problem, &mut outages)?;
             continue;
         }
-        let chances =
-            if finished.ending == Ending::TimedOut { MOST_BARREN_TIMEOUTS } else { MOST_BARREN_CRASHES };
-        let blamed = if finished.succeeded() || barren >= chances { pending.len() } else { 1 };
+        if !finished.succeeded() {
+            slot.ensure_room()?;
+        }
+        let is_hopeless = match finished.ending {
+            Ending::TimedOut => barren >= MOST_BARREN_TIMEOUTS,
+            _ if barren != MOST_BARREN_CRASHES => false,
+            _ => !work
+                .wire(
+                    work.harness(task, &dataset.command, slot),
+                    &TraceFile::new(slot)?,
+                    work.pass(task, &TraceFile::new(slot)?).as_ref(),
+                )
+                .run()?
+                .succeeded(),
+        };
+        let blamed = if finished.succeeded() || is_hopeless { pending.len() } else { 1 };
         let why = match finished.succeeded() {
             true => "the harness wrote no line {\"id\", \"output\"} for this case".to_owned(),
             false if finished.stderr.trim().is_empty() => format!("the harness {}", finished.ending_text()),

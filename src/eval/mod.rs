@@ -25,7 +25,7 @@ pub use objective::Objective;
 pub use parallel::in_parallel;
 pub use pytest::require_pytest;
 pub use rubric::required_count;
-pub use sheet::Measured;
+pub use sheet::{Measured, Sheet};
 pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use tasks::missing_phrases;
 pub use validate::validate;

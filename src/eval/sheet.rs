@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::project::Suite;
+use crate::project::{Suite, TaskKind};
 use crate::store::{Metrics, TrialStatus};
 
 /// What is remembered of a trial.
@@ -97,6 +97,21 @@ impl Sheet {
             ]);
         }
         metrics
+    }
+
+    /// The weighted share of trials that crashed or timed out. With `checks`, failed commands and phrases count too.
+    pub fn share_broken(&self, suite: &Suite, checks: bool) -> f64 {
+        let mut share = Mean::default();
+        for (at, (case, weight)) in suite.cases.iter().zip(suite.weights()).enumerate() {
+            let is_check =
+                checks && matches!(case.task.kind, TaskKind::Command { .. } | TaskKind::FilePhrase { .. });
+            let broke = |trial: &Measured| {
+                trial.status != TrialStatus::Passed && (is_check || trial.status != TrialStatus::Failed)
+            };
+            let each = weight / self.of_case(at).count() as f64;
+            self.of_case(at).for_each(|trial| share.add(broke(trial).into(), each));
+        }
+        share.get().unwrap_or(0.0)
     }
 
     /// The cases that did not pass every time, and how many were run.

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
-use super::{Actor, Attempt, Site, dataset};
+use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Wallet, dataset};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
 use crate::store::{Metrics, Trial, TrialStatus, append_text};
@@ -22,6 +22,7 @@ const LARGEST_FILE: u64 = 64 << 20;
 /// Cases of one tree at one repeat that run together.
 pub(super) struct Work<'a> {
     pub site: &'a Site<'a>,
+    pub wallet: &'a Wallet,
     pub split: Split,
     pub suite: &'a Suite,
     pub tree: TreeId,
@@ -137,8 +138,21 @@ impl Work<'_> {
             if !case.task.shares_checkout {
                 slot.checkout(self.tree)?;
             }
-            run(slot)
+            let attempt = run(slot)?;
+            if !matches!(&attempt, Attempt::Done(finished) if finished.succeeded()) {
+                slot.ensure_room()?;
+            }
+            Ok(attempt)
         })
+    }
+
+    /// A try that will be repeated is never a trial, so what it says it cost is booked here.
+    fn attempt(&self, case: &Case, finished: Finished) -> Result<Attempt<Finished>> {
+        let is_own_cost = finished.ending == TEMPORARY_FAILURE && self.site.models.frozen.is_none();
+        let reported =
+            is_own_cost.then(|| ScoreLine::read(&finished.stdout)?.metrics.remove("cost_usd")).flatten();
+        reported.map(|usd| self.wallet.lose(Purchase::Trials(case.task.id.clone()), usd)).transpose()?;
+        Ok(Attempt::of(finished))
     }
 
     /// The task, for a message.
@@ -166,7 +180,11 @@ impl Work<'_> {
         let wanted = Ending::Exited(expected);
         let (finished, reading) = self.run_metered(case, command, slot, |job| {
             let finished = job.run()?;
-            Ok(if finished.ending == wanted { Attempt::Done(finished) } else { Attempt::of(finished) })
+            Ok(if finished.ending == wanted {
+                Attempt::Done(finished)
+            } else {
+                self.attempt(case, finished)?
+            })
         })?;
         let trial = match finished.ending {
             ending if ending == wanted => self.pass_or_fail(case, true, ""),
@@ -190,7 +208,7 @@ impl Work<'_> {
                 streamed = found.or(streamed.take());
                 Pace::Same
             };
-            Ok(Attempt::of(job.run_with(&mut follow)?))
+            self.attempt(case, job.run_with(&mut follow)?)
         })?;
         let mut line = ScoreLine::read(&finished.stdout).unwrap_or_default();
         let mut lack = "its last line has no finite score, as in {\"score\": 0.8}".to_owned();

@@ -196,6 +196,20 @@ impl Wallet {
         Ok(Ticket { wallet: self, on, reserved: quote, written, allowance })
     }
 
+    /// Books money that bought nothing. Fails if as much again would not fit.
+    pub fn lose(&self, on: Purchase, usd: f64) -> Result<()> {
+        let (mut books, entry) =
+            (self.books(), Entry { on, open: 0, units: 0, usd: usd.max(0.0), prepaid: 0.0 });
+        books.enter(&entry);
+        self.journal.append([&entry])?;
+        self.must_fit(&books, entry.usd)
+    }
+
+    fn must_fit(&self, books: &Books, usd: f64) -> Result<()> {
+        let is_over = |cap: f64| usd > 0.0 && books.charged() + books.held_back + usd > cap + SLACK;
+        if self.cap.is_some_and(is_over) { Err(OutOfMoney.into()) } else { Ok(()) }
+    }
+
     /// The total so far.
     pub fn spent(&self) -> Spent {
         let books = self.books();
@@ -261,6 +275,17 @@ impl Ticket<'_> {
     /// Pays for some finished units of a step that goes on. `prepaid` is the part that the gateway has booked.
     pub fn pay(&mut self, units: usize, usd: f64, prepaid: f64) -> Result<()> {
         self.enter(units, usd, prepaid, false)
+    }
+
+    /// Fails if the step has used up what was set aside, and one more unit would not fit.
+    pub fn may_go_on(&self) -> Result<()> {
+        let books = self.wallet.books();
+        let next = books.quote(&self.on, 1);
+        if next <= self.reserved + SLACK {
+            Ok(())
+        } else {
+            self.wallet.must_fit(&books, next + books.reserved - self.reserved)
+        }
     }
 
     /// Ends the step with a last payment.

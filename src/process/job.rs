@@ -18,7 +18,7 @@ use super::supervisor::{self, Report};
 use super::{Confinement, check_interrupt, clip};
 
 /// How long a program may linger after it has given its result.
-const LINGER: Duration = Duration::from_secs(3);
+const LINGER: Duration = Duration::from_secs(5);
 /// These would point a child's git at the user's repository, as they do inside a git hook.
 const GIT_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];

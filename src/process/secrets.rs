@@ -8,6 +8,21 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 /// Shorter values are placeholders or switches, and replacing them would garble ordinary text.
 const SHORTEST: usize = 8;
+/// Well-known stand-ins for a password or key. They protect nothing, and are common words in source code.
+const PLACEHOLDERS: [&str; 12] = [
+    "postgres",
+    "password",
+    "changeme",
+    "placeholder",
+    "not-needed",
+    "not-used",
+    "lm-studio",
+    "anything",
+    "localhost",
+    "minioadmin",
+    "development",
+    "disabled",
+];
 const SECRET_WORDS: [&str; 10] =
     ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTH", "PAT"];
 const PUBLIC_ENDINGS: [&str; 11] =
@@ -80,7 +95,8 @@ impl Secrets {
                     url_password().map_or("", |(_, password)| password)
                 };
             // A bare number is a limit such as MAX_TOKENS, and may well be part of a score.
-            if secret.len() < SHORTEST || (!is_declared && secret.parse::<f64>().is_ok()) {
+            let is_placeholder = PLACEHOLDERS.contains(&secret.to_lowercase().replace('_', "-").as_str());
+            if secret.len() < SHORTEST || is_placeholder || (!is_declared && secret.parse::<f64>().is_ok()) {
                 continue;
             }
             let in_json = serde_json::Value::from(secret).to_string();
@@ -146,6 +162,7 @@ mod tests {
             ("MAX_TOKENS", "100000000"),
             ("GIT_AUTHOR_NAME", "somebody else"),
             ("RAY_AUTH_MODE", "password"),
+            ("POSTGRES_PASSWORD", "password"),
         ];
         Secrets::among(variables.into_iter().map(|(name, value)| (name.into(), value.into())), Vec::new())
     }

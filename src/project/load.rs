@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::references::{RunsIn, referenced_files};
+use super::references::{RunsIn, is_script, referenced_files};
 use super::task::load_tasks;
 use super::text::{MAX_CONFIG_BYTES, read_text};
 use super::{
@@ -194,6 +194,31 @@ impl Project {
             .flat_map(|task| [self.files_used_by(task.command()), self.grader_files(task)])
             .flatten()
             .collect()
+    }
+
+    /// The files on which only the test tasks' scores depend.
+    pub fn test_only_files(&self) -> BTreeSet<PathBuf> {
+        let files_of = |suite: &Suite| {
+            let data = suite.tasks().filter_map(|task| Some(resolve(&task.dataset()?.path)));
+            self.scorer_files(suite).into_iter().chain(data).collect::<Vec<_>>()
+        };
+        let others: BTreeSet<PathBuf> = self
+            .suites()
+            .filter(|(split, _)| *split != Split::Test)
+            .flat_map(|(_, suite)| files_of(suite))
+            .collect();
+        let task_file = self.config.test_tasks_file.as_ref().map(|file| resolve(&self.dir.join(file)));
+        self.test.iter().flat_map(files_of).chain(task_file).filter(|file| !others.contains(file)).collect()
+    }
+
+    /// The files that held-out tasks use and a proposer must not see: all that only they use, and any data.
+    pub fn held_out_files(&self) -> BTreeSet<PathBuf> {
+        let searched = self.scorer_files(&self.search);
+        let held_out = self
+            .suites()
+            .filter(|(split, _)| *split != Split::Search)
+            .flat_map(|(_, suite)| self.scorer_files(suite));
+        held_out.filter(|file| !searched.contains(file) || !is_script(file)).collect()
     }
 
     /// Every file on which a score depends, but the config.

@@ -64,6 +64,11 @@ pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &P
     files
 }
 
+/// Whether a file's name says that it is code.
+pub fn is_script(path: &Path) -> bool {
+    path.extension().is_none() || has_ending(path, &SCRIPT_ENDINGS)
+}
+
 fn has_ending(path: &Path, endings: &[&str]) -> bool {
     path.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
 }

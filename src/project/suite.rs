@@ -128,13 +128,16 @@ fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case
     let names = [Some(&dataset.input), dataset.expected.as_ref(), dataset.case_id.as_ref()];
     let columns: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
     let is_pytest = matches!(dataset.grader, Grader::Pytest { .. });
-    let rows = read_table(&dataset.path, &columns, if is_pytest { &["entry_point"] } else { &[] })?;
+    // A command grader needs no expected answer, but gets one if the table has it.
+    let optional =
+        if is_pytest { Some("entry_point") } else { dataset.expected.is_none().then_some("expected") };
+    let rows = read_table(&dataset.path, &columns, optional.as_slice())?;
     let (mut cases, mut ids) = (Vec::with_capacity(rows.len()), HashSet::new());
     for (row, number) in rows.into_iter().zip(1u64..) {
         let fault = |problem: String| invalid!("{}:{}: {problem}", dataset.path.display(), row.place);
         let mut cells = row.cells.into_iter();
         let [input, expected, id] = names.map(|name| name.and_then(|_| cells.next()));
-        let mut expected = expected.unwrap_or_default();
+        let mut expected = expected.or_else(|| cells.next()).unwrap_or_default();
         dataset.grader.check_expected(&expected).map_err(fault)?;
         if is_pytest {
             let entry_point = cells.next().unwrap_or_default();

@@ -101,6 +101,10 @@ impl Call<'_> {
             raw_stdout_path: Some("stdout.txt".into()),
             token_usage: usage_map(usage),
             cost_usd: line["cost_usd"].as_f64().filter(|usd| *usd >= 0.0),
+            warnings: (finished.ending == Ending::Stopped)
+                .then(|| "the proposer was ended 5 s after its `summary` line; print that line last".into())
+                .into_iter()
+                .collect(),
             ..ProposalRecord::default()
         };
         self.finish(status, &finished, record, json!({"command": command}))

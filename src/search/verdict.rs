@@ -50,8 +50,14 @@ pub struct VerdictPlan {
 
 impl VerdictPlan {
     /// The most trials that `conclude` can ask for.
+    #[cfg(test)]
     pub fn trials(&self) -> usize {
         2 * self.weights.len() * self.most_repeats() as usize
+    }
+
+    /// The passes of each arm, unless noise shows for the first time in the verdict.
+    pub fn expected_repeats(&self) -> u32 {
+        self.first_repeats()
     }
 
     /// The cases that carry weight.

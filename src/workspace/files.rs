@@ -29,6 +29,12 @@ impl From<&Metadata> for Stamp {
     }
 }
 
+/// Whether the disk of `path` has this many bytes free, as far as it tells.
+pub fn has_room(path: &Path, bytes: u64) -> bool {
+    !rustix::fs::statvfs(path)
+        .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
+}
+
 /// Gives a folder's owner full access again.
 pub(super) fn unlock(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o755))

@@ -20,7 +20,7 @@ mod yard;
 pub use baseline::{Baseline, enclosing_repository};
 pub use branch::Branched;
 pub use delivery::Delivery;
-pub use files::{Stamp, copy_over, remove_all};
+pub use files::{Stamp, copy_over, has_room, remove_all};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;
 pub use path::RelPath;

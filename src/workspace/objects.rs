@@ -160,7 +160,10 @@ impl Objects {
             let parent = |name: &String| git.find_reference(&format!("refs/heads/{name}"))?.peel_to_commit();
             let parents: Vec<git2::Commit> = parents.iter().map(parent).collect::<Result<_, _>>()?;
             let parents: Vec<&git2::Commit> = parents.iter().collect();
-            let id = git.commit(None, &author, &author, name, &git.find_tree(tree.0)?, &parents)?;
+            // `Repository::commit` reports success when the disk is full.
+            let commit =
+                git.commit_create_buffer(&author, &author, name, &git.find_tree(tree.0)?, &parents)?;
+            let id = git.odb()?.write(ObjectType::Commit, &commit)?;
             // The run's lock is ours, so a lock on this branch can only be left from a kill.
             let _ = fs::remove_file(self.dir.join(format!("refs/heads/{name}.lock")));
             git.reference(&format!("refs/heads/{name}"), id, true, "")?;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use git2::ObjectType;
 
+use super::files::has_room;
 use super::objects::{LARGE, read_small};
 use super::pack::object_id;
 use super::survey::{Finding, Known, Survey};
@@ -76,8 +77,7 @@ impl Slot {
 
     /// Fails if the slot's disk is full. A program that failed just then has shown nothing about a candidate.
     pub fn ensure_room(&self) -> Result<()> {
-        let disk = rustix::fs::statvfs(&self.home)?;
-        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM {
+        if !has_room(&self.home, LEAST_ROOM) {
             bail!(
                 "the disk of {} is full; free some space, or point METAHARNESS_WORK_DIR at a larger one",
                 self.home.display()

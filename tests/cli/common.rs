@@ -216,8 +216,8 @@ impl Project {
 /// Says, past the harness's capture, that this test is skipped.
 pub fn skipped(why: &str) {
     use std::io::Write;
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"))
-        .unwrap();
+    let line = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 /// Waits for something that must happen. The limit only turns a hang into a failure.

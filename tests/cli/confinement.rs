@@ -173,3 +173,31 @@ fn single_class_rejects_a_change_of_two_classes() {
     assert_eq!(project.column("class_violation_classes"), json!([["middleware", "prompt"], []]));
     assert_eq!(project.column("outcome"), json!(["class-violation", "discard"]));
 }
+
+#[test]
+fn what_held_out_scorers_read_is_in_no_snapshot_and_hidden_from_the_proposer() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let task = |command: &str| json!([{"id": "t", "type": "command", "command": command}]);
+    for (baseline, search, test) in [
+        (".", "false", r#"grep answer "$METAHARNESS_PROJECT_DIR/held.jsonl""#),
+        (
+            "baseline",
+            r#"bash "$METAHARNESS_PROJECT_DIR/s.sh" dev"#,
+            r#"bash "$METAHARNESS_PROJECT_DIR/s.sh" test"#,
+        ),
+    ] {
+        let project = Project::number();
+        project
+            .write("held.jsonl", "the answer")
+            .write("s.sh", r#"[ $1 = test ] && grep answer "$(dirname "$0")/held.jsonl""#);
+        project.tasks(task(search)).write("test.json", task(test).to_string());
+        project.config(json!({"baseline_dir": baseline, "test_tasks_file": "test.json"}));
+        project.proposals(&[r#"cat held.jsonl "$METAHARNESS_PROJECT_DIR/held.jsonl" > $OUT/seen; echo tried >> $OUT/seen"#]).optimize("");
+        assert_eq!(
+            (project.noted("seen"), &project.board()["verdict"]["baseline"]),
+            (vec!["tried".into()], &json!(1.0))
+        );
+    }
+}

@@ -67,3 +67,40 @@ fn target_patience_and_time_each_stop_the_search_and_leave_a_verdict() {
         );
     }
 }
+
+#[test]
+fn a_candidate_that_turns_dear_is_stopped_within_its_batch() {
+    let project = Project::number();
+    let harness = r#"while read -r l; do echo >> $OUT/at-$(cat n); echo "${l/\"input\"/\"metrics\":{\"cost_usd\":$(cat n)\},\"output\"}"; [ $(cat n) != 0.5 ] || sleep 0.5; done"#;
+    project.write("baseline/n", "0.001").write("d.csv", format!("input,expected\n{}", "a,b\n".repeat(100)));
+    project.tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "protocol": "jsonl", "command": harness}]),
+    );
+    project.proposer("echo 0.5 > n; echo '{\"cost_usd\": 0}'").optimize("--max-usd 2");
+    assert!(
+        project.noted("at-0.5").len() < 20 && project.board()["stop_reason"] == "max-usd",
+        "{}",
+        project.board()
+    );
+}
+
+#[test]
+fn a_try_that_is_repeated_still_counts_and_a_cap_that_suffices_is_enough() {
+    let project = Project::number();
+    project.config(json!({"retry": {"initial_seconds": 0.01}}));
+    project
+        .tasks(json!([{"id": "t", "type": "metric", "command": "echo '{\"cost_usd\": 1}'; exit 75"}]))
+        .optimize("--max-usd 2")
+        .says("too low");
+    assert_eq!(project.board()["spent_usd"], 2.0);
+
+    let project = Project::number();
+    project.tasks(
+        json!([{"id": "t", "type": "metric", "command": r#"echo "{\"score\": $(cat n), \"cost_usd\": 1}""#}]),
+    );
+    project
+        .proposer(&format!("{RAISE}; echo '{{\"cost_usd\": 1}}'"))
+        .optimize("--max-usd 7")
+        .says("Verdict: improved");
+    assert_eq!(project.board()["spent_usd"], 7.0);
+}

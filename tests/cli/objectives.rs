@@ -100,3 +100,35 @@ fn a_batchs_proposers_and_their_trials_run_at_the_same_time_and_one_is_kept() {
     project.optimize("--proposal-batch-size 3 -j 3 --proposal-timeout 60");
     assert_eq!(project.column("outcome"), json!(["discard", "discard", "keep"]));
 }
+
+#[test]
+fn giving_up_is_no_gain_where_cost_counts_or_lower_is_better() {
+    let project = Project::number();
+    project
+        .write("d.csv", "input,expected\na,a\nb,x\nc,x\n")
+        .write("baseline/h", r#"sed 's/"input"/"metrics":{"tokens":500},"output"/'"#);
+    project.tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "protocol": "jsonl", "command": "bash h"}]),
+    );
+    project
+        .config(json!({"score": "score - 0.001 * tokens"}))
+        .proposals(&["echo exit 1 > h", "sed -i s/500/100/ h"])
+        .optimize("");
+    assert_eq!(project.column("outcome"), json!(["discard", "keep"]));
+
+    let project = Project::number();
+    project.tasks(json!([{"id": "n", "type": "metric", "command": "echo 1"}, {"id": "ok", "type": "command", "command": "test -e n"}]));
+    project.config(json!({"direction": "minimize"})).proposals(&["rm n"]).optimize("");
+    assert_eq!(project.column("outcome"), json!(["discard"]));
+
+    project.write("d.csv", "input,expected\n1,90\n").shell("rm -r runs");
+    let grader = r#"python3 -c 'import json, sys; q = json.load(sys.stdin); print(int(q["expected"]) - int(q["output"]))'"#;
+    project.tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "command": "cat n", "grader": grader}]),
+    );
+    project.proposals(&["echo garbage > n", "echo 50 > n"]).optimize("");
+    assert_eq!(
+        (project.column("outcome"), project.column("objective")),
+        (json!(["crash", "keep"]), json!([null, 40.0]))
+    );
+}

@@ -119,3 +119,29 @@ fn a_moved_project_and_run_open_and_resume_and_a_newer_format_is_refused() {
         project.run(command).exits(1).says("format 99 is newer");
     }
 }
+
+#[test]
+fn test_tasks_that_could_not_score_the_baseline_can_be_mended_once() {
+    let project = Project::number();
+    let test = |command: &str| {
+        project.write("test.json", json!([{"id": "t", "type": "metric", "command": command}]).to_string())
+    };
+    test("catt n")
+        .config(json!({"test_tasks_file": "test.json"}))
+        .proposals(&["echo 11 > n"])
+        .optimize("")
+        .says("the baseline gave no score");
+    test("grep -x 10 n").optimize("--resume").says("Verdict: regressed").says("the winner gave no score");
+    test("cat n").run("optimize --resume").exits(2).says("test.json changed");
+}
+
+#[test]
+fn a_resume_that_fails_leaves_the_verdict_on_the_same_winner() {
+    let project = Project::number();
+    project
+        .config(json!({"retry": {"attempts": 1}}))
+        .proposals(&["echo 11 > n", "exit 75"])
+        .optimize("--budget 1");
+    project.run("optimize --resume --budget 2").exits(1);
+    assert_eq!(project.board()["verdict"]["status"], "improved");
+}

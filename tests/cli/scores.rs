@@ -239,3 +239,14 @@ fn the_cache_keeps_splits_repeats_and_scorers_apart_and_spares_a_repeated_tree()
     project.run("optimize --run-name r --resume").exits(2).says("score.sh changed");
     project.run("optimize --run-name new --budget 0").exits(0).says("best_objective=7.000");
 }
+
+#[test]
+fn a_long_row_of_crashing_cases_does_not_fail_the_rest() {
+    let project = echo_project(
+        "jsonl",
+        r#"while read -r l; do case $l in *bad*) exit 1;; esac; echo "${l/input/output}"; done"#,
+    );
+    project.write("d.csv", format!("input,expected\n{}{}", "bad,x\n".repeat(30), "ok,ok\n".repeat(10)));
+    project.proposals(&["echo 'echo >> $OUT/starts; exit 1' > harness.sh"]).optimize("");
+    assert_eq!((&project.ledger()[0]["objective"], project.noted("starts").len()), (&json!(0.25), 26));
+}
