@@ -243,8 +243,10 @@ impl Arguments {
         }
         let mut text: String =
             rounds.iter().map(|round| format!("round {}: {}\n", round.round, round.story())).collect();
+        let is_unsound = best.rubric.as_ref().is_some_and(|rubric| rubric.checks_passed < 1.0);
+        let unsound = if is_unsound { ", and it fails a model-free check" } else { "" };
         text += &format!(
-            "{result}: the best is round {}, at {}; the threshold is {}.\n",
+            "{result}: the best is round {}, at {}; the threshold is {}{unsound}.\n",
             best.round,
             best.mark(),
             self.threshold
