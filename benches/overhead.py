@@ -130,7 +130,7 @@ class Bench:
             return (ends[1] - ends[0]) / (many - few)
 
         ours, theirs = one_more(self.ours, 2, 102, 3), one_more(self.theirs, 1, 4, 1)
-        detail = f"{ours * 1000:.0f} ms, a walk {walk * 1000:.0f} ms, the Python tool {theirs / walk:.0f} walks"
+        detail = f"{ours * 1e3:.0f} ms, a walk {walk * 1e3:.0f} ms, Python {theirs / walk:.0f}"
         self.report("one more candidate on 10,000 files, in stat walks", ours / walk, 4, detail)
 
     def tree(self) -> None:
