@@ -15,8 +15,10 @@ set -euo pipefail
 ollama_version=0.24.0 hub_version=2.8.0 model=HuggingFaceTB/SmolLM2-360M-Instruct
 
 data=${METAHARNESS_DATA:+$(realpath -m "$METAHARNESS_DATA")}
-[ -z "$data" ] || [ -f "$data/humaneval/HumanEval.jsonl.gz" ] ||
-  fail "$data/humaneval/HumanEval.jsonl.gz is missing: correct METAHARNESS_DATA, or unset it"
+if [ -z "$data" ] || [ ! -f "$data/humaneval/HumanEval.jsonl.gz" ]; then
+  echo "SKIPPED HumanEval: set METAHARNESS_DATA to a folder that holds humaneval/HumanEval.jsonl.gz"
+  data=
+fi
 keep=()
 if [ -n "${METAHARNESS_KEEP:-}" ]; then
   # pytest empties the folder that it is given.

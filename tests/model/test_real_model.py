@@ -22,9 +22,7 @@ OWN_TEST = ["count-words", "sum-of-squares", "keep-even", "count-vowels", "flatt
 PAGES = ["kettle", "flight-board", "parcel-tracking"]
 PROBLEMS = ["clamp", "count-vowels", "compare-versions"]
 
-needs_data = pytest.mark.skipif(
-    not DATA, reason="HumanEval is skipped: METAHARNESS_DATA is not set"
-)
+needs_data = pytest.mark.skipif(not DATA, reason="METAHARNESS_DATA holds no HumanEval")
 
 
 def humaneval(numbers):
