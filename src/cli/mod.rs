@@ -1,5 +1,6 @@
 //! The command line: arguments in, text out. Results go to stdout, and progress to stderr.
 
+mod ablate;
 mod check;
 mod checkout;
 mod diff;
@@ -9,6 +10,7 @@ mod optimize;
 mod output;
 mod progress;
 mod summarize;
+mod tasks;
 
 use std::process::ExitCode;
 
@@ -33,6 +35,8 @@ enum Command {
     #[command(visible_alias = "run")]
     Optimize(optimize::Arguments),
     Check(check::Arguments),
+    Tasks(tasks::Arguments),
+    Ablate(ablate::Arguments),
     Inspect(inspect::Arguments),
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
@@ -50,6 +54,8 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Optimize(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
+        Command::Tasks(arguments) => arguments.run(),
+        Command::Ablate(arguments) => arguments.run(),
         Command::Inspect(arguments) => arguments.run(),
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::check_agents::{check_solvers, check_tasks};
 use super::events::Observer;
 use super::open::create;
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
@@ -39,14 +40,14 @@ pub struct Finding {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+pub(super) struct Findings(Vec<Finding>);
 
 impl Findings {
-    fn ok(&mut self, check: &'static str, detail: String, value: Option<f64>) {
+    pub fn ok(&mut self, check: &'static str, detail: String, value: Option<f64>) {
         self.0.push(Finding { check, status: Level::Ok, detail, fix: None, value });
     }
 
-    fn flag(&mut self, status: Level, check: &'static str, detail: String, fix: &str) {
+    pub fn flag(&mut self, status: Level, check: &'static str, detail: String, fix: &str) {
         self.0.push(Finding { check, status, detail, fix: Some(fix.to_owned()), value: None });
     }
 }
@@ -67,6 +68,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         None,
     );
     check_backend(&plan, &yard.folder("probe")?, &mut found);
+    let has_solvers = check_solvers(&plan, &yard.folder("probe")?, &mut found);
     let sandbox = plan.probe_sandbox(&yard)?;
     match &sandbox {
         Sandbox::On => {
@@ -117,10 +119,11 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
             "add `test_tasks_file` or `split`",
         );
     }
-    if !quick {
+    if !quick && has_solvers {
         plan.project.config.keep_workspaces = KeepWorkspaces::Best;
         let run = RunDir::at(yard.folder("check")?.join("run"));
         with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| {
+            check_tasks(engine, &mut found)?;
             check_baseline(engine, &mut found)
         })?;
     }

@@ -3,7 +3,9 @@
 //! A round's result follows from the finished rounds, its stored proposals and its trials. So a resume
 //! simply runs the unfinished round again, and finds in the run folder whatever was already paid for.
 
+mod ablate;
 mod check;
+mod check_agents;
 mod contest;
 mod events;
 mod gates;
@@ -16,6 +18,7 @@ mod run;
 mod seal;
 mod verdict;
 
+pub use ablate::{Ablation, Effect, ablate};
 pub use check::{Finding, Level, check};
 pub use events::Event;
 pub use open::RunChoice;

@@ -91,13 +91,17 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
 fn fresh_name(plan: &Plan) -> Result<RunDir> {
     let (time, tag) =
         (chrono::Local::now().format("%Y%m%d-%H%M%S"), uuid::Uuid::new_v4().simple().to_string());
-    RunDir::named(&plan.project.runs_dir, &format!("{}-{time}-{}", plan.backend.name(), &tag[..4]))
+    let kind = if plan.project.overrides.ablate.is_some() { "ablate" } else { plan.backend.name() };
+    RunDir::named(&plan.project.runs_dir, &format!("{kind}-{time}-{}", &tag[..4]))
 }
 
 /// Finds what the machine must provide.
 fn equip(plan: &Plan) -> Result<(Yard, Sandbox)> {
     if plan.project.config.default_budget > 0 {
         plan.backend.find_program()?;
+    }
+    for solver in plan.assignments.solvers() {
+        solver.find_program().map_err(|problem| invalid!("{problem}"))?;
     }
     let yard = Yard::open()?;
     match plan.probe_sandbox(&yard)? {
@@ -164,7 +168,16 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     if stored.baseline_tree.is_none() {
         return Err(refuse("it has no snapshot store, so it can only be read; start a new run".into()));
     }
+    if overrides.ablate.is_some() != stored.overrides.ablate.is_some() {
+        let command = if overrides.ablate.is_some() { "optimize" } else { "ablate" };
+        return Err(refuse(format!("it was made by `metaharness {command}`; use that, or name another run")));
+    }
     let mut plan = Plan::new(Project::load(path, overrides.over(&stored.overrides)?)?)?;
+    for (task, now) in plan.assignments.identities() {
+        if let Some(then) = stored.agent_tasks.get(task).filter(|then| *then != now) {
+            return Err(refuse(format!("the {task} ran with {then}, and would now run with {now}; set that back, or start a new run")));
+        }
+    }
     let project = &plan.project;
     // Parsed again, so that keys added since then take their defaults.
     let then: Config = serde_json::from_value(stored.config.clone())
@@ -243,6 +256,7 @@ fn describe(plan: &Plan, sandbox: &Sandbox) -> Result<RunConfig> {
         sandbox: sandbox.to_string(),
         config: serde_json::to_value(config)?,
         overrides: project.overrides.clone(),
+        agent_tasks: plan.assignments.identities().clone(),
         ..RunConfig::default()
     })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::eval::Objective;
+use crate::eval::{Assignments, Objective};
 use crate::process::{Secrets, probe_sandbox};
 use crate::project::{Pattern, Project, SandboxMode, Split, invalid};
 use crate::proposer::{Backend, Briefing};
@@ -18,6 +18,7 @@ pub(super) struct Plan {
     pub proposal_timeout: Duration,
     pub objective: Objective,
     pub scope: Scope,
+    pub assignments: Assignments,
     pub leakage_tokens: Vec<String>,
     pub leakage_gate: Option<LeakageGate>,
     pub briefing: Briefing,
@@ -71,9 +72,11 @@ impl Plan {
         let tokens: indexmap::IndexSet<&String> =
             ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
         let leakage_tokens: Vec<String> = tokens.into_iter().cloned().collect();
+        let scope = Scope::new(&config.allowed_write_paths).map_err(fault)?;
         Ok(Self {
             objective: Objective::new(config).map_err(fault)?,
-            scope: Scope::new(&config.allowed_write_paths).map_err(fault)?,
+            assignments: Assignments::of(&project, &scope)?,
+            scope,
             leakage_gate: config
                 .leakage_gate
                 .then(|| LeakageGate::new(leakage_tokens.clone()))
@@ -127,6 +130,15 @@ impl Plan {
                 format!("`{entry}` in hidden_paths matches nothing"),
                 "correct it; it is relative to the project folder",
             );
+        }
+        for file in self.assignments.instruction_files().into_iter().map(Path::new) {
+            if !self.scope.allows(file) && baseline.paths().any(|path| path == file) {
+                doubt(
+                    "agent tasks",
+                    format!("the solver reads {}, which is outside the write scope, so it gets each old commit's version or none", file.display()),
+                    "add it to `allowed_write_paths`",
+                );
+            }
         }
         for path in &baseline.special {
             doubt(

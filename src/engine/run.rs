@@ -11,7 +11,7 @@ use super::events::{Event, Herald, Observer};
 use super::open::{Opened, RunChoice, open};
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{Seal, Tampered};
-use crate::eval::{Bench, OutOfMoney, Site, Wallet, Walls};
+use crate::eval::{Bench, Checkouts, OutOfMoney, Site, Wallet, Walls};
 use crate::process::{Interrupted, check_interrupt};
 use crate::project::{Config, Overrides};
 use crate::proposer::Backend;
@@ -101,15 +101,17 @@ pub(super) fn with_engine<T>(
     let Opened { plan, run, config, rules, seal, sandbox, yard, _lock, .. } = opened;
     let herald = Herald::new(&run.events_file(), observer)?;
     let wallet = Wallet::open(&run.spend_file(), plan.project.config.max_usd)?;
-    let site = Site {
+    let mut site = Site {
         project: &plan.project,
         objects: Arc::new(run.objects()),
         rules: Arc::new(rules),
         yard: &yard,
         walls: (sandbox == Sandbox::On).then(|| Walls::of(&plan.project)),
         baseline: config.baseline_tree.context("the run has no baseline")?,
+        checkouts: None,
         notify: &|note| herald.pass_on(note),
     };
+    site.checkouts = Checkouts::open(&site, &plan.assignments, &plan.scope, &run.store_dir())?;
     let history = finished_rounds(&run)?;
     let mut bench = Bench::new(
         &site,
@@ -248,7 +250,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Records the ending, whatever it is.
-    fn stop(&mut self, result: Result<StopReason>) -> Result<()> {
+    pub fn stop(&mut self, result: Result<StopReason>) -> Result<()> {
         let (reason, error) = match result {
             Ok(StopReason::ProposerFailing) => (StopReason::ProposerFailing, Some(self.failing_proposer())),
             Ok(reason) => (reason, None),

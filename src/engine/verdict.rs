@@ -10,6 +10,9 @@ use crate::project::{Split, TaskKind};
 use crate::search::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude, tidy};
 use crate::store::{CandidateId, Stage, Verdict, write_json};
 
+/// Agent trials are dear, and tasks differ more than repeats do, so money is better spent on more tasks.
+const AGENT_REPEATS: u32 = 2;
+
 impl Engine<'_> {
     fn verdict_stage(&self) -> Stage {
         if self.plan.project.test.is_some() { Stage::Test } else { Stage::Verdict }
@@ -19,15 +22,18 @@ impl Engine<'_> {
         let (stage, config, noisy) = (self.verdict_stage(), self.config(), self.referee.judge.noise().noisy);
         let suite = self.bench.suite(stage).1;
         let are_numbers = suite.tasks().all(|task| matches!(task.kind, TaskKind::Metric { .. }));
-        // Whether a fixed list of checks passes is a fact. Held-out tasks and data sets stand for others like them.
+        let has_agents = suite.tasks().any(|task| task.agent().is_some());
+        // Whether a fixed list of checks passes is a fact. Held-out tasks, data sets and agent tasks
+        // stand for others like them.
         let is_checklist =
-            stage == Stage::Verdict && !noisy && suite.tasks().all(|task| task.dataset().is_none());
+            stage == Stage::Verdict && !noisy && !has_agents && suite.tasks().all(|task| task.dataset().is_none());
         let sampling = if (are_numbers && suite.cases.len() < 6) || is_checklist {
             Sampling::Fixed
         } else {
             Sampling::Cases
         };
-        VerdictPlan { weights: suite.weights(), sampling, noisy, repeats: config.repeats, seed: config.seed }
+        let repeats = config.repeats.or(has_agents.then_some(AGENT_REPEATS));
+        VerdictPlan { weights: suite.weights(), sampling, noisy, repeats, seed: config.seed }
     }
 
     /// What the verdict is expected to cost at most.
@@ -88,21 +94,10 @@ impl Engine<'_> {
                     .arm_of(manifest.tree)
                     .is_some_and(|arm| !self.bench.sheet(Stage::Test, arm).0.is_empty())
         };
+        let on = if stage == Stage::Test { Split::Test } else { Split::Search };
         let mut verdict = Verdict {
-            status: VerdictStatus::Inconclusive,
-            on: if stage == Stage::Test { Split::Test } else { Split::Search },
-            baseline: None,
-            best: None,
-            delta: None,
-            ci95: None,
-            p_value: None,
-            best_candidate_id: best,
-            cases: plan.weights.len(),
-            repeats: 0,
-            more_cases: None,
-            more_repeats: None,
             test_looks: self.history.iter().filter(looked).count(),
-            note: None,
+            ..Verdict::without_figures(on, best, plan.weights.len())
         };
         match concluded {
             Ok(conclusion) => enter(&mut verdict, conclusion, sign),
@@ -139,7 +134,7 @@ impl Engine<'_> {
 }
 
 /// Gives the conclusion's figures their true sign.
-fn enter(verdict: &mut Verdict, conclusion: Conclusion, sign: f64) {
+pub(super) fn enter(verdict: &mut Verdict, conclusion: Conclusion, sign: f64) {
     let true_value = |value: f64| tidy(value * sign);
     [verdict.baseline, verdict.best, verdict.delta] =
         [conclusion.baseline, conclusion.best, conclusion.delta].map(|value| Some(true_value(value)));

@@ -7,6 +7,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use super::sheet::{Measured, Sheet};
+use super::solving::Unscored;
 use super::tasks::Work;
 use super::{Note, Objective, Purchase, Site, Wallet, in_parallel};
 use crate::project::{Protocol, Split, Suite};
@@ -140,7 +141,9 @@ impl<'a> Bench<'a> {
         };
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
-                work.run(&mut |mut trials| {
+                let (is_agent, mut is_priced) = (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
+                let mut result = work.run(&mut |mut trials| {
+                    is_priced = !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),
@@ -154,8 +157,14 @@ impl<'a> Bench<'a> {
                         (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
                     }));
                     Ok(())
-                })?;
-                ticket.close(0, 0.0)
+                });
+                if let Err(error) = result {
+                    let unscored: Unscored = error.downcast()?;
+                    ticket.pay(0, unscored.usd)?;
+                    (is_priced, result) = (unscored.is_priced, Err(unscored.error));
+                }
+                let closed = if is_priced { ticket.close(0, 0.0) } else { ticket.close_unpriced() };
+                result.and(closed)
             });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Actor, Walls};
+use super::{Actor, Checkouts, Walls};
 use crate::process::{self, Ending, Finished, Job};
 use crate::project::{Project, Split, seconds};
 use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
@@ -40,6 +40,8 @@ pub struct Site<'a> {
     pub walls: Option<Walls>,
     /// `setup_command` runs on this tree, so that no candidate decides what a slot's cache holds.
     pub baseline: TreeId,
+    /// `None` without `agent` tasks.
+    pub checkouts: Option<Checkouts<'a>>,
     pub notify: &'a (dyn Fn(Note) + Sync),
 }
 

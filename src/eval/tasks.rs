@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
-use super::{Actor, Attempt, Site, dataset};
+use super::{Actor, Attempt, Site, dataset, solving};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
 use crate::store::{Metrics, Trial, TrialStatus, append_text};
@@ -36,11 +36,16 @@ pub(super) type Sink<'a> = dyn FnMut(Vec<(usize, Trial)>) -> Result<()> + 'a;
 
 impl Work<'_> {
     pub fn run(&self, sink: &mut Sink) -> Result<()> {
+        let first = &self.suite.cases[self.cases[0]];
+        if let Some(task) = first.task.agent() {
+            return sink(vec![(self.cases[0], solving::run(self, first, task)?)]);
+        }
         let mut slot = self.site.lease(Role::Trial, self.tree)?;
         for (position, &at) in self.cases.iter().enumerate() {
             let case = &self.suite.cases[at];
             let mut trial = match &case.task.kind {
                 TaskKind::Dataset(dataset) => return dataset::run(self, dataset, &mut slot, sink),
+                TaskKind::Agent(task) => solving::run(self, case, task)?,
                 TaskKind::FilePhrase { path, phrases } => self.file_phrase(case, path, phrases, &slot),
                 TaskKind::Command { command, expect_exit_code } => {
                     self.command(case, command, *expect_exit_code, &mut slot)?
@@ -63,9 +68,12 @@ impl Work<'_> {
 
     /// A job for `task`, with the variables that the task is promised.
     pub fn job(&self, task: &Task, command: &str, folder: &Path, actor: Actor, slot: &Slot) -> Job {
-        self.site
-            .prepare(Job::shell(command, folder, task.timeout), actor, slot)
-            .env("METAHARNESS_TASK_ID", &task.id)
+        self.with_variables(self.site.prepare(Job::shell(command, folder, task.timeout), actor, slot), task)
+    }
+
+    /// Adds the variables that `task` is promised.
+    pub fn with_variables(&self, job: Job, task: &Task) -> Job {
+        job.env("METAHARNESS_TASK_ID", &task.id)
             .env("METAHARNESS_REPEAT", self.repeat.to_string())
             .env("METAHARNESS_SEED", self.seed().to_string())
             // Else a killed Python harness takes the answers in its buffer with it.
@@ -105,6 +113,11 @@ impl Work<'_> {
 
     /// Adds to the log of the case or task called `name`.
     pub fn log(&self, name: &str, text: &str) -> Result<()> {
+        if text.is_empty() { Ok(()) } else { append_text(&self.log_file(name, "log"), text) }
+    }
+
+    /// The file with this ending for the case or task called `name`.
+    pub fn log_file(&self, name: &str, ending: &str) -> PathBuf {
         let plain: String = name
             .chars()
             .map(|c| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' })
@@ -112,11 +125,7 @@ impl Work<'_> {
             .collect();
         let tag =
             if plain == name { String::new() } else { format!("-{:04x}", derive_seed(0, name, 0) >> 48) };
-        if text.is_empty() {
-            Ok(())
-        } else {
-            append_text(&self.logs.join(format!("{plain}{tag}.r{}.log", self.repeat)), text)
-        }
+        self.logs.join(format!("{plain}{tag}.r{}.{ending}", self.repeat))
     }
 
     /// Runs a case's process until it gives a result that is the candidate's own.

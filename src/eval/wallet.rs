@@ -209,6 +209,14 @@ impl Ticket<'_> {
         self.enter(units, usd, false)
     }
 
+    /// Ends a step that cost something, but did not say how much.
+    pub fn close_unpriced(mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.written, true) {
+            self.wallet.journal.append([&Entry { on: self.on.clone(), open: 1, units: 0, usd: 0.0 }])?;
+        }
+        Ok(())
+    }
+
     /// Ends the step with a last payment.
     pub fn close(mut self, units: usize, usd: f64) -> Result<()> {
         self.enter(units, usd, true)?;

@@ -53,7 +53,7 @@ impl Walls {
         let confine = |hidden: Vec<PathBuf>| {
             let mut read_only = vec![project.dir.clone(), project.baseline_dir.clone()];
             read_only.dedup_by(|inner, outer| inner.starts_with(outer));
-            Confinement { read_only, hidden, writable: project.writable_paths() }
+            Confinement { read_only, hidden, writable: project.writable_paths(), ..Confinement::default() }
         };
         let hide_all_but = |needed: &BTreeSet<PathBuf>| {
             confine(

@@ -22,6 +22,7 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
     // Opened first, since they may be covered next.
     let kept: Vec<_> =
         walls.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+    let shown: Vec<_> = walls.shown.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
     let at = |path: &Path, result: io::Result<()>| {
         result.map_err(|error| io::Error::other(format!("cannot confine {}: {error}", path.display())))
     };
@@ -42,6 +43,15 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
             at(path, mount_bind("/dev/null", path).map_err(Into::into))?;
             at(path, restrict(path, libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_RDONLY, 0))?;
         }
+    }
+    for (path, opened) in shown {
+        if opened.metadata()?.is_dir() {
+            at(path, fs::create_dir_all(path))?;
+        } else if !path.exists() {
+            at(path, path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, "")))?;
+        }
+        at(path, mount_bind(format!("/proc/self/fd/{}", opened.as_raw_fd()), path).map_err(Into::into))?;
+        at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
     }
     for (path, folder) in kept {
         at(path, fs::create_dir_all(path))?;

@@ -17,6 +17,8 @@ pub struct Confinement {
     pub hidden: Vec<PathBuf>,
     /// Folders that stay as they are, even below a read-only or hidden one.
     pub writable: Vec<PathBuf>,
+    /// Files and folders that can be read, although they are below a hidden one.
+    pub shown: Vec<PathBuf>,
 }
 
 /// Tries a sandbox with every kind of wall in the empty folder `scratch`. The error says why there is none.
@@ -29,6 +31,7 @@ pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
         read_only: vec![scratch.into()],
         hidden: vec![file, scratch.join("outer")],
         writable: vec![inner.clone()],
+        ..Confinement::default()
     };
     let job =
         Job::new(["/bin/sh", "-c", "echo > here"], &inner, Duration::from_secs(60)).confined(Some(walls));
@@ -41,7 +44,7 @@ pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
 
 impl Confinement {
     pub(super) fn to_arguments(&self) -> Vec<OsString> {
-        let lists = [("--read-only", &self.read_only), ("--hide", &self.hidden), ("--keep", &self.writable)];
+        let lists = [("--read-only", &self.read_only), ("--hide", &self.hidden), ("--keep", &self.writable), ("--show", &self.shown)];
         lists
             .into_iter()
             .flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()]))
@@ -54,6 +57,7 @@ impl Confinement {
             match flag.to_str() {
                 Some("--read-only") => walls.read_only.push(path.into()),
                 Some("--hide") => walls.hidden.push(path.into()),
+                Some("--show") => walls.shown.push(path.into()),
                 _ => walls.writable.push(path.into()),
             }
         }

@@ -1,7 +1,7 @@
 //! The options of the coding-agent backends: `backends.codex`, `.gemini`, `.pi` and `.claude`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,18 @@ pub struct AgentOptions {
     pub provider: Option<String>,
     /// Claude: its permission mode. Default: `acceptEdits`, with commands and all workspace files approved.
     pub permission_mode: Option<String>,
+}
+
+impl AgentOptions {
+    /// These options with absolute paths. The CLI runs in a work slot, not in the project folder.
+    pub fn anchored(mut self, project_dir: &Path) -> Self {
+        let binaries = [&mut self.codex_binary, &mut self.gemini_binary, &mut self.pi_binary, &mut self.claude_binary];
+        for binary in binaries.into_iter().flatten().filter(|binary| binary.contains('/')) {
+            *binary = project_dir.join(&*binary).to_string_lossy().into_owned();
+        }
+        self.extra_writable_dirs.iter_mut().for_each(|folder| *folder = project_dir.join(&*folder));
+        self
+    }
 }
 
 /// Gemini's own sandbox.

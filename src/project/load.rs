@@ -56,6 +56,17 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
     configured.unwrap_or_else(|| path.join("runs"))
 }
 
+/// The config in `folder`, if it has one, without its task files, which need not exist yet.
+pub fn config_in(folder: &Path) -> Result<Option<Config>> {
+    let file = folder.join(CONFIG_FILE);
+    if !file.exists() {
+        return Ok(None);
+    }
+    let config = json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)?;
+    check(&config).map_err(|problem| invalid!("{}: {problem}", file.display()))?;
+    Ok(Some(config))
+}
+
 /// Resolves links and `..` in as much of `path` as exists.
 fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
@@ -105,6 +116,13 @@ impl Project {
             search = part(searched, shares.search, "search")?
                 .ok_or_else(|| fault("`split.search` is 0; give the search a share".into()))?;
         }
+        if let Some(files) = &overrides.ablate {
+            selection.take().into_iter().chain(test.take()).for_each(|suite| search.absorb(suite));
+            // Only the write scope reaches the solver of an `agent` task.
+            if !config.allowed_write_paths.is_empty() || dir.starts_with(&baseline_dir) {
+                config.allowed_write_paths.extend(files.iter().map(|file| file.as_str().into()));
+            }
+        }
         Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test })
     }
 
@@ -117,6 +135,16 @@ impl Project {
             .filter_map(|(split, suite)| Some((split, suite?)))
     }
 
+    /// The file that a split's tasks come from, as the config names it.
+    pub fn tasks_file_of(&self, split: Split) -> &Path {
+        let own = match split {
+            Split::Search => None,
+            Split::Selection => self.config.selection_tasks_file.as_ref(),
+            Split::Test => self.config.test_tasks_file.as_ref(),
+        };
+        own.unwrap_or(&self.config.tasks_file)
+    }
+
     /// The task files and their data sets: all that holds expected answers.
     pub fn answer_files(&self) -> BTreeSet<PathBuf> {
         let config = &self.config;
@@ -124,7 +152,9 @@ impl Project {
             [Some(&config.tasks_file), config.selection_tasks_file.as_ref(), config.test_tasks_file.as_ref()];
         let data =
             self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
-        task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path))).collect()
+        let agent_tasks = self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(Task::agent);
+        let files = task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path)));
+        files.chain(agent_tasks.flat_map(|task| task.hidden_files())).collect()
     }
 
     /// The project's files that a command in a checkout names.

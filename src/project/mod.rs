@@ -1,5 +1,6 @@
 //! What the user writes: `metaharness.json`, task files and data sets.
 
+mod agent_task;
 mod backend;
 mod config;
 mod error;
@@ -15,6 +16,7 @@ mod table;
 mod task;
 mod text;
 
+pub use agent_task::{AgentTask, CheckSource, is_code};
 #[cfg(test)]
 pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
@@ -25,7 +27,7 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{Project, runs_dir_of, seconds};
+pub use load::{Project, config_in, runs_dir_of, seconds};
 pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
 pub use seed::{child_seed, derive_seed, sha256};

@@ -77,6 +77,10 @@ pub struct Overrides {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
+
+    /// The files that `ablate` leaves out. All tasks are then search tasks, since nothing is fitted.
+    #[arg(skip)]
+    pub ablate: Option<Vec<String>>,
 }
 
 fn parse_time(text: &str) -> Result<f64, String> {

@@ -116,6 +116,20 @@ impl Suite {
         })
     }
 
+    /// Takes in the cases of `other` that it lacks, keeping each task's cases together.
+    pub fn absorb(&mut self, other: Self) {
+        let mut tasks: indexmap::IndexMap<String, Vec<Case>> = indexmap::IndexMap::new();
+        let mut seen = HashSet::new();
+        for mut case in self.cases.drain(..).chain(other.cases) {
+            if seen.insert((case.task.hash.clone(), case.id.clone())) {
+                let cases = tasks.entry(case.task.hash.clone()).or_default();
+                case.task = cases.first().map_or(case.task.clone(), |first| first.task.clone());
+                cases.push(case);
+            }
+        }
+        self.cases = tasks.into_values().flatten().collect();
+    }
+
     /// How many of this suite's inputs are also in `other`.
     pub fn shared_inputs(&self, other: &Self) -> usize {
         let theirs: HashSet<_> = other.cases.iter().map(|case| as_text(&case.input)).collect();

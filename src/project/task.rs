@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::grader::{Grader, GraderSpec};
 use super::patterns::relative_path;
 use super::text::{MAX_CONFIG_BYTES, read_text};
-use super::{invalid, json, seconds, sha256};
+use super::{AgentTask, CheckSource, Pattern, invalid, json, seconds, sha256};
 
 /// A task as written. One flat struct gives better errors than a tagged enum.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +37,16 @@ pub struct TaskSpec {
     grader: Option<GraderSpec>,
     protocol: Option<Protocol>,
     sample: Option<usize>,
+    backend: Option<String>,
+    model: Option<String>,
+    prompt: Option<String>,
+    repo: Option<String>,
+    commit: Option<String>,
+    check: Option<String>,
+    check_files: Option<Vec<String>>,
+    check_commit: Option<String>,
+    check_dir: Option<String>,
+    attempts: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -46,6 +56,7 @@ enum TaskType {
     Command,
     Metric,
     Dataset,
+    Agent,
 }
 
 const COMMON_KEYS: [&str; 7] = ["id", "type", "weight", "timeout_seconds", "description", "tags", "isolated"];
@@ -56,6 +67,7 @@ impl TaskType {
             Self::FilePhrase => &["path", "required_phrases"],
             Self::Command => &["command", "expect_exit_code"],
             Self::Metric => &["command", "pattern"],
+            Self::Agent => &["prompt", "repo", "commit", "check", "check_files", "check_commit", "check_dir", "attempts", "backend", "model", "command"],
             Self::Dataset => {
                 &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"]
             }
@@ -95,6 +107,7 @@ pub enum TaskKind {
     Command { command: String, expect_exit_code: i32 },
     Metric { command: String, pattern: Option<Regex> },
     Dataset(Dataset),
+    Agent(AgentTask),
 }
 
 /// A table of cases and the harness that answers them.
@@ -120,6 +133,15 @@ impl Task {
             TaskKind::FilePhrase { .. } => None,
             TaskKind::Command { command, .. } | TaskKind::Metric { command, .. } => Some(command),
             TaskKind::Dataset(dataset) => Some(&dataset.command),
+            TaskKind::Agent(task) => Some(&task.check),
+        }
+    }
+
+    /// What it says, if it is an `agent` task.
+    pub fn agent(&self) -> Option<&AgentTask> {
+        match &self.kind {
+            TaskKind::Agent(task) => Some(task),
+            _ => None,
         }
     }
 
@@ -211,6 +233,10 @@ impl TaskSpec {
                 command: need("command", &self.command)?,
                 pattern: self.pattern.as_deref().map(metric_pattern).transpose()?,
             },
+            TaskType::Agent => {
+                let [prompt, commit, check] = [need("prompt", &self.prompt)?, need("commit", &self.commit)?, need("check", &self.check)?];
+                TaskKind::Agent(self.agent_task(project_dir, prompt, commit, check)?)
+            }
             TaskType::Dataset => {
                 if self.sample == Some(0) {
                     return Err("`sample` is 0; make it at least 1, or remove it".into());
@@ -228,6 +254,36 @@ impl TaskSpec {
                     sample: self.sample,
                 })
             }
+        })
+    }
+
+    fn agent_task(&self, project_dir: &Path, prompt: String, commit: String, check: String) -> Result<AgentTask, String> {
+        let parse = |entry: &String| match Pattern::parse(entry) {
+            Ok(pattern) if pattern.text().is_empty() => Err(format!("`{entry}` in `check_files` would undo all of the solver's work; name the tests")),
+            parsed => parsed.map_err(|why| format!("an entry of `check_files` {why}")),
+        };
+        let check_files: Vec<Pattern> = self.check_files.iter().flatten().map(parse).collect::<Result<_, _>>()?;
+        let check_source = match (&self.check_commit, &self.check_dir) {
+            (None, None) => CheckSource::Start,
+            (Some(_), Some(_)) => return Err("`check_commit` and `check_dir` are both set; keep one".into()),
+            _ if check_files.is_empty() => return Err("`check_files` is missing; list the tests to restore".into()),
+            (Some(commit), None) => CheckSource::Commit(commit.clone()),
+            (None, Some(dir)) => {
+                let folder = project_dir.join(dir).canonicalize().ok().filter(|folder| folder.is_dir() && folder != project_dir);
+                CheckSource::Folder(folder.ok_or(format!("`check_dir` {dir} is not a folder of tests; correct it"))?)
+            }
+        };
+        if self.command.is_some() && self.backend.as_ref().is_some_and(|name| name != "command") {
+            return Err("`command` is the solver of the `command` backend; remove it, or remove `backend`".into());
+        }
+        let attempts = Some(self.attempts.unwrap_or(1)).filter(|attempts| (1..=10).contains(attempts));
+        Ok(AgentTask {
+            backend: self.backend.clone(),
+            model: self.model.clone(),
+            command: self.command.clone(),
+            repo: project_dir.join(self.repo.as_deref().unwrap_or(".")),
+            attempts: attempts.ok_or("`attempts` must be from 1 to 10")?,
+            prompt, commit, check, check_files, check_source,
         })
     }
 }

@@ -27,22 +27,8 @@ impl Backend {
         let mut timeout = backends.command.proposal_timeout_seconds;
         let backend = match (name, Cli::from_name(name)) {
             (_, Some(cli)) => {
-                let mut options = backends.agent(name).cloned().unwrap_or_default();
+                let options = backends.agent(name).cloned().unwrap_or_default().anchored(&project.dir);
                 cli.check_options(&options).map_err(|why| invalid!("{file}: `backends.{name}`: {why}"))?;
-                // The CLI runs in a work slot, so paths must not depend on the current folder.
-                let binaries = [
-                    &mut options.codex_binary,
-                    &mut options.gemini_binary,
-                    &mut options.pi_binary,
-                    &mut options.claude_binary,
-                ];
-                for binary in binaries.into_iter().flatten().filter(|binary| binary.contains('/')) {
-                    *binary = project.dir.join(&*binary).to_string_lossy().into_owned();
-                }
-                options
-                    .extra_writable_dirs
-                    .iter_mut()
-                    .for_each(|folder| *folder = project.dir.join(&*folder));
                 timeout = options.proposal_timeout_seconds;
                 Self::Agent(cli, options.into())
             }

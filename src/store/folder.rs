@@ -87,6 +87,10 @@ impl RunDir {
         self.0.join("spend.jsonl")
     }
 
+    pub fn ablation_file(&self) -> PathBuf {
+        self.0.join("ablation.json")
+    }
+
     pub fn bootstrap_file(&self) -> PathBuf {
         self.0.join("bootstrap.json")
     }

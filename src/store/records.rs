@@ -58,6 +58,8 @@ pub struct RunConfig {
     /// SHA-256 of every file on which a score depends, by its path in the project.
     pub file_hashes: BTreeMap<String, String>,
     pub ignore_files: Vec<IgnoreFile>,
+    /// The solver and the commits of each `agent` task.
+    pub agent_tasks: BTreeMap<String, String>,
 }
 
 /// Where a run stands.
@@ -111,6 +113,13 @@ pub struct Verdict {
     pub test_looks: usize,
     /// Why there are no figures, if there are none.
     pub note: Option<String>,
+}
+
+impl Verdict {
+    /// An inconclusive verdict on `best`, for the figures to be entered in.
+    pub fn without_figures(on: Split, best: CandidateId, cases: usize) -> Self {
+        Self { status: VerdictStatus::Inconclusive, on, baseline: None, best: None, delta: None, ci95: None, p_value: None, best_candidate_id: best, cases, repeats: 0, more_cases: None, more_repeats: None, test_looks: 0, note: None }
+    }
 }
 
 /// `indexes/leaderboard.json`.

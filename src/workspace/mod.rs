@@ -3,9 +3,11 @@
 mod baseline;
 mod diff;
 mod files;
+mod history;
 mod leakage;
 mod merge;
 mod objects;
+mod overlay;
 mod pack;
 mod path;
 mod rules;
@@ -17,6 +19,7 @@ mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};
 pub use files::{Stamp, copy_over, remove_all};
+pub use history::{History, Logged, Since};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;
 pub use path::RelPath;

@@ -69,6 +69,11 @@ impl Scope {
         self.entries.iter().map(|(pattern, _)| pattern)
     }
 
+    /// Whether there is no limit.
+    pub fn allows_all(&self) -> bool {
+        self.entries.is_empty() || self.patterns().any(|pattern| matches!(pattern.text(), "" | "**" | "**/*"))
+    }
+
     /// Whether a proposer may change `path`.
     pub fn allows(&self, path: &Path) -> bool {
         self.entries.is_empty() || self.patterns().any(|pattern| pattern.covers(path))

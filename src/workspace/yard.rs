@@ -17,6 +17,10 @@ use super::{Objects, Rules, Slot, remove_all};
 pub enum Role {
     Proposer,
     Trial,
+    /// The solver of `agent` tasks on the repository with this number.
+    Solver(usize),
+    /// Their checks.
+    Check(usize),
 }
 
 /// A folder of slots, removed when dropped. The next run removes one that a kill left behind.

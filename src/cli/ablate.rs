@@ -1,0 +1,115 @@
+//! `metaharness ablate`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+
+use super::output::{print, print_json, say, typed};
+use super::progress::Progress;
+use crate::engine::{Ablation, Effect, Ended, RunChoice, ablate};
+use crate::process::listen_for_interrupts;
+use crate::project::Overrides;
+use crate::report::{RunView, spending};
+use crate::search::{VerdictStatus, figure};
+
+/// Does my AGENTS.md help at all? Compare the project with and without some files
+///
+/// Every task, held-out ones included, runs both ways, in pairs. No proposer is called.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  metaharness ablate --backend claude --max-usd 30 -j 4\n  metaharness ablate .claude/skills\n  metaharness ablate --resume --max-usd 50"
+)]
+pub struct Arguments {
+    /// Files, folders or globs of the baseline to leave out [default: AGENTS.md, CLAUDE.md and GEMINI.md]
+    #[arg(value_name = "FILE")]
+    files: Vec<String>,
+    /// The project folder, or its config file
+    #[arg(long, default_value = ".")]
+    project: PathBuf,
+    /// The solver of `agent` tasks that name none
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// That solver's model
+    #[arg(long)]
+    model: Option<String>,
+    /// How often each case runs each way [default: 2 for agent tasks]
+    #[arg(long, value_name = "N")]
+    repeats: Option<u32>,
+    /// Cap the dollars spent, resumes included
+    #[arg(long, value_name = "USD")]
+    max_usd: Option<f64>,
+    /// How many trials run at once [default: 1]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<usize>,
+    /// Seeds samples and trials [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The run's folder name [default: a new one]
+    #[arg(long, value_name = "NAME")]
+    run_name: Option<String>,
+    /// Continue the run of --run-name, or else the newest ablation
+    #[arg(long)]
+    resume: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        listen_for_interrupts()?;
+        let Self { files, project, backend, model, repeats, max_usd, jobs, seed, run_name, resume, json } = self;
+        let overrides = Overrides { backend, model, repeats, max_usd, jobs, seed, ..Overrides::default() };
+        let (progress, choice) = (Progress::new(false), RunChoice { name: run_name, resume });
+        let (Ended { run, error }, ablation) = ablate(&project, files, overrides, choice, &|event| progress.show(event))?;
+        drop(progress);
+        let again = format!("metaharness ablate --project {} --resume --run-name {}", typed(&project), typed(run.id().as_ref()));
+        let view = RunView::open(run)?;
+        say(&format!("Spent: {}. The trials are in {}.", spending(&view.board), typed(view.dir.path())));
+        match (error, ablation) {
+            (None, Some(ablation)) if json => print_json(&ablation),
+            (None, Some(ablation)) => print(&describe(&ablation)),
+            (error, _) => {
+                let raise = if error.is_none() { " --max-usd USD" } else { "" };
+                let status = super::report_error(&error.unwrap_or(anyhow!("--max-usd was reached before there was a verdict")));
+                say(&format!("What was finished is saved. To go on: {again}{raise}"));
+                Ok(status)
+            }
+        }
+    }
+}
+
+fn describe(ablation: &Ablation) -> String {
+    let files = ablation.files.join(", ");
+    let headline = match ablation.status {
+        VerdictStatus::Improved => format!("improved. The score is better with {files} than without."),
+        VerdictStatus::Regressed => format!("regressed. The score is worse with {files} than without."),
+        VerdictStatus::Inconclusive => format!("inconclusive. The score was not shown to depend on {files}."),
+        VerdictStatus::Unchanged => format!("unchanged. The score is the same with and without {files}."),
+    };
+    let signed = |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value));
+    let row = |(name, effect): (&str, &Effect)| {
+        let interval = effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
+        let (without, with, delta) = (figure(effect.without), figure(effect.with), signed(effect.delta));
+        format!("  {name:<10}{without:>10}{with:>10}{delta:>12}  {interval}\n")
+    };
+    let costs = ablation.costs.iter().map(|(name, effect)| (*name, effect));
+    let rows: String = [("score", &ablation.score)].into_iter().chain(costs).map(row).collect();
+    let chance = match ablation.p_value {
+        Some(p) if p < 0.001 => "; p < 0.001 for the score".into(),
+        Some(p) => format!("; p = {p:.3} for the score"),
+        None => String::new(),
+    };
+    let mut text = format!(
+        "Verdict: {headline}\n  per trial    without      with  difference  95% interval\n{rows}  Cases: {}; repeats each way: {}{chance}.\n",
+        ablation.cases, ablation.repeats
+    );
+    if !ablation.costs.contains_key("cost_usd") {
+        text += "  The cost in dollars is unknown: no trial reported one.\n";
+    }
+    if let Some(cases) = ablation.more_cases {
+        text += &format!("  If this difference is real, about {cases} more cases would settle it.\n");
+    }
+    text
+}

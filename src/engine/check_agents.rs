@@ -1,0 +1,63 @@
+//! The rows of `metaharness check` for `agent` tasks.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::check::{Findings, Level};
+use super::plan::Plan;
+use super::run::Engine;
+use crate::eval::in_parallel;
+use crate::process::Interrupted;
+use crate::project::Task;
+use crate::proposer::tool_version;
+
+/// Whether each solver is installed. False if one is not.
+pub(super) fn check_solvers(plan: &Plan, scratch: &Path, found: &mut Findings) -> bool {
+    let mut all_there = true;
+    for solver in plan.assignments.solvers() {
+        let name = solver.name();
+        let described = solver.find_program().and_then(|program| match program {
+            None => Ok(format!("{name}: your own program")),
+            Some(program) => tool_version(&program, "--version", scratch)
+                .map(|version| format!("{name}: {version}, at {}", program.display()))
+                .ok_or(format!("`{} --version` fails; run it to see why, or install it again", program.display())),
+        });
+        match described {
+            Ok(detail) => found.ok("solver", detail, None),
+            Err(message) => {
+                let (problem, fix) = message.split_once("; ").unwrap_or((&message, "install it"));
+                found.flag(Level::Fail, "solver", problem.into(), fix);
+                all_there = false;
+            }
+        }
+    }
+    all_there
+}
+
+/// Runs each check with no work done, which calls no model: it must fail.
+pub(super) fn check_tasks(engine: &Engine, found: &mut Findings) -> Result<()> {
+    let Some(checkouts) = &engine.site.checkouts else { return Ok(()) };
+    let tasks = engine.plan.project.suites().flat_map(|(_, suite)| suite.tasks());
+    let (site, tasks) = (engine.site, tasks.filter(|task| task.agent().is_some()).collect::<Vec<&Task>>());
+    let passes = in_parallel(&tasks, engine.config().jobs, |_| Ok(()), |task, ()| checkouts.passes_untouched(site, task));
+    match passes.into_iter().collect::<Result<Vec<bool>>>() {
+        Err(error) if error.is::<Interrupted>() => return Err(error),
+        Err(error) => found.flag(Level::Fail, "agent tasks", format!("{error:#}"), "mend that, and check again"),
+        Ok(passes) => {
+            let free: Vec<&str> =
+                tasks.iter().zip(passes).filter(|(_, passes)| *passes).map(|(task, _)| task.id.as_str()).collect();
+            if free.is_empty() {
+                found.ok("agent tasks", format!("all {} checks fail until the work is done", tasks.len()), None);
+            } else {
+                found.flag(
+                    Level::Warn,
+                    "agent tasks",
+                    format!("{} of {} checks pass with no work done: {}", free.len(), tasks.len(), free.join(", ")),
+                    "remove those tasks, or see that the tests import the checkout and not an installed copy",
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The user's repository as a source of commits. It is only read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use git2::{Commit, Repository, Sort};
+
+use super::objects::discover;
+use super::{Objects, TreeId};
+
+/// A folder of a git repository: its top, or a subfolder that stands for itself.
+#[derive(Clone, Debug)]
+pub struct History {
+    pub folder: PathBuf,
+    git_dir: PathBuf,
+    common_dir: PathBuf,
+    /// The way from the top of the working tree to `folder`.
+    prefix: PathBuf,
+    pub is_shallow: bool,
+}
+
+/// A commit, seen from that folder.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub id: String,
+    /// `None` if the commit has no such folder.
+    pub tree: Option<TreeId>,
+}
+
+/// A commit of the log.
+pub struct Logged {
+    pub revision: Revision,
+    pub parents: Vec<Revision>,
+    pub message: String,
+}
+
+/// Where a log ends.
+pub enum Since {
+    Start,
+    /// Seconds since 1970.
+    Time(i64),
+    /// After this commit.
+    Commit(String),
+}
+
+impl History {
+    /// The error completes "the folder …", with the fix.
+    pub fn open(folder: &Path) -> Result<Self, String> {
+        let folder = folder.canonicalize().map_err(|_| "does not exist; name a git checkout")?;
+        let git = discover(&folder).ok_or(
+            "is in no git repository that can be read; name a git checkout (with SHA-1 ids and without reftable)",
+        )?;
+        if git.head().and_then(|head| head.peel_to_commit()).is_err() {
+            return Err("is in a repository with no commits yet; commit your code first".into());
+        }
+        let top = git.workdir().and_then(|top| top.canonicalize().ok());
+        let prefix = top.and_then(|top| Some(folder.strip_prefix(top).ok()?.to_owned())).unwrap_or_default();
+        let (git_dir, common_dir) = (git.path().to_owned(), git.commondir().to_owned());
+        Ok(Self { folder, git_dir, common_dir, prefix, is_shallow: git.is_shallow() })
+    }
+
+    fn git(&self) -> Result<Repository, git2::Error> {
+        Repository::open(&self.git_dir)
+    }
+
+    /// The repository's objects, for comparing trees. Nothing may be stored through it.
+    pub fn objects(&self) -> Objects {
+        Objects::open(&self.common_dir)
+    }
+
+    fn revision(&self, commit: &Commit) -> Result<Revision, git2::Error> {
+        let tree = if self.prefix.as_os_str().is_empty() {
+            Some(commit.tree_id())
+        } else {
+            let entry = commit.tree()?.get_path(&self.prefix).ok();
+            entry.filter(|entry| entry.kind() == Some(git2::ObjectType::Tree)).map(|entry| entry.id())
+        };
+        Ok(Revision { id: commit.id().to_string(), tree: tree.map(TreeId) })
+    }
+
+    /// The commit that `name` stands for. The error completes "the commit …", with the fix.
+    pub fn find(&self, name: &str) -> Result<Revision, String> {
+        let found = self.git().and_then(|git| self.revision(&git.revparse_single(name)?.peel_to_commit()?));
+        found.map_err(|_| match self.is_shallow {
+            true => format!("is not in the shallow clone {}; run `git fetch --unshallow`", self.folder.display()),
+            false => format!("is not in {}; correct it, or fetch it", self.folder.display()),
+        })
+    }
+
+    /// Whether a partial clone has left out files of `tree`.
+    pub fn lacks_files(&self, tree: TreeId) -> bool {
+        let packs = std::fs::read_dir(self.common_dir.join("objects/pack")).into_iter().flatten().flatten();
+        let is_partial = packs.into_iter().any(|pack| pack.path().extension() == Some("promisor".as_ref()));
+        is_partial && self.objects().fits(tree, usize::MAX, usize::MAX).is_err()
+    }
+
+    /// The commits that lead to `HEAD`, the newest first.
+    pub fn log(&self, since: &Since) -> Result<Vec<Logged>> {
+        let git = self.git()?;
+        let mut walk = git.revwalk()?;
+        walk.set_sorting(Sort::TOPOLOGICAL | Sort::TIME)?;
+        walk.push_head()?;
+        if let Since::Commit(id) = since {
+            walk.hide(id.parse()?)?;
+        }
+        let mut log = Vec::new();
+        for id in walk {
+            let commit = git.find_commit(id?)?;
+            if !matches!(since, Since::Time(first) if commit.time().seconds() < *first) {
+                log.push(Logged {
+                    revision: self.revision(&commit)?,
+                    parents: commit.parents().map(|parent| self.revision(&parent)).collect::<Result<_, _>>()?,
+                    message: String::from_utf8_lossy(commit.message_bytes()).into_owned(),
+                });
+            }
+        }
+        Ok(log)
+    }
+
+    /// The object folders of the repository and of its initialized submodules.
+    pub fn object_dirs(&self) -> Vec<PathBuf> {
+        let (mut pending, mut found) = (Vec::from_iter(self.git().ok()), Vec::new());
+        while let Some(git) = pending.pop() {
+            let dir = git.commondir().join("objects");
+            if !found.contains(&dir) {
+                found.push(dir);
+                pending.extend(git.submodules().into_iter().flatten().filter_map(|inner| inner.open().ok()));
+            }
+        }
+        found
+    }
+
+    /// Every folder in which later commits can be read: the git folder and all working trees.
+    pub fn places(&self) -> Vec<PathBuf> {
+        let linked = std::fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
+        let linked = linked.filter_map(|entry| {
+            let link = std::fs::read_to_string(entry.path().join("gitdir")).ok()?;
+            Some(entry.path().join(link.trim_end()).parent()?.to_owned())
+        });
+        let tops = [&self.git_dir, &self.common_dir]
+            .map(|dir| Repository::open(dir).ok().and_then(|git| git.workdir().map(Path::to_owned)));
+        let all = tops.into_iter().flatten().chain(linked).chain([self.folder.clone(), self.common_dir.clone()]);
+        all.filter_map(|place| place.canonicalize().ok()).collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! Trees made from other trees: a commit with files laid over it, and a repository that holds nothing else.
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use git2::{ObjectType, Repository, RepositoryInitOptions, Signature};
+
+use super::pack::Pack;
+use super::tree::Entry;
+use super::{Objects, RelPath, TreeId, remove_all};
+
+impl Objects {
+    /// Makes a store that also reads, in place, the objects in these folders.
+    pub fn borrowing(dir: &Path, object_dirs: &[PathBuf]) -> Result<Self> {
+        let objects = Self::create(dir)?;
+        let lines: Vec<&[u8]> = object_dirs.iter().flat_map(|dir| [dir.as_os_str().as_bytes(), b"\n"]).collect();
+        // It lives no longer than the process, so nothing in it need survive a power cut.
+        std::fs::write(dir.join("config"), "[core]\n\tbare = true\n\tprotectNTFS = false\n")
+            .and_then(|()| std::fs::create_dir_all(dir.join("objects/info")))
+            .and_then(|()| std::fs::write(dir.join("objects/info/alternates"), lines.concat()))
+            .with_context(|| format!("cannot write in {}", dir.display()))?;
+        Ok(objects)
+    }
+
+    /// A tree's files and links.
+    pub fn paths(&self, tree: TreeId) -> Result<Vec<RelPath>> {
+        Ok(self.changes(None, tree)?.into_iter().map(|change| change.path).collect())
+    }
+
+    /// `tree` with its submodules as plain files. One whose commit is not at hand is left out.
+    pub fn with_submodules(&self, tree: TreeId) -> Result<TreeId> {
+        let mut edits = Vec::new();
+        for link in self.changes(None, tree)?.into_iter().filter(|change| change.new.is_none()) {
+            let inner = self.with(|git| {
+                let commit = git.find_tree(tree.0)?.get_path(link.path.as_path())?.id();
+                Ok(git.find_commit(commit).ok().map(|commit| TreeId(commit.tree_id())))
+            })?;
+            if let Some(inner) = inner {
+                let files = self.changes(None, self.with_submodules(inner)?)?;
+                edits.extend(files.into_iter().map(|file| (link.path.join(file.path.bytes()), file.new)));
+            }
+            edits.push((link.path, None));
+        }
+        if edits.is_empty() { Ok(tree) } else { self.edit_tree(Some(tree), edits) }
+    }
+
+    /// `base`, in which the paths that `covers` picks are exactly as in `top`: present or absent.
+    pub fn overlay(&self, base: TreeId, top: TreeId, covers: impl Fn(&Path) -> bool) -> Result<TreeId> {
+        let mut taken = self.changes(None, top)?;
+        taken.retain(|file| covers(file.path.as_path()));
+        let files: HashSet<&Path> = taken.iter().map(|file| file.path.as_path()).collect();
+        let folders: HashSet<&Path> = files.iter().flat_map(|file| file.ancestors()).collect();
+        // A file where `top` has a folder, or the reverse, must go too.
+        let goes = |path: &Path| {
+            covers(path) || folders.contains(path) || path.ancestors().any(|part| files.contains(part))
+        };
+        let gone = self.paths(base)?.into_iter().filter(|path| goes(path.as_path()));
+        let mut edits: BTreeMap<RelPath, Option<Entry>> = gone.map(|path| (path, None)).collect();
+        edits.extend(taken.iter().map(|file| (file.path.clone(), file.new)));
+        self.edit_tree(Some(base), edits.into_iter().collect())
+    }
+
+    /// `tree` less the paths that `goes` picks.
+    pub fn without(&self, tree: TreeId, goes: impl Fn(&Path) -> bool) -> Result<TreeId> {
+        let gone = self.paths(tree)?.into_iter().filter(|path| goes(path.as_path()));
+        self.edit_tree(Some(tree), gone.map(|path| (path, None)).collect())
+    }
+
+    /// Makes `folder` a git repository with one commit, `tree`, and no other object. Git ignores `ignored`.
+    pub fn make_repository(&self, tree: TreeId, folder: &Path, ignored: &[String]) -> Result<()> {
+        let dir = folder.join(".git");
+        let make = || {
+            remove_all(&dir)?;
+            let mut options = RepositoryInitOptions::new();
+            Repository::init_opts(folder, options.external_template(false).initial_head("main"))?;
+            let pack = Pack::start(&dir, Compression::none())?;
+            self.with(|git| {
+                let (database, mut pending) = (git.odb()?, vec![tree.0]);
+                while let Some(id) = pending.pop() {
+                    let object = database.read(id)?;
+                    pack.add(object.kind(), object.data())?;
+                    if object.kind() == ObjectType::Tree {
+                        pending.extend(git.find_tree(id)?.iter().map(|entry| entry.id()));
+                    }
+                }
+                Ok(())
+            })?;
+            pack.finish()?;
+            let (git, (name, email)) = (Repository::open(folder)?, ("metaharness", "metaharness@localhost"));
+            let mut config = git.config()?;
+            config.set_str("user.name", name)?;
+            config.set_str("user.email", email)?;
+            config.set_bool("core.protectNTFS", false)?;
+            let (tree, author) = (git.find_tree(tree.0)?, Signature::now(name, email)?);
+            git.commit(Some("HEAD"), &author, &author, "Start", &tree, &[])?;
+            let mut index = git.index()?;
+            index.read_tree(&tree)?;
+            index.write()?;
+            std::fs::create_dir_all(dir.join("info"))?;
+            let lines: String = ignored.iter().map(|path| format!("/{path}\n")).collect();
+            anyhow::Ok(std::fs::write(dir.join("info/exclude"), lines)?)
+        };
+        make().with_context(|| format!("cannot make a git repository in {}", folder.display()))
+    }
+}
