@@ -59,12 +59,18 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
-        let Self { files, project, backend, model, repeats, max_usd, jobs, seed, run_name, resume, json } = self;
+        let Self { files, project, backend, model, repeats, max_usd, jobs, seed, run_name, resume, json } =
+            self;
         let overrides = Overrides { backend, model, repeats, max_usd, jobs, seed, ..Overrides::default() };
         let (progress, choice) = (Progress::new(false), RunChoice { name: run_name, resume });
-        let (Ended { run, error }, ablation) = ablate(&project, files, overrides, choice, &|event| progress.show(event))?;
+        let (Ended { run, error }, ablation) =
+            ablate(&project, files, overrides, choice, &|event| progress.show(event))?;
         drop(progress);
-        let again = format!("metaharness ablate --project {} --resume --run-name {}", typed(&project), typed(run.id().as_ref()));
+        let again = format!(
+            "metaharness ablate --project {} --resume --run-name {}",
+            typed(&project),
+            typed(run.id().as_ref())
+        );
         let view = RunView::open(run)?;
         say(&format!("Spent: {}. The trials are in {}.", spending(&view.board), typed(view.dir.path())));
         match (error, ablation) {
@@ -72,7 +78,9 @@ impl Arguments {
             (None, Some(ablation)) => print(&describe(&ablation)),
             (error, _) => {
                 let raise = if error.is_none() { " --max-usd USD" } else { "" };
-                let status = super::report_error(&error.unwrap_or(anyhow!("--max-usd was reached before there was a verdict")));
+                let status = super::report_error(
+                    &error.unwrap_or(anyhow!("--max-usd was reached before there was a verdict")),
+                );
                 say(&format!("What was finished is saved. To go on: {again}{raise}"));
                 Ok(status)
             }
@@ -90,7 +98,8 @@ fn describe(ablation: &Ablation) -> String {
     };
     let signed = |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value));
     let row = |(name, effect): (&str, &Effect)| {
-        let interval = effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
+        let interval =
+            effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
         let (without, with, delta) = (figure(effect.without), figure(effect.with), signed(effect.delta));
         format!("  {name:<10}{without:>10}{with:>10}{delta:>12}  {interval}\n")
     };

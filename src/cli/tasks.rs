@@ -100,15 +100,23 @@ impl FromGit {
         let started = Instant::now();
         // Paths in a task are relative to its project: the folder of --out if that is one, else this one.
         let beside = self.out.parent().filter(|folder| folder.join(CONFIG_FILE).exists());
-        let dir = Path::new(".").join(beside.unwrap_or(Path::new(""))).canonicalize().context("cannot find the current folder")?;
+        let dir = Path::new(".")
+            .join(beside.unwrap_or(Path::new("")))
+            .canonicalize()
+            .context("cannot find the current folder")?;
         let config = config_in(&dir)?.unwrap_or_default();
         let test_out = self.test_out.clone().or(config.test_tasks_file.as_ref().map(|file| dir.join(file)));
         let test_out = test_out.unwrap_or(self.out.with_file_name("test_tasks.json"));
         self.check(&test_out)?;
-        let history = History::open(&self.repo).map_err(|why| invalid!("{}: {why}", std::path::absolute(&self.repo).unwrap_or_default().display()))?;
+        let history = History::open(&self.repo).map_err(|why| {
+            invalid!("{}: {why}", std::path::absolute(&self.repo).unwrap_or_default().display())
+        })?;
         let log = history.log(&self.since(&history)?)?;
         if log.first().is_some_and(|newest| newest.revision.tree.is_none()) {
-            return Err(invalid!("{}: git tracks nothing in this folder; commit it, or name the repository with --repo", history.folder.display()));
+            return Err(invalid!(
+                "{}: git tracks nothing in this folder; commit it, or name the repository with --repo",
+                history.folder.display()
+            ));
         }
         if history.is_shallow {
             warn("this is a shallow clone, so older commits are missing; `git fetch --unshallow` gets them");
@@ -124,14 +132,19 @@ impl FromGit {
         let mut tasks: Vec<&Value> = examined.iter().filter_map(|commit| commit.task.as_ref()).collect();
         let share = self.hold_out.map_or(0, |share| ((share * tasks.len() as f64).round() as usize).max(1));
         let held_out: Vec<&Value> = tasks.drain(..share.min(tasks.len().saturating_sub(1))).collect();
-        let files = [(&self.out, &tasks), (&test_out, &held_out)].into_iter().filter(|(_, tasks)| !tasks.is_empty());
+        let files =
+            [(&self.out, &tasks), (&test_out, &held_out)].into_iter().filter(|(_, tasks)| !tasks.is_empty());
         files.clone().try_for_each(|(file, tasks)| write_json(&std::path::absolute(file)?, tasks, true))?;
         let seconds = started.elapsed().as_secs_f64();
         if self.json {
-            let written: BTreeMap<_, _> = files.map(|(file, tasks)| (file.to_string_lossy(), tasks.len())).collect();
-            print_json(&json!({"kept": tasks.len() + held_out.len(), "written": written, "seconds": seconds, "commits": examined}))?;
+            let written: BTreeMap<_, _> =
+                files.map(|(file, tasks)| (file.to_string_lossy(), tasks.len())).collect();
+            print_json(
+                &json!({"kept": tasks.len() + held_out.len(), "written": written, "seconds": seconds, "commits": examined}),
+            )?;
         } else {
-            let written: String = files.map(|(file, tasks)| format!("Wrote {} to {}.\n", tasks.len(), typed(file))).collect();
+            let written: String =
+                files.map(|(file, tasks)| format!("Wrote {} to {}.\n", tasks.len(), typed(file))).collect();
             print(&(summary(&examined, seconds) + &written))?;
         }
         stopped?;
@@ -155,29 +168,46 @@ impl FromGit {
         }
         for file in [&*self.out].into_iter().chain(self.hold_out.map(|_| test_out)) {
             if file.is_dir() || (file.symlink_metadata().is_ok() && !self.force) {
-                return Err(invalid!("{}: exists; name another file, or add --force to replace a file", file.display()));
+                return Err(invalid!(
+                    "{}: exists; name another file, or add --force to replace a file",
+                    file.display()
+                ));
             }
-            let folder = std::path::absolute(file)?.ancestors().skip(1).find(|folder| folder.exists()).map(Path::to_owned);
-            tempfile::tempfile_in(folder.unwrap_or_default())
-                .map_err(|error| invalid!("{}: cannot be written: {error}; name another file", file.display()))?;
+            let folder = std::path::absolute(file)?
+                .ancestors()
+                .skip(1)
+                .find(|folder| folder.exists())
+                .map(Path::to_owned);
+            tempfile::tempfile_in(folder.unwrap_or_default()).map_err(|error| {
+                invalid!("{}: cannot be written: {error}; name another file", file.display())
+            })?;
         }
         Ok(())
     }
 
     fn since(&self, history: &History) -> Result<Since> {
         let Some(text) = &self.since else { return Ok(Since::Start) };
-        let midnight = text.parse::<chrono::NaiveDate>().ok().map(|date| date.and_time(chrono::NaiveTime::MIN).and_utc().timestamp());
+        let midnight = text
+            .parse::<chrono::NaiveDate>()
+            .ok()
+            .map(|date| date.and_time(chrono::NaiveTime::MIN).and_utc().timestamp());
         let age = humantime::parse_duration(&text.trim_end_matches("ago").replace([' ', '.'], "")).ok();
         let then = age.and_then(|age| chrono::Utc::now().timestamp().checked_sub_unsigned(age.as_secs()));
         let commit = || history.find(text).ok().map(|revision| Since::Commit(revision.id));
         let since = midnight.map(Since::Time).or_else(commit).or(then.map(Since::Time));
-        since.ok_or_else(|| invalid!("--since {text}: write a date (2025-01-31), an age (6months), or a commit of this repository"))
+        since.ok_or_else(|| {
+            invalid!(
+                "--since {text}: write a date (2025-01-31), an age (6months), or a commit of this repository"
+            )
+        })
     }
 
     fn recipe(&self, dir: &Path, history: &History) -> Recipe {
         let repo = match history.folder.strip_prefix(dir) {
             Ok(inside) => Path::new(".").join(inside).components().collect(),
-            Err(_) if dir.starts_with(&history.folder) => dir.ancestors().take_while(|folder| *folder != history.folder).map(|_| "..").collect(),
+            Err(_) if dir.starts_with(&history.folder) => {
+                dir.ancestors().take_while(|folder| *folder != history.folder).map(|_| "..").collect()
+            }
             Err(_) => history.folder.clone(),
         };
         let keys = [
@@ -198,7 +228,8 @@ impl FromGit {
     fn examine(&self, miner: &Miner, log: &[Logged]) -> (Vec<Examined>, Result<()>) {
         let limit = self.limit.map_or(usize::MAX, |limit| limit as usize);
         let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} commits  {elapsed}  {msg}");
-        let bar = ProgressBar::new(log.len() as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"));
+        let bar = ProgressBar::new(log.len() as u64)
+            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"));
         bar.enable_steady_tick(Duration::from_millis(120));
         let kept = Mutex::new(0);
         let is_wanted = |_: &Logged| Ok(kept.lock().is_ok_and(|kept| *kept < limit));
@@ -230,15 +261,25 @@ impl FromGit {
 
 fn fate(commit: &Examined) -> String {
     let name = format!("{} {}", &commit.commit[..10], shorten(&commit.subject, 50));
-    let detail = commit.detail.as_ref().map(|detail| format!(" ({})", shorten(detail, 300))).unwrap_or_default();
-    commit.dropped.map_or(format!("kept    {name}"), |reason| format!("dropped {name}: {}{detail}", reason.text()))
+    let detail =
+        commit.detail.as_ref().map(|detail| format!(" ({})", shorten(detail, 300))).unwrap_or_default();
+    commit
+        .dropped
+        .map_or(format!("kept    {name}"), |reason| format!("dropped {name}: {}{detail}", reason.text()))
 }
 
 fn summary(examined: &[Examined], seconds: f64) -> String {
     let mut counts: BTreeMap<Reason, usize> = BTreeMap::new();
-    examined.iter().filter_map(|commit| commit.dropped).for_each(|reason| *counts.entry(reason).or_default() += 1);
+    examined
+        .iter()
+        .filter_map(|commit| commit.dropped)
+        .for_each(|reason| *counts.entry(reason).or_default() += 1);
     let line = |(reason, count): (&Reason, &usize)| {
-        format!("{count:>6}  {}{}\n", reason.text(), reason.remedy().map(|remedy| format!(" ({remedy})")).unwrap_or_default())
+        format!(
+            "{count:>6}  {}{}\n",
+            reason.text(),
+            reason.remedy().map(|remedy| format!(" ({remedy})")).unwrap_or_default()
+        )
     };
     format!(
         "Kept {} of {} commits in {seconds:.1} s.{}\n{}",
@@ -251,10 +292,15 @@ fn summary(examined: &[Examined], seconds: f64) -> String {
 
 /// Says what the config still lacks for these files to be used well.
 fn advise(config: &Config, dir: &Path, (out, count): (&Path, usize), (test_out, held_out): (&Path, usize)) {
-    let is_named = |file: &Path, named: Option<&PathBuf>| named.is_some_and(|named| dir.join(named).canonicalize().ok() == file.canonicalize().ok());
+    let is_named = |file: &Path, named: Option<&PathBuf>| {
+        named.is_some_and(|named| dir.join(named).canonicalize().ok() == file.canonicalize().ok())
+    };
     let set = |key: &str, file: &Path| {
         let full = file.canonicalize().unwrap_or(file.to_owned());
-        say(&format!("Set \"{key}\": {} in {CONFIG_FILE}.", json!(full.strip_prefix(dir).unwrap_or(&full).to_string_lossy())));
+        say(&format!(
+            "Set \"{key}\": {} in {CONFIG_FILE}.",
+            json!(full.strip_prefix(dir).unwrap_or(&full).to_string_lossy())
+        ));
     };
     if count + held_out < 6 {
         warn("fewer than 6 tasks can never show a gain; see docs/agents-md-guide.md");

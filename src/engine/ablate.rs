@@ -16,7 +16,9 @@ use crate::eval::{Measured, OutOfMoney};
 use crate::project::{Overrides, Pattern, Project, Split, invalid, runs_dir_of};
 use crate::search::{Conclusion, VerdictStatus, conclude, tidy};
 use crate::stats::{Moments, Paired};
-use crate::store::{CandidateId, Manifest, Origin, Outcome, RunDir, Stage, StopReason, Verdict, write_bytes, write_json};
+use crate::store::{
+    CandidateId, Manifest, Origin, Outcome, RunDir, Stage, StopReason, Verdict, write_bytes, write_json,
+};
 use crate::workspace::{Baseline, Rules, TreeId};
 
 const WITHOUT: CandidateId = CandidateId(1);
@@ -57,16 +59,24 @@ pub fn ablate(
     observer: Observer,
 ) -> Result<(Ended, Option<Ablation>)> {
     let runs_dir = runs_dir_of(path);
-    let ablated = |run: &RunDir| run.config().ok().and_then(|config| Some((config.started_at, config.overrides.ablate?)));
+    let ablated = |run: &RunDir| {
+        run.config().ok().and_then(|config| Some((config.started_at, config.overrides.ablate?)))
+    };
     if choice.resume && choice.name.is_none() {
-        let newest = RunDir::list(&runs_dir).into_iter().filter_map(|run| Some((ablated(&run)?, run.id()))).max();
+        let newest =
+            RunDir::list(&runs_dir).into_iter().filter_map(|run| Some((ablated(&run)?, run.id()))).max();
         let missing = || invalid!("{}: no ablation to resume; leave out --resume", runs_dir.display());
         choice.name = Some(newest.ok_or_else(missing)?.1);
     }
     let named = choice.name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
     let files = match named.transpose()?.as_ref().and_then(ablated) {
         Some((_, stored)) if files.is_empty() || files == stored => stored,
-        Some((_, stored)) => return Err(invalid!("that run leaves out {}; name no files, or start a new run", stored.join(", "))),
+        Some((_, stored)) => {
+            return Err(invalid!(
+                "that run leaves out {}; name no files, or start a new run",
+                stored.join(", ")
+            ));
+        }
         None => choose_files(&Project::load(path, overrides.clone())?, files)?,
     };
     let patterns: Vec<Pattern> = files.iter().filter_map(|file| Pattern::parse(file).ok()).collect();
@@ -94,13 +104,17 @@ fn choose_files(project: &Project, named: Vec<String>) -> Result<Vec<String>> {
     for file in &named {
         let pattern = Pattern::parse(file).map_err(|why| invalid!("FILE {why}"))?;
         if !baseline.paths().any(|path| pattern.covers(path)) {
-            return Err(invalid!("{file}: not in the baseline; name a file of {folder} that git does not ignore"));
+            return Err(invalid!(
+                "{file}: not in the baseline; name a file of {folder} that git does not ignore"
+            ));
         }
     }
     let usual: std::collections::BTreeSet<&str> = Cli::ALL.map(Cli::instruction_file).into();
     let present = usual.into_iter().filter(|name| baseline.paths().any(|path| path == Path::new(name)));
     match if named.is_empty() { present.map(str::to_owned).collect() } else { named } {
-        files if files.is_empty() => Err(invalid!("{folder}: has no AGENTS.md, CLAUDE.md or GEMINI.md; name the files to leave out")),
+        files if files.is_empty() => {
+            Err(invalid!("{folder}: has no AGENTS.md, CLAUDE.md or GEMINI.md; name the files to leave out"))
+        }
         files => Ok(files),
     }
 }
@@ -110,10 +124,13 @@ impl Engine<'_> {
         self.board = Default::default();
         self.write_leaderboard()?;
         let (with, sign, plan) = (self.site.baseline, self.config().direction.sign(), self.verdict_plan());
-        let without = self.site.objects.without(with, |path| patterns.iter().any(|file| file.covers(path)))?;
+        let without =
+            self.site.objects.without(with, |path| patterns.iter().any(|file| file.covers(path)))?;
         let arms = [self.bench.enrol(CandidateId::BASELINE, with)?, self.bench.enrol(WITHOUT, without)?];
         self.herald.tell(Event::Scoring { candidate: WITHOUT })?;
-        let concluded = self.referee.with_trials(&mut self.bench, None, |_, trials| conclude(&plan, arms[0], arms[1], trials));
+        let concluded = self
+            .referee
+            .with_trials(&mut self.bench, None, |_, trials| conclude(&plan, arms[0], arms[1], trials));
         self.verify_seal()?;
         let removal = concluded?;
         if self.history.is_empty() {
@@ -158,7 +175,11 @@ impl Engine<'_> {
             tree: Some(without),
             proposal_applied: true,
             proposal_summary: format!("without {}", files.join(", ")),
-            changed_files: objects.changes(Some(with), without)?.iter().map(|change| change.path.to_string()).collect(),
+            changed_files: objects
+                .changes(Some(with), without)?
+                .iter()
+                .map(|change| change.path.to_string())
+                .collect(),
             compared_with: Some(CandidateId::BASELINE),
             delta: Some(tidy(removal.delta * self.config().direction.sign())),
             outcome: if removal.status == VerdictStatus::Improved { Outcome::Keep } else { Outcome::Discard },
@@ -177,14 +198,17 @@ impl Engine<'_> {
 
     /// The paired difference in a metric, over the cases for which both arms report it.
     fn effect_on(&self, name: &str, arms: [usize; 2]) -> Option<Effect> {
-        let figure = |trial: &Measured| trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds));
+        let figure = |trial: &Measured| {
+            trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds))
+        };
         let mean = |arm: usize, case: usize| {
             let trials = self.bench.sheet(Stage::Search, arm).0.range((case, 0)..=(case, u32::MAX));
             let values: Moments = trials.filter_map(|(_, trial)| figure(trial)).collect();
             (values.count > 0).then_some(values.mean)
         };
         let cases = 0..self.plan.project.search.cases.len();
-        let pairs: Vec<(f64, f64)> = cases.filter_map(|case| mean(arms[0], case).zip(mean(arms[1], case))).collect();
+        let pairs: Vec<(f64, f64)> =
+            cases.filter_map(|case| mean(arms[0], case).zip(mean(arms[1], case))).collect();
         let [with, without]: [Moments; 2] =
             [pairs.iter().map(|pair| pair.0).collect(), pairs.iter().map(|pair| pair.1).collect()];
         let differences: Vec<f64> = pairs.iter().map(|(with, without)| with - without).collect();

@@ -21,7 +21,10 @@ pub(super) fn check_solvers(plan: &Plan, scratch: &Path, found: &mut Findings) -
             None => Ok(format!("{name}: your own program")),
             Some(program) => tool_version(&program, "--version", scratch)
                 .map(|version| format!("{name}: {version}, at {}", program.display()))
-                .ok_or(format!("`{} --version` fails; run it to see why, or install it again", program.display())),
+                .ok_or(format!(
+                    "`{} --version` fails; run it to see why, or install it again",
+                    program.display()
+                )),
         });
         match described {
             Ok(detail) => found.ok("solver", detail, None),
@@ -40,20 +43,40 @@ pub(super) fn check_tasks(engine: &Engine, found: &mut Findings) -> Result<()> {
     let Some(checkouts) = &engine.site.checkouts else { return Ok(()) };
     let tasks = engine.plan.project.suites().flat_map(|(_, suite)| suite.tasks());
     let (site, tasks) = (engine.site, tasks.filter(|task| task.agent().is_some()).collect::<Vec<&Task>>());
-    let passes = in_parallel(&tasks, engine.config().jobs, |_| Ok(()), |task, ()| checkouts.passes_untouched(site, task));
+    let passes = in_parallel(
+        &tasks,
+        engine.config().jobs,
+        |_| Ok(()),
+        |task, ()| checkouts.passes_untouched(site, task),
+    );
     match passes.into_iter().collect::<Result<Vec<bool>>>() {
         Err(error) if error.is::<Interrupted>() => return Err(error),
-        Err(error) => found.flag(Level::Fail, "agent tasks", format!("{error:#}"), "mend that, and check again"),
+        Err(error) => {
+            found.flag(Level::Fail, "agent tasks", format!("{error:#}"), "mend that, and check again")
+        }
         Ok(passes) => {
-            let free: Vec<&str> =
-                tasks.iter().zip(passes).filter(|(_, passes)| *passes).map(|(task, _)| task.id.as_str()).collect();
+            let free: Vec<&str> = tasks
+                .iter()
+                .zip(passes)
+                .filter(|(_, passes)| *passes)
+                .map(|(task, _)| task.id.as_str())
+                .collect();
             if free.is_empty() {
-                found.ok("agent tasks", format!("all {} checks fail until the work is done", tasks.len()), None);
+                found.ok(
+                    "agent tasks",
+                    format!("all {} checks fail until the work is done", tasks.len()),
+                    None,
+                );
             } else {
                 found.flag(
                     Level::Warn,
                     "agent tasks",
-                    format!("{} of {} checks pass with no work done: {}", free.len(), tasks.len(), free.join(", ")),
+                    format!(
+                        "{} of {} checks pass with no work done: {}",
+                        free.len(),
+                        tasks.len(),
+                        free.join(", ")
+                    ),
                     "remove those tasks, or see that the tests import the checkout and not an installed copy",
                 );
             }

@@ -175,7 +175,9 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     let mut plan = Plan::new(Project::load(path, overrides.over(&stored.overrides)?)?)?;
     for (task, now) in plan.assignments.identities() {
         if let Some(then) = stored.agent_tasks.get(task).filter(|then| *then != now) {
-            return Err(refuse(format!("the {task} ran with {then}, and would now run with {now}; set that back, or start a new run")));
+            return Err(refuse(format!(
+                "the {task} ran with {then}, and would now run with {now}; set that back, or start a new run"
+            )));
         }
     }
     let project = &plan.project;

@@ -135,7 +135,10 @@ impl Plan {
             if !self.scope.allows(file) && baseline.paths().any(|path| path == file) {
                 doubt(
                     "agent tasks",
-                    format!("the solver reads {}, which is outside the write scope, so it gets each old commit's version or none", file.display()),
+                    format!(
+                        "the solver reads {}, which is outside the write scope, so it gets each old commit's version or none",
+                        file.display()
+                    ),
                     "add it to `allowed_write_paths`",
                 );
             }

@@ -25,8 +25,10 @@ impl Engine<'_> {
         let has_agents = suite.tasks().any(|task| task.agent().is_some());
         // Whether a fixed list of checks passes is a fact. Held-out tasks, data sets and agent tasks
         // stand for others like them.
-        let is_checklist =
-            stage == Stage::Verdict && !noisy && !has_agents && suite.tasks().all(|task| task.dataset().is_none());
+        let is_checklist = stage == Stage::Verdict
+            && !noisy
+            && !has_agents
+            && suite.tasks().all(|task| task.dataset().is_none());
         let sampling = if (are_numbers && suite.cases.len() < 6) || is_checklist {
             Sampling::Fixed
         } else {

@@ -141,9 +141,11 @@ impl<'a> Bench<'a> {
         };
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
-                let (is_agent, mut is_priced) = (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
+                let (is_agent, mut is_priced) =
+                    (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
                 let mut result = work.run(&mut |mut trials| {
-                    is_priced = !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
+                    is_priced =
+                        !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),

@@ -28,8 +28,11 @@ fn has_test_name(path: &Path) -> bool {
 impl Layout {
     /// For a test's file, what to restore: the outermost test folder that holds it, or else the file.
     pub fn home_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let folder = path.ancestors().skip(1).filter(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
-        let is_test = has_test_name(path) || path.ends_with("conftest.py") || self.0.iter().any(|glob| glob.covers(path));
+        let folder =
+            path.ancestors().skip(1).filter(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
+        let is_test = has_test_name(path)
+            || path.ends_with("conftest.py")
+            || self.0.iter().any(|glob| glob.covers(path));
         folder.last().or(is_test.then_some(path))
     }
 
@@ -37,7 +40,9 @@ impl Layout {
     pub fn is_runnable(&self, path: &Path) -> bool {
         let is_data = path.ancestors().any(|folder| DATA_FOLDERS.iter().any(|name| folder.ends_with(name)));
         // In Rust and JavaScript, being in the folder makes a file a test.
-        let by_folder = path.extension().is_some_and(|ending| ["rs", "js", "mjs", "cjs", "jsx", "ts", "tsx"].iter().any(|known| ending == *known));
+        let by_folder = path.extension().is_some_and(|ending| {
+            ["rs", "js", "mjs", "cjs", "jsx", "ts", "tsx"].iter().any(|known| ending == *known)
+        });
         self.0.iter().any(|glob| glob.covers(path)) || (!is_data && (has_test_name(path) || by_folder))
     }
 }
@@ -67,7 +72,11 @@ mod tests {
             ("test", None, false),
         ] {
             let path = Path::new(path);
-            assert_eq!((layout.home_of(path), layout.is_runnable(path)), (home.map(Path::new), runnable), "{path:?}");
+            assert_eq!(
+                (layout.home_of(path), layout.is_runnable(path)),
+                (home.map(Path::new), runnable),
+                "{path:?}"
+            );
         }
     }
 }

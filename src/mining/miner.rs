@@ -67,19 +67,41 @@ pub struct Miner<'a> {
 }
 
 impl<'a> Miner<'a> {
-    pub fn new(yard: &'a Yard, (dir, config): (&'a Path, &'a Config), history: &'a History, recipe: &'a Recipe) -> Result<Self> {
+    pub fn new(
+        yard: &'a Yard,
+        (dir, config): (&'a Path, &'a Config),
+        history: &'a History,
+        recipe: &'a Recipe,
+    ) -> Result<Self> {
         let no_sandbox = match config.sandbox {
             SandboxMode::Off => Some("it is off".to_owned()),
             _ => probe_sandbox(&yard.folder("probe")?).err(),
         };
         if let (Some(why), SandboxMode::Require) = (&no_sandbox, config.sandbox) {
-            return Err(invalid!("`sandbox` is `require`, but there is none here: {why}; see docs/sandbox.md"));
+            return Err(invalid!(
+                "`sandbox` is `require`, but there is none here: {why}; see docs/sandbox.md"
+            ));
         }
-        let writable = config.writable_paths.iter().filter_map(|path| dir.join(path).canonicalize().ok()).collect();
+        let writable =
+            config.writable_paths.iter().filter_map(|path| dir.join(path).canonicalize().ok()).collect();
         let walls = no_sandbox.is_none().then(|| Confinement { writable, ..Confinement::default() });
-        let rules = || Rules::new(Vec::new(), config.cache_paths.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect(), &[]);
-        let workshop = Workshop::open(yard, (dir, config), std::slice::from_ref(history), &[], Arc::new(rules()?), walls)?;
-        let snapshot = || anyhow::Ok(Baseline::scan(&history.folder, rules()?)?.snapshot(&workshop.objects)?.0);
+        let rules = || {
+            Rules::new(
+                Vec::new(),
+                config.cache_paths.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect(),
+                &[],
+            )
+        };
+        let workshop = Workshop::open(
+            yard,
+            (dir, config),
+            std::slice::from_ref(history),
+            &[],
+            Arc::new(rules()?),
+            walls,
+        )?;
+        let snapshot =
+            || anyhow::Ok(Baseline::scan(&history.folder, rules()?)?.snapshot(&workshop.objects)?.0);
         let current = config.setup_command.is_some().then(snapshot).transpose()?;
         let harness = Scope::new(&config.allowed_write_paths).ok().filter(|scope| !scope.allows_all());
         Ok(Self { history, recipe, workshop, harness, current, no_sandbox })
@@ -89,7 +111,8 @@ impl<'a> Miner<'a> {
     pub fn examine(&self, commit: &Logged) -> Result<Examined> {
         check_interrupt()?;
         let subject = commit.message.trim().lines().next().unwrap_or_default().to_owned();
-        let kept = Examined { commit: commit.revision.id.clone(), subject, dropped: None, detail: None, task: None };
+        let kept =
+            Examined { commit: commit.revision.id.clone(), subject, dropped: None, detail: None, task: None };
         Ok(match self.make_task(commit) {
             Ok(task) => Examined { task: Some(task), ..kept },
             Err(error) => {
@@ -102,21 +125,25 @@ impl<'a> Miner<'a> {
     fn make_task(&self, commit: &Logged) -> Result<Value> {
         let (objects, layout) = (&self.workshop.objects, &self.recipe.layout);
         drop_if(commit.parents.len() > 1, Reason::Merge)?;
-        let cut = self.history.is_shallow.then(|| "the clone is shallow; `git fetch --unshallow` gets more".into());
+        let cut =
+            self.history.is_shallow.then(|| "the clone is shallow; `git fetch --unshallow` gets more".into());
         let parent = commit.parents.first().ok_or(Dropped(Reason::NoParent, cut))?;
         drop_if(parent.tree == commit.revision.tree, Reason::Elsewhere)?;
         let before = parent.tree.ok_or(Dropped(Reason::NoParent, None))?;
         let after = commit.revision.tree.ok_or(Dropped(Reason::NoTests, None))?;
 
         let changes = objects.changes(Some(before), after)?;
-        let present = changes.iter().filter(|change| change.kind() != "deleted").map(|change| change.path.as_path());
+        let present =
+            changes.iter().filter(|change| change.kind() != "deleted").map(|change| change.path.as_path());
         let tests: Vec<&Path> = present.filter(|path| layout.home_of(path).is_some()).collect();
         drop_if(tests.is_empty(), Reason::NoTests)?;
         let is_source = |path: &Path| is_code(path) && layout.home_of(path).is_none();
         let paths = changes.iter().map(|change| change.path.as_path());
         let sources: Vec<&Path> = paths.clone().filter(|path| is_source(path)).collect();
         drop_if(sources.is_empty(), Reason::NoSource)?;
-        if let Some(path) = sources.iter().find(|path| self.harness.as_ref().is_some_and(|scope| scope.allows(path))) {
+        if let Some(path) =
+            sources.iter().find(|path| self.harness.as_ref().is_some_and(|scope| scope.allows(path)))
+        {
             return Err(Dropped(Reason::ChangesHarness, Some(path.display().to_string())).into());
         }
         drop_if(self.history.lacks_files(before) || self.history.lacks_files(after), Reason::NotDownloaded)?;
@@ -130,10 +157,13 @@ impl<'a> Miner<'a> {
         let request = request(&commit.message, &solution).ok_or(Dropped(Reason::NoMessage, None))?;
 
         let check = self.check_for(&tests)?;
-        let check_files: BTreeSet<String> = paths.filter_map(|path| layout.home_of(path)).map(as_pattern).collect();
-        let restored: Vec<Pattern> = check_files.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect();
+        let check_files: BTreeSet<String> =
+            paths.filter_map(|path| layout.home_of(path)).map(as_pattern).collect();
+        let restored: Vec<Pattern> =
+            check_files.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect();
         let (before, after) = (objects.with_submodules(before)?, objects.with_submodules(after)?);
-        let unsolved = objects.overlay(before, after, |path| restored.iter().any(|entry| entry.covers(path)))?;
+        let unsolved =
+            objects.overlay(before, after, |path| restored.iter().any(|entry| entry.covers(path)))?;
         self.prove(&check, unsolved, after)?;
 
         let mut task = json!({
@@ -152,24 +182,30 @@ impl<'a> Miner<'a> {
 
     /// The test command for a commit that changes these tests.
     fn check_for(&self, tests: &[&Path]) -> Result<String, Dropped> {
-        let runnable = tests.iter().filter(|path| self.recipe.layout.is_runnable(path)).filter_map(|path| path.to_str());
+        let runnable =
+            tests.iter().filter(|path| self.recipe.layout.is_runnable(path)).filter_map(|path| path.to_str());
         let named = shlex::try_join(runnable).unwrap_or_default();
         if named.is_empty() && self.recipe.test_command.contains(TESTS) {
-            return Err(Dropped(Reason::NoTests, Some(format!("only helpers or data, which {TESTS} cannot name"))));
+            return Err(Dropped(
+                Reason::NoTests,
+                Some(format!("only helpers or data, which {TESTS} cannot name")),
+            ));
         }
         Ok(self.recipe.test_command.replace(TESTS, &named))
     }
 
     /// The check must pass on `solved` and fail on `unsolved`, twice each.
     fn prove(&self, check: &str, unsolved: TreeId, solved: TreeId) -> Result<()> {
-        let mut slot = self.workshop.lease(Role::Check(0), || self.current.context("there is no tree to set up on"))?;
+        let mut slot =
+            self.workshop.lease(Role::Check(0), || self.current.context("there is no tree to set up on"))?;
         for (tree, must_pass, otherwise) in [
             (solved, true, Reason::FailsOnCommit),
             (unsolved, false, Reason::PassesOnParent),
             (solved, true, Reason::Flaky),
             (unsolved, false, Reason::Flaky),
         ] {
-            let job = Job::shell(check, &self.workshop.check_out(&mut slot, tree, tree)?, self.recipe.timeout);
+            let job =
+                Job::shell(check, &self.workshop.check_out(&mut slot, tree, tree)?, self.recipe.timeout);
             let finished = self.workshop.prepare(job, &slot, &[]).run()?;
             drop_if(finished.ending == Ending::TimedOut, Reason::Timeout)?;
             if finished.succeeded() != must_pass {
@@ -188,7 +224,8 @@ fn as_pattern(path: &Path) -> String {
 
 fn last_words(finished: &Finished) -> String {
     let output = if finished.stderr.trim().is_empty() { &finished.stdout } else { &finished.stderr };
-    let mut lines: Vec<&str> = output.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect();
+    let mut lines: Vec<&str> =
+        output.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect();
     let last = lines.split_off(lines.len().saturating_sub(3)).join(" | ");
     format!("{}: {}", finished.ending_text(), clip(&last, 400)).trim_end_matches(": ").to_owned()
 }

@@ -14,19 +14,28 @@ static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
 /// The lines that a patch adds (`+`) or removes (`-`), without their signs.
 pub(super) fn changed_lines(patch: &str, sign: char) -> impl Iterator<Item = &str> {
     let is_header = |line: &&str| line.starts_with("+++ ") || line.starts_with("--- ");
-    patch.lines().filter(move |line| !is_header(line)).filter_map(move |line| line.strip_prefix(sign)).map(str::trim)
+    patch
+        .lines()
+        .filter(move |line| !is_header(line))
+        .filter_map(move |line| line.strip_prefix(sign))
+        .map(str::trim)
 }
 
 /// The request in `message`, given the solution as a patch. `None` if too little is left to work from.
 pub(super) fn request(message: &str, solution: &str) -> Option<String> {
     // A lone word may be a name that the tests need, and that only the message can tell.
     let is_telling = |line: &&str| line.len() >= SHORTEST_QUOTE && line.contains([' ', '(', '=']);
-    let mut added: Vec<&str> = changed_lines(solution, '+').map(|line| line.trim_end_matches(';')).filter(is_telling).collect();
+    let mut added: Vec<&str> =
+        changed_lines(solution, '+').map(|line| line.trim_end_matches(';')).filter(is_telling).collect();
     added.sort_by_key(|line| std::cmp::Reverse(line.len()));
     let (mut kept, mut in_diff) = (Vec::new(), false);
     for line in message.lines().map(str::trim_end) {
-        let starts_diff = ["diff --git ", "--- a/", "@@ -", "```diff", "```patch"].iter().any(|start| line.trim_start().starts_with(start));
-        let goes_on = ["+", "-", " ", "\t", "@@", "index ", "\\", "new file", "deleted file"].iter().any(|start| line.starts_with(start));
+        let starts_diff = ["diff --git ", "--- a/", "@@ -", "```diff", "```patch"]
+            .iter()
+            .any(|start| line.trim_start().starts_with(start));
+        let goes_on = ["+", "-", " ", "\t", "@@", "index ", "\\", "new file", "deleted file"]
+            .iter()
+            .any(|start| line.starts_with(start));
         let closes = in_diff && line == "```";
         in_diff = starts_diff || (in_diff && (goes_on || line.is_empty()));
         if !(in_diff || closes || TRAILER.is_match(line)) {
@@ -36,21 +45,26 @@ pub(super) fn request(message: &str, solution: &str) -> Option<String> {
     let text = kept.join("\n").trim().to_owned();
     let words = text.split_whitespace().filter(|word| word.contains(char::is_alphanumeric));
     // Scripts such as Chinese have no spaces.
-    (words.count() >= 2 || text.chars().filter(|c| c.is_alphabetic() && !c.is_ascii()).count() >= 4).then_some(text)
+    (words.count() >= 2 || text.chars().filter(|c| c.is_alphabetic() && !c.is_ascii()).count() >= 4)
+        .then_some(text)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const SOLUTION: &str = "--- a/m.py\n+++ b/m.py\n@@ -1 +1,2 @@\n-    return a - b\n+    return a + b\n+}\n";
+    const SOLUTION: &str =
+        "--- a/m.py\n+++ b/m.py\n@@ -1 +1,2 @@\n-    return a - b\n+    return a + b\n+}\n";
 
     #[test]
     fn a_prompt_holds_no_diff_no_quoted_solution_and_no_trailer() {
         let message = format!(
             "Fix add\n\nIt must `return a + b`, not }}.\n- keep this item\n\n```diff\n{SOLUTION}```\nThanks.\n\ndiff --git a/m.py b/m.py\n{SOLUTION}\nSigned-off-by: X <x@localhost>\n"
         );
-        assert_eq!(request(&message, SOLUTION).unwrap(), "Fix add\n\nIt must `[…]`, not }.\n- keep this item\n\nThanks.");
+        assert_eq!(
+            request(&message, SOLUTION).unwrap(),
+            "Fix add\n\nIt must `[…]`, not }.\n- keep this item\n\nThanks."
+        );
     }
 
     #[test]

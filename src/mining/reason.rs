@@ -44,11 +44,15 @@ impl Reason {
     /// What the user can do if many commits go this way.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
-            Self::NoTests => "for another layout, use --test-glob; tests inside source files cannot be hidden",
+            Self::NoTests => {
+                "for another layout, use --test-glob; tests inside source files cannot be hidden"
+            }
             Self::ChangesHarness => "see `allowed_write_paths`",
             Self::NotDownloaded => "clone without --filter",
             Self::TooLarge => "see --max-lines",
-            Self::FailsOnCommit => "install dependencies with `setup_command`, or run only the changed tests with {tests}",
+            Self::FailsOnCommit => {
+                "install dependencies with `setup_command`, or run only the changed tests with {tests}"
+            }
             Self::PassesOnParent => "if all do, the tests import an installed copy and not the checkout",
             Self::Timeout => "see --timeout",
             _ => return None,

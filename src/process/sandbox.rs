@@ -44,7 +44,12 @@ pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
 
 impl Confinement {
     pub(super) fn to_arguments(&self) -> Vec<OsString> {
-        let lists = [("--read-only", &self.read_only), ("--hide", &self.hidden), ("--keep", &self.writable), ("--show", &self.shown)];
+        let lists = [
+            ("--read-only", &self.read_only),
+            ("--hide", &self.hidden),
+            ("--keep", &self.writable),
+            ("--show", &self.shown),
+        ];
         lists
             .into_iter()
             .flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()]))

@@ -50,10 +50,19 @@ impl AgentTask {
 /// Whether a change to this file can be part of a solution: it is no prose and no lock file.
 pub fn is_code(path: &Path) -> bool {
     const ENDINGS: [&str; 7] = ["md", "mdc", "markdown", "rst", "txt", "adoc", "lock"];
-    const NAMES: [&str; 8] =
-        ["readme", "license", "changelog", "authors", ".gitignore", "package-lock.json", "pnpm-lock.yaml", "go.sum"];
+    const NAMES: [&str; 8] = [
+        "readme",
+        "license",
+        "changelog",
+        "authors",
+        ".gitignore",
+        "package-lock.json",
+        "pnpm-lock.yaml",
+        "go.sum",
+    ];
     let among = |part: Option<&std::ffi::OsStr>, known: &[&str]| {
         part.is_some_and(|part| known.iter().any(|name| part.eq_ignore_ascii_case(name)))
     };
-    path.ends_with("CMakeLists.txt") || !(among(path.extension(), &ENDINGS) || among(path.file_name(), &NAMES))
+    path.ends_with("CMakeLists.txt")
+        || !(among(path.extension(), &ENDINGS) || among(path.file_name(), &NAMES))
 }

@@ -61,7 +61,8 @@ pub struct AgentOptions {
 impl AgentOptions {
     /// These options with absolute paths. The CLI runs in a work slot, not in the project folder.
     pub fn anchored(mut self, project_dir: &Path) -> Self {
-        let binaries = [&mut self.codex_binary, &mut self.gemini_binary, &mut self.pi_binary, &mut self.claude_binary];
+        let binaries =
+            [&mut self.codex_binary, &mut self.gemini_binary, &mut self.pi_binary, &mut self.claude_binary];
         for binary in binaries.into_iter().flatten().filter(|binary| binary.contains('/')) {
             *binary = project_dir.join(&*binary).to_string_lossy().into_owned();
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +16,8 @@ use super::text::{MAX_CONFIG_BYTES, read_text};
 use super::{AgentTask, CheckSource, Pattern, invalid, json, seconds, sha256};
 
 /// A task as written. One flat struct gives better errors than a tagged enum.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "A task.")]
 #[serde(deny_unknown_fields)]
 pub struct TaskSpec {
     id: String,
@@ -49,7 +51,7 @@ pub struct TaskSpec {
     attempts: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum TaskType {
     FilePhrase,
@@ -67,7 +69,19 @@ impl TaskType {
             Self::FilePhrase => &["path", "required_phrases"],
             Self::Command => &["command", "expect_exit_code"],
             Self::Metric => &["command", "pattern"],
-            Self::Agent => &["prompt", "repo", "commit", "check", "check_files", "check_commit", "check_dir", "attempts", "backend", "model", "command"],
+            Self::Agent => &[
+                "prompt",
+                "repo",
+                "commit",
+                "check",
+                "check_files",
+                "check_commit",
+                "check_dir",
+                "attempts",
+                "backend",
+                "model",
+                "command",
+            ],
             Self::Dataset => {
                 &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample"]
             }
@@ -76,7 +90,7 @@ impl TaskType {
 }
 
 /// How a harness receives a data set's cases.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// A process per case.
@@ -178,7 +192,7 @@ pub fn load_tasks(file: &Path, project_dir: &Path) -> Result<Vec<Task>> {
 }
 
 impl TaskSpec {
-    fn check(&self, project_dir: &Path) -> Result<Task, String> {
+    pub(super) fn check(&self, project_dir: &Path) -> Result<Task, String> {
         let Ok(Value::Object(mut given)) = serde_json::to_value(self) else {
             return Err("not an object".into());
         };
@@ -234,7 +248,11 @@ impl TaskSpec {
                 pattern: self.pattern.as_deref().map(metric_pattern).transpose()?,
             },
             TaskType::Agent => {
-                let [prompt, commit, check] = [need("prompt", &self.prompt)?, need("commit", &self.commit)?, need("check", &self.check)?];
+                let [prompt, commit, check] = [
+                    need("prompt", &self.prompt)?,
+                    need("commit", &self.commit)?,
+                    need("check", &self.check)?,
+                ];
                 TaskKind::Agent(self.agent_task(project_dir, prompt, commit, check)?)
             }
             TaskType::Dataset => {
@@ -257,24 +275,43 @@ impl TaskSpec {
         })
     }
 
-    fn agent_task(&self, project_dir: &Path, prompt: String, commit: String, check: String) -> Result<AgentTask, String> {
+    fn agent_task(
+        &self,
+        project_dir: &Path,
+        prompt: String,
+        commit: String,
+        check: String,
+    ) -> Result<AgentTask, String> {
         let parse = |entry: &String| match Pattern::parse(entry) {
-            Ok(pattern) if pattern.text().is_empty() => Err(format!("`{entry}` in `check_files` would undo all of the solver's work; name the tests")),
+            Ok(pattern) if pattern.text().is_empty() => {
+                Err(format!("`{entry}` in `check_files` would undo all of the solver's work; name the tests"))
+            }
             parsed => parsed.map_err(|why| format!("an entry of `check_files` {why}")),
         };
-        let check_files: Vec<Pattern> = self.check_files.iter().flatten().map(parse).collect::<Result<_, _>>()?;
+        let check_files: Vec<Pattern> =
+            self.check_files.iter().flatten().map(parse).collect::<Result<_, _>>()?;
         let check_source = match (&self.check_commit, &self.check_dir) {
             (None, None) => CheckSource::Start,
             (Some(_), Some(_)) => return Err("`check_commit` and `check_dir` are both set; keep one".into()),
-            _ if check_files.is_empty() => return Err("`check_files` is missing; list the tests to restore".into()),
+            _ if check_files.is_empty() => {
+                return Err("`check_files` is missing; list the tests to restore".into());
+            }
             (Some(commit), None) => CheckSource::Commit(commit.clone()),
             (None, Some(dir)) => {
-                let folder = project_dir.join(dir).canonicalize().ok().filter(|folder| folder.is_dir() && folder != project_dir);
-                CheckSource::Folder(folder.ok_or(format!("`check_dir` {dir} is not a folder of tests; correct it"))?)
+                let folder = project_dir
+                    .join(dir)
+                    .canonicalize()
+                    .ok()
+                    .filter(|folder| folder.is_dir() && folder != project_dir);
+                CheckSource::Folder(
+                    folder.ok_or(format!("`check_dir` {dir} is not a folder of tests; correct it"))?,
+                )
             }
         };
         if self.command.is_some() && self.backend.as_ref().is_some_and(|name| name != "command") {
-            return Err("`command` is the solver of the `command` backend; remove it, or remove `backend`".into());
+            return Err(
+                "`command` is the solver of the `command` backend; remove it, or remove `backend`".into()
+            );
         }
         let attempts = Some(self.attempts.unwrap_or(1)).filter(|attempts| (1..=10).contains(attempts));
         Ok(AgentTask {
@@ -283,12 +320,16 @@ impl TaskSpec {
             command: self.command.clone(),
             repo: project_dir.join(self.repo.as_deref().unwrap_or(".")),
             attempts: attempts.ok_or("`attempts` must be from 1 to 10")?,
-            prompt, commit, check, check_files, check_source,
+            prompt,
+            commit,
+            check,
+            check_files,
+            check_source,
         })
     }
 }
 
-fn metric_pattern(pattern: &str) -> Result<Regex, String> {
+pub(super) fn metric_pattern(pattern: &str) -> Result<Regex, String> {
     let regex = regex::RegexBuilder::new(pattern)
         .multi_line(true)
         .crlf(true)

@@ -118,7 +118,22 @@ pub struct Verdict {
 impl Verdict {
     /// An inconclusive verdict on `best`, for the figures to be entered in.
     pub fn without_figures(on: Split, best: CandidateId, cases: usize) -> Self {
-        Self { status: VerdictStatus::Inconclusive, on, baseline: None, best: None, delta: None, ci95: None, p_value: None, best_candidate_id: best, cases, repeats: 0, more_cases: None, more_repeats: None, test_looks: 0, note: None }
+        Self {
+            status: VerdictStatus::Inconclusive,
+            on,
+            baseline: None,
+            best: None,
+            delta: None,
+            ci95: None,
+            p_value: None,
+            best_candidate_id: best,
+            cases,
+            repeats: 0,
+            more_cases: None,
+            more_repeats: None,
+            test_looks: 0,
+            note: None,
+        }
     }
 }
 

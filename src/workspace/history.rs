@@ -82,7 +82,9 @@ impl History {
     pub fn find(&self, name: &str) -> Result<Revision, String> {
         let found = self.git().and_then(|git| self.revision(&git.revparse_single(name)?.peel_to_commit()?));
         found.map_err(|_| match self.is_shallow {
-            true => format!("is not in the shallow clone {}; run `git fetch --unshallow`", self.folder.display()),
+            true => {
+                format!("is not in the shallow clone {}; run `git fetch --unshallow`", self.folder.display())
+            }
             false => format!("is not in {}; correct it, or fetch it", self.folder.display()),
         })
     }
@@ -109,7 +111,10 @@ impl History {
             if !matches!(since, Since::Time(first) if commit.time().seconds() < *first) {
                 log.push(Logged {
                     revision: self.revision(&commit)?,
-                    parents: commit.parents().map(|parent| self.revision(&parent)).collect::<Result<_, _>>()?,
+                    parents: commit
+                        .parents()
+                        .map(|parent| self.revision(&parent))
+                        .collect::<Result<_, _>>()?,
                     message: String::from_utf8_lossy(commit.message_bytes()).into_owned(),
                 });
             }
@@ -139,7 +144,8 @@ impl History {
         });
         let tops = [&self.git_dir, &self.common_dir]
             .map(|dir| Repository::open(dir).ok().and_then(|git| git.workdir().map(Path::to_owned)));
-        let all = tops.into_iter().flatten().chain(linked).chain([self.folder.clone(), self.common_dir.clone()]);
+        let all =
+            tops.into_iter().flatten().chain(linked).chain([self.folder.clone(), self.common_dir.clone()]);
         all.filter_map(|place| place.canonicalize().ok()).collect()
     }
 }

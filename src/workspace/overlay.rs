@@ -16,7 +16,8 @@ impl Objects {
     /// Makes a store that also reads, in place, the objects in these folders.
     pub fn borrowing(dir: &Path, object_dirs: &[PathBuf]) -> Result<Self> {
         let objects = Self::create(dir)?;
-        let lines: Vec<&[u8]> = object_dirs.iter().flat_map(|dir| [dir.as_os_str().as_bytes(), b"\n"]).collect();
+        let lines: Vec<&[u8]> =
+            object_dirs.iter().flat_map(|dir| [dir.as_os_str().as_bytes(), b"\n"]).collect();
         // It lives no longer than the process, so nothing in it need survive a power cut.
         std::fs::write(dir.join("config"), "[core]\n\tbare = true\n\tprotectNTFS = false\n")
             .and_then(|()| std::fs::create_dir_all(dir.join("objects/info")))

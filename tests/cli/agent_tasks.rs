@@ -27,10 +27,15 @@ fn better_instructions_win_on_held_out_tasks_and_every_trial_is_paid_for() {
         "output_tokens": 10.0, "planned": 0.0, "tokens": 110.0, "turns": 3.0,
     });
     assert_eq!(trial["metrics"], metrics);
-    let files = ["c0000", "c0001"].map(|id| ["", "test_"].map(|stage| format!("runs/r/candidates/{id}/evaluation/{stage}trials.jsonl")));
+    let files = ["c0000", "c0001"].map(|id| {
+        ["", "test_"].map(|stage| format!("runs/r/candidates/{id}/evaluation/{stage}trials.jsonl"))
+    });
     let trials: Vec<Value> = files.iter().flatten().flat_map(|file| project.jsonl(file)).collect();
     assert_eq!(trials.len(), project.noted("solved").len());
-    assert_eq!(board["spent_usd"], 1.0 + trials.iter().map(|trial| trial["metrics"]["cost_usd"].as_f64().unwrap()).sum::<f64>());
+    assert_eq!(
+        board["spent_usd"],
+        1.0 + trials.iter().map(|trial| trial["metrics"]["cost_usd"].as_f64().unwrap()).sum::<f64>()
+    );
     assert!(project.noted("setups").len() <= 5, "one for the proposer, and two for each job");
     let seen = project.out.join("seen/candidates");
     assert!(!files_holding(&seen, "=== attempt 1: the check exited").is_empty());
@@ -52,10 +57,17 @@ fn only_the_harness_files_are_laid_over_the_commit_deletions_included() {
     project.shell("mkdir skills; echo old > skills/old.md; echo '[]' > tasks.json; git add .; git commit -qm 'Add a skill'; git rm -q tasks.json");
     project.add_features(".", 1);
     project.shell("echo now > AGENTS.md; mv skills/old.md skills/new.md; echo later > src/later");
-    let look = "{ git ls-files; git status --short; git rev-list --all --count; cat AGENTS.md; } > \"$OUT/saw\"";
+    let look =
+        "{ git ls-files; git status --short; git rev-list --all --count; cat AGENTS.md; } > \"$OUT/saw\"";
     project.for_agents(look, "true").optimize(ONCE);
-    assert_eq!(project.noted("saw"), ["AGENTS.md", "run.sh", "skills/new.md", "src/0", "tests/0.sh", "1", "now"]);
-    assert_eq!((&project.board()["spent_usd"], first_trial(&project)["metrics"].get("cost_usd")), (&Value::Null, None));
+    assert_eq!(
+        project.noted("saw"),
+        ["AGENTS.md", "run.sh", "skills/new.md", "src/0", "tests/0.sh", "1", "now"]
+    );
+    assert_eq!(
+        (&project.board()["spent_usd"], first_trial(&project)["metrics"].get("cost_usd")),
+        (&Value::Null, None)
+    );
 }
 
 #[test]
@@ -84,7 +96,10 @@ fn edited_tests_are_restored_and_a_second_attempt_sees_the_failure() {
     project.for_agents(solver, "true").in_every_task(json!({"attempts": 3})).optimize(ONCE);
     let trial = first_trial(&project);
     assert_eq!(trial["status"], "passed");
-    assert_eq!(trial["metrics"], json!({"attempts": 2.0, "cost_usd": 2.0, "first_attempt_passed": 0.0, "planned": 1.0}));
+    assert_eq!(
+        trial["metrics"],
+        json!({"attempts": 2.0, "cost_usd": 2.0, "first_attempt_passed": 0.0, "planned": 1.0})
+    );
     assert!(project.noted("prompt2").join("\n").contains("src/1: No such file"));
 }
 
@@ -108,20 +123,35 @@ fn an_outage_is_retried_from_a_clean_checkout_and_paid_for_but_never_scored() {
     let project = Project::with_features(1);
     let solver = r#"echo '{"cost_usd": 1, "turns": 2}'; test -e half && exit 0
         if [ ! -e "$OUT/up" ] || mkdir "$OUT/blip" 2>/dev/null; then touch half; exit 75; fi; echo 'done 1' > src/1"#;
-    project.for_agents(solver, "true").run(&format!("optimize --run-name r {ONCE}")).exits(1).says("Nothing was scored");
+    project
+        .for_agents(solver, "true")
+        .run(&format!("optimize --run-name r {ONCE}"))
+        .exits(1)
+        .says("Nothing was scored");
     assert_eq!(project.read("runs/r/candidates/c0000/evaluation/trials.jsonl"), "");
     assert_eq!(project.board()["spent_usd"], 3.0);
     project.shell("touch \"$OUT/up\"");
     project.optimize("--resume");
     let trial = first_trial(&project);
-    assert_eq!([&trial["score"], &trial["metrics"]["cost_usd"], &trial["metrics"]["turns"], &trial["metrics"]["attempts"]], [1.0, 2.0, 4.0, 1.0]);
+    assert_eq!(
+        [
+            &trial["score"],
+            &trial["metrics"]["cost_usd"],
+            &trial["metrics"]["turns"],
+            &trial["metrics"]["attempts"]
+        ],
+        [1.0, 2.0, 4.0, 1.0]
+    );
 }
 
 #[test]
 fn a_solver_that_runs_out_of_time_fails_and_one_that_cannot_start_stops_the_run() {
     let project = Project::with_features(1);
     project.for_agents("sleep 60", "true").in_every_task(json!({"timeout_seconds": 0.2})).optimize(ONCE);
-    assert_eq!((&first_trial(&project)["status"], &first_trial(&project)["score"]), (&json!("timeout"), &json!(0.0)));
+    assert_eq!(
+        (&first_trial(&project)["status"], &first_trial(&project)["score"]),
+        (&json!("timeout"), &json!(0.0))
+    );
     project.in_every_task(json!({"command": "no-such-solver", "timeout_seconds": 60}));
     project.run("optimize").exits(1).says("correct the command");
 }
@@ -143,9 +173,17 @@ fn what_cannot_work_is_refused_before_a_run_exists() {
         (json!({}), json!({"default_backend": "fake"}), "needs a real agent"),
         (json!({}), json!({"allowed_write_paths": []}), "the whole repository"),
         (json!({}), json!({"allowed_write_paths": ["src"]}), "its solution changes src/1"),
-        (json!({"backend": "pi"}), json!({"default_budget": 0, "default_backend": null, "backends": {"pi": {"pi_binary": "./none"}}}), "was not found"),
+        (
+            json!({"backend": "pi"}),
+            json!({"default_budget": 0, "default_backend": null, "backends": {"pi": {"pi_binary": "./none"}}}),
+            "was not found",
+        ),
     ] {
-        project.write("tasks.json", &tasks).write("metaharness.json", &config).in_every_task(task).config(keys);
+        project
+            .write("tasks.json", &tasks)
+            .write("metaharness.json", &config)
+            .in_every_task(task)
+            .config(keys);
         project.run("optimize").exits(2).says(message);
         assert!(!project.dir.join("runs").exists());
     }
@@ -156,7 +194,11 @@ fn what_cannot_work_is_refused_before_a_run_exists() {
 fn check_finds_a_task_that_needs_no_work_and_prices_the_run() {
     let project = Project::with_features(2);
     project.for_agents(SOLVER, TEACH).run("check").exits(0).says("all 2 checks fail").says(" and $");
-    project.in_every_task(json!({"check": "true"})).run("check").exits(1).says("2 of 2 checks pass with no work done");
+    project
+        .in_every_task(json!({"check": "true"}))
+        .run("check")
+        .exits(1)
+        .says("2 of 2 checks pass with no work done");
 }
 
 #[test]
@@ -170,8 +212,14 @@ fn an_ablation_gives_the_verdict_and_the_saving_and_resumes_after_the_cap() {
     assert!(project.board()["spent_usd"].as_f64().unwrap() <= 3.0);
     project.run("optimize --resume").exits(2).says("metaharness ablate");
     let found = project.run("ablate --resume --max-usd 20 -j 2 --json").exits(0).json();
-    assert_eq!([&found["status"], &found["files"], &found["cases"]], [&json!("improved"), &json!(["AGENTS.md"]), &json!(7)]);
-    assert_eq!([&found["score"]["with"], &found["score"]["without"], &found["costs"]["cost_usd"]["delta"]], [1.0, 0.0, -0.25]);
+    assert_eq!(
+        [&found["status"], &found["files"], &found["cases"]],
+        [&json!("improved"), &json!(["AGENTS.md"]), &json!(7)]
+    );
+    assert_eq!(
+        [&found["score"]["with"], &found["score"]["without"], &found["costs"]["cost_usd"]["delta"]],
+        [1.0, 0.0, -0.25]
+    );
     assert_eq!(found, project.json("runs/r/ablation.json"));
     project.run("ablate --resume").exits(0).says("The score is better with AGENTS.md");
     assert_eq!((project.noted("solved").len(), project.noted("proposer").len()), (7 * 2 * 2, 0));
@@ -185,6 +233,8 @@ fn an_ablation_of_a_file_that_does_nothing_claims_nothing() {
     project.write("AGENTS.md", "say done\n").write("notes/a.md", "Hello.\n").for_agents(SOLVER, "true");
     project.run("ablate notes --repeats 1").exits(0).says("Verdict: inconclusive");
     let plain = Project::number();
-    plain.write("baseline/extra", "5\n").tasks(json!([{"id": "n", "type": "metric", "command": "cat extra || cat n"}]));
+    plain
+        .write("baseline/extra", "5\n")
+        .tasks(json!([{"id": "n", "type": "metric", "command": "cat extra || cat n"}]));
     plain.run("ablate extra").exits(0).says("Verdict: regressed").says("dollars is unknown");
 }

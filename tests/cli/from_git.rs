@@ -18,7 +18,8 @@ fn features(project: &Project, file: &str) -> Vec<String> {
 #[test]
 fn every_commit_is_kept_or_dropped_for_its_own_reason() {
     let project = Project::with_features(1);
-    project.write("metaharness.json", r#"{"objective": "x", "allowed_write_paths": ["AGENTS.md", "hook.sh"]}"#);
+    project
+        .write("metaharness.json", r#"{"objective": "x", "allowed_write_paths": ["AGENTS.md", "hook.sh"]}"#);
     project.shell(
         r#"c() { git add src tests; git commit -qam "$1"; }
         echo x >> src/0; c 'Source only'
@@ -34,7 +35,9 @@ fn every_commit_is_kept_or_dropped_for_its_own_reason() {
         git checkout -qb side HEAD~; git commit -q --allow-empty -m 'Nothing at all'; git checkout -q main; git merge -q side -m 'Merge it'
         echo dirty >> src/1; touch untracked"#,
     );
-    let state = || project.shell("git status --porcelain | grep -v tasks.json; git diff; git for-each-ref; git worktree list; git count-objects");
+    let state = || {
+        project.shell("git status --porcelain | grep -v tasks.json; git diff; git for-each-ref; git worktree list; git count-objects")
+    };
     let before = state();
     let ran = project.run(&format!("{FROM_GIT} --timeout 5 --json")).exits(0).says("no such thing");
     let mut found = fates(&ran);
@@ -66,7 +69,10 @@ fn every_commit_is_kept_or_dropped_for_its_own_reason() {
 #[test]
 fn limit_since_and_hold_out_take_the_newest() {
     let project = Project::with_features(5);
-    project.run(&format!("{FROM_GIT} --limit 4 --hold-out 0.25 -j 3")).exits(0).says("\"test_tasks_file\": \"test_tasks.json\"");
+    project
+        .run(&format!("{FROM_GIT} --limit 4 --hold-out 0.25 -j 3"))
+        .exits(0)
+        .says("\"test_tasks_file\": \"test_tasks.json\"");
     assert_eq!(features(&project, "tasks.json"), ["4", "3", "2"]);
     assert_eq!(features(&project, "test_tasks.json"), ["5"]);
     project.run(FROM_GIT).exits(2).says("--force");
@@ -75,7 +81,9 @@ fn limit_since_and_hold_out_take_the_newest() {
     project.run(&format!("{FROM_GIT} --force --since '2 weeks ago'")).exits(0).says("Kept 5 of 6");
     project.run(&format!("{FROM_GIT} --force --since 2999-01-01")).exits(1).says("Kept 0 of 0");
     assert_eq!(features(&project, "tasks.json").len(), 5);
-    for flags in ["--since soon", "--hold-out 1", "--limit 0", "--test-glob ../x", "--out src/0/x", "--out src"] {
+    for flags in
+        ["--since soon", "--hold-out 1", "--limit 0", "--test-glob ../x", "--out src/0/x", "--out src"]
+    {
         project.run(&format!("{FROM_GIT} --force {flags}")).exits(2);
     }
 }
@@ -83,7 +91,9 @@ fn limit_since_and_hold_out_take_the_newest() {
 #[test]
 fn a_glob_names_other_tests_and_the_command_can_name_the_changed_ones() {
     let project = Project::with_features(0);
-    project.shell("mkdir t; touch src/p; echo 'test -e src/p' > 't/a b.t'; git add .; git commit -qm 'Add feature p'");
+    project.shell(
+        "mkdir t; touch src/p; echo 'test -e src/p' > 't/a b.t'; git add .; git commit -qm 'Add feature p'",
+    );
     project.run("tasks from-git --test-command 'bash {tests}'").exits(1).says("--test-glob");
     assert!(!project.dir.join("tasks.json").exists());
     project.run("tasks from-git --test-command 'bash {tests}' --test-glob 't/*.t'").exits(0);

@@ -1,11 +1,17 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+mod agent_tasks;
+mod apply;
 mod bad_input;
 mod check;
 mod common;
 mod confinement;
 mod examples;
+mod from_git;
+mod history;
+mod init;
 mod limits;
+mod no_config;
 mod noise;
 mod objectives;
 mod patches;

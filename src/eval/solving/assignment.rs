@@ -40,7 +40,8 @@ impl Assignments {
                 let assignment = all
                     .resolve(project, scope, spec)
                     .map_err(|problem| invalid!("{}: task `{}`: {problem}", file.display(), task.id))?;
-                all.identities.insert(format!("{} task `{}`", split.name(), task.id), assignment.identity.clone());
+                all.identities
+                    .insert(format!("{} task `{}`", split.name(), task.id), assignment.identity.clone());
                 all.by_task.insert(task.hash.clone(), assignment);
             }
         }
@@ -49,9 +50,13 @@ impl Assignments {
 
     fn resolve(&mut self, project: &Project, scope: &Scope, task: &AgentTask) -> Result<Assignment, String> {
         let solver = Solver::of(project, task)?;
-        let known = self.histories.iter().position(|known| task.repo.canonicalize().is_ok_and(|repo| repo == known.folder));
+        let known = self
+            .histories
+            .iter()
+            .position(|known| task.repo.canonicalize().is_ok_and(|repo| repo == known.folder));
         if known.is_none() {
-            let opened = History::open(&task.repo).map_err(|why| format!("`repo` {} {why}", task.repo.display()));
+            let opened =
+                History::open(&task.repo).map_err(|why| format!("`repo` {} {why}", task.repo.display()));
             self.histories.push(opened?);
         }
         let position = known.unwrap_or(self.histories.len() - 1);
@@ -59,10 +64,13 @@ impl Assignments {
         let find = |key: &str, name: &str| {
             let revision = history.find(name).map_err(|why| format!("`{key}` {name} {why}"))?;
             match revision.tree {
-                None => Err(format!("`{key}` {name} has no folder {}; correct it or `repo`", history.folder.display())),
-                Some(tree) if history.lacks_files(tree) => {
-                    Err(format!("`{key}` {name} has files that this partial clone lacks; clone without --filter"))
-                }
+                None => Err(format!(
+                    "`{key}` {name} has no folder {}; correct it or `repo`",
+                    history.folder.display()
+                )),
+                Some(tree) if history.lacks_files(tree) => Err(format!(
+                    "`{key}` {name} has files that this partial clone lacks; clone without --filter"
+                )),
                 Some(tree) => Ok((revision.id, tree)),
             }
         };
@@ -159,8 +167,11 @@ fn check_solution_is_hidden(
         ));
     }
     let Some(reference) = assignment.reference else { return Ok(()) };
-    let changes = history.objects().changes(Some(assignment.start), reference).map_err(|error| format!("{error:#}"))?;
-    let shown = |path: &&Path| is_code(path) && !task.restores(path) && scope.allows(path) && baseline.join(path).exists();
+    let changes =
+        history.objects().changes(Some(assignment.start), reference).map_err(|error| format!("{error:#}"))?;
+    let shown = |path: &&Path| {
+        is_code(path) && !task.restores(path) && scope.allows(path) && baseline.join(path).exists()
+    };
     match changes.iter().map(|change| change.path.as_path()).find(shown) {
         None => Ok(()),
         Some(path) => Err(format!(

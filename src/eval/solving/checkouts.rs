@@ -27,13 +27,19 @@ pub struct Checkouts<'a> {
 
 impl<'a> Checkouts<'a> {
     /// `None` for a project without `agent` tasks. `store` is the run's snapshot store.
-    pub fn open(site: &Site<'a>, assignments: &'a Assignments, scope: &'a Scope, store: &Path) -> Result<Option<Self>> {
+    pub fn open(
+        site: &Site<'a>,
+        assignments: &'a Assignments,
+        scope: &'a Scope,
+        store: &Path,
+    ) -> Result<Option<Self>> {
         if assignments.count() == 0 {
             return Ok(None);
         }
         let project = site.project;
         let own = [project.config_file.clone(), project.runs_dir.clone()];
-        let private: Vec<PathBuf> = project.answer_files().into_iter().chain(project.hidden_paths()).chain(own).collect();
+        let private: Vec<PathBuf> =
+            project.answer_files().into_iter().chain(project.hidden_paths()).chain(own).collect();
         let walls = site.walls.as_ref().map(|_| Confinement {
             hidden: [&private[..], std::slice::from_ref(&project.baseline_dir)].concat(),
             writable: project.writable_paths(),
@@ -56,7 +62,8 @@ impl<'a> Checkouts<'a> {
                 check_dirs.insert(folder.clone(), tree);
             }
         }
-        let baseline_files = site.objects.paths(site.baseline)?.iter().map(|path| path.as_path().to_owned()).collect();
+        let baseline_files =
+            site.objects.paths(site.baseline)?.iter().map(|path| path.as_path().to_owned()).collect();
         Ok(Some(Self { assignments, workshop, scope, baseline_files, private, check_dirs }))
     }
 
@@ -64,7 +71,8 @@ impl<'a> Checkouts<'a> {
     pub(super) fn start(&self, task: &Task, spec: &AgentTask, candidate: TreeId) -> Result<TreeId> {
         let (objects, assignment) = (&self.workshop.objects, self.assignments.get(task));
         let folder = &self.assignments.histories[assignment.history].folder;
-        let private: Vec<&Path> = self.private.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
+        let private: Vec<&Path> =
+            self.private.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
         let commit = objects.with_submodules(assignment.start)?;
         let commit = objects.without(commit, |path| private.iter().any(|own| path.starts_with(own)))?;
         let listed = if self.scope.allows_all() { objects.paths(candidate)? } else { Vec::new() };
@@ -78,18 +86,28 @@ impl<'a> Checkouts<'a> {
 
     /// A slot for the solver or for the check. They never share one, so no cache carries the tests to a
     /// solver, or a solver's changes to the tools into a check.
-    pub(super) fn lease(&self, site: &Site, task: &Task, spec: &AgentTask, role: fn(usize) -> Role) -> Result<Lease<'a>> {
+    pub(super) fn lease(
+        &self,
+        site: &Site,
+        task: &Task,
+        spec: &AgentTask,
+        role: fn(usize) -> Role,
+    ) -> Result<Lease<'a>> {
         let history = self.assignments.get(task).history;
-        self.workshop.lease(role(history), || match self.assignments.histories[history].folder == site.project.baseline_dir {
-            true => Ok(site.baseline),
-            false => self.start(task, spec, site.baseline),
+        self.workshop.lease(role(history), || {
+            match self.assignments.histories[history].folder == site.project.baseline_dir {
+                true => Ok(site.baseline),
+                false => self.start(task, spec, site.baseline),
+            }
         })
     }
 
     /// The project's files that the solver is made of.
     pub(super) fn solver_files(&self, site: &Site, task: &Task) -> Vec<PathBuf> {
         let files: Vec<PathBuf> = match &self.assignments.get(task).solver {
-            Solver::Command { command, .. } => site.project.files_used_by(Some(command)).into_iter().collect(),
+            Solver::Command { command, .. } => {
+                site.project.files_used_by(Some(command)).into_iter().collect()
+            }
             agent => agent.find_program().into_iter().flatten().collect(),
         };
         files.into_iter().filter(|file| !self.private.iter().any(|own| file.starts_with(own))).collect()
@@ -107,8 +125,11 @@ impl<'a> Checkouts<'a> {
         let tests = match &spec.check_source {
             CheckSource::Folder(folder) => {
                 let hidden = self.check_dirs[folder];
-                let listed: HashSet<PathBuf> = objects.paths(hidden)?.iter().map(|path| path.as_path().to_owned()).collect();
-                objects.overlay(objects.with_submodules(assignment.start)?, hidden, |path| listed.contains(path))?
+                let listed: HashSet<PathBuf> =
+                    objects.paths(hidden)?.iter().map(|path| path.as_path().to_owned()).collect();
+                objects.overlay(objects.with_submodules(assignment.start)?, hidden, |path| {
+                    listed.contains(path)
+                })?
             }
             _ => objects.with_submodules(assignment.reference.unwrap_or(assignment.start))?,
         };
@@ -125,6 +146,8 @@ impl<'a> Checkouts<'a> {
     pub fn passes_untouched(&self, site: &Site, task: &Task) -> Result<bool> {
         let Some(spec) = task.agent() else { return Ok(false) };
         let start = self.start(task, spec, site.baseline)?;
-        Ok(self.check(site, (task, spec), start, &|job| job.env("METAHARNESS_TASK_ID", &task.id))?.succeeded())
+        Ok(self
+            .check(site, (task, spec), start, &|job| job.env("METAHARNESS_TASK_ID", &task.id))?
+            .succeeded())
     }
 }

@@ -45,7 +45,8 @@ impl Solver {
     pub(super) fn of(project: &Project, task: &AgentTask) -> Result<Self, String> {
         let config = &project.config;
         let implied = task.command.as_ref().map(|_| "command");
-        let name = task.backend.as_deref().or(implied).or(config.default_backend.as_deref()).unwrap_or("fake");
+        let name =
+            task.backend.as_deref().or(implied).or(config.default_backend.as_deref()).unwrap_or("fake");
         match (name, Cli::from_name(name)) {
             (_, Some(cli)) => {
                 let mut options = config.backends.agent(name).cloned().unwrap_or_default();
@@ -102,7 +103,11 @@ impl Solver {
                 options.max_turns.map(|turns| format!("{turns} turns")),
             ],
         };
-        [self.name().to_owned()].into_iter().chain(settings.into_iter().flatten()).collect::<Vec<_>>().join(", ")
+        [self.name().to_owned()]
+            .into_iter()
+            .chain(settings.into_iter().flatten())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     /// An agent's program. The error says how to install it.
@@ -123,7 +128,11 @@ impl Solver {
         let mut outcome = match self {
             Self::Command { command, model } => {
                 let job = (call.prepare)(Job::shell(command, &workspace, call.timeout), slot);
-                of_command(job.env("METAHARNESS_MODEL", model.as_deref().unwrap_or_default()).stdin(call.prompt).run()?)
+                of_command(
+                    job.env("METAHARNESS_MODEL", model.as_deref().unwrap_or_default())
+                        .stdin(call.prompt)
+                        .run()?,
+                )
             }
             Self::Agent(cli, options) => {
                 // No dollar limit: a trial that the cap cut short would be scored as the harness's failure.
@@ -143,7 +152,8 @@ impl Solver {
                 Outcome { status, finished, final_text, usage, planned: report.planned_before_edit }
             }
         };
-        let tokens = ["input_tokens", "output_tokens"].iter().filter_map(|name| outcome.usage.get(*name).copied());
+        let tokens =
+            ["input_tokens", "output_tokens"].iter().filter_map(|name| outcome.usage.get(*name).copied());
         if let Some(tokens) = tokens.reduce(|a, b| a + b) {
             outcome.usage.insert("tokens".into(), tokens);
         }
@@ -152,7 +162,10 @@ impl Solver {
 }
 
 fn metrics(figures: [(&str, Option<f64>); 4]) -> Metrics {
-    figures.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.filter(|value| *value >= 0.0)?))).collect()
+    figures
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value.filter(|value| *value >= 0.0)?)))
+        .collect()
 }
 
 fn of_command(finished: Finished) -> Outcome {
@@ -170,7 +183,9 @@ fn of_command(finished: Finished) -> Outcome {
     Outcome {
         status,
         final_text: line["summary"].as_str().unwrap_or(&finished.stdout).to_owned(),
-        usage: metrics(["turns", "input_tokens", "output_tokens", "cost_usd"].map(|name| (name, line[name].as_f64()))),
+        usage: metrics(
+            ["turns", "input_tokens", "output_tokens", "cost_usd"].map(|name| (name, line[name].as_f64())),
+        ),
         planned: line["planned"].as_bool(),
         finished,
     }

@@ -69,7 +69,8 @@ impl Solving<'_> {
             let (status, feedback) = if outcome.status == Status::TimedOut {
                 (TrialStatus::Timeout, format!("the solver {}", outcome.finished.ending_text()))
             } else {
-                let checked = checkouts.check(site, (task, spec), tree, &|job| work.with_variables(job, task))?;
+                let checked =
+                    checkouts.check(site, (task, spec), tree, &|job| work.with_variables(job, task))?;
                 let (ending, output) = (checked.ending_text(), checked.log());
                 work.log(&task.id, &format!("=== attempt {number}: the check {ending}\n{output}"))?;
                 let failure = format!("the check {ending}\n{}", clip(&output, LONGEST_FAILURE));
@@ -79,13 +80,16 @@ impl Solving<'_> {
                 );
                 match &outcome.status {
                     _ if checked.succeeded() => (TrialStatus::Passed, String::new()),
-                    Status::Failed(why) => (TrialStatus::Error, format!("the solver failed: {why}\n{failure}")),
+                    Status::Failed(why) => {
+                        (TrialStatus::Error, format!("the solver failed: {why}\n{failure}"))
+                    }
                     _ => (TrialStatus::Failed, failure),
                 }
             };
             let passed = status == TrialStatus::Passed;
             if passed || status == TrialStatus::Timeout || number >= spec.attempts {
-                let mut metrics: Metrics = self.usage.iter().map(|(name, sum)| (name.clone(), tidy(*sum))).collect();
+                let mut metrics: Metrics =
+                    self.usage.iter().map(|(name, sum)| (name.clone(), tidy(*sum))).collect();
                 // A refusal's $0 must not stand for the cost of the call that did the work.
                 if self.unpriced_calls > 0 && metrics.get("cost_usd") == Some(&0.0) {
                     metrics.remove("cost_usd");
@@ -107,9 +111,16 @@ impl Solving<'_> {
     }
 
     /// Calls the solver on `tree`, from the beginning again after each error of the provider's.
-    fn attempt(&mut self, number: u32, prompt: &str, (tree, start): (TreeId, TreeId), slot: &mut Slot) -> Result<Outcome> {
+    fn attempt(
+        &mut self,
+        number: u32,
+        prompt: &str,
+        (tree, start): (TreeId, TreeId),
+        slot: &mut Slot,
+    ) -> Result<Outcome> {
         let (work, checkouts, task) = (self.work, self.checkouts, &*self.case.task);
-        let (solver, needed) = (&checkouts.assignments.get(task).solver, checkouts.solver_files(work.site, task));
+        let (solver, needed) =
+            (&checkouts.assignments.get(task).solver, checkouts.solver_files(work.site, task));
         let prepare = |job: Job, slot: &Slot| {
             let job = checkouts.workshop.prepare(job, slot, &needed);
             work.with_variables(job, task).env("METAHARNESS_ATTEMPT", number.to_string())
@@ -124,7 +135,10 @@ impl Solving<'_> {
             let is_refusal = matches!(outcome.status, Status::Transient(_) | Status::Fatal { .. });
             let was_turned_away = is_refusal && outcome.usage.values().all(|used| *used == 0.0);
             self.unpriced_calls -= u32::from(was_turned_away || outcome.usage.contains_key("cost_usd"));
-            outcome.usage.iter().for_each(|(name, used)| *self.usage.entry(name.clone()).or_default() += used);
+            outcome
+                .usage
+                .iter()
+                .for_each(|(name, used)| *self.usage.entry(name.clone()).or_default() += used);
             let (ending, errors) = (outcome.finished.ending_text(), &outcome.finished.stderr);
             let said = format!("{}\n{}", outcome.final_text.trim_end(), clip(errors, LONGEST_FAILURE));
             work.log(&task.id, &format!("=== attempt {number}: the solver {ending}\n{}\n", said.trim()))?;
@@ -133,7 +147,10 @@ impl Solving<'_> {
             match &outcome.status {
                 // Each silent try takes the whole timeout, so it is not repeated as often as a quick refusal.
                 Status::Transient(why) if silences > 1 => {
-                    bail!("{what} ran out of time twice: {why}\nNothing was scored for it. See {}.", log.display())
+                    bail!(
+                        "{what} ran out of time twice: {why}\nNothing was scored for it. See {}.",
+                        log.display()
+                    )
                 }
                 Status::Transient(why) => Ok(Attempt::Again(why.clone())),
                 Status::Fatal { problem, remedy } => {

@@ -31,13 +31,16 @@ impl<'a> Workshop<'a> {
         rules: Arc<Rules>,
         mut walls: Option<Confinement>,
     ) -> Result<Self> {
-        let dirs: Vec<PathBuf> = histories.iter().flat_map(History::object_dirs).chain(stores.to_vec()).collect();
+        let dirs: Vec<PathBuf> =
+            histories.iter().flat_map(History::object_dirs).chain(stores.to_vec()).collect();
         let objects = Arc::new(Objects::borrowing(&yard.folder("commits")?, &dirs)?);
         if let Some(walls) = &mut walls {
             // A home folder may be a repository of dotfiles, and holds the agent's login.
             let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
             let places = histories.iter().flat_map(History::places).chain([project_dir.to_owned()]);
-            walls.hidden.extend(places.filter(|place| !home.as_ref().is_some_and(|home| home.starts_with(place))));
+            walls
+                .hidden
+                .extend(places.filter(|place| !home.as_ref().is_some_and(|home| home.starts_with(place))));
             walls.hidden.push(Yard::root());
             walls.hidden.sort();
             walls.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -62,7 +65,10 @@ impl<'a> Workshop<'a> {
             });
             let finished = self.prepare(job, &slot, &[]).confined(walls).run()?;
             if !finished.succeeded() {
-                bail!("`setup_command` {}\nMake it pass in a clean checkout of the repository.", finished.explain());
+                bail!(
+                    "`setup_command` {}\nMake it pass in a clean checkout of the repository.",
+                    finished.explain()
+                );
             }
             slot.is_set_up = true;
         }
@@ -88,12 +94,15 @@ impl<'a> Workshop<'a> {
             walls.shown.retain(|path| hidden.iter().any(|place| path.starts_with(place) && path != place));
             walls
         });
-        job.confined(walls).env("METAHARNESS_PROJECT_DIR", self.project_dir).env("GIT_CEILING_DIRECTORIES", slot.home())
+        job.confined(walls)
+            .env("METAHARNESS_PROJECT_DIR", self.project_dir)
+            .env("GIT_CEILING_DIRECTORIES", slot.home())
     }
 }
 
 /// The virtual environment or `node_modules` that `path` is in. Users keep their tools there, inside the repository.
 fn environment_of(path: &Path) -> Option<PathBuf> {
-    let is_environment = |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists();
+    let is_environment =
+        |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists();
     path.ancestors().filter(is_environment).last()?.canonicalize().ok()
 }
