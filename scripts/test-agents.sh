@@ -7,7 +7,7 @@
 #   METAHARNESS_TEST_CACHE  where the CLIs are installed (default: ~/.cache/metaharness-tests)
 set -euo pipefail
 
-codex=0.169.0 gemini=0.61.0 pi=0.73.1 claude=2.1.328
+codex=0.169.0 gemini=0.61.0 pi=0.73.1 claude=2.1.328 pytest=8.4.2
 
 fail() {
   echo "test-agents: $*" >&2
@@ -33,10 +33,18 @@ if [ ! -e "$clis/installed" ]; then
   touch "$clis/installed"
 fi
 
+# The generated repository of test_workflow.py is tested with pytest.
+tools=$(realpath -m "$cache/agents-pytest$pytest")
+if [ ! -e "$tools/installed" ]; then
+  python3 -m venv --clear "$tools"
+  "$tools/bin/pip" install --quiet --disable-pip-version-check "pytest==$pytest"
+  touch "$tools/installed"
+fi
+
 # Version managers' shims need the real home, so the programs behind them go on the path.
 python=$(python3 -c 'import sys; print(sys.executable)')
 node=$(node -p process.execPath)
-path=$clis/node_modules/.bin:$(dirname "$node"):$(dirname "$python"):/usr/local/bin:/usr/bin:/bin
+path=$clis/node_modules/.bin:$tools/bin:$(dirname "$node"):$(dirname "$python"):/usr/local/bin:/usr/bin:/bin
 
 # Bringing loopback up takes root in the namespace. An ordinary user then becomes that user again.
 enter=(unshare --net) become=()

@@ -239,7 +239,8 @@ impl FromGit {
                 *kept += usize::from(examined.task.is_some());
                 bar.inc(1);
                 bar.set_message(format!("{kept} kept"));
-                bar.suspend(|| say(&format!("[{}/{}] {}", bar.position(), log.len(), fate(examined))));
+                let line = format!("[{}/{}] {}", bar.position(), log.len(), fate(examined));
+bar.suspend(|| say(&line));
             }
             Ok(examined)
         });

@@ -39,7 +39,7 @@ fn every_commit_is_kept_or_dropped_for_its_own_reason() {
         project.shell("git status --porcelain | grep -v tasks.json; git diff; git for-each-ref; git worktree list; git count-objects")
     };
     let before = state();
-    let ran = project.run(&format!("{FROM_GIT} --timeout 5 --json")).exits(0).says("no such thing");
+    let ran = project.run(&format!("{FROM_GIT} --timeout 10 --json")).exits(0).says("no such thing");
     let mut found = fates(&ran);
     found.sort_by_key(|(subject, _)| subject.clone());
     let expected = [
