@@ -240,7 +240,7 @@ impl FromGit {
                 bar.inc(1);
                 bar.set_message(format!("{kept} kept"));
                 let line = format!("[{}/{}] {}", bar.position(), log.len(), fate(examined));
-bar.suspend(|| say(&line));
+                bar.suspend(|| say(&line));
             }
             Ok(examined)
         });
