@@ -8,6 +8,7 @@ mod cli;
 mod engine;
 mod eval;
 mod mining;
+mod model;
 mod process;
 mod project;
 mod proposer;

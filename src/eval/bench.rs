@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::sheet::{Measured, Sheet};
 use super::solving::Unscored;
 use super::tasks::Work;
-use super::{Note, Objective, Purchase, Site, Wallet, in_parallel};
+use super::{Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
 use crate::project::{Protocol, Split, Suite};
 use crate::search::{Arm, Probe};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
@@ -143,13 +143,14 @@ impl<'a> Bench<'a> {
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
                 let (is_agent, mut is_priced) =
                     (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
-                let mut result = work.run(&mut |mut trials| {
+                let ran = work.run(&mut |mut trials| {
                     is_priced =
                         !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),
                         trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
+                        work.take_prepaid(),
                     )?;
                     // A task that was run again only for the files it leaves keeps its first result.
                     trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
@@ -160,13 +161,18 @@ impl<'a> Bench<'a> {
                     }));
                     Ok(())
                 });
-                if let Err(error) = result {
-                    let unscored: Unscored = error.downcast()?;
-                    ticket.pay(0, unscored.usd)?;
-                    (is_priced, result) = (unscored.is_priced, Err(unscored.error));
-                }
+                let ran = match ran.map_err(anyhow::Error::downcast::<Unscored>) {
+                    Ok(()) => Ok(()),
+                    Err(Ok(unscored)) => {
+                        is_priced = unscored.is_priced;
+                        ticket.pay(0, unscored.usd, 0.0).and(Err(unscored.error))
+                    }
+                    // When the gateway stops a trial at the cap, it has booked all that the trial cost.
+                    Err(Err(error)) if error.is::<OutOfMoney>() => Err(error),
+                    Err(Err(error)) => return Err(error),
+                };
                 let closed = if is_priced { ticket.close(0, 0.0) } else { ticket.close_unpriced() };
-                result.and(closed)
+                closed.and(ran)
             });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);
@@ -222,7 +228,20 @@ impl<'a> Bench<'a> {
                 self.run.candidate(CandidateId(arm)).logs_dir(stage),
             );
             jobs.extend(groups.into_iter().map(|cases| {
-                (arm, Work { site, split, suite, tree, repeat, round, cases, logs: logs.clone() })
+                (
+                    arm,
+                    Work {
+                        site,
+                        split,
+                        suite,
+                        tree,
+                        repeat,
+                        round,
+                        cases,
+                        logs: logs.clone(),
+                        prepaid: Mutex::default(),
+                    },
+                )
             }));
         }
         jobs

@@ -98,6 +98,12 @@ pub fn config_in(folder: &Path) -> Result<Option<Config>> {
     Ok(Some(config))
 }
 
+/// The config of the project at `path`, for a command that needs none of its tasks.
+pub fn config_of(path: &Path) -> Result<Config> {
+    let (_, file) = locate(path)?;
+    json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
+}
+
 /// Resolves links and `..` in as much of `path` as exists.
 fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
@@ -268,6 +274,7 @@ fn check(config: &Config) -> Result<(), String> {
     for (at, entry) in config.required_files.iter().enumerate() {
         relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
     }
+    config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
     let backends = &config.backends;
     let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
     let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();

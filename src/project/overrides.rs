@@ -84,7 +84,12 @@ pub struct Overrides {
 
     /// The files that `ablate` leaves out. All tasks are then search tasks, since nothing is fitted.
     #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ablate: Option<Vec<String>>,
+    /// Set by `refine`: the file that the frozen model revises, in place of a proposer. There is no verdict.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revise: Option<String>,
 
     #[command(flatten)]
     pub adhoc: Adhoc,

@@ -138,7 +138,11 @@ impl<'a> Checkouts<'a> {
         let mut slot = self.lease(site, task, spec, Role::Check)?;
         site.with_retries(&format!("the check of `{}`", task.id), || {
             let job = Job::shell(&spec.check, &self.workshop.check_out(&mut slot, tree, tree)?, task.timeout);
-            Ok(Attempt::of(dress(self.workshop.prepare(job, &slot, &needed)).run()?))
+            let finished = dress(self.workshop.prepare(job, &slot, &needed)).run()?;
+            if !finished.succeeded() {
+                slot.ensure_room()?;
+            }
+            Ok(Attempt::of(finished))
         })
     }
 
