@@ -141,11 +141,13 @@ impl<'a> Bench<'a> {
         };
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
+                let mut left = work.cases.len();
                 let (is_agent, mut is_priced) =
                     (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
                 let ran = work.run(&mut |mut trials| {
                     is_priced =
                         !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
+                    left = left.saturating_sub(trials.len());
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
                         trials.len(),
@@ -159,7 +161,7 @@ impl<'a> Bench<'a> {
                     fresh.extend(trials.into_iter().map(|(case, trial)| {
                         (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
                     }));
-                    Ok(())
+                    if left > 0 { ticket.may_go_on() } else { Ok(()) }
                 });
                 let ran = match ran.map_err(anyhow::Error::downcast::<Unscored>) {
                     Ok(()) => Ok(()),
@@ -231,6 +233,7 @@ impl<'a> Bench<'a> {
                 (
                     arm,
                     Work {
+                        wallet: self.wallet,
                         site,
                         split,
                         suite,

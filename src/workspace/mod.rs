@@ -22,7 +22,7 @@ mod yard;
 pub use baseline::{Baseline, enclosing_repository};
 pub use branch::Branched;
 pub use delivery::Delivery;
-pub use files::{Stamp, copy_over, remove_all};
+pub use files::{Stamp, copy_over, has_room, remove_all};
 pub use history::{History, Logged, Since};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;

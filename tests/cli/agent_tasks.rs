@@ -228,6 +228,7 @@ fn an_ablation_gives_the_verdict_and_the_saving_and_resumes_after_the_cap() {
     project.run("ablate --resume").exits(0).says("The score is better with AGENTS.md");
     assert_eq!((project.noted("solved").len(), project.noted("proposer").len()), (7 * 2 * 2, 0));
     assert_eq!(project.column("outcome"), json!(["discard"]));
+    assert_eq!(project.board()["verdict"]["status"], "regressed");
     project.run("ablate --resume run.sh").exits(2).says("leaves out AGENTS.md");
 }
 
