@@ -1,5 +1,6 @@
 //! The command line: arguments in, text out. Results go to stdout, and progress to stderr.
 
+mod ablate;
 mod apply;
 mod check;
 mod checkout;
@@ -13,6 +14,7 @@ mod patches;
 mod progress;
 mod refine;
 mod summarize;
+mod tasks;
 
 use std::process::ExitCode;
 
@@ -38,6 +40,8 @@ enum Command {
     #[command(visible_alias = "run")]
     Optimize(optimize::Arguments),
     Check(check::Arguments),
+    Tasks(tasks::Arguments),
+    Ablate(ablate::Arguments),
     Inspect(inspect::Arguments),
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
@@ -58,6 +62,8 @@ pub fn main() -> ExitCode {
         Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
+        Command::Tasks(arguments) => arguments.run(),
+        Command::Ablate(arguments) => arguments.run(),
         Command::Inspect(arguments) => arguments.run(),
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),

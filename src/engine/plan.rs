@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::eval::{Objective, require_pytest};
+use crate::eval::{Assignments, Objective, require_pytest};
 use crate::model::read_key;
 use crate::process::{Secrets, declare_secret, probe_sandbox};
 use crate::project::{Grader, Pattern, Project, SandboxMode, Split, Task, invalid};
@@ -19,6 +19,7 @@ pub(super) struct Plan {
     pub proposal_timeout: Duration,
     pub objective: Objective,
     pub scope: Scope,
+    pub assignments: Assignments,
     pub leakage_tokens: Vec<String>,
     pub leakage_gate: Option<LeakageGate>,
     pub briefing: Briefing,
@@ -87,9 +88,11 @@ impl Plan {
         let tokens: indexmap::IndexSet<&String> =
             ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
         let leakage_tokens: Vec<String> = tokens.into_iter().cloned().collect();
+        let scope = Scope::new(&config.allowed_write_paths).map_err(fault)?;
         Ok(Self {
             objective: Objective::new(config).map_err(fault)?,
-            scope: Scope::new(&config.allowed_write_paths).map_err(fault)?,
+            assignments: Assignments::of(&project, &scope)?,
+            scope,
             leakage_gate: config
                 .leakage_gate
                 .then(|| LeakageGate::new(leakage_tokens.clone()))
@@ -143,6 +146,18 @@ impl Plan {
                 format!("`{entry}` in hidden_paths matches nothing"),
                 "correct it; it is relative to the project folder",
             );
+        }
+        for file in self.assignments.instruction_files().into_iter().map(Path::new) {
+            if !self.scope.allows(file) && baseline.paths().any(|path| path == file) {
+                doubt(
+                    "agent tasks",
+                    format!(
+                        "the solver reads {}, which is outside the write scope, so it gets each old commit's version or none",
+                        file.display()
+                    ),
+                    "add it to `allowed_write_paths`",
+                );
+            }
         }
         for file in
             project.held_out_files().iter().filter_map(|file| file.strip_prefix(&project.baseline_dir).ok())

@@ -7,6 +7,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use super::sheet::{Measured, Sheet};
+use super::solving::Unscored;
 use super::tasks::Work;
 use super::{Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
 use crate::project::{Protocol, Split, Suite};
@@ -141,7 +142,11 @@ impl<'a> Bench<'a> {
         let results =
             in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
                 let mut left = work.cases.len();
+                let (is_agent, mut is_priced) =
+                    (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
                 let ran = work.run(&mut |mut trials| {
+                    is_priced =
+                        !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
                     left = left.saturating_sub(trials.len());
                     (self.site.notify)(Note::TrialsDone(trials.len()));
                     ticket.pay(
@@ -158,11 +163,18 @@ impl<'a> Bench<'a> {
                     }));
                     if left > 0 { ticket.may_go_on() } else { Ok(()) }
                 });
-                match ran {
+                let ran = match ran.map_err(anyhow::Error::downcast::<Unscored>) {
+                    Ok(()) => Ok(()),
+                    Err(Ok(unscored)) => {
+                        is_priced = unscored.is_priced;
+                        ticket.pay(0, unscored.usd, 0.0).and(Err(unscored.error))
+                    }
                     // When the gateway stops a trial at the cap, it has booked all that the trial cost.
-                    Err(error) if !error.is::<OutOfMoney>() => Err(error),
-                    ran => ticket.close(0, 0.0).and(ran),
-                }
+                    Err(Err(error)) if error.is::<OutOfMoney>() => Err(error),
+                    Err(Err(error)) => return Err(error),
+                };
+                let closed = if is_priced { ticket.close(0, 0.0) } else { ticket.close_unpriced() };
+                closed.and(ran)
             });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);

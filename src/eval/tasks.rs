@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
-use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Wallet, dataset};
+use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Wallet, dataset, solving};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
 use crate::store::{Metrics, Trial, TrialStatus, append_text};
@@ -40,12 +40,17 @@ pub(super) type Sink<'a> = dyn FnMut(Vec<(usize, Trial)>) -> Result<()> + 'a;
 
 impl Work<'_> {
     pub fn run(&self, sink: &mut Sink) -> Result<()> {
+        let first = &self.suite.cases[self.cases[0]];
+        if let Some(task) = first.task.agent() {
+            return sink(vec![(self.cases[0], solving::run(self, first, task)?)]);
+        }
         let mut slot = self.site.lease(Role::Trial, self.tree)?;
         let mut traces = Vec::new();
         for (position, &at) in self.cases.iter().enumerate() {
             let case = &self.suite.cases[at];
             let mut trial = match &case.task.kind {
                 TaskKind::Dataset(dataset) => return dataset::run(self, dataset, &mut slot, sink),
+                TaskKind::Agent(task) => solving::run(self, case, task)?,
                 TaskKind::FilePhrase { path, phrases } => self.file_phrase(case, path, phrases, &slot),
                 TaskKind::Command { command, expect_exit_code } => {
                     self.command(case, command, *expect_exit_code, &mut slot)?
@@ -70,9 +75,12 @@ impl Work<'_> {
 
     /// A job for `task`, with the variables that the task is promised.
     pub fn job(&self, task: &Task, command: &str, folder: &Path, actor: Actor, slot: &Slot) -> Job {
-        self.site
-            .prepare(Job::shell(command, folder, task.timeout), actor, slot)
-            .env("METAHARNESS_TASK_ID", &task.id)
+        self.with_variables(self.site.prepare(Job::shell(command, folder, task.timeout), actor, slot), task)
+    }
+
+    /// Adds the variables that `task` is promised.
+    pub fn with_variables(&self, job: Job, task: &Task) -> Job {
+        job.env("METAHARNESS_TASK_ID", &task.id)
             .env("METAHARNESS_REPEAT", self.repeat.to_string())
             .env("METAHARNESS_SEED", self.seed().to_string())
             // Else a killed Python harness takes the answers in its buffer with it.

@@ -277,6 +277,20 @@ impl Ticket<'_> {
         self.enter(units, usd, prepaid, false)
     }
 
+    /// Ends a step that cost something, but did not say how much.
+    pub fn close_unpriced(mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.written, true) {
+            self.wallet.journal.append([&Entry {
+                on: self.on.clone(),
+                open: 1,
+                units: 0,
+                usd: 0.0,
+                prepaid: 0.0,
+            }])?;
+        }
+        Ok(())
+    }
+
     /// Fails if the step has used up what was set aside, and one more unit would not fit.
     pub fn may_go_on(&self) -> Result<()> {
         let books = self.wallet.books();

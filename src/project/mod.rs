@@ -1,6 +1,7 @@
 //! What the user writes: `metaharness.json`, task files and data sets.
 
 mod adhoc;
+mod agent_task;
 mod backend;
 mod config;
 mod error;
@@ -21,6 +22,7 @@ mod text;
 mod toolchain;
 
 pub use adhoc::{STARTING_BUDGET, default_runs_dir};
+pub use agent_task::{AgentTask, CheckSource, is_code};
 pub use backend::{AgentOptions, GeminiSandbox, Prices};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
@@ -29,9 +31,9 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{CONFIG_FILE, Project, config_of, runs_dir_of, seconds};
+pub use load::{CONFIG_FILE, Project, config_in, config_of, runs_dir_of, seconds};
 pub use model::{Api, ModelConfig};
-pub use overrides::Overrides;
+pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
 pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};

@@ -82,6 +82,10 @@ pub struct Overrides {
     #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
 
+    /// The files that `ablate` leaves out. All tasks are then search tasks, since nothing is fitted.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ablate: Option<Vec<String>>,
     /// Set by `refine`: the file that the frozen model revises, in place of a proposer. There is no verdict.
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +95,7 @@ pub struct Overrides {
     pub adhoc: Adhoc,
 }
 
-pub(super) fn parse_time(text: &str) -> Result<f64, String> {
+pub fn parse_time(text: &str) -> Result<f64, String> {
     let seconds = text.parse().or_else(|_| humantime::parse_duration(text).map(|time| time.as_secs_f64()));
     let seconds = seconds.map_err(|_| "write seconds, or a time such as 90s, 15m or 8h")?;
     super::seconds(seconds).map(|_| seconds)

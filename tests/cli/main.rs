@@ -1,5 +1,6 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+mod agent_tasks;
 mod apply;
 mod bad_input;
 mod check;
@@ -8,7 +9,9 @@ mod confinement;
 mod crashes;
 mod damage;
 mod examples;
+mod from_git;
 mod gateway;
+mod history;
 mod init;
 mod limits;
 mod no_config;
