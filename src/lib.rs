@@ -7,6 +7,7 @@ mod agent;
 mod cli;
 mod engine;
 mod eval;
+mod experiment;
 mod process;
 mod project;
 mod proposer;

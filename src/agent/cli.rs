@@ -79,7 +79,8 @@ impl Cli {
             .map_err(|problem| format!("backends.{}.{problem}", self.name()))
     }
 
-    fn check_ownership(self, options: &AgentOptions) -> Result<(), String> {
+    /// Refuses the options that belong to another CLI.
+    pub fn check_ownership(self, options: &AgentOptions) -> Result<(), String> {
         use Cli::{Claude, Codex, Gemini, Pi};
         let local = match self {
             Pi => "add the local server to Pi's models.json and set `provider`",

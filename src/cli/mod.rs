@@ -3,6 +3,7 @@
 mod check;
 mod checkout;
 mod diff;
+mod experiment;
 mod inspect;
 mod ledger;
 mod optimize;
@@ -37,6 +38,7 @@ enum Command {
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
+    Experiment(experiment::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
 }
@@ -54,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
+        Command::Experiment(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
     };

@@ -15,8 +15,10 @@ mod round;
 mod run;
 mod seal;
 mod verdict;
+mod vet;
 
 pub use check::{Finding, Level, check};
 pub use events::Event;
 pub use open::RunChoice;
 pub use run::{Ended, optimize};
+pub use vet::{most_verdict_trials, must_be_cappable, vet};

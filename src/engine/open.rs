@@ -82,7 +82,7 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
             };
             run.must_be_new()?;
             let (yard, sandbox) = equip(&plan)?;
-            let baseline = Baseline::scan(&plan.project.baseline_dir, Rules::of(&plan.project, &[])?)?;
+            let baseline = Baseline::of(&plan.project)?;
             create(plan, baseline, run, yard, sandbox)
         }
     }

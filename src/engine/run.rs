@@ -194,7 +194,7 @@ impl<'a> Engine<'a> {
         };
         let has_no_winner = self.history.is_empty()
             || (reason == StopReason::ProposerFailing && self.best().outcome == Outcome::Baseline);
-        if !has_no_winner {
+        if !has_no_winner && self.plan.project.cell().is_none_or(|cell| cell.has_verdict()) {
             self.conclude()?;
         }
         Ok(reason)

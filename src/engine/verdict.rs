@@ -32,7 +32,8 @@ impl Engine<'_> {
 
     /// What the verdict is expected to cost at most.
     pub fn price_of_verdict(&self) -> f64 {
-        if self.config().max_usd.is_none() {
+        if self.config().max_usd.is_none() || self.plan.project.cell().is_some_and(|cell| !cell.has_verdict())
+        {
             return 0.0;
         }
         let plan = self.verdict_plan();

@@ -64,6 +64,9 @@ impl Site<'_> {
 
     /// Gives a job its walls and the variables that every job gets.
     pub fn prepare(&self, job: Job, actor: Actor, slot: &Slot) -> Job {
+        let cell = self.project.cell().filter(|_| matches!(actor, Actor::Candidate(_)));
+        let job =
+            cell.into_iter().flat_map(|cell| &cell.env).fold(job, |job, (name, value)| job.env(name, value));
         job.confined(self.walls.as_ref().map(|walls| walls.around(actor, slot.home())))
             .env("METAHARNESS_PROJECT_DIR", &self.project.dir)
             // The temp folder may lie in someone's repository.

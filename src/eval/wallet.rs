@@ -177,6 +177,13 @@ impl Wallet {
         Ok(Ticket { wallet: self, on, reserved: quote, written, allowance })
     }
 
+    /// What counts against a cap, and the price of the dearest trial.
+    pub fn charges(&self) -> (f64, f64) {
+        let books = self.books();
+        let trials = books.accounts.iter().filter(|(on, _)| **on != Purchase::Proposal);
+        (books.charged(), trials.map(|(_, account)| account.dearest).fold(0.0, f64::max))
+    }
+
     /// The total so far.
     pub fn spent(&self) -> Spent {
         let books = self.books();

@@ -37,6 +37,7 @@ impl Walls {
         };
         let has_data = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.dataset().is_some()));
         let mut always = [vec![project.runs_dir.clone(), Yard::root()], user_hidden.clone()].concat();
+        always.extend(project.private_paths());
         // The repository's history holds the same secrets as its files.
         if has_data || project.suites().count() > 1 || !user_hidden.is_empty() {
             always.extend(enclosing_repository(&project.dir).map(|git| git.commondir().to_owned()));

@@ -37,6 +37,13 @@ pub fn parse_records<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec
     }
 }
 
+/// Reads a value that was put together from several places, and so has no line to point at.
+pub fn parse_value<T: DeserializeOwned>(value: serde_json::Value) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        invalid!("at `{}`: {}", error.path(), with_fix(&error.inner().to_string(), error.inner()))
+    })
+}
+
 fn parse_at<T: DeserializeOwned>(path: &Path, text: &str, lines_before: usize) -> Result<T> {
     let mut parser = serde_json::Deserializer::from_str(text);
     let explain = |error: &serde_json::Error, key: &str| {

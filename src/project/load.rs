@@ -57,7 +57,7 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
 }
 
 /// Resolves links and `..` in as much of `path` as exists.
-fn resolve(path: &Path) -> PathBuf {
+pub fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => path.to_owned(),
@@ -71,6 +71,9 @@ impl Project {
         let mut config: Config =
             json::parse_document(&config_file, &read_text(&config_file, MAX_CONFIG_BYTES)?)?;
         overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
+        if let Some(cell) = &overrides.cell {
+            config = cell.patch(&config).map_err(|error| invalid!("`project_overrides`: {error}"))?;
+        }
         overrides.apply(&mut config);
         let fault = |problem: String| invalid!("{}: {problem}", config_file.display());
         check(&config).map_err(fault)?;
@@ -105,7 +108,8 @@ impl Project {
             search = part(searched, shares.search, "search")?
                 .ok_or_else(|| fault("`split.search` is 0; give the search a share".into()))?;
         }
-        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test })
+        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test }
+            .for_cell())
     }
 
     /// The suites that exist.

@@ -1,6 +1,7 @@
 //! What the user writes: `metaharness.json`, task files and data sets.
 
 mod backend;
+mod cell;
 mod config;
 mod error;
 mod grader;
@@ -18,6 +19,7 @@ mod text;
 #[cfg(test)]
 pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
+pub use cell::{CellSetup, merge_json};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
@@ -25,8 +27,9 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{Project, runs_dir_of, seconds};
-pub use overrides::Overrides;
+pub use json::{parse_document, parse_value};
+pub use load::{Project, resolve, runs_dir_of, seconds};
+pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};

@@ -77,9 +77,15 @@ pub struct Overrides {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
+
+    /// Set for a run that is a cell of an experiment.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<super::CellSetup>,
 }
 
-fn parse_time(text: &str) -> Result<f64, String> {
+/// Seconds, from a flag such as `90` or `15m`.
+pub fn parse_time(text: &str) -> Result<f64, String> {
     let seconds = text.parse().or_else(|_| humantime::parse_duration(text).map(|time| time.as_secs_f64()));
     let seconds = seconds.map_err(|_| "write seconds, or a time such as 90s, 15m or 8h")?;
     super::seconds(seconds).map(|_| seconds)

@@ -86,6 +86,8 @@ pub struct Task {
     pub kind: TaskKind,
     /// A hash of what the task says; part of every trial's cache key.
     pub hash: String,
+    /// Labels by which results are sliced.
+    pub tags: Vec<String>,
 }
 
 /// What a task does.
@@ -188,6 +190,7 @@ impl TaskSpec {
             shares_checkout: shares && self.isolated != Some(true),
             kind: self.kind(project_dir)?,
             hash: hash[..12].to_owned(),
+            tags: self.tags.as_ref().map(labels).unwrap_or_default(),
         })
     }
 
@@ -229,6 +232,18 @@ impl TaskSpec {
                 })
             }
         })
+    }
+}
+
+/// Tags are a list, one text, or an object whose entries become `key:value`.
+fn labels(tags: &Value) -> Vec<String> {
+    match tags {
+        Value::Array(tags) => tags.iter().flat_map(labels).collect(),
+        Value::Object(tags) => tags
+            .iter()
+            .flat_map(|(key, value)| labels(value).into_iter().map(move |label| format!("{key}:{label}")))
+            .collect(),
+        tag => vec![super::as_text(tag).replace(';', ",")],
     }
 }
 

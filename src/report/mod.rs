@@ -2,6 +2,7 @@
 
 mod inert;
 mod ledger;
+mod matrix;
 mod summary;
 mod table;
 mod verdict;
@@ -9,6 +10,7 @@ mod view;
 
 pub use inert::{for_terminal, one_line};
 pub use ledger::{LEDGER_COLUMNS, ledger};
+pub use matrix::{AGGREGATE_COLUMNS, MatrixTables, write_matrix_tables};
 pub use summary::{SUMMARY_COLUMNS, summary};
 pub use table::{Row, cell, text_table, tsv};
 pub use verdict::{spending, stopping, verdict_lines};

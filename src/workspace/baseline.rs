@@ -1,6 +1,6 @@
 //! Finds the baseline's files and makes the first snapshot. The user's folder is only read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -22,7 +22,9 @@ const COMPRESS_UP_TO: u64 = 32 << 20;
 /// The baseline as it is on disk.
 pub struct Baseline {
     root: PathBuf,
-    files: Vec<(RelPath, Kind, u64)>,
+    pub(super) files: Vec<(RelPath, Kind, u64)>,
+    /// Where the files are that come from elsewhere than `root`.
+    pub(super) laid: BTreeMap<RelPath, PathBuf>,
     pub rules: Rules,
     /// FIFOs, sockets and devices, which cannot be stored.
     pub special: Vec<RelPath>,
@@ -86,7 +88,13 @@ impl Baseline {
     pub fn scan(root: &Path, mut rules: Rules) -> Result<Self> {
         let (above, tracked) = repository_facts(root).unwrap_or_default();
         above.into_iter().try_for_each(|file| rules.add(file))?;
-        let mut baseline = Self { root: root.to_owned(), files: Vec::new(), rules, special: Vec::new() };
+        let mut baseline = Self {
+            root: root.to_owned(),
+            files: Vec::new(),
+            laid: BTreeMap::new(),
+            rules,
+            special: Vec::new(),
+        };
         baseline.scan_folder(Path::new(""), &tracked, false)?;
         baseline.files.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(baseline)
@@ -128,6 +136,11 @@ impl Baseline {
         self.files.iter().map(|(path, ..)| path.as_path())
     }
 
+    /// Where a file is on disk.
+    pub(super) fn source(&self, path: &RelPath) -> PathBuf {
+        self.laid.get(path).cloned().unwrap_or_else(|| self.root.join(path.as_path()))
+    }
+
     /// Stores the files. Also returns those from which a secret was removed.
     pub fn snapshot(&self, objects: &Objects) -> Result<(TreeId, Vec<RelPath>)> {
         let packed: u64 = self.files.iter().map(|file| file.2).filter(|&size| size <= LARGE).sum();
@@ -138,7 +151,7 @@ impl Baseline {
         let redacted = Mutex::new(Vec::new());
         let store = |(path, kind, size): &(RelPath, Kind, u64)| {
             check_interrupt()?;
-            let full = self.root.join(path.as_path());
+            let full = self.source(path);
             let (id, held_secret) = if *size > LARGE {
                 objects.put_file(&full, *kind, *size)?
             } else {

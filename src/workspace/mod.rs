@@ -13,6 +13,7 @@ mod scope;
 mod slot;
 mod survey;
 mod tree;
+mod variant;
 mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};

@@ -1,0 +1,252 @@
+//! `metaharness experiment`.
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::output::{Format, print, print_json, say, shorten, typed, warn};
+use crate::engine::Event;
+use crate::experiment::{
+    CellOutcome, CellStatus, Estimate, Experiment, Flags, Kind, Matrix, Spec, Step, estimate, freeze,
+};
+use crate::process::listen_for_interrupts;
+use crate::report::{AGGREGATE_COLUMNS, MatrixTables, Row, cell, text_table, write_matrix_tables};
+use crate::search::figure;
+
+/// Compare proposers, models, budgets or fixed harness variants, over several seeds
+///
+/// Each cell of the matrix is an ordinary run. Exits with 1 if a cell fails.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  metaharness experiment --backend claude --backend codex --budget 5 --trials 3 --control
+  metaharness experiment --config experiment.json --pilot
+  metaharness experiment --config experiment.json --freeze --hypothesis 'react beats single_shot'
+  metaharness experiment --config experiment.json -j 4 --max-usd 50")]
+pub struct Arguments {
+    /// Continue the newest experiment, or the one in --results-dir
+    #[arg(long, group = "mode")]
+    resume: bool,
+    /// Run nothing, and print the work and its cost at the prices seen so far
+    #[arg(long, group = "mode")]
+    estimate: bool,
+    /// Run each combination and variant once on one case, and estimate the whole from that
+    #[arg(long, group = "mode")]
+    pilot: bool,
+    /// Run nothing, and record the hypothesis, files and settings; the matrix then runs on nothing else
+    #[arg(long, group = "mode")]
+    freeze: bool,
+    /// With --freeze: the git tag that the files must match
+    #[arg(long, value_name = "TAG", requires = "freeze", conflicts_with_all = ["resume", "estimate", "pilot"])]
+    tag: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let matrix = Matrix::new(Spec::load(self.flags)?)?;
+        matrix.warnings.iter().for_each(|warning| warn(warning));
+        if self.estimate {
+            let estimates = estimate(&matrix)?;
+            let rows: Vec<Row> = serde_json::from_value(serde_json::to_value(&estimates)?)?;
+            let columns =
+                ["group", "config", "cells", "trials", "proposals", "usd", "seconds", "trials_seen"];
+            return self.format.print(&columns, &rows, || estimate_text(&estimates));
+        } else if self.freeze {
+            let file = freeze(&matrix, self.tag)?.to_string_lossy().into_owned();
+            say("Frozen. The matrix now refuses to run on other files or settings; commit this record.");
+            let row = Row::from_iter([("freeze_file".to_owned(), file.as_str().into())]);
+            return self.format.print(&["freeze_file"], &[row], || format!("freeze_file={file}\n"));
+        }
+        listen_for_interrupts()?;
+        let experiment = Experiment::open(&matrix, self.resume, self.pilot)?;
+        let watcher = Watcher::new(&experiment)?;
+        let ran = experiment.run(&|step| watcher.show(step));
+        let tables = write_matrix_tables(&experiment, true)?;
+        if self.format.json {
+            print_json(&tables.record)?;
+        } else {
+            let text = ending(&experiment, &tables)?;
+            self.format.print(AGGREGATE_COLUMNS, &tables.aggregates, || text)?;
+        }
+        let count = |status| tables.outcomes.iter().filter(|outcome| outcome.status == status).count();
+        let (failed, open) = (count(CellStatus::Failed), tables.outcomes.len() - count(CellStatus::Finished));
+        if open > 0 && !self.pilot {
+            let cap = experiment.max_usd().filter(|_| ran.is_ok() && open > failed);
+            let more = cap.map(|cap| format!(" and a --max-usd above {}", figure(cap))).unwrap_or_default();
+            say(&format!(
+                "\n{open} of {} cells are not finished. To go on, repeat the command with --results-dir {}{more}",
+                tables.outcomes.len(),
+                typed(&experiment.dir)
+            ));
+        }
+        ran.map(|()| if failed > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+/// Prints a line per cell, and keeps the experiment's files current.
+struct Watcher<'a> {
+    experiment: &'a Experiment<'a>,
+    total: usize,
+    /// The cells that have ended, and the time before which the files are not written again.
+    progress: Mutex<(usize, Instant)>,
+    /// The cells share a project, and so its warnings.
+    warned: Mutex<HashSet<String>>,
+}
+
+impl<'a> Watcher<'a> {
+    fn new(experiment: &'a Experiment<'a>) -> Result<Self> {
+        let outcomes = write_matrix_tables(experiment, false)?.outcomes;
+        let done = outcomes.iter().filter(|outcome| outcome.status == CellStatus::Finished).count();
+        let earlier = if done > 0 { format!(", {done} of them finished earlier") } else { String::new() };
+        say(&format!("Experiment {}: {} cells{earlier}", typed(&experiment.dir), outcomes.len()));
+        let progress = Mutex::new((done, Instant::now()));
+        Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::default() })
+    }
+
+    fn show(&self, step: Step) {
+        match step {
+            Step::Began(title) if console::Term::stderr().is_term() => say(&format!("        {title} …")),
+            Step::Inside(_, Event::Warning { message }) => {
+                let is_new = self.warned.lock().is_ok_and(|mut warned| warned.insert(message.clone()));
+                // The matrix has said that `fake` is a stand-in.
+                if is_new && !message.contains("`fake`") {
+                    warn(message);
+                }
+            }
+            Step::Inside(title, Event::Retrying { what, problem, wait_seconds }) => warn(&format!(
+                "{title}: {what}: {}; trying again in {} s",
+                shorten(problem, 200),
+                figure(*wait_seconds)
+            )),
+            Step::Ended(outcome) => {
+                let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+                progress.0 += 1;
+                say(&format!("[{}/{}] {}", progress.0, self.total, cell_line(outcome)));
+                // Writing reads every run, so it gets a tenth of the time at most.
+                let started = Instant::now();
+                if started >= progress.1 {
+                    if let Err(error) = write_matrix_tables(self.experiment, false) {
+                        warn(&format!("{error:#}"));
+                    }
+                    progress.1 = started + started.elapsed() * 10;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn cell_line(outcome: &CellOutcome) -> String {
+    let detail = match (&outcome.error, outcome.board.best_objective) {
+        (Some(error), _) => format!(": {}", shorten(error, 400)),
+        (None, Some(score)) => format!(", score {}", figure(score)),
+        _ => String::new(),
+    };
+    format!("{}: {}{detail}", outcome.cell.title(), outcome.status.name())
+}
+
+fn ending(experiment: &Experiment, tables: &MatrixTables) -> Result<String> {
+    let record = &tables.record;
+    let mut text = format!(
+        "experiment_dir={}\ntrial_count={}\naggregate_count={}\nfailed_count={}\n\n{}",
+        experiment.dir.display(),
+        tables.outcomes.len(),
+        tables.aggregates.len(),
+        record["failed_count"],
+        arm_table(tables)
+    );
+    let open = tables.outcomes.iter().filter(|outcome| outcome.status != CellStatus::Finished);
+    let (pending, begun): (Vec<_>, Vec<_>) = open.partition(|outcome| outcome.status == CellStatus::Pending);
+    let mut notes: Vec<String> = begun.into_iter().map(cell_line).collect();
+    notes.extend((!pending.is_empty()).then(|| format!("{} cells have not begun.", pending.len())));
+    for outcome in &tables.outcomes {
+        notes.extend(outcome.allowance.map(|allowance| {
+            format!(
+                "{}: {} samples a case, for {} times the baseline's {}{}",
+                outcome.cell.title(),
+                allowance.samples,
+                figure(allowance.cost_ratio),
+                allowance.unit,
+                if allowance.is_limited { "; `control.max_samples` held it below equal cost" } else { "" }
+            )
+        }));
+    }
+    if let Some(steps @ 1..) = record["unpriced_steps"].as_u64() {
+        notes.push(format!("The cost of {steps} steps is unknown, and is not in these dollars."));
+    }
+    if let Some(hypothesis) = record["hypothesis"].as_str() {
+        let when = if experiment.registration.is_some() { "frozen beforehand" } else { "not frozen" };
+        notes.push(format!("Hypothesis ({when}): {hypothesis}"));
+    }
+    if !notes.is_empty() {
+        text += &format!("\n{}\n", notes.join("\n"));
+    }
+    if experiment.is_pilot {
+        text += &format!(
+            "\nThe whole matrix, at the pilot's prices:\n{}",
+            estimate_text(&estimate(experiment.matrix)?)
+        );
+    } else if let Some(file) = &tables.results_file {
+        text += &format!("\nEvery trial: {}\n", typed(file));
+        if tables.has_scores {
+            text += "Some tasks give a number, which pass rates do not reflect; see the `score` column.\n";
+        }
+    }
+    Ok(text)
+}
+
+fn arm_table(tables: &MatrixTables) -> String {
+    let optimizes = tables.outcomes.iter().any(|outcome| outcome.cell.arm.kind == Kind::Optimize);
+    let columns = [
+        ("group", "group"),
+        ("config", "config"),
+        ("cells", "trial_count"),
+        ("finished", "finished_count"),
+        ("failed", "failed_count"),
+        ("improved", "improved_count"),
+        ("score", "mean_best_objective"),
+        ("sd", "sd_best_objective"),
+        ("test", "mean_best_test_objective"),
+        ("dollars", "spent_usd"),
+    ];
+    let shown = columns.iter().filter(|(title, _)| optimizes || !["improved", "test"].contains(title));
+    let line = |row: &Row| shown.clone().map(|(_, key)| cell(&row[*key])).collect();
+    text_table(
+        &shown.clone().map(|(title, _)| *title).collect::<Vec<_>>(),
+        tables.aggregates.iter().map(line),
+    )
+}
+
+fn estimate_text(arms: &[Estimate]) -> String {
+    let sum = |of: fn(&Estimate) -> u64| arms.iter().map(of).sum::<u64>();
+    let line = |names: [&str; 2], counts: [u64; 3], usd: Option<f64>, seconds: Option<f64>| {
+        let time =
+            |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
+        let costs = [usd.map(|usd| format!("{usd:.2}")), seconds.map(time)];
+        let cells = names.map(String::from).into_iter().chain(counts.map(|count| count.to_string()));
+        cells.chain(costs.map(|cost| cost.unwrap_or("unknown".into()))).collect::<Vec<_>>()
+    };
+    let rows = arms.iter().map(|arm| {
+        line([&arm.group, &arm.config], [arm.cells.into(), arm.trials, arm.proposals], arm.usd, arm.seconds)
+    });
+    let total = line(
+        ["total", ""],
+        [sum(|arm| arm.cells.into()), sum(|arm| arm.trials), sum(|arm| arm.proposals)],
+        arms.iter().map(|arm| arm.usd).sum(),
+        arms.iter().map(|arm| arm.seconds).sum(),
+    );
+    let header = ["group", "config", "cells", "trials", "proposals", "dollars", "time with one job"];
+    let note = match arms.iter().map(|arm| arm.trials_seen).min().unwrap_or(0) {
+        0 => {
+            "Prices come from earlier runs of the same files and settings; --pilot makes some cheaply.".into()
+        }
+        seen => format!("Prices rest on as few as {seen} trial(s) an arm, and other cases may cost more."),
+    };
+    format!("{}{note}\n", text_table(&header, rows.chain([total])))
+}

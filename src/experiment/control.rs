@@ -1,0 +1,111 @@
+//! The control at equal cost: how often the baseline may be sampled, and what its samples come to.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::Experiment;
+use super::folder::Cell;
+use super::results::{Scored, scored_trials, verdict_trials};
+use super::spec::MatchedCost;
+use crate::store::{ProposalRecord, Stage, read_optional_json};
+
+/// How the number of samples came about.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Allowance {
+    pub samples: u32,
+    /// The optimized harness's cost over that of one pass of the baseline.
+    pub cost_ratio: f64,
+    /// `cost_usd`, `tokens` or `trials`: the first that the runs report.
+    pub unit: &'static str,
+    /// Whether `max_samples` kept the control from spending as much.
+    pub is_limited: bool,
+}
+
+fn cost(trials: &[Scored], unit: &str) -> f64 {
+    trials.iter().map(|trial| if unit == "trials" { 1.0 } else { trial.figure(unit).unwrap_or(0.0) }).sum()
+}
+
+fn cost_of_pass(trials: &[Scored], unit: &str) -> f64 {
+    let passes: HashSet<u32> = trials.iter().map(|trial| trial.repeat).collect();
+    cost(trials, unit) / passes.len().max(1) as f64
+}
+
+impl<'a> Experiment<'a> {
+    /// The optimizing cell whose cost a control matches.
+    pub(super) fn matched(&self, control: &Cell<'a>) -> Result<Cell<'a>> {
+        let arms = &self.matrix.arms;
+        let pair = arms.windows(2).find(|pair| std::ptr::eq(&pair[1], control.arm));
+        self.cell(&pair.context("a control follows its arm")?[0], control.trial)
+    }
+
+    pub(super) fn allowance(&self, control: &Cell<'a>) -> Result<Allowance> {
+        let (cell, rule) = (self.matched(control)?, self.matrix.spec.control.unwrap_or_default());
+        let [baseline, winner] = verdict_trials(&cell)?
+            .context("the optimizing run has no verdict, so there is no cost to match")?;
+        let unit =
+            ["cost_usd", "tokens"].into_iter().find(|unit| cost(&baseline, unit) > 0.0).unwrap_or("trials");
+        let mut spent = cost_of_pass(&winner, unit);
+        if rule.cost == MatchedCost::Total {
+            spent += search_cost(&cell, unit)?;
+        }
+        let cost_ratio = crate::search::tidy(spent / cost_of_pass(&baseline, unit));
+        let wanted = cost_ratio.round().max(1.0);
+        let samples = wanted.min(rule.max_samples.into());
+        Ok(Allowance { samples: samples as u32, cost_ratio, unit, is_limited: samples < wanted })
+    }
+}
+
+/// What the search cost: the proposals, and the trials that judged them.
+fn search_cost(cell: &Cell, unit: &str) -> Result<f64> {
+    let (mut spent, mut trees) = (0.0, HashSet::new());
+    for manifest in cell.run.manifests()? {
+        let id = manifest.candidate_id;
+        let proposal: ProposalRecord =
+            read_optional_json(&cell.run.candidate(id).proposal("result.json"))?.unwrap_or_default();
+        let tokens =
+            ["input_tokens", "output_tokens"].iter().filter_map(|key| proposal.token_usage.get(*key));
+        spent += match unit {
+            "cost_usd" => proposal.cost_usd.unwrap_or(0.0),
+            "tokens" => tokens.sum::<u64>() as f64,
+            _ => 0.0,
+        };
+        // A candidate that repeats an earlier tree holds copies of trials that were paid for once.
+        if manifest.trial_count > 0 && trees.insert(manifest.tree) {
+            for stage in [Stage::Search, Stage::Selection] {
+                spent += cost(&scored_trials(cell, id, stage)?, unit);
+            }
+        }
+    }
+    Ok(spent)
+}
+
+/// Two trials for each case, each costing as much as all its samples: the best sample, which takes a verifier
+/// to find, and the commonest answer, which does not. Only a data set's cases have answers to count.
+pub(super) fn pool(samples: Vec<Scored>, sign: f64) -> [Vec<Scored>; 2] {
+    let mut cases: IndexMap<String, Vec<Scored>> = IndexMap::new();
+    samples.into_iter().for_each(|sample| cases.entry(sample.name.clone()).or_default().push(sample));
+    let (mut best, mut voted) = (Vec::new(), Vec::new());
+    for samples in cases.values() {
+        let as_one = |chosen: &Scored| {
+            let mut trial = Scored { repeat: 0, figures: Default::default(), ..chosen.clone() };
+            for name in ["seconds", "tokens", "cost_usd"] {
+                let sum = samples.iter().filter_map(|sample| sample.figure(name)).reduce(|a, b| a + b);
+                trial.figures.extend(sum.map(|sum| (name.to_owned(), sum)));
+            }
+            trial
+        };
+        let rank = |sample: &Scored| sample.score.map_or(f64::NEG_INFINITY, |score| score * sign);
+        // Reversed, so that the first sample wins a tie.
+        let top =
+            samples.iter().rev().max_by(|a, b| a.passed.cmp(&b.passed).then(rank(a).total_cmp(&rank(b))));
+        best.extend(top.map(as_one));
+        let votes = |sample: &&Scored| {
+            samples.iter().filter(|other| other.answer.is_some() && other.answer == sample.answer).count()
+        };
+        voted.extend(samples.iter().rev().filter(|sample| sample.is_case).max_by_key(votes).map(as_one));
+    }
+    [best, voted]
+}

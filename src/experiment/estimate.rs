@@ -1,0 +1,121 @@
+//! What a matrix would cost, from the prices that earlier runs of its arms have shown. Nothing is run.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::folder::Cell;
+use super::results::scored_trials;
+use super::{Arm, Kind, Matrix};
+use crate::search::tidy;
+use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
+
+/// From the search benchmark: on noisy tasks a race averages about this many passes a candidate.
+const PASSES_PER_CANDIDATE: f64 = 2.2;
+/// The baseline's passes, which show the noise.
+const BASELINE_PASSES: f64 = 2.0;
+
+/// One arm's cells together.
+#[derive(Debug, Serialize)]
+pub struct Estimate {
+    pub group: String,
+    pub config: String,
+    pub cells: u32,
+    pub trials: u64,
+    pub proposals: u64,
+    /// `None` unless all its prices are known.
+    pub usd: Option<f64>,
+    /// With one job.
+    pub seconds: Option<f64>,
+    /// How many earlier trials the figures rest on.
+    pub trials_seen: usize,
+}
+
+/// The dollars, where reported, and the seconds of each step seen.
+#[derive(Default)]
+struct Prices {
+    trials: Vec<[Option<f64>; 2]>,
+    proposals: Vec<[Option<f64>; 2]>,
+}
+
+fn mean(steps: &[[Option<f64>; 2]], at: usize) -> Option<f64> {
+    let known: Vec<f64> = steps.iter().filter_map(|step| step[at]).collect();
+    (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64)
+}
+
+impl Prices {
+    fn of(arm: &Arm, runs: &[RunDir]) -> Self {
+        let mut prices = Self::default();
+        for run in runs {
+            let cell = Cell { arm, trial: 1, run: run.clone() };
+            let trials = scored_trials(&cell, CandidateId::BASELINE, Stage::Search).unwrap_or_default();
+            prices
+                .trials
+                .extend(trials.iter().map(|trial| ["cost_usd", "seconds"].map(|name| trial.figure(name))));
+            let read =
+                |id| read_optional_json::<ProposalRecord>(&run.candidate(id).proposal("result.json")).ok()?;
+            let made = run.candidate_ids().into_iter().filter_map(read).filter(|proposal| proposal.applied);
+            prices.proposals.extend(made.map(|proposal| [proposal.cost_usd, Some(proposal.seconds)]));
+        }
+        prices
+    }
+
+    fn total(&self, at: usize, trials: u64, proposals: u64) -> Option<f64> {
+        let proposing = if proposals > 0 { mean(&self.proposals, at)? * proposals as f64 } else { 0.0 };
+        Some(tidy(mean(&self.trials, at)? * trials as f64 + proposing))
+    }
+}
+
+/// One cell's trials and proposals. Whether the tasks are noisy is not known yet, so they are taken to be.
+fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
+    let (project, config) = (&arm.project, &arm.project.config);
+    let cases = project.search.cases.len() as u64;
+    match arm.kind {
+        Kind::Variant => (cases * u64::from(config.repeats.unwrap_or(1)), 0),
+        Kind::Control => (cases * u64::from(matrix.spec.control.unwrap_or_default().max_samples), 0),
+        Kind::Optimize => {
+            let proposals = u64::from(config.default_budget) * config.batch_size() as u64;
+            let passes =
+                config.repeats.map_or(BASELINE_PASSES + PASSES_PER_CANDIDATE * proposals as f64, |repeats| {
+                    f64::from(repeats) * (proposals + 1) as f64
+                });
+            let deciding = project.selection.as_ref().unwrap_or(&project.search).cases.len();
+            let traced = if project.selection.is_some() { cases * (proposals + 1) } else { 0 };
+            let verdict = crate::engine::most_verdict_trials(project) as u64;
+            ((passes * deciding as f64).ceil() as u64 + traced + verdict, proposals)
+        }
+    }
+}
+
+/// Each arm's expected work and cost.
+pub fn estimate(matrix: &Matrix) -> Result<Vec<Estimate>> {
+    let mut earlier: HashMap<String, Vec<RunDir>> = HashMap::new();
+    let folders: std::collections::BTreeSet<_> =
+        matrix.arms.iter().map(|arm| &arm.project.runs_dir).collect();
+    for run in folders.into_iter().flat_map(|folder| RunDir::list(folder)) {
+        if let Some(cell) = run.config().ok().and_then(|config| config.overrides.cell) {
+            earlier.entry(cell.fingerprint).or_default().push(run);
+        }
+    }
+    let (cells, mut estimates) = (matrix.spec.trials(), Vec::new());
+    for (at, arm) in matrix.arms.iter().enumerate() {
+        // A control runs the baseline of the arm before it.
+        let priced = &matrix.arms[at - usize::from(arm.kind == Kind::Control)];
+        let prices =
+            Prices::of(priced, earlier.get(&priced.fingerprint.digest()?).map_or(&[], Vec::as_slice));
+        let (trials, proposals) = work(matrix, arm);
+        let [trials, proposals] = [trials, proposals].map(|count| count * u64::from(cells));
+        estimates.push(Estimate {
+            group: arm.group.clone(),
+            config: arm.name.clone(),
+            usd: prices.total(0, trials, proposals),
+            seconds: prices.total(1, trials, proposals),
+            trials_seen: prices.trials.len(),
+            cells,
+            trials,
+            proposals,
+        });
+    }
+    Ok(estimates)
+}

@@ -1,0 +1,90 @@
+//! Where each cell stands, read from its run folder.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::control::Allowance;
+use super::folder::Cell;
+use super::{Experiment, Kind};
+use crate::store::{Leaderboard, RunStatus, StopReason};
+
+/// How far a cell has come. Only a finished one is never run again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CellStatus {
+    Pending,
+    Running,
+    Finished,
+    Failed,
+    Interrupted,
+    /// The dollar cap cut it short.
+    Capped,
+}
+
+/// A cell, and what became of it.
+pub struct CellOutcome<'a> {
+    pub cell: Cell<'a>,
+    pub status: CellStatus,
+    pub error: Option<String>,
+    pub board: Leaderboard,
+    /// For a control: how its number of samples came about.
+    pub allowance: Option<Allowance>,
+}
+
+impl CellStatus {
+    /// The name in files and messages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+            Self::Capped => "capped",
+        }
+    }
+}
+
+/// Whether a cap other than the project's own stopped the search, or any cap left the run without a score.
+fn is_capped(cell: &Cell, board: &Leaderboard) -> Result<bool> {
+    let cap = cell.run.config()?.config["max_usd"].as_f64();
+    let stopped = board.stop_reason == Some(StopReason::MaxUsd);
+    let note = board.verdict.as_ref().and_then(|verdict| verdict.note.as_deref());
+    Ok((stopped && (cap != cell.arm.project.config.max_usd || board.candidates.is_empty()))
+        || note.is_some_and(|note| note.starts_with("--max-usd")))
+}
+
+impl<'a> Experiment<'a> {
+    /// Every cell's outcome, arm by arm.
+    pub fn outcomes(&self) -> Result<Vec<CellOutcome<'a>>> {
+        Ok(self.cells()?.into_iter().map(|cell| self.outcome(cell)).collect())
+    }
+
+    pub(super) fn outcome(&self, cell: Cell<'a>) -> CellOutcome<'a> {
+        let is_live = cell.run.is_live();
+        let read = || -> Result<(CellStatus, Leaderboard)> {
+            let board = cell.run.leaderboard()?.unwrap_or_default();
+            let status = match board.status {
+                _ if !cell.run.path().exists() => CellStatus::Pending,
+                RunStatus::Finished if is_capped(&cell, &board)? => CellStatus::Capped,
+                RunStatus::Finished => CellStatus::Finished,
+                RunStatus::Failed => CellStatus::Failed,
+                RunStatus::Running if is_live => CellStatus::Running,
+                RunStatus::Running | RunStatus::Interrupted => CellStatus::Interrupted,
+            };
+            Ok((status, board))
+        };
+        let (mut status, board) = read().unwrap_or_else(|error| {
+            (CellStatus::Failed, Leaderboard { error: Some(format!("{error:#}")), ..Leaderboard::default() })
+        });
+        let mut error = board.error.clone();
+        if let Some(refusal) =
+            self.state().errors.get(&cell.title()).filter(|_| status != CellStatus::Finished)
+        {
+            (status, error) = (CellStatus::Failed, Some(refusal.clone()));
+        }
+        let has_begun = cell.arm.kind == Kind::Control && cell.run.path().exists();
+        let allowance = has_begun.then(|| self.allowance(&cell).ok()).flatten();
+        CellOutcome { cell, status, error, board, allowance }
+    }
+}
