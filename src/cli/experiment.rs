@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::output::{Format, print, print_json, say, shorten, typed, warn};
+use super::output::{Format, print_json, say, shorten, typed, warn};
 use crate::engine::Event;
 use crate::experiment::{
     CellOutcome, CellStatus, Estimate, Experiment, Flags, Kind, Matrix, Spec, Step, estimate, freeze,

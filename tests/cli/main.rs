@@ -5,6 +5,7 @@ mod check;
 mod common;
 mod confinement;
 mod examples;
+mod experiment;
 mod limits;
 mod noise;
 mod objectives;

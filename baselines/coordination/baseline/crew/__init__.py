@@ -1,0 +1,1 @@
+"""What every topology builds on: agents, clones and the shared board."""
