@@ -61,9 +61,11 @@ impl<'a> Experiment<'a> {
         for (at, cell) in cells.iter().enumerate() {
             check_interrupt()?;
             let left = cap - charges.iter().map(|charge| charge.usd).sum::<f64>();
-            // A new run learns its prices by paying for one trial, so there must be room for that.
+            // A new run learns its prices by paying for a step: one trial, or all that share a checkout.
+            let cases = cell.arm.project.search.cases.iter();
+            let step = cases.filter(|case| case.task.shares_checkout).count().max(1) as f64;
             let dearest = charges.iter().map(|charge| charge.trial).fold(0.0, f64::max);
-            if left > SLACK && left + SLACK >= dearest {
+            if left > SLACK && left + SLACK >= dearest * step {
                 self.run_cell(cell, Some(charges[at].usd + left), watch)?;
                 charges[at] = Charge::of(cell)?;
             }

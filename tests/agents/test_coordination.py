@@ -54,8 +54,8 @@ class Coordination(unittest.TestCase):
             "project_overrides": {"sandbox": "require", "retry": {"attempts": 1}},
             "variants": [{"name": topology, "env": {"AGENT": cli, "TOPOLOGY": topology}}],
         }
-        (project / "experiment.json").write_text(json.dumps(matrix))
-        flags = ["--config", project / "experiment.json", "--results-dir", root / "out"]
+        (project / "matrix.json").write_text(json.dumps(matrix))
+        flags = ["--config", project / "matrix.json", "--results-dir", root / "out"]
         with ScriptedServer(script) as server:
             done = subprocess.run(
                 [os.environ["METAHARNESS"], "experiment", *flags],

@@ -31,7 +31,11 @@ fn paid() -> Project {
     let project = Project::number();
     let command =
         r#"echo x >> "$OUT/calls"; echo '{"cost_usd": 1, "metrics": {"tokens": 7, "planned": true}}'"#;
-    project.tasks(["a", "b"].map(|id| json!({"id": id, "type": "command", "command": command})).into());
+    project.tasks(
+        ["a", "b"]
+            .map(|id| json!({"id": id, "type": "command", "command": command, "isolated": true}))
+            .into(),
+    );
     project
 }
 
@@ -276,6 +280,18 @@ fn one_cap_holds_across_cells_jobs_and_resumes() {
         (&*row["tokens"], &*row["cost_usd"], &*row["planned"], row.get("turns")),
         ("7", "1", "true", None)
     );
+}
+
+#[test]
+fn a_cell_does_not_start_unless_its_first_step_fits_under_the_cap() {
+    let project = paid();
+    project.write(
+        "tasks.json",
+        project.read("tasks.json").replace(r#""isolated": true"#, r#""isolated": false"#),
+    );
+    plan(&project, json!({"variants": labelled(&["a", "b"])}));
+    experiment(&project, "--max-usd 3").exits(0).says("1 cells have not begun");
+    assert_eq!(project.noted("calls").len(), 2);
 }
 
 #[test]

@@ -99,7 +99,7 @@ class Topologies(unittest.TestCase):
             self.assertEqual((done.returncode, done.stdout), (75, ""), done.stderr)
 
     def test_the_matrix_has_every_topology(self):
-        variants = json.loads((EXAMPLE / "experiment.json").read_text())["variants"]
+        variants = json.loads((EXAMPLE / "matrix.json").read_text())["variants"]
         names = {v["env"]["TOPOLOGY"].replace("+", "_").replace("-", "_") for v in variants}
         files = (EXAMPLE / "baseline/topologies").glob("[a-z]*.py")
         self.assertEqual(names, {file.stem for file in files})
