@@ -1,13 +1,16 @@
 //! The command line: arguments in, text out. Results go to stdout, and progress to stderr.
 
+mod apply;
 mod check;
 mod checkout;
 mod diff;
 mod experiment;
+mod init;
 mod inspect;
 mod ledger;
 mod optimize;
 mod output;
+mod patches;
 mod progress;
 mod summarize;
 
@@ -22,7 +25,7 @@ use crate::project::Invalid;
 #[derive(Parser)]
 #[command(name = "metaharness", version, infer_long_args = true, max_term_width = 110)]
 #[command(
-    after_help = "Example:\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff"
+    after_help = "Example:\n  metaharness init\n  metaharness check\n  metaharness optimize --backend claude --budget 10 --max-usd 20\n  metaharness diff\n  metaharness apply --branch better-agents-md"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -31,6 +34,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Arguments),
     #[command(visible_alias = "run")]
     Optimize(optimize::Arguments),
     Check(check::Arguments),
@@ -41,6 +45,7 @@ enum Command {
     Experiment(experiment::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Apply(apply::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -50,6 +55,7 @@ pub fn main() -> ExitCode {
         tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::stderr).init();
     }
     let result = match command {
+        Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Inspect(arguments) => arguments.run(),
@@ -59,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::Experiment(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Apply(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }
