@@ -8,6 +8,7 @@ mod ledger;
 mod optimize;
 mod output;
 mod progress;
+mod stats;
 mod summarize;
 
 use std::process::ExitCode;
@@ -37,6 +38,7 @@ enum Command {
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
+    Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
 }
@@ -54,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
+        Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
     };

@@ -30,5 +30,6 @@ pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
+pub use table::read_table;
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_text};

@@ -1,14 +1,21 @@
 //! Reports. Each is a pure function of a run folder, and works on a live or killed run.
 
+mod cells;
+mod findings;
 mod inert;
 mod ledger;
+mod results;
+mod source;
 mod summary;
 mod table;
 mod verdict;
 mod view;
 
+pub use findings::{stats_rows, stats_text};
 pub use inert::{for_terminal, one_line};
 pub use ledger::{LEDGER_COLUMNS, ledger};
+pub use results::Results;
+pub use source::Source;
 pub use summary::{SUMMARY_COLUMNS, summary};
 pub use table::{Row, cell, text_table, tsv};
 pub use verdict::{spending, stopping, verdict_lines};

@@ -1,7 +1,18 @@
-//! Intervals, tests and estimators. Pure: no I/O.
+//! Intervals, tests and estimators. Pure: no I/O, and no other module of the crate.
 
+mod analysis;
 mod moments;
 mod paired;
+mod pareto;
+mod permutation;
+mod power;
+mod rates;
+#[cfg(test)]
+mod studies;
+mod summary;
 
-pub use moments::{Moments, differ};
+pub use analysis::{Analysis, Comparison, Options, analyze};
+pub use moments::{Moments, differ, median};
 pub use paired::{Paired, detectable, smallest_sufficient};
+pub use pareto::Cost;
+pub use summary::{Observation, Summary};

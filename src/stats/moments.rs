@@ -8,6 +8,13 @@ pub fn differ(a: f64, b: f64) -> bool {
     (a - b).abs() > DUST * a.abs().max(b.abs())
 }
 
+/// The middle value, or the mean of the middle two.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+}
+
 /// A running mean and sum of squares (Welford's method, which survives a large offset).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moments {

@@ -6,10 +6,9 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::power::POWER_MARGIN;
 use super::{Moments, differ};
 
-/// The standard normal's 80th percentile: the margin that gives a test 80% power.
-const POWER_MARGIN: f64 = 0.841_621_233_572_914;
 /// Advice to take more samples than this is no advice.
 const LARGEST_SAMPLE: usize = 1_000_000;
 

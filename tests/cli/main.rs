@@ -2,3 +2,4 @@
 
 mod common;
 mod examples;
+mod stats;

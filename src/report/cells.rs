@@ -1,0 +1,157 @@
+//! The cells of a table of trials, as people and spreadsheets write them. A problem comes with its fix.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::project::{as_text, parse_number};
+
+// Spreadsheets translate TRUE and FALSE when they save a file.
+const YES: &str =
+    "true t yes y pass passed ok success succeeded ✓ ✔ ✅ wahr vrai verdadero vero waar verdadeiro";
+const NO: &str = "false f no n fail failed failure error timeout crash ✗ ✘ ❌ falsch faux falso onwaar";
+const MISSING: [&str; 10] = ["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"];
+
+/// A name. It stays text, so `007` is not `7`.
+pub fn label(cell: &Value) -> Option<String> {
+    Some(as_text(cell).trim().nfc().collect::<String>()).filter(|label| !label.is_empty())
+}
+
+/// Labels in a list, or separated by semicolons.
+pub fn labels(cell: &Value) -> Vec<String> {
+    match cell {
+        Value::Array(items) => items.iter().filter_map(label).collect(),
+        _ => as_text(cell).split(';').filter_map(|part| label(&part.into())).collect(),
+    }
+}
+
+/// Yes or no, unless the cell is empty.
+pub fn flag(cell: &Value) -> Result<Option<bool>, String> {
+    let text = as_text(cell).trim().to_lowercase();
+    let is_in = |words: &str| words.split(' ').any(|word| word == text);
+    match parse_number(&text) {
+        Some(1.0) => Ok(Some(true)),
+        Some(0.0) => Ok(Some(false)),
+        _ if is_in(YES) => Ok(Some(true)),
+        _ if is_in(NO) => Ok(Some(false)),
+        _ if MISSING.contains(&&*text) => Ok(None),
+        _ => Err("is neither a pass nor a failure; write true or false".into()),
+    }
+}
+
+/// What a number measures.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Seconds,
+    Dollars,
+    Count,
+}
+
+/// The number that `text` is with a decimal point, and with a decimal comma.
+fn readings(text: &str, unit: Unit) -> [Option<f64>; 2] {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[1-9][0-9]{0,2}([,\s'’][0-9]{2,3})*[,\s'’][0-9]{3}(\.[0-9]*)?$")
+            .expect("a fixed pattern")
+    });
+    let marks: &[&str] = match unit {
+        Unit::Seconds => &["seconds", "sec", "s"],
+        Unit::Dollars => &["us$", "usd", "$"],
+        Unit::Count => &[],
+    };
+    let text = text.trim().to_lowercase();
+    let bare =
+        marks.iter().find_map(|mark| text.strip_suffix(mark).or(text.strip_prefix(mark))).unwrap_or(&text);
+    let with_point = |text: &str| match text {
+        _ if GROUPED.is_match(text) => {
+            parse_number(&text.replace(|c: char| !c.is_ascii_digit() && c != '.', ""))
+        }
+        _ if text.contains(',') => None,
+        _ => parse_number(text),
+    };
+    let swap = |c| match c {
+        ',' => '.',
+        '.' => ',',
+        other => other,
+    };
+    [with_point(bare.trim()), with_point(&bare.trim().chars().map(swap).collect::<String>())]
+}
+
+/// The decimal marks that a table's unambiguous numbers use. They settle what `1,234` means in it.
+#[derive(Default)]
+pub struct Notation {
+    point: bool,
+    comma: bool,
+}
+
+impl Notation {
+    pub fn learn(&mut self, cell: &Value, unit: Unit) {
+        match cell.as_str().filter(|text| text.contains([',', '.'])).map(|text| readings(text, unit)) {
+            Some([Some(_), None]) => self.point = true,
+            Some([None, Some(_)]) => self.comma = true,
+            _ => {}
+        }
+    }
+
+    /// A number that is not negative, unless the cell is empty.
+    pub fn number(&self, cell: &Value, unit: Unit) -> Result<Option<f64>, String> {
+        let text = as_text(cell);
+        if MISSING.iter().any(|missing| text.trim().eq_ignore_ascii_case(missing)) {
+            return Ok(None);
+        }
+        let number = match cell.as_f64().map_or_else(|| readings(&text, unit), |number| [Some(number), None])
+        {
+            [None, None] => return Err("is not a number; write it like 1234.5, or leave it empty".into()),
+            [Some(number), None] | [None, Some(number)] => number,
+            [Some(point), Some(comma)] => match (self.point, self.comma) {
+                _ if point == comma => point,
+                (true, false) => point,
+                (false, true) => comma,
+                (false, false) if unit != Unit::Count && !text.contains(',') => point,
+                _ => {
+                    let (small, large) = (point.min(comma), point.max(comma));
+                    return Err(format!("could be {small} or {large}; write {small:.4} or {large}"));
+                }
+            },
+        };
+        if number < 0.0 { Err("is negative; correct it, or leave it empty".into()) } else { Ok(Some(number)) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn last(cells: &[&str], unit: Unit) -> Result<Option<f64>, String> {
+        let mut notation = Notation::default();
+        cells.iter().for_each(|&cell| notation.learn(&cell.into(), unit));
+        notation.number(&cells[cells.len() - 1].into(), unit)
+    }
+
+    #[test]
+    fn a_tables_other_numbers_settle_a_separator() {
+        for (cells, number) in [
+            (&["12,5"][..], 12.5),
+            (&["1.234"], 1.234),
+            (&["0,125"], 0.125),
+            (&["1.234,5 s"], 1234.5),
+            (&["1\u{a0}234"], 1234.0),
+            (&["12,5", "1,234"], 1.234),
+            (&["12,5", "1.234"], 1234.0),
+            (&["12.5", "1,234"], 1234.0),
+        ] {
+            assert_eq!(last(cells, Unit::Seconds), Ok(Some(number)), "{cells:?}");
+        }
+    }
+
+    #[test]
+    fn what_could_be_misread_is_refused() {
+        for cells in
+            [&["1,234"][..], &["1.234"], &["0.5", "0,5", "1.234"], &["-1"], &["inf"], &["1,2,3"], &["5 s"]]
+        {
+            assert!(last(cells, Unit::Count).is_err(), "{cells:?}");
+        }
+        assert!(flag(&"0.5".into()).is_err() && flag(&"skipped".into()).is_err());
+    }
+}

@@ -1,0 +1,258 @@
+//! The statistics of a table in words and rows, for the terminal and the page alike.
+
+use serde_json::json;
+
+use super::{Row, one_line, text_table};
+use crate::search::figure;
+use crate::stats::{Analysis, Comparison, Summary};
+
+/// A record with no nesting: an interval gets `_low` and `_high`, and an object's keys follow its own.
+pub fn stats_rows(records: &[impl serde::Serialize]) -> Vec<Row> {
+    let flat = |record| {
+        let mut row = Row::new();
+        for (key, value) in json!(record).as_object().into_iter().flatten() {
+            if key.ends_with("95") {
+                row.extend([
+                    (format!("{key}_low"), value[0].clone()),
+                    (format!("{key}_high"), value[1].clone()),
+                ]);
+            } else if let Some(parts) = value.as_object() {
+                row.extend(parts.iter().map(|(part, value)| (format!("{key}_{part}"), value.clone())));
+            } else {
+                row.insert(key.clone(), value.clone());
+            }
+        }
+        row
+    };
+    records.iter().map(flat).collect()
+}
+
+pub(super) fn percent(rate: f64) -> String {
+    format!("{:.1}%", 100.0 * rate)
+}
+
+fn points(rate: f64) -> String {
+    format!("{:+.1}", 100.0 * rate)
+}
+
+fn p_value(p: f64) -> String {
+    if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
+}
+
+/// Cells for people, under a header.
+pub(super) struct Sheet {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Sheet {
+    /// Leaves out the columns that no record has.
+    fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
+        let records: Vec<_> = records.into_iter().collect();
+        let Some(first) = records.first() else { return Self { header: Vec::new(), rows: Vec::new() } };
+        let shown: Vec<usize> =
+            (0..first.len()).filter(|&at| records.iter().any(|row| row[at].1.is_some())).collect();
+        let cells = |row: &Vec<(String, Option<String>)>| {
+            shown.iter().map(|&at| one_line(row[at].1.as_deref().unwrap_or("")).into_owned()).collect()
+        };
+        Self {
+            header: shown.iter().map(|&at| first[at].0.clone()).collect(),
+            rows: records.iter().map(cells).collect(),
+        }
+    }
+
+    fn text(self) -> String {
+        text_table(&self.header.iter().map(String::as_str).collect::<Vec<_>>(), self.rows)
+    }
+}
+
+fn named<const N: usize>(cells: [(&str, Option<String>); N]) -> Vec<(String, Option<String>)> {
+    cells.into_iter().map(|(name, cell)| (name.to_owned(), cell)).collect()
+}
+
+/// One group's part of an analysis.
+pub(super) struct Findings<'a> {
+    pub group: Option<&'a str>,
+    pub configs: Vec<&'a Summary>,
+    pub comparisons: Vec<&'a Comparison>,
+    analysis: &'a Analysis,
+}
+
+impl<'a> Findings<'a> {
+    pub fn by_group(analysis: &'a Analysis) -> impl Iterator<Item = Self> {
+        analysis.frontiers.iter().map(move |frontier| Self {
+            group: frontier.group.as_deref(),
+            configs: analysis.configs.iter().filter(|config| config.group == frontier.group).collect(),
+            comparisons: analysis.comparisons.iter().filter(|pair| pair.group == frontier.group).collect(),
+            analysis,
+        })
+    }
+
+    /// The configuration with the highest pass rate, and how many others it is shown to beat.
+    pub fn leader(&self) -> (&'a Summary, usize) {
+        let higher = |best: &'a Summary, next: &&'a Summary| {
+            if next.pass_rate > best.pass_rate { *next } else { best }
+        };
+        let leader = self.configs.iter().fold(self.configs[0], higher);
+        (leader, self.comparisons.iter().filter(|pair| winner(pair) == Some(&leader.config)).count())
+    }
+
+    /// What the table shows: a headline, then its figures and caveats.
+    pub fn verdict(&self) -> Vec<String> {
+        let ((leader, beaten), others) = (self.leader(), self.configs.len() - 1);
+        let name = &leader.config;
+        let shown = self.comparisons.iter().filter(|pair| pair.significant).count();
+        let mut lines = vec![match beaten {
+            _ if others == 0 => format!("{name} is the only configuration."),
+            1 if others == 1 => {
+                let other = self.configs.iter().find(|other| other.config != *name);
+                format!("{name} is better than {}.", other.map_or("the other", |other| &other.config))
+            }
+            _ if beaten == others => format!("{name} is better than all {others} others."),
+            0 if shown == 0 => "No configuration is shown to be better than another.".into(),
+            0 => format!("{name} passes most often, but is not shown to beat any other."),
+            _ => format!("{name} passes most often, and is shown to beat {beaten} of the {others} others."),
+        }];
+        let [low, high] = leader.wilson95.map(percent);
+        lines.push(format!(
+            "{name} passed {} of {} trials: {}, with a 95% interval of {low} to {high}.",
+            leader.passed,
+            leader.n,
+            percent(leader.pass_rate)
+        ));
+        let weak = self.comparisons.iter().filter(|pair| pair.underpowered).count();
+        if weak > 0 {
+            let which = match self.comparisons.len() {
+                1 => "The comparison is weak: it has".into(),
+                all => format!("{weak} of {all} comparisons are weak: they have"),
+            };
+            lines.push(format!(
+                "{which} under 80% power for a difference of {} points, so one of that size may be missed.",
+                figure(100.0 * self.analysis.effect)
+            ));
+        }
+        if self.comparisons.iter().any(|pair| pair.unshared_tasks > 0) {
+            lines.push(
+                "Not every configuration ran every task. Each pair is compared on the tasks it shares."
+                    .into(),
+            );
+        }
+        if self.configs.iter().any(|config| config.n > config.tasks) {
+            lines.push("A pass rate's interval takes repeats as independent; the comparisons do not.".into());
+        }
+        lines
+    }
+
+    pub fn rates(&self) -> Sheet {
+        Sheet::of(self.configs.iter().map(|config| {
+            let [low, high] = config.wilson95.map(percent);
+            let place =
+                if config.on_frontier { Some("yes") } else { config.within_noise.then_some("within noise") };
+            let mut row = named([
+                ("config", Some(config.config.clone())),
+                ("passed", Some(format!("{}/{}", config.passed, config.n))),
+                ("rate", Some(percent(config.pass_rate))),
+                ("95% interval", Some(format!("{low} to {high}"))),
+            ]);
+            row.extend(config.pass_at.iter().map(|(k, rate)| (format!("pass@{k}"), rate.map(percent))));
+            row.extend(named([
+                ("seed sd", config.seed_sd.map(percent)),
+                ("median s", config.median_seconds.map(figure)),
+                ("frontier", place.map(String::from)),
+            ]));
+            row
+        }))
+    }
+
+    /// Medians over successes, rates of recovery and planning, and spend; unless the table has none.
+    pub fn effort(&self) -> Option<Sheet> {
+        let sheet = Sheet::of(self.configs.iter().map(|config| {
+            let medians = &config.median_over_successes;
+            let partly = if config.unpriced_trials > 0 { " + unknown" } else { "" };
+            named([
+                ("config", Some(config.config.clone())),
+                ("seconds", medians.seconds.map(figure)),
+                ("tokens", medians.tokens.map(figure)),
+                ("usd", medians.cost_usd.map(figure)),
+                ("turns", medians.turns.map(figure)),
+                ("recovery", config.recovery_rate.map(percent)),
+                ("planning", config.planning_rate.map(percent)),
+                ("total usd", config.total_cost_usd.map(|usd| figure(usd) + partly)),
+            ])
+        }));
+        (sheet.header.len() > 1).then_some(sheet)
+    }
+
+    pub fn pairs(&self) -> Option<Sheet> {
+        let sheet = Sheet::of(self.comparisons.iter().map(|pair| {
+            let finding = match winner(pair) {
+                Some(winner) => format!("{} is better", if *winner == pair.b { "b" } else { "a" }),
+                None if pair.tasks == 0 => "no shared task".into(),
+                None => "not shown".into(),
+            };
+            let power = |power: f64| format!("{:.0}%", (100.0 * power).floor());
+            named([
+                ("a", Some(pair.a.clone())),
+                ("b", Some(pair.b.clone())),
+                ("b - a", pair.delta.map(points)),
+                ("95% interval", pair.ci95.map(|ends| ends.map(points).join(" to "))),
+                ("tasks", Some(pair.tasks.to_string())),
+                ("p", pair.p_value.map(p_value)),
+                ("Holm p", pair.p_holm.map(p_value)),
+                (
+                    "detectable",
+                    pair.detectable_effect
+                        .map(|size| if size > 1.0 { "none".into() } else { format!("{:.1}", 100.0 * size) }),
+                ),
+                ("power", pair.power.map(power)),
+                ("finding", Some(finding + if pair.underpowered { " (weak)" } else { "" })),
+            ])
+        }));
+        (!sheet.rows.is_empty()).then_some(sheet)
+    }
+
+    pub fn slices(&self) -> Option<Sheet> {
+        let rows = self.analysis.slices.iter().flat_map(|slice| {
+            slice.configs.iter().filter(|config| config.group.as_deref() == self.group).map(move |config| {
+                let wins = slice
+                    .comparisons
+                    .iter()
+                    .filter(|pair| pair.group == config.group && winner(pair) == Some(&config.config));
+                let beaten: Vec<&str> =
+                    wins.map(|pair| if pair.a == config.config { &*pair.b } else { &*pair.a }).collect();
+                named([
+                    ("tag", Some(slice.tag.clone())),
+                    ("config", Some(config.config.clone())),
+                    ("passed", Some(format!("{}/{}", config.passed, config.n))),
+                    ("rate", Some(percent(config.pass_rate))),
+                    ("95% interval", Some(config.wilson95.map(percent).join(" to "))),
+                    ("better than", (!beaten.is_empty()).then(|| beaten.join(", "))),
+                ])
+            })
+        });
+        Some(Sheet::of(rows)).filter(|sheet| !sheet.rows.is_empty())
+    }
+}
+
+/// The better of a pair, if its difference survives Holm's correction.
+fn winner(pair: &Comparison) -> Option<&String> {
+    pair.delta.filter(|_| pair.significant).map(|delta| if delta > 0.0 { &pair.b } else { &pair.a })
+}
+
+/// Each group's verdict and tables.
+pub fn stats_text(analysis: &Analysis) -> String {
+    let group = |findings: Findings| {
+        let title = findings.group.map(|group| format!("== {} ==\n", one_line(group))).unwrap_or_default();
+        let verdict: Vec<_> = findings.verdict().iter().map(|line| one_line(line).into_owned()).collect();
+        let mut text = format!("{title}{}\n\n{}", verdict.join("\n  "), findings.rates().text());
+        for (caption, sheet) in [
+            ("Comparisons, paired by task, in points", findings.pairs()),
+            ("Effort (seconds, tokens, usd and turns are medians over successes)", findings.effort()),
+            ("By tag", findings.slices()),
+        ] {
+            text.extend(sheet.map(|sheet| format!("\n{caption}:\n{}", sheet.text())));
+        }
+        text
+    };
+    Findings::by_group(analysis).map(group).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,208 @@
+//! A table of trials, read from a file, an experiment or a run.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::cells::{Notation, Unit, flag, label, labels};
+use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
+use super::{RunView, Source};
+use crate::project::{as_text, invalid, read_table};
+use crate::stats::Observation;
+use crate::store::{Stage, Trial, TrialStatus, read_journal, read_json};
+
+const COLUMNS: [&str; 13] = [
+    "config",
+    "task",
+    "passed",
+    "group",
+    "repeat",
+    "seed",
+    "seconds",
+    "tokens",
+    "cost_usd",
+    "turns",
+    "first_attempt_passed",
+    "planned",
+    "tags",
+];
+const REQUIRED: usize = 3;
+/// The positions of the numeric columns.
+const NUMBERS: [(usize, Unit); 4] =
+    [(6, Unit::Seconds), (7, Unit::Count), (8, Unit::Dollars), (9, Unit::Count)];
+
+/// Trials, and what a reader of their statistics should know.
+#[derive(Default)]
+pub struct Results {
+    pub trials: Vec<Observation>,
+    pub warnings: Vec<String>,
+    /// An experiment's `experiment.json`; otherwise `null`.
+    pub experiment: Value,
+}
+
+impl Results {
+    /// A run or an experiment may have no trials yet.
+    pub fn read(source: &Source) -> Result<Self> {
+        match source {
+            Source::Table(file) => Self::of_table(file),
+            Source::Experiment(folder) => Self::of_experiment(folder),
+            Source::Run(run) => Self::of_run(run),
+        }
+    }
+
+    /// The cells of an experiment.
+    pub fn cells(&self) -> &[Value] {
+        self.experiment["cells"].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn of_experiment(folder: &Path) -> Result<Self> {
+        let file = folder.join(RESULTS_FILE);
+        // Until a cell finishes, the table is absent or only a header.
+        let has_rows = std::fs::read(&file).is_ok_and(|bytes| bytes.trim_ascii().contains(&b'\n'));
+        let mut results = if has_rows { Self::of_table(&file)? } else { Self::default() };
+        results.experiment = read_json(&folder.join(EXPERIMENT_FILE))?;
+        let (open, all) =
+            (results.cells().iter().filter(|cell| !is_finished(cell)).count(), results.cells().len());
+        if open > 0 {
+            results.warnings.push(format!("{open} of {all} cells failed or have not finished"));
+        }
+        Ok(results)
+    }
+
+    fn of_table(file: &Path) -> Result<Self> {
+        let rows = read_table(file, &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let noun = if name.contains(".json") || name.contains(".ndjson") { "record" } else { "line" };
+        let mut notation = Notation::default();
+        for row in &rows {
+            NUMBERS.iter().for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
+        }
+        let trials = rows.iter().map(|row| {
+            observation(&row.cells, &notation)
+                .map_err(|problem| invalid!("{}: {noun} {}: {problem}", file.display(), row.place))
+        });
+        let trials = trials.collect::<Result<Vec<_>>>()?;
+        let mut warnings = near_twins(&trials);
+        let mut seen = HashSet::new();
+        let twice = trials.iter().position(|trial| {
+            trial.repeat.is_some()
+                && !seen.insert((&trial.group, &trial.config, &trial.task, &trial.repeat, &trial.seed))
+        });
+        warnings.extend(twice.map(|at| {
+            format!(
+                "{noun} {} has the config, task and repeat of an earlier one; both count, so remove it if it is a copy",
+                rows[at].place
+            )
+        }));
+        Ok(Self { trials, warnings, ..Self::default() })
+    }
+
+    /// Candidates are the configurations, and stages the groups.
+    fn of_run(run: &RunView) -> Result<Self> {
+        let (mut results, mut is_graded) = (Self::default(), false);
+        for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
+            for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
+                read_journal(&run.dir.candidate(id).trials_file(stage), |trial: Trial| {
+                    is_graded |= trial.score.is_some_and(|score| score != 0.0 && score != 1.0);
+                    let metric = |name| trial.metrics.get(name).copied();
+                    let parts = ["input_tokens", "output_tokens"].into_iter().filter_map(metric);
+                    results.trials.push(Observation {
+                        group: Some(stage_name(stage).into()),
+                        config: id.to_string(),
+                        task: case_name(&trial),
+                        passed: trial.status == TrialStatus::Passed,
+                        repeat: Some(trial.repeat.to_string()),
+                        seconds: Some(trial.seconds),
+                        tokens: metric("tokens").or_else(|| parts.reduce(|a, b| a + b)),
+                        cost_usd: metric("cost_usd"),
+                        turns: metric("turns"),
+                        first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
+                        planned: metric("planned").map(|value| value != 0.0),
+                        ..Observation::default()
+                    });
+                })?;
+            }
+        }
+        results.warnings.push(
+            "the search and selection trials chose the winner, so their figures flatter it; the run's verdict does not"
+                .into(),
+        );
+        if is_graded {
+            results
+                .warnings
+                .push("these figures count passes and ignore the scores, which `ledger` shows".into());
+        }
+        Ok(results)
+    }
+}
+
+/// Whether an experiment's cell ran to its end.
+pub(super) fn is_finished(cell: &Value) -> bool {
+    cell["status"] == "finished"
+}
+
+pub(super) fn stage_name(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Search => "search",
+        Stage::Selection => "selection",
+        Stage::Test => "test",
+        Stage::Verdict => "verdict",
+    }
+}
+
+pub(super) fn case_name(trial: &Trial) -> String {
+    trial.case.as_ref().map_or_else(|| trial.task.clone(), |case| format!("{}/{case}", trial.task))
+}
+
+fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, String> {
+    let explain = |at: usize, problem: String| {
+        let text: String = as_text(&cells[at]).chars().take(60).collect();
+        format!("`{text}` in the column `{}` {problem}", COLUMNS[at])
+    };
+    let empty = |at: usize, fix: &str| format!("`{}` has no value; {fix}, or remove the row", COLUMNS[at]);
+    let name = |at: usize| label(&cells[at]).ok_or_else(|| empty(at, "fill it in"));
+    let yes = |at: usize| flag(&cells[at]).map_err(|problem| explain(at, problem));
+    let [seconds, tokens, cost_usd, turns] =
+        NUMBERS.map(|(at, unit)| notation.number(&cells[at], unit).map_err(|problem| explain(at, problem)));
+    Ok(Observation {
+        config: name(0)?,
+        task: name(1)?,
+        passed: yes(2)?.ok_or_else(|| empty(2, "write false for a trial that crashed"))?,
+        group: label(&cells[3]),
+        repeat: label(&cells[4]),
+        seed: label(&cells[5]),
+        seconds: seconds?,
+        tokens: tokens?,
+        cost_usd: cost_usd?,
+        turns: turns?,
+        first_attempt_passed: yes(10)?,
+        planned: yes(11)?,
+        tags: labels(&cells[12]),
+    })
+}
+
+/// Labels that differ only in case or spacing are kept apart, but are more often a slip.
+fn near_twins(trials: &[Observation]) -> Vec<String> {
+    let columns: [fn(&Observation) -> Option<&String>; 3] =
+        [|trial| trial.group.as_ref(), |trial| Some(&trial.config), |trial| Some(&trial.task)];
+    let twin = |column: fn(&Observation) -> Option<&String>| {
+        let mut spellings = HashMap::new();
+        trials.iter().filter_map(column).find_map(|label| {
+            let first =
+                *spellings.entry(label.to_lowercase().replace(char::is_whitespace, "")).or_insert(label);
+            (first != label).then(|| {
+                format!("`{first}` and `{label}` count as two names; if they are one, spell them alike")
+            })
+        })
+    };
+    let mut warnings: Vec<String> = columns.into_iter().filter_map(twin).collect();
+    let ungrouped = trials.iter().filter(|trial| trial.group.is_none()).count();
+    if ungrouped > 0 && ungrouped < trials.len() {
+        warnings.push(format!(
+            "{ungrouped} rows have no `group` and form one of their own; fill it in on every row"
+        ));
+    }
+    warnings
+}

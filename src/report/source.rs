@@ -1,0 +1,41 @@
+//! What a user means by a path: a run, an experiment, or a table of trials.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::RunView;
+use crate::project::{invalid, runs_dir_of};
+
+/// The file that makes a folder an experiment.
+pub(super) const EXPERIMENT_FILE: &str = "experiment.json";
+/// An experiment's table of trials.
+pub(super) const RESULTS_FILE: &str = "results.csv";
+
+/// Something to report on.
+pub enum Source {
+    Run(Box<RunView>),
+    /// Its folder.
+    Experiment(PathBuf),
+    Table(PathBuf),
+}
+
+impl Source {
+    /// With no path, the newest run.
+    pub fn find(path: Option<&Path>) -> Result<Self> {
+        let run = || Ok(Self::Run(Box::new(RunView::find(path)?)));
+        let Some(path) = path else { return run() };
+        let named = runs_dir_of(Path::new(".")).join(path);
+        let folder = if path.ends_with(EXPERIMENT_FILE) { path.parent().unwrap_or(path) } else { path };
+        let is_experiment = |folder: &&Path| folder.join(EXPERIMENT_FILE).is_file();
+        match [folder, &named].into_iter().find(is_experiment) {
+            Some(folder) => Ok(Self::Experiment(folder.join(".").canonicalize()?)),
+            None if path.is_dir() || (!path.exists() && named.is_dir()) => run(),
+            None if path.exists() => Ok(Self::Table(path.into())),
+            None if path.extension().is_some() => {
+                Err(invalid!("{}: no such file, run or experiment; check the path", path.display()))
+            }
+            None => run(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The frontier of pass rate against cost, and the band of noise around it.
+
+use serde::Serialize;
+
+use super::{Summary, differ, median};
+
+/// Unless the user says otherwise, costs within this share of a group's median cost are alike.
+const NOISE_SHARE: f64 = 0.15;
+const MOST_NOISE_SECONDS: f64 = 30.0;
+
+/// What a pass rate is traded against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cost {
+    Seconds,
+    CostUsd,
+    Tokens,
+}
+
+impl Cost {
+    /// In order of preference.
+    pub const ALL: [Self; 3] = [Self::Seconds, Self::CostUsd, Self::Tokens];
+
+    /// Its column in a table of trials.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Seconds => "seconds",
+            Self::CostUsd => "cost_usd",
+            Self::Tokens => "tokens",
+        }
+    }
+
+    /// A configuration's median over all its trials: a failure takes time and money too.
+    pub fn of(self, config: &Summary) -> Option<f64> {
+        match self {
+            Self::Seconds => config.median_seconds,
+            Self::CostUsd => config.median_cost_usd,
+            Self::Tokens => config.median_tokens,
+        }
+    }
+
+    pub(super) fn usual_noise(self, configs: &[Summary]) -> Option<f64> {
+        let noise = NOISE_SHARE * median(configs.iter().filter_map(|config| self.of(config)))?;
+        Some(if self == Self::Seconds { noise.min(MOST_NOISE_SECONDS) } else { noise })
+    }
+}
+
+/// The axes of one group's frontier, and the differences on them that count as noise.
+#[derive(Clone, Debug, Serialize)]
+pub struct Frontier {
+    pub group: Option<String>,
+    /// Without a cost, the frontier is the highest pass rate.
+    pub cost: Option<Cost>,
+    pub noise_pass_rate: f64,
+    pub noise_cost: Option<f64>,
+}
+
+impl Frontier {
+    /// Marks the configurations that no other beats on both axes, and those within noise of one of them.
+    pub(super) fn mark(&self, configs: &mut [Summary]) {
+        let at_most = |a: f64, b: f64| a <= b || (a.is_finite() && !differ(a, b));
+        // An unknown cost must not win a place.
+        let cost = |config: &Summary| self.cost.and_then(|cost| cost.of(config)).unwrap_or(f64::INFINITY);
+        let points: Vec<(f64, f64)> = configs.iter().map(|config| (config.pass_rate, cost(config))).collect();
+        let covers = |a: (f64, f64), b: (f64, f64)| at_most(b.0, a.0) && at_most(a.1, b.1);
+        let is_beaten = |point| points.iter().any(|&other| covers(other, point) && !covers(point, other));
+        let front: Vec<(f64, f64)> = points.iter().copied().filter(|&point| !is_beaten(point)).collect();
+        let near = |a: f64, b: f64, noise: f64| a == b || at_most((a - b).abs(), noise);
+        for (config, point) in configs.iter_mut().zip(&points) {
+            config.on_frontier = front.contains(point);
+            config.within_noise = !config.on_frontier
+                && front.iter().any(|best| {
+                    near(best.0, point.0, self.noise_pass_rate)
+                        && near(best.1, point.1, self.noise_cost.unwrap_or(0.0))
+                });
+        }
+    }
+}
