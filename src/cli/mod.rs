@@ -8,6 +8,7 @@ mod ledger;
 mod optimize;
 mod output;
 mod progress;
+mod report;
 mod stats;
 mod summarize;
 
@@ -38,6 +39,7 @@ enum Command {
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
+    Report(report::Arguments),
     Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
@@ -56,6 +58,7 @@ pub fn main() -> ExitCode {
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
         Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),

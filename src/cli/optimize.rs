@@ -70,7 +70,10 @@ impl Arguments {
 
 fn next_steps(view: &RunView, resume: &str) -> String {
     let run = typed(view.dir.path());
-    let mut steps = vec![("every candidate", format!("metaharness ledger {run}"))];
+    let mut steps = vec![
+        ("charts and traces", format!("metaharness report {run} --out report.html")),
+        ("every candidate", format!("metaharness ledger {run}")),
+    ];
     if view.best().is_some_and(|best| best.outcome == Outcome::Keep) {
         steps.push(("what changed", format!("metaharness diff {run}")));
         steps.push(("the winner's files", format!("metaharness checkout {run} best --to DIR")));

@@ -19,6 +19,12 @@ pub fn label(cell: &Value) -> Option<String> {
     Some(as_text(cell).trim().nfc().collect::<String>()).filter(|label| !label.is_empty())
 }
 
+/// A name without what typing and pasting change: case, spacing, letter width, colour codes and marks around it.
+pub fn gist(label: &str) -> String {
+    let plain: String = console::strip_ansi_codes(label).nfkc().filter(|c| !c.is_whitespace()).collect();
+    plain.trim_matches(['.', ',', '*', '`', '"', '\'']).to_lowercase()
+}
+
 /// Labels in a list, or separated by semicolons.
 pub fn labels(cell: &Value) -> Vec<String> {
     match cell {

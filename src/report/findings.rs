@@ -32,7 +32,7 @@ pub(super) fn percent(rate: f64) -> String {
 }
 
 fn points(rate: f64) -> String {
-    format!("{:+.1}", 100.0 * rate)
+    if rate == 0.0 { "0.0".into() } else { format!("{:+.1}", 100.0 * rate) }
 }
 
 fn p_value(p: f64) -> String {
@@ -40,6 +40,7 @@ fn p_value(p: f64) -> String {
 }
 
 /// Cells for people, under a header.
+#[derive(serde::Serialize)]
 pub(super) struct Sheet {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
@@ -47,7 +48,7 @@ pub(super) struct Sheet {
 
 impl Sheet {
     /// Leaves out the columns that no record has.
-    fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
+    pub fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
         let records: Vec<_> = records.into_iter().collect();
         let Some(first) = records.first() else { return Self { header: Vec::new(), rows: Vec::new() } };
         let shown: Vec<usize> =
@@ -66,7 +67,7 @@ impl Sheet {
     }
 }
 
-fn named<const N: usize>(cells: [(&str, Option<String>); N]) -> Vec<(String, Option<String>)> {
+pub(super) fn named<const N: usize>(cells: [(&str, Option<String>); N]) -> Vec<(String, Option<String>)> {
     cells.into_iter().map(|(name, cell)| (name.to_owned(), cell)).collect()
 }
 
@@ -124,6 +125,7 @@ impl<'a> Findings<'a> {
         if weak > 0 {
             let which = match self.comparisons.len() {
                 1 => "The comparison is weak: it has".into(),
+                all if all == weak => format!("All {all} comparisons are weak: they have"),
                 all => format!("{weak} of {all} comparisons are weak: they have"),
             };
             lines.push(format!(
@@ -190,7 +192,8 @@ impl<'a> Findings<'a> {
                 None if pair.tasks == 0 => "no shared task".into(),
                 None => "not shown".into(),
             };
-            let power = |power: f64| format!("{:.0}%", (100.0 * power).floor());
+            let weak = if pair.underpowered { " (weak)" } else { "" };
+            let power = |power: f64| format!("{:.0}%{weak}", (100.0 * power).floor());
             named([
                 ("a", Some(pair.a.clone())),
                 ("b", Some(pair.b.clone())),
@@ -205,7 +208,7 @@ impl<'a> Findings<'a> {
                         .map(|size| if size > 1.0 { "none".into() } else { format!("{:.1}", 100.0 * size) }),
                 ),
                 ("power", pair.power.map(power)),
-                ("finding", Some(finding + if pair.underpowered { " (weak)" } else { "" })),
+                ("finding", Some(finding)),
             ])
         }));
         (!sheet.rows.is_empty()).then_some(sheet)
@@ -246,7 +249,7 @@ pub fn stats_text(analysis: &Analysis) -> String {
         let verdict: Vec<_> = findings.verdict().iter().map(|line| one_line(line).into_owned()).collect();
         let mut text = format!("{title}{}\n\n{}", verdict.join("\n  "), findings.rates().text());
         for (caption, sheet) in [
-            ("Comparisons, paired by task, in points", findings.pairs()),
+            ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),
             ("Effort (seconds, tokens, usd and turns are medians over successes)", findings.effort()),
             ("By tag", findings.slices()),
         ] {

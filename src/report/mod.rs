@@ -1,9 +1,11 @@
 //! Reports. Each is a pure function of a run folder, and works on a live or killed run.
 
 mod cells;
+mod chart;
 mod findings;
 mod inert;
 mod ledger;
+mod page;
 mod results;
 mod source;
 mod summary;
@@ -14,6 +16,7 @@ mod view;
 pub use findings::{stats_rows, stats_text};
 pub use inert::{for_terminal, one_line};
 pub use ledger::{LEDGER_COLUMNS, ledger};
+pub use page::Page;
 pub use results::Results;
 pub use source::Source;
 pub use summary::{SUMMARY_COLUMNS, summary};

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::cells::{Notation, Unit, flag, label, labels};
+use super::cells::{Notation, Unit, flag, gist, label, labels};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
 use crate::project::{as_text, invalid, read_table};
@@ -84,7 +85,7 @@ impl Results {
                 .map_err(|problem| invalid!("{}: {noun} {}: {problem}", file.display(), row.place))
         });
         let trials = trials.collect::<Result<Vec<_>>>()?;
-        let mut warnings = near_twins(&trials);
+        let mut warnings = slips(&trials);
         let mut seen = HashSet::new();
         let twice = trials.iter().position(|trial| {
             trial.repeat.is_some()
@@ -183,26 +184,28 @@ fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, Stri
     })
 }
 
-/// Labels that differ only in case or spacing are kept apart, but are more often a slip.
-fn near_twins(trials: &[Observation]) -> Vec<String> {
+/// What is read as it stands, but is more often a mistake: names that nearly match, and columns with gaps.
+fn slips(trials: &[Observation]) -> Vec<String> {
     let columns: [fn(&Observation) -> Option<&String>; 3] =
         [|trial| trial.group.as_ref(), |trial| Some(&trial.config), |trial| Some(&trial.task)];
     let twin = |column: fn(&Observation) -> Option<&String>| {
         let mut spellings = HashMap::new();
-        trials.iter().filter_map(column).find_map(|label| {
-            let first =
-                *spellings.entry(label.to_lowercase().replace(char::is_whitespace, "")).or_insert(label);
-            (first != label).then(|| {
-                format!("`{first}` and `{label}` count as two names; if they are one, spell them alike")
-            })
+        trials.iter().filter_map(column).collect::<IndexSet<_>>().into_iter().find_map(|label| {
+            let first = spellings.insert(gist(label), label)?;
+            Some(format!("`{first}` and `{label}` count as two names; if they are one, spell them alike"))
         })
     };
     let mut warnings: Vec<String> = columns.into_iter().filter_map(twin).collect();
-    let ungrouped = trials.iter().filter(|trial| trial.group.is_none()).count();
-    if ungrouped > 0 && ungrouped < trials.len() {
-        warnings.push(format!(
-            "{ungrouped} rows have no `group` and form one of their own; fill it in on every row"
-        ));
+    let lacking = |has: fn(&Observation) -> bool| trials.iter().filter(|trial| !has(trial)).count();
+    for (column, gaps, effect) in [
+        ("group", lacking(|trial| trial.group.is_some()), "they form a group of their own"),
+        ("seconds", lacking(|trial| trial.seconds.is_some()), "its medians leave them out"),
+        ("tokens", lacking(|trial| trial.tokens.is_some()), "its medians leave them out"),
+        ("cost_usd", lacking(|trial| trial.cost_usd.is_some()), "its medians and totals leave them out"),
+    ] {
+        if gaps > 0 && gaps < trials.len() {
+            warnings.push(format!("`{column}` is empty in {gaps} of {} rows, so {effect}", trials.len()));
+        }
     }
     warnings
 }

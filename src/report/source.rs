@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::RunView;
 use crate::project::{invalid, runs_dir_of};
+use crate::store::RunDir;
 
 /// The file that makes a folder an experiment.
 pub(super) const EXPERIMENT_FILE: &str = "experiment.json";
@@ -37,5 +38,25 @@ impl Source {
             }
             None => run(),
         }
+    }
+
+    /// The same source as it is now.
+    pub fn reopen(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Run(run) => Self::Run(Box::new(RunView::open(RunDir::at(run.dir.path()))?)),
+            Self::Experiment(folder) => Self::Experiment(folder.clone()),
+            Self::Table(file) => Self::Table(file.clone()),
+        })
+    }
+
+    /// A value that changes when a report would, and costs far less.
+    pub fn stamp(&self) -> impl PartialEq + use<> {
+        let (files, is_live) = match self {
+            Self::Run(run) => (vec![run.dir.events_file(), run.dir.leaderboard_file()], run.dir.is_live()),
+            Self::Experiment(folder) => (vec![folder.join(EXPERIMENT_FILE), folder.join(RESULTS_FILE)], true),
+            Self::Table(file) => (vec![file.clone()], true),
+        };
+        let state = |file: PathBuf| file.metadata().ok().map(|file| (file.len(), file.modified().ok()));
+        (files.into_iter().map(state).collect::<Vec<_>>(), is_live)
     }
 }

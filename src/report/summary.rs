@@ -19,13 +19,13 @@ impl RunView {
         self.manifests.iter().find(|manifest| manifest.outcome == Outcome::Keep)
     }
 
-    fn seconds_until(&self, time: &str) -> Option<f64> {
+    pub(super) fn seconds_until(&self, time: &str) -> Option<f64> {
         let [start, end] =
             [self.config.started_at.as_str(), time].map(|time| DateTime::parse_from_rfc3339(time).ok());
         Some((end? - start?).as_seconds_f64())
     }
 
-    fn backend_label(&self) -> String {
+    pub(super) fn backend_label(&self) -> String {
         let RunConfig { proposer, model, local_provider, use_oss, .. } = &self.config;
         match (use_oss, model) {
             (Some(true), _) => format!(

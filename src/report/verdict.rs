@@ -7,7 +7,6 @@ use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Ver
 
 /// What was spent. An unknown cost is never shown as zero.
 pub fn spending(board: &Leaderboard) -> String {
-    let dollars = |usd: f64| if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") };
     match (board.spent_usd, board.unpriced_steps) {
         (None, _) => "unknown".into(),
         (Some(usd), 0) => dollars(usd),
@@ -17,7 +16,11 @@ pub fn spending(board: &Leaderboard) -> String {
     }
 }
 
-fn plural(count: usize, noun: &str) -> String {
+pub(super) fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+}
+
+pub(super) fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -47,7 +50,7 @@ pub fn stopping(run: &RunView) -> String {
     )
 }
 
-fn signed(value: f64) -> String {
+pub(super) fn signed(value: f64) -> String {
     format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value))
 }
 

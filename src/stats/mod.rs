@@ -15,4 +15,5 @@ pub use analysis::{Analysis, Comparison, Options, analyze};
 pub use moments::{Moments, differ, median};
 pub use paired::{Paired, detectable, smallest_sufficient};
 pub use pareto::Cost;
+pub use rates::wilson95;
 pub use summary::{Observation, Summary};

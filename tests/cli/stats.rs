@@ -68,6 +68,8 @@ fn a_doubtful_cell_is_refused_with_its_line_and_a_fix() {
 #[test]
 fn likely_slips_are_warned_of() {
     let project = Project::empty();
+    project.write("t.csv", "config,task,passed,seconds\nsolo,1,1,n/a\nｓｏｌｏ.,2,1,3\n");
+    project.run("stats t.csv").exits(0).says("count as two names").says("`seconds` is empty in 1 of 2 rows");
     project.write("t.csv", "config,task,passed,repeat\nSolo,1,1,0\nsolo,2,1,0\nsolo,2,1,0\n");
     project
         .run("stats t.csv")

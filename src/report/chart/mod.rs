@@ -1,0 +1,15 @@
+//! Charts as SVG. Each is complete with its legend, so that it can leave the page.
+
+mod axis;
+mod canvas;
+mod intervals;
+mod lineage;
+mod pareto;
+mod series;
+
+pub use axis::Unit;
+pub use canvas::{Chart, Mark, STYLE};
+pub use intervals::{Estimate, difference, pass_rates};
+pub use lineage::lineage;
+pub use pareto::{Front, Point, pareto};
+pub use series::{scores, spend};

@@ -1,0 +1,187 @@
+// The list of a run's candidates, and the chosen one's hypothesis, diff, trials and proposer's trace.
+
+const browser = document.getElementById("browser");
+const list = el("div.list");
+const detail = el("div.detail");
+const TRIALS_AT_ONCE = 100;
+
+function icon(candidate) {
+  const [, shape, classes] = data.marks[candidate.mark];
+  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  svg.setAttribute("class", "chart icon");
+  svg.setAttribute("aria-hidden", "true");
+  path.setAttribute("class", classes);
+  path.setAttribute("d", `M7 7${shape}`);
+  svg.append(path);
+  return svg;
+}
+
+const standing = (one) => (one.id === data.best ? `${one.outcome}, best` : one.outcome);
+const scoreOf = (one) => one.score && (one.mark === "partial" ? `~${one.score}` : one.score);
+
+/** Names and values, less the empty ones. */
+function terms(spec, pairs, wrap) {
+  const filled = pairs.filter(([, value]) => value?.length);
+  return el(spec, filled.flatMap(([name, value]) => wrap(el("dt", name), value)));
+}
+const facts = (pairs) => terms("dl.pairs", pairs, (name, value) => el("div", name, el("dd", value)));
+const fields = (pairs) => terms("dl.fields", pairs, (name, value) => [name, el("dd", el("pre", value))]);
+
+function leftOut({ omitted }, noun, place) {
+  return omitted > 0 && el("p.quiet", `${omitted} more ${noun} are left out to keep the page small. See ${place}.`);
+}
+
+function diffPane(diff, command) {
+  const lines = [];
+  let part = "header";
+  for (const line of diff.items) {
+    const add = (kind, text = line) => lines.push(el(`div.${kind}`, text));
+    if (line.startsWith("diff --git ")) {
+      part = "header";
+      add("file", line.replace(/^diff --git "?a\/(.*?)"? "?b\/\1"?$/, "$1"));
+    } else if (line.startsWith("@@")) {
+      part = "hunk";
+      add("hunk");
+    } else if (part === "hunk") {
+      add({ "+": "added", "-": "removed" }[line[0]] ?? "same");
+    } else if (line === "GIT binary patch") {
+      part = "binary";
+      add("hunk", "A binary file changed.");
+    } else if (part === "header" && !(lines.length && /^(index|---|\+\+\+) /.test(line))) {
+      add("hunk");
+    }
+  }
+  return [lines.length > 0 && el("div.diff", lines), leftOut(diff, "lines", command)];
+}
+
+/** A row that opens. Its body is built when it first does. */
+function fold(summary, body, open) {
+  const node = el("details", { open }, el("summary.row", summary));
+  const fill = () => node.children.length === 1 && node.append(body());
+  node.ontoggle = fill;
+  if (open) fill();
+  return node;
+}
+
+function trialRow(trial, open) {
+  const [kind, sign] = CELLS[trial.status === "passed" ? "p" : "f"];
+  const summary = [
+    el(`span.cell.${kind}`, sign),
+    el("b.clip", trial.case),
+    el("span.clip.quiet", trial.input || trial.feedback || trial.output),
+    el("span.push.quiet", trial.status),
+  ];
+  const figures = [["score", trial.score ?? "none"], ["repeat", trial.repeat], ["seconds", trial.seconds], ...trial.metrics];
+  const body = () =>
+    fields([
+      ["Input", trial.input],
+      ["Expected", trial.expected],
+      ["Output", trial.output],
+      ["Feedback", trial.feedback],
+      ["Figures", figures.map((pair) => pair.join(" ")).join(" · ")],
+    ]);
+  return fold(summary, body, open);
+}
+
+function trialsPane(one, wanted = "") {
+  const rows = el("div");
+  const search = el("input.control", { type: "search", placeholder: "Filter by case, status or text", ariaLabel: "Filter the trials", value: wanted });
+  const show = (most) => {
+    const words = search.value.toLowerCase();
+    const has = (trial) => [trial.case, trial.status, trial.input, trial.expected, trial.output, trial.feedback].some((text) => text.toLowerCase().includes(words));
+    const isCase = wanted !== "" && search.value === wanted;
+    const found = one.trials.items.filter((trial) => (isCase ? trial.case === wanted : has(trial)));
+    rows.replaceChildren(...found.slice(0, most).map((trial) => trialRow(trial, isCase)));
+    if (!found.length) rows.append(el("p.quiet", "No trial in this page matches."));
+    if (found.length > most) rows.append(el("button.control", { onclick: () => show(2 * most) }, `Show more of the ${found.length}`));
+  };
+  search.oninput = () => show(TRIALS_AT_ONCE);
+  search.oninput();
+  return [search, rows, leftOut(one.trials, "trials", `candidates/${one.id}/evaluation/trials.jsonl`)];
+}
+
+function stepsPane(one) {
+  const step = ({ title, text, command, output, files }) =>
+    fold([el("b.clip", title), el("span.clip.quiet", command || text || files || output)], () =>
+      fields([["Said", text], ["Command", command], ["Files", files], [title === "Prompt" ? "Text" : "Output", output]]), false);
+  return [el("div", one.steps.items.map(step)), leftOut(one.steps, "steps", `candidates/${one.id}/proposal/`)];
+}
+
+function showCandidate(id, wanted) {
+  const one = data.candidates.find((candidate) => candidate.id === id) ?? data.candidates[0];
+  const size = (part) => (part ? part.items.length + part.omitted : 0);
+  const panes = [
+    ["Diff", size(one.diff), () => diffPane(one.diff, `candidates/${one.id}/proposal/workspace.diff`)],
+    ["Since the baseline", size(one.whole), () => diffPane(one.whole, "metaharness diff")],
+    ["Trials", size(one.trials), () => trialsPane(one, wanted)],
+    ["Proposer", size(one.steps), () => stepsPane(one)],
+    ["Metrics", one.metrics.length, () => facts(one.metrics)],
+  ].filter(([, count]) => count > 0);
+  const pane = el("div.pane", { tabIndex: 0 });
+  const tabs = panes.map(([name, , build]) => {
+    const onclick = () => {
+      memory.tab = name;
+      tabs.forEach((tab) => (tab.ariaPressed = tab.textContent === name));
+      pane.replaceChildren(...[build()].flat().filter(Boolean));
+      pane.scrollTop = 0;
+    };
+    return el("button", { onclick }, name);
+  });
+  const parents = one.parents.flatMap((parent) => [el("button.link", { onclick: () => openCandidate(parent) }, parent), " "]);
+  const story = el(
+    "div",
+    el("div.row", icon(one), el("h3", one.id), el("span.quiet", standing(one))),
+    one.idea && el("p.idea", one.idea),
+    el("p.quiet", one.why),
+    el("p.quiet", one.evaluation),
+    one.warnings.map((warning) => el("p.notice", warning)),
+    facts([
+      [one.mark === "partial" ? "Score on some cases" : "Score", one.score ?? "none"],
+      ["95% interval", one.interval],
+      ["Change", one.change],
+      ["Held out", one.test],
+      ["Cases", one.fixed + one.broken > 0 ? `${one.fixed} fixed, ${one.broken} broken` : ""],
+      ["Cost", one.cost],
+      ["Parent", parents],
+      ["Meant to fix", one.predicted.join(", ")],
+    ]),
+  );
+  detail.replaceChildren(story, ...(tabs.length ? [el("div.tabs", tabs), pane] : []));
+  (tabs.find((tab) => tab.textContent === (wanted ? "Trials" : memory.tab)) ?? tabs[0])?.onclick();
+  for (const entry of list.children) entry.ariaCurrent = entry.value === one.id;
+}
+
+/** Chooses a candidate from elsewhere on the page, and with `wanted` its trials of that case. */
+function openCandidate(id, wanted) {
+  showCandidate((memory.candidate = id), wanted);
+  revealEntry();
+  (matchMedia("(max-width: 760px)").matches ? detail : browser).scrollIntoView();
+}
+
+function revealEntry() {
+  list.scrollTop = list.querySelector('[aria-current="true"]').offsetTop - list.clientHeight / 3;
+}
+
+if (browser) {
+  const entry = (one) =>
+    el(
+      "button.entry",
+      { value: one.id, onclick: () => showCandidate((memory.candidate = one.id)) },
+      el("span.row", icon(one), el("b", one.id), el("span.clip.quiet", standing(one)), el("span.push", scoreOf(one))),
+      el("span.clip.quiet", one.idea || one.why || one.evaluation),
+    );
+  const search = el("input.control", { type: "search", placeholder: "Filter by id, outcome or idea", ariaLabel: "Filter the candidates" });
+  search.oninput = () => {
+    for (const entry of list.children) entry.hidden = !entry.textContent.toLowerCase().includes(search.value.toLowerCase());
+  };
+  for (const one of data.candidates) list.append(entry(one));
+  browser.append(el("div.side", search, list), detail);
+  showCandidate(memory.candidate ?? data.best);
+  revealEntry();
+  for (const figure of document.querySelectorAll("figure")) {
+    figure.addEventListener("click", ({ target }) => {
+      const id = target.closest("[data-candidate]")?.dataset.candidate;
+      if (id) openCandidate(id);
+    });
+  }
+}

@@ -1,0 +1,87 @@
+//! A candidate as the page sees it: its manifest, and what its search trials add.
+
+use indexmap::IndexMap;
+
+use crate::report::RunView;
+use crate::report::chart::Mark;
+use crate::report::results::case_name;
+use crate::search::figure;
+use crate::stats::{Moments, differ, wilson95};
+use crate::store::{Manifest, Stage, Trial, TrialStatus, read_journal};
+
+/// The normal's 97.5th percentile.
+const Z95: f64 = 1.96;
+
+/// A candidate's trials of one case.
+#[derive(Clone, Copy, Default)]
+pub struct Tried {
+    pub passed: u32,
+    pub trials: u32,
+    pub score: Moments,
+}
+
+/// One candidate of a run.
+pub struct Candidate<'a> {
+    pub manifest: &'a Manifest,
+    pub mark: Mark,
+    /// The 95% interval of its score.
+    pub interval: Option<[f64; 2]>,
+    pub(super) cases: IndexMap<String, Tried>,
+}
+
+/// Whether repeats of a trial were seen to differ.
+pub(super) fn is_noisy(run: &RunView) -> bool {
+    run.manifests.iter().any(|manifest| manifest.standard_error.is_some_and(|se| se > 0.0))
+}
+
+impl<'a> Candidate<'a> {
+    /// Also returns its trials, which are too large to keep for every candidate. Only the search's are read:
+    /// a page may lie where a proposer can open it.
+    pub(super) fn read(
+        run: &RunView,
+        manifest: &'a Manifest,
+        is_noisy: bool,
+        warnings: &mut Vec<String>,
+    ) -> (Self, Vec<Trial>) {
+        let (mut trials, mut cases) = (Vec::new(), IndexMap::<String, Tried>::new());
+        let file = run.dir.candidate(manifest.candidate_id).trials_file(Stage::Search);
+        let read = read_journal(&file, |trial: Trial| {
+            let tried = cases.entry(case_name(&trial)).or_default();
+            tried.passed += u32::from(trial.status == TrialStatus::Passed);
+            tried.trials += 1;
+            trial.score.into_iter().for_each(|score| tried.score.add(score));
+            trials.push(trial);
+        });
+        warnings.extend(read.err().map(|error| format!("{error:#}")));
+        let is_partial = manifest.objective.is_some() && !manifest.complete && manifest.trial_count > 0;
+        let mut candidate =
+            Self { manifest, mark: Mark::of(manifest.outcome, is_partial), interval: None, cases };
+        candidate.interval = if is_noisy { candidate.noise_interval() } else { candidate.case_interval() };
+        (candidate, trials)
+    }
+
+    fn noise_interval(&self) -> Option<[f64; 2]> {
+        let (score, se) = self.score().zip(self.manifest.standard_error)?;
+        Some([score - Z95 * se, score + Z95 * se])
+    }
+
+    /// Wilson's interval, if the score is simply the share of these cases that passed.
+    fn case_interval(&self) -> Option<[f64; 2]> {
+        let (passed, n) =
+            (self.cases.values().filter(|case| case.passed == case.trials).count(), self.cases.len());
+        let is_share = n > 1 && !differ(1.0 + self.score()?, 1.0 + passed as f64 / n as f64);
+        (is_share && self.manifest.search_objective == self.score()).then(|| wilson95(passed, n))
+    }
+
+    pub fn score(&self) -> Option<f64> {
+        self.manifest.objective.filter(|score| score.is_finite())
+    }
+
+    /// Its tooltip in a chart.
+    pub fn tip(&self) -> String {
+        let score = self.score().map(|score| format!(", {}", figure(score))).unwrap_or_default();
+        let interval =
+            self.interval.map(|ends| format!(" ({})", ends.map(figure).join(" to "))).unwrap_or_default();
+        format!("{}: {}{score}{interval}", self.manifest.candidate_id, self.manifest.outcome.name())
+    }
+}

@@ -1,0 +1,161 @@
+//! Each candidate's story, diff, trials and proposer's trace, cut to its share of the page.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Candidate;
+use super::document::embedded;
+use crate::process::clip;
+use crate::project::as_text;
+use crate::report::results::case_name;
+use crate::report::verdict::{dollars, signed};
+use crate::report::{RunView, for_terminal};
+use crate::search::figure;
+use crate::store::{Metrics, Trial, TrialStatus, read_json};
+
+/// The bytes that all candidates share, and the most that one gets.
+const ALL_BYTES: usize = 11_000_000;
+const MOST_BYTES: usize = 600_000;
+/// Sums that only restate the score.
+const BOOKKEEPING: [&str; 2] = ["weight_hit", "weight_total"];
+
+/// The bytes for one of `count` candidates. The baseline and the best always get the most.
+pub fn share(count: usize, is_main: bool) -> usize {
+    if is_main { MOST_BYTES } else { (ALL_BYTES / count).min(MOST_BYTES) }
+}
+
+/// The metrics that are worth showing.
+pub fn shown(metrics: &Metrics) -> impl Iterator<Item = (&String, f64)> {
+    metrics
+        .iter()
+        .filter(|(name, _)| !BOOKKEEPING.contains(&name.as_str()))
+        .map(|(name, value)| (name, *value))
+}
+
+fn figures(metrics: &Metrics, most: usize) -> Vec<[String; 2]> {
+    shown(metrics).take(most).map(|(name, value)| [text(name, 80), figure(value)]).collect()
+}
+
+fn text(text: &str, most: usize) -> String {
+    for_terminal(&clip(&console::strip_ansi_codes(text), most)).into_owned()
+}
+
+/// The start of a file; nothing if it cannot be read.
+fn head(file: &Path, most: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|file| file.take(most as u64).read_to_end(&mut bytes));
+    if read.is_ok() { bytes } else { Vec::new() }
+}
+
+/// What is left of a candidate's share, counted as the bytes will stand in the page.
+struct Room(usize);
+
+impl Room {
+    /// The first items that fit in one of `parts` of the room, and how many of `total` are left out.
+    fn fill(&mut self, parts: usize, total: usize, items: impl Iterator<Item = Value>) -> Value {
+        let floor = self.0 - self.0 / parts;
+        let fits = |item: &Value| {
+            let left = self.0.checked_sub(embedded(item).len() + 1).filter(|&left| left >= floor);
+            left.map(|left| self.0 = left).is_some()
+        };
+        let items: Vec<Value> = items.take_while(fits).collect();
+        json!({"omitted": total - items.len(), "items": items})
+    }
+
+    fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
+        let (patch, width) = (String::from_utf8_lossy(patch), (self.0 / 20).clamp(100, 2000));
+        let lines = patch.lines().map(|line| for_terminal(&clip(line, width)).into());
+        self.fill(parts, patch.lines().count(), lines)
+    }
+}
+
+/// All that the page says of one candidate, in about `bytes`.
+pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, bytes: usize) -> Value {
+    let (manifest, folder) = (candidate.manifest, run.dir.candidate(candidate.manifest.candidate_id));
+    // Escaping can make a text six times as long.
+    let (long, few) = ((bytes / 30).clamp(60, 4000), (bytes / 1500).clamp(2, 40));
+    let names = |names: &[String]| {
+        let more =
+            names.len().checked_sub(few).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+        names.iter().take(few).map(|name| text(name, 120)).chain(more).collect::<Vec<_>>()
+    };
+    let mut all = json!({
+        "id": manifest.candidate_id,
+        "parents": manifest.parent_candidate_ids,
+        "outcome": manifest.outcome,
+        "mark": candidate.mark,
+        "score": candidate.score().map(figure),
+        "interval": candidate.interval.map(|ends| ends.map(figure).join(" to ")),
+        "change": manifest.delta.zip(manifest.compared_with).map(|(delta, other)| format!("{} against {other}", signed(delta))),
+        "test": manifest.test_objective.map(figure),
+        "fixed": manifest.fixed_count,
+        "broken": manifest.broken_count,
+        "cost": manifest.cost_usd.map(dollars),
+        "idea": text(manifest.idea(), long),
+        "why": text(&manifest.outcome_summary, long),
+        "evaluation": text(&manifest.evaluation_summary, long),
+        "predicted": names(&manifest.predicted_fixes),
+        "warnings": names(&manifest.warnings),
+        "metrics": figures(if manifest.metrics.is_empty() { &manifest.search_metrics } else { &manifest.metrics }, 2 * few),
+    });
+    let mut room = Room(bytes.saturating_sub(embedded(&all).len()));
+    all["diff"] = room.diff(3, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
+    if let Some(patch) = whole_patch(run, candidate) {
+        all["whole"] = room.diff(3, &patch);
+    }
+    let steps = steps(run, candidate, long);
+    all["steps"] = room.fill(2, steps.len(), steps.into_iter());
+
+    // What changed and what failed explains a candidate best, so that is what a small share keeps.
+    trials.sort_by_cached_key(|trial| {
+        let name = case_name(trial);
+        (
+            !manifest.broken.contains(&name),
+            !manifest.fixed.contains(&name),
+            trial.status == TrialStatus::Passed,
+        )
+    });
+    let trial = |trial: &Trial| {
+        let [input, expected, output] =
+            [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), long));
+        json!({
+            "case": clip(&case_name(trial), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
+            "seconds": figure(trial.seconds), "input": input, "expected": expected, "output": output,
+            "feedback": text(&trial.feedback, long), "metrics": figures(&trial.metrics, 2 * few),
+        })
+    };
+    all["trials"] = room.fill(1, trials.len(), trials.iter().map(trial));
+    all
+}
+
+/// The winner against the baseline, unless that is its own diff or the run has no snapshots.
+fn whole_patch(run: &RunView, candidate: &Candidate) -> Option<Vec<u8>> {
+    let manifest = candidate.manifest;
+    let is_deep = manifest.parent_candidate_ids.first().is_some_and(|parent| parent.0 > 0);
+    let best = run.best().filter(|best| is_deep && best.candidate_id == manifest.candidate_id)?;
+    run.dir.objects().patch(run.baseline()?.tree?, best.tree?).ok()
+}
+
+/// The prompt, then what the proposer did: an agent's events, or a script's output.
+fn steps(run: &RunView, candidate: &Candidate, long: usize) -> Vec<Value> {
+    let folder = run.dir.candidate(candidate.manifest.candidate_id);
+    let file = |(title, name): (&str, &str)| {
+        let content =
+            text(String::from_utf8_lossy(&head(&folder.proposal(name), MOST_BYTES)).trim_end(), 2 * long);
+        (!content.is_empty()).then(|| json!({"title": title, "output": content}))
+    };
+    let event = |event: &Value| {
+        let [said, command, output] =
+            ["text", "command", "output"].map(|key| text(&as_text(&event[key]), long));
+        let files: Vec<_> = event["file_changes"].as_array().into_iter().flatten().map(as_text).collect();
+        let title = event["tool_name"].as_str().or(event["kind"].as_str()).unwrap_or("event");
+        let is_empty = said.is_empty() && command.is_empty() && output.is_empty() && files.is_empty();
+        (!is_empty).then(|| json!({"title": text(title, 80), "text": said, "command": command, "output": output, "files": text(&files.join(", "), long)}))
+    };
+    let events: Vec<Value> = read_json(&folder.proposal("events.json")).unwrap_or_default();
+    let outputs = [("Output", "stdout.txt"), ("Error output", "stderr.txt")].into_iter().filter_map(file);
+    file(("Prompt", "prompt.txt")).into_iter().chain(events.iter().filter_map(event)).chain(outputs).collect()
+}

@@ -1,0 +1,53 @@
+//! Puts a page's parts into its template.
+
+use anyhow::Result;
+use minijinja::Environment;
+use serde_json::{Value, json};
+
+use crate::report::chart::{Chart, STYLE};
+
+/// A report, ready to be written.
+pub struct Page {
+    pub(super) template: &'static str,
+    /// What the template shows.
+    pub(super) values: Value,
+    /// What the page's script shows.
+    pub(super) data: Value,
+    /// The main one first.
+    pub charts: Vec<Chart>,
+    pub warnings: Vec<String>,
+    /// Whether its run or experiment has ended.
+    pub is_final: bool,
+}
+
+impl Page {
+    /// The whole document. With `reloads`, a browser reads it again every few seconds.
+    pub fn html(&self, reloads: bool) -> Result<String> {
+        let mut templates = Environment::new();
+        // Under a name that ends in `.html`, every value is escaped unless the template marks it as safe.
+        templates.add_template("page.html", include_str!("assets/page.html"))?;
+        templates.add_template("parts.html", include_str!("assets/parts.html"))?;
+        templates.add_template("body.html", self.template)?;
+        let charts: indexmap::IndexMap<_, _> = self.charts.iter().map(|chart| (&chart.name, chart)).collect();
+        let mut values = self.values.clone();
+        let shared = json!({
+            "charts": charts,
+            "warnings": self.warnings,
+            "reloads": reloads,
+            "version": env!("CARGO_PKG_VERSION"),
+            "chart_style": STYLE,
+            "style": include_str!("assets/page.css"),
+            "scripts": [include_str!("assets/page.js"), include_str!("assets/grid.js"), include_str!("assets/candidates.js")],
+            "data": embedded(&self.data),
+        });
+        for (key, value) in shared.as_object().into_iter().flatten() {
+            values[key] = value.clone();
+        }
+        Ok(templates.get_template("body.html")?.render(minijinja::value::Serde(&values))?)
+    }
+}
+
+/// JSON that cannot end the script element that holds it.
+pub(super) fn embedded(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}

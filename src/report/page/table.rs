@@ -1,0 +1,147 @@
+//! The page of an experiment, or of anyone's table of trials.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Page, grid};
+use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
+use crate::report::findings::{Findings, Sheet};
+use crate::report::results::is_finished;
+use crate::report::verdict::{dollars, plural};
+use crate::report::{Results, cell};
+use crate::stats::{Analysis, Cost};
+
+/// The keys of an experiment's cells and aggregates that are shown, if they are there.
+const CELL_KEYS: [&str; 6] = ["id", "group", "config", "repeat", "status", "error"];
+const AGGREGATE_KEYS: [&str; 8] = [
+    "benchmark_name",
+    "backend_label",
+    "budget",
+    "trial_count",
+    "improved_count",
+    "mean_best_objective",
+    "mean_best_test_objective",
+    "mean_duration_seconds",
+];
+
+impl Page {
+    /// `path` is the table's file or the experiment's folder.
+    pub fn of_table(path: &Path, results: &Results, analysis: &Analysis) -> Self {
+        let mut charts = trade_offs(analysis);
+        let trade_offs: Vec<String> = charts.iter().map(|chart| chart.name.clone()).collect();
+        let (mut groups, mut grids) = (Vec::new(), Vec::new());
+        for (nth, findings) in Findings::by_group(analysis).enumerate() {
+            let mut rates: Vec<Estimate> = findings
+                .configs
+                .iter()
+                .map(|config| Estimate {
+                    name: &config.config,
+                    value: config.pass_rate,
+                    interval: config.wilson95,
+                })
+                .collect();
+            rates.sort_by(|a, b| b.value.total_cmp(&a.value));
+            let name = numbered("pass-rates", nth);
+            charts.push(chart::pass_rates(&name, &rates));
+            grids.push(grid::of_configs(&findings.configs));
+            let (lines, others) = (findings.verdict(), findings.configs.len() - 1);
+            let (label, tone) = match findings.leader().1 {
+                _ if others == 0 => ("no comparison", "open"),
+                beaten if beaten == others => ("clear winner", "good"),
+                _ => ("no clear winner", "open"),
+            };
+            groups.push(json!({
+                "name": findings.group,
+                "verdict": {"label": label, "tone": tone, "headline": lines[0], "lines": lines[1..]},
+                "chart": name,
+                "rates": findings.rates(),
+                "pairs": findings.pairs(),
+                "effort": findings.effort(),
+                "slices": findings.slices(),
+            }));
+        }
+        let experiment = &results.experiment;
+        let mut cells: Vec<&Value> = results.cells().iter().collect();
+        cells.sort_by_key(|cell| (cell["error"].is_null(), is_finished(cell)));
+        let spent = analysis.configs.iter().filter_map(|config| config.total_cost_usd).reduce(|a, b| a + b);
+        let partly =
+            if analysis.configs.iter().any(|config| config.unpriced_trials > 0) { "at least " } else { "" };
+        let facts = [plural(analysis.configs.len(), "configuration"), plural(results.trials.len(), "trial")];
+        let facts =
+            facts.into_iter().chain(spent.map(|usd| format!("{partly}{} spent on them", dollars(usd))));
+        let values = json!({
+            "title": path.file_name().unwrap_or_default().to_string_lossy(),
+            "kind": if experiment.is_null() { "Table of trials" } else { "Experiment" },
+            "objective": experiment["hypothesis"].as_str().map(|words| format!("Hypothesis: {words}")),
+            "facts": facts.collect::<Vec<_>>(),
+            "groups": groups,
+            "trade_offs": trade_offs,
+            "cells": sheet(cells.iter().copied(), &CELL_KEYS),
+            "has_open_cells": !cells.iter().all(|cell| is_finished(cell)),
+            "aggregates": sheet(experiment["aggregates"].as_array().into_iter().flatten(), &AGGREGATE_KEYS),
+        });
+        Self {
+            template: include_str!("assets/table.html"),
+            values,
+            data: json!({"grids": grids}),
+            charts,
+            warnings: results.warnings.clone(),
+            is_final: !experiment["completed_at"].is_null(),
+        }
+    }
+}
+
+fn numbered(name: &str, nth: usize) -> String {
+    if nth == 0 { name.into() } else { format!("{name}-{}", nth + 1) }
+}
+
+fn sheet<'a>(records: impl Iterator<Item = &'a Value>, keys: &[&str]) -> Option<Sheet> {
+    let row = |record: &Value| {
+        keys.iter()
+            .map(|&key| (key.replace('_', " "), Some(cell(&record[key])).filter(|text| !text.is_empty())))
+            .collect()
+    };
+    Some(Sheet::of(records.map(row))).filter(|sheet| !sheet.header.is_empty())
+}
+
+/// Groups with the same cost share a chart, a few at a time.
+fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
+    let mut charts = Vec::new();
+    for cost in Cost::ALL {
+        let fronts =
+            analysis.frontiers.iter().filter(|frontier| frontier.cost == Some(cost)).map(|frontier| {
+                let points =
+                    analysis.configs.iter().filter(|config| config.group == frontier.group).filter_map(
+                        |config| {
+                            let (name, on_frontier) = (config.config.clone(), config.on_frontier);
+                            Some(Point {
+                                name,
+                                candidate: None,
+                                cost: cost.of(config)?,
+                                score: config.pass_rate,
+                                on_frontier,
+                            })
+                        },
+                    );
+                let noise = (frontier.noise_cost.unwrap_or(0.0), frontier.noise_pass_rate);
+                Front { name: frontier.group.clone(), points: points.collect(), noise }
+            });
+        let axis = match cost {
+            Cost::Seconds => ("Median seconds per trial", Unit::Plain),
+            Cost::CostUsd => ("Median cost per trial", Unit::Dollars),
+            Cost::Tokens => ("Median tokens per trial", Unit::Plain),
+        };
+        for fronts in fronts.filter(|front| !front.points.is_empty()).collect::<Vec<_>>().chunks(Front::MOST)
+        {
+            charts.push(chart::pareto(
+                &numbered("pareto", charts.len()),
+                fronts,
+                axis,
+                ("Pass rate", Unit::Rate),
+                true,
+            ));
+        }
+    }
+    charts
+}

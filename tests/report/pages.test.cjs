@@ -1,0 +1,164 @@
+// Reports as a reader meets them in Chromium. Run with scripts/test-report.sh.
+
+const assert = require("node:assert/strict");
+const { spawn } = require("node:child_process");
+const { once } = require("node:events");
+const fs = require("node:fs");
+const path = require("node:path");
+const { after, before, test } = require("node:test");
+const { setTimeout: sleep } = require("node:timers/promises");
+const { folder, launch, metaharness, open, quickStart } = require("./support.cjs");
+
+const MARKUP = `</script></title><!--<img class=injected src=x.png onerror=alert(1)>"'&amp;{{7*7}}`;
+
+let browser;
+before(async () => (browser = await launch()));
+after(() => browser.close());
+
+/** Writes a report, checks it at both widths and in both themes, and then lets `use` work on it. */
+async function read(name, dir, source, use) {
+  metaharness(dir, "report", source, "--out", "report.html", "--svg", "charts");
+  const page = await open(browser, path.join(dir, "report.html"));
+  const backgrounds = new Set();
+  for (const width of [360, 1200]) {
+    await page.setViewportSize({ width, height: 900 });
+    for (const colorScheme of ["dark", "light"]) {
+      await page.emulateMedia({ colorScheme });
+      backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, "it scrolls sideways");
+      const picture = process.env.SCREENSHOTS && path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`);
+      if (picture) await page.screenshot({ path: picture, fullPage: true });
+    }
+  }
+  assert.equal(backgrounds.size, 2);
+  await use(page);
+  assert.equal(await page.locator(".injected").count(), 0);
+  assert.deepEqual(page.problems, []);
+  for (const chart of fs.readdirSync(path.join(dir, "charts"))) {
+    await assertIsChart(page, fs.readFileSync(path.join(dir, "charts", chart), "utf8"));
+  }
+  await page.close();
+}
+
+async function assertIsChart(page, svg) {
+  assert.doesNotMatch(svg, /NaN|<img/);
+  const parse = (text) => new DOMParser().parseFromString(text, "image/svg+xml").querySelector("parsererror, style").tagName;
+  assert.equal(await page.evaluate(parse, svg), "style");
+}
+
+async function assertSays(page, selector, text) {
+  const found = (await page.locator(selector).allTextContents()).join("\n");
+  assert.ok(found.includes(text), `no ${text} in ${selector}: ${found.slice(0, 500)}`);
+}
+
+/** A project whose score is the number in the file `n`, with one proposal for each script. */
+function numberProject(scripts, task, config = {}) {
+  const arms = scripts.map((script, at) => `c000${at + 1}) ${script};;`).join("\n");
+  const command = `case $METAHARNESS_CANDIDATE_ID in\n${arms}\nesac`;
+  const backend = { default_backend: "command", backends: { command: { command } }, default_budget: scripts.length };
+  return {
+    "metaharness.json": { objective: "Raise n.", ...backend, ...config },
+    "tasks.json": [{ id: "number", type: "metric", command: "cat n", ...task }],
+    "baseline/n": "10\n",
+  };
+}
+
+test("the quick start: the verdict comes first, and a cell of the grid leads to its trial", async () => {
+  const dir = quickStart(2);
+  const ledger = JSON.parse(metaharness(dir, "ledger", "--json"));
+  await read("router", dir, "router", async (page) => {
+    await assertSays(page, "main > :first-child h2", "c0002 is better than the baseline on the held-out test tasks.");
+    assert.equal(await page.locator("#scores .wide [data-candidate]").count(), 3);
+    await assertSays(page, "#scores .wide", "95% interval");
+    const grid = await page.evaluate(() => JSON.parse(document.getElementById("data").textContent).grids[0]);
+    const counts = grid.columns.map(({ cells }) => ["+", "-"].map((sign) => cells.split(sign).length - 1));
+    assert.deepEqual(counts, ledger.map((row) => [row.fixed_count, row.broken_count]));
+
+    await assertSays(page, ".idea", ledger[2].hypothesis);
+    await assertSays(page, ".diff .file", "rules.json");
+    assert.match(await page.locator(".diff .added").first().textContent(), /^\+/);
+    await page.getByRole("button", { name: "Since the baseline" }).click();
+    await assertSays(page, ".diff .file", "rules.json");
+    await page.getByLabel("Next cases").click();
+    await page.locator("button.cell.fixed").first().click();
+    await assertSays(page, "details[open] b", grid.cases[16]);
+    await assertSays(page, "details[open]", "Expected");
+    await page.locator('#lineage [data-candidate="c0000"]').click();
+    await assertSays(page, ".detail h3", "c0000");
+
+    await page.getByRole("button", { name: "Dark theme" }).click();
+    assert.equal(await page.evaluate(() => getComputedStyle(document.documentElement).colorScheme), "dark");
+    const [saved] = await Promise.all([page.waitForEvent("download"), page.locator("#scores .export").click()]);
+    assert.equal(saved.suggestedFilename(), "scores.svg");
+    await assertIsChart(page, fs.readFileSync(await saved.path(), "utf8"));
+  });
+});
+
+test("markup stays text everywhere in a run, and outcomes differ in shape", async () => {
+  const say = (file) => `cat "$METAHARNESS_PROJECT_DIR/${file}"`;
+  const edit = (n) => `echo ${n} > n; ${say("markup")} | tee '<b class=injected>'; ${say("summary")}`;
+  const scripts = [edit(12), edit(11), "exit 1", "true", "touch secret", edit(15)];
+  const config = { objective: MARKUP, allowed_write_paths: ["n", "<b*"] };
+  const score = `sed "s/SCORE/$(cat n)/g" "$METAHARNESS_PROJECT_DIR/score"`;
+  const dir = folder({
+    ...numberProject(scripts, { id: "<b class=injected>", command: score }, config),
+    markup: `${MARKUP}\n`,
+    summary: { summary: MARKUP, cost_usd: 0.25, input_tokens: 12000, output_tokens: 800 },
+    score: `{"score": SCORE, "metrics": {"tokens": SCORE00, ${JSON.stringify(MARKUP)}: 1}, "feedback": ${JSON.stringify(MARKUP)}}`,
+  });
+  metaharness(dir, "optimize", "--run-name", "markup");
+  const event = { kind: "item", tool_name: MARKUP, text: MARKUP, command: MARKUP, output: MARKUP, file_changes: [MARKUP] };
+  fs.writeFileSync(path.join(dir, "runs/markup/candidates/c0006/proposal/events.json"), JSON.stringify([event]));
+  await read("markup", dir, "markup", async (page) => {
+    for (const selector of [".objective", ".idea", ".diff .added", "#metrics"]) await assertSays(page, selector, MARKUP);
+    for (const tab of ["Trials", "Proposer"]) {
+      await page.locator(".tabs").getByText(tab).click();
+      await page.locator("summary", { hasText: "</script>" }).first().click();
+      await page.locator("details[open] pre").first().waitFor();
+      await assertSays(page, "details[open] pre", MARKUP);
+    }
+    await assertSays(page, "#spend", "$0.75");
+    const marks = await page.locator("#scores .wide [data-candidate] path").evaluateAll((paths) =>
+      paths.map((mark) => `${mark.getAttribute("d")} ${mark.classList[0]}`));
+    assert.equal(new Set(marks).size, 6);
+  });
+});
+
+test("an experiment shows its failed cells, and a labelled frontier for each group", async () => {
+  const configs = [["codex", "solo", 24, 170], ["codex", "coop", 13, 182], ["codex", "team", 31, 237], ["msa", "solo", 28, 186], ["msa", MARKUP, 20, 298]];
+  const rows = configs.flatMap(([group, config, passes, seconds]) =>
+    Array.from({ length: 50 }, (_, task) => `${group},"${config.replaceAll('"', '""')}",t${task},${task < passes},${seconds},tier${task % 2}`));
+  const cells = [{ config: "solo", status: "finished" }, { config: "team", status: "failed", error: MARKUP }];
+  const dir = folder({
+    "e/results.csv": `group,config,task,passed,seconds,tags\n${rows.join("\n")}\n`,
+    "e/experiment.json": { hypothesis: MARKUP, cells },
+  });
+  await read("experiment", dir, "e", async (page) => {
+    await assertSays(page, "#verdict", "team is better than all 2 others.");
+    await assertSays(page, ".notice", "1 of 2 cells failed");
+    for (const selector of ["#cells tbody tr:first-child", "#pareto title", ".matrix thead"]) await assertSays(page, selector, MARKUP);
+    for (const layout of [".wide", ".narrow"]) {
+      assert.equal(await page.locator(`#pareto ${layout} .line`).count(), 2);
+      assert.equal(await page.locator(`#pareto ${layout} :is(.label, .halo)`).count(), configs.length);
+    }
+  });
+});
+
+test("an open page follows a watched run to its verdict", { timeout: 120_000 }, async (t) => {
+  const dir = folder(numberProject([`until [ -e "$METAHARNESS_PROJECT_DIR/go" ]; do sleep 0.1; done; echo 11 > n`], {}, { sandbox: "off" }));
+  const start = async (args, file) => {
+    const child = spawn(process.env.METAHARNESS, args, { cwd: dir, stdio: "ignore" });
+    t.after(() => child.kill());
+    while (!fs.existsSync(path.join(dir, file))) await sleep(50, null, { signal: t.signal });
+    return child;
+  };
+  await start(["optimize", "--run-name", "live"], "runs/live/candidates/c0000/manifest.json");
+  const watcher = await start(["report", "live", "--watch"], "report.html");
+  const page = await open(browser, path.join(dir, "report.html"));
+  await assertSays(page, "#verdict", "still going");
+  fs.writeFileSync(path.join(dir, "go"), "");
+  assert.deepEqual(await once(watcher, "exit"), [0, null]);
+  await page.getByText("c0001 is better than the baseline").waitFor();
+  assert.equal(await page.locator("#live").count(), 0);
+  assert.deepEqual(page.problems, []);
+});
