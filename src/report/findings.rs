@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::verdict::dollars;
 use super::{Row, one_line, text_table};
 use crate::search::figure;
 use crate::stats::{Analysis, Comparison, Summary};
@@ -175,11 +176,11 @@ impl<'a> Findings<'a> {
                 ("config", Some(config.config.clone())),
                 ("seconds", medians.seconds.map(figure)),
                 ("tokens", medians.tokens.map(figure)),
-                ("usd", medians.cost_usd.map(figure)),
+                ("cost", medians.cost_usd.map(dollars)),
                 ("turns", medians.turns.map(figure)),
                 ("recovery", config.recovery_rate.map(percent)),
                 ("planning", config.planning_rate.map(percent)),
-                ("total usd", config.total_cost_usd.map(|usd| figure(usd) + partly)),
+                ("total", config.total_cost_usd.map(|usd| dollars(usd) + partly)),
             ])
         }));
         (sheet.header.len() > 1).then_some(sheet)
@@ -250,7 +251,7 @@ pub fn stats_text(analysis: &Analysis) -> String {
         let mut text = format!("{title}{}\n\n{}", verdict.join("\n  "), findings.rates().text());
         for (caption, sheet) in [
             ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),
-            ("Effort (seconds, tokens, usd and turns are medians over successes)", findings.effort()),
+            ("Effort (seconds, tokens, cost and turns are medians over successes)", findings.effort()),
             ("By tag", findings.slices()),
         ] {
             text.extend(sheet.map(|sheet| format!("\n{caption}:\n{}", sheet.text())));

@@ -14,7 +14,7 @@ use crate::project::{as_text, invalid, read_table};
 use crate::stats::Observation;
 use crate::store::{Stage, Trial, TrialStatus, read_journal, read_json};
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "config",
     "task",
     "passed",
@@ -28,6 +28,7 @@ const COLUMNS: [&str; 13] = [
     "first_attempt_passed",
     "planned",
     "tags",
+    "score",
 ];
 const REQUIRED: usize = 3;
 /// The positions of the numeric columns.
@@ -66,8 +67,13 @@ impl Results {
         results.experiment = read_json(&folder.join(EXPERIMENT_FILE))?;
         let (open, all) =
             (results.cells().iter().filter(|cell| !is_finished(cell)).count(), results.cells().len());
+        if results.experiment["pilot"] == true {
+            results.warnings.push("this is a pilot: it shows that the cells run, not which is best".into());
+        }
         if open > 0 {
-            results.warnings.push(format!("{open} of {all} cells failed or have not finished"));
+            results
+                .warnings
+                .push(format!("{open} of {all} cells failed or have not finished, so trials may be missing"));
         }
         Ok(results)
     }
@@ -86,6 +92,10 @@ impl Results {
         });
         let trials = trials.collect::<Result<Vec<_>>>()?;
         let mut warnings = slips(&trials);
+        let is_graded = |score: &Value| flag(score).is_err();
+        if rows.iter().any(|row| is_graded(&row.cells[13])) {
+            warnings.push("these figures count passes and ignore the column `score`".into());
+        }
         let mut seen = HashSet::new();
         let twice = trials.iter().position(|trial| {
             trial.repeat.is_some()

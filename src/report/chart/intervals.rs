@@ -17,7 +17,7 @@ pub fn difference(estimate: &Estimate, sign: f64) -> Chart {
     Chart::at_widths("verdict", estimate.name, &[330.0], |canvas| {
         let [low, high] = estimate.interval;
         let reach = low.abs().max(high.abs());
-        let axis = Axis::over([low, high, -reach / 3.0, reach / 3.0], 4.0, Unit::Plain);
+        let axis = Axis::over([low, high, -reach / 4.0, reach / 4.0], 4.0, Unit::Plain);
         let x = |value: f64| 22.0 + axis.share(value) * 286.0;
         canvas.line("grid", (x(f64::MIN), 58.0), (x(f64::MAX), 58.0));
         for (value, label) in axis.ticks() {

@@ -36,14 +36,12 @@ impl Front {
     }
 
     /// The opposite corners of the noise around each point of the frontier.
-    fn band(&self, unit: Unit) -> impl Iterator<Item = [(f64, f64); 2]> {
+    fn band(&self) -> impl Iterator<Item = [(f64, f64); 2]> {
+        let is_share = self.points.iter().all(|point| (0.0..=1.0).contains(&point.score));
         self.best().map(move |point| {
             [-1.0, 1.0].map(|side| {
                 let (cost, score) = (point.cost + side * self.noise.0, point.score - side * self.noise.1);
-                (
-                    cost.max(point.cost.min(0.0)),
-                    if unit == Unit::Rate { score.clamp(0.0, 1.0) } else { score },
-                )
+                (cost.max(point.cost.min(0.0)), if is_share { score.clamp(0.0, 1.0) } else { score })
             })
         })
     }
@@ -53,7 +51,7 @@ impl Front {
 pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), cheap_is_left: bool) -> Chart {
     Chart::responsive(name, &format!("{} against {}", y.0, x.0), |canvas| {
         let all = || fronts.iter().flat_map(|front| &front.points);
-        let corners = fronts.iter().flat_map(|front| front.band(y.1)).flatten();
+        let corners = fronts.iter().flat_map(|front| front.band()).flatten();
         let (xs, ys): (Vec<f64>, Vec<f64>) =
             all().map(|point| (point.cost, point.score)).chain(corners).unzip();
         let across = Axis::over(xs, if canvas.is_narrow() { 4.0 } else { 8.0 }, x.1);
@@ -65,9 +63,10 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
             if canvas.is_narrow() { 280.0 } else { 310.0 },
         );
         let spot = |point: &Point| frame.at(point.cost, point.score);
+        let mut taken = Vec::new();
         let has_band = fronts.iter().any(|front| front.noise.0 > 0.0 && front.noise.1 > 0.0);
         for (nth, front) in fronts.iter().enumerate() {
-            let boxes = front.band(y.1).map(|corners| corners.map(|(x, y)| frame.at(x, y)));
+            let boxes = front.band().map(|corners| corners.map(|(x, y)| frame.at(x, y)));
             let band: String = boxes
                 .map(|[a, b]| format!("M{:.1} {:.1}H{:.1}V{:.1}H{:.1}z", a.0, a.1, b.0, b.1, a.0))
                 .collect();
@@ -75,6 +74,11 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
             let mut path: Vec<_> = front.best().map(spot).collect();
             path.sort_by(|a, b| if cheap_is_left { a.0.total_cmp(&b.0) } else { b.0.total_cmp(&a.0) });
             canvas.steps(&format!("line c{nth} dash{nth}"), &path);
+            for pair in path.windows(2) {
+                let [(x, y), (next_x, next_y)] = [pair[0], pair[1]];
+                taken.push(Area { centre: (x.midpoint(next_x), y), size: ((next_x - x).abs(), 2.0) });
+                taken.push(Area { centre: (next_x, y.midpoint(next_y)), size: (2.0, (next_y - y).abs()) });
+            }
         }
         let is_crowded = all().count() > MOST_LABELS;
         for on_frontier in [false, true] {
@@ -96,7 +100,7 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
         }
         let mut named: Vec<&Point> = all().filter(|point| point.on_frontier || !is_crowded).collect();
         named.sort_by_key(|point| !point.on_frontier);
-        let mut taken: Vec<Area> = named.iter().map(|point| Area::around(spot(point), 14.0)).collect();
+        taken.extend(named.iter().map(|point| Area::around(spot(point), 14.0)));
         for point in named.into_iter().take(MOST_LABELS) {
             place_label(canvas, &frame, &mut taken, spot(point), point);
         }
@@ -117,20 +121,20 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
     })
 }
 
-/// The room that a mark or a line of text takes.
+/// The room that a mark, a line or a label takes.
 struct Area {
     centre: (f64, f64),
-    width: f64,
+    size: (f64, f64),
 }
 
 impl Area {
     fn around(centre: (f64, f64), width: f64) -> Self {
-        Self { centre, width }
+        Self { centre, size: (width, 13.5) }
     }
 
     fn overlaps(&self, other: &Self) -> bool {
-        (self.centre.0 - other.centre.0).abs() < self.width.midpoint(other.width)
-            && (self.centre.1 - other.centre.1).abs() < 13.5
+        (self.centre.0 - other.centre.0).abs() < self.size.0.midpoint(other.size.0)
+            && (self.centre.1 - other.centre.1).abs() < self.size.1.midpoint(other.size.1)
     }
 }
 

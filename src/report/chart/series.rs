@@ -7,7 +7,7 @@ use crate::report::page::Candidate;
 use crate::search::figure;
 
 const LINE: &str = "m-9 0h18";
-const WHISKER: &str = "m0-7v14";
+const WHISKER: &str = "m-4-6h8m-4 0v12m-4 0h8";
 
 /// Scores with their intervals and outcomes. Candidates without a score stand in a row below.
 pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
@@ -31,16 +31,21 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
         } else {
             (1.0, "whisker")
         };
-        for one in candidates {
-            if let Some([low, high]) = one.interval {
-                canvas.line(whisker, frame.at(place(one), low), frame.at(place(one), high));
-            }
-        }
+
         let leaders = || candidates.iter().filter(|one| one.manifest.led());
         let mut path: Vec<_> = leaders().filter_map(|one| Some(frame.at(place(one), one.score()?))).collect();
         let best = path.last().copied();
         path.extend(best.zip(candidates.last()).map(|((_, y), last)| (frame.at(place(last), 0.0).0, y)));
-        canvas.steps("line c0", &path);
+        canvas.steps("line c0 pale", &path);
+        for one in candidates {
+            let Some([(x, low), (_, high)]) =
+                one.interval.map(|ends| ends.map(|end| frame.at(place(one), end)))
+            else {
+                continue;
+            };
+            let caps = if room < 12.0 { "" } else { "m-4 0h8m-4 0" };
+            canvas.path(whisker, &format!("M{x:.1} {low:.1}{caps}V{high:.1}{caps}"));
+        }
         // The leaders come last, so that nothing hides them.
         for one in candidates.iter().filter(|one| !one.manifest.led()).chain(leaders()) {
             let (x, y) = frame.at(place(one), one.score().unwrap_or(0.0));
@@ -56,7 +61,7 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
             );
             let fits_right = x + 10.0 + text_width(&label) < canvas.width;
             let (x, class) = if fits_right { (x + 9.0, "label") } else { (x - 9.0, "label end") };
-            canvas.text((x, y - 13.0), class, &label);
+            canvas.text((x, y - 15.0), class, &label);
         }
         let has_unscored = candidates.iter().any(|one| one.score().is_none());
         if has_unscored {
@@ -64,7 +69,8 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
         }
         let end = frame.label_x(canvas, if has_unscored { 24.0 } else { 0.0 }, "Candidate");
         let used = Mark::ALL.into_iter().filter(|&mark| candidates.iter().any(|one| one.mark == mark));
-        let mut legend: Vec<_> = used.map(Mark::look).chain([("Best so far", LINE, "line c0")]).collect();
+        let mut legend: Vec<_> =
+            used.map(Mark::look).chain([("Best so far", LINE, "line c0 pale")]).collect();
         if candidates.iter().any(|one| one.interval.is_some()) {
             legend.push(("95% interval", WHISKER, "whisker"));
         }

@@ -78,6 +78,7 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     // Escaping can make a text six times as long.
     let (long, few) = ((bytes / 30).clamp(60, 4000), (bytes / 1500).clamp(2, 40));
     let names = |names: &[String]| {
+        let few = few.min(6);
         let more =
             names.len().checked_sub(few).filter(|&more| more > 0).map(|more| format!("and {more} more"));
         names.iter().take(few).map(|name| text(name, 120)).chain(more).collect::<Vec<_>>()

@@ -12,17 +12,27 @@ use crate::report::verdict::{dollars, plural};
 use crate::report::{Results, cell};
 use crate::stats::{Analysis, Cost};
 
-/// The keys of an experiment's cells and aggregates that are shown, if they are there.
-const CELL_KEYS: [&str; 6] = ["id", "group", "config", "repeat", "status", "error"];
-const AGGREGATE_KEYS: [&str; 8] = [
-    "benchmark_name",
-    "backend_label",
-    "budget",
-    "trial_count",
-    "improved_count",
-    "mean_best_objective",
-    "mean_best_test_objective",
-    "mean_duration_seconds",
+/// The keys of an experiment's cells and aggregates that are shown if they are there, with their headings.
+const CELL_KEYS: [(&str, &str); 6] = [
+    ("group", "group"),
+    ("config", "config"),
+    ("trial_index", "trial"),
+    ("status", "status"),
+    ("error", "error"),
+    ("run_id", "run"),
+];
+const AGGREGATE_KEYS: [(&str, &str); 11] = [
+    ("benchmark_name", "project"),
+    ("config", "config"),
+    ("backend", "backend"),
+    ("budget", "budget"),
+    ("trial_count", "cells"),
+    ("failed_count", "failed"),
+    ("improved_count", "improved"),
+    ("mean_best_objective", "mean score"),
+    ("sd_best_objective", "sd"),
+    ("mean_best_test_objective", "held out"),
+    ("spent_usd", "usd"),
 ];
 
 impl Page {
@@ -64,16 +74,13 @@ impl Page {
         let experiment = &results.experiment;
         let mut cells: Vec<&Value> = results.cells().iter().collect();
         cells.sort_by_key(|cell| (cell["error"].is_null(), is_finished(cell)));
-        let spent = analysis.configs.iter().filter_map(|config| config.total_cost_usd).reduce(|a, b| a + b);
-        let partly =
-            if analysis.configs.iter().any(|config| config.unpriced_trials > 0) { "at least " } else { "" };
+        let frozen = if experiment["frozen"].is_null() { "not frozen" } else { "frozen beforehand" };
         let facts = [plural(analysis.configs.len(), "configuration"), plural(results.trials.len(), "trial")];
-        let facts =
-            facts.into_iter().chain(spent.map(|usd| format!("{partly}{} spent on them", dollars(usd))));
+        let facts = facts.into_iter().chain(spent(experiment, analysis));
         let values = json!({
             "title": path.file_name().unwrap_or_default().to_string_lossy(),
             "kind": if experiment.is_null() { "Table of trials" } else { "Experiment" },
-            "objective": experiment["hypothesis"].as_str().map(|words| format!("Hypothesis: {words}")),
+            "objective": experiment["hypothesis"].as_str().map(|words| format!("Hypothesis ({frozen}): {words}")),
             "facts": facts.collect::<Vec<_>>(),
             "groups": groups,
             "trade_offs": trade_offs,
@@ -96,10 +103,12 @@ fn numbered(name: &str, nth: usize) -> String {
     if nth == 0 { name.into() } else { format!("{name}-{}", nth + 1) }
 }
 
-fn sheet<'a>(records: impl Iterator<Item = &'a Value>, keys: &[&str]) -> Option<Sheet> {
+fn sheet<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)]) -> Option<Sheet> {
     let row = |record: &Value| {
         keys.iter()
-            .map(|&key| (key.replace('_', " "), Some(cell(&record[key])).filter(|text| !text.is_empty())))
+            .map(|&(key, heading)| {
+                (heading.to_owned(), Some(cell(&record[key])).filter(|text| !text.is_empty()))
+            })
             .collect()
     };
     Some(Sheet::of(records.map(row))).filter(|sheet| !sheet.header.is_empty())
@@ -144,4 +153,16 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
         }
     }
     charts
+}
+
+/// An experiment's total includes its searches, which no trial of its table shows.
+fn spent(experiment: &Value, analysis: &Analysis) -> Option<String> {
+    let (usd, is_partial) = match experiment.get("spent_usd") {
+        Some(usd) => (usd.as_f64(), experiment["unpriced_steps"].as_u64() > Some(0)),
+        None => (
+            analysis.configs.iter().filter_map(|config| config.total_cost_usd).reduce(|a, b| a + b),
+            analysis.configs.iter().any(|config| config.unpriced_trials > 0),
+        ),
+    };
+    Some(format!("{}{} spent", if is_partial { "at least " } else { "" }, dollars(usd?)))
 }

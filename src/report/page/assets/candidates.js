@@ -130,9 +130,9 @@ function showCandidate(id, wanted) {
   const parents = one.parents.flatMap((parent) => [el("button.link", { onclick: () => openCandidate(parent) }, parent), " "]);
   const story = el(
     "div",
-    el("div.row", icon(one), el("h3", one.id), el("span.quiet", standing(one))),
+    el("div.row", icon(one), el("h3", one.id), el("span.quiet", standing(one)), parents.length > 0 && el("span.quiet.push", "from ", parents)),
     one.idea && el("p.idea", one.idea),
-    el("p.quiet", one.why),
+    el("p.quiet", one.why.charAt(0).toUpperCase() + one.why.slice(1)),
     el("p.quiet", one.evaluation),
     one.warnings.map((warning) => el("p.notice", warning)),
     facts([
@@ -142,9 +142,8 @@ function showCandidate(id, wanted) {
       ["Held out", one.test],
       ["Cases", one.fixed + one.broken > 0 ? `${one.fixed} fixed, ${one.broken} broken` : ""],
       ["Cost", one.cost],
-      ["Parent", parents],
-      ["Meant to fix", one.predicted.join(", ")],
-    ]),
+      ]),
+    one.predicted.length > 0 && el("p.quiet.aim", `Meant to fix: ${one.predicted.join(", ")}`),
   );
   detail.replaceChildren(story, ...(tabs.length ? [el("div.tabs", tabs), pane] : []));
   (tabs.find((tab) => tab.textContent === (wanted ? "Trials" : memory.tab)) ?? tabs[0])?.onclick();

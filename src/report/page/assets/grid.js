@@ -10,7 +10,7 @@ const CELLS = {
   n: ["number", "#", "Has a score"],
   " ": ["absent", "·", "Not run"],
 };
-const [ROWS, COLUMNS, FEW_COLUMNS] = [16, 30, 12];
+const [ROWS, COLUMNS, FEW_COLUMNS] = [16, 30, 9];
 
 function showGrid(host, grid) {
   const view = (memory[`grid${host.dataset.grid}`] ??= { row: 0, column: 0, keptOnly: false });
@@ -47,7 +47,7 @@ function showGrid(host, grid) {
       if (!data.candidates || letter === " ") return el("td", el(`span.cell.${kind}`, { title }, sign));
       return el("td", el(`button.cell.${kind}`, { title, ariaLabel: title, onclick: () => openCandidate(column.name, name) }, sign));
     };
-    return el("tr", el("th", { scope: "row", title: name }, el("span", name)), columns.map(cell));
+    return el("tr", el("th", { scope: "row", title: name }, el("span", el("bdi", name))), columns.map(cell));
   };
   const rows = grid.cases.slice(view.row, view.row + ROWS).map(row);
   const used = Object.entries(CELLS).filter(([letter]) => all.some((column) => column.cells.includes(letter)));

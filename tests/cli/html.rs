@@ -41,7 +41,8 @@ fn only_a_page_is_replaced() {
 #[test]
 fn held_out_cases_stay_out_of_the_page() {
     let project = Project::number();
-    project.write("test.json", json!([{"id": "unseen-task", "type": "metric", "command": "cat n"}]).to_string());
+    project
+        .write("test.json", json!([{"id": "unseen-task", "type": "metric", "command": "cat n"}]).to_string());
     project.config(json!({"test_tasks_file": "test.json"})).proposals(&["echo 12 > n"]).optimize("");
     project.run("report").exits(0);
     let page = project.read("report.html");
@@ -55,7 +56,8 @@ fn a_run_without_snapshots_trials_or_a_verdict_claims_nothing() {
         let folder = format!("runs/r/candidates/{id}");
         let old = project.json(&format!("{folder}/manifest.json"));
         let keys = ["candidate_id", "parent_candidate_ids", "objective", "outcome", "valid"];
-        let bare: serde_json::Map<_, _> = keys.into_iter().map(|key| (key.into(), old[key].clone())).collect();
+        let bare: serde_json::Map<_, _> =
+            keys.into_iter().map(|key| (key.into(), old[key].clone())).collect();
         fs::remove_dir_all(project.dir.join(&folder)).unwrap();
         project.write(&format!("{folder}/manifest.json"), json!(bare).to_string());
     }
