@@ -12,6 +12,8 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod report;
+mod stats;
 mod summarize;
 
 use std::process::ExitCode;
@@ -43,6 +45,8 @@ enum Command {
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
     Experiment(experiment::Arguments),
+    Report(report::Arguments),
+    Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
     Apply(apply::Arguments),
@@ -63,6 +67,8 @@ pub fn main() -> ExitCode {
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
         Command::Experiment(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
+        Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),

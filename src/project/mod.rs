@@ -38,6 +38,7 @@ pub use patterns::{Pattern, relative_path};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
+pub use table::read_table;
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_text};
 pub use toolchain::Toolchain;
