@@ -8,6 +8,7 @@ mod error;
 mod grader;
 mod json;
 mod load;
+mod model;
 mod overrides;
 mod patterns;
 mod references;
@@ -20,12 +21,11 @@ mod text;
 mod toolchain;
 
 pub use adhoc::{STARTING_BUDGET, default_runs_dir};
-#[cfg(test)]
 pub use backend::Prices;
 pub use backend::{AgentOptions, GeminiSandbox};
 pub use cell::{CellSetup, merge_json};
 pub use config::{
-    Accept, Config, Direction, KeepWorkspaces, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
+    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
 };
 pub(crate) use error::invalid;
@@ -33,6 +33,7 @@ pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
 pub use json::{parse_document, parse_value};
 pub use load::{CONFIG_FILE, Project, resolve, runs_dir_of, seconds};
+pub use model::{Api, ModelConfig};
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
 pub use schema::{SCHEMA_FILE, Schema};
