@@ -6,8 +6,16 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// What running an example in place leaves behind.
-const LITTER: [&str; 7] =
-    ["runs", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".venv", ".DS_Store"];
+const LITTER: [&str; 8] = [
+    "runs",
+    "experiments",
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".venv",
+    ".DS_Store",
+];
 /// Its paths start at the root of this repository, so it is of no use elsewhere.
 const QUICK_START: &str = "router/quickstart";
 

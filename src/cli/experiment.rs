@@ -13,8 +13,11 @@ use crate::experiment::{
     CellOutcome, CellStatus, Estimate, Experiment, Flags, Kind, Matrix, Spec, Step, estimate, freeze,
 };
 use crate::process::listen_for_interrupts;
-use crate::report::{AGGREGATE_COLUMNS, MatrixTables, Row, cell, text_table, write_matrix_tables};
+use crate::report::{
+    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, stats_text, text_table, write_matrix_tables,
+};
 use crate::search::figure;
+use crate::stats::{Options, analyze};
 
 /// Compare proposers, models, budgets or fixed harness variants, over several seeds
 ///
@@ -22,9 +25,9 @@ use crate::search::figure;
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   metaharness experiment --backend claude --backend codex --budget 5 --trials 3 --control
-  metaharness experiment --config experiment.json --pilot
-  metaharness experiment --config experiment.json --freeze --hypothesis 'react beats single_shot'
-  metaharness experiment --config experiment.json -j 4 --max-usd 50")]
+  metaharness experiment --config matrix.json --pilot
+  metaharness experiment --config matrix.json --freeze --hypothesis 'react beats single_shot'
+  metaharness experiment --config matrix.json -j 4 --max-usd 50")]
 pub struct Arguments {
     /// Continue the newest experiment, or the one in --results-dir
     #[arg(long, group = "mode")]
@@ -164,11 +167,11 @@ fn ending(experiment: &Experiment, tables: &MatrixTables) -> Result<String> {
     let open = tables.outcomes.iter().filter(|outcome| outcome.status != CellStatus::Finished);
     let (pending, begun): (Vec<_>, Vec<_>) = open.partition(|outcome| outcome.status == CellStatus::Pending);
     let mut notes: Vec<String> = begun.into_iter().map(cell_line).collect();
-    notes.extend((!pending.is_empty()).then(|| format!("{} cells have not begun.", pending.len())));
+    notes.extend((!pending.is_empty()).then(|| format!("Cells not begun: {}", pending.len())));
     for outcome in &tables.outcomes {
         notes.extend(outcome.allowance.map(|allowance| {
             format!(
-                "{}: {} samples a case, for {} times the baseline's {}{}",
+                "{}: {} samples a case, as the optimized harness cost {} baseline passes in {}{}",
                 outcome.cell.title(),
                 allowance.samples,
                 figure(allowance.cost_ratio),
@@ -192,17 +195,26 @@ fn ending(experiment: &Experiment, tables: &MatrixTables) -> Result<String> {
             "\nThe whole matrix, at the pilot's prices:\n{}",
             estimate_text(&estimate(experiment.matrix)?)
         );
-    } else if let Some(file) = &tables.results_file {
-        text += &format!("\nEvery trial: {}\n", typed(file));
-        if tables.has_scores {
-            text += "Some tasks give a number, which pass rates do not reflect; see the `score` column.\n";
-        }
+    } else {
+        // The runs are paid for, so their table is printed whatever becomes of the statistics.
+        text += &comparison(experiment).inspect_err(|error| warn(&format!("{error:#}"))).unwrap_or_default();
     }
     Ok(text)
 }
 
+/// What `stats` says of the experiment's trials.
+fn comparison(experiment: &Experiment) -> Result<String> {
+    let results = Results::read(&Source::Experiment(experiment.dir.clone()))?;
+    if results.trials.is_empty() {
+        return Ok(String::new());
+    }
+    let warnings: String = results.warnings.iter().map(|warning| format!("Note: {warning}.\n")).collect();
+    let findings = stats_text(&analyze(&results.trials, &Options::default()));
+    let dir = typed(&experiment.dir);
+    Ok(format!("\n{findings}\n{warnings}For the charts: metaharness report {dir} --out report.html\n"))
+}
+
 fn arm_table(tables: &MatrixTables) -> String {
-    let optimizes = tables.outcomes.iter().any(|outcome| outcome.cell.arm.kind == Kind::Optimize);
     let columns = [
         ("group", "group"),
         ("config", "config"),
@@ -210,17 +222,25 @@ fn arm_table(tables: &MatrixTables) -> String {
         ("finished", "finished_count"),
         ("failed", "failed_count"),
         ("improved", "improved_count"),
-        ("score", "mean_best_objective"),
-        ("sd", "sd_best_objective"),
+        ("search", "mean_best_objective"),
         ("test", "mean_best_test_objective"),
         ("dollars", "spent_usd"),
     ];
-    let shown = columns.iter().filter(|(title, _)| optimizes || !["improved", "test"].contains(title));
-    let line = |row: &Row| shown.clone().map(|(_, key)| cell(&row[*key])).collect();
-    text_table(
-        &shown.clone().map(|(title, _)| *title).collect::<Vec<_>>(),
-        tables.aggregates.iter().map(line),
-    )
+    let show = |row: &Row, key: &str| match key {
+        "improved_count" if row["kind"] != "optimize" => String::new(),
+        // It is the test score again.
+        "mean_best_objective" if row["kind"] != "optimize" && !row["mean_best_test_objective"].is_null() => {
+            String::new()
+        }
+        // A harness that reports no cost is not known to be free.
+        "spent_usd" if row[key] == 0.0 => String::new(),
+        _ => cell(&row[key]),
+    };
+    let shown =
+        columns.iter().filter(|(_, key)| tables.aggregates.iter().any(|row| !show(row, key).is_empty()));
+    let shown: Vec<_> = shown.copied().collect();
+    let line = |row: &Row| shown.iter().map(|(_, key)| show(row, key)).collect();
+    text_table(&shown.iter().map(|(title, _)| *title).collect::<Vec<_>>(), tables.aggregates.iter().map(line))
 }
 
 fn estimate_text(arms: &[Estimate]) -> String {
@@ -246,7 +266,9 @@ fn estimate_text(arms: &[Estimate]) -> String {
         0 => {
             "Prices come from earlier runs of the same files and settings; --pilot makes some cheaply.".into()
         }
-        seen => format!("Prices rest on as few as {seen} trial(s) an arm, and other cases may cost more."),
+        seen => format!(
+            "Trials seen for the least known arm: {seen}. Other cases may cost more, and a pilot's time includes start-up."
+        ),
     };
     format!("{}{note}\n", text_table(&header, rows.chain([total])))
 }

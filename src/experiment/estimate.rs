@@ -90,20 +90,26 @@ fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
 
 /// Each arm's expected work and cost.
 pub fn estimate(matrix: &Matrix) -> Result<Vec<Estimate>> {
-    let mut earlier: HashMap<String, Vec<RunDir>> = HashMap::new();
+    let mut earlier: HashMap<(String, bool), Vec<RunDir>> = HashMap::new();
     let folders: std::collections::BTreeSet<_> =
         matrix.arms.iter().map(|arm| &arm.project.runs_dir).collect();
     for run in folders.into_iter().flat_map(|folder| RunDir::list(folder)) {
         if let Some(cell) = run.config().ok().and_then(|config| config.overrides.cell) {
-            earlier.entry(cell.fingerprint).or_default().push(run);
+            earlier.entry((cell.fingerprint, cell.pilot)).or_default().push(run);
         }
     }
     let (cells, mut estimates) = (matrix.spec.trials(), Vec::new());
     for (at, arm) in matrix.arms.iter().enumerate() {
         // A control runs the baseline of the arm before it.
         let priced = &matrix.arms[at - usize::from(arm.kind == Kind::Control)];
-        let prices =
-            Prices::of(priced, earlier.get(&priced.fingerprint.digest()?).map_or(&[], Vec::as_slice));
+        // Whole runs are a better guide than a pilot's one case.
+        let digest = priced.fingerprint.digest()?;
+        let seen = [false, true].into_iter().filter_map(|pilot| earlier.get(&(digest.clone(), pilot)));
+        let is_enough = |prices: &Prices| {
+            !prices.trials.is_empty()
+                && (priced.project.config.default_budget == 0 || !prices.proposals.is_empty())
+        };
+        let prices = seen.map(|runs| Prices::of(priced, runs)).find(is_enough).unwrap_or_default();
         let (trials, proposals) = work(matrix, arm);
         let [trials, proposals] = [trials, proposals].map(|count| count * u64::from(cells));
         estimates.push(Estimate {

@@ -60,6 +60,14 @@ impl Arm {
         folder_name(&self.project.dir)
     }
 
+    /// Whether its runs score nothing but test tasks.
+    pub fn is_only_tested(&self) -> bool {
+        let config = &self.project.config;
+        let has_test =
+            config.test_tasks_file.is_some() || config.split.is_some_and(|shares| shares.test > 0.0);
+        self.kind != Kind::Optimize && has_test
+    }
+
     /// The proposer, for an arm that has one.
     pub fn backend(&self) -> Option<&str> {
         self.overrides.backend.as_deref().filter(|_| self.kind == Kind::Optimize)

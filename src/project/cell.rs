@@ -84,6 +84,8 @@ impl Project {
             // It guards against proposals, and a variant may be about doing without one of these files.
             self.config.required_files.clear();
             self.config.repeats.get_or_insert(1);
+            // Its tasks may be the held-out ones, which no resume may show to a proposer.
+            self.config.default_budget = 0;
         }
         if !cell.has_verdict() {
             // The answers of the suites that are set aside stay hidden.

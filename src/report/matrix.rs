@@ -1,7 +1,5 @@
 //! An experiment's tables, written anew from its runs: a row per cell, per arm and per scored trial.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -39,10 +37,6 @@ pub struct MatrixTables<'a> {
     pub aggregates: Vec<Row>,
     /// The content of `experiment.json`.
     pub record: Value,
-    /// `results.csv`, unless it has no rows.
-    pub results_file: Option<PathBuf>,
-    /// Whether some trials have scores that `passed` does not tell.
-    pub has_scores: bool,
 }
 
 fn ordered(columns: &[&str], row: &Value) -> Row {
@@ -59,6 +53,9 @@ fn trial_row(experiment: &Experiment, outcome: &mut CellOutcome) -> Row {
     let mut row = view.as_ref().map(summary).unwrap_or_default();
     if arm.kind != Kind::Optimize || view.is_none() {
         row.insert("backend_label".into(), arm.backend().unwrap_or(&arm.name).into());
+    }
+    if arm.is_only_tested() && !experiment.is_pilot {
+        row.insert("best_test_objective".into(), row.get("best_objective").cloned().unwrap_or_default());
     }
     let own = json!({
         "experiment_id": experiment.id(), "benchmark_name": arm.benchmark(),
@@ -189,6 +186,5 @@ pub fn write_matrix_tables<'a>(experiment: &Experiment<'a>, has_stopped: bool) -
         write_bytes(&file(&format!("{name}.tsv")), tsv(columns, rows).as_bytes())?;
     }
     write_json(&file("experiment.json"), &record, has_stopped)?;
-    let results_file = (!results.is_empty()).then(|| file("results.csv"));
-    Ok(MatrixTables { outcomes, aggregates, record, results_file, has_scores: columns.contains(&"score") })
+    Ok(MatrixTables { outcomes, aggregates, record })
 }

@@ -28,7 +28,11 @@ impl Source {
         let Some(path) = path else { return run() };
         let named = runs_dir_of(Path::new(".")).join(path);
         let folder = if path.ends_with(EXPERIMENT_FILE) { path.parent().unwrap_or(path) } else { path };
-        let is_experiment = |folder: &&Path| folder.join(EXPERIMENT_FILE).is_file();
+        // A project may keep its matrix under the same name.
+        let is_config = |folder: &Path| {
+            folder.join(crate::project::CONFIG_FILE).exists() && !folder.join(RESULTS_FILE).exists()
+        };
+        let is_experiment = |folder: &&Path| folder.join(EXPERIMENT_FILE).is_file() && !is_config(folder);
         match [folder, &named].into_iter().find(is_experiment) {
             Some(folder) => Ok(Self::Experiment(folder.join(".").canonicalize()?)),
             None if path.is_dir() || (!path.exists() && named.is_dir()) => run(),

@@ -154,7 +154,13 @@ fn variants_differ_by_environment_and_files_and_share_their_seeds() {
         {"name": "laid", "group": "g", "overlay": "better"}, {"name": "bare", "remove": ["sk*"]},
     ]);
     plan(&project, json!({"variants": variants, "trial_count": 2}));
-    experiment(&project, "-j 3").exits(0);
+    experiment(&project, "-j 3").exits(0).says("Comparisons, paired by task");
+    let stats = project.run("stats out --json").exits(0).json();
+    let pairs = stats["comparisons"].as_array().unwrap();
+    // Five cases differ, all one way, and a second repeat adds no evidence: p = 2 / 2^5.
+    let pair = pairs.iter().find(|pair| pair["a"] == "plain" && pair["b"] == "laid").unwrap();
+    assert_eq!((pairs.len(), &pair["p_value"]), (3, &json!(0.0625)));
+    project.run("report out --out page.html").exits(0);
     assert_eq!(
         passes(&project),
         json!({"bare": [0, 16], "env": [10, 16], "laid": [14, 16], "plain": [4, 16]})
@@ -290,7 +296,7 @@ fn a_cell_does_not_start_unless_its_first_step_fits_under_the_cap() {
         project.read("tasks.json").replace(r#""isolated": true"#, r#""isolated": false"#),
     );
     plan(&project, json!({"variants": labelled(&["a", "b"])}));
-    experiment(&project, "--max-usd 3").exits(0).says("1 cells have not begun");
+    experiment(&project, "--max-usd 3").exits(0).says("Cells not begun: 1");
     assert_eq!(project.noted("calls").len(), 2);
 }
 

@@ -82,7 +82,7 @@ fn the_schemas_know_the_keys_that_the_examples_use() {
 fn every_example_unpacks_whole() {
     let list = |folder: &Path| -> Vec<_> {
         let left_out = |path: &Path| {
-            ["runs", "__pycache__", "router/quickstart", ".venv", ".DS_Store"]
+            ["runs", "experiments", "__pycache__", "router/quickstart", ".venv", ".DS_Store"]
                 .iter()
                 .any(|name| path.ends_with(name))
                 || path.to_string_lossy().ends_with("_cache")
