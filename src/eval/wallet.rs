@@ -170,7 +170,11 @@ impl Wallet {
             let (tried, running) =
                 books.accounts.get(&on).map_or((false, 0), |account| (account.tried, account.running));
             let is_free = quote == 0.0 && on != Purchase::Proposal;
-            if (tried || running == 0) && (is_free || (quote <= left + SLACK && left > SLACK)) {
+            // Until some task has shown its price, they all look free, so only one may start.
+            let knows_a_price =
+                books.accounts.iter().any(|(on, account)| *on != Purchase::Proposal && account.tried);
+            let is_blind = on != Purchase::Proposal && !knows_a_price && books.running > 0;
+            if !is_blind && (tried || running == 0) && (is_free || (quote <= left + SLACK && left > SLACK)) {
                 break (quote, Some(left));
             }
             if books.running == 0 {
