@@ -109,7 +109,7 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
   metaharness(dir, "optimize", "--run-name", "markup");
   const event = { kind: "item", tool_name: MARKUP, text: MARKUP, command: MARKUP, output: MARKUP, file_changes: [MARKUP] };
   fs.writeFileSync(path.join(dir, "runs/markup/candidates/c0006/proposal/events.json"), JSON.stringify([event]));
-  await read("markup", dir, "markup", async (page) => {
+  await read("markup", dir, "runs/markup", async (page) => {
     for (const selector of [".objective", ".idea", ".diff .added", "#metrics"]) await assertSays(page, selector, MARKUP);
     for (const tab of ["Trials", "Proposer"]) {
       await page.locator(".tabs").getByText(tab).click();
