@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::output::{Format, print_json, say, shorten, typed, warn};
 use crate::engine::Event;
 use crate::experiment::{
-    CellOutcome, CellStatus, Estimate, Experiment, Flags, Kind, Matrix, Spec, Step, estimate, freeze,
+    CellOutcome, CellStatus, Estimate, Experiment, Flags, Matrix, Spec, Step, estimate, freeze,
 };
 use crate::process::listen_for_interrupts;
 use crate::report::{
@@ -192,7 +192,7 @@ fn ending(experiment: &Experiment, tables: &MatrixTables) -> Result<String> {
     }
     if experiment.is_pilot {
         text += &format!(
-            "\nThe whole matrix, at the pilot's prices:\n{}",
+            "\nThe whole matrix, at the prices seen:\n{}",
             estimate_text(&estimate(experiment.matrix)?)
         );
     } else {

@@ -129,6 +129,8 @@ pub struct Ticket<'a> {
     reserved: f64,
     /// Free trials are not written down.
     written: bool,
+    /// It stops being open and running in one step, or for a moment it would hide a killed step's cost.
+    is_closed: bool,
     /// What was left under the cap, for a program that takes a limit of its own.
     pub allowance: Option<f64>,
 }
@@ -189,7 +191,7 @@ impl Wallet {
         let account = books.accounts.entry(on.clone()).or_default();
         (account.open, account.running) = (account.open + 1, account.running + 1);
         (books.reserved, books.running) = (books.reserved + quote, books.running + 1);
-        Ok(Ticket { wallet: self, on, reserved: quote, written, allowance })
+        Ok(Ticket { wallet: self, on, reserved: quote, written, is_closed: false, allowance })
     }
 
     /// What counts against a cap, and the price of the dearest trial.
@@ -253,7 +255,8 @@ impl Ticket<'_> {
         let owed = Some(usd - prepaid).filter(|&owed| prepaid == 0.0 || owed > SLACK).unwrap_or(0.0).max(0.0);
         let entry = |open| Entry { on: self.on.clone(), open, units: units as u64, usd: owed, prepaid };
         let mut books = self.wallet.books();
-        books.accounts.entry(self.on.clone()).or_default().enter(&entry(-i64::from(last)));
+        books.accounts.entry(self.on.clone()).or_default().enter(&entry(0));
+        self.is_closed = last;
         let used = self.reserved.min(usd.max(0.0));
         (books.reserved, self.reserved) = (books.reserved - used, self.reserved - used);
         if self.written || usd > 0.0 {
@@ -279,7 +282,7 @@ impl Drop for Ticket<'_> {
         let mut books = self.wallet.books();
         (books.reserved, books.running) = (books.reserved - self.reserved, books.running - 1);
         let account = books.accounts.entry(self.on.clone()).or_default();
-        account.running -= 1;
+        (account.open, account.running) = (account.open - i64::from(self.is_closed), account.running - 1);
         // A step that was not written down is not remembered as unpriced either.
         if !self.written && account.open > account.running && account.usd == 0.0 {
             account.open = account.running;
@@ -291,6 +294,19 @@ impl Drop for Ticket<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_killed_step_still_counts_while_another_is_closing() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Wallet::open(&folder.path().join("spend.jsonl"), Some(9.0)).unwrap();
+        std::mem::forget(open().reserve(Purchase::Proposal, 1).unwrap());
+        let wallet = open();
+        let mut ticket = wallet.reserve(Purchase::Proposal, 1).unwrap();
+        ticket.enter(1, 1.0, 0.0, true).unwrap();
+        assert_eq!(wallet.charges().0, 2.0);
+        drop(ticket);
+        assert_eq!(wallet.charges().0, 2.0);
+    }
 
     #[test]
     fn a_killed_step_counts_at_the_dearest_price_after_a_resume() {

@@ -56,6 +56,9 @@ pub(super) fn signed(value: f64) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
+    if run.config.overrides.cell.as_ref().is_some_and(|cell| !cell.has_verdict()) {
+        return vec!["Verdict: none, since this run is a variant, control or pilot of an experiment.".into()];
+    }
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];
     };

@@ -160,6 +160,7 @@ fn variants_differ_by_environment_and_files_and_share_their_seeds() {
     // Five cases differ, all one way, and a second repeat adds no evidence: p = 2 / 2^5.
     let pair = pairs.iter().find(|pair| pair["a"] == "plain" && pair["b"] == "laid").unwrap();
     assert_eq!((pairs.len(), &pair["p_value"]), (3, &json!(0.0625)));
+    project.run("inspect out-my-project-g-env-t01").exits(0).says("is a variant");
     project.run("report out --out page.html").exits(0);
     assert_eq!(
         passes(&project),
