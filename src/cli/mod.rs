@@ -12,6 +12,7 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod refine;
 mod report;
 mod stats;
 mod summarize;
@@ -49,6 +50,7 @@ enum Command {
     Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Refine(refine::Arguments),
     Apply(apply::Arguments),
 }
 
@@ -71,6 +73,7 @@ pub fn main() -> ExitCode {
         Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Refine(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))

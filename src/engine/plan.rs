@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::eval::{Objective, require_pytest};
 use crate::model::read_key;
 use crate::process::{Secrets, declare_secret, probe_sandbox};
-use crate::project::{Pattern, Project, SandboxMode, Split, invalid};
+use crate::project::{Grader, Pattern, Project, SandboxMode, Split, Task, invalid};
 use crate::proposer::{Backend, Briefing};
 use crate::workspace::{Baseline, LeakageGate, Scope, Yard};
 
@@ -72,6 +72,16 @@ impl Plan {
             model.api_key_env.iter().for_each(|name| declare_secret(name));
             read_key(model).map_err(|why| fault(format!("`{key}`: {why}")))?;
         }
+        let is_judged =
+            |task: &&Task| task.dataset().is_some_and(|dataset| matches!(dataset.grader, Grader::Rubric(_)));
+        if let (None, Some(task)) =
+            (config.models().next(), project.suites().flat_map(|(_, suite)| suite.tasks()).find(is_judged))
+        {
+            return Err(fault(format!(
+                "the `rubric` grader of the task `{}` needs a model; add a `judge` or a `model` block",
+                task.id
+            )));
+        }
         require_pytest(&project)?;
         let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);
         let tokens: indexmap::IndexSet<&String> =
@@ -133,6 +143,19 @@ impl Plan {
                 format!("`{entry}` in hidden_paths matches nothing"),
                 "correct it; it is relative to the project folder",
             );
+        }
+        for file in
+            project.held_out_files().iter().filter_map(|file| file.strip_prefix(&project.baseline_dir).ok())
+        {
+            if baseline.paths().any(|path| path == file)
+                && !self.scope.patterns().any(|pattern| pattern.covers(file))
+            {
+                let problem = format!(
+                    "held-out tasks use {}, which is in the baseline, so the proposer can read it",
+                    file.display()
+                );
+                doubt("held-out cases", problem, "add it to exclude_paths if it holds answers");
+            }
         }
         for path in &baseline.special {
             doubt(

@@ -198,7 +198,10 @@ impl Engine<'_> {
             return Ok(());
         };
         remove_all(&folder.workspace())?;
-        self.site.objects.export(tree, &folder.workspace())?;
+        let has_spare_slot = self.board.status != RunStatus::Running && self.config().cache_paths.is_empty();
+        if !(has_spare_slot && self.site.yard.give_away(tree, &folder.workspace())?) {
+            self.site.objects.export(tree, &folder.workspace())?;
+        }
         let prompt = std::fs::read_to_string(folder.proposal("prompt.txt"))
             .unwrap_or_else(|_| format!("{}\n", self.config().objective));
         let parent = manifest.parent_candidate_ids.first().map(|parent| &self.history[parent.0]);
@@ -239,6 +242,9 @@ impl Engine<'_> {
 
     /// Rebuilds the indexes from the manifests.
     pub fn write_leaderboard(&mut self) -> Result<()> {
+        // An earlier verdict stands for as long as its winner does.
+        let best = self.history.iter().rfind(|manifest| manifest.led()).map(|best| best.candidate_id);
+        self.board.verdict.take_if(|verdict| Some(verdict.best_candidate_id) != best);
         let spent = self.wallet.spent();
         (self.board.spent_usd, self.board.unpriced_steps) = (spent.usd, spent.unpriced_steps);
         if !self.history.is_empty() {

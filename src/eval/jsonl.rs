@@ -18,7 +18,7 @@ use crate::project::{Dataset, Grader, as_text};
 use crate::store::{Metrics, Trial};
 use crate::workspace::Slot;
 
-/// A harness that dies this often in a row without one answer is not started again.
+/// A harness that dies this often in a row without one answer is not started again, if it also dies on no input.
 const MOST_BARREN_CRASHES: u32 = 25;
 /// Timeouts are slow, so they get fewer chances.
 const MOST_BARREN_TIMEOUTS: u32 = 3;
@@ -98,7 +98,10 @@ impl Listener for Answers<'_, '_> {
         let reading = self.tally.close(at, &self.waiting, self.waiting.is_empty())?;
         match work.save_trace(case, &reading, None) {
             Ok(None) => {
-                let is_slow = matches!(self.dataset.grader, Grader::Command(_) | Grader::Pytest { .. });
+                let is_slow = matches!(
+                    self.dataset.grader,
+                    Grader::Command(_) | Grader::Pytest { .. } | Grader::Rubric(_)
+                );
                 let trial = graded(work, self.dataset, case, &answer.output, self.slot)?;
                 let trial = work.with_metrics(trial, metrics_of(&answer.metrics), &reading);
                 self.ready.push((at, Trial { output: bounded(&answer.output), ..trial }));
@@ -173,7 +176,7 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
         }
         for &at in pending.iter().filter(|&&at| waiting.contains_key(id_of(&cases[at]))) {
             let reading = tally.close(at, &waiting, true)?;
-            let delay = delay_of(&reading.bill, &finished);
+            let delay = delay_of(&reading.bill, &finished, task);
             if reading.bill.fault.is_some() || delay.is_some() {
                 outage = work.save_trace(&cases[at], &reading, delay)?;
             } else {
@@ -198,9 +201,22 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
             work.site.back_off(&work.describe(task), problem, &mut outages)?;
             continue;
         }
-        let chances =
-            if finished.ending == Ending::TimedOut { MOST_BARREN_TIMEOUTS } else { MOST_BARREN_CRASHES };
-        let blamed = if finished.succeeded() || barren >= chances { pending.len() } else { 1 };
+        if !finished.succeeded() {
+            slot.ensure_room()?;
+        }
+        let is_hopeless = match finished.ending {
+            Ending::TimedOut => barren >= MOST_BARREN_TIMEOUTS,
+            _ if barren != MOST_BARREN_CRASHES => false,
+            _ => !work
+                .wire(
+                    work.harness(task, &dataset.command, slot),
+                    &TraceFile::new(slot)?,
+                    work.pass(task, &TraceFile::new(slot)?).as_ref(),
+                )
+                .run()?
+                .succeeded(),
+        };
+        let blamed = if finished.succeeded() || is_hopeless { pending.len() } else { 1 };
         let why = match finished.succeeded() {
             true => "the harness wrote no line {\"id\", \"output\"} for this case".to_owned(),
             false if finished.stderr.trim().is_empty() => format!("the harness {}", finished.ending_text()),

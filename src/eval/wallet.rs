@@ -82,6 +82,14 @@ struct Books {
 }
 
 impl Books {
+    fn enter(&mut self, entry: &Entry) {
+        // Only a model call is paid for without a unit being finished.
+        if matches!(entry.on, Purchase::Trials(_)) && entry.units == 0 && entry.usd > 0.0 {
+            self.dearest_call = Some(entry.usd.max(self.dearest_call.unwrap_or(0.0)));
+        }
+        self.accounts.entry(entry.on.clone()).or_default().enter(entry);
+    }
+
     /// One unit at the dearest price and the rest at the mean. An untried task costs as the dearest other.
     fn quote(&self, on: &Purchase, units: usize) -> f64 {
         let quote = |account: &Account| account.dearest + account.mean() * units.saturating_sub(1) as f64;
@@ -139,7 +147,7 @@ impl Wallet {
     /// Opens the account in `file`.
     pub fn open(file: &Path, cap: Option<f64>) -> Result<Self> {
         let mut books = Books::default();
-        read_journal(file, |entry: Entry| books.accounts.entry(entry.on.clone()).or_default().enter(&entry))?;
+        read_journal(file, |entry: Entry| books.enter(&entry))?;
         Ok(Self { cap, journal: Journal::open(file)?, books: Mutex::new(books), settled: Condvar::new() })
     }
 
@@ -201,6 +209,20 @@ impl Wallet {
         (books.charged(), trials.map(|(_, account)| account.dearest).fold(0.0, f64::max))
     }
 
+    /// Books money that bought nothing. Fails if as much again would not fit.
+    pub fn lose(&self, on: Purchase, usd: f64) -> Result<()> {
+        let (mut books, entry) =
+            (self.books(), Entry { on, open: 0, units: 0, usd: usd.max(0.0), prepaid: 0.0 });
+        books.enter(&entry);
+        self.journal.append([&entry])?;
+        self.must_fit(&books, entry.usd)
+    }
+
+    fn must_fit(&self, books: &Books, usd: f64) -> Result<()> {
+        let is_over = |cap: f64| usd > 0.0 && books.charged() + books.held_back + usd > cap + SLACK;
+        if self.cap.is_some_and(is_over) { Err(OutOfMoney.into()) } else { Ok(()) }
+    }
+
     /// The total so far.
     pub fn spent(&self) -> Spent {
         let books = self.books();
@@ -241,9 +263,8 @@ impl Budget for Wallet {
             Some(_) => return Ok(()),
             None => (Purchase::Calls, 1, 0.0),
         };
-        books.dearest_call = Some(usd.max(books.dearest_call.unwrap_or(0.0)));
         let entry = Entry { on, open, units: 0, usd, prepaid: 0.0 };
-        books.accounts.entry(entry.on.clone()).or_default().enter(&entry);
+        books.enter(&entry);
         self.journal.append([&entry])
     }
 }
@@ -268,6 +289,17 @@ impl Ticket<'_> {
     /// Pays for some finished units of a step that goes on. `prepaid` is the part that the gateway has booked.
     pub fn pay(&mut self, units: usize, usd: f64, prepaid: f64) -> Result<()> {
         self.enter(units, usd, prepaid, false)
+    }
+
+    /// Fails if the step has used up what was set aside, and one more unit would not fit.
+    pub fn may_go_on(&self) -> Result<()> {
+        let books = self.wallet.books();
+        let next = books.quote(&self.on, 1);
+        if next <= self.reserved + SLACK {
+            Ok(())
+        } else {
+            self.wallet.must_fit(&books, next + books.reserved - self.reserved)
+        }
     }
 
     /// Ends the step with a last payment.

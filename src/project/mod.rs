@@ -12,6 +12,7 @@ mod model;
 mod overrides;
 mod patterns;
 mod references;
+mod rubric;
 mod schema;
 mod seed;
 mod suite;
@@ -21,8 +22,7 @@ mod text;
 mod toolchain;
 
 pub use adhoc::{STARTING_BUDGET, default_runs_dir};
-pub use backend::Prices;
-pub use backend::{AgentOptions, GeminiSandbox};
+pub use backend::{AgentOptions, GeminiSandbox, Prices};
 pub use cell::{CellSetup, merge_json};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
@@ -32,10 +32,11 @@ pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
 pub use json::{parse_document, parse_value};
-pub use load::{CONFIG_FILE, Project, resolve, runs_dir_of, seconds};
+pub use load::{CONFIG_FILE, Project, config_of, resolve, runs_dir_of, seconds};
 pub use model::{Api, ModelConfig};
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
+pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
