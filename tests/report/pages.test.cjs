@@ -96,7 +96,7 @@ test("the quick start: the verdict comes first, and a cell of the grid leads to 
 
 test("markup stays text everywhere in a run, and outcomes differ in shape", async () => {
   const say = (file) => `cat "$METAHARNESS_PROJECT_DIR/${file}"`;
-  const edit = (n) => `echo ${n} > n; ${say("markup")} | tee '<b class=injected>'; ${say("summary")}`;
+  const edit = (n) => `echo ${n} > n; ${say("markup")} | tee '<b class=injected>${n}'; ${say("summary")}`;
   const scripts = [edit(12), edit(11), "exit 1", "true", "touch secret", edit(15)];
   const config = { objective: MARKUP, allowed_write_paths: ["n", "<b*"] };
   const score = `sed "s/SCORE/$(cat n)/g" "$METAHARNESS_PROJECT_DIR/score"`;
@@ -117,6 +117,9 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
       await page.locator("details[open] pre").first().waitFor();
       await assertSays(page, "details[open] pre", MARKUP);
     }
+    await page.getByLabel("Filter the candidates").fill("crash");
+    await page.locator(".entry").click();
+    await assertSays(page, ".detail", "The proposer failed");
     await assertSays(page, "#spend", "$0.75");
     const marks = await page.locator("#scores .wide [data-candidate] path").evaluateAll((paths) =>
       paths.map((mark) => `${mark.getAttribute("d")} ${mark.classList[0]}`));

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::candidate::is_noisy;
-use super::details::{details, share, shown};
+use super::details::{details, listing, share, shown};
+use super::document::embedded;
 use super::{Candidate, Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
@@ -32,9 +33,10 @@ impl Page {
             let (candidate, trials) = Candidate::read(run, manifest, is_noisy, &mut warnings);
             let is_main = candidate.mark == Mark::Baseline || Some(candidate.manifest.candidate_id) == best;
             let details = details(run, &candidate, trials, share(run.manifests.len(), is_main));
-            (candidate, details)
+            (candidate, (listing(&details), (manifest.candidate_id, embedded(&details))))
         };
-        let (candidates, details): (Vec<_>, Vec<_>) = run.manifests.iter().map(read).unzip();
+        let (candidates, (listings, records)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            run.manifests.iter().map(read).unzip();
         warnings.truncate(MOST_WARNINGS);
 
         let title = if sign > 0.0 { "Score" } else { "Score (lower is better)" };
@@ -76,9 +78,9 @@ impl Page {
             .iter()
             .filter_map(|mark| Some((json!(mark).as_str()?.into(), json!(mark.look()))))
             .collect();
-        let data = json!({"best": best, "candidates": details, "grids": [grid], "marks": marks});
+        let data = json!({"best": best, "candidates": listings, "grids": [grid], "marks": marks});
         let is_final = run.board.status != RunStatus::Running;
-        Self { template: include_str!("assets/run.html"), values, data, charts, warnings, is_final }
+        Self { template: include_str!("assets/run.html"), values, data, records, charts, warnings, is_final }
     }
 }
 
@@ -124,8 +126,10 @@ fn metrics_of(manifest: &Manifest) -> &Metrics {
 
 /// The fully scored candidates against one cost.
 fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Chart> {
-    let scored: Vec<_> =
-        candidates.iter().filter(|one| one.mark != Mark::Partial && one.score().is_some()).collect();
+    let scored: Vec<_> = candidates
+        .iter()
+        .filter(|one| !matches!(one.mark, Mark::Partial | Mark::Same) && one.score().is_some())
+        .collect();
     let chosen = run.config.config["pareto"].as_object().into_iter().flatten();
     let chosen =
         chosen.filter(|(name, _)| *name != "score").map(|(name, way)| (name.as_str(), way == "maximize"));

@@ -92,6 +92,7 @@ impl Page {
             template: include_str!("assets/table.html"),
             values,
             data: json!({"grids": grids}),
+            records: Vec::new(),
             charts,
             warnings: results.warnings.clone(),
             is_final: !experiment["completed_at"].is_null(),
