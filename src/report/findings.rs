@@ -110,6 +110,7 @@ impl<'a> Findings<'a> {
                 let other = self.configs.iter().find(|other| other.config != *name);
                 format!("{name} is better than {}.", other.map_or("the other", |other| &other.config))
             }
+            2 if others == 2 => format!("{name} is better than both others."),
             _ if beaten == others => format!("{name} is better than all {others} others."),
             0 if shown == 0 => "No configuration is shown to be better than another.".into(),
             0 => format!("{name} passes most often, but is not shown to beat any other."),
@@ -198,6 +199,7 @@ impl<'a> Findings<'a> {
             named([
                 ("a", Some(pair.a.clone())),
                 ("b", Some(pair.b.clone())),
+                ("finding", Some(finding)),
                 ("b - a", pair.delta.map(points)),
                 ("95% interval", pair.ci95.map(|ends| ends.map(points).join(" to "))),
                 ("tasks", Some(pair.tasks.to_string())),
@@ -209,7 +211,6 @@ impl<'a> Findings<'a> {
                         .map(|size| if size > 1.0 { "none".into() } else { format!("{:.1}", 100.0 * size) }),
                 ),
                 ("power", pair.power.map(power)),
-                ("finding", Some(finding)),
             ])
         }));
         (!sheet.rows.is_empty()).then_some(sheet)

@@ -137,7 +137,7 @@ test("an experiment shows its failed cells, and a labelled frontier for each gro
     "e/experiment.json": { hypothesis: MARKUP, cells },
   });
   await read("experiment", dir, "e", async (page) => {
-    await assertSays(page, "#verdict", "team is better than all 2 others.");
+    await assertSays(page, "#verdict", "team is better than both others.");
     await assertSays(page, ".notice", "1 of 2 cells failed");
     for (const selector of ["#cells tbody tr:first-child", "#pareto title", ".matrix thead"]) await assertSays(page, selector, MARKUP);
     for (const layout of [".wide", ".narrow"]) {

@@ -158,15 +158,15 @@ fn place_label(canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Area>, (x, y)
     ];
     let name = fit(&point.name, if canvas.is_narrow() { 130.0 } else { 220.0 });
     let width = text_width(&name);
-    for reach in [8.0, 22.0, 36.0, 50.0] {
+    for reach in [11.0, 24.0, 38.0, 52.0] {
         for (across, down) in WAYS {
-            let rise = if across == 0.0 { 7.0 } else { 3.0 };
+            let rise = if across == 0.0 { 4.0 } else { 0.0 };
             let area =
                 Area::around((x + across * (reach + width / 2.0), y + down * (reach + rise)), width + 6.0);
             let is_inside = (frame.left + width / 2.0..canvas.width - width / 2.0).contains(&area.centre.0)
                 && (frame.top - 14.0..frame.bottom + 2.0).contains(&area.centre.1);
             if is_inside && !taken.iter().any(|other| other.overlaps(&area)) {
-                if reach > 8.0 {
+                if reach > 11.0 {
                     canvas.line(
                         "whisker thin",
                         (x + across * 5.0, y + down * 5.0),

@@ -62,7 +62,7 @@ impl Page {
                 _ => ("no clear winner", "open"),
             };
             groups.push(json!({
-                "name": findings.group,
+                "name": findings.group.filter(|_| analysis.frontiers.len() > 1),
                 "verdict": {"label": label, "tone": tone, "headline": lines[0], "lines": lines[1..]},
                 "chart": name,
                 "rates": findings.rates(),
@@ -135,7 +135,11 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
                         },
                     );
                 let noise = (frontier.noise_cost.unwrap_or(0.0), frontier.noise_pass_rate);
-                Front { name: frontier.group.clone(), points: points.collect(), noise }
+                Front {
+                    name: frontier.group.clone().filter(|_| analysis.frontiers.len() > 1),
+                    points: points.collect(),
+                    noise,
+                }
             });
         let axis = match cost {
             Cost::Seconds => ("Median seconds per trial", Unit::Plain),
