@@ -13,19 +13,20 @@ const MOST_NOISE_SECONDS: f64 = 30.0;
 #[serde(rename_all = "snake_case")]
 pub enum Cost {
     Seconds,
-    CostUsd,
+    #[serde(rename = "cost_usd")]
+    Usd,
     Tokens,
 }
 
 impl Cost {
     /// In order of preference.
-    pub const ALL: [Self; 3] = [Self::Seconds, Self::CostUsd, Self::Tokens];
+    pub const ALL: [Self; 3] = [Self::Seconds, Self::Usd, Self::Tokens];
 
     /// Its column in a table of trials.
     pub fn name(self) -> &'static str {
         match self {
             Self::Seconds => "seconds",
-            Self::CostUsd => "cost_usd",
+            Self::Usd => "cost_usd",
             Self::Tokens => "tokens",
         }
     }
@@ -34,7 +35,7 @@ impl Cost {
     pub fn of(self, config: &Summary) -> Option<f64> {
         match self {
             Self::Seconds => config.median_seconds,
-            Self::CostUsd => config.median_cost_usd,
+            Self::Usd => config.median_cost_usd,
             Self::Tokens => config.median_tokens,
         }
     }

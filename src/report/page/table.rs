@@ -143,7 +143,7 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
             });
         let axis = match cost {
             Cost::Seconds => ("Median seconds per trial", Unit::Plain),
-            Cost::CostUsd => ("Median cost per trial", Unit::Dollars),
+            Cost::Usd => ("Median cost per trial", Unit::Dollars),
             Cost::Tokens => ("Median tokens per trial", Unit::Plain),
         };
         for fronts in fronts.filter(|front| !front.points.is_empty()).collect::<Vec<_>>().chunks(Front::MOST)
