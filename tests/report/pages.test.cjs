@@ -113,7 +113,7 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
     for (const selector of [".objective", ".idea", ".diff .added", "#metrics"]) await assertSays(page, selector, MARKUP);
     for (const tab of ["Trials", "Proposer"]) {
       await page.locator(".tabs").getByText(tab).click();
-      await page.locator("summary", { hasText: "</script>" }).first().click();
+      await page.locator("summary", { hasText: "injected" }).first().click();
       await page.locator("details[open] pre").first().waitFor();
       await assertSays(page, "details[open] pre", MARKUP);
     }
