@@ -11,6 +11,7 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod refine;
 mod report;
 mod stats;
 mod summarize;
@@ -47,6 +48,7 @@ enum Command {
     Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Refine(refine::Arguments),
     Apply(apply::Arguments),
 }
 
@@ -68,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Refine(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))

@@ -18,7 +18,7 @@ use super::supervisor::{self, Report};
 use super::{Confinement, check_interrupt, clip};
 
 /// How long a program may linger after it has given its result.
-const LINGER: Duration = Duration::from_secs(3);
+const LINGER: Duration = Duration::from_secs(5);
 /// These would point a child's git at the user's repository, as they do inside a git hook.
 const GIT_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
@@ -29,6 +29,7 @@ pub struct Job {
     folder: PathBuf,
     timeout: Duration,
     env: Vec<(OsString, OsString)>,
+    removed_env: Vec<OsString>,
     stdin: Vec<u8>,
     confinement: Option<Confinement>,
 }
@@ -94,6 +95,7 @@ impl Job {
             folder: folder.to_owned(),
             timeout,
             env: Vec::new(),
+            removed_env: Vec::new(),
             stdin: Vec::new(),
             confinement: None,
         }
@@ -108,6 +110,12 @@ impl Job {
     /// Adds an environment variable.
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.env.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Keeps one of our own environment variables from it.
+    pub fn without_env(mut self, name: impl AsRef<OsStr>) -> Self {
+        self.removed_env.push(name.as_ref().into());
         self
     }
 
@@ -161,6 +169,9 @@ impl Job {
             &self.argv,
         ));
         for name in GIT_VARIABLES {
+            command.env_remove(name);
+        }
+        for name in &self.removed_env {
             command.env_remove(name);
         }
         command.envs(self.env.iter().cloned()).env("PWD", &self.folder).process_group(0);

@@ -86,12 +86,13 @@ impl Page {
 
 /// The terminal's words, as a label, a headline and the rest, with the figures that they rest on.
 fn verdict(run: &RunView) -> Value {
+    let lines = verdict_lines(run);
     let Some(verdict) = &run.board.verdict else {
         let (label, why) = match run.board.status {
-            RunStatus::Running => ("running", "The run is still going, so there is no verdict yet."),
-            RunStatus::Finished => ("no verdict", "This run was stored without a verdict."),
-            RunStatus::Interrupted => ("no verdict", "The run was interrupted before its verdict."),
-            RunStatus::Failed => ("failed", "The run failed before its verdict."),
+            RunStatus::Running => ("not yet", "The run is still going, so there is no verdict yet."),
+            RunStatus::Finished => ("none", "This run was stored without a verdict."),
+            RunStatus::Interrupted => ("none", "The run was interrupted before its verdict."),
+            RunStatus::Failed => ("none", "The run failed before its verdict."),
         };
         let lead = run.best().filter(|best| best.outcome == Outcome::Keep).zip(run.baseline()).and_then(|(best, baseline)| {
             Some(format!(
@@ -101,9 +102,11 @@ fn verdict(run: &RunView) -> Value {
                 figure(baseline.objective?)
             ))
         });
-        return json!({"label": label, "tone": "open", "headline": why, "lines": Vec::from_iter(lead)});
+        let reason = lines[0].strip_prefix("Verdict: none. ").map(String::from);
+        let lines: Vec<String> = reason.into_iter().chain(lead).chain(lines[1..].iter().cloned()).collect();
+        return json!({"label": label, "tone": "open", "headline": why, "lines": lines});
     };
-    let lines = verdict_lines(run);
+
     let headline = lines[0].split_once(". ").map_or(lines[0].as_str(), |(_, rest)| rest);
     let tone = match verdict.status {
         VerdictStatus::Improved => "good",
