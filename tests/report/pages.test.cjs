@@ -96,7 +96,7 @@ test("the quick start: the verdict comes first, and a cell of the grid leads to 
 
 test("markup stays text everywhere in a run, and outcomes differ in shape", async () => {
   const say = (file) => `cat "$METAHARNESS_PROJECT_DIR/${file}"`;
-  const edit = (n) => `echo ${n} > n; ${say("markup")} | tee '<b class=injected>'; ${say("summary")}`;
+  const edit = (n) => `echo ${n} > n; ${say("markup")} | tee '<b class=injected>${n}'; ${say("summary")}`;
   const scripts = [edit(12), edit(11), "exit 1", "true", "touch secret", edit(15)];
   const config = { objective: MARKUP, allowed_write_paths: ["n", "<b*"] };
   const score = `sed "s/SCORE/$(cat n)/g" "$METAHARNESS_PROJECT_DIR/score"`;
@@ -113,10 +113,13 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
     for (const selector of [".objective", ".idea", ".diff .added", "#metrics"]) await assertSays(page, selector, MARKUP);
     for (const tab of ["Trials", "Proposer"]) {
       await page.locator(".tabs").getByText(tab).click();
-      await page.locator("summary", { hasText: "</script>" }).first().click();
+      await page.locator("summary", { hasText: "injected" }).first().click();
       await page.locator("details[open] pre").first().waitFor();
       await assertSays(page, "details[open] pre", MARKUP);
     }
+    await page.getByLabel("Filter the candidates").fill("crash");
+    await page.locator(".entry").click();
+    await assertSays(page, ".detail", "The proposer failed");
     await assertSays(page, "#spend", "$0.75");
     const marks = await page.locator("#scores .wide [data-candidate] path").evaluateAll((paths) =>
       paths.map((mark) => `${mark.getAttribute("d")} ${mark.classList[0]}`));
@@ -134,7 +137,7 @@ test("an experiment shows its failed cells, and a labelled frontier for each gro
     "e/experiment.json": { hypothesis: MARKUP, cells },
   });
   await read("experiment", dir, "e", async (page) => {
-    await assertSays(page, "#verdict", "team is better than all 2 others.");
+    await assertSays(page, "#verdict", "team is better than both others.");
     await assertSays(page, ".notice", "1 of 2 cells failed");
     for (const selector of ["#cells tbody tr:first-child", "#pareto title", ".matrix thead"]) await assertSays(page, selector, MARKUP);
     for (const layout of [".wide", ".narrow"]) {

@@ -64,9 +64,15 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
         );
         let spot = |point: &Point| frame.at(point.cost, point.score);
         let mut taken = Vec::new();
-        let has_band = fronts.iter().any(|front| front.noise.0 > 0.0 && front.noise.1 > 0.0);
+        let has_band = fronts.iter().any(|front| front.noise != (0.0, 0.0));
         for (nth, front) in fronts.iter().enumerate() {
-            let boxes = front.band().map(|corners| corners.map(|(x, y)| frame.at(x, y)));
+            // Noise on one axis alone must still have a width to be seen.
+            let margin =
+                if front.noise.0 == 0.0 || front.noise.1 == 0.0 { 3.0 * f64::from(has_band) } else { 0.0 };
+            let boxes = front.band().map(|[a, b]| {
+                [(frame.at(a.0, a.1), -margin), (frame.at(b.0, b.1), margin)]
+                    .map(|((x, y), by)| (x + by, y + by))
+            });
             let band: String = boxes
                 .map(|[a, b]| format!("M{:.1} {:.1}H{:.1}V{:.1}H{:.1}z", a.0, a.1, b.0, b.1, a.0))
                 .collect();
@@ -152,14 +158,15 @@ fn place_label(canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Area>, (x, y)
     ];
     let name = fit(&point.name, if canvas.is_narrow() { 130.0 } else { 220.0 });
     let width = text_width(&name);
-    for reach in [8.0, 22.0, 36.0, 50.0] {
+    for reach in [11.0, 24.0, 38.0, 52.0] {
         for (across, down) in WAYS {
-            let rise = if across == 0.0 { 7.0 } else { 3.0 };
-            let area = Area::around((x + across * (reach + width / 2.0), y + down * (reach + rise)), width);
+            let rise = if across == 0.0 { 4.0 } else { 0.0 };
+            let area =
+                Area::around((x + across * (reach + width / 2.0), y + down * (reach + rise)), width + 6.0);
             let is_inside = (frame.left + width / 2.0..canvas.width - width / 2.0).contains(&area.centre.0)
                 && (frame.top - 14.0..frame.bottom + 2.0).contains(&area.centre.1);
             if is_inside && !taken.iter().any(|other| other.overlaps(&area)) {
-                if reach > 8.0 {
+                if reach > 11.0 {
                     canvas.line(
                         "whisker thin",
                         (x + across * 5.0, y + down * 5.0),

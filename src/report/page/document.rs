@@ -5,6 +5,7 @@ use minijinja::Environment;
 use serde_json::{Value, json};
 
 use crate::report::chart::{Chart, STYLE};
+use crate::store::CandidateId;
 
 /// A report, ready to be written.
 pub struct Page {
@@ -13,6 +14,8 @@ pub struct Page {
     pub(super) values: Value,
     /// What the page's script shows.
     pub(super) data: Value,
+    /// By candidate, the embedded JSON that the script parses only when that candidate is opened.
+    pub(super) records: Vec<(CandidateId, String)>,
     /// The main one first.
     pub charts: Vec<Chart>,
     pub warnings: Vec<String>,
@@ -39,9 +42,10 @@ impl Page {
             "style": include_str!("assets/page.css"),
             "scripts": [include_str!("assets/page.js"), include_str!("assets/grid.js"), include_str!("assets/candidates.js")],
             "data": embedded(&self.data),
+            "records": self.records,
         });
-        for (key, value) in shared.as_object().into_iter().flatten() {
-            values[key] = value.clone();
+        if let (Value::Object(values), Value::Object(shared)) = (&mut values, shared) {
+            values.extend(shared);
         }
         Ok(templates.get_template("body.html")?.render(minijinja::value::Serde(&values))?)
     }

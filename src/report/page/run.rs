@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::candidate::is_noisy;
-use super::details::{details, share, shown};
+use super::details::{details, listing, share, shown};
+use super::document::embedded;
 use super::{Candidate, Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
@@ -32,9 +33,10 @@ impl Page {
             let (candidate, trials) = Candidate::read(run, manifest, is_noisy, &mut warnings);
             let is_main = candidate.mark == Mark::Baseline || Some(candidate.manifest.candidate_id) == best;
             let details = details(run, &candidate, trials, share(run.manifests.len(), is_main));
-            (candidate, details)
+            (candidate, (listing(&details), (manifest.candidate_id, embedded(&details))))
         };
-        let (candidates, details): (Vec<_>, Vec<_>) = run.manifests.iter().map(read).unzip();
+        let (candidates, (listings, records)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            run.manifests.iter().map(read).unzip();
         warnings.truncate(MOST_WARNINGS);
 
         let title = if sign > 0.0 { "Score" } else { "Score (lower is better)" };
@@ -76,20 +78,21 @@ impl Page {
             .iter()
             .filter_map(|mark| Some((json!(mark).as_str()?.into(), json!(mark.look()))))
             .collect();
-        let data = json!({"best": best, "candidates": details, "grids": [grid], "marks": marks});
+        let data = json!({"best": best, "candidates": listings, "grids": [grid], "marks": marks});
         let is_final = run.board.status != RunStatus::Running;
-        Self { template: include_str!("assets/run.html"), values, data, charts, warnings, is_final }
+        Self { template: include_str!("assets/run.html"), values, data, records, charts, warnings, is_final }
     }
 }
 
 /// The terminal's words, as a label, a headline and the rest, with the figures that they rest on.
 fn verdict(run: &RunView) -> Value {
+    let lines = verdict_lines(run);
     let Some(verdict) = &run.board.verdict else {
         let (label, why) = match run.board.status {
-            RunStatus::Running => ("running", "The run is still going, so there is no verdict yet."),
-            RunStatus::Finished => ("no verdict", "This run was stored without a verdict."),
-            RunStatus::Interrupted => ("no verdict", "The run was interrupted before its verdict."),
-            RunStatus::Failed => ("failed", "The run failed before its verdict."),
+            RunStatus::Running => ("not yet", "The run is still going, so there is no verdict yet."),
+            RunStatus::Finished => ("none", "This run was stored without a verdict."),
+            RunStatus::Interrupted => ("none", "The run was interrupted before its verdict."),
+            RunStatus::Failed => ("none", "The run failed before its verdict."),
         };
         let lead = run.best().filter(|best| best.outcome == Outcome::Keep).zip(run.baseline()).and_then(|(best, baseline)| {
             Some(format!(
@@ -99,9 +102,11 @@ fn verdict(run: &RunView) -> Value {
                 figure(baseline.objective?)
             ))
         });
-        return json!({"label": label, "tone": "open", "headline": why, "lines": Vec::from_iter(lead)});
+        let reason = lines[0].strip_prefix("Verdict: none. ").map(String::from);
+        let lines: Vec<String> = reason.into_iter().chain(lead).chain(lines[1..].iter().cloned()).collect();
+        return json!({"label": label, "tone": "open", "headline": why, "lines": lines});
     };
-    let lines = verdict_lines(run);
+
     let headline = lines[0].split_once(". ").map_or(lines[0].as_str(), |(_, rest)| rest);
     let tone = match verdict.status {
         VerdictStatus::Improved => "good",
@@ -124,8 +129,10 @@ fn metrics_of(manifest: &Manifest) -> &Metrics {
 
 /// The fully scored candidates against one cost.
 fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Chart> {
-    let scored: Vec<_> =
-        candidates.iter().filter(|one| one.mark != Mark::Partial && one.score().is_some()).collect();
+    let scored: Vec<_> = candidates
+        .iter()
+        .filter(|one| !matches!(one.mark, Mark::Partial | Mark::Same) && one.score().is_some())
+        .collect();
     let chosen = run.config.config["pareto"].as_object().into_iter().flatten();
     let chosen =
         chosen.filter(|(name, _)| *name != "score").map(|(name, way)| (name.as_str(), way == "maximize"));
