@@ -7,6 +7,7 @@ mod agent;
 mod cli;
 mod engine;
 mod eval;
+mod experiment;
 mod mining;
 mod model;
 mod process;

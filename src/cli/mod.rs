@@ -5,6 +5,7 @@ mod apply;
 mod check;
 mod checkout;
 mod diff;
+mod experiment;
 mod init;
 mod inspect;
 mod ledger;
@@ -13,6 +14,8 @@ mod output;
 mod patches;
 mod progress;
 mod refine;
+mod report;
+mod stats;
 mod summarize;
 mod tasks;
 
@@ -46,6 +49,9 @@ enum Command {
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
+    Experiment(experiment::Arguments),
+    Report(report::Arguments),
+    Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
     Refine(refine::Arguments),
@@ -68,6 +74,9 @@ pub fn main() -> ExitCode {
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
+        Command::Experiment(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
+        Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
         Command::Refine(arguments) => arguments.run(),

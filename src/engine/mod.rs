@@ -18,6 +18,7 @@ mod round;
 mod run;
 mod seal;
 mod verdict;
+mod vet;
 
 pub use ablate::{Ablation, Effect, ablate};
 pub use check::{Finding, Level, check};
@@ -25,3 +26,4 @@ pub use events::Event;
 pub use open::RunChoice;
 pub use refine::Refinement;
 pub use run::{Ended, optimize};
+pub use vet::{most_verdict_trials, must_be_cappable, vet};

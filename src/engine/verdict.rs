@@ -16,6 +16,12 @@ use crate::store::{CandidateId, Stage, Verdict, write_json};
 const AGENT_REPEATS: u32 = 2;
 
 impl Engine<'_> {
+    /// Whether the run ends with a verdict.
+    pub fn wants_verdict(&self) -> bool {
+        let project = &self.plan.project;
+        project.overrides.revise.is_none() && project.cell().is_none_or(|cell| cell.has_verdict())
+    }
+
     fn verdict_stage(&self) -> Stage {
         if self.plan.project.test.is_some() { Stage::Test } else { Stage::Verdict }
     }
@@ -54,7 +60,7 @@ impl Engine<'_> {
 
     /// What the verdict is expected to cost.
     pub fn price_of_verdict(&self) -> f64 {
-        if self.config().max_usd.is_none() || self.plan.project.overrides.revise.is_some() {
+        if self.config().max_usd.is_none() || !self.wants_verdict() {
             return 0.0;
         }
         self.bench.price_of_pass(self.verdict_stage()) * self.verdict_passes()

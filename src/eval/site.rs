@@ -67,6 +67,9 @@ impl Site<'_> {
 
     /// Gives a job its walls and the variables that every job gets.
     pub fn prepare(&self, job: Job, actor: Actor, slot: &Slot) -> Job {
+        let cell = self.project.cell().filter(|_| matches!(actor, Actor::Candidate(_)));
+        let job =
+            cell.into_iter().flat_map(|cell| &cell.env).fold(job, |job, (name, value)| job.env(name, value));
         // A proposer may need the same key for its own model, and a grader is the user's.
         let models = self.project.config.models().filter(|_| matches!(actor, Actor::Candidate(_)));
         let keys =

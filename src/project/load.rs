@@ -105,7 +105,7 @@ pub fn config_of(path: &Path) -> Result<Config> {
 }
 
 /// Resolves links and `..` in as much of `path` as exists.
-fn resolve(path: &Path) -> PathBuf {
+pub fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => path.to_owned(),
@@ -117,6 +117,9 @@ impl Project {
     pub fn load(path: &Path, mut overrides: Overrides) -> Result<Self> {
         let (dir, config_file, mut config, adhoc_task) = read_config(path, &overrides)?;
         overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
+        if let Some(cell) = &overrides.cell {
+            config = cell.patch(&config).map_err(|error| invalid!("`project_overrides`: {error}"))?;
+        }
         overrides.apply(&mut config);
         let fault = |problem: String| match config_file.exists() {
             true => invalid!("{}: {problem}", config_file.display()),
@@ -165,7 +168,8 @@ impl Project {
                 config.allowed_write_paths.extend(files.iter().map(|file| file.as_str().into()));
             }
         }
-        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test })
+        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test }
+            .for_cell())
     }
 
     /// The suites that exist.

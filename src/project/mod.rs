@@ -3,6 +3,7 @@
 mod adhoc;
 mod agent_task;
 mod backend;
+mod cell;
 mod config;
 mod error;
 mod grader;
@@ -24,6 +25,7 @@ mod toolchain;
 pub use adhoc::{STARTING_BUDGET, default_runs_dir};
 pub use agent_task::{AgentTask, CheckSource, is_code};
 pub use backend::{AgentOptions, GeminiSandbox, Prices};
+pub use cell::{CellSetup, merge_json};
 pub use config::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
@@ -31,7 +33,8 @@ pub use config::{
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{CONFIG_FILE, Project, config_in, config_of, runs_dir_of, seconds};
+pub use json::{parse_document, parse_value};
+pub use load::{CONFIG_FILE, Project, config_in, config_of, resolve, runs_dir_of, seconds};
 pub use model::{Api, ModelConfig};
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
@@ -39,6 +42,7 @@ pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
+pub use table::read_table;
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_text};
 pub use toolchain::Toolchain;

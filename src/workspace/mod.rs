@@ -17,6 +17,7 @@ mod scope;
 mod slot;
 mod survey;
 mod tree;
+mod variant;
 mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};
