@@ -45,12 +45,17 @@ async function main() {
   metaharness(dir, "report");
   const [written, file] = [(performance.now() - start) / 1000, path.join(dir, "report.html")];
   const browser = await launch();
-  const times = [];
+  const [times, work] = [[], []];
   for (let opening = 0; opening < OPENINGS; opening++) {
-    const page = await open(browser, file);
+    let session;
+    const page = await open(browser, file, async (blank) => {
+      session = await blank.context().newCDPSession(blank);
+      await session.send("Performance.enable", { timeDomain: "threadTicks" });
+    });
     // From the start of the navigation until a frame has been drawn after the page's script.
     const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
     times.push((await page.evaluate(painted)) / 1000);
+    work.push((await session.send("Performance.getMetrics")).metrics.find(({ name }) => name === "TaskDuration").value);
     await page.getByLabel("Filter the candidates").fill(idOf(500));
     await page.locator(".entry").click();
     await page.locator(".detail h3", { hasText: idOf(500) }).waitFor();
@@ -60,10 +65,12 @@ async function main() {
     await page.close();
   }
   await browser.close();
-  const [megabytes, seconds] = [fs.statSync(file).size / 1e6, times.sort((a, b) => a - b)[OPENINGS >> 1]];
+  const megabytes = fs.statSync(file).size / 1e6;
+  const [seconds, busy] = [times, work].map((values) => values.sort((a, b) => a - b)[OPENINGS >> 1]);
   console.log(`${CANDIDATES} candidates: written in ${written.toFixed(1)} s`);
   console.log(`size   ${megabytes.toFixed(1)} MB (limit ${MOST_MEGABYTES})`);
   console.log(`opens  ${seconds.toFixed(2)} s (limit ${MOST_SECONDS}), the median of ${times.map((time) => time.toFixed(2)).join(", ")}`);
+  console.log(`of it  ${busy.toFixed(2)} s of processor time on the page's thread, which other programs hardly change`);
   process.exitCode = megabytes < MOST_MEGABYTES && seconds < MOST_SECONDS ? 0 : 1;
 }
 

@@ -38,14 +38,15 @@ function quickStart(budget) {
 const launch = () => chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
 
 /** Opens a file. `page.problems` gathers console errors, exceptions, dialogs and requests for anything else. */
-async function open(browser, file, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true, ...options });
+async function open(browser, file, prepare = () => {}) {
+  const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true });
   const url = pathToFileURL(file).href;
   page.problems = [];
   page.on("console", (message) => page.problems.push(`console: ${message.text()}`));
   page.on("pageerror", (error) => page.problems.push(`exception: ${error.message}`));
   page.on("dialog", (dialog) => page.problems.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
   page.on("request", (request) => request.url() === url || page.problems.push(`request: ${request.url()}`));
+  await prepare(page);
   await page.goto(url);
   return page;
 }
