@@ -1,7 +1,7 @@
 // The size of the report of 1,000 candidates, and the time that Chromium takes to show it. Fails above 20 MB or 2 s.
 // Run with scripts/test-report.sh --bench.
 //
-// The run is the quick start's, with its candidates copied: each has 320 real trials. Each also gets a diff and an
+// The run is the quick start's, with its candidates copied: each has real trials of 320 cases. Each also gets a diff and an
 // agent's trace that are larger than its share of the page, so the page is as full as it can be.
 
 const fs = require("node:fs");
