@@ -7,6 +7,7 @@ mod event;
 mod failure;
 mod gemini;
 mod launch;
+mod ollama;
 mod pi;
 mod reader;
 mod report;
@@ -15,5 +16,6 @@ mod tests;
 mod transcript;
 
 pub use cli::Cli;
+pub use ollama::Ollama;
 pub use reader::Reader;
 pub use report::{Ending, Report, Status, TokenUsage};

@@ -51,7 +51,7 @@ impl Arguments {
             )
         })?;
         let base = view.tree("baseline")?;
-        let delivery = Delivery::plan(&view.dir.objects(), base, tree, &root)?;
+        let delivery = Delivery::plan(&view.objects()?, base, tree, &root)?;
         self.branch.as_ref().map(|branch| delivery.check_branch(branch)).transpose()?;
         self.refuse_clashes(&delivery, &view, id)?;
 
@@ -145,6 +145,11 @@ impl Arguments {
 fn baseline_folder(view: &RunView) -> PathBuf {
     let config = &view.config;
     let moved = || {
+        if view.python.is_some() {
+            // Its runs record only where the baseline was, so only the usual layout can be followed.
+            let project = view.dir.path().ancestors().nth(2).filter(|dir| dir.join(CONFIG_FILE).is_file())?;
+            return Some(project.join(config.baseline.file_name()?)).filter(|folder| folder.is_dir());
+        }
         let runs_dir = Path::new(config.config["runs_dir"].as_str()?);
         let is_home = |folder: &&Path| {
             folder.join(runs_dir).canonicalize().ok().as_deref() == view.dir.path().parent()
@@ -230,7 +235,7 @@ fn warn_of_gaps(
         ));
     }
     let scored: std::collections::HashSet<String> =
-        view.dir.objects().changes(None, tree)?.iter().map(|file| file.path.to_string()).collect();
+        view.objects()?.changes(None, tree)?.iter().map(|file| file.path.to_string()).collect();
     left.retain(|path| scored.contains(path));
     if !left.is_empty() {
         warn(&format!(

@@ -72,7 +72,7 @@ impl Arguments {
         let candidate = view.candidate(&name)?;
         let parent = candidate.parent_candidate_ids.first().unwrap_or(&CandidateId::BASELINE).to_string();
         let base = if self.against == "parent" { &parent } else { &self.against };
-        let (objects, old, new) = (view.dir.objects(), view.tree(base)?, view.tree(&name)?);
+        let (objects, old, new) = (view.objects()?, view.tree(base)?, view.tree(&name)?);
         let row = |change: &crate::workspace::Change| {
             Row::from_iter([
                 ("path".into(), change.path.to_string().into()),

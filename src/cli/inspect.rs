@@ -1,5 +1,6 @@
 //! `metaharness inspect`.
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,6 +10,7 @@ use serde_json::json;
 use super::output::{Format, print_json, shorten};
 use super::progress::{score_of, story_of};
 use crate::report::{LEDGER_COLUMNS, Row, RunView, cell, ledger, stopping, verdict_lines};
+use crate::store::Manifest;
 
 /// Show a run: its state, its candidates from best to worst, and its verdict
 #[derive(clap::Args)]
@@ -29,11 +31,17 @@ impl Arguments {
             "run_id": view.dir.id(),
             "best_candidate_id": best.map(|best| best.candidate_id),
             "best_objective": best.and_then(|best| best.objective),
+            "candidates": null,
             "status": view.board.status,
             "stop_reason": view.board.stop_reason,
             "sandbox": view.config.sandbox,
         });
         if self.format.json {
+            // As in the Python tool, the later of two equals comes first, even before the best.
+            let (mut ranked, sign) = (ranked, view.config.direction.sign());
+            let key =
+                |one: &Manifest| (one.complete, one.objective.map(|score| score * sign), one.candidate_id);
+            ranked.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
             let mut candidates = json!(ranked);
             for (candidate, manifest) in candidates.as_array_mut().into_iter().flatten().zip(&ranked) {
                 candidate["workspace_dir"] =
@@ -48,8 +56,9 @@ impl Arguments {
             ranked.iter().position(|manifest| row["candidate_id"] == manifest.candidate_id.to_string())
         });
         self.format.print(LEDGER_COLUMNS, &rows, || {
+            let facts = facts.as_object().into_iter().flatten().filter(|(key, _)| *key != "candidates");
             let facts =
-                facts.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", cell(value)));
+                facts.map(|(key, value)| format!("{key}={}", cell(value))).chain(["candidates:".into()]);
             let candidates = ranked.iter().map(|manifest| {
                 format!(
                     "  {}  {:<17} {:>8}  {}",

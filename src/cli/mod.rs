@@ -11,6 +11,8 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod scaffold;
+mod smoke;
 mod summarize;
 
 use std::process::ExitCode;
@@ -44,6 +46,9 @@ enum Command {
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
     Apply(apply::Arguments),
+    Scaffold(scaffold::Scaffold),
+    Onboard(scaffold::Onboard),
+    Smoke(smoke::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -63,6 +68,9 @@ pub fn main() -> ExitCode {
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
+        Command::Scaffold(arguments) => arguments.run(),
+        Command::Onboard(arguments) => arguments.run(),
+        Command::Smoke(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

@@ -22,18 +22,18 @@ use crate::store::{Outcome, StopReason};
 pub struct Arguments {
     /// The project folder, or its config file
     #[arg(default_value = ".")]
-    project: PathBuf,
+    pub(super) project: PathBuf,
     /// The run's folder name [default: a new one]
     #[arg(long, value_name = "NAME")]
-    run_name: Option<String>,
+    pub(super) run_name: Option<String>,
     /// Continue the run of --run-name, or else the newest one
     #[arg(long)]
-    resume: bool,
+    pub(super) resume: bool,
     /// Print the run's summary as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
-    overrides: Overrides,
+    pub(super) overrides: Overrides,
 }
 
 impl Arguments {

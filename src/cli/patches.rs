@@ -16,13 +16,14 @@ use crate::store::{CandidateId, write_bytes};
 pub fn export(view: &RunView, against: &str, folder: &Path, format: &Format) -> Result<ExitCode> {
     must_be_unused(folder)?;
     let fixed = (against != "parent").then(|| view.candidate(against)).transpose()?;
-    let (objects, mut rows) = (view.dir.objects(), Vec::<Row>::new());
+    let (objects, mut rows) = (view.objects()?, Vec::<Row>::new());
     for candidate in view.manifests.iter().filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
         let parent = candidate.parent_candidate_ids.first().copied().unwrap_or(CandidateId::BASELINE);
         let (id, base) = (candidate.candidate_id, fixed.map_or(parent, |base| base.candidate_id));
         let old = view.tree(&base.to_string())?;
         // A proposal that failed may have left no snapshot.
-        let patch = candidate.tree.map(|new| objects.patch(old, new)).transpose()?.unwrap_or_default();
+        let patch =
+            view.tree_of(candidate)?.map(|new| objects.patch(old, new)).transpose()?.unwrap_or_default();
         let header = [
             ("Run", view.dir.id()),
             ("Candidate", id.to_string()),

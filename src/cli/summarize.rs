@@ -63,25 +63,38 @@ impl Compare {
     pub fn run(self) -> Result<ExitCode> {
         let views: Vec<RunView> =
             self.runs.iter().map(|run| RunView::find(Some(run))).collect::<Result<_>>()?;
-        if let Some(other) = views.iter().find(|view| view.config.file_hashes != views[0].config.file_hashes)
+        // The Python tool does not record its tasks.
+        let mut ours = views.iter().filter(|view| view.python.is_none());
+        if let Some(first) = ours.next()
+            && let Some(other) = ours.find(|view| view.config.file_hashes != first.config.file_hashes)
         {
             warn(&format!(
                 "{} and {} were scored by different tasks, so their scores may not be comparable",
-                views[0].dir.id(),
+                first.dir.id(),
                 other.dir.id()
             ));
         }
         let rows: Vec<Row> = views.iter().map(summary).collect();
-        let block = |row: &Row| {
-            format!(
-                "\n{}",
-                SUMMARY_COLUMNS.iter().map(|&key| format!("{key}={}\n", cell(&row[key]))).collect::<String>()
-            )
-        };
         self.format.print(SUMMARY_COLUMNS, &rows, || {
             table(&views, &rows) + &rows.iter().map(block).collect::<String>()
         })
     }
+}
+
+/// A run as `key=value` lines, among them those of the Python tool, under its names.
+fn block(row: &Row) -> String {
+    let first = [("run_dir", "run_dir"), ("benchmark", "benchmark_name"), ("backend", "backend_label")];
+    let last = [
+        ("candidate_outcomes", "candidate_outcome_counts"),
+        ("best_changed_files", "best_changed_files"),
+        ("best_summary", "best_summary"),
+    ];
+    let line = |(name, key): (&str, &str)| match (key, row[key].as_bool()) {
+        ("improved", Some(improved)) => format!("{name}={}\n", if improved { "True" } else { "False" }),
+        _ => format!("{name}={}\n", cell(&row[key])),
+    };
+    let keys = first.into_iter().chain(SUMMARY_COLUMNS.iter().map(|&key| (key, key))).chain(last);
+    ["\n".to_owned()].into_iter().chain(keys.map(line)).collect()
 }
 
 fn table(views: &[RunView], rows: &[Row]) -> String {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{self, Hashes, Seal};
-use crate::project::{Config, Overrides, Project, SandboxMode, invalid, runs_dir_of};
+use crate::project::{Config, Overrides, Project, SandboxMode, benchmark_name, invalid, runs_dir_of};
 use crate::proposer::{Backend, Bootstrap};
 use crate::store::{
     FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, read_json, read_optional_json, write_json,
@@ -161,6 +161,12 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
     let _lock = run.lock()?;
     let stored = run.config()?;
     let refuse = |problem: String| invalid!("cannot resume {}: {problem}", run.path().display());
+    if stored.is_from_python() {
+        return Err(refuse(format!(
+            "the Python metaharness made it, so it can only be read. To build on its winner, run `metaharness checkout {} best --to DIR`, set `baseline_dir` to DIR, and start a new run",
+            run.id()
+        )));
+    }
     if stored.baseline_tree.is_none() {
         return Err(refuse("it has no snapshot store, so it can only be read; start a new run".into()));
     }
@@ -232,7 +238,10 @@ fn describe(plan: &Plan, sandbox: &Sandbox) -> Result<RunConfig> {
         search_mode: json!(config.search_mode),
         proposal_batch_size: config.batch_size(),
         selection_policy: json!(config.selection_policy),
-        benchmark_name: project.dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        benchmark_name: match project.dir.starts_with(&project.baseline_dir) {
+            true => project.dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            false => benchmark_name(&project.baseline_dir),
+        },
         project_dir: project.dir.clone(),
         seed: config.seed,
         direction: config.direction,

@@ -73,6 +73,7 @@ pub fn optimize(path: &Path, overrides: Overrides, choice: &RunChoice, observer:
         warnings.push(format!(
             "{chosen}the proposer is `fake`, a stand-in that uses no model; choose a real one with --backend"
         ));
+        warnings.extend(opened.plan.project.config.canned_edit_notice());
     }
     let result = with_engine(opened, observer, |engine| {
         let (backend, budget, rounds_used) =

@@ -103,8 +103,23 @@ impl<'a> Bench<'a> {
 
     fn remember(&self, suite: &Suite, case: usize, trial: Trial) -> Measured {
         let value = self.objective.value(&suite.cases[case], &trial).map_err(String::into_boxed_str);
-        let Trial { status, score, seconds, metrics, changed_checkout, .. } = trial;
-        Measured { value, status, score, seconds, metrics, changed_checkout, counted: false }
+        let Trial { status, score, seconds, metrics, changed_checkout, returncode, .. } = trial;
+        let feedback = if trial.case.is_none() {
+            crate::process::clip(&trial.feedback, 400).into()
+        } else {
+            Box::default()
+        };
+        Measured {
+            value,
+            status,
+            score,
+            seconds,
+            metrics,
+            changed_checkout,
+            returncode,
+            feedback,
+            counted: false,
+        }
     }
 
     /// Runs what is not cached, and counts all of `probes` in their arms' totals.

@@ -16,6 +16,9 @@ pub struct Measured {
     pub seconds: f64,
     pub metrics: Metrics,
     pub changed_checkout: bool,
+    pub returncode: Option<i32>,
+    /// Shortened, and only for a task that is a single case.
+    pub feedback: Box<str>,
     /// Whether the search has asked for it. Other trials are only in the cache, and are in no total.
     pub counted: bool,
 }
@@ -129,9 +132,18 @@ impl Sheet {
             if run > 0 {
                 let (short, long) = if failed.is_empty() { ("pass", "passed") } else { ("fail", "failed") };
                 results.insert(task.id.clone(), short.into());
-                let message = format!("{} of {run} passed", run - failed.len());
-                details
-                    .push(json!({"id": task.id, "status": long, "message": message, "weight": task.weight}));
+                // A failed repeat, if there is one.
+                let telling = self.of_case(start - 1).min_by_key(|trial| trial.status == TrialStatus::Passed);
+                let message = match telling.filter(|trial| !trial.feedback.is_empty()) {
+                    Some(trial) => trial.feedback.to_string(),
+                    None => format!("{} of {run} passed", run - failed.len()),
+                };
+                let mut detail =
+                    json!({"id": task.id, "status": long, "message": message, "weight": task.weight});
+                if let Some(code) = telling.and_then(|trial| trial.returncode) {
+                    detail["returncode"] = code.into();
+                }
+                details.push(detail);
             }
         }
         json!({

@@ -93,6 +93,7 @@ impl Work<'_> {
             seconds: 0.0,
             round: self.round,
             task_hash: case.task.hash.clone(),
+            returncode: None,
             changed_checkout: false,
         }
     }
@@ -167,6 +168,9 @@ impl Work<'_> {
             _ => self.pass_or_fail(case, false, &finished.explain()),
         };
         trial.metrics = ScoreLine::read(&finished.stdout).unwrap_or_default().metrics;
+        if let Ending::Exited(code) = finished.ending {
+            trial.returncode = Some(code);
+        }
         self.with_output(Trial { expected: expected.into(), ..trial }, command, &finished)
     }
 

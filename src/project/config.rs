@@ -104,6 +104,12 @@ pub struct Config {
     pub patience: Option<u32>,
     /// Backoff for rate limits, outages and exit status 75.
     pub retry: Retry,
+    /// The Python metaharness's plugins. They cannot run here: use the `command` backend.
+    #[serde(skip_serializing)]
+    pub backend_plugins: BTreeMap<String, serde_json::Value>,
+    /// The Python metaharness's canned edit for `fake`. It has no effect here.
+    #[serde(skip_serializing)]
+    pub example_profile: Option<String>,
 }
 
 impl Default for Config {
@@ -152,6 +158,8 @@ impl Default for Config {
             target: None,
             patience: None,
             retry: Retry::default(),
+            backend_plugins: BTreeMap::new(),
+            example_profile: None,
         }
     }
 }

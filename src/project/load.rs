@@ -64,7 +64,7 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
 
 /// The project folder, its config file and its config; and its one task, if flags stand in for the files.
 fn read_config(path: &Path, overrides: &Overrides) -> Result<(PathBuf, PathBuf, Config, Option<Task>)> {
-    let read = |file: &Path| json::parse_document::<Config>(file, &read_text(file, MAX_CONFIG_BYTES)?);
+    let read = |file: &Path| super::python::parse_config(file, &read_text(file, MAX_CONFIG_BYTES)?);
     let (dir, file) = match path.canonicalize() {
         Ok(dir) if dir.is_dir() && overrides.adhoc.is_given() => (dir.clone(), dir.join(CONFIG_FILE)),
         _ => locate(path)?,

@@ -20,6 +20,7 @@ use super::{invalid, json, seconds, sha256};
 #[schemars(description = "A task.")]
 #[serde(deny_unknown_fields)]
 pub struct TaskSpec {
+    #[serde(deserialize_with = "super::python::task_id")]
     id: String,
     #[serde(rename = "type")]
     kind: TaskType,

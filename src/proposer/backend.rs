@@ -24,6 +24,9 @@ impl Backend {
     pub fn of(project: &Project) -> Result<(Self, Duration)> {
         let (backends, file) = (&project.config.backends, project.config_file.display());
         let name = project.config.default_backend.as_deref().unwrap_or("fake");
+        if let Some(problem) = project.config.python_only_backend(name) {
+            return Err(invalid!("{file}: {problem}"));
+        }
         let mut timeout = backends.command.proposal_timeout_seconds;
         let backend = match (name, Cli::from_name(name)) {
             (_, Some(cli)) => {

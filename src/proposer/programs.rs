@@ -9,8 +9,11 @@ use crate::agent::{Cli, Status, TokenUsage};
 use crate::eval::{TEMPORARY_FAILURE, run_agent};
 use crate::process::{Ending, Finished, Job, Pace, clip, last_json_line, parse_json_line};
 use crate::project::{AgentOptions, as_text};
-use crate::store::{CandidateDir, ProposalRecord, append_text};
+use crate::store::{CandidateDir, ProposalRecord, append_text, read_json};
 use crate::workspace::Slot;
+
+/// The largest `events.json` that `result.json` repeats.
+const LARGEST_REPEATED: u64 = 1 << 20;
 
 /// What a program is given.
 pub(super) struct Call<'a> {
@@ -132,11 +135,16 @@ impl Call<'_> {
             tool_call_count: report.tool_calls,
             final_text: report.final_text,
             warnings: report.warnings,
+            events: match events.metadata() {
+                Ok(stat) if stat.len() <= LARGEST_REPEATED => read_json(&events).unwrap_or_default(),
+                _ => Vec::new(),
+            },
             ..ProposalRecord::default()
         };
         let details = json!({
             "command": argv, "model": report.model.or(options.model.clone()), "turns": report.turns,
             "use_oss": options.use_oss, "local_provider": options.local_provider,
+            "output_format": options.output_format, "sandbox": options.sandbox, "approval_mode": options.approval_mode,
         });
         self.finish(report.status, &finished, record, details)
     }

@@ -166,6 +166,9 @@ impl Proposer<'_> {
                     final_text: summary.clone(),
                     summary,
                     cost_usd: Some(0.0),
+                    metadata: [("command".into(), json!([])), ("returncode".into(), json!(0))]
+                        .into_iter()
+                        .collect(),
                     ..Default::default()
                 };
                 Ok(Tried { status: Status::Done, timed_out: false, record })

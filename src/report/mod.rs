@@ -2,6 +2,7 @@
 
 mod inert;
 mod ledger;
+mod python;
 mod summary;
 mod table;
 mod verdict;

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::ledger::columns;
 use super::{Row, RunView};
 use crate::search::VerdictStatus;
-use crate::store::{Manifest, Outcome, RunConfig, Verdict};
+use crate::store::{CandidateId, Manifest, Outcome, RunConfig, Verdict};
 
 const MOST_CHANGED_FILES: usize = 20;
 
@@ -15,8 +15,22 @@ impl RunView {
         self.manifests.iter().filter(|manifest| manifest.outcome == outcome).count()
     }
 
-    fn first_keep(&self) -> Option<&Manifest> {
-        self.manifests.iter().find(|manifest| manifest.outcome == Outcome::Keep)
+    fn first_gain(&self) -> Option<&Manifest> {
+        let baseline = self.baseline().and_then(|baseline| baseline.objective);
+        self.manifests.iter().find(|manifest| match self.python {
+            Some(_) => manifest.objective > baseline,
+            None => manifest.outcome == Outcome::Keep,
+        })
+    }
+
+    /// A keep alone may be luck, so it takes a verdict. The Python tool's runs keep its meaning of the word.
+    fn improved(&self) -> bool {
+        match self.python {
+            Some(_) => self.best().is_some_and(|best| best.candidate_id != CandidateId::BASELINE),
+            None => {
+                self.board.verdict.as_ref().is_some_and(|verdict| verdict.status == VerdictStatus::Improved)
+            }
+        }
     }
 
     fn seconds_until(&self, time: &str) -> Option<f64> {
@@ -47,8 +61,7 @@ columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option
     best_objective: best.and_then(|best| best.objective),
     baseline_objective: run.baseline().and_then(|baseline| baseline.objective),
     best_candidate_outcome: best.map(|best| best.outcome),
-    // A keep alone may be luck.
-    improved: verdict.is_some_and(|verdict| verdict.status == VerdictStatus::Improved),
+    improved: run.improved(),
     search_mode,
     selection_policy,
     proposal_batch_size,
@@ -62,11 +75,11 @@ columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option
     class_violation_candidate_count: run.count(Outcome::ClassViolation),
     leakage_violation_candidate_count: run.count(Outcome::LeakageViolation),
     duration_seconds: run.board.completed_at.as_deref().and_then(|time| run.seconds_until(time)),
-    first_improving_candidate_id: run.first_keep().map(|first| first.candidate_id),
+    first_improving_candidate_id: run.first_gain().map(|first| first.candidate_id),
     best_test_objective: best.and_then(|best| best.test_objective),
     proposal_timeout_seconds,
     model,
-    use_oss,
+    use_oss: config.use_oss.unwrap_or(false),
     local_provider,
     status: run.board.status,
     stop_reason: run.board.stop_reason,
@@ -89,27 +102,30 @@ pub fn summary(run: &RunView) -> Row {
     let outcomes = [Outcome::Baseline]
         .into_iter()
         .chain(Outcome::OF_PROPOSALS)
+        .chain([Outcome::Unknown])
         .filter(|&outcome| run.count(outcome) > 0);
     let more = json!({
         "run_dir": run.dir.path().to_string_lossy(),
         "objective": run.config.objective,
         "proposer": run.config.proposer,
-        "time_to_first_improvement_seconds": run.first_keep().and_then(|first| run.seconds_until(&first.decided_at)),
+        "time_to_first_improvement_seconds": run.first_gain().and_then(|first| run.seconds_until(&first.decided_at)),
         "proposal_applied_count": run.manifests.iter().filter(|manifest| manifest.proposal_applied).count(),
         "valid_candidate_count": run.manifests.iter().filter(|manifest| manifest.valid).count(),
         "candidate_outcome_counts": outcomes.map(|outcome| (outcome.name().to_owned(), json!(run.count(outcome)))).collect::<Row>(),
         "best_changed_files": changed[..changed.len().min(MOST_CHANGED_FILES)],
         "best_changed_file_count": changed.len(),
         "best_changed_files_truncated_count": changed.len().saturating_sub(MOST_CHANGED_FILES),
-        // Litter never enters a snapshot, so there is none to leave out.
-        "best_transient_files_omitted_count": 0,
+        // Litter never enters our snapshots, so there is none to leave out.
+        "best_transient_files_omitted_count": run.python.as_ref().zip(best).map_or(0, |(python, best)| python.transient_count(best.candidate_id)),
         "started_at": run.config.started_at,
         "completed_at": run.board.completed_at,
-        "best_summary": best.map(|best| &best.proposal_summary),
+        "best_summary": best.map(|best| &best.proposal_summary).filter(|summary| !summary.is_empty()),
         "best_workspace_dir": best.and_then(|best| run.workspace(best)).map(|folder| folder.to_string_lossy().into_owned()),
-        "verdict": verdict,
     });
-    let mut row = row(run, &run.config, best, verdict);
-    row.extend(more.as_object().cloned().unwrap_or_default());
+    // The keys that the Python tool has come first.
+    let mut columns = row(run, &run.config, best, verdict).into_iter().peekable();
+    let mut row: Row = std::iter::from_fn(|| columns.next_if(|(key, _)| key != "status")).collect();
+    row.extend(more.as_object().cloned().unwrap_or_default().into_iter().chain(columns));
+    row.insert("verdict".into(), json!(verdict));
     row
 }

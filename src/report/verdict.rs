@@ -25,6 +25,7 @@ fn plural(count: usize, noun: &str) -> String {
 pub fn stopping(run: &RunView) -> String {
     let reason = match (run.board.status, run.board.stop_reason) {
         (RunStatus::Running, _) => "Still running",
+        (_, None) if run.python.is_some() => "Interrupted, or still running",
         (_, None | Some(StopReason::Interrupted)) => "Interrupted",
         (_, Some(StopReason::Budget)) => "The budget is used",
         (_, Some(StopReason::MaxUsd)) => "The next step would not fit under --max-usd",
@@ -53,6 +54,11 @@ fn signed(value: f64) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
+    if run.python.is_some() {
+        return vec![
+            "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
+        ];
+    }
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];
     };

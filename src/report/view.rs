@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use super::python::{self, PythonRun};
 use crate::project::{invalid, runs_dir_of, suggest};
 use crate::store::{CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus};
-use crate::workspace::TreeId;
+use crate::workspace::{Objects, TreeId};
 
 /// What a run folder says at one moment.
 pub struct RunView {
@@ -17,6 +18,8 @@ pub struct RunView {
     pub manifests: Vec<Manifest>,
     /// Only its status, spending and verdict are used; the rest follows from the manifests.
     pub board: Leaderboard,
+    /// Present if the Python metaharness made the run.
+    pub python: Option<PythonRun>,
 }
 
 impl RunView {
@@ -24,11 +27,18 @@ impl RunView {
     pub fn open(dir: RunDir) -> Result<Self> {
         // Asked first: a run that ends while we read must not pass for a killed one.
         let is_live = dir.is_live();
-        let (config, mut board) = (dir.config()?, dir.leaderboard().ok().flatten().unwrap_or_default());
+        let config = dir.config()?;
+        if config.is_from_python() {
+            if config.proposer.is_empty() {
+                bail!("{} is damaged: it names no proposer", dir.config_file().display());
+            }
+            return python::open(dir, config);
+        }
+        let mut board = dir.leaderboard().ok().flatten().unwrap_or_default();
         if board.status == RunStatus::Running && !is_live {
             board.status = RunStatus::Interrupted;
         }
-        Ok(Self { manifests: dir.manifests()?, dir, config, board })
+        Ok(Self { manifests: dir.manifests()?, dir, config, board, python: None })
     }
 
     /// Reads the run that a user means: a run folder, a project's newest run, or the name of a run of the
@@ -60,7 +70,9 @@ impl RunView {
 
     /// The candidate that was kept last, or else the baseline.
     pub fn best(&self) -> Option<&Manifest> {
-        self.manifests.iter().rfind(|manifest| manifest.led())
+        // The Python tool's keeps may be left from an earlier run of the same name.
+        let named = self.board.best_candidate_id.filter(|_| self.python.is_some());
+        self.manifests.iter().rfind(|manifest| named.map_or(manifest.led(), |id| manifest.candidate_id == id))
     }
 
     /// The baseline, once it is scored.
@@ -86,9 +98,24 @@ impl RunView {
         })
     }
 
-    /// A candidate's snapshot.
+    /// The store of the snapshots that `tree` and `tree_of` give.
+    pub fn objects(&self) -> Result<Objects> {
+        self.python.as_ref().map_or_else(|| Ok(self.dir.objects()), PythonRun::objects)
+    }
+
+    /// A candidate's snapshot, if it has one.
+    pub fn tree_of(&self, manifest: &Manifest) -> Result<Option<TreeId>> {
+        match &self.python {
+            Some(python) => self.workspace(manifest).map(|folder| python.snapshot(&folder)).transpose(),
+            None => Ok(manifest.tree),
+        }
+    }
+
+    /// The snapshot of the candidate called `name`.
     pub fn tree(&self, name: &str) -> Result<TreeId> {
-        self.candidate(name)?.tree.with_context(|| format!("{}: `{name}` has no snapshot", self.dir.id()))
+        let what = if self.python.is_some() { "workspace/ folder; restore it" } else { "snapshot" };
+        self.tree_of(self.candidate(name)?)?
+            .with_context(|| format!("{}: `{name}` has no {what}", self.dir.id()))
     }
 
     /// A candidate's `workspace/` folder, if it has one.

@@ -37,7 +37,7 @@ pub fn write_new(dir: &Path, files: &[NewFile]) -> Result<()> {
         let in_the_way = |part: &&Path| part.symlink_metadata().is_ok() && (*part == path || !part.is_dir());
         if let Some(taken) = path.ancestors().find(in_the_way) {
             return Err(invalid!(
-                "{}: exists, and init overwrites nothing; move it away, or name another folder",
+                "{}: exists, and metaharness overwrites nothing; move it away, or name another folder",
                 taken.display()
             ));
         }

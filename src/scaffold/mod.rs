@@ -3,7 +3,9 @@
 mod examples;
 mod files;
 mod findings;
+mod profiles;
 
 pub use examples::{example, example_names};
 pub use files::{NewFile, write_new};
 pub use findings::Findings;
+pub use profiles::{Profile, onboarding_files};

@@ -21,6 +21,8 @@ pub enum Outcome {
     ScopeViolation,
     ClassViolation,
     LeakageViolation,
+    /// Only in a run of the Python metaharness: scored, in a round that did not end.
+    Unknown,
 }
 
 impl Outcome {
@@ -48,6 +50,7 @@ impl Outcome {
             Self::ScopeViolation => "scope-violation",
             Self::ClassViolation => "class-violation",
             Self::LeakageViolation => "leakage-violation",
+            Self::Unknown => "unknown",
         }
     }
 }

@@ -60,6 +60,13 @@ pub struct RunConfig {
     pub ignore_files: Vec<IgnoreFile>,
 }
 
+impl RunConfig {
+    /// Whether the Python metaharness wrote it, which gives its formats no version.
+    pub fn is_from_python(&self) -> bool {
+        self.format_version == 0
+    }
+}
+
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -152,6 +159,8 @@ pub struct ProposalRecord {
     pub summary: String,
     pub final_text: String,
     pub changed_files: Vec<String>,
+    /// A copy of `events.json`, unless that is large.
+    pub events: Vec<Value>,
     /// Relative to this file.
     pub raw_stdout_path: Option<String>,
     pub raw_stderr_path: Option<String>,

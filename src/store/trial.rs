@@ -63,6 +63,9 @@ pub struct Trial {
     pub round: u32,
     /// The hash of the task's content.
     pub task_hash: String,
+    /// The exit status of a `command` task that exited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returncode: Option<i32>,
     /// Whether later tasks in a shared checkout saw files that this one left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changed_checkout: bool,

@@ -5,6 +5,7 @@ mod branch;
 mod delivery;
 mod diff;
 mod files;
+mod import;
 mod leakage;
 mod merge;
 mod objects;
