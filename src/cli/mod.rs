@@ -11,6 +11,7 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod refine;
 mod scaffold;
 mod smoke;
 mod summarize;
@@ -45,6 +46,7 @@ enum Command {
     Compare(summarize::Compare),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Refine(refine::Arguments),
     Apply(apply::Arguments),
     Scaffold(scaffold::Scaffold),
     Onboard(scaffold::Onboard),
@@ -67,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Refine(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
         Command::Scaffold(arguments) => arguments.run(),
         Command::Onboard(arguments) => arguments.run(),

@@ -1,12 +1,16 @@
 //! How a data set's answers are graded, as a task states it.
 
+use std::time::Duration;
+
+use indexmap::IndexMap;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::suggest;
+use super::{Rubric, seconds, suggest};
 
-const NAMES: [&str; 7] = ["exact", "normalized", "contains", "regex", "numeric", "fields", "command"];
+const NAMES: [&str; 9] =
+    ["exact", "normalized", "contains", "regex", "numeric", "fields", "pytest", "rubric", "command"];
 
 /// `grader` as written: a name, a command line, or an object with options.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
@@ -19,6 +23,19 @@ pub struct GraderSpec {
     command: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tolerance: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    python: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<std::collections::BTreeMap<String, f64>>")]
+    dimensions: Option<IndexMap<String, f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threshold: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<usize>,
 }
 
 impl From<&str> for GraderSpec {
@@ -41,6 +58,8 @@ pub enum Grader {
     Regex,
     Numeric { tolerance: Option<f64> },
     Fields,
+    Pytest { python: String, timeout: Duration },
+    Rubric(Box<Rubric>),
     Command(String),
 }
 
@@ -55,6 +74,17 @@ impl GraderSpec {
             "regex" => Grader::Regex,
             "numeric" => Grader::Numeric { tolerance: self.tolerance },
             "fields" => Grader::Fields,
+            "pytest" => Grader::Pytest {
+                python: self.python.clone().unwrap_or("python3".into()),
+                timeout: seconds(self.timeout_seconds.unwrap_or(30.0))
+                    .map_err(|why| format!("the grader's `timeout_seconds` {why}"))?,
+            },
+            "rubric" => Grader::Rubric(Box::new(Rubric::new(
+                self.dimensions.clone(),
+                self.instructions.clone(),
+                self.threshold,
+                self.count,
+            )?)),
             "command" => {
                 Grader::Command(self.command.clone().ok_or("write the grader as {\"command\": \"…\"}")?)
             }
@@ -66,6 +96,18 @@ impl GraderSpec {
         if self.tolerance.is_some_and(|tolerance| name != "numeric" || tolerance < 0.0) {
             return Err("`tolerance` must be at least 0, and only the `numeric` grader takes it".into());
         }
+        if (self.python.is_some() || self.timeout_seconds.is_some()) && name != "pytest" {
+            return Err("only the `pytest` grader takes `python` and `timeout_seconds`; remove them".into());
+        }
+        let of_rubric = [
+            self.dimensions.is_some(),
+            self.instructions.is_some(),
+            self.threshold.is_some(),
+            self.count.is_some(),
+        ];
+        if of_rubric.contains(&true) && name != "rubric" {
+            return Err("only the `rubric` grader takes `dimensions`, `instructions`, `threshold` and `count`; remove them".into());
+        }
         Ok(grader)
     }
 }
@@ -75,7 +117,7 @@ impl Grader {
     pub(super) fn check_expected(&self, expected: &Value) -> Result<(), String> {
         let text = as_text(expected);
         match self {
-            Self::Command(_) => Ok(()),
+            Self::Command(_) | Self::Rubric(_) => Ok(()),
             _ if text.trim().is_empty() => {
                 Err("the expected answer is empty; fill it in or remove the row".into())
             }
@@ -90,6 +132,23 @@ impl Grader {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// `source` as a module in which pytest finds a test. HumanEval's has only `check(candidate)`, and MBPP's only assertions.
+pub(super) fn as_test_module(source: &str, entry_point: &str) -> Result<String, String> {
+    let has = |start: &str| source.lines().any(|line| line.starts_with(start));
+    if source.lines().any(|line| line.trim_start().starts_with("def test")) {
+        Ok(source.to_owned())
+    } else if has("assert ") || has("assert(") || has("check(") {
+        Ok(format!("{source}\n\ndef test_assertions():\n    pass\n"))
+    } else if !has("def check(") {
+        Err("the test source has no `def test_…`, `def check(candidate)` or `assert`; add one".into())
+    } else if entry_point.is_empty() || !entry_point.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        Err("the test source defines `check`, so a column `entry_point` must name the function to check"
+            .into())
+    } else {
+        Ok(format!("{source}\n\ndef test_check():\n    import solution\n    check(solution.{entry_point})\n"))
     }
 }
 

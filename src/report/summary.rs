@@ -4,7 +4,7 @@ use chrono::DateTime;
 use serde_json::json;
 
 use super::ledger::columns;
-use super::{Row, RunView};
+use super::{Row, RubricSummary, RunView};
 use crate::search::VerdictStatus;
 use crate::store::{CandidateId, Manifest, Outcome, RunConfig, Verdict};
 
@@ -126,6 +126,10 @@ pub fn summary(run: &RunView) -> Row {
     let mut columns = row(run, &run.config, best, verdict).into_iter().peekable();
     let mut row: Row = std::iter::from_fn(|| columns.next_if(|(key, _)| key != "status")).collect();
     row.extend(more.as_object().cloned().unwrap_or_default().into_iter().chain(columns));
-    row.insert("verdict".into(), json!(verdict));
+    row.extend([
+        ("verdict".into(), json!(verdict)),
+        ("baseline_rubric".into(), json!(run.baseline().and_then(RubricSummary::of))),
+        ("best_rubric".into(), json!(best.and_then(RubricSummary::of))),
+    ]);
     row
 }

@@ -59,6 +59,13 @@ pub fn verdict_lines(run: &RunView) -> Vec<String> {
             "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
         ];
     }
+    [comparison_lines(run), super::rubric::rubric_lines(run)].concat()
+}
+
+fn comparison_lines(run: &RunView) -> Vec<String> {
+    if run.config.overrides.revise.is_some() {
+        return vec!["Verdict: none. One judge's marks of one document are no sample.".into()];
+    }
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];
     };

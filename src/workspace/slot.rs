@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use git2::ObjectType;
 
 use super::objects::{LARGE, read_small};
@@ -14,6 +14,9 @@ use super::pack::object_id;
 use super::survey::{Finding, Known, Survey};
 use super::tree::{Edit, Entry, Kind};
 use super::{Objects, RelPath, Role, Rules, Stamp, TreeId, remove_all};
+
+/// With fewer free bytes than this, a disk counts as full.
+const LEAST_ROOM: u64 = 64 << 10;
 
 /// A folder and what we know of its files.
 pub struct Slot {
@@ -71,6 +74,18 @@ impl Slot {
         self.root.clone()
     }
 
+    /// Fails if the slot's disk is full. A program that failed just then has shown nothing about a candidate.
+    pub fn ensure_room(&self) -> Result<()> {
+        let disk = rustix::fs::statvfs(&self.home)?;
+        if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM {
+            bail!(
+                "the disk of {} is full; free some space, or point METAHARNESS_WORK_DIR at a larger one",
+                self.home.display()
+            );
+        }
+        Ok(())
+    }
+
     /// An empty folder beside the workspace.
     pub fn scratch(&self) -> Result<PathBuf> {
         let folder = self.home.join("scratch");
@@ -101,6 +116,12 @@ impl Slot {
         );
         self.write(wanted.into_iter().collect())?;
         self.settle(tree)
+    }
+
+    /// Moves a clean checkout of `tree` to `target`. Returns false if that is on another file system.
+    pub(super) fn give_away(mut self, tree: TreeId, target: &Path) -> Result<bool> {
+        self.checkout(tree)?;
+        Ok(fs::rename(&self.root, target).is_ok())
     }
 
     /// Stores the workspace as it is, and drops litter from it.
@@ -141,11 +162,30 @@ impl Slot {
         Ok(Snapshot { tree, warnings })
     }
 
-    /// Whether a program has left the workspace as it was checked out. Litter counts as a change.
-    pub fn is_pristine(&mut self) -> Result<bool> {
-        let harmless = |finding: &Finding| matches!(finding, Finding::Touched(path, kind, stamp) if self.is_intact(path, *kind, *stamp));
-        self.used = self.used && !(self.root.is_dir() && self.walk()?.iter().all(harmless));
-        Ok(!self.used)
+    /// All that programs have changed since the checkout, litter included. Equal lists mean no further change.
+    pub fn traces(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
+        let mut traces = Vec::new();
+        for finding in self.survey()? {
+            match finding {
+                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {}
+                Finding::Touched(path, _, stamp) => traces.push((path.as_path().into(), Some(stamp))),
+                Finding::Missing(path) | Finding::NewFolder(path) | Finding::Special(path) => {
+                    traces.push((path.as_path().into(), None))
+                }
+                Finding::Litter(path) => {
+                    let below = walkdir::WalkDir::new(self.root.join(path.as_path()))
+                        .follow_root_links(false)
+                        .into_iter()
+                        .flatten();
+                    traces.extend(below.map(|entry| entry.into_path()).map(|path| {
+                        (path.clone(), fs::symlink_metadata(path).ok().as_ref().map(Stamp::from))
+                    }));
+                }
+            }
+        }
+        traces.sort_by(|a, b| a.0.cmp(&b.0));
+        self.used = !traces.is_empty();
+        Ok(traces)
     }
 
     fn survey(&mut self) -> Result<Vec<Finding>> {

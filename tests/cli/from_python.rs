@@ -76,6 +76,7 @@ fn python_project() -> Project {
     let script = r#"#!/bin/sh
 [ "$1" = --version ] && { echo codex-cli 1.2.3; exit; }
 echo Goodbye. >> AGENTS.md
+echo '{"type": "item.completed", "item": {"id": "1", "type": "agent_message", "text": "Done."}}'
 echo '{"type": "turn.completed", "usage": {"input_tokens": 7, "output_tokens": 2}}'
 "#;
     project.write("codex", script).shell("chmod +x codex");

@@ -26,11 +26,11 @@ def main():
     steps = Path(os.environ["STEPS"])
     step, *rest = steps.read_text().split() or ["idle"]
     steps.write_text(" ".join(rest))
+    item = {"id": "1", "type": "agent_message", "text": f"Step: {step}."}
+    print(json.dumps({"type": "item.completed", "item": item}), flush=True)
     if step == "crash":
         sys.exit(3)
     elif step == "hang":
-        item = {"id": "1", "type": "agent_message", "text": "Thinking."}
-        print(json.dumps({"type": "item.completed", "item": item}), flush=True)
         time.sleep(600)
     elif step == "stray":
         Path("stray.txt").write_text("out of scope\n")

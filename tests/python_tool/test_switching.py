@@ -69,7 +69,7 @@ class Case(unittest.TestCase):
         if project:
             shutil.copy(cls.root / project / "tasks.json", env["TASKS"])
         done = subprocess.run(
-            [tool, *arguments.split()], cwd=cls.root, env=env, capture_output=True, text=True
+            [tool, *arguments.split()], cwd=cls.root, env=env, capture_output=True, text=True, timeout=90
         )
         if done.returncode != status:
             # A traceback would quote the Python tool's source.
