@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod checkout;
 mod diff;
+mod experiment;
 mod init;
 mod inspect;
 mod ledger;
@@ -12,8 +13,10 @@ mod output;
 mod patches;
 mod progress;
 mod refine;
+mod report;
 mod scaffold;
 mod smoke;
+mod stats;
 mod summarize;
 
 use std::process::ExitCode;
@@ -44,6 +47,9 @@ enum Command {
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
     Compare(summarize::Compare),
+    Experiment(experiment::Arguments),
+    Report(report::Arguments),
+    Stats(stats::Arguments),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
     Refine(refine::Arguments),
@@ -67,6 +73,9 @@ pub fn main() -> ExitCode {
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),
         Command::Compare(arguments) => arguments.run(),
+        Command::Experiment(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
+        Command::Stats(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
         Command::Refine(arguments) => arguments.run(),

@@ -94,7 +94,7 @@ pub fn config_of(path: &Path) -> Result<Config> {
 }
 
 /// Resolves links and `..` in as much of `path` as exists.
-fn resolve(path: &Path) -> PathBuf {
+pub fn resolve(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(parent), Some(name)) => resolve(parent).join(name),
         _ => path.to_owned(),
@@ -106,6 +106,9 @@ impl Project {
     pub fn load(path: &Path, mut overrides: Overrides) -> Result<Self> {
         let (dir, config_file, mut config, adhoc_task) = read_config(path, &overrides)?;
         overrides.trace_evidence = overrides.trace_evidence.map(std::path::absolute).transpose()?;
+        if let Some(cell) = &overrides.cell {
+            config = cell.patch(&config).map_err(|error| invalid!("`project_overrides`: {error}"))?;
+        }
         overrides.apply(&mut config);
         let fault = |problem: String| match config_file.exists() {
             true => invalid!("{}: {problem}", config_file.display()),
@@ -147,7 +150,8 @@ impl Project {
             search = part(searched, shares.search, "search")?
                 .ok_or_else(|| fault("`split.search` is 0; give the search a share".into()))?;
         }
-        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test })
+        Ok(Self { dir, config_file, baseline_dir, runs_dir, config, overrides, search, selection, test }
+            .for_cell())
     }
 
     /// The suites that exist.

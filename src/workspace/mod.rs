@@ -16,6 +16,7 @@ mod scope;
 mod slot;
 mod survey;
 mod tree;
+mod variant;
 mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};
