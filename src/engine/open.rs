@@ -17,7 +17,8 @@ use crate::store::{
 use crate::workspace::{Baseline, Objects, Rules, Yard, remove_all};
 
 /// The config keys that a resume may change, since no score or decision so far depends on them.
-const FREE_KEYS: [&str; 19] = [
+const FREE_KEYS: [&str; 20] = [
+    "example_profile",
     "$schema",
     "objective",
     "constraints",

@@ -56,7 +56,8 @@ impl CellSetup {
     pub(super) fn patch(&self, config: &Config) -> Result<Config> {
         let mut value = serde_json::to_value(config)?;
         merge_json(&mut value, &Value::Object(self.config.clone()));
-        json::parse_value(value)
+        // It is never serialized, and a plugin's name must not come to mean a backend of ours.
+        Ok(Config { backend_plugins: config.backend_plugins.clone(), ..json::parse_value(value)? })
     }
 }
 

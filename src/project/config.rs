@@ -109,10 +109,11 @@ pub struct Config {
     /// Backoff for rate limits, outages and exit status 75.
     pub retry: Retry,
     /// The Python metaharness's plugins. They cannot run here: use the `command` backend.
+    // Not stored with a run, since their options may hold keys.
     #[serde(skip_serializing)]
     pub backend_plugins: BTreeMap<String, serde_json::Value>,
     /// The Python metaharness's canned edit for `fake`. It has no effect here.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub example_profile: Option<String>,
 }
 

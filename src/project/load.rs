@@ -90,7 +90,7 @@ fn no_tasks(dir: &Path, file: &Path) -> anyhow::Error {
 /// The config of the project at `path`, for a command that needs none of its tasks.
 pub fn config_of(path: &Path) -> Result<Config> {
     let (_, file) = locate(path)?;
-    json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
+    super::python::parse_config(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
 }
 
 /// Resolves links and `..` in as much of `path` as exists.

@@ -16,7 +16,8 @@ use crate::process::parse_json_line;
 use crate::project::benchmark_name;
 use crate::search::tidy;
 use crate::store::{
-    CandidateId, Leaderboard, Manifest, Origin, Outcome, RunConfig, RunDir, RunStatus, StopReason,
+    CandidateDir, CandidateId, Leaderboard, Manifest, Origin, Outcome, RunConfig, RunDir, RunStatus, Stage,
+    StopReason, Trial, TrialStatus,
 };
 use crate::workspace::{Objects, STATE_DIR, TreeId};
 
@@ -130,6 +131,32 @@ fn task_results(metadata: &Value) -> TaskResults {
     let details = items(&metadata["details"]).map(|task| (text(&task["id"]), task["status"] == "passed"));
     let listed = metadata["task_results"].as_object().into_iter().flatten();
     details.chain(listed.map(|(id, result)| (id.clone(), result == "pass"))).collect()
+}
+
+/// Each task's result as a trial. Its time and output were not recorded.
+pub(super) fn trials(folder: &CandidateDir, stage: Stage) -> Result<Vec<Trial>> {
+    let result = read(&folder.evaluation(&format!("{}result.json", stage.prefix())))?;
+    let trial = |(task, passed): (String, bool)| {
+        let detail = items(&result["metadata"]["details"]).find(|detail| detail["id"] == task);
+        Trial {
+            task,
+            case: None,
+            repeat: 0,
+            status: if passed { TrialStatus::Passed } else { TrialStatus::Failed },
+            score: Some(passed.into()),
+            input: Value::Null,
+            expected: Value::Null,
+            output: Value::Null,
+            feedback: detail.map(|detail| text(&detail["message"])).unwrap_or_default(),
+            metrics: Default::default(),
+            seconds: 0.0,
+            round: 0,
+            task_hash: String::new(),
+            returncode: None,
+            changed_checkout: false,
+        }
+    };
+    Ok(task_results(&result["metadata"]).into_iter().map(trial).collect())
 }
 
 /// Sets the candidate beside its parent, which is among the `earlier`.

@@ -12,7 +12,7 @@ use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
 use crate::project::{as_text, invalid, read_table};
 use crate::stats::Observation;
-use crate::store::{Stage, Trial, TrialStatus, read_journal, read_json};
+use crate::store::{Stage, Trial, TrialStatus, read_json};
 
 const COLUMNS: [&str; 14] = [
     "config",
@@ -115,7 +115,7 @@ impl Results {
         let (mut results, mut is_graded) = (Self::default(), false);
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
-                read_journal(&run.dir.candidate(id).trials_file(stage), |trial: Trial| {
+                run.trials(id, stage, |trial: Trial| {
                     is_graded |= trial.score.is_some_and(|score| score != 0.0 && score != 1.0);
                     let metric = |name| trial.metrics.get(name).copied();
                     let parts = ["input_tokens", "output_tokens"].into_iter().filter_map(metric);
@@ -125,7 +125,7 @@ impl Results {
                         task: case_name(&trial),
                         passed: trial.status == TrialStatus::Passed,
                         repeat: Some(trial.repeat.to_string()),
-                        seconds: Some(trial.seconds),
+                        seconds: run.python.is_none().then_some(trial.seconds),
                         tokens: metric("tokens").or_else(|| parts.reduce(|a, b| a + b)),
                         cost_usd: metric("cost_usd"),
                         turns: metric("turns"),

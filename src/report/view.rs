@@ -7,7 +7,9 @@ use anyhow::{Context, Result, bail};
 
 use super::python::{self, PythonRun};
 use crate::project::{invalid, runs_dir_of, suggest};
-use crate::store::{CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus};
+use crate::store::{
+    CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, read_journal,
+};
 use crate::workspace::{Objects, TreeId};
 
 /// What a run folder says at one moment.
@@ -116,6 +118,16 @@ impl RunView {
         let what = if self.python.is_some() { "workspace/ folder; restore it" } else { "snapshot" };
         self.tree_of(self.candidate(name)?)?
             .with_context(|| format!("{}: `{name}` has no {what}", self.dir.id()))
+    }
+
+    /// Gives each of a candidate's trials in one stage to `each`.
+    pub fn trials(&self, id: CandidateId, stage: Stage, each: impl FnMut(Trial)) -> Result<()> {
+        match self.python {
+            Some(_) => {
+                python::trials(&self.dir.candidate(id), stage).map(|trials| trials.into_iter().for_each(each))
+            }
+            None => read_journal(&self.dir.candidate(id).trials_file(stage), each),
+        }
     }
 
     /// A candidate's `workspace/` folder, if it has one.

@@ -146,6 +146,17 @@ fn files_come_out_of_its_workspaces_and_the_folder_is_left_alone() {
 }
 
 #[test]
+fn the_page_and_the_statistics_get_its_task_results() {
+    let project = old_run();
+    project.run("report old --out page.html").exits(0);
+    let page = project.read("page.html");
+    assert!(page.contains("without a verdict") && page.contains("more is more"));
+    let configs = project.run("stats old --json").exits(0).json()["configs"].clone();
+    assert_eq!(configs.as_array().unwrap().len(), 2);
+    assert_has(&configs[1], json!({"n": 2, "passed": 1, "median_seconds": null}));
+}
+
+#[test]
 fn a_killed_run_shows_its_undecided_candidates() {
     let project = old_run();
     project.shell("rm -r runs/old/indexes; mkdir runs/old/candidates/c0006");

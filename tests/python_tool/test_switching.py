@@ -69,7 +69,12 @@ class Case(unittest.TestCase):
         if project:
             shutil.copy(cls.root / project / "tasks.json", env["TASKS"])
         done = subprocess.run(
-            [tool, *arguments.split()], cwd=cls.root, env=env, capture_output=True, text=True, timeout=90
+            [tool, *arguments.split()],
+            cwd=cls.root,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=90,
         )
         if done.returncode != status:
             # A traceback would quote the Python tool's source.
@@ -209,6 +214,14 @@ class OneSearchInBothTools(Case):
         subprocess.run(["git", "apply"], input=patch, text=True, cwd=patched, check=True)
         self.assertEqual(files(patched), winner)
 
+    def test_its_run_gives_a_page_and_statistics(self):
+        self.call(OURS, "report p/runs/theirs --out page.html")
+        page = (self.root / "page.html").read_text()
+        tasks = json.loads((self.root / "p/tasks.json").read_text())
+        self.assertEqual([task["id"] for task in tasks if task["id"] not in page], [])
+        configs = {row["config"]: row for row in self.rows(OURS, "stats p/runs/theirs")["configs"]}
+        self.assertEqual(configs["c0008"]["passed"], len(tasks))
+
     def test_its_run_is_neither_resumed_nor_overwritten(self):
         before = files(self.runs / "theirs")
         refused = self.call(OURS, "run p --run-name theirs --resume", status=2)
@@ -295,3 +308,69 @@ class Commands(Case):
             )
         self.assertEqual(*ledgers)
         self.assertEqual(len(ledgers[0]), 3)
+
+
+class OneExperimentInBothTools(Case):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        config = {
+            "project_dirs": ["../My_Project"],
+            "backends": ["codex"],
+            "models": ["m:1", "m2"],
+            "budgets": [1],
+            "trial_count": 2,
+            "results_dir": "../out/matrix",
+            "backend_overrides": {
+                "use_oss": False,
+                "local_provider": None,
+                "proposal_timeout_seconds": 60,
+            },
+            "project_overrides": {"proposal_batch_size": 1, "search_mode": "hill-climb"},
+        }
+        steps = "file_phrase stray command cosmetic"
+        cls.printed = {}
+        for side, tool in [("theirs", THEIRS), ("ours", OURS)]:
+            cls.scaffold(f"{side}/My_Project", "local-oss-smoke")
+            (cls.root / side / "configs").mkdir()
+            (cls.root / side / "configs/matrix.json").write_text(json.dumps(config))
+            arguments = f"experiment --config {side}/configs/matrix.json"
+            cls.printed[side] = cls.call(tool, arguments, steps, f"{side}/My_Project").stdout
+
+    def texts(self, name):
+        """A file of both experiments, ours first, without the folder that tells them apart."""
+        return [
+            (self.root / side / "out/matrix" / name).read_text().replace(f"/{side}/", "/")
+            for side in ["ours", "theirs"]
+        ]
+
+    def test_it_prints_the_same_first_lines(self):
+        ours, theirs = (
+            self.printed[s].replace(f"/{s}/", "/").split("\n")[:4] for s in ["ours", "theirs"]
+        )
+        self.assertEqual(ours, theirs)
+
+    def test_trials_and_aggregates_agree(self):
+        for name, count in [("trials", 4), ("aggregates", 2)]:
+            with self.subTest(name=name):
+                self.assert_columns_in_order(*self.texts(f"{name}.tsv"))
+                ours, theirs = (plain(json.loads(text)) for text in self.texts(f"{name}.json"))
+                self.assertEqual(len(theirs), count)
+                times = [key for key in theirs[0] if "duration" in key or "time_to" in key]
+                self.assert_same_rows(
+                    ours, theirs, but=[*times, "improved", "improved_count", "success_rate"]
+                )
+
+    def test_the_record_has_its_keys(self):
+        ours, theirs = (json.loads(text) for text in self.texts("experiment.json"))
+        self.assertEqual(key_paths(theirs) - key_paths(ours), set())
+        self.assert_same_rows(
+            [ours], [theirs], but=["started_at", "completed_at", "trials", "aggregates", "paths"]
+        )
+
+    def test_we_open_the_runs_of_its_experiment_and_leave_its_results_alone(self):
+        ours, theirs = (self.rows(tool, "summarize theirs/My_Project") for tool in [OURS, THEIRS])
+        self.assert_same_rows(ours, theirs)
+        before = files(self.root / "theirs")
+        self.call(OURS, "experiment --config theirs/configs/matrix.json", status=2)
+        self.assertEqual(files(self.root / "theirs"), before)

@@ -32,7 +32,7 @@ impl Mark {
             Outcome::Baseline => Self::Baseline,
             Outcome::Keep => Self::Keep,
             Outcome::Discard if is_partial => Self::Partial,
-            Outcome::Discard => Self::Discard,
+            Outcome::Discard | Outcome::Unknown => Self::Discard,
             Outcome::Crash | Outcome::Timeout => Self::Failed,
             Outcome::NoChange => Self::Same,
             Outcome::ScopeViolation | Outcome::ClassViolation | Outcome::LeakageViolation => Self::Refused,

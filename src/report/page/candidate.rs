@@ -7,7 +7,7 @@ use crate::report::chart::Mark;
 use crate::report::results::case_name;
 use crate::search::figure;
 use crate::stats::{Moments, differ, wilson95};
-use crate::store::{Manifest, Stage, Trial, TrialStatus, read_journal};
+use crate::store::{Manifest, Stage, Trial, TrialStatus};
 
 /// The normal's 97.5th percentile.
 const Z95: f64 = 1.96;
@@ -44,8 +44,7 @@ impl<'a> Candidate<'a> {
         warnings: &mut Vec<String>,
     ) -> (Self, Vec<Trial>) {
         let (mut trials, mut cases) = (Vec::new(), IndexMap::<String, Tried>::new());
-        let file = run.dir.candidate(manifest.candidate_id).trials_file(Stage::Search);
-        let read = read_journal(&file, |trial: Trial| {
+        let read = run.trials(manifest.candidate_id, Stage::Search, |trial: Trial| {
             let tried = cases.entry(case_name(&trial)).or_default();
             tried.passed += u32::from(trial.status == TrialStatus::Passed);
             tried.trials += 1;

@@ -137,7 +137,7 @@ fn whole_patch(run: &RunView, candidate: &Candidate) -> Option<Vec<u8>> {
     let manifest = candidate.manifest;
     let is_deep = manifest.parent_candidate_ids.first().is_some_and(|parent| parent.0 > 0);
     let best = run.best().filter(|best| is_deep && best.candidate_id == manifest.candidate_id)?;
-    run.dir.objects().patch(run.baseline()?.tree?, best.tree?).ok()
+    run.objects().ok()?.patch(run.tree("baseline").ok()?, run.tree_of(best).ok()??).ok()
 }
 
 /// The prompt, then what the proposer did: an agent's events, or a script's output.
