@@ -26,5 +26,6 @@ pub fn must_be_cappable(project: &Project) -> Result<()> {
 /// How many trials the verdict takes if the tasks turn out noisy.
 pub fn most_verdict_trials(project: &Project) -> usize {
     let (weights, repeats) = (project.verdict_suite().weights(), project.config.repeats);
-    VerdictPlan { weights, sampling: Sampling::Cases, noisy: true, repeats, seed: 0 }.trials()
+    VerdictPlan { weights, sampling: Sampling::Cases, noisy: true, repeats, confirmed: false, seed: 0 }
+        .trials()
 }
