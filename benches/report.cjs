@@ -51,7 +51,10 @@ async function main() {
     // From the start of the navigation until a frame has been drawn after the page's script.
     const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
     times.push((await page.evaluate(painted)) / 1000);
-    const listed = await page.locator(".entry").count();
+    await page.getByLabel("Filter the candidates").fill(idOf(500));
+    await page.locator(".entry").click();
+    await page.locator(".detail h3", { hasText: idOf(500) }).waitFor();
+    const listed = await page.locator("#scores .wide [data-candidate]").count();
     if (listed !== CANDIDATES + 1 || page.problems.length) throw new Error(`${listed} candidates; ${page.problems}`);
     if (process.env.SCREENSHOTS && !opening) await page.screenshot({ path: path.join(process.env.SCREENSHOTS, "long.png"), fullPage: true });
     await page.close();

@@ -66,11 +66,11 @@ pub fn verdict_lines(run: &RunView) -> Vec<String> {
 }
 
 fn comparison_lines(run: &RunView) -> Vec<String> {
-    if run.config.overrides.revise.is_some() {
-        return vec!["Verdict: none. One judge's marks of one document are no sample.".into()];
-    }
     if run.config.overrides.cell.as_ref().is_some_and(|cell| !cell.has_verdict()) {
         return vec!["Verdict: none, since this run is a variant, control or pilot of an experiment.".into()];
+    }
+    if run.config.overrides.revise.is_some() {
+        return vec!["Verdict: none. One judge's marks of one document are no sample.".into()];
     }
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];

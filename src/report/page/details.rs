@@ -132,6 +132,17 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     all
 }
 
+/// What the list of candidates shows of one's [`details`].
+pub fn listing(details: &Value) -> Value {
+    let words = ["idea", "why", "evaluation"]
+        .iter()
+        .filter_map(|key| details[key].as_str())
+        .find(|words| !words.is_empty());
+    let words: String = words.unwrap_or_default().chars().take(160).collect();
+    let [id, outcome, mark, score] = ["id", "outcome", "mark", "score"].map(|key| &details[key]);
+    json!({"id": id, "outcome": outcome, "mark": mark, "score": score, "words": words})
+}
+
 /// The winner against the baseline, unless that is its own diff or the run has no snapshots.
 fn whole_patch(run: &RunView, candidate: &Candidate) -> Option<Vec<u8>> {
     let manifest = candidate.manifest;

@@ -62,7 +62,7 @@ impl Page {
                 _ => ("no clear winner", "open"),
             };
             groups.push(json!({
-                "name": findings.group,
+                "name": findings.group.filter(|_| analysis.frontiers.len() > 1),
                 "verdict": {"label": label, "tone": tone, "headline": lines[0], "lines": lines[1..]},
                 "chart": name,
                 "rates": findings.rates(),
@@ -92,6 +92,7 @@ impl Page {
             template: include_str!("assets/table.html"),
             values,
             data: json!({"grids": grids}),
+            records: Vec::new(),
             charts,
             warnings: results.warnings.clone(),
             is_final: !experiment["completed_at"].is_null(),
@@ -134,11 +135,15 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
                         },
                     );
                 let noise = (frontier.noise_cost.unwrap_or(0.0), frontier.noise_pass_rate);
-                Front { name: frontier.group.clone(), points: points.collect(), noise }
+                Front {
+                    name: frontier.group.clone().filter(|_| analysis.frontiers.len() > 1),
+                    points: points.collect(),
+                    noise,
+                }
             });
         let axis = match cost {
             Cost::Seconds => ("Median seconds per trial", Unit::Plain),
-            Cost::CostUsd => ("Median cost per trial", Unit::Dollars),
+            Cost::Usd => ("Median cost per trial", Unit::Dollars),
             Cost::Tokens => ("Median tokens per trial", Unit::Plain),
         };
         for fronts in fronts.filter(|front| !front.points.is_empty()).collect::<Vec<_>>().chunks(Front::MOST)

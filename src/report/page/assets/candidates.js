@@ -3,7 +3,8 @@
 const browser = document.getElementById("browser");
 const list = el("div.list");
 const detail = el("div.detail");
-const TRIALS_AT_ONCE = 100;
+const search = el("input.control", { type: "search", placeholder: "Filter by id, outcome or idea", ariaLabel: "Filter the candidates" });
+const [TRIALS_AT_ONCE, ENTRIES_AT_ONCE] = [100, 60];
 
 function icon(candidate) {
   const [, shape, classes] = data.marks[candidate.mark];
@@ -85,19 +86,19 @@ function trialRow(trial, open) {
 
 function trialsPane(one, wanted = "") {
   const rows = el("div");
-  const search = el("input.control", { type: "search", placeholder: "Filter by case, status or text", ariaLabel: "Filter the trials", value: wanted });
+  const filter = el("input.control", { type: "search", placeholder: "Filter by case, status or text", ariaLabel: "Filter the trials", value: wanted });
   const show = (most) => {
-    const words = search.value.toLowerCase();
+    const words = filter.value.toLowerCase();
     const has = (trial) => [trial.case, trial.status, trial.input, trial.expected, trial.output, trial.feedback].some((text) => text.toLowerCase().includes(words));
-    const isCase = wanted !== "" && search.value === wanted;
+    const isCase = wanted !== "" && filter.value === wanted;
     const found = one.trials.items.filter((trial) => (isCase ? trial.case === wanted : has(trial)));
     rows.replaceChildren(...found.slice(0, most).map((trial) => trialRow(trial, isCase)));
     if (!found.length) rows.append(el("p.quiet", "No trial in this page matches."));
     if (found.length > most) rows.append(el("button.control", { onclick: () => show(2 * most) }, `Show more of the ${found.length}`));
   };
-  search.oninput = () => show(TRIALS_AT_ONCE);
-  search.oninput();
-  return [search, rows, leftOut(one.trials, "trials", `candidates/${one.id}/evaluation/trials.jsonl`)];
+  filter.oninput = () => show(TRIALS_AT_ONCE);
+  filter.oninput();
+  return [filter, rows, leftOut(one.trials, "trials", `candidates/${one.id}/evaluation/trials.jsonl`)];
 }
 
 function stepsPane(one) {
@@ -108,7 +109,9 @@ function stepsPane(one) {
 }
 
 function showCandidate(id, wanted) {
-  const one = data.candidates.find((candidate) => candidate.id === id) ?? data.candidates[0];
+  const recordOf = (name) => document.getElementById(`record-${name}`);
+  const one = JSON.parse((recordOf(id) ?? recordOf(data.candidates[0].id)).textContent);
+  memory.shown = one.id;
   const size = (part) => (part ? part.items.length + part.omitted : 0);
   const panes = [
     ["Diff", size(one.diff), () => diffPane(one.diff, `candidates/${one.id}/proposal/workspace.diff`)],
@@ -153,30 +156,37 @@ function showCandidate(id, wanted) {
 /** Chooses a candidate from elsewhere on the page, and with `wanted` its trials of that case. */
 function openCandidate(id, wanted) {
   showCandidate((memory.candidate = id), wanted);
-  revealEntry();
+  search.value = "";
+  showList(id);
   (matchMedia("(max-width: 760px)").matches ? detail : browser).scrollIntoView();
 }
 
-function revealEntry() {
-  list.scrollTop = list.querySelector('[aria-current="true"]').offsetTop - list.clientHeight / 3;
-}
-
-if (browser) {
+/** The candidates that match the filter: as many as are drawn at once, around `id`. */
+function showList(id) {
+  const words = search.value.toLowerCase();
+  const found = data.candidates.filter((one) => `${one.id} ${standing(one)} ${one.words}`.toLowerCase().includes(words));
+  const at = found.findIndex((one) => one.id === id);
+  const first = Math.max(0, Math.min(at - ENTRIES_AT_ONCE / 2, found.length - ENTRIES_AT_ONCE));
+  const end = first + ENTRIES_AT_ONCE;
   const entry = (one) =>
     el(
       "button.entry",
-      { value: one.id, onclick: () => showCandidate((memory.candidate = one.id)) },
+      { value: one.id, ariaCurrent: one.id === memory.shown, onclick: () => showCandidate((memory.candidate = one.id)) },
       el("span.row", icon(one), el("b", one.id), el("span.clip.quiet", standing(one)), el("span.push", scoreOf(one))),
-      el("span.clip.quiet", one.idea || one.why || one.evaluation),
+      el("span.clip.quiet", one.words),
     );
-  const search = el("input.control", { type: "search", placeholder: "Filter by id, outcome or idea", ariaLabel: "Filter the candidates" });
-  search.oninput = () => {
-    for (const entry of list.children) entry.hidden = !entry.textContent.toLowerCase().includes(search.value.toLowerCase());
-  };
-  for (const one of data.candidates) list.append(entry(one));
+  const more = (next, label) => (next ? [el("button.more.link", { onclick: () => showList(next.id) }, label)] : []);
+  const entries = found.slice(first, end).map(entry);
+  list.replaceChildren(...more(found[first - 1], `${first} earlier`), ...entries, ...more(found[end], `${found.length - end} later`));
+  if (!found.length) list.append(el("p.more.quiet", "No candidate matches."));
+  list.scrollTop = (entries[at - first]?.offsetTop ?? 0) - list.clientHeight / 3;
+}
+
+if (browser) {
+  search.oninput = () => showList(memory.shown);
   browser.append(el("div.side", search, list), detail);
   showCandidate(memory.candidate ?? data.best);
-  revealEntry();
+  showList(memory.shown);
   for (const figure of document.querySelectorAll("figure")) {
     figure.addEventListener("click", ({ target }) => {
       const id = target.closest("[data-candidate]")?.dataset.candidate;

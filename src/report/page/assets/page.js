@@ -71,5 +71,5 @@ setUpTheme();
 setUpReload();
 for (const figure of document.querySelectorAll("figure:not(.plain)")) {
   figure.append(el("button.export", { onclick: () => saveChart(figure) }, "Save as SVG"));
-  figure.classList.toggle("overflows", figure.firstElementChild.scrollWidth > figure.clientWidth - 180);
+  figure.classList.toggle("overflows", figure.querySelector("svg").getAttribute("width") > 900);
 }
