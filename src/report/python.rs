@@ -115,8 +115,9 @@ fn enter_proposal(manifest: &mut Manifest, proposal: &Value, claims: &Value) -> 
     changed.sort();
     manifest.changed_files = changed;
     manifest.proposal_summary = text(&proposal["summary"]);
-    manifest.token_input = proposal["token_usage"]["input_tokens"].as_u64();
-    manifest.token_output = proposal["token_usage"]["output_tokens"].as_u64();
+    // It writes 0 when a CLI reported no usage.
+    [manifest.token_input, manifest.token_output] =
+        ["input_tokens", "output_tokens"].map(|key| proposal["token_usage"][key].as_u64().filter(|&n| n > 0));
     manifest.cost_usd = proposal["cost_usd"].as_f64();
     manifest.tool_call_count = proposal["tool_call_count"].as_u64().unwrap_or(0) as u32;
     let descriptions = items(&claims["changes"]).map(|change| text(&change["description"]));

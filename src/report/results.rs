@@ -65,6 +65,12 @@ impl Results {
         let has_rows = std::fs::read(&file).is_ok_and(|bytes| bytes.trim_ascii().contains(&b'\n'));
         let mut results = if has_rows { Self::of_table(&file)? } else { Self::default() };
         results.experiment = read_json(&folder.join(EXPERIMENT_FILE))?;
+        if results.experiment.get("run_dirs").is_some() && results.experiment.get("cells").is_none() {
+            return Err(invalid!(
+                "{}: the Python metaharness made this experiment, and it has no table of trials; name one of the runs that {EXPERIMENT_FILE} lists, or `compare` them",
+                folder.display()
+            ));
+        }
         let (open, all) =
             (results.cells().iter().filter(|cell| !is_finished(cell)).count(), results.cells().len());
         if results.experiment["pilot"] == true {

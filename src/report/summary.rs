@@ -99,11 +99,13 @@ columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option
 pub fn summary(run: &RunView) -> Row {
     let (best, verdict) = (run.best(), run.board.verdict.as_ref());
     let changed = best.map_or(&[][..], |best| &best.changed_files);
-    let outcomes = [Outcome::Baseline]
+    let mut outcomes: Vec<Outcome> = [Outcome::Baseline]
         .into_iter()
         .chain(Outcome::OF_PROPOSALS)
         .chain([Outcome::Unknown])
-        .filter(|&outcome| run.count(outcome) > 0);
+        .filter(|&outcome| run.count(outcome) > 0)
+        .collect();
+    outcomes.sort_by_key(|outcome| outcome.name());
     let more = json!({
         "run_dir": run.dir.path().to_string_lossy(),
         "objective": run.config.objective,
@@ -111,7 +113,7 @@ pub fn summary(run: &RunView) -> Row {
         "time_to_first_improvement_seconds": run.first_gain().and_then(|first| run.seconds_until(&first.decided_at)),
         "proposal_applied_count": run.manifests.iter().filter(|manifest| manifest.proposal_applied).count(),
         "valid_candidate_count": run.manifests.iter().filter(|manifest| manifest.valid).count(),
-        "candidate_outcome_counts": outcomes.map(|outcome| (outcome.name().to_owned(), json!(run.count(outcome)))).collect::<Row>(),
+        "candidate_outcome_counts": outcomes.into_iter().map(|outcome| (outcome.name().to_owned(), json!(run.count(outcome)))).collect::<Row>(),
         "best_changed_files": changed[..changed.len().min(MOST_CHANGED_FILES)],
         "best_changed_file_count": changed.len(),
         "best_changed_files_truncated_count": changed.len().saturating_sub(MOST_CHANGED_FILES),

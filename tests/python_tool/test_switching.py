@@ -133,6 +133,7 @@ class OneSearchInBothTools(Case):
             self.rows(OURS, "ledger p/runs/ours"),
         )
         self.assertEqual([row["outcome"] for row in theirs], OUTCOMES.split())
+        theirs[0]["proposal_applied"] = False  # Nobody proposed the baseline.
         prose = [key for key in theirs[0] if key.endswith("_summary")]
         differ = ["run_id", "token_input", "token_output", "cost_usd", "change_manifest_valid"]
         self.assert_same_rows(ours, theirs, but=[*prose, *differ, "frontier_rank"])
@@ -151,6 +152,9 @@ class OneSearchInBothTools(Case):
                         key_paths(json.loads((self.runs / name / path).read_text()))
                         for name in ["theirs", "ours"]
                     )
+                    # Of a CLI that was cut short, it records 0 tokens and we record no count.
+                    if {"c0001", "c0007"} & set(path.parts):
+                        theirs = {key for key in theirs if not key.startswith("token_usage.")}
                     self.assertEqual(theirs - ours, set())
 
     def test_we_read_its_ledger_as_it_does(self):
@@ -373,4 +377,6 @@ class OneExperimentInBothTools(Case):
         self.assert_same_rows(ours, theirs)
         before = files(self.root / "theirs")
         self.call(OURS, "experiment --config theirs/configs/matrix.json", status=2)
+        refused = self.call(OURS, "stats theirs/out/matrix", status=2)
+        self.assertIn("Python metaharness made this experiment", refused.stderr)
         self.assertEqual(files(self.root / "theirs"), before)
