@@ -42,10 +42,10 @@ impl Arguments {
         let probed = probe(&project, &mut facts);
         let lines: String = facts.iter().map(|(key, value)| format!("{key}={}\n", cell(value))).collect();
         match (optimize.json, probe_only) {
-            (true, true) => drop(print_json(&facts)?),
+            (true, true) => _ = print_json(&facts)?,
             // The run's summary is to be the only document.
             (true, false) => say(lines.trim_end()),
-            (false, _) => drop(print(&lines)?),
+            (false, _) => _ = print(&lines)?,
         }
         probed?;
         if probe_only {

@@ -102,8 +102,8 @@ fn its_project_runs_and_every_key_and_column_is_there_before_ours() {
     let summary_json = format!("{SUMMARY} {SUMMARY_JSON}");
     for (command, columns, json_keys) in [
         ("ledger runs/r", LEDGER, LEDGER),
-        ("summarize .", SUMMARY, &summary_json),
-        ("compare runs/r", SUMMARY, &summary_json),
+        ("summarize .", SUMMARY, summary_json.as_str()),
+        ("compare runs/r", SUMMARY, summary_json.as_str()),
     ] {
         assert_starts(project.run(&format!("{command} --tsv")).stdout.split('\t'), columns);
         assert_starts(keys(&project.run(&format!("{command} --json")).json()[0]), json_keys);
@@ -222,7 +222,7 @@ fn smoke_probes_and_then_runs_one_round_under_a_free_name() {
     let again = project.run("smoke codex . --json").exits(0).json();
     assert_eq!((&again["run_id"], &again["candidate_count"]), (&json!("codex-smoke-2"), &json!(2)));
     project.run("smoke codex . --backend gemini").exits(2);
-    project.run("smoke --help").exits(0).says("agent CLI starts").says("--probe-only\n");
+    project.run("smoke --help").exits(0).says("agent CLI starts").says("smoke codex my-project");
     project.write("codex", "#!/bin/sh\nexit 1").run("smoke codex .").exits(1).says("--version` fails");
 }
 
