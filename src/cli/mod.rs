@@ -15,6 +15,8 @@ mod patches;
 mod progress;
 mod refine;
 mod report;
+mod scaffold;
+mod smoke;
 mod stats;
 mod summarize;
 mod tasks;
@@ -56,6 +58,9 @@ enum Command {
     Checkout(checkout::Arguments),
     Refine(refine::Arguments),
     Apply(apply::Arguments),
+    Scaffold(scaffold::Scaffold),
+    Onboard(scaffold::Onboard),
+    Smoke(smoke::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -81,6 +86,9 @@ pub fn main() -> ExitCode {
         Command::Checkout(arguments) => arguments.run(),
         Command::Refine(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
+        Command::Scaffold(arguments) => arguments.run(),
+        Command::Onboard(arguments) => arguments.run(),
+        Command::Smoke(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

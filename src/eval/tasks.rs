@@ -108,6 +108,7 @@ impl Work<'_> {
             seconds: 0.0,
             round: self.round,
             task_hash: case.task.hash.clone(),
+            returncode: None,
             changed_checkout: false,
         }
     }
@@ -194,11 +195,14 @@ impl Work<'_> {
                 self.attempt(case, finished)?
             })
         })?;
-        let trial = match finished.ending {
+        let mut trial = match finished.ending {
             ending if ending == wanted => self.pass_or_fail(case, true, ""),
             Ending::TimedOut => self.trial(case, TrialStatus::Timeout, Some(0.0), &finished.explain()),
             _ => self.pass_or_fail(case, false, &finished.explain()),
         };
+        if let Ending::Exited(code) = finished.ending {
+            trial.returncode = Some(code);
+        }
         let trial =
             self.with_metrics(trial, ScoreLine::read(&finished.stdout).unwrap_or_default().metrics, &reading);
         self.with_output(Trial { expected: expected.into(), ..trial }, command, &finished)

@@ -108,6 +108,13 @@ pub struct Config {
     pub patience: Option<u32>,
     /// Backoff for rate limits, outages and exit status 75.
     pub retry: Retry,
+    /// The Python metaharness's plugins. They cannot run here: use the `command` backend.
+    // Not stored with a run, since their options may hold keys.
+    #[serde(skip_serializing)]
+    pub backend_plugins: BTreeMap<String, serde_json::Value>,
+    /// The Python metaharness's canned edit for `fake`. It has no effect here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example_profile: Option<String>,
 }
 
 impl Default for Config {
@@ -158,6 +165,8 @@ impl Default for Config {
             target: None,
             patience: None,
             retry: Retry::default(),
+            backend_plugins: BTreeMap::new(),
+            example_profile: None,
         }
     }
 }

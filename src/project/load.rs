@@ -64,7 +64,7 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
 
 /// The project folder, its config file and its config; and its one task, if flags stand in for the files.
 fn read_config(path: &Path, overrides: &Overrides) -> Result<(PathBuf, PathBuf, Config, Option<Task>)> {
-    let read = |file: &Path| json::parse_document::<Config>(file, &read_text(file, MAX_CONFIG_BYTES)?);
+    let read = |file: &Path| super::python::parse_config(file, &read_text(file, MAX_CONFIG_BYTES)?);
     let (dir, file) = match path.canonicalize() {
         Ok(dir) if dir.is_dir() && overrides.adhoc.is_given() => (dir.clone(), dir.join(CONFIG_FILE)),
         _ => locate(path)?,
@@ -101,7 +101,7 @@ pub fn config_in(folder: &Path) -> Result<Option<Config>> {
 /// The config of the project at `path`, for a command that needs none of its tasks.
 pub fn config_of(path: &Path) -> Result<Config> {
     let (_, file) = locate(path)?;
-    json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
+    super::python::parse_config(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
 }
 
 /// Resolves links and `..` in as much of `path` as exists.

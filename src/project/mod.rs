@@ -12,6 +12,7 @@ mod load;
 mod model;
 mod overrides;
 mod patterns;
+mod python;
 mod references;
 mod rubric;
 mod schema;
@@ -38,6 +39,7 @@ pub use load::{CONFIG_FILE, Project, config_in, config_of, resolve, runs_dir_of,
 pub use model::{Api, ModelConfig};
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
+pub use python::benchmark_name;
 pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};

@@ -20,6 +20,7 @@ use super::{AgentTask, CheckSource, Pattern, as_text, invalid, json, seconds, sh
 #[schemars(description = "A task.")]
 #[serde(deny_unknown_fields)]
 pub struct TaskSpec {
+    #[serde(deserialize_with = "super::python::task_id")]
     id: String,
     #[serde(rename = "type")]
     kind: TaskType,

@@ -7,6 +7,7 @@ mod inert;
 mod ledger;
 mod matrix;
 mod page;
+mod python;
 mod results;
 mod rubric;
 mod source;

@@ -28,6 +28,7 @@ pub(super) fn plural(count: usize, noun: &str) -> String {
 pub fn stopping(run: &RunView) -> String {
     let reason = match (run.board.status, run.board.stop_reason) {
         (RunStatus::Running, _) => "Still running",
+        (_, None) if run.python.is_some() => "Interrupted, or still running",
         (_, None | Some(StopReason::Interrupted)) => "Interrupted",
         (_, Some(StopReason::Budget)) => "The budget is used",
         (_, Some(StopReason::MaxUsd)) => "The next step would not fit under --max-usd",
@@ -56,6 +57,11 @@ pub(super) fn signed(value: f64) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
+    if run.python.is_some() {
+        return vec![
+            "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
+        ];
+    }
     [comparison_lines(run), super::rubric::rubric_lines(run)].concat()
 }
 

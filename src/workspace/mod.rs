@@ -6,6 +6,7 @@ mod delivery;
 mod diff;
 mod files;
 mod history;
+mod import;
 mod leakage;
 mod merge;
 mod objects;
