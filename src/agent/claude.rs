@@ -4,11 +4,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::event::{Event, Fields, LABEL_LIMIT, clip};
+use super::event::{Event, Fields, LABEL_LIMIT};
 use super::failure::{Cause, Failure};
 use super::launch::{Job, Launch, given, resolved, write_json};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
+use crate::process::clip;
 
 const INSTRUCTIONS: [&str; 6] = [
     "CLAUDE.md",
@@ -115,7 +116,7 @@ impl Stream {
             // Claude's own report of an error, dressed as a reply. The result repeats it.
             return vec![Event::text(&message.content())];
         }
-        let id = clip(message.text("id"), LABEL_LIMIT);
+        let id = clip(message.text("id"), LABEL_LIMIT).into_owned();
         if id != self.reply_id {
             self.reply_id = id;
             transcript.reply_over();

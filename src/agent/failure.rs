@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::event::{LABEL_LIMIT, clip};
+use super::event::LABEL_LIMIT;
 use super::{Cli, Status};
+use crate::process::clip;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
@@ -74,7 +75,7 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn new(cause: Cause, message: &str) -> Failure {
-        Failure { cause, message: clip(message.trim(), LABEL_LIMIT) }
+        Failure { cause, message: clip(message.trim(), LABEL_LIMIT).into_owned() }
     }
 
     /// A failure whose wording or HTTP status we know.

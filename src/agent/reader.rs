@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::event::{self, Event};
+use super::event::Event;
 use super::failure::{Cause, Failure};
 use super::launch::{given, resolved};
 use super::transcript::Transcript;
 use super::{Cli, Ending, Report, Status, TokenUsage, claude, codex, gemini, pi};
+use crate::process::parse_json_line;
 use crate::project::AgentOptions;
 
 /// How much of the end of standard error is searched for a cause.
@@ -56,7 +57,7 @@ impl Reader {
             return Vec::new();
         }
         let abridged = if self.cli == Cli::Pi { pi::abridge(line) } else { None };
-        let Some(value) = abridged.or_else(|| event::parse(line)) else {
+        let Some(value) = abridged.or_else(|| parse_json_line(line.as_bytes())) else {
             if !self.transcript.started {
                 self.transcript.say(line);
             }

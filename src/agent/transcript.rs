@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::event::{Event, LABEL_LIMIT, clip};
+use super::event::{Event, LABEL_LIMIT};
 use super::failure::Failure;
 use super::report::TokenUsage;
+use crate::process::clip;
 
 const ANSWER_LIMIT: usize = 64 * 1024;
 const FILE_LIMIT: usize = 1000;
@@ -83,13 +84,13 @@ impl Transcript {
 
     pub fn working_in(&mut self, folder: &str) {
         if self.workspace.is_empty() && !folder.is_empty() {
-            self.workspace.push(clip(folder, LABEL_LIMIT).into());
+            self.workspace.push(clip(folder, LABEL_LIMIT).into_owned().into());
         }
     }
 
     pub fn set_model(&mut self, model: &str) {
         if !model.is_empty() {
-            self.model = Some(clip(model, LABEL_LIMIT));
+            self.model = Some(clip(model, LABEL_LIMIT).into_owned());
         }
     }
 
@@ -122,7 +123,7 @@ impl Transcript {
 
     /// A whole message of the model, which replaces the one before.
     pub fn say(&mut self, text: &str) {
-        self.final_text = clip(text, ANSWER_LIMIT);
+        self.final_text = clip(text, ANSWER_LIMIT).into_owned();
         self.planned |= is_plan(text);
     }
 
@@ -133,7 +134,7 @@ impl Transcript {
     }
 
     pub fn warn(&mut self, warning: &str) {
-        let warning = clip(warning, LABEL_LIMIT);
+        let warning = clip(warning, LABEL_LIMIT).into_owned();
         if self.warnings.len() < WARNING_LIMIT && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
@@ -157,8 +158,8 @@ impl Transcript {
             self.open_calls.pop_front();
         }
         self.open_calls.push_back(OpenCall {
-            id: clip(id, LABEL_LIMIT),
-            name: clip(name, LABEL_LIMIT),
+            id: clip(id, LABEL_LIMIT).into_owned(),
+            name: clip(name, LABEL_LIMIT).into_owned(),
             tool,
             path,
         });
@@ -187,7 +188,7 @@ impl Transcript {
 
     pub fn denied(&mut self, reason: &str) {
         self.warn(&format!("an edit or a command was refused: {reason}"));
-        self.denial.get_or_insert_with(|| clip(reason, LABEL_LIMIT));
+        self.denial.get_or_insert_with(|| clip(reason, LABEL_LIMIT).into_owned());
     }
 
     /// Counts a written file and returns its path within the workspace.
@@ -200,7 +201,7 @@ impl Transcript {
 
     fn relative(&self, path: &str) -> String {
         let inside = self.workspace.iter().find_map(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
-        clip(inside.unwrap_or(path).trim_start_matches("./"), LABEL_LIMIT)
+        clip(inside.unwrap_or(path).trim_start_matches("./"), LABEL_LIMIT).into_owned()
     }
 }
 

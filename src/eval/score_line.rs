@@ -54,6 +54,9 @@ impl ScoreLine {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -72,5 +75,33 @@ mod tests {
         let pattern = Regex::new(r"loss: (\S+)").unwrap();
         assert_eq!(last_match(&pattern, "loss: 3, loss: 2, done").and_then(finite), Some(2.0));
         assert_eq!(last_match(&pattern, "loss: 3\nloss: nan").and_then(finite), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn the_last_line_is_read_whatever_came_before(
+            log in "(?s).{0,40}",
+            score in prop::num::f64::NORMAL,
+            feedback in r#"(NaN|1e999|\\ud800|["\\é\r\n]){0,6}"#,
+            odd in "NaN|-Infinity|1e999|null",
+        ) {
+            let quoted = Value::from(feedback.as_str());
+            let line = format!(r#"{{"metrics": {{"odd": {odd}}}, "feedback": {quoted}, "score": {score:e}}}"#);
+            let expected = ScoreLine { score: Some(score), feedback, ..ScoreLine::default() };
+            prop_assert_eq!(ScoreLine::read(&format!("{log}\n{line}\r\n")), Some(expected));
+        }
+
+        #[test]
+        fn no_output_gives_a_score_that_is_not_finite(
+            stdout in r#"(\{"score":)?(NaN|inf|Infinity|e999|\\ud800|[-19."é\\\n]){0,4}\}?"#,
+        ) {
+            prop_assert!(ScoreLine::read(&stdout).and_then(|line| line.score).is_none_or(f64::is_finite));
+        }
     }
 }

@@ -91,10 +91,12 @@ impl Lines {
 /// Parses a line of a child's JSON, mending what other languages' encoders let through: invalid UTF-8
 /// and lone surrogates become U+FFFD, and numbers that are not finite become `null`.
 pub fn parse_json_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
+    // The closing quote is optional, or a line that was cut inside a string would take quadratic time.
     static TOKEN: LazyLock<Option<regex::Regex>> =
-        LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"|-?Infinity|NaN|-?[0-9][0-9.eE+-]*"#).ok());
-    static ESCAPE: LazyLock<Option<regex::Regex>> =
-        LazyLock::new(|| regex::Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.").ok());
+        LazyLock::new(|| regex::Regex::new(r#""(?:[^"\\]|\\.)*"?|-?Infinity|NaN|-?[0-9][0-9.eE+-]*"#).ok());
+    static ESCAPE: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
+        regex::Regex::new(r"\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(\\u[dD][89a-fA-F][[:xdigit:]]{2})|\\.").ok()
+    });
     if !line.trim_ascii_start().starts_with(b"{") {
         return None;
     }
@@ -155,5 +157,13 @@ mod tests {
             br#"{"a": "\ud800 \ud83d\ude00 \\ud800 NaN", "b": NaN, "c": -Infinity, "d": 1e999, "e": -1.5}"#;
         let expected = json!({"a": "\u{fffd} 😀 \\ud800 NaN", "b": null, "c": null, "d": null, "e": -1.5});
         assert_eq!(parse_json_line::<Value>(line), Some(expected));
+    }
+
+    #[test]
+    fn a_line_that_is_cut_or_nests_without_end_is_no_json() {
+        for (start, rest) in [("\"", r#"\"1"#), ("", "["), ("", r#"{"a":"#)] {
+            let line = format!("{{\"a\": {start}{}", rest.repeat(50_000));
+            assert_eq!(parse_json_line::<Value>(line.as_bytes()), None);
+        }
     }
 }

@@ -83,7 +83,7 @@ impl Grader {
                 Regex::new(&text).map(drop).map_err(|error| format!("correct the pattern: {error}"))
             }
             Self::Numeric { .. } if parse_number(&text).is_none() => {
-                Err(format!("`{text}` is not a plain number; write it like 1234.5"))
+                Err(format!("`{}` is not a plain number; write it like 1234.5", super::text::excerpt(&text)))
             }
             Self::Fields if as_object(expected).is_none_or(|fields| fields.is_empty()) => {
                 Err("the `fields` grader needs a JSON object with at least one field".into())

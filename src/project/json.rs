@@ -1,60 +1,136 @@
 //! Parses users' JSON (comments and trailing commas allowed) with errors that give place and fix.
 
-use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
 use std::path::Path;
 
 use anyhow::Result;
-use jsonc_parser::tokens::Token;
-use jsonc_parser::{Scanner, ScannerOptions};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{DeserializeOwned, Deserializer, SeqAccess, Visitor};
 
+use super::strict::{Limits, make_strict};
+use super::text::{excerpt, line_at, unfence};
 use super::{invalid, suggest};
+
+/// A task file's limits.
+const TASKS: Limits = Limits { records: 100_000, values: 2_000_000 };
 
 /// Parses one JSON document.
 pub fn parse_document<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    parse_at(path, &strict(text), 0)
+    let text = strict(path, text.to_owned(), None)?;
+    if text.trim_ascii().is_empty() {
+        return Err(invalid!("{}: is empty; write a JSON object in it", path.display()));
+    }
+    parse_at(path, &text, 0)
 }
 
-/// Parses a JSON array, or one value after another (JSON Lines).
+/// Parses a task file: a JSON array, or one value after another (JSON Lines).
 pub fn parse_records<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<T>> {
-    let text = strict(text);
-    if text.trim_start().starts_with('[') {
-        return parse_at(path, &text, 0);
-    }
     let mut records = Vec::new();
-    let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<T>();
+    each_record(path, text.to_owned(), TASKS, |record| records.push(record))?;
+    Ok(records)
+}
+
+/// Hands over the records of an array or of JSON Lines one by one, so that the caller holds only what it needs.
+pub(super) fn each_record<T: DeserializeOwned>(
+    path: &Path,
+    text: String,
+    limits: Limits,
+    mut each: impl FnMut(T),
+) -> Result<()> {
+    let text = strict(path, text, Some(limits))?;
+    if text.trim_ascii_start().starts_with(b"[") {
+        let (mut parser, mut track) =
+            (serde_json::Deserializer::from_slice(&text), serde_path_to_error::Track::new());
+        return serde_path_to_error::Deserializer::new(&mut parser, &mut track)
+            .deserialize_seq(Elements(each, PhantomData))
+            .and_then(|()| parser.end())
+            .map_err(|error| explain(path, &text, 0, &error, &track.path().to_string()));
+    }
+    let mut stream = serde_json::Deserializer::from_slice(&text).into_iter::<T>();
     loop {
         let start = stream.byte_offset();
         match stream.next() {
-            None => return Ok(records),
-            Some(Ok(record)) => records.push(record),
+            None => return Ok(()),
+            Some(Ok(record)) => each(record),
             // Parsed again on the slow path, which knows the key at fault.
             Some(Err(error)) => {
-                parse_at::<T>(path, &text[start..], text[..start].matches('\n').count())?;
+                parse_at::<T>(path, &text[start..], line_at(&text, start) - 1)?;
                 return Err(invalid!("{}: {error}", path.display()));
             }
         }
     }
 }
 
-fn parse_at<T: DeserializeOwned>(path: &Path, text: &str, lines_before: usize) -> Result<T> {
-    let mut parser = serde_json::Deserializer::from_str(text);
-    let explain = |error: &serde_json::Error, key: &str| {
-        let message = error.to_string();
-        let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
-        let key = if matches!(key, "." | "?") { String::new() } else { format!(" at `{key}`") };
-        let (line, column) = (error.line() + lines_before, error.column());
-        invalid!("{}:{line}:{column}{key}: {}", path.display(), with_fix(message, error))
-    };
+fn parse_at<T: DeserializeOwned>(path: &Path, text: &[u8], lines_before: usize) -> Result<T> {
+    let mut parser = serde_json::Deserializer::from_slice(text);
     let value = serde_path_to_error::deserialize(&mut parser)
-        .map_err(|error| explain(error.inner(), &error.path().to_string()))?;
-    parser.end().map_err(|error| explain(&error, "."))?;
+        .map_err(|error| explain(path, text, lines_before, error.inner(), &error.path().to_string()))?;
+    parser.end().map_err(|error| explain(path, text, lines_before, &error, "."))?;
     Ok(value)
+}
+
+fn strict(path: &Path, mut text: String, limits: Option<Limits>) -> Result<Vec<u8>> {
+    unfence(&mut text);
+    let mut bytes = text.into_bytes();
+    make_strict(&mut bytes, limits)
+        .map_err(|(at, problem)| invalid!("{}:{}: {problem}", path.display(), line_at(&bytes, at)))?;
+    Ok(bytes)
+}
+
+struct Elements<T, F>(F, PhantomData<T>);
+
+impl<'de, T: DeserializeOwned, F: FnMut(T)> Visitor<'de> for Elements<T, F> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<(), A::Error> {
+        while let Some(element) = elements.next_element()? {
+            self.0(element);
+        }
+        Ok(())
+    }
+}
+
+fn explain(
+    path: &Path,
+    text: &[u8],
+    lines_before: usize,
+    error: &serde_json::Error,
+    key: &str,
+) -> anyhow::Error {
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message);
+    let key = if matches!(key, "." | "?") { String::new() } else { format!(" at `{}`", excerpt(key)) };
+    let line = text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let there = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let problem = match syntax_slip(message, there).filter(|_| error.is_syntax()) {
+        Some(fix) => format!("not JSON syntax; {fix}"),
+        None => with_fix(message, error),
+    };
+    invalid!("{}:{}:{}{key}: {problem}", path.display(), error.line() + lines_before, error.column())
+}
+
+/// The fix for what Python, word processors and Windows paths bring into JSON. `there` is the text at the error.
+fn syntax_slip(message: &str, there: &[u8]) -> Option<&'static str> {
+    let starts = |words: &[&str]| words.iter().any(|word| there.starts_with(word.as_bytes()));
+    Some(match message {
+        "invalid escape" => "double each backslash, as in \"\\\\d+\"",
+        _ if message.starts_with("control character") => "close the string, or write \\n and \\t inside it",
+        _ if starts(&["NaN", "Infinity"]) => "it has no NaN or Infinity, so write a number or null",
+        _ if starts(&["True", "TRUE", "False", "FALSE", "None"]) => "write true, false or null",
+        _ if starts(&["'", "“", "”", "„", "‘"]) => "write straight double quotes",
+        _ if starts(&["\u{a0}", "\u{200b}"]) => "delete the invisible character there",
+        _ if starts(&["#"]) => "start a comment with //",
+        _ => return None,
+    })
 }
 
 fn with_fix(message: &str, error: &serde_json::Error) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
-    let name = quoted.next().unwrap_or_default();
+    let name = &excerpt(quoted.next().unwrap_or_default());
     if message.starts_with("unknown field") {
         format!("unknown key `{name}`; {}", suggest(name, quoted))
     } else if message.starts_with("unknown variant") {
@@ -63,34 +139,21 @@ fn with_fix(message: &str, error: &serde_json::Error) -> String {
         format!("the key `{name}` is missing; add it")
     } else if message.starts_with("duplicate field") {
         format!("the key `{name}` appears twice; keep one")
-    } else if error.is_data() {
-        message.replace("f64", "a number").replace("usize", "a whole number").replace("u32", "a whole number")
-    } else {
+    } else if !error.is_data() {
         format!("{message}; correct the JSON syntax there")
+    } else if let Some((found, wanted)) = message.rsplit_once(", expected ") {
+        let (wanted, is_bare) = match wanted {
+            "f64" => ("a number", true),
+            "usize" | "u16" | "u32" | "u64" | "i32" | "i64" => ("a whole number", true),
+            "a boolean" => ("true or false", true),
+            _ if wanted.starts_with("struct ") => ("an object", false),
+            _ => (wanted, false),
+        };
+        let fix = if is_bare && found.starts_with("invalid type: string") { ", without quotes" } else { "" };
+        format!("{}, expected {wanted}{fix}", excerpt(found))
+    } else {
+        message.to_owned()
     }
-}
-
-/// Blanks out comments and trailing commas, so that positions in errors stay true.
-fn strict(text: &str) -> Cow<'_, str> {
-    if serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().all(|value| value.is_ok()) {
-        return Cow::Borrowed(text);
-    }
-    let mut bytes = text.as_bytes().to_vec();
-    let mut scanner = Scanner::new(text, &ScannerOptions::default());
-    let (mut comma, mut after_value) = (None, false);
-    while let Ok(Some(token)) = scanner.scan() {
-        let span = scanner.token_start()..scanner.token_end();
-        if matches!(token, Token::CommentLine(_) | Token::CommentBlock(_)) {
-            bytes[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-            continue;
-        }
-        if let (Some(at), Token::CloseBrace | Token::CloseBracket) = (comma, &token) {
-            bytes[at] = b' ';
-        }
-        comma = (after_value && token == Token::Comma).then_some(span.start);
-        after_value = !matches!(token, Token::Comma | Token::OpenBrace | Token::OpenBracket);
-    }
-    Cow::Owned(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 #[cfg(test)]
@@ -115,6 +178,23 @@ mod tests {
     fn looser_syntax_is_refused() {
         for text in ["{'a': 1}", "{a: 1}", "[1 2]", "[,]", "[NaN]", "{} {}", ""] {
             assert!(parse_document::<Value>(Path::new("f"), text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn common_slips_get_their_own_fix() {
+        for (text, fix) in [
+            (r#"{"weight": NaN}"#, "no NaN"),
+            (r#"{"weight": -Infinity}"#, "no NaN"),
+            (r#"{"weight": None}"#, "true, false or null"),
+            ("{“weight”: 1}", "straight double quotes"),
+            ("{\u{a0}\"weight\": 1}", "invisible"),
+            (r#"{"C:\data": 1}"#, "double each backslash"),
+            (r#"{"weight": "2"}"#, "expected a number, without quotes"),
+            ("// nothing", "is empty"),
+        ] {
+            let error = parse_document::<Row>(Path::new("f"), text).unwrap_err().to_string();
+            assert!(error.contains(fix), "{text}: {error}");
         }
     }
 

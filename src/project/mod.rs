@@ -2,16 +2,22 @@
 
 mod adhoc;
 mod backend;
+mod columns;
 mod config;
+mod delimited;
 mod error;
 mod grader;
 mod json;
 mod load;
+mod notation;
 mod overrides;
 mod patterns;
+#[cfg(test)]
+mod properties;
 mod references;
 mod schema;
 mod seed;
+mod strict;
 mod suite;
 mod table;
 mod task;
@@ -36,5 +42,5 @@ pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
 pub use task::{Dataset, Protocol, Task, TaskKind};
-pub use text::{MAX_CONFIG_BYTES, read_text};
+pub use text::read_prose;
 pub use toolchain::Toolchain;

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::config::SplitShares;
-use super::table::read_table;
+use super::notation::Notation;
+use super::table::{MAX_ROWS, Row, read_table};
 use super::task::{Dataset, Task};
-use super::{as_text, derive_seed, invalid};
+use super::{Grader, as_text, derive_seed, invalid, parse_number};
 
 /// What a set of tasks is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -66,6 +67,12 @@ impl Suite {
             match task.dataset() {
                 Some(dataset) => cases.extend(load_cases(&task, dataset, seed)?),
                 None => cases.push(Case { task, id: None, input: Value::Null, expected: Value::Null }),
+            }
+            if let Some(case) = cases.get(MAX_ROWS) {
+                let id = &case.task.id;
+                return Err(invalid!(
+                    "task `{id}`: more than the limit of {MAX_ROWS} cases in all; set `sample`"
+                ));
             }
         }
         Ok(Self { cases })
@@ -127,9 +134,10 @@ fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case
     let names = [Some(&dataset.input), dataset.expected.as_ref(), dataset.case_id.as_ref()];
     let columns: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
     let rows = read_table(&dataset.path, &columns, &[])?;
+    let rows = settle(dataset, rows)?;
     let (mut cases, mut ids) = (Vec::with_capacity(rows.len()), HashSet::new());
     for (row, number) in rows.into_iter().zip(1u64..) {
-        let fault = |problem: String| invalid!("{}:{}: {problem}", dataset.path.display(), row.place);
+        let fault = |problem: String| invalid!("{}: {}: {problem}", dataset.path.display(), row.place);
         let mut cells = row.cells.into_iter();
         let [input, expected, id] = names.map(|name| name.and_then(|_| cells.next()));
         let expected = expected.unwrap_or_default();
@@ -149,4 +157,29 @@ fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case
             cases.into_iter().enumerate().filter(|(at, _)| rank(*at) < limit).map(|(_, case)| case).collect();
     }
     Ok(cases)
+}
+
+/// What only a whole column shows: that the inputs are missing, and how the numbers are written.
+fn settle(dataset: &Dataset, mut rows: Vec<Row>) -> Result<Vec<Row>> {
+    let name = dataset.path.display();
+    if rows.iter().all(|row| as_text(&row.cells[0]).trim().is_empty()) {
+        return Err(invalid!(
+            "{name}: the column `{}` is empty; fill it in, or name another as `input`",
+            dataset.input
+        ));
+    }
+    if matches!(dataset.grader, Grader::Numeric { .. }) {
+        let mut notation = Notation::default();
+        rows.iter().filter_map(|row| row.cells[1].as_str()).for_each(|text| notation.learn(text));
+        for row in &mut rows {
+            let Some(text) = row.cells[1].as_str() else { continue };
+            let number = notation
+                .read(text, false)
+                .map_err(|why| invalid!("{name}: {}: `{text}` {why}", row.place))?;
+            if let Some(number) = number.filter(|&number| parse_number(text) != Some(number)) {
+                row.cells[1] = number.to_string().into();
+            }
+        }
+    }
+    Ok(rows)
 }

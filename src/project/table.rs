@@ -1,174 +1,135 @@
 //! Reads named columns from a table: CSV as spreadsheets save it, TSV, JSON or JSON Lines.
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Map, Value};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
 
-use super::json::parse_records;
-use super::text::{MAX_DATA_BYTES, read_text};
-use super::{invalid, suggest};
+use super::columns::find_columns;
+use super::json::each_record;
+use super::strict::Limits;
+use super::text::{MAX_DATA_BYTES, read_text, unfence};
+use super::{delimited, invalid};
 
-/// The most rows that a table may have.
+/// The most rows that a table may have, and the most cases in a suite.
 pub const MAX_ROWS: usize = 2_000_000;
-/// How many title rows may stand above the header.
-const HEADER_WITHIN: usize = 30;
+const JSON_LIMITS: Limits = Limits { records: MAX_ROWS, values: 50_000_000 };
+
+/// Where a row stands in its file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    /// In CSV.
+    Line(usize),
+    /// In JSON, counted from 1.
+    Record(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(formatter, "line {line}"),
+            Self::Record(number) => write!(formatter, "record {number}"),
+        }
+    }
+}
 
 /// One record's cells, in the order in which the columns were asked for.
 #[derive(Debug)]
 pub struct Row {
-    /// The line of a CSV file, or the record's number in JSON.
-    pub place: usize,
+    pub place: Place,
     /// CSV cells are always text. An absent optional column gives `null`.
     pub cells: Vec<Value>,
 }
 
 /// Reads the `required` columns, then the `optional` ones. Names match whatever their case and padding.
 pub fn read_table(path: &Path, required: &[&str], optional: &[&str]) -> Result<Vec<Row>> {
-    let text = read_text(path, MAX_DATA_BYTES)?;
+    parse_table(path, read_text(path, MAX_DATA_BYTES)?, required, optional)
+}
+
+pub(super) fn parse_table(
+    path: &Path,
+    mut text: String,
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>> {
+    unfence(&mut text);
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_json = match name.trim_end_matches(".gz").rsplit('.').next() {
         Some("json" | "jsonl" | "ndjson") => true,
         Some("csv" | "tsv") => false,
         _ => text.trim_start().starts_with(['{', '[']),
     };
-    let rows = if is_json {
-        from_json(parse_records(path, &text)?, required, optional)
-    } else {
-        from_csv(&text, required, optional)
+    let rows = match is_json {
+        true => from_json(path, text, required, optional)?,
+        false => delimited::rows(&text, required, optional),
     };
     match rows {
         Ok(rows) if rows.is_empty() => Err(invalid!("{}: has no rows; add at least one", path.display())),
-        Ok(rows) if rows.len() > MAX_ROWS => {
-            Err(invalid!("{}: more than the limit of {MAX_ROWS} rows; use a part of it", path.display()))
-        }
         rows => rows.map_err(|problem| invalid!("{}: {problem}", path.display())),
     }
 }
 
-/// The position of the column `wanted`; an exact match wins over a loose one.
-fn find_column(names: &[&str], wanted: &str) -> Result<Option<usize>, String> {
-    let loose = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
-    let positions = |same: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| same(names[at])).collect();
-    let mut found: Vec<usize> = positions(&|name| name == wanted);
-    if found.is_empty() {
-        found = positions(&|name| loose(name) == loose(wanted));
-    }
-    match found[..] {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        _ => Err(format!("more than one column is named `{wanted}`; rename one")),
-    }
-}
-
-fn find_columns(names: &[&str], required: &[&str], optional: &[&str]) -> Result<Vec<Option<usize>>, String> {
-    let mut columns = Vec::new();
-    for (position, wanted) in required.iter().chain(optional).enumerate() {
-        let column = find_column(names, wanted)?;
-        if column.is_none() && position < required.len() {
-            return Err(format!("no column `{wanted}`; {}", suggest(wanted, names.iter().copied().take(30))));
-        }
-        columns.push(column);
-    }
-    Ok(columns)
-}
-
+/// The outer error is in the JSON itself, and the inner one in the table that it holds.
 fn from_json(
-    records: Vec<Map<String, Value>>,
+    path: &Path,
+    text: String,
     required: &[&str],
     optional: &[&str],
-) -> Result<Vec<Row>, String> {
-    let row = |(record, place): (Map<String, Value>, usize)| {
-        let names: Vec<&str> = record.keys().map(String::as_str).collect();
-        let columns =
-            find_columns(&names, required, optional).map_err(|why| format!("record {place}: {why}"))?;
-        let cells = columns.iter().map(|column| column.map_or(Value::Null, |at| record[names[at]].clone()));
-        Ok(Row { place, cells: cells.collect() })
+) -> Result<Result<Vec<Row>, String>> {
+    let (mut rows, mut fault) = (Vec::new(), None);
+    each_record(path, text, JSON_LIMITS, |Members(members)| {
+        if fault.is_some() {
+            return;
+        }
+        let place = Place::Record(rows.len() + 1);
+        let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
+        let cell = |column: &Option<usize>| column.map_or(Value::Null, |at| members[at].1.clone());
+        match find_columns(&names, required, optional) {
+            Ok(columns) => rows.push(Row { place, cells: columns.iter().map(cell).collect() }),
+            Err(why) => fault = Some(format!("{place}: {why}")),
+        }
+    })?;
+    if matches!(&rows[..], [only] if are_whole_columns(&only.cells[..required.len()])) {
+        let fix = "write an object for each row, as pandas does with `orient=\"records\"`";
+        fault = fault.or(Some(format!("holds whole columns in one object; {fix}")));
+    }
+    Ok(fault.map_or(Ok(rows), Err))
+}
+
+/// Whether these are lists of one length, or objects keyed by row number: a table that would pass for one row.
+fn are_whole_columns(cells: &[Value]) -> bool {
+    let height = |cell: &Value| match cell {
+        Value::Array(items) if cells.len() > 1 => items.len(),
+        Value::Object(items) if items.keys().all(|key| key.parse::<u64>().is_ok()) => items.len(),
+        _ => 0,
     };
-    records.into_iter().zip(1..).map(row).collect()
+    cells.iter().all(|cell| height(cell) > 1 && height(cell) == height(&cells[0]))
 }
 
-fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .from_reader(text.as_bytes())
-}
+/// An object's members. A map would hide that a key is there twice.
+struct Members(Vec<(String, Value)>);
 
-fn is_blank(record: &csv::StringRecord) -> bool {
-    record.iter().all(|cell| cell.trim().is_empty())
-}
-
-/// Finds the delimiter and the header's row together: the pair under which most wanted names appear.
-fn sniff(text: &str, wanted: &[&str]) -> (u8, usize) {
-    let first = text.lines().next().unwrap_or_default().trim_matches('"').as_bytes();
-    let (delimiters, skip) = match first {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, ..] => (vec![*delimiter], 1),
-        _ => (b",\t;|".to_vec(), 0),
-    };
-    let mut best = ((0, 0), delimiters[0], skip);
-    for delimiter in delimiters {
-        let records = reader(text, delimiter).into_records().map_while(Result::ok).enumerate().skip(skip);
-        for (nth, (row, record)) in
-            records.filter(|(_, record)| !is_blank(record)).take(HEADER_WITHIN).enumerate()
-        {
-            let names: Vec<&str> = record.iter().collect();
-            let hits = wanted.iter().filter(|name| find_column(&names, name) != Ok(None)).count();
-            // With no hit at all, the widest first row makes the best error message.
-            let fit = (hits, if hits > 0 || nth == 0 { names.len() } else { 0 });
-            if fit.0 > best.0.0 || (fit > best.0 && delimiter != best.1) || best.0 == (0, 0) {
-                best = (fit, delimiter, row);
-            }
-        }
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
     }
-    (best.1, best.2)
 }
 
-fn from_csv(text: &str, required: &[&str], optional: &[&str]) -> Result<Vec<Row>, String> {
-    let (delimiter, header_row) = sniff(text, required);
-    let mut records = reader(text, delimiter).into_records().skip(header_row);
-    let Some(Ok(header)) = records.next() else { return Ok(Vec::new()) };
-    let names: Vec<&str> = header.iter().collect();
-    let columns = find_columns(&names, required, optional).map_err(|why| format!("header: {why}"))?;
-    let needed = columns[..required.len()].iter().flatten().max().map_or(0, |last| last + 1);
-    let (mut rows, mut last_start) = (Vec::new(), 0);
-    for record in records {
-        let record = record.map_err(|error| error.to_string())?;
-        let (place, start) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
-        // The reader's position is that of the line ends before the record.
-        let place =
-            place + text[start..].bytes().take_while(|b| b"\r\n".contains(b)).filter(|&b| b == b'\n').count();
-        last_start = start;
-        if is_blank(&record) || record == header {
-            continue;
-        }
-        if record.len() < needed || record.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
-            return Err(format!(
-                "line {place}: {} cells under a header of {}; complete or remove the row, and put quotes \
-                 around text that holds {:?}",
-                record.len(),
-                names.len(),
-                char::from(delimiter)
-            ));
-        }
-        let cell = |at: &Option<usize>| at.and_then(|at| record.get(at)).map(unix_line_ends).into();
-        rows.push(Row { place, cells: columns.iter().map(cell).collect() });
-        if rows.len() > MAX_ROWS {
-            return Ok(rows);
-        }
-    }
-    // A quote that never closes swallows every later row without an error from the reader.
-    if let Some(row) = rows.last()
-        && reader(&format!("{}\nend\n", &text[last_start..]), delimiter).records().count() < 2
-    {
-        return Err(format!("line {}: a quote is never closed; close it, or double it", row.place));
-    }
-    Ok(rows)
-}
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
 
-fn unix_line_ends(cell: &str) -> String {
-    if cell.contains('\r') { cell.replace("\r\n", "\n").replace('\r', "\n") } else { cell.to_owned() }
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object for each row")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
 }
 
 #[cfg(test)]
@@ -178,30 +139,56 @@ mod tests {
     use super::*;
 
     fn cells(text: &str) -> Result<Value, String> {
-        Ok(from_csv(text, &["text", "label"], &[])?.into_iter().map(|row| json!(row.cells)).collect())
+        let rows = parse_table(Path::new("f"), text.into(), &["text", "label"], &[]);
+        Ok(rows.map_err(|error| error.to_string())?.into_iter().map(|row| json!(row.cells)).collect())
     }
 
     #[test]
     fn untidy_tables_read_as_the_clean_one() {
         for text in [
             "text,label\n\"a, b\",007\n",
-            "text;label\r\na, b;007\r\n",
+            "text;label\na, b;007\n",
             "sep=;\ntext;label\na, b;007",
             "Export of May\t\n\n Text \tLABEL\n\t\na, b\t007\n\n",
             "id,label,text,\n1,007,\"a, b\",\n,,,\n",
+            "text,label\n\"a, b\",007,,\n",
+            "label, text\n007, \"a, b\"\n",
+            "\"label\" , \"text\"\n007     , \"a, b\" \n",
+            "text,label\n\"a, b\",007\nText,Label\n",
+            "```csv\ntext,label\n\"a, b\",007\n```\n",
+            "```json\n[{\"Text\": \"a, b\", \"label\": \"007\", \"x\": 1, \"x\": 2},]\n```",
         ] {
             assert_eq!(cells(text), Ok(json!([["a, b", "007"]])), "{text:?}");
         }
     }
 
     #[test]
+    fn spaces_and_quotes_that_are_part_of_the_text_stay() {
+        assert_eq!(cells("text,label\n a ,5\" nail\n"), Ok(json!([[" a ", "5\" nail"]])));
+        assert_eq!(
+            cells("text\tlabel\n\"Well\t1\n\"No,\" she said\t2\n"),
+            Ok(json!([["\"Well", "1"], ["\"No,\" she said", "2"]]))
+        );
+        assert_eq!(cells("label,text\ntotal,a\ntotal,b\n"), Ok(json!([["a", "total"], ["b", "total"]])));
+    }
+
+    #[test]
     fn ambiguous_tables_are_refused_with_the_cause() {
         for (text, cause) in [
-            ("text,label\r\nok,1\r\n\r\na, b,2\r\n", "line 4: 3 cells"),
+            ("text,label\nok,1\n\na, b,2\n", "line 4: 3 cells"),
+            ("text,label,note\nok,1,\na, b,2,\n", "line 3: 4 cells"),
             ("text,label\nalone\n", "line 2: 1 cells"),
             ("text,label\na,\"1\nb,2\n", "line 2: a quote is never closed"),
+            ("text,label\n\"a,1\n\"b\",2\n", "line 2: text follows"),
+            ("text,label\n\"say \\\"hi\\\"\",1\n", "line 2: text follows"),
+            ("text,label\na,1\nlabel,text\n2,b\n", "line 3: a second header"),
+            ("text,label\na,1\nb,2\nTotal:,3\n", "line 4: looks like a row of totals"),
             ("text,lable\na,1\n", "did you mean `lable`?"),
             ("text,Label,LABEL\na,1,2\n", "more than one column"),
+            (r#"{"text": "a", "label": 1, "label": 2}"#, "record 1: more than one column"),
+            (r#"{"text": ["a", "b"], "label": [1, 2]}"#, "whole columns"),
+            (r#"{"text": {"0": "a", "1": "b"}, "label": {"0": 1, "1": 2}}"#, "whole columns"),
+            (r#"[["text", "label"]]"#, "an object for each row"),
         ] {
             let error = cells(text).unwrap_err();
             assert!(error.contains(cause), "{text:?}: {error}");

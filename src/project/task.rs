@@ -176,6 +176,11 @@ impl TaskSpec {
         if self.id.trim().is_empty() || self.id.contains('\0') {
             return Err("`id` is empty or not plain text; name the task".into());
         }
+        if let Some((key, _)) =
+            given.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains('\0')))
+        {
+            return Err(format!("`{key}` holds a NUL character; remove it"));
+        }
         let weight = self.weight.unwrap_or(1.0);
         if weight < 0.0 {
             return Err(format!("`weight` is {weight}; it must not be negative"));

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::experience::Visible;
 use super::{Bootstrap, Request};
 use crate::process::clip;
-use crate::project::{MAX_CONFIG_BYTES, Project, ScopeMode, invalid, read_text};
+use crate::project::{Project, ScopeMode, invalid, read_prose};
 use crate::search::figure;
 use crate::store::{Manifest, write_bytes, write_json};
 use crate::workspace::remove_all;
@@ -30,20 +30,14 @@ impl Briefing {
     /// Reads the template and the outside evidence, and tries the template out.
     pub fn new(project: &Project) -> Result<Self> {
         let file = project.config.prompt_template.as_ref().map(|file| project.dir.join(file));
-        let source =
-            file.as_ref().map_or(Ok(TEMPLATE.to_owned()), |file| read_text(file, MAX_CONFIG_BYTES))?;
+        let source = file.as_deref().map_or(Ok(TEMPLATE.to_owned()), read_prose)?;
         let template_name = file.map_or("the built-in prompt".into(), |file| file.display().to_string());
         let mut templates = Environment::new();
         templates.set_undefined_behavior(UndefinedBehavior::Strict);
         templates
             .add_template_owned("prompt", source)
             .map_err(|error| template_error(&template_name, &error))?;
-        let trace_evidence = project
-            .overrides
-            .trace_evidence
-            .as_ref()
-            .map(|file| read_text(file, MAX_CONFIG_BYTES))
-            .transpose()?;
+        let trace_evidence = project.overrides.trace_evidence.as_deref().map(read_prose).transpose()?;
         let briefing = Self { templates, template_name, trace_evidence, bootstrap: Bootstrap::default() };
         let history = [Manifest::default(), Manifest::default()];
         briefing.prompt(

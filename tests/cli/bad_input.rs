@@ -93,7 +93,7 @@ fn bad_tasks_are_refused_also_among_the_test_tasks() {
 fn a_bad_data_set_template_or_flag_is_refused() {
     for (csv, words) in [
         ("input,expectd\na,b\n", "did you mean `expectd`?"),
-        ("input,expected\na,b\nc,\n", "d.csv:3"),
+        ("input,expected\na,b\nc,\n", "d.csv: line 3"),
         ("input,expected\n", "no rows"),
     ] {
         let project = Project::number();

@@ -1,0 +1,63 @@
+//! Numbers as spreadsheets write them: with a decimal point or comma, and with or without groups of thousands.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::parse_number;
+
+/// The number that `text` is with a decimal point, and with a decimal comma.
+fn readings(text: &str) -> [Option<f64>; 2] {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[-−]?[1-9][0-9]{0,2}([,\s'’][0-9]{2,3})*[,\s'’][0-9]{3}(\.[0-9]*)?$")
+            .expect("a fixed pattern")
+    });
+    let with_point = |text: &str| match text {
+        _ if GROUPED.is_match(text) => {
+            parse_number(&text.replace(|c: char| c.is_whitespace() || ",'’".contains(c), ""))
+        }
+        _ if text.contains(',') => None,
+        _ => parse_number(text),
+    };
+    let swap = |c| match c {
+        ',' => '.',
+        '.' => ',',
+        other => other,
+    };
+    [with_point(text.trim()), with_point(&text.trim().chars().map(swap).collect::<String>())]
+}
+
+/// The decimal marks that a table's unambiguous numbers use. They settle what `1,234` means in it.
+#[derive(Default)]
+pub struct Notation {
+    point: bool,
+    comma: bool,
+}
+
+impl Notation {
+    /// Takes note of one of the table's numbers.
+    pub fn learn(&mut self, text: &str) {
+        match text.contains([',', '.']).then(|| readings(text)) {
+            Some([Some(_), None]) => self.point = true,
+            Some([None, Some(_)]) => self.comma = true,
+            _ => {}
+        }
+    }
+
+    /// The number, if `text` is one. Where nothing settles it, `1.234` is a fraction, unless it `is_count`.
+    pub fn read(&self, text: &str, is_count: bool) -> Result<Option<f64>, String> {
+        let (point, comma) = match readings(text) {
+            [Some(point), Some(comma)] if point != comma => (point, comma),
+            [point, comma] => return Ok(point.or(comma)),
+        };
+        match (self.point, self.comma) {
+            (true, false) => Ok(Some(point)),
+            (false, true) => Ok(Some(comma)),
+            (false, false) if !is_count && !text.contains(',') => Ok(Some(point)),
+            _ => {
+                let (small, large) = if point.abs() < comma.abs() { (point, comma) } else { (comma, point) };
+                Err(format!("could be {small} or {large}; write {small:.4} or {large}"))
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Files as spreadsheets, Windows and editors save them give the clean file's result, or name the cause.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::common::Project;
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// A project whose harness answers each case of this data set with its input.
+pub fn echoing(name: &str, content: impl AsRef<[u8]>, grader: &str) -> Project {
+    let project = Project::number();
+    project
+        .write(name, content)
+        .config(json!({"repeats": 1}))
+        .tasks(json!([{"id": "d", "type": "dataset", "path": name, "command": "cat", "grader": grader}]));
+    project
+}
+
+/// These keys of the baseline's trials.
+fn trials(project: &Project, keys: &[&str]) -> Value {
+    project.optimize("--budget 0");
+    let trials = project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl");
+    trials.iter().map(|trial| keys.iter().map(|key| trial[key].clone()).collect::<Value>()).collect()
+}
+
+#[test]
+fn a_data_set_gives_the_same_cases_however_it_was_saved() {
+    let clean = "input,expected\n\"é, \"\"b\"\"\nc\",Größe\n007,007\n7,007\n";
+    let lines = r#"{"input": "é, \"b\"\nc", "expected": "Größe"}
+        {"input": "007", "expected": "007"}
+        {"Expected": "007", "Input": "7", "note": null}"#;
+    let tabs = "input\texpected\r\n\"é, \"\"b\"\"\nc\"\tGröße\r\n007\t007\r\n7\t007\r\n";
+    let excel = b"sep=;\r\nMay;\r\n;\r\n Input ;EXPECTED\r\n\"\xe9, \"\"b\"\"\nc\";Gr\xf6\xdfe\r\n007;007\r\n;\r\n7;007";
+    let files: [(&str, Vec<u8>); 10] = [
+        ("d.csv", clean.into()),
+        ("d.csv", clean.replace('\n', "\r").into()),
+        ("d.csv", clean.replace("\n7", "\n\u{feff}input,expected\n7").into()),
+        ("d.csv", "input, expected\n\"é, \"\"b\"\"\nc\", \"Größe\"\n007, 007\n7, 007\n".into()),
+        ("d.CSV", excel.into()),
+        ("d.txt", utf16(tabs)),
+        ("d.tsv.gz", gzip(&utf16(tabs))),
+        ("d.jsonl", lines.replace('\n', "\r\n\u{feff}").into()),
+        ("d.jsonl.gz", gzip(lines.as_bytes())),
+        ("d.json", format!("```json\n[ // cases\n{},]\n```\n", lines.replace('\n', ",\n")).into()),
+    ];
+    for (name, bytes) in files {
+        assert_eq!(
+            trials(&echoing(name, &bytes, "exact"), &["input", "expected", "status"]),
+            json!([["é, \"b\"\nc", "Größe", "failed"], ["007", "007", "passed"], ["7", "007", "failed"]]),
+            "{name}: {}",
+            String::from_utf8_lossy(&bytes)
+        );
+    }
+}
+
+#[test]
+fn expected_numbers_are_read_in_their_columns_notation() {
+    for written in [
+        ["12000", "0.25", "-1234.5", "1.125"],
+        ["12,000", "0.25", "-1,234.5", "1.125"],
+        ["12.000", "0,25", "−1.234,5", "1,125"],
+        ["12\u{a0}000", "2,5E-01", "-1 234,5", "1,125"],
+    ] {
+        let rows =
+            ["12000", "0.25", "-1234.5", "1.125"].iter().zip(written).map(|(a, b)| format!("{a};{b}\n"));
+        let project = echoing("d.csv", format!("input;expected\n{}", rows.collect::<String>()), "numeric");
+        assert_eq!(trials(&project, &["status"]), json!(vec![["passed"]; 4]), "{written:?}");
+    }
+}
+
+#[test]
+fn a_data_set_that_could_be_misread_is_refused_with_the_cause() {
+    let files: [(&str, &[u8], &str); 10] = [
+        ("d.csv", b"input;expected\na;1,234\n", "line 2: `1,234` could be 1.234 or 1234"),
+        ("d.csv", b"input;expected\na;0,5\nb;0.5\nc;1.234\n", "line 4: `1.234` could be"),
+        ("d.csv", b"input,expected\ra,1\rb,#DIV/0!\r", "line 3: `#DIV/0!` is not a plain number"),
+        ("d.csv", b"input,expected\na,1\nb,2\nTotal,3\n", "line 4: looks like a row of totals"),
+        ("d.csv", b"input,expected\n,1\n,2\n", "the column `input` is empty"),
+        ("d.csv", b"input,expected\n\xef\xf0\xe8\xe2\xe5\xf2,1\n", "line 2: neither UTF-8 nor Windows-1252"),
+        ("d.csv", b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        ("d.csv.gz", &gzip(b"input,expected\na,1\n")[..20], "damaged gzip data"),
+        ("d.json", br#"{"input": ["a", "b"], "expected": [1, 2]}"#, "holds whole columns"),
+        ("d.json", b"[\n\n{\"input\": \"a\", \"expected\": null}]", "record 1: the expected answer is empty"),
+    ];
+    for (name, bytes, cause) in files {
+        echoing(name, bytes, "numeric").run("optimize").exits(2).says(&format!("{name}: {cause}"));
+    }
+}
+
+#[test]
+fn settings_and_prose_from_windows_reach_the_proposer_as_clean_text() {
+    let project = Project::number();
+    project
+        .write(
+            "metaharness.json",
+            utf16("{ // goal\r\"objective\": \"Améliorer\", \"prompt_template\": \"p.j2\",\r}"),
+        )
+        .write(
+            "tasks.json",
+            b"```json\r\n{\"id\": \"caf\xe9\", \"type\": \"metric\", \"command\": \"cat n\"}\r\n```",
+        )
+        .write("p.j2", utf16("«{{ objective }}»\r\nnow\r\n"))
+        .write("traces.md", b"\x93caf\xe9\x94\r\nend\r\n");
+    project.optimize("--budget 1 --trace-evidence traces.md");
+    assert_eq!(project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl")[0]["task"], "café");
+    assert_eq!(project.read("runs/r/candidates/c0001/proposal/prompt.txt"), "«Améliorer»\nnow\n");
+    let evidence = "runs/r/candidates/c0001/workspace/.metaharness/evidence/trace_evidence.md";
+    assert_eq!(project.read(evidence), "“café”\nend\n");
+}
+
+#[test]
+fn an_empty_or_padded_file_is_refused_before_anything_is_spent() {
+    let project = Project::number();
+    project
+        .write("blank", "\u{feff}\r\n")
+        .run("optimize --trace-evidence blank")
+        .exits(2)
+        .says("blank: is empty");
+    project.config(json!({"prompt_template": "blank"})).run("optimize").exits(2).says("blank: is empty");
+    project.tasks(json!([{"id": "a", "type": "metric", "command": "cat n\0"}]));
+    project.run("optimize").exits(2).says("`command` holds a NUL");
+    project.write("metaharness.json", "").run("optimize").exits(2).says("metaharness.json: is empty");
+    assert!(!project.dir.join("runs").exists());
+}
