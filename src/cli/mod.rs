@@ -11,6 +11,7 @@ mod optimize;
 mod output;
 mod patches;
 mod progress;
+mod refine;
 mod summarize;
 
 use std::process::ExitCode;
@@ -43,6 +44,7 @@ enum Command {
     Compare(summarize::Compare),
     Diff(diff::Arguments),
     Checkout(checkout::Arguments),
+    Refine(refine::Arguments),
     Apply(apply::Arguments),
 }
 
@@ -62,6 +64,7 @@ pub fn main() -> ExitCode {
         Command::Compare(arguments) => arguments.run(),
         Command::Diff(arguments) => arguments.run(),
         Command::Checkout(arguments) => arguments.run(),
+        Command::Refine(arguments) => arguments.run(),
         Command::Apply(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))

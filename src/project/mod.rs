@@ -9,12 +9,14 @@ mod error;
 mod grader;
 mod json;
 mod load;
+mod model;
 mod notation;
 mod overrides;
 mod patterns;
 #[cfg(test)]
 mod properties;
 mod references;
+mod rubric;
 mod schema;
 mod seed;
 mod strict;
@@ -25,22 +27,22 @@ mod text;
 mod toolchain;
 
 pub use adhoc::{STARTING_BUDGET, default_runs_dir};
-#[cfg(test)]
-pub use backend::Prices;
-pub use backend::{AgentOptions, GeminiSandbox};
+pub use backend::{AgentOptions, GeminiSandbox, Prices};
 pub use config::{
-    Accept, Config, Direction, KeepWorkspaces, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
+    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
     WriteEntry,
 };
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
 pub use grader::{Grader, as_object, as_text, parse_number};
-pub use load::{CONFIG_FILE, Project, runs_dir_of, seconds};
+pub use load::{CONFIG_FILE, Project, config_of, runs_dir_of, seconds};
+pub use model::{Api, ModelConfig};
 pub use overrides::Overrides;
 pub use patterns::{Pattern, relative_path};
+pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
 pub use task::{Dataset, Protocol, Task, TaskKind};
-pub use text::read_prose;
+pub use text::{read_prose, read_text};
 pub use toolchain::Toolchain;
