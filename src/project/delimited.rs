@@ -158,7 +158,8 @@ pub(super) fn rows(text: &str, required: &[&str], optional: &[&str]) -> Result<V
     let table = &text[start..];
     let mut checked = dialect.walk(table, |_, _| {});
     // Much TSV is written without any quoting, and its texts may begin with a quote.
-    if dialect.delimiter == b'\t' && matches!(checked, Err((_, Fault::OpenQuote | Fault::AfterQuote))) {
+    let is_bare_tsv = dialect.delimiter == b'\t' && !table.starts_with('"');
+    if is_bare_tsv && matches!(checked, Err((_, Fault::OpenQuote | Fault::AfterQuote))) {
         dialect.quoting = false;
         checked = dialect.walk(table, |_, _| {});
     }

@@ -183,6 +183,7 @@ mod tests {
             ("text,label\n\"say \\\"hi\\\"\",1\n", "line 2: text follows"),
             ("text,label\na,1\nlabel,text\n2,b\n", "line 3: a second header"),
             ("text,label\na,1\nb,2\nTotal:,3\n", "line 4: looks like a row of totals"),
+            ("\"text\"\t\"label\"\n\"a\"\t\"1\n", "line 2: a quote is never closed"),
             ("text,lable\na,1\n", "did you mean `lable`?"),
             ("text,Label,LABEL\na,1,2\n", "more than one column"),
             (r#"{"text": "a", "label": 1, "label": 2}"#, "record 1: more than one column"),
