@@ -6,7 +6,8 @@
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where packages are installed (default: ~/.cache/metaharness-tests)
 set -euo pipefail
-# shellcheck source=scripts/lib/harnesses.sh
-. "$(dirname "$0")/lib/harnesses.sh"
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
+install_harness_packages
 
-isolated python3 -B -m pytest -q -p no:cacheprovider "$root/tests/harnesses" "$@"
+isolated "$venv/bin" python3 -B -m pytest -q -p no:cacheprovider "$root/tests/harnesses" "$@"

@@ -9,8 +9,9 @@
 #   METAHARNESS_DATA        a folder that holds humaneval/HumanEval.jsonl.gz; without it, HumanEval is skipped
 #   METAHARNESS_KEEP        a folder to keep the projects and their runs in; it must not exist
 set -euo pipefail
-# shellcheck source=scripts/lib/harnesses.sh
-. "$(dirname "$0")/lib/harnesses.sh"
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
+install_harness_packages
 
 ollama_version=0.24.0 hub_version=2.8.0 model=HuggingFaceTB/SmolLM2-360M-Instruct
 
@@ -42,5 +43,5 @@ if [ ! -e "$store/downloaded" ]; then
   touch "$store/downloaded"
 fi
 
-isolated OLLAMA="$ollama/bin/ollama" MODEL_STORE="$store" METAHARNESS_DATA="$data" \
+isolated "$venv/bin" OLLAMA="$ollama/bin/ollama" MODEL_STORE="$store" METAHARNESS_DATA="$data" \
   nice python3 -B -m pytest -v -rs --capture=no -p no:cacheprovider "${keep[@]}" "$root/tests/model" "$@"

@@ -7,20 +7,10 @@
 #   CHROMIUM                the browser (default: chromium on the path, installed from Debian if absent)
 #   SCREENSHOTS             a folder for pictures of each page: desktop and phone, light and dark
 set -euo pipefail
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
 
 playwright=1.64.1
-
-fail() {
-  echo "test-report: $*" >&2
-  exit 1
-}
-
-root=$(cd "$(dirname "$0")/.." && pwd)
-binary=${METAHARNESS:-$root/target/debug/metaharness}
-[ -x "$binary" ] || fail "$binary is missing: run cargo build, or set METAHARNESS"
-for tool in node npm python3; do
-  command -v "$tool" >/dev/null || fail "$tool is missing: install Node.js 20 and Python 3"
-done
 
 if ! command -v "${CHROMIUM:-chromium}" >/dev/null; then
   if [ -n "${CHROMIUM:-}" ] || [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
@@ -30,14 +20,10 @@ if ! command -v "${CHROMIUM:-chromium}" >/dev/null; then
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 
-tools=$(realpath -m "${METAHARNESS_TEST_CACHE:-$HOME/.cache/metaharness-tests}/report-playwright$playwright")
-if [ ! -e "$tools/installed" ]; then
-  mkdir -p "$tools"
-  npm install --prefix "$tools" --no-audit --no-fund --loglevel=error "playwright-core@$playwright"
-  touch "$tools/installed"
-fi
+tools=$cache/report-playwright$playwright
+install_node "$tools" "playwright-core@$playwright"
 
-METAHARNESS=$(realpath "$binary") CHROMIUM=$(command -v "${CHROMIUM:-chromium}") NODE_PATH=$tools/node_modules
+METAHARNESS=$binary CHROMIUM=$(command -v "${CHROMIUM:-chromium}") NODE_PATH=$tools/node_modules
 export METAHARNESS CHROMIUM NODE_PATH
 case ${1:-} in
   "") node --test --test-reporter=spec "$root/tests/report/pages.test.cjs" ;;

@@ -5,23 +5,12 @@
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where the libraries are installed (default: ~/.cache/metaharness-tests)
 set -euo pipefail
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
 
 scipy=1.15.3 statsmodels=0.14.5
+venv=$cache/stats-scipy$scipy-statsmodels$statsmodels
+install_python "$venv" --no-compile "scipy==$scipy" "statsmodels==$statsmodels" "pandas<3"
 
-root=$(cd "$(dirname "$0")/.." && pwd)
-binary=${METAHARNESS:-$root/target/debug/metaharness}
-if [ ! -x "$binary" ]; then
-  echo "test-stats: $binary is missing: run cargo build, or set METAHARNESS" >&2
-  exit 1
-fi
-
-venv=${METAHARNESS_TEST_CACHE:-$HOME/.cache/metaharness-tests}/stats-scipy$scipy-statsmodels$statsmodels
-if [ ! -e "$venv/installed" ]; then
-  python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
-    "scipy==$scipy" "statsmodels==$statsmodels" "pandas<3"
-  touch "$venv/installed"
-fi
-
-METAHARNESS=$(realpath "$binary") OPENBLAS_NUM_THREADS=1 \
+METAHARNESS=$binary OPENBLAS_NUM_THREADS=1 \
   "$venv/bin/python" -B -m unittest discover --verbose --start-directory "$root/tests/stats" "$@"

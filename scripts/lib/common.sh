@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# Sourced by the test scripts. Sets `root`, `binary` and `cache` from these variables:
+#   METAHARNESS             the binary to test (default: target/debug/metaharness)
+#   METAHARNESS_TEST_CACHE  where tools are installed (default: ~/.cache/metaharness-tests)
+
+fail() {
+  echo "$(basename "$0" .sh): $*" >&2
+  exit 1
+}
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+binary=${METAHARNESS:-$root/target/debug/metaharness}
+[ -x "$binary" ] || fail "$binary is missing: run cargo build, or set METAHARNESS"
+binary=$(realpath "$binary")
+cache=$(realpath -m "${METAHARNESS_TEST_CACHE:-$HOME/.cache/metaharness-tests}")
+PATH=$PATH:/usr/sbin:/sbin
+
+# need PROGRAM...
+need() {
+  for tool in "$@"; do
+    command -v "$tool" >/dev/null || fail "$tool is missing: install it; .ci/run names the packages"
+  done
+}
+
+# install_python FOLDER PIP_ARGUMENT...: makes a virtual environment, once.
+install_python() {
+  [ ! -e "$1/installed" ] || return 0
+  need python3
+  python3 -m venv --clear "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+  touch "$1/installed"
+}
+
+# install_node FOLDER PACKAGE...: installs npm packages, once.
+install_node() {
+  need node npm
+  [ ! -e "$1/installed" ] || return 0
+  mkdir -p "$1"
+  npm install --prefix "$1" --no-audit --no-fund --loglevel=error "${@:2}"
+  touch "$1/installed"
+}
+
+# Installs the harnesses' packages, and sets `venv` to their folder.
+install_harness_packages() {
+  local requirements=$root/baselines/harnesses/requirements.txt
+  venv=$cache/harnesses-$({ python3 -VV; cat "$requirements"; } | sha256sum | cut -c1-12)
+  install_python "$venv" --requirement "$requirements"
+}
+
+# isolated FOLDERS [NAME=VALUE...] COMMAND: runs it with only loopback, a throw-away home and a bare
+# environment. FOLDERS come first on its path.
+isolated() {
+  need unshare ip git python3
+  # Version managers' shims need the real home, so the program behind them goes on the path.
+  local path
+  path=$1:$(dirname "$(python3 -c 'import sys; print(sys.executable)')"):/usr/local/bin:/usr/bin:/bin
+  # Bringing loopback up takes root in the namespace. An ordinary user then becomes that user again.
+  local enter=(unshare --net) become=()
+  if ! "${enter[@]}" true 2>/dev/null; then
+    enter=(unshare --user --map-root-user --net)
+    become=(unshare --user --map-user="$(id -u)" --map-group="$(id -g)")
+    "${enter[@]}" true || fail "cannot make a network namespace: allow user namespaces, or run as root"
+  fi
+  home=$(mktemp -d)
+  trap 'rm -rf "$home"' EXIT
+  "${enter[@]}" sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}" \
+    env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary" "${@:2}"
+}
