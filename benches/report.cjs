@@ -70,7 +70,7 @@ async function main() {
   console.log(`${CANDIDATES} candidates: written in ${written.toFixed(1)} s`);
   console.log(`size   ${megabytes.toFixed(1)} MB (limit ${MOST_MEGABYTES})`);
   console.log(`opens  ${seconds.toFixed(2)} s (limit ${MOST_SECONDS}), the median of ${times.map((time) => time.toFixed(2)).join(", ")}`);
-  console.log(`of it  ${busy.toFixed(2)} s of processor time on the page's thread, which other programs hardly change`);
+  console.log(`of it  ${busy.toFixed(2)} s of processor time on the page's thread`);
   process.exitCode = megabytes < MOST_MEGABYTES && seconds < MOST_SECONDS ? 0 : 1;
 }
 

@@ -35,11 +35,16 @@ function leftOut({ omitted }, noun, place) {
 function diffPane(diff, command) {
   const lines = [];
   let part = "header";
-  for (const line of diff.items) {
+  const isGit = diff.items[0]?.startsWith("diff --git ");
+  for (const [at, line] of diff.items.entries()) {
     const add = (kind, text = line) => lines.push(el(`div.${kind}`, text));
     if (line.startsWith("diff --git ")) {
       part = "header";
       add("file", line.replace(/^diff --git "?a\/(.*?)"? "?b\/\1"?$/, "$1"));
+    } else if (!isGit && line.startsWith("--- ") && diff.items[at + 1]?.startsWith("+++ ")) {
+      // A plain unified diff, as the Python metaharness stores, has no other line between its files.
+      part = "header";
+      add("file", (line === "--- /dev/null" ? diff.items[at + 1] : line).replace(/^... ([ab]\/)?/, ""));
     } else if (line.startsWith("@@")) {
       part = "hunk";
       add("hunk");
