@@ -11,7 +11,6 @@ mod examples;
 mod experiment;
 mod from_python;
 mod gateway;
-mod gateway;
 mod html;
 mod init;
 mod limits;
