@@ -230,7 +230,8 @@ impl Matrix {
     fn backend_patch(&self, backend: &str) -> Result<Map<String, Value>> {
         let defaults = serde_json::to_value(Config::default().backends)?;
         let mut taken = Map::new();
-        for (key, value) in self.spec.backend_overrides.iter().flatten() {
+        // As in the Python tool, `null` overrides nothing: it must not turn a local model into a paid one.
+        for (key, value) in self.spec.backend_overrides.iter().flatten().filter(|(_, v)| !v.is_null()) {
             let is_plain = ["command", "fake"].iter().any(|name| defaults[name].get(key).is_some());
             let options = parse_value::<AgentOptions>(json!({key: value}));
             let takes = match (Cli::from_name(backend), options) {

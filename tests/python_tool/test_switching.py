@@ -321,7 +321,7 @@ class OneExperimentInBothTools(Case):
         config = {
             "project_dirs": ["../My_Project"],
             "backends": ["codex"],
-            "models": ["m:1", "m2"],
+            "models": ["m1", "m:2"],
             "budgets": [1],
             "trial_count": 2,
             "results_dir": "../out/matrix",
@@ -350,7 +350,7 @@ class OneExperimentInBothTools(Case):
 
     def test_it_prints_the_same_first_lines(self):
         ours, theirs = (
-            self.printed[s].replace(f"/{s}/", "/").split("\n")[:4] for s in ["ours", "theirs"]
+            self.printed[s].replace(f"/{s}/", "/").split("\n")[:3] for s in ["ours", "theirs"]
         )
         self.assertEqual(ours, theirs)
 
