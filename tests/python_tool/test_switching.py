@@ -332,7 +332,8 @@ class OneExperimentInBothTools(Case):
             },
             "project_overrides": {"proposal_batch_size": 1, "search_mode": "hill-climb"},
         }
-        steps = "file_phrase stray command cosmetic"
+        # The tools run the second and third cell in opposite orders.
+        steps = "file_phrase stray stray command"
         cls.printed = {}
         for side, tool in [("theirs", THEIRS), ("ours", OURS)]:
             cls.scaffold(f"{side}/My_Project", "local-oss-smoke")
