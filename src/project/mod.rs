@@ -43,6 +43,7 @@ pub use grader::{Grader, as_object, as_text, parse_number};
 pub use json::{parse_document, parse_value};
 pub use load::{CONFIG_FILE, Project, config_in, config_of, resolve, runs_dir_of, seconds};
 pub use model::{Api, ModelConfig};
+pub use notation::Notation;
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
 pub use python::benchmark_name;

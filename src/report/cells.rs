@@ -1,12 +1,9 @@
 //! The cells of a table of trials, as people and spreadsheets write them. A problem comes with its fix.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::project::{as_text, parse_number};
+use crate::project::{self, as_text, parse_number};
 
 // Spreadsheets translate TRUE and FALSE when they save a file.
 const YES: &str =
@@ -55,48 +52,29 @@ pub enum Unit {
     Count,
 }
 
-/// The number that `text` is with a decimal point, and with a decimal comma.
-fn readings(text: &str, unit: Unit) -> [Option<f64>; 2] {
-    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[1-9][0-9]{0,2}([,\s'’][0-9]{2,3})*[,\s'’][0-9]{3}(\.[0-9]*)?$")
-            .expect("a fixed pattern")
-    });
+/// A cell's text without the marks of its unit.
+fn bare(cell: &Value, unit: Unit) -> String {
     let marks: &[&str] = match unit {
         Unit::Seconds => &["seconds", "sec", "s"],
         Unit::Dollars => &["us$", "usd", "$"],
         Unit::Count => &[],
     };
-    let text = text.trim().to_lowercase();
-    let bare =
-        marks.iter().find_map(|mark| text.strip_suffix(mark).or(text.strip_prefix(mark))).unwrap_or(&text);
-    let with_point = |text: &str| match text {
-        _ if GROUPED.is_match(text) => {
-            parse_number(&text.replace(|c: char| !c.is_ascii_digit() && c != '.', ""))
-        }
-        _ if text.contains(',') => None,
-        _ => parse_number(text),
-    };
-    let swap = |c| match c {
-        ',' => '.',
-        '.' => ',',
-        other => other,
-    };
-    [with_point(bare.trim()), with_point(&bare.trim().chars().map(swap).collect::<String>())]
+    let text = as_text(cell).trim().to_lowercase();
+    marks
+        .iter()
+        .find_map(|mark| text.strip_suffix(mark).or(text.strip_prefix(mark)))
+        .unwrap_or(&text)
+        .to_owned()
 }
 
-/// The decimal marks that a table's unambiguous numbers use. They settle what `1,234` means in it.
+/// How a table writes its measures.
 #[derive(Default)]
-pub struct Notation {
-    point: bool,
-    comma: bool,
-}
+pub struct Notation(project::Notation);
 
 impl Notation {
     pub fn learn(&mut self, cell: &Value, unit: Unit) {
-        match cell.as_str().filter(|text| text.contains([',', '.'])).map(|text| readings(text, unit)) {
-            Some([Some(_), None]) => self.point = true,
-            Some([None, Some(_)]) => self.comma = true,
-            _ => {}
+        if cell.is_string() {
+            self.0.learn(&bare(cell, unit));
         }
     }
 
@@ -106,22 +84,12 @@ impl Notation {
         if MISSING.iter().any(|missing| text.trim().eq_ignore_ascii_case(missing)) {
             return Ok(None);
         }
-        let number = match cell.as_f64().map_or_else(|| readings(&text, unit), |number| [Some(number), None])
-        {
-            [None, None] => return Err("is not a number; write it like 1234.5, or leave it empty".into()),
-            [Some(number), None] | [None, Some(number)] => number,
-            [Some(point), Some(comma)] => match (self.point, self.comma) {
-                _ if point == comma => point,
-                (true, false) => point,
-                (false, true) => comma,
-                (false, false) if unit != Unit::Count && !text.contains(',') => point,
-                _ => {
-                    let (small, large) = (point.min(comma), point.max(comma));
-                    return Err(format!("could be {small} or {large}; write {small:.4} or {large}"));
-                }
-            },
-        };
-        if number < 0.0 { Err("is negative; correct it, or leave it empty".into()) } else { Ok(Some(number)) }
+        let read = || self.0.read(&bare(cell, unit), unit == Unit::Count);
+        match cell.as_f64().map_or_else(read, |number| Ok(Some(number)))? {
+            None => Err("is not a number; write it like 1234.5, or leave it empty".into()),
+            Some(number) if number < 0.0 => Err("is negative; correct it, or leave it empty".into()),
+            number => Ok(number),
+        }
     }
 }
 

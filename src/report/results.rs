@@ -86,15 +86,13 @@ impl Results {
 
     fn of_table(file: &Path) -> Result<Self> {
         let rows = read_table(file, &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
-        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let noun = if name.contains(".json") || name.contains(".ndjson") { "record" } else { "line" };
         let mut notation = Notation::default();
         for row in &rows {
             NUMBERS.iter().for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
         }
         let trials = rows.iter().map(|row| {
             observation(&row.cells, &notation)
-                .map_err(|problem| invalid!("{}: {noun} {}: {problem}", file.display(), row.place))
+                .map_err(|problem| invalid!("{}: {}: {problem}", file.display(), row.place))
         });
         let trials = trials.collect::<Result<Vec<_>>>()?;
         let mut warnings = slips(&trials);
@@ -109,7 +107,7 @@ impl Results {
         });
         warnings.extend(twice.map(|at| {
             format!(
-                "{noun} {} has the config, task and repeat of an earlier one; both count, so remove it if it is a copy",
+                "{} has the config, task and repeat of an earlier one; both count, so remove it if it is a copy",
                 rows[at].place
             )
         }));

@@ -49,7 +49,7 @@ fn one_enormous_line_is_refused() {
         ("metaharness.json", "{}", "/* ", "a record is longer"),
     ] {
         let text = start.to_owned() + &filler.repeat(40 * MIB / filler.len());
-        assert_refused(echoing(name, "", "exact").write(name, text), cause);
+        assert_refused(&echoing(name, text, "exact"), cause);
     }
 }
 
@@ -66,9 +66,8 @@ fn a_message_quotes_only_the_start_of_a_long_text() {
 fn deep_nesting_is_refused_in_every_json_file() {
     for name in ["metaharness.json", "tasks.json", "d.json", "d.jsonl"] {
         for level in ["[", "{\"tags\": /**/"] {
-            let project = echoing(name, "", "exact");
             assert_refused(
-                project.write(name, level.repeat(MIB)),
+                &echoing(name, level.repeat(MIB), "exact"),
                 "nests deeper than the limit of 64 levels",
             );
         }

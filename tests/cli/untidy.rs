@@ -20,9 +20,9 @@ fn utf16(text: &str) -> Vec<u8> {
 pub fn echoing(name: &str, content: impl AsRef<[u8]>, grader: &str) -> Project {
     let project = Project::number();
     project
-        .write(name, content)
         .config(json!({"repeats": 1}))
-        .tasks(json!([{"id": "d", "type": "dataset", "path": name, "command": "cat", "grader": grader}]));
+        .tasks(json!([{"id": "d", "type": "dataset", "path": name, "command": "cat", "grader": grader}]))
+        .write(name, content);
     project
 }
 
@@ -99,12 +99,13 @@ fn a_data_set_that_could_be_misread_is_refused_with_the_cause() {
 
 #[test]
 fn settings_and_prose_from_windows_reach_the_proposer_as_clean_text() {
+    let config = r#"{ // the goal
+        "objective": "Améliorer", "prompt_template": "p.j2", "default_backend": "command",
+        "backends": {"command": {"command": "cat .metaharness/evidence/trace_evidence.md > seen"}},
+    }"#;
     let project = Project::number();
     project
-        .write(
-            "metaharness.json",
-            utf16("{ // goal\r\"objective\": \"Améliorer\", \"prompt_template\": \"p.j2\",\r}"),
-        )
+        .write("metaharness.json", utf16(&config.replace('\n', "\r")))
         .write(
             "tasks.json",
             b"```json\r\n{\"id\": \"caf\xe9\", \"type\": \"metric\", \"command\": \"cat n\"}\r\n```",
@@ -114,8 +115,7 @@ fn settings_and_prose_from_windows_reach_the_proposer_as_clean_text() {
     project.optimize("--budget 1 --trace-evidence traces.md");
     assert_eq!(project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl")[0]["task"], "café");
     assert_eq!(project.read("runs/r/candidates/c0001/proposal/prompt.txt"), "«Améliorer»\nnow\n");
-    let evidence = "runs/r/candidates/c0001/workspace/.metaharness/evidence/trace_evidence.md";
-    assert_eq!(project.read(evidence), "“café”\nend\n");
+    assert_eq!(project.read("runs/r/candidates/c0001/workspace/seen"), "“café”\nend\n");
 }
 
 #[test]
