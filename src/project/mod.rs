@@ -53,5 +53,5 @@ pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite};
 pub use table::read_table;
 pub use task::{Dataset, Protocol, Task, TaskKind};
-pub use text::{read_prose, read_text};
+pub use text::{MAX_CONFIG_BYTES, read_prose, read_text};
 pub use toolchain::Toolchain;
