@@ -145,3 +145,27 @@ fn a_resume_that_fails_leaves_the_verdict_on_the_same_winner() {
     project.run("optimize --resume --budget 2").exits(1);
     assert_eq!(project.board()["verdict"]["status"], "improved");
 }
+
+#[test]
+fn a_run_of_format_1_opens_and_resumes() {
+    let project = Project::empty();
+    project.shell(&format!("tar xzf '{}/tests/fixtures/format-1.tar.gz'", env!("CARGO_MANIFEST_DIR")));
+    assert_eq!(
+        (project.column("outcome"), project.column("objective")),
+        (json!(["keep", "scope-violation"]), json!([0.5, null]))
+    );
+    project.run("diff r").exits(0).says("-3\n+6\n");
+    project.run("report r --out page.html").exits(0);
+    // It was killed in the third round, with the proposal made and two of its trials done.
+    project.optimize("--resume");
+    assert_eq!(project.column("objective"), json!([0.5, null, 0.75]));
+    let paid = project.noted("paid");
+    assert!(
+        !paid.contains(&"c0003".into()) && paid.iter().filter(|line| *line == "9 0").count() == 6,
+        "{paid:?}"
+    );
+    assert_eq!(
+        (&project.board()["verdict"]["on"], &project.board()["verdict"]["cases"]),
+        (&json!("test"), &json!(4))
+    );
+}
