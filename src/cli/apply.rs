@@ -42,6 +42,12 @@ impl Arguments {
         // So that Ctrl-C cannot stop the writing halfway.
         listen_for_interrupts()?;
         let (view, name) = self.choice.resolve()?;
+        if view.config.overrides.ablate.is_some() && name == "best" {
+            return Err(invalid!(
+                "{}: is an ablation, which has no winner; to delete its files, name c0001",
+                view.dir.id()
+            ));
+        }
         let (candidate, tree) = (view.candidate(&name)?, view.tree(&name)?);
         let (id, root) = (candidate.candidate_id, self.to.clone().unwrap_or_else(|| baseline_folder(&view)));
         let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
@@ -65,8 +71,16 @@ impl Arguments {
             None => {
                 let changes: Vec<_> =
                     delivery.pending().map(|file| (file.path.to_string(), file.kind())).collect();
+                // Outside git, or with no commit yet, nothing counts as uncommitted.
+                let dirty = delivery.dirty_paths().unwrap_or_default();
                 if !changes.is_empty() {
                     delivery.write()?;
+                }
+                for (path, _) in changes.iter().filter(|(path, _)| dirty.contains(path)) {
+                    warn(&format!(
+                        "{path} had uncommitted edits when the run began, and {id} builds on them; `metaharness checkout {} baseline --to DIR` gives your version back",
+                        view.dir.id()
+                    ));
                 }
                 (changes, None)
             }

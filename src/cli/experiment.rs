@@ -131,16 +131,23 @@ impl<'a> Watcher<'a> {
                 let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
                 progress.0 += 1;
                 say(&format!("[{}/{}] {}", progress.0, self.total, cell_line(outcome)));
-                // Writing reads every run, so it gets a tenth of the time at most.
-                let started = Instant::now();
-                if started >= progress.1 {
-                    if let Err(error) = write_matrix_tables(self.experiment, false) {
-                        warn(&format!("{error:#}"));
-                    }
-                    progress.1 = started + started.elapsed() * 10;
-                }
+                drop(progress);
+                self.refresh_tables();
             }
+            Step::Inside(_, Event::Started { .. } | Event::Decided { .. }) => self.refresh_tables(),
             _ => {}
+        }
+    }
+
+    /// Writing reads every run, so it gets a tenth of the time at most.
+    fn refresh_tables(&self) {
+        let (mut progress, started) =
+            (self.progress.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        if started >= progress.1 {
+            if let Err(error) = write_matrix_tables(self.experiment, false) {
+                warn(&format!("{error:#}"));
+            }
+            progress.1 = started + started.elapsed() * 10;
         }
     }
 }

@@ -132,7 +132,14 @@ impl Engine<'_> {
             .referee
             .with_trials(&mut self.bench, None, |_, trials| conclude(&plan, arms[0], arms[1], trials));
         self.verify_seal()?;
-        let removal = concluded?;
+        let removal = self.temper(concluded?);
+        if arms.iter().all(|&arm| {
+            self.bench.sheet(Stage::Search, arm).share_broken(&self.plan.project.search, false) == 1.0
+        }) {
+            anyhow::bail!(
+                "every trial crashed or timed out, with and without the files; `metaharness check` shows why"
+            );
+        }
         if self.history.is_empty() {
             self.commit_arms(&files, without, &removal)?;
         }

@@ -71,7 +71,7 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
         _ if !choice.resume => None,
         Some(run) => run.path().exists().then_some(run),
         None => Some(
-            RunDir::newest(&runs_dir)
+            RunDir::newest(&runs_dir, overrides.ablate.is_some())
                 .ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))?,
         ),
     };

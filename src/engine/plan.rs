@@ -172,6 +172,15 @@ impl Plan {
                 doubt("held-out cases", problem, "add it to exclude_paths if it holds answers");
             }
         }
+        let has_agents = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.agent().is_some()));
+        if has_agents && project.config.setup_command.is_some() && !project.config.cache_paths.is_empty() {
+            let problem = "`setup_command` runs on today's files, and what it leaves in `cache_paths` reaches every solver".into();
+            doubt(
+                "agent tasks",
+                problem,
+                "let it install dependencies only: a copy or build of the project would hold the solutions",
+            );
+        }
         for path in &baseline.special {
             doubt(
                 "baseline",

@@ -195,7 +195,7 @@ impl<'a> Engine<'a> {
         let reason = match self.search(earlier_stop) {
             Err(error) if error.is::<OutOfMoney>() => {
                 let later = self.price_of_verdict() + self.bench.price_of_pass(self.bench.deciding());
-                if self.history.len() <= 1 {
+                if self.history.len() <= 1 && self.config().default_budget > 0 {
                     self.herald.warn(format!("--max-usd is too low for one candidate: beside the baseline and the proposal, its trials and the verdict need about ${later:.2}"))?;
                 }
                 StopReason::MaxUsd

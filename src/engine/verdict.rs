@@ -52,6 +52,22 @@ impl Engine<'_> {
         }
     }
 
+    /// One agent task is a sample of one, however often it is repeated, and shows nothing about others.
+    pub fn temper(&self, conclusion: Conclusion) -> Conclusion {
+        let has_agents = self.bench.suite(self.verdict_stage()).1.tasks().any(|task| task.agent().is_some());
+        if !has_agents || conclusion.cases > 1 || conclusion.status == VerdictStatus::Unchanged {
+            return conclusion;
+        }
+        Conclusion {
+            status: VerdictStatus::Inconclusive,
+            ci95: None,
+            p_value: None,
+            more_cases: Some(5),
+            more_repeats: None,
+            ..conclusion
+        }
+    }
+
     /// How many passes over its tasks the verdict is expected to take.
     pub fn verdict_passes(&self) -> f64 {
         let confirmed = self.verdict_stage() == Stage::Verdict;
@@ -140,7 +156,7 @@ impl Engine<'_> {
             ..Verdict::without_figures(on, best, plan.weights.len())
         };
         match concluded {
-            Ok(conclusion) => enter(&mut verdict, conclusion, sign),
+            Ok(conclusion) => enter(&mut verdict, self.temper(conclusion), sign),
             Err(error) if error.is::<OutOfMoney>() => {
                 verdict.note = Some("--max-usd was reached first; resume with a higher cap".into())
             }

@@ -45,9 +45,9 @@ impl Walls {
 
         let mut for_proposer = used_by(Split::Search);
         for_proposer.extend(project.scorer_files(&project.search));
+        for_proposer.extend(project.files_used_by(config.backends.command.command.as_deref()));
         let held_out = project.held_out_files();
         for_proposer.retain(|file| !held_out.contains(file));
-        for_proposer.extend(project.files_used_by(config.backends.command.command.as_deref()));
         for_proposer.retain(|file| !answers.contains(file));
         for_proposer.extend(
             project.dir.join(&config.tasks_file).canonicalize().ok().filter(|_| config.split.is_none()),

@@ -22,6 +22,8 @@ pub struct Allowance {
     pub unit: &'static str,
     /// Whether `max_samples` kept the control from spending as much.
     pub is_limited: bool,
+    /// Whether part of the search's cost is unknown, so that the true ratio is higher.
+    pub is_lower_bound: bool,
 }
 
 fn cost(trials: &[Scored], unit: &str) -> f64 {
@@ -54,7 +56,16 @@ impl<'a> Experiment<'a> {
         let cost_ratio = crate::search::tidy(spent / cost_of_pass(&baseline, unit));
         let wanted = cost_ratio.round().max(1.0);
         let samples = wanted.min(rule.max_samples.into());
-        Ok(Allowance { samples: samples as u32, cost_ratio, unit, is_limited: samples < wanted })
+        let is_lower_bound = rule.cost == MatchedCost::Total
+            && unit == "cost_usd"
+            && cell.run.leaderboard()?.is_some_and(|board| board.unpriced_steps > 0);
+        Ok(Allowance {
+            samples: samples as u32,
+            cost_ratio,
+            unit,
+            is_limited: samples < wanted,
+            is_lower_bound,
+        })
     }
 }
 

@@ -88,3 +88,31 @@ impl<'a> Experiment<'a> {
         CellOutcome { cell, status, error, board, allowance }
     }
 }
+
+impl CellOutcome<'_> {
+    /// What makes a comparison of this cell's pass rate with the others' unfair or empty.
+    pub fn caveats(&self) -> Vec<&'static str> {
+        let arm = self.cell.arm;
+        let is_number =
+            |task: &crate::project::Task| matches!(task.kind, crate::project::TaskKind::Metric { .. });
+        let caveats = [
+            (
+                arm.kind == Kind::Optimize && arm.project.test.is_none(),
+                "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",
+            ),
+            (
+                arm.project.search.tasks().any(is_number),
+                "a `metric` task passes whenever it gives a number, so its pass rate says nothing; compare the column `score` of results.csv",
+            ),
+            (
+                self.allowance.is_some_and(|allowance| allowance.is_limited),
+                "`control.max_samples` held the control below equal cost",
+            ),
+            (
+                self.allowance.is_some_and(|allowance| allowance.is_lower_bound),
+                "part of the search's cost is unknown, so the control got less than equal cost",
+            ),
+        ];
+        caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat).collect()
+    }
+}

@@ -140,8 +140,12 @@ impl Suite {
 
     /// How many of this suite's inputs are also in `other`.
     pub fn shared_inputs(&self, other: &Self) -> usize {
-        let theirs: HashSet<_> = other.cases.iter().map(|case| as_text(&case.input)).collect();
-        self.cases.iter().filter(|case| case.id.is_some() && theirs.contains(&as_text(&case.input))).count()
+        let input = |case: &Case| match case.task.agent() {
+            Some(task) => Some(format!("{} {}", task.commit, task.prompt)),
+            None => case.id.as_ref().map(|_| as_text(&case.input).into_owned()),
+        };
+        let theirs: HashSet<String> = other.cases.iter().filter_map(input).collect();
+        self.cases.iter().filter_map(input).filter(|input| theirs.contains(input)).count()
     }
 }
 

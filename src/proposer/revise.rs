@@ -95,7 +95,20 @@ fn unwrapped<'a>(reply: &'a str, original: &str) -> &'a str {
         .strip_prefix("<think>")
         .and_then(|rest| rest.split_once("</think>"))
         .map_or(reply, |(_, rest)| rest.trim());
-    let tagged = reply.strip_prefix("<document>").and_then(|rest| rest.strip_suffix("</document>"));
+    // A model may chat before and after a wrapper that the original does not have.
+    let between = |opening: &str, closing: &str| {
+        Some(reply.split_once(opening).filter(|_| !original.contains(opening))?.1.rsplit_once(closing)?.0)
+    };
+    let is_chat = |opening: &str| {
+        reply
+            .split_once(opening)
+            .is_some_and(|(before, _)| before.trim().lines().count() <= 1 && !before.starts_with('#'))
+    };
+    let wrappers = [("<document>", "</document>"), ("```markdown\n", "\n```"), ("```md\n", "\n```")];
+    let tagged = wrappers
+        .into_iter()
+        .filter(|(opening, _)| is_chat(opening))
+        .find_map(|(opening, closing)| between(opening, closing));
     let fenced = || {
         let (opening, rest) = reply.split_once('\n')?;
         let (body, closing) = rest.rsplit_once('\n')?;
@@ -110,6 +123,13 @@ fn unwrapped<'a>(reply: &'a str, original: &str) -> &'a str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn chat_around_a_wrapper_goes_too() {
+        assert_eq!(unwrapped("Sure! Here it is:\n\n```markdown\n# T\n```\n\nLet me know.", "# Old"), "# T");
+        let own = "# T\n```markdown\nx\n```";
+        assert_eq!(unwrapped(own, "# Old"), own);
+    }
 
     #[test]
     fn a_wrapper_goes_and_the_documents_own_fences_stay() {

@@ -113,7 +113,17 @@ impl<'a> Findings<'a> {
             2 if others == 2 => format!("{name} is better than both others."),
             _ if beaten == others => format!("{name} is better than all {others} others."),
             0 if shown == 0 => "No configuration is shown to be better than another.".into(),
-            0 => format!("{name} passes most often, but is not shown to beat any other."),
+            0 => match self
+                .comparisons
+                .iter()
+                .filter(|pair| pair.a == *name || pair.b == *name)
+                .find_map(|pair| winner(pair))
+            {
+                Some(other) => format!(
+                    "{other} is better than {name} on the tasks they share, though {name} passes more of its own."
+                ),
+                None => format!("{name} passes most often, but is not shown to beat any other."),
+            },
             _ => format!("{name} passes most often, and is shown to beat {beaten} of the {others} others."),
         }];
         let [low, high] = leader.wilson95.map(percent);

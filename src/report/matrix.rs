@@ -132,6 +132,7 @@ fn cell_record(outcome: &CellOutcome) -> Value {
         "run_dir": cell.run.path().exists().then(|| cell.run.path().to_string_lossy()),
         "status": outcome.status, "error": outcome.error, "spent_usd": outcome.board.spent_usd,
         "control": outcome.allowance,
+    "caveats": outcome.caveats(),
     })
 }
 

@@ -40,6 +40,8 @@ const NUMBERS: [(usize, Unit); 4] =
 pub struct Results {
     pub trials: Vec<Observation>,
     pub warnings: Vec<String>,
+    /// Whether something among the warnings makes the comparison of pass rates unfair.
+    pub has_caveats: bool,
     /// An experiment's `experiment.json`; otherwise `null`.
     pub experiment: Value,
 }
@@ -76,6 +78,11 @@ impl Results {
         if results.experiment["pilot"] == true {
             results.warnings.push("this is a pilot: it shows that the cells run, not which is best".into());
         }
+        let caveats =
+            results.cells().iter().flat_map(|cell| cell["caveats"].as_array().into_iter().flatten());
+        let caveats: IndexSet<String> = caveats.map(|caveat| as_text(caveat).into_owned()).collect();
+        results.has_caveats = !caveats.is_empty();
+        results.warnings.extend(caveats);
         if open > 0 {
             results
                 .warnings
@@ -96,8 +103,10 @@ impl Results {
         });
         let trials = trials.collect::<Result<Vec<_>>>()?;
         let mut warnings = slips(&trials);
-        let is_graded = |score: &Value| flag(score).is_err();
-        if rows.iter().any(|row| is_graded(&row.cells[13])) {
+        let says_more = |score: &Value, passed: bool| {
+            !flag(score).is_ok_and(|score| score.is_none_or(|score| score == passed))
+        };
+        if rows.iter().zip(&trials).any(|(row, trial)| says_more(&row.cells[13], trial.passed)) {
             warnings.push("these figures count passes and ignore the column `score`".into());
         }
         let mut seen = HashSet::new();

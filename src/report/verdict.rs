@@ -161,6 +161,7 @@ fn doubt(verdict: &Verdict) -> String {
             let p = if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") };
             format!("95% interval {} to {}, {p}", signed(low), signed(high))
         }
+        (None, _) => "with no interval".into(),
         _ => "the same in every repeat".into(),
     }
 }

@@ -50,7 +50,8 @@ impl RunView {
         let is_run = |run: &RunDir| run.config_file().exists();
         let named = run.and_then(|name| Some(RunDir::at(runs_dir.join(name))).filter(is_run));
         let found = Some(RunDir::at(given)).filter(is_run).or(named);
-        let found = found.or_else(|| RunDir::newest(&runs_dir_of(given))).or_else(|| RunDir::newest(given));
+        let newest = |folder: &Path| RunDir::newest(folder, false).or_else(|| RunDir::newest(folder, true));
+        let found = found.or_else(|| newest(&runs_dir_of(given))).or_else(|| newest(given));
         let found = found.ok_or_else(|| {
             let names: Vec<String> = RunDir::list(&runs_dir).iter().map(RunDir::id).collect();
             match run {

@@ -42,6 +42,11 @@ impl Rules {
         Ok(rules)
     }
 
+    /// The same ignore files and cache paths, with nothing excluded beside them.
+    pub fn without_exclusions(&self) -> Result<Self> {
+        Self::new(Vec::new(), self.cached.clone(), &self.files)
+    }
+
     pub(super) fn add(&mut self, file: IgnoreFile) -> Result<()> {
         let mut builder = GitignoreBuilder::new(".");
         for line in file.text.trim_start_matches('\u{feff}').lines() {

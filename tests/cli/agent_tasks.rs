@@ -243,3 +243,34 @@ fn an_ablation_of_a_file_that_does_nothing_claims_nothing() {
         .tasks(json!([{"id": "n", "type": "metric", "command": "cat extra || cat n"}]));
     plain.run("ablate extra").exits(0).says("Verdict: regressed").says("dollars is unknown");
 }
+
+#[test]
+fn one_task_proves_nothing_and_exclusions_do_not_drop_the_solvers_files() {
+    let project = Project::with_features(1);
+    project
+        .for_agents(SOLVER, TEACH)
+        .config(json!({"exclude_paths": ["src"]}))
+        .optimize("")
+        .says("Verdict: inconclusive");
+    assert_eq!(project.board()["verdict"]["delta"], 1.0);
+    project.run("optimize --proposer-command true").exits(2).says("would also become its solver");
+    project
+        .config(json!({"test_tasks_file": "tasks.json"}))
+        .run("check --quick")
+        .says("also a search case's");
+}
+
+#[test]
+fn an_ablation_is_never_applied_by_default_and_needs_a_harness_that_runs() {
+    let project = Project::number();
+    project.write("baseline/extra", "5\n").proposals(&["echo 11 > n"]).run("ablate extra").exits(0);
+    project.run("apply").exits(2).says("is an ablation");
+    project.optimize("");
+    project.run("ablate extra").exits(0);
+    project.run("apply").exits(0);
+    assert_eq!(project.shell("cat baseline/n baseline/extra"), "11\n5\n");
+    project
+        .write("d.csv", "input,expected\na,b\n")
+        .tasks(json!([{"id": "d", "type": "dataset", "path": "d.csv", "command": "false"}]));
+    project.run("ablate extra").exits(1).says("every trial crashed");
+}

@@ -149,7 +149,7 @@ fn files_that_were_uncommitted_in_the_baseline_are_delivered_as_scored() {
         .says("lacks your uncommitted other.md,");
     let scored = "mine\nbetter\nA\nb\nc\nd\ne\nf\ng\nh\n";
     assert_eq!(project.shell("git show b:AGENTS.md b:notes.md"), scored);
-    project.run("apply").exits(0);
+    project.run("apply").exits(0).says("notes.md had uncommitted edits when the run began");
     assert_eq!(project.shell("cat AGENTS.md notes.md"), scored);
 }
 

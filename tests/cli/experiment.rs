@@ -379,7 +379,7 @@ done"#;
         .proposer(r#"echo 3 > skill; echo '{"cost_usd": 16}'"#)
         .config(json!({"repeats": 1, "accept": "greedy"}));
     plan(&project, json!({"control": {"cost": "per-task"}}));
-    experiment(&project, "-j 2").exits(0).says("3 samples a case");
+    experiment(&project, "-j 2").exits(0).says("3 samples a case").says("only measures fit");
     assert_eq!(
         passes(&project),
         json!({"baseline": [0, 8], "command b1": [8, 8], "command b1 control (best)": [8, 8], "command b1 control (vote)": [0, 8]})

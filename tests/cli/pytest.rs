@@ -88,7 +88,7 @@ fn the_solution_cannot_read_the_data_set() {
 
 #[test]
 fn a_missing_pytest_or_a_source_without_tests_is_an_error_and_no_score() {
-    let project = project("./bare", json!([{"input": "", "expected": "assert True"}]));
+    let project = project("./bare", json!([{"input": "pass", "expected": "assert True"}]));
     project.write("bare", "#!/bin/sh\nexec python3 -IS \"$@\"\n").shell("chmod +x bare");
     project.run("optimize").exits(2).says("No module named 'pytest'").says("pip install pytest");
     project

@@ -158,7 +158,7 @@ fn a_run_of_format_1_opens_and_resumes() {
     project.run("report r --out page.html").exits(0);
     // It was killed in the third round, with the proposal made and two of its trials done.
     project.optimize("--resume");
-    assert_eq!(project.column("objective"), json!([0.5, null, 0.75]));
+    assert_eq!(project.column("objective"), json!([0.5, null, 0.625]));
     let paid = project.noted("paid");
     assert!(
         !paid.contains(&"c0003".into()) && paid.iter().filter(|line| *line == "9 0").count() == 6,

@@ -246,7 +246,7 @@ fn a_long_row_of_crashing_cases_does_not_fail_the_rest() {
         "jsonl",
         r#"while read -r l; do case $l in *bad*) exit 1;; esac; echo "${l/input/output}"; done"#,
     );
-    project.write("d.csv", format!("input,expected\n{}{}", "bad,x\n".repeat(30), "ok,ok\n".repeat(10)));
+    project.write("data.csv", format!("input,expected\n{}{}", "bad,x\n".repeat(30), "ok,ok\n".repeat(10)));
     project.proposals(&["echo 'echo >> $OUT/starts; exit 1' > harness.sh"]).optimize("");
     assert_eq!((&project.ledger()[0]["objective"], project.noted("starts").len()), (&json!(0.25), 26));
 }

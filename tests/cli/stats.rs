@@ -110,3 +110,12 @@ fn folders_of_runs_and_experiments_are_tables_too() {
     project.write("e/experiment.json", cells.to_string()).run("stats e").exits(2).says("holds no trials");
     project.write("e/results.csv", CLEAN).run("stats e").exits(0).says("1 of 2 cells failed").says("007");
 }
+
+#[test]
+fn the_headline_does_not_favour_whoever_ran_easier_tasks() {
+    let project = Project::empty();
+    let shared: String = (0..10).map(|n| format!("A,t{n},1\nB,t{n},0\n")).collect();
+    let easy: String = (0..50).map(|n| format!("B,easy{n},1\nA,hard{n},0\n")).collect();
+    project.write("t.csv", format!("config,task,passed\n{shared}{easy}"));
+    project.run("stats t.csv").exits(0).says("A is better than B on the tasks they share");
+}

@@ -32,9 +32,10 @@ impl Judgement {
             };
             self.marks.extend(mark.map(|mark| (name.clone(), mark)));
         }
+        let listed = issues_in_prose(reply);
         let issues = match object.or(objects.last()).and_then(|object| field(object, "issues")) {
             Some(Value::Array(issues)) => issues.as_slice(),
-            other => other.map_or(&[][..], std::slice::from_ref),
+            other => other.map_or(&listed[..], std::slice::from_ref),
         };
         for issue in issues.iter().take(MOST_ISSUES).filter_map(issue_of) {
             if !self.issues.contains(&issue) {
@@ -46,6 +47,8 @@ impl Judgement {
 
 /// The outermost JSON objects in a text.
 fn objects_in(text: &str) -> Vec<Value> {
+    // Judges leave trailing commas.
+    let text = Regex::new(r",(\s*[\]}])").map_or(text.into(), |comma| comma.replace_all(text, "$1"));
     let (mut objects, mut end) = (Vec::new(), 0);
     for (start, _) in text.match_indices('{').take(MOST_BRACES) {
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
@@ -61,6 +64,12 @@ fn objects_in(text: &str) -> Vec<Value> {
 
 /// The field `name`, however it is capitalized, here or in an object within.
 fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    if let Value::Array(items) = object {
+        let is_named = |item: &&Value| {
+            ["dimension", "name"].iter().any(|key| as_text(&item[key]).eq_ignore_ascii_case(name))
+        };
+        return items.iter().find(is_named);
+    }
     let fields = object.as_object()?;
     let own = fields.iter().find(|(key, _)| key.trim().to_lowercase().replace([' ', '-'], "_") == name);
     own.map(|(_, value)| value).or_else(|| fields.values().find_map(|inner| field(inner, name)))
@@ -78,6 +87,24 @@ fn mark_in_prose(text: &str, name: &str) -> Option<f64> {
     let pattern = format!(r#"(?i)\b{name}["'*]*\s*[:=][ "'*]*(\d+(?:\.\d+)?(?:(?: ?[-/] ?| out of )\d+)?)"#);
     let found = Regex::new(&pattern).ok()?.captures_iter(text).last()?;
     mark_of(&found[1].replace(" out of ", "/").into())
+}
+
+/// The items of a list under a line that says `Issues`.
+fn issues_in_prose(text: &str) -> Vec<Value> {
+    let is_heading =
+        |line: &&str| line.trim_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case("issues");
+    let lines = text
+        .lines()
+        .map(str::trim)
+        .skip_while(|line| !is_heading(line))
+        .skip(1)
+        .filter(|line| !line.is_empty());
+    lines
+        .map_while(|line| {
+            line.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['-', '*', '•', '.', ')'])
+        })
+        .map(|item| item.trim().into())
+        .collect()
 }
 
 fn issue_of(value: &Value) -> Option<Issue> {
@@ -109,6 +136,9 @@ mod tests {
             ),
             (r#"<think>{"depth": 1}</think>{"depth": 7, "tone": 8.5, "issues": "None."}"#, 0),
             ("**Depth**: 7/10\n**Tone:** 8.5 out of 10", 0),
+            ("Depth: 7\nTone: 8.5\n\n**Issues:**\n- thin\n2. dull\nBye", 2),
+            (r#"{"depth": 7, "tone": 8.5, "issues": ["thin",],}"#, 1),
+            (r#"{"scores": [{"dimension": "Depth", "score": 7}, {"name": "tone", "score": 8.5}]}"#, 0),
             (r#"{'depth': 7, 'tone': 8.5, 'issues': ['cut sh"#, 0),
         ] {
             assert_eq!(read(reply), (vec![7.0, 8.5], issues), "{reply}");

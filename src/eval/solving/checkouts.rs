@@ -50,7 +50,8 @@ impl<'a> Checkouts<'a> {
             (&project.dir, &project.config),
             &assignments.histories,
             &[std::path::absolute(store.join("objects"))?],
-            site.rules.clone(),
+            // What is left out of the harness's snapshots may well be what a solver has to write.
+            site.rules.without_exclusions()?.into(),
             walls,
         )?;
         let mut check_dirs = HashMap::new();

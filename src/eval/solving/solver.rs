@@ -45,6 +45,12 @@ impl Solver {
     pub(super) fn of(project: &Project, task: &AgentTask) -> Result<Self, String> {
         let config = &project.config;
         let implied = task.command.as_ref().map(|_| "command");
+        if project.overrides.proposer_command.is_some() && task.backend.is_none() && implied.is_none() {
+            return Err(
+                "--proposer-command would also become its solver; give the task a `backend` or a `command`"
+                    .into(),
+            );
+        }
         let name =
             task.backend.as_deref().or(implied).or(config.default_backend.as_deref()).unwrap_or("fake");
         match (name, Cli::from_name(name)) {

@@ -58,6 +58,7 @@ impl Page {
             let (lines, others) = (findings.verdict(), findings.configs.len() - 1);
             let (label, tone) = match findings.leader().1 {
                 _ if others == 0 => ("no comparison", "open"),
+                _ if results.has_caveats => ("read with care", "open"),
                 beaten if beaten == others => ("clear winner", "good"),
                 _ => ("no clear winner", "open"),
             };
