@@ -99,12 +99,21 @@ impl Yard {
     }
 }
 
-/// Deleting is slow, so the folders near the top go in parallel.
+/// Deleting mostly waits for the disk, so it pays to use more threads than there are cores.
+const REMOVERS: usize = 16;
+
+/// Removes the folders near the top of each workspace in parallel, and then the rest.
 fn remove_yard(dir: &Path) {
-    let folders = walkdir::WalkDir::new(dir).min_depth(3).max_depth(3).into_iter().flatten();
-    let folders: Vec<PathBuf> =
-        folders.filter(|entry| entry.file_type().is_dir()).map(|entry| entry.into_path()).collect();
-    folders.par_iter().for_each(|folder| drop(remove_all(folder)));
+    for depth in [4, 3] {
+        let folders = walkdir::WalkDir::new(dir).min_depth(depth).max_depth(depth).into_iter().flatten();
+        let folders: Vec<PathBuf> =
+            folders.filter(|entry| entry.file_type().is_dir()).map(|entry| entry.into_path()).collect();
+        if folders.len() > 1
+            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(REMOVERS.min(folders.len())).build()
+        {
+            pool.install(|| folders.par_iter().for_each(|folder| drop(remove_all(folder))));
+        }
+    }
     if let Err(error) = remove_all(dir) {
         tracing::debug!("{error:#}");
     }
