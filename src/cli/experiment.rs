@@ -97,7 +97,7 @@ struct Watcher<'a> {
     experiment: &'a Experiment<'a>,
     total: usize,
     /// The cells that have ended, and the time before which the files are not written again.
-    progress: Mutex<(usize, Instant)>,
+    progress: Mutex<(usize, [Instant; 2])>,
     /// The cells share a project, and so its warnings.
     warned: Mutex<HashSet<String>>,
 }
@@ -108,7 +108,7 @@ impl<'a> Watcher<'a> {
         let done = outcomes.iter().filter(|outcome| outcome.status == CellStatus::Finished).count();
         let earlier = if done > 0 { format!(", {done} of them finished earlier") } else { String::new() };
         say(&format!("Experiment {}: {} cells{earlier}", typed(&experiment.dir), outcomes.len()));
-        let progress = Mutex::new((done, Instant::now()));
+        let progress = Mutex::new((done, [Instant::now(); 2]));
         Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::default() })
     }
 
@@ -132,22 +132,24 @@ impl<'a> Watcher<'a> {
                 progress.0 += 1;
                 say(&format!("[{}/{}] {}", progress.0, self.total, cell_line(outcome)));
                 drop(progress);
-                self.refresh_tables();
+                self.refresh_tables(true);
             }
-            Step::Inside(_, Event::Started { .. } | Event::Decided { .. }) => self.refresh_tables(),
+            Step::Inside(_, Event::Started { .. } | Event::Decided { .. }) => self.refresh_tables(false),
             _ => {}
         }
     }
 
-    /// Writing reads every run, so it gets a tenth of the time at most.
-    fn refresh_tables(&self) {
+    /// Writing reads every run, so it gets a tenth of the time at most. Cells' ends have their own
+    /// tenth, so that news from inside a cell never holds one back.
+    fn refresh_tables(&self, cell_ended: bool) {
         let (mut progress, started) =
             (self.progress.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        if started >= progress.1 {
+        let next = &mut progress.1[usize::from(cell_ended)];
+        if started >= *next {
             if let Err(error) = write_matrix_tables(self.experiment, false) {
                 warn(&format!("{error:#}"));
             }
-            progress.1 = started + started.elapsed() * 10;
+            *next = started + started.elapsed() * 10;
         }
     }
 }

@@ -72,6 +72,8 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
         Some(run) => run.path().exists().then_some(run),
         None => Some(
             RunDir::newest(&runs_dir, overrides.ablate.is_some())
+                // A run of the other kind is refused with the command that resumes it.
+                .or_else(|| RunDir::newest(&runs_dir, overrides.ablate.is_none()))
                 .ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))?,
         ),
     };

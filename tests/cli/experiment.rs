@@ -392,7 +392,7 @@ done"#;
     let total = project.run("experiment --control --json").exits(0).json();
     assert_eq!(
         total["cells"][1]["control"],
-        json!({"samples": 9, "cost_ratio": 9.0, "unit": "cost_usd", "is_limited": false})
+        json!({"samples": 9, "cost_ratio": 9.0, "unit": "cost_usd", "is_limited": false, "is_lower_bound": false})
     );
     plan(&project, json!({"control": {"max_samples": 2}, "results_dir": "limited"}));
     experiment(&project, "").exits(0).says("held it below equal cost");
