@@ -97,8 +97,8 @@ fn a_missing_pytest_or_a_source_without_tests_is_an_error_and_no_score() {
         .exits(1)
         .says("pip install pytest");
     assert!(project.jsonl(TRIALS).is_empty());
-    project.write("cases.json", r#"[{"input": "", "expected": "def check(candidate): pass"}]"#);
-    project.run("optimize").exits(2).says("cases.json:1").says("`entry_point`");
+    project.write("cases.json", r#"[{"input": "pass", "expected": "def check(candidate): pass"}]"#);
+    project.run("optimize").exits(2).says("cases.json: record 1").says("`entry_point`");
 }
 
 #[test]
