@@ -67,6 +67,11 @@ impl Arguments {
             return self.format.print(&["freeze_file"], &[row], || format!("freeze_file={file}\n"));
         }
         listen_for_interrupts()?;
+        let berths = matrix.berths()?;
+        let on_cluster = matrix.arms.iter().find(|arm| arm.project.config.uses_cluster());
+        if let Some((berth, arm)) = berths.first().zip(on_cluster) {
+            say(&format!("Trials run on {}", berth.describe(&arm.project)));
+        }
         let experiment = Experiment::open(&matrix, self.resume, self.pilot)?;
         let watcher = Watcher::new(&experiment)?;
         let ran = experiment.run(&|step| watcher.show(step));

@@ -4,6 +4,7 @@ mod ablate;
 mod apply;
 mod check;
 mod checkout;
+mod cluster_worker;
 mod diff;
 mod experiment;
 mod init;
@@ -61,6 +62,8 @@ enum Command {
     Scaffold(scaffold::Scaffold),
     Onboard(scaffold::Onboard),
     Smoke(smoke::Arguments),
+    #[command(hide = true, name = crate::eval::WORKER_COMMAND)]
+    ClusterWorker(cluster_worker::Arguments),
 }
 
 /// Runs the command that the arguments name.
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Scaffold(arguments) => arguments.run(),
         Command::Onboard(arguments) => arguments.run(),
         Command::Smoke(arguments) => arguments.run(),
+        Command::ClusterWorker(arguments) => arguments.run(),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

@@ -69,6 +69,7 @@ impl Progress {
                     say(&format!("{verb}: proposer {backend}, budget {budget}, sandbox {sandbox}"))
                 });
             }
+            Event::Cluster { cluster } => self.bar.suspend(|| say(&format!("Trials run on {cluster}"))),
             Event::Warning { message } => self.bar.suspend(|| warn(message)),
             Event::Retrying { what, problem, wait_seconds } => {
                 self.bar.suspend(|| {

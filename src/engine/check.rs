@@ -11,6 +11,7 @@ use super::events::Observer;
 use super::open::create;
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::run::{BrokenBaseline, Engine, with_engine};
+use crate::eval::Berth;
 use crate::process::Interrupted;
 use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, TaskKind};
 use crate::proposer::{Backend, tool_version};
@@ -68,7 +69,10 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         None,
     );
     check_backend(&plan, &yard.folder("probe")?, &mut found);
-    let has_solvers = check_solvers(&plan, &yard.folder("probe")?, &mut found);
+    let can_score = match plan.project.config.uses_cluster() {
+        true => check_cluster(&mut plan, &mut found)?,
+        false => check_solvers(&plan, &yard.folder("probe")?, &mut found),
+    };
     let sandbox = plan.probe_sandbox(&yard)?;
     match &sandbox {
         Sandbox::On => {
@@ -119,7 +123,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
             "add `test_tasks_file` or `split`",
         );
     }
-    if !quick && has_solvers {
+    if !quick && can_score {
         plan.project.config.keep_workspaces = KeepWorkspaces::Best;
         let run = RunDir::at(yard.folder("check")?.join("run"));
         with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| {
@@ -128,6 +132,25 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         })?;
     }
     Ok(found.0)
+}
+
+/// Whether the cluster can be used. Its workers look for their own solvers.
+fn check_cluster(plan: &mut Plan, found: &mut Findings) -> Result<bool> {
+    match Berth::of(&plan.project) {
+        Err(error) if error.is::<Interrupted>() => return Err(error),
+        Err(error) => {
+            let message = format!("{error:#}");
+            let parts = message.rsplit_once('\n').or(message.split_once("; "));
+            let (problem, fix) = parts.unwrap_or((&message, "see docs/cluster.md"));
+            found.flag(Level::Fail, "cluster", problem.into(), fix);
+        }
+        Ok(berth) => plan.berth = berth,
+    }
+    Ok(plan
+        .berth
+        .as_ref()
+        .inspect(|berth| found.ok("cluster", berth.describe(&plan.project), None))
+        .is_some())
 }
 
 fn check_backend(plan: &Plan, scratch: &Path, found: &mut Findings) {
@@ -259,7 +282,7 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
         + engine.verdict_passes() * plan.weights.len() as f64 / suite.cases.len() as f64;
     found.ok(
         "time",
-        format!("{} s for one evaluation with -j {}", figure(pass_seconds), config.jobs),
+        format!("{} s for one evaluation with -j {}", figure(pass_seconds), engine.bench.width()),
         Some(pass_seconds),
     );
     let trials_usd = engine.wallet.spent().usd.unwrap_or(0.0) / passes.max(1.0) * all_passes;

@@ -21,6 +21,10 @@ pub enum Event<'a> {
         rounds_used: u32,
         sandbox: &'a str,
     },
+    /// Trials run there.
+    Cluster {
+        cluster: String,
+    },
     Warning {
         message: String,
     },
@@ -97,6 +101,8 @@ impl<'a> Herald<'a> {
             Note::TrialsStarted(count) => (self.observer)(&Event::TrialsStarted { count }),
             Note::TrialsDone(count) => (self.observer)(&Event::TrialsDone { count }),
             // If the log cannot be written, the next write that matters will say so.
+            Note::Warning(message) => drop(self.warn(message)),
+            Note::NoSandbox(why) => drop(self.warn(super::plan::lack_of_sandbox(&why))),
             Note::Retrying { what, problem, wait } => {
                 drop(self.tell(Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }))
             }

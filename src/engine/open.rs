@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::seal::{self, Hashes, Seal};
+use crate::eval::Berth;
 use crate::project::{
     Config, ModelConfig, Overrides, Project, SandboxMode, benchmark_name, invalid, runs_dir_of,
 };
@@ -17,7 +18,9 @@ use crate::store::{
 use crate::workspace::{Baseline, Objects, Rules, Yard, remove_all};
 
 /// The config keys that a resume may change, since no score or decision so far depends on them.
-const FREE_KEYS: [&str; 20] = [
+const FREE_KEYS: [&str; 22] = [
+    "executor",
+    "ray",
     "example_profile",
     "$schema",
     "objective",
@@ -80,13 +83,13 @@ pub(super) fn open(path: &Path, overrides: Overrides, choice: &RunChoice) -> Res
     match existing {
         Some(run) => resume(path, overrides, RunDir::at(run.path().canonicalize()?)),
         None => {
-            let plan = Plan::new(Project::load(path, overrides)?)?;
+            let mut plan = Plan::new(Project::load(path, overrides)?)?;
             let run = match &choice.name {
                 Some(name) => RunDir::named(&plan.project.runs_dir, name)?,
                 None => fresh_name(&plan)?,
             };
             run.must_be_new()?;
-            let (yard, sandbox) = equip(&plan)?;
+            let (yard, sandbox) = equip(&mut plan)?;
             let baseline = Baseline::of(&plan.project)?;
             create(plan, baseline, run, yard, sandbox)
         }
@@ -101,11 +104,12 @@ fn fresh_name(plan: &Plan) -> Result<RunDir> {
 }
 
 /// Finds what the machine must provide.
-fn equip(plan: &Plan) -> Result<(Yard, Sandbox)> {
+fn equip(plan: &mut Plan) -> Result<(Yard, Sandbox)> {
     if plan.project.config.default_budget > 0 {
         plan.backend.find_program()?;
     }
-    for solver in plan.assignments.solvers() {
+    plan.berth = Berth::of(&plan.project)?;
+    for solver in plan.assignments.solvers().into_iter().filter(|_| plan.berth.is_none()) {
         solver.find_program().map_err(|problem| invalid!("{problem}"))?;
     }
     let yard = Yard::open()?;
@@ -227,8 +231,8 @@ fn resume(path: &Path, overrides: Overrides, run: RunDir) -> Result<Opened> {
             seal::list(&changed)
         )));
     }
-    let (yard, sandbox) = equip(&plan)?;
-    let mut seal = Seal::default();
+    let (yard, sandbox) = equip(&mut plan)?;
+    let (project, mut seal) = (&plan.project, Seal::default());
     seal.renew(file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
     let rules = Rules::of(project, &stored.ignore_files)?;
     let mut warnings = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::eval::{Assignments, Objective, require_pytest};
+use crate::eval::{Assignments, Berth, Objective, require_pytest};
 use crate::model::read_key;
 use crate::process::{Secrets, declare_secret, probe_sandbox};
 use crate::project::{Grader, Pattern, Project, SandboxMode, Split, Task, invalid};
@@ -23,6 +23,8 @@ pub(super) struct Plan {
     pub leakage_tokens: Vec<String>,
     pub leakage_gate: Option<LeakageGate>,
     pub briefing: Briefing,
+    /// The cluster that trials run on, once it has been reached.
+    pub berth: Option<Berth>,
 }
 
 /// Whether processes are confined.
@@ -52,6 +54,13 @@ pub(super) struct Doubt {
 
 pub(super) const SANDBOX_FIX: &str =
     "allow unprivileged user namespaces (see docs/sandbox.md), or set \"sandbox\": \"off\"";
+
+/// The warning for a machine that has no sandbox.
+pub(super) fn lack_of_sandbox(why: &str) -> String {
+    format!(
+        "no sandbox ({why}): tampering is detected but not prevented, and held-out files can be read; {SANDBOX_FIX}"
+    )
+}
 
 impl Plan {
     pub fn new(project: Project) -> Result<Self> {
@@ -83,7 +92,9 @@ impl Plan {
                 task.id
             )));
         }
-        require_pytest(&project)?;
+        if !config.uses_cluster() {
+            require_pytest(&project)?;
+        }
         let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);
         let tokens: indexmap::IndexSet<&String> =
             ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
@@ -98,6 +109,7 @@ impl Plan {
                 .then(|| LeakageGate::new(leakage_tokens.clone()))
                 .transpose()?,
             briefing: Briefing::new(&project)?,
+            berth: None,
             leakage_tokens,
             backend,
             proposal_timeout,
@@ -180,6 +192,12 @@ impl Plan {
                 problem,
                 "let it install dependencies only: a copy or build of the project would hold the solutions",
             );
+        }
+        if project.config.uses_cluster() && !project.config.writable_paths.is_empty() {
+            let problem =
+                "what trials write to the project's `writable_paths` stays on the workers, and is deleted"
+                    .into();
+            doubt("cluster", problem, "print it, or write it to storage that the workers share");
         }
         for path in &baseline.special {
             doubt(

@@ -9,14 +9,17 @@ use anyhow::{Context, Result, anyhow};
 use super::contest::Referee;
 use super::events::{Event, Herald, Observer};
 use super::open::{Opened, RunChoice, open};
-use super::plan::{Plan, SANDBOX_FIX, Sandbox};
+use super::plan::{Plan, Sandbox, lack_of_sandbox};
 use super::seal::{Seal, Tampered};
-use crate::eval::{Bench, Checkouts, Models, OutOfMoney, Site, Wallet, Walls};
+use crate::eval::{
+    Bench, Checkouts, Cluster, Executor, Local, Models, Note, OutOfMoney, Site, Wallet, Walls,
+};
 use crate::process::{Interrupted, check_interrupt};
 use crate::project::{Config, Overrides};
 use crate::proposer::Backend;
 use crate::store::{
-    CandidateId, Leaderboard, Manifest, Origin, Outcome, RunDir, RunStatus, StopReason, now, write_json,
+    CandidateId, Leaderboard, Manifest, Origin, Outcome, RunConfig, RunDir, RunStatus, StopReason, now,
+    write_json,
 };
 
 /// The search stops when this many proposals in a row fail or change nothing.
@@ -62,7 +65,7 @@ pub fn optimize(path: &Path, overrides: Overrides, choice: &RunChoice, observer:
     let (run, resumed, sandbox, mut warnings) =
         (opened.run.clone(), opened.resumed, opened.sandbox.clone(), opened.warnings.clone());
     if let Sandbox::Unavailable(why) = &sandbox {
-        warnings.push(format!("no sandbox ({why}): tampering is detected but not prevented, and held-out files can be read; {SANDBOX_FIX}"));
+        warnings.push(lack_of_sandbox(why));
     }
     if matches!(opened.plan.backend, Backend::Fake { .. }) && opened.plan.project.config.default_budget > 0 {
         let chosen = if opened.plan.project.config.default_backend.is_none() {
@@ -86,6 +89,9 @@ pub fn optimize(path: &Path, overrides: Overrides, choice: &RunChoice, observer:
             rounds_used,
             sandbox: &sandbox.to_string(),
         })?;
+        if let Some(berth) = &engine.plan.berth {
+            engine.herald.tell(Event::Cluster { cluster: berth.describe(&engine.plan.project) })?;
+        }
         warnings.into_iter().try_for_each(|warning| engine.herald.warn(warning))?;
         let result = engine.search_and_conclude();
         engine.stop(result)
@@ -111,12 +117,25 @@ pub(super) fn with_engine<T>(
         models: Models::start(&plan.project.config, &wallet)?,
         baseline: config.baseline_tree.context("the run has no baseline")?,
         checkouts: None,
-        notify: &|note| herald.pass_on(note),
+        notify: &|note| {
+            if let Note::NoSandbox(why) = &note {
+                // The record says the weakest that any part of the run had.
+                let weaker =
+                    RunConfig { sandbox: Sandbox::Unavailable(why.clone()).to_string(), ..config.clone() };
+                drop(write_json(&run.config_file(), &weaker, true));
+            }
+            herald.pass_on(note);
+        },
     };
     site.checkouts = Checkouts::open(&site, &plan.assignments, &plan.scope, &run.store_dir())?;
+    let executor: Box<dyn Executor> = match &plan.berth {
+        Some(berth) => Box::new(Cluster::open(berth, &site, &wallet, &plan.assignments, &run.store_dir())?),
+        None => Box::new(Local(plan.project.config.jobs)),
+    };
     let history = finished_rounds(&run)?;
     let mut bench = Bench::new(
         &site,
+        &*executor,
         &run,
         &wallet,
         plan.objective.clone(),

@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use super::sheet::{Measured, Sheet};
 use super::solving::Unscored;
 use super::tasks::Work;
-use super::{Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
-use crate::project::{Protocol, Split, Suite};
+use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
+use crate::project::{Split, Suite};
 use crate::search::{Arm, Probe};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
 use crate::workspace::TreeId;
@@ -18,6 +18,7 @@ use crate::workspace::TreeId;
 /// A run's trials. An arm is a distinct tree, numbered as the first candidate that had it.
 pub struct Bench<'a> {
     site: &'a Site<'a>,
+    executor: &'a dyn Executor,
     run: &'a RunDir,
     wallet: &'a Wallet,
     objective: Objective,
@@ -33,18 +34,35 @@ pub struct Bench<'a> {
 impl<'a> Bench<'a> {
     pub fn new(
         site: &'a Site<'a>,
+        executor: &'a dyn Executor,
         run: &'a RunDir,
         wallet: &'a Wallet,
         objective: Objective,
         finished_rounds: u32,
     ) -> Self {
         let (arms, trees, sheets) = Default::default();
-        Self { site, run, wallet, objective, arms, trees, sheets, round: finished_rounds, finished_rounds }
+        Self {
+            site,
+            executor,
+            run,
+            wallet,
+            objective,
+            arms,
+            trees,
+            sheets,
+            round: finished_rounds,
+            finished_rounds,
+        }
     }
 
     /// The stage whose trials decide keeps.
     pub fn deciding(&self) -> Stage {
         if self.site.project.selection.is_some() { Stage::Selection } else { Stage::Search }
+    }
+
+    /// How many jobs run at once.
+    pub fn width(&self) -> usize {
+        self.executor.width()
     }
 
     /// The tasks of a stage.
@@ -154,43 +172,41 @@ impl<'a> Bench<'a> {
         let reserve = |(_, work): &(Arm, Work)| {
             self.wallet.reserve(purchase(work.suite, work.cases[0]), work.cases.len())
         };
-        let results =
-            in_parallel(&jobs, self.site.project.config.jobs, reserve, |(arm, work), mut ticket| {
-                let mut left = work.cases.len();
-                let (is_agent, mut is_priced) =
-                    (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
-                let ran = work.run(&mut |mut trials| {
-                    is_priced =
-                        !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
-                    left = left.saturating_sub(trials.len());
-                    (self.site.notify)(Note::TrialsDone(trials.len()));
-                    ticket.pay(
-                        trials.len(),
-                        trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
-                        work.take_prepaid(),
-                    )?;
-                    // A task that was run again only for the files it leaves keeps its first result.
-                    trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
-                    let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
-                    journals[arm].append(trials.iter().map(|(_, trial)| trial))?;
-                    fresh.extend(trials.into_iter().map(|(case, trial)| {
-                        (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
-                    }));
-                    if left > 0 { ticket.may_go_on() } else { Ok(()) }
-                });
-                let ran = match ran.map_err(anyhow::Error::downcast::<Unscored>) {
-                    Ok(()) => Ok(()),
-                    Err(Ok(unscored)) => {
-                        is_priced = unscored.is_priced;
-                        ticket.pay(0, unscored.usd, 0.0).and(Err(unscored.error))
-                    }
-                    // When the gateway stops a trial at the cap, it has booked all that the trial cost.
-                    Err(Err(error)) if error.is::<OutOfMoney>() => Err(error),
-                    Err(Err(error)) => return Err(error),
-                };
-                let closed = if is_priced { ticket.close(0, 0.0) } else { ticket.close_unpriced() };
-                closed.and(ran)
+        let results = in_parallel(&jobs, self.width(), reserve, |(arm, work), mut ticket| {
+            let mut left = work.cases.len();
+            let (is_agent, mut is_priced) = (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
+            let ran = self.executor.run(work, &mut |mut trials| {
+                is_priced =
+                    !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
+                left = left.saturating_sub(trials.len());
+                (self.site.notify)(Note::TrialsDone(trials.len()));
+                ticket.pay(
+                    trials.len(),
+                    trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
+                    work.take_prepaid(),
+                )?;
+                // A task that was run again only for the files it leaves keeps its first result.
+                trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
+                let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+                journals[arm].append(trials.iter().map(|(_, trial)| trial))?;
+                fresh.extend(trials.into_iter().map(|(case, trial)| {
+                    (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
+                }));
+                if left > 0 { ticket.may_go_on() } else { Ok(()) }
             });
+            let ran = match ran.map_err(anyhow::Error::downcast::<Unscored>) {
+                Ok(()) => Ok(()),
+                Err(Ok(unscored)) => {
+                    is_priced = unscored.is_priced;
+                    ticket.pay(0, unscored.usd, 0.0).and(Err(unscored.error))
+                }
+                // When the gateway stops a trial at the cap, it has booked all that the trial cost.
+                Err(Err(error)) if error.is::<OutOfMoney>() => Err(error),
+                Err(Err(error)) => return Err(error),
+            };
+            let closed = if is_priced { ticket.close(0, 0.0) } else { ticket.close_unpriced() };
+            closed.and(ran)
+        });
         for (arm, key, measured) in fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);
         }
@@ -208,7 +224,7 @@ impl<'a> Bench<'a> {
         {
             passes.entry((probe.arm, probe.repeat)).or_default().push(probe.case);
         }
-        let processes = self.site.project.config.jobs.div_ceil(passes.len().max(1));
+        let processes = self.width().div_ceil(passes.len().max(1));
         let mut jobs = Vec::new();
         for ((arm, repeat), mut cases) in passes {
             cases.sort_unstable();
@@ -228,10 +244,7 @@ impl<'a> Bench<'a> {
             }
             cases.retain(|&case| !suite.cases[case].task.shares_checkout);
             for mut cases in cases.chunk_by(|&a, &b| suite.cases[a].task.id == suite.cases[b].task.id) {
-                let together = suite.cases[cases[0]]
-                    .task
-                    .dataset()
-                    .is_some_and(|dataset| dataset.protocol == Protocol::Jsonl);
+                let together = suite.cases[cases[0]].task.is_streamed();
                 if together && self.wallet.must_learn(&purchase(suite, cases[0])) {
                     groups.extend(cases.split_off(..1).map(<[usize]>::to_vec));
                 }
@@ -248,7 +261,7 @@ impl<'a> Bench<'a> {
                 (
                     arm,
                     Work {
-                        wallet: self.wallet,
+                        till: self.wallet,
                         site,
                         split,
                         suite,
@@ -257,6 +270,7 @@ impl<'a> Bench<'a> {
                         round,
                         cases,
                         logs: logs.clone(),
+                        devices: Vec::new(),
                         prepaid: Mutex::default(),
                     },
                 )

@@ -149,12 +149,12 @@ fn figures(bill: &Bill) -> Metrics {
 
 impl Work<'_> {
     /// A pass to the frozen model, if there is one.
-    pub fn pass(&self, task: &Task, trace: &TraceFile) -> Option<Pass> {
+    pub(super) fn pass(&self, task: &Task, trace: &TraceFile) -> Option<Pass> {
         self.site.models.frozen.as_ref().map(|gateway| gateway.admit(&task.id, Some(trace.file.clone())))
     }
 
     /// Gives a harness its trace file and its way to the model.
-    pub fn wire(&self, job: Job, trace: &TraceFile, pass: Option<&Pass>) -> Job {
+    pub(super) fn wire(&self, job: Job, trace: &TraceFile, pass: Option<&Pass>) -> Job {
         let job = job.env("METAHARNESS_TRACE_FILE", &trace.path);
         match self.site.models.frozen.as_ref().zip(pass) {
             Some((gateway, pass)) => gateway.connect(job, pass),
@@ -163,7 +163,7 @@ impl Work<'_> {
     }
 
     /// Runs `command` for one case, by means of `run`, until the result is the candidate's own.
-    pub fn run_metered(
+    pub(super) fn run_metered(
         &self,
         case: &Case,
         command: &str,
@@ -189,7 +189,7 @@ impl Work<'_> {
     }
 
     /// Saves calls and remarks in the order in which they began. Returns the outage that voids them, if any.
-    pub fn save_trace(
+    pub(super) fn save_trace(
         &self,
         case: &Case,
         reading: &Reading,
@@ -218,7 +218,7 @@ impl Work<'_> {
     }
 
     /// Adds to a graded trial what the harness `reported` and what was measured. The gateway has the last word.
-    pub fn with_metrics(&self, mut trial: Trial, reported: Metrics, reading: &Reading) -> Trial {
+    pub(super) fn with_metrics(&self, mut trial: Trial, reported: Metrics, reading: &Reading) -> Trial {
         let traced = reading.remarks.iter().filter_map(|remark| remark.fields.get("metrics"));
         let mut own: Metrics = traced.flat_map(metrics_of).chain(reported).collect();
         if let Some(gateway) = &self.site.models.frozen {

@@ -2,7 +2,9 @@
 
 mod agent_run;
 mod bench;
+mod cluster;
 mod dataset;
+mod executor;
 mod grade;
 mod jsonl;
 mod meter;
@@ -21,6 +23,8 @@ mod walls;
 
 pub use agent_run::run_agent;
 pub use bench::Bench;
+pub use cluster::{Berth, Cluster, WORKER_COMMAND, serve};
+pub use executor::{Executor, Local};
 pub use meter::{Models, outage_of};
 pub use objective::Objective;
 pub use parallel::in_parallel;
@@ -31,5 +35,5 @@ pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use solving::{Assignments, Checkouts, Workshop};
 pub use tasks::missing_phrases;
 pub use validate::validate;
-pub use wallet::{OutOfMoney, Purchase, Ticket, Wallet};
+pub use wallet::{OutOfMoney, Purchase, Ticket, Till, Wallet};
 pub use walls::{Actor, Walls};

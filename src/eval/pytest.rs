@@ -105,7 +105,11 @@ pub(super) fn grade(
     let argv = [interpreter(python, &work.site.project.dir, slot.path()), "-Bc".into(), RUNNER.into()];
     let job = work
         .site
-        .prepare(Job::new(argv, folder.path(), timeout), Actor::Candidate(work.split), slot)
+        .prepare(
+            work.with_devices(Job::new(argv, folder.path(), timeout)),
+            Actor::Candidate(work.split),
+            slot,
+        )
         .env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         .env("PYTHONHASHSEED", "0")
         .without_env("PYTEST_ADDOPTS")

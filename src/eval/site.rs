@@ -16,7 +16,14 @@ pub const TEMPORARY_FAILURE: Ending = Ending::Exited(75);
 /// What workers tell whoever is watching.
 pub enum Note {
     /// An infrastructure error will be tried again.
-    Retrying { what: String, problem: String, wait: Duration },
+    Retrying {
+        what: String,
+        problem: String,
+        wait: Duration,
+    },
+    Warning(String),
+    /// Trials run without a sandbox, for this reason, on a machine other than this one.
+    NoSandbox(String),
     /// A batch of this many trials begins.
     TrialsStarted(usize),
     /// This many more have finished.

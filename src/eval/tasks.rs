@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
-use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Wallet, dataset, solving};
+use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Till, dataset, solving};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
 use crate::store::{Metrics, Trial, TrialStatus, append_text};
@@ -20,9 +20,9 @@ const LONGEST_TEXT: usize = 16 << 10;
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// Cases of one tree at one repeat that run together.
-pub(super) struct Work<'a> {
+pub struct Work<'a> {
     pub site: &'a Site<'a>,
-    pub wallet: &'a Wallet,
+    pub till: &'a dyn Till,
     pub split: Split,
     pub suite: &'a Suite,
     pub tree: TreeId,
@@ -31,12 +31,14 @@ pub(super) struct Work<'a> {
     /// Positions in the suite.
     pub cases: Vec<usize>,
     pub logs: PathBuf,
+    /// The variables by which a cluster gives the job its GPUs.
+    pub devices: Vec<(String, String)>,
     /// The part of the coming trials' cost that the gateway has already booked.
     pub prepaid: Mutex<f64>,
 }
 
 /// Takes finished trials, with their positions in the suite, and saves them before it returns.
-pub(super) type Sink<'a> = dyn FnMut(Vec<(usize, Trial)>) -> Result<()> + 'a;
+pub type Sink<'a> = dyn FnMut(Vec<(usize, Trial)>) -> Result<()> + 'a;
 
 impl Work<'_> {
     pub fn run(&self, sink: &mut Sink) -> Result<()> {
@@ -80,11 +82,17 @@ impl Work<'_> {
 
     /// Adds the variables that `task` is promised.
     pub fn with_variables(&self, job: Job, task: &Task) -> Job {
-        job.env("METAHARNESS_TASK_ID", &task.id)
+        self.with_devices(job)
+            .env("METAHARNESS_TASK_ID", &task.id)
             .env("METAHARNESS_REPEAT", self.repeat.to_string())
             .env("METAHARNESS_SEED", self.seed().to_string())
             // Else a killed Python harness takes the answers in its buffer with it.
             .env("PYTHONUNBUFFERED", "1")
+    }
+
+    /// Gives a job the GPUs that a cluster has set aside for this work.
+    pub fn with_devices(&self, job: Job) -> Job {
+        self.devices.iter().fold(job, |job, (name, value)| job.env(name, value))
     }
 
     /// A job for `task` in the candidate's checkout.
@@ -110,6 +118,7 @@ impl Work<'_> {
             task_hash: case.task.hash.clone(),
             returncode: None,
             changed_checkout: false,
+            worker: None,
         }
     }
 
@@ -160,7 +169,7 @@ impl Work<'_> {
         let is_own_cost = finished.ending == TEMPORARY_FAILURE && self.site.models.frozen.is_none();
         let reported =
             is_own_cost.then(|| ScoreLine::read(&finished.stdout)?.metrics.remove("cost_usd")).flatten();
-        reported.map(|usd| self.wallet.lose(Purchase::Trials(case.task.id.clone()), usd)).transpose()?;
+        reported.map(|usd| self.till.lose(Purchase::Trials(case.task.id.clone()), usd)).transpose()?;
         Ok(Attempt::of(finished))
     }
 

@@ -29,6 +29,12 @@ pub enum Purchase {
     Calls,
 }
 
+/// Where a running job reports money that bought nothing: the wallet, or a worker's line to it.
+pub trait Till: Sync {
+    /// Books it. Fails if as much again would not fit.
+    fn lose(&self, on: Purchase, usd: f64) -> Result<()>;
+}
+
 /// A line of `spend.jsonl`.
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -209,13 +215,17 @@ impl Wallet {
         (books.charged(), trials.map(|(_, account)| account.dearest).fold(0.0, f64::max))
     }
 
-    /// Books money that bought nothing. Fails if as much again would not fit.
-    pub fn lose(&self, on: Purchase, usd: f64) -> Result<()> {
-        let (mut books, entry) =
-            (self.books(), Entry { on, open: 0, units: 0, usd: usd.max(0.0), prepaid: 0.0 });
+    /// Books a running step's lost try as a step of unknown cost, unless such steps have been free so far
+    /// and it is not `surely_paid`. Fails if the steps that are running then no longer fit.
+    pub fn write_off(&self, on: Purchase, surely_paid: bool) -> Result<()> {
+        let mut books = self.books();
+        if !surely_paid && books.accounts.get(&on).is_none_or(|account| account.dearest == 0.0) {
+            return Ok(());
+        }
+        let entry = Entry { on, open: 1, units: 0, usd: 0.0, prepaid: 0.0 };
         books.enter(&entry);
         self.journal.append([&entry])?;
-        self.must_fit(&books, entry.usd)
+        self.must_fit(&books, books.reserved)
     }
 
     fn must_fit(&self, books: &Books, usd: f64) -> Result<()> {
@@ -233,6 +243,16 @@ impl Wallet {
             usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0),
             unpriced_steps,
         }
+    }
+}
+
+impl Till for Wallet {
+    fn lose(&self, on: Purchase, usd: f64) -> Result<()> {
+        let (mut books, entry) =
+            (self.books(), Entry { on, open: 0, units: 0, usd: usd.max(0.0), prepaid: 0.0 });
+        books.enter(&entry);
+        self.journal.append([&entry])?;
+        self.must_fit(&books, entry.usd)
     }
 }
 

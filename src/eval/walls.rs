@@ -1,14 +1,16 @@
 //! Who may read and write what, when there is a sandbox.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::process::Confinement;
-use crate::project::{Project, Split};
+use crate::project::{Mirror, Project, Split};
 use crate::workspace::{Yard, enclosing_repository};
 
 /// Who is running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Actor {
     Proposer,
     /// A command in a candidate's checkout, for tasks of this split.
@@ -18,7 +20,8 @@ pub enum Actor {
 }
 
 /// Each actor's confinement, but for its own slot.
-pub struct Walls(HashMap<Actor, Confinement>);
+#[derive(Serialize, Deserialize)]
+pub struct Walls(Vec<(Actor, Confinement)>);
 
 impl Walls {
     /// Works out what to hide from the files that the project's tasks use.
@@ -68,7 +71,7 @@ impl Walls {
                     .collect(),
             )
         };
-        let mut walls = HashMap::from([
+        let mut walls = Vec::from([
             (Actor::Proposer, hide_all_but(&for_proposer)),
             (Actor::Grader, confine(vec![project.runs_dir.clone(), Yard::root()])),
         ]);
@@ -77,14 +80,29 @@ impl Walls {
             // A scorer that runs beside the candidate may need its data; a data set's harness never does.
             needed
                 .retain(|file| !answers.contains(file) || suite.tasks().all(|task| task.dataset().is_none()));
-            walls.insert(Actor::Candidate(split), hide_all_but(&needed));
+            walls.push((Actor::Candidate(split), hide_all_but(&needed)));
         }
         Self(walls)
     }
 
+    /// The same walls on another machine, which has `project` in `mirror`.
+    pub fn settle(mut self, project: &Project, mirror: &Mirror) -> Self {
+        for (actor, walls) in &mut self.0 {
+            mirror.extend(&mut walls.hidden);
+            mirror.extend(&mut walls.writable);
+            walls.hidden.push(Yard::root());
+            // A path in the home folder is another one here.
+            walls.hidden.extend(project.hidden_paths().into_iter().filter(|_| *actor != Actor::Grader));
+            walls.hidden = BTreeSet::from_iter(walls.hidden.drain(..)).into_iter().collect();
+            walls.shown.push(mirror.0.clone());
+        }
+        self
+    }
+
     /// The confinement of `actor` when it works in the slot at `home`.
     pub fn around(&self, actor: Actor, home: &Path) -> Confinement {
-        let mut walls = self.0[&actor].clone();
+        let own = self.0.iter().find(|(other, _)| *other == actor);
+        let mut walls = own.expect("each split that has tasks has walls").1.clone();
         walls.writable.push(home.to_owned());
         walls
     }

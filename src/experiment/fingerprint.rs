@@ -12,7 +12,7 @@ use crate::project::{Config, Project, sha256};
 use crate::workspace::Baseline;
 
 /// Config keys that say how a run is carried out, and not what it measures.
-const OPERATIONAL: [&str; 5] = ["$schema", "runs_dir", "jobs", "retry", "keep_workspaces"];
+const OPERATIONAL: [&str; 7] = ["$schema", "runs_dir", "jobs", "executor", "ray", "retry", "keep_workspaces"];
 const MOST_NAMED: usize = 12;
 
 type Entries = BTreeMap<String, String>;

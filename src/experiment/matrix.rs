@@ -11,6 +11,7 @@ use super::fingerprint::{Fingerprint, Fingerprints};
 use super::spec::{Spec, Variant};
 use crate::agent::Cli;
 use crate::engine::vet;
+use crate::eval::Berth;
 use crate::project::{
     AgentOptions, CellSetup, Config, Invalid, Overrides, Project, invalid, merge_json, parse_value,
 };
@@ -102,6 +103,10 @@ fn axis<T>(values: Option<&Vec<T>>) -> Vec<Option<&T>> {
 }
 
 impl Matrix {
+    /// Reaches the clusters that the arms' trials run on. While these are held, the runs share the connections.
+    pub fn berths(&self) -> Result<Vec<Berth>> {
+        self.arms.iter().filter_map(|arm| Berth::of(&arm.project).transpose()).collect()
+    }
     /// Lays out the arms, and loads each one's project.
     pub fn new(spec: Spec) -> Result<Self> {
         let mut matrix = Self { spec, arms: Vec::new(), warnings: Vec::new() };
@@ -153,6 +158,7 @@ impl Matrix {
             backend: Some("fake".into()),
             budget: Some(0),
             seed: self.spec.overrides.seed,
+            placement: self.spec.overrides.placement.clone(),
             cell: Some(CellSetup { fixed: true, ..setup }),
             ..Overrides::default()
         }

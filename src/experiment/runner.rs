@@ -126,7 +126,7 @@ impl<'a> Experiment<'a> {
         }
         if let Some(cap) = cap {
             overrides.max_usd = Some(config.max_usd.map_or(cap, |own| own.min(cap)));
-            overrides.jobs = Some(config.jobs.max(self.matrix.spec.jobs.unwrap_or(1)));
+            overrides.jobs = self.matrix.spec.jobs.map(|jobs| jobs.max(config.jobs));
         }
         Ok(overrides)
     }

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::process::Secrets;
 use crate::project::{
-    MAX_CONFIG_BYTES, Overrides, SearchMode, SelectionPolicy, invalid, parse_document, parse_time, read_text,
-    resolve,
+    MAX_CONFIG_BYTES, Overrides, Placement, SearchMode, SelectionPolicy, invalid, parse_document, parse_time,
+    read_text, resolve,
 };
 
 const MOST_TRIALS: u32 = 10_000;
@@ -76,6 +76,9 @@ pub struct Flags {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", help_heading = "Each run")]
     selection_policy: Option<SelectionPolicy>,
+
+    #[command(flatten)]
+    placement: Placement,
 }
 
 /// The keys of an experiment's config file; see `docs/experiments.md`. Once loaded, its paths are absolute.
@@ -175,6 +178,7 @@ impl Spec {
             search_mode: flags.search_mode,
             proposal_batch_size: flags.proposal_batch_size,
             selection_policy: flags.selection_policy,
+            placement: flags.placement,
             ..Overrides::default()
         };
         spec.check().map_err(|problem| invalid!("{}{problem}", spec.place()))?;

@@ -95,8 +95,8 @@ impl<'a> Miner<'a> {
         let workshop = Workshop::open(
             yard,
             (dir, config),
-            std::slice::from_ref(history),
-            &[],
+            &history.object_dirs(),
+            &history.places(),
             Arc::new(rules()?),
             walls,
         )?;

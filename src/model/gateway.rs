@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::pass::{Bill, Budget, Pass, Tabs, Visit, locked};
 use super::provider::{LARGEST_BODY, Provider, refusal};
+use super::relay::{self, Errand, Piece, Relay};
 use super::request::{conversation, freeze, path_of};
 use crate::process::{Job, check_interrupt, parse_json_line};
 use crate::project::{Api, ModelConfig, Retry};
@@ -29,16 +30,32 @@ pub struct Gateway {
 /// What every request needs.
 #[derive(Clone)]
 struct Desk {
-    provider: Arc<Provider>,
+    model: Arc<ModelConfig>,
+    route: Route,
     tabs: Tabs,
+}
+
+#[derive(Clone)]
+enum Route {
+    Direct(Arc<Provider>),
+    Relayed(Arc<dyn Relay>),
 }
 
 impl Gateway {
     /// Starts serving `model` on a free loopback port. `backoff` gives the first wait between retries.
     pub fn start(model: &ModelConfig, backoff: Retry, budget: Arc<dyn Budget>) -> Result<Self> {
+        Self::listen(model, Route::Direct(Provider::new(model, backoff, budget)?.into()))
+    }
+
+    /// Starts a gateway that needs no key, since it leaves each call to the one behind `relay`.
+    pub fn relayed(model: &ModelConfig, relay: Arc<dyn Relay>) -> Result<Self> {
+        Self::listen(model, Route::Relayed(relay))
+    }
+
+    fn listen(model: &ModelConfig, route: Route) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let _inside = runtime.enter();
-        let desk = Desk { provider: Arc::new(Provider::new(model, backoff, budget)?), tabs: Tabs::default() };
+        let desk = Desk { model: model.clone().into(), route, tabs: Tabs::default() };
         let listener = tokio::net::TcpSocket::new_v4()
             .and_then(|socket| {
                 socket.bind((Ipv4Addr::LOCALHOST, 0).into()).and_then(|()| socket.listen(4096))
@@ -54,7 +71,7 @@ impl Gateway {
 
     /// The model behind it.
     pub fn model(&self) -> &ModelConfig {
-        &self.desk.provider.model
+        &self.desk.model
     }
 
     /// A new pass, whose calls are booked to `account`. `trace` is the caller's own trace, if it has one.
@@ -91,6 +108,20 @@ impl Gateway {
         }
         Ok(pass.close()?)
     }
+
+    /// Starts a call for another machine's gateway. The pass has no other holder once the call is over.
+    pub fn run_errand(
+        &self,
+        errand: Errand,
+        deliver: impl Fn(Piece) + Send + Sync + 'static,
+    ) -> Result<Arc<Pass>> {
+        let pass = Arc::new(self.admit(&errand.account, None));
+        let (visit, headers) = (pass.tab.visit().context("a new pass is closed")?, errand.headers());
+        let (answer, held) =
+            (self.desk.clone().forward(visit, errand.api, errand.body, headers), pass.clone());
+        self.runtime.spawn(async move { relay::report(answer.await, &held, deliver).await });
+        Ok(pass)
+    }
 }
 
 impl Desk {
@@ -103,13 +134,21 @@ impl Desk {
     }
 
     async fn forward(self, visit: Visit, api: Api, body: Map<String, Value>, headers: HeaderMap) -> Response {
-        let request = match freeze(&self.provider.model, api, body) {
-            Ok(request) => request,
-            Err(why) => return refusal(StatusCode::BAD_REQUEST, why),
-        };
         let (caller, response) = oneshot::channel();
-        // A task of its own, since this one is dropped when the caller hangs up.
-        tokio::spawn(async move { self.provider.call(visit, request, headers, caller).await });
+        // The call gets a task of its own, since this one is dropped when the caller hangs up.
+        match self.route {
+            Route::Direct(provider) => {
+                let request = match freeze(&self.model, api, body) {
+                    Ok(request) => request,
+                    Err(why) => return refusal(StatusCode::BAD_REQUEST, why),
+                };
+                tokio::spawn(async move { provider.call(visit, request, headers, caller).await })
+            }
+            Route::Relayed(relay) => {
+                let errand = Errand::new(&visit, api, body, &headers);
+                tokio::spawn(relay::call(relay, visit, errand, caller))
+            }
+        };
         response.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the gateway is stopping"))
     }
 }
@@ -124,7 +163,7 @@ async fn serve(State(desk): State<Desk>, request: Request) -> Response {
     };
     let path = head.uri.path().trim_start_matches("/v1");
     if (&head.method, path) == (&Method::GET, "/models") {
-        let list = json!({"object": "list", "data": [{"id": desk.provider.model.name, "object": "model"}]});
+        let list = json!({"object": "list", "data": [{"id": desk.model.name, "object": "model"}]});
         return ([("content-type", "application/json")], list.to_string()).into_response();
     }
     let api = [Api::Chat, Api::Responses, Api::Messages].into_iter().find(|&api| path_of(api) == path);

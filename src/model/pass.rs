@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::reply::{Reply, Usage};
@@ -35,7 +35,7 @@ pub trait Budget: Send + Sync {
 }
 
 /// Why a trial's result is not the candidate's own. The gravest comes last.
-#[derive(Clone, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Fault {
     /// Worth another try.
     Outage(String),
@@ -45,7 +45,7 @@ pub enum Fault {
 }
 
 /// One call, as the trace shows it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
     pub api: Api,
     /// 0 if the provider gave none.
@@ -67,7 +67,7 @@ pub struct Call {
 }
 
 /// Finished calls, in the order in which they ended.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Bill {
     pub calls: Vec<Call>,
     pub fault: Option<Fault>,
@@ -188,22 +188,33 @@ impl Pass {
         Bill { calls: std::mem::take(&mut state.bill.calls), fault: state.bill.fault.clone() }
     }
 
-    /// Refuses further calls, waits for those that the provider is working on, and gives the last bill.
+    /// Refuses further calls, and gives up those that wait for money or for another try.
+    pub fn shut(&self) {
+        locked(&self.tab.state).is_closed = true;
+    }
+
+    /// Shuts it, waits for the calls that the provider is working on, and gives the last bill.
     pub fn close(self) -> Result<Bill, Interrupted> {
+        self.settle()?;
+        Ok(self.bill())
+    }
+
+    /// Shuts it, and waits until all its calls are booked.
+    pub fn settle(&self) -> Result<(), Interrupted> {
+        self.shut();
         let mut state = locked(&self.tab.state);
-        state.is_closed = true;
         while state.in_flight > 0 {
             check_interrupt()?;
             let waited = self.tab.idle.wait_timeout(state, Duration::from_millis(50));
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
-        Ok(std::mem::take(&mut state.bill))
+        Ok(())
     }
 }
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        locked(&self.tab.state).is_closed = true;
+        self.shut();
         locked(&self.tabs).remove(&self.token);
     }
 }

@@ -22,6 +22,8 @@ use crate::project::{Api, ModelConfig, Retry, seconds};
 
 /// The most bytes of a request or a reply.
 pub const LARGEST_BODY: usize = 64 << 20;
+/// The headers of a caller's that reach the provider.
+pub const FORWARDED_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "openai-beta"];
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How long a server may take to close a stream after its last event. Waiting keeps the connection for reuse.
 const LINGER: Duration = Duration::from_millis(500);
@@ -49,7 +51,8 @@ pub fn refusal(status: StatusCode, message: &str) -> Response {
         .into_response()
 }
 
-fn refusal_for(fault: &Fault) -> Response {
+/// The refusal that tells a caller of this fault.
+pub fn refusal_for(fault: &Fault) -> Response {
     match fault {
         Fault::Outage(problem) => refusal(StatusCode::SERVICE_UNAVAILABLE, problem),
         Fault::OutOfMoney => refusal(StatusCode::PAYMENT_REQUIRED, "this call does not fit under --max-usd"),
@@ -276,14 +279,14 @@ impl Provider {
     fn request(&self, api: Api, headers: &HeaderMap) -> reqwest::RequestBuilder {
         let url = format!("{}{}", self.base, path_of(api));
         let mut request = self.client.post(url).header(header::CONTENT_TYPE, "application/json");
-        for name in ["anthropic-beta", "openai-beta"] {
+        let [version, others @ ..] = FORWARDED_HEADERS;
+        for name in others {
             request =
                 headers.get_all(name).iter().fold(request, |request, value| request.header(name, value));
         }
         if api == Api::Messages {
-            let version = headers.get("anthropic-version").cloned();
-            request = request
-                .header("anthropic-version", version.unwrap_or(HeaderValue::from_static("2023-06-01")));
+            let given = headers.get(version).cloned();
+            request = request.header(version, given.unwrap_or(HeaderValue::from_static("2023-06-01")));
         }
         match &self.key {
             None => request,

@@ -1,6 +1,6 @@
 //! Reads usage, text and tool calls from a provider's reply, whole or event by event.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::project::{Api, Prices, as_text};
@@ -9,7 +9,7 @@ use crate::project::{Api, Prices, as_text};
 const CACHE_WRITE_SURCHARGE: f64 = 0.25;
 
 /// Token counts. `input_tokens` includes both kinds of cache tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,
     pub cached_input_tokens: u64,
@@ -25,14 +25,14 @@ impl Usage {
 }
 
 /// A tool call, with its arguments as JSON text.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub name: String,
     pub arguments: String,
 }
 
 /// What a reply said, in one form for all APIs.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Reply {
     pub text: String,
     pub tool_calls: Vec<ToolCall>,

@@ -35,6 +35,11 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
+/// Winds this process down as a signal would.
+pub fn interrupt() {
+    INTERRUPTED.store(true, Ordering::Relaxed);
+}
+
 /// Fails once a signal has come.
 pub fn check_interrupt() -> Result<(), Interrupted> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }

@@ -82,6 +82,11 @@ impl<F: FnMut(&[u8]) -> Pace> Listener for F {
     }
 }
 
+/// This program. On Linux the name still works when the binary is replaced during a long run.
+pub fn own_binary() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
 impl Job {
     /// A program and its arguments, run in `folder` with empty input.
     pub fn new(
@@ -153,16 +158,13 @@ impl Job {
         Ok(Finished { ending: stopped.unwrap_or(ending), stdout, stderr, seconds })
     }
 
-    fn start(&self) -> Result<Running> {
+    pub(super) fn start(&self) -> Result<Running> {
         let (control, theirs) = UnixStream::pair()?;
         let (stdin_reader, stdin) = std::io::pipe()?;
         let (stdout, stdout_writer) = std::io::pipe()?;
         let (stderr, stderr_writer) = std::io::pipe()?;
         supervisor::send_descriptor(&control, &stdin_reader)?;
-        // This name still works when the binary is replaced during a long run.
-        let own_binary =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        let mut command = Command::new(own_binary);
+        let mut command = Command::new(own_binary()?);
         command.arg0(supervisor::NAME).args(supervisor::arguments(
             &self.folder,
             self.confinement.as_ref(),
@@ -188,11 +190,11 @@ impl Job {
     }
 }
 
-struct Running {
+pub(super) struct Running {
     supervisor: std::process::Child,
     control: UnixStream,
-    stdin: Option<std::io::PipeWriter>,
-    outputs: [Option<std::io::PipeReader>; 2],
+    pub stdin: Option<std::io::PipeWriter>,
+    pub outputs: [Option<std::io::PipeReader>; 2],
     captures: [Capture; 2],
 }
 

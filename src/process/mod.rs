@@ -7,11 +7,13 @@ mod job;
 mod namespace;
 mod sandbox;
 mod secrets;
+mod service;
 mod supervisor;
 
 pub use capture::{clip, last_json_line, parse_json_line};
-pub use interrupt::{Interrupted, check_interrupt, listen_for_interrupts, sleep};
-pub use job::{Ending, Finished, Job, Listener, Pace};
+pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};
+pub use job::{Ending, Finished, Job, Listener, Pace, own_binary};
 pub use sandbox::{Confinement, probe_sandbox};
 pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
+pub use service::Service;
 pub use supervisor::supervise_if_asked;

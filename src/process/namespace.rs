@@ -31,18 +31,10 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
         at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE))?;
     }
     let mut covers = Vec::new();
-    for path in &walls.hidden {
-        if path.is_dir() {
-            at(
-                path,
-                mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0755,size=64k").map_err(Into::into),
-            )?;
-            covers.push(path);
-        } else if path.exists() {
-            // A device on a `nodev` mount cannot be opened, even by root.
-            at(path, mount_bind("/dev/null", path).map_err(Into::into))?;
-            at(path, restrict(path, libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_RDONLY, 0))?;
-        }
+    let (inner, outer): (Vec<_>, Vec<_>) =
+        walls.hidden.iter().partition(|path| walls.shown.iter().any(|shown| path.starts_with(shown)));
+    for path in outer {
+        at(path, hide(path, &mut covers))?;
     }
     for (path, opened) in shown {
         if opened.metadata()?.is_dir() {
@@ -52,6 +44,9 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
         }
         at(path, mount_bind(format!("/proc/self/fd/{}", opened.as_raw_fd()), path).map_err(Into::into))?;
         at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
+    }
+    for path in inner {
+        at(path, hide(path, &mut covers))?;
     }
     for (path, folder) in kept {
         at(path, fs::create_dir_all(path))?;
@@ -64,6 +59,19 @@ pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
     // Root would regain these on exec, and could then unmount the covers.
     remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN)?;
     remove_capability_from_bounding_set(CapabilitySet::SYS_PTRACE)?;
+    Ok(())
+}
+
+/// A folder's cover is added to `covers`, and stays writable until all mount points in it are made.
+fn hide<'a>(path: &'a Path, covers: &mut Vec<&'a Path>) -> io::Result<()> {
+    if path.is_dir() {
+        mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0755,size=64k")?;
+        covers.push(path);
+    } else if path.exists() {
+        // A device on a `nodev` mount cannot be opened, even by root.
+        mount_bind("/dev/null", path)?;
+        restrict(path, libc::MOUNT_ATTR_NODEV | libc::MOUNT_ATTR_RDONLY, 0)?;
+    }
     Ok(())
 }
 

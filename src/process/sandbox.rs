@@ -10,14 +10,14 @@ use std::time::Duration;
 use super::Job;
 
 /// What a program may not do. The rest of the machine stays as the user has it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Confinement {
     pub read_only: Vec<PathBuf>,
     /// Files and folders that cannot be read. Paths that do not exist are passed over.
     pub hidden: Vec<PathBuf>,
     /// Folders that stay as they are, even below a read-only or hidden one.
     pub writable: Vec<PathBuf>,
-    /// Files and folders that can be read, although they are below a hidden one.
+    /// Files and folders that can be read, although they are below a hidden one. What is hidden in them stays so.
     pub shown: Vec<PathBuf>,
 }
 

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::Pattern;
 
 /// A job for a coding agent on one commit, and the check that decides it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AgentTask {
     /// The solver. Default: the run's backend.
     pub backend: Option<String>,
@@ -24,7 +26,7 @@ pub struct AgentTask {
 }
 
 /// Where `check_files` are restored from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum CheckSource {
     /// The commit that the solver works on.
     Start,

@@ -10,7 +10,7 @@ use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
 use super::grader::GraderSpec;
-use super::{AgentOptions, ModelConfig};
+use super::{AgentOptions, ModelConfig, RayConfig};
 
 /// A project's settings. Paths are relative to the project folder.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +98,10 @@ pub struct Config {
     pub seed: u64,
     /// How many proposals or trials run at once.
     pub jobs: usize,
+    /// Where trials run.
+    pub executor: ExecutorKind,
+    /// The settings of the `ray` executor.
+    pub ray: RayConfig,
     /// A cap on the dollars spent by proposers and trials.
     pub max_usd: Option<f64>,
     /// Start no round after this many seconds.
@@ -160,6 +164,8 @@ impl Default for Config {
             stages: Vec::new(),
             seed: 0,
             jobs: 1,
+            executor: ExecutorKind::Local,
+            ray: RayConfig::default(),
             max_usd: None,
             max_time_seconds: None,
             target: None,
@@ -176,6 +182,11 @@ impl Config {
     pub fn models(&self) -> impl Iterator<Item = (&'static str, &ModelConfig)> {
         let blocks = [("model", &self.model), ("judge", &self.judge)];
         blocks.into_iter().filter_map(|(key, model)| Some((key, model.as_ref()?)))
+    }
+
+    /// Whether trials run on other machines.
+    pub fn uses_cluster(&self) -> bool {
+        self.executor == ExecutorKind::Ray
     }
 
     /// Candidates per round. A frontier needs at least two lineages.
@@ -214,6 +225,10 @@ choice!(
 choice!(
     /// `hill-climb` builds on the best; `frontier` also on the frontier and the per-case winners.
     SearchMode { #[default] HillClimb, Frontier }
+);
+choice!(
+    /// `local` runs trials on this machine, and `ray` on a Ray cluster.
+    ExecutorKind { #[default] Local, Ray }
 );
 choice!(
     /// How ties are broken.

@@ -50,7 +50,7 @@ impl From<&str> for GraderSpec {
 }
 
 /// A checked grader.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Grader {
     Exact,
     Normalized,

@@ -304,6 +304,7 @@ fn check(config: &Config) -> Result<(), String> {
         relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
     }
     config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
+    config.ray.check()?;
     let backends = &config.backends;
     let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
     let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();

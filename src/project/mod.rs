@@ -15,9 +15,11 @@ mod model;
 mod notation;
 mod overrides;
 mod patterns;
+mod portable;
 #[cfg(test)]
 mod properties;
 mod python;
+mod ray;
 mod references;
 mod rubric;
 mod schema;
@@ -34,8 +36,8 @@ pub use agent_task::{AgentTask, CheckSource, is_code};
 pub use backend::{AgentOptions, GeminiSandbox, Prices};
 pub use cell::{CellSetup, merge_json};
 pub use config::{
-    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode, SelectionPolicy,
-    WriteEntry,
+    Accept, Config, Direction, ExecutorKind, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode,
+    SelectionPolicy, WriteEntry,
 };
 pub(crate) use error::invalid;
 pub use error::{Invalid, suggest};
@@ -46,7 +48,9 @@ pub use model::{Api, ModelConfig};
 pub use notation::Notation;
 pub use overrides::{Overrides, parse_time};
 pub use patterns::{Pattern, relative_path};
+pub use portable::{Mirror, Portable};
 pub use python::benchmark_name;
+pub use ray::{Placement, RayConfig};
 pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};

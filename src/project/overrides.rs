@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Placement;
 use super::adhoc::Adhoc;
 use super::config::{Accept, Config, SearchMode, SelectionPolicy};
 
@@ -21,7 +22,7 @@ pub struct Overrides {
     /// Seeds samples, splits and trials [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// How many proposals or trials run at once [default: 1]
+    /// How many proposals or trials run at once [default: 1, or as many trials as a cluster holds]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<usize>,
 
@@ -93,6 +94,8 @@ pub struct Overrides {
 
     #[command(flatten)]
     pub adhoc: Adhoc,
+    #[command(flatten)]
+    pub placement: Placement,
 
     /// Set for a run that is a cell of an experiment.
     #[arg(skip)]
@@ -121,13 +124,14 @@ impl Overrides {
             earlier.backend = None;
         }
         let adhoc = self.adhoc.resumed(&earlier.adhoc)?;
+        let placement = self.placement.over(&earlier.placement);
         let mut merged = serde_json::to_value(earlier)?;
         for (key, value) in serde_json::to_value(self)?.as_object().into_iter().flatten() {
             if !matches!(value, Value::Null | Value::Bool(false)) {
                 merged[key] = value.clone();
             }
         }
-        Ok(Self { adhoc, ..serde_json::from_value(merged)? })
+        Ok(Self { adhoc, placement, ..serde_json::from_value(merged)? })
     }
 
     pub(super) fn apply(&self, config: &mut Config) {
@@ -152,6 +156,7 @@ impl Overrides {
         set(&mut config.search_mode, &self.search_mode);
         set(&mut config.proposal_batch_size, &self.proposal_batch_size);
         set(&mut config.selection_policy, &self.selection_policy);
+        self.placement.apply(config);
         let backends = &mut config.backends;
         let agent = match config.default_backend.as_deref() {
             Some("codex") => &mut backends.codex,

@@ -5,10 +5,25 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 
 /// One checked entry.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Pattern {
     text: String,
     glob: Option<GlobMatcher>,
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        if pattern.text.is_empty() { "*".into() } else { pattern.text }
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(entry: String) -> Result<Self, String> {
+        Self::parse(&entry)
+    }
 }
 
 impl Pattern {

@@ -15,7 +15,7 @@ const DIMENSIONS: [(&str, f64, &str); 5] = [
 pub const DIMENSION_PREFIX: &str = "rubric_";
 
 /// A checked rubric.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Rubric {
     /// Weights by name. They need not add up to 1.
     pub dimensions: IndexMap<String, f64>,

@@ -103,7 +103,7 @@ pub enum Protocol {
 }
 
 /// A checked task.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: String,
     pub weight: f64,
@@ -119,17 +119,27 @@ pub struct Task {
 }
 
 /// What a task does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TaskKind {
-    FilePhrase { path: String, phrases: Vec<String> },
-    Command { command: String, expect_exit_code: i32 },
-    Metric { command: String, pattern: Option<Regex> },
+    FilePhrase {
+        path: String,
+        phrases: Vec<String>,
+    },
+    Command {
+        command: String,
+        expect_exit_code: i32,
+    },
+    Metric {
+        command: String,
+        #[serde(with = "super::portable::pattern")]
+        pattern: Option<Regex>,
+    },
     Dataset(Dataset),
     Agent(AgentTask),
 }
 
 /// A table of cases and the harness that answers them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dataset {
     /// Absolute.
     pub path: PathBuf,
@@ -155,6 +165,11 @@ impl Task {
             TaskKind::Dataset(dataset) => Some(&dataset.command),
             TaskKind::Agent(task) => Some(&task.check),
         }
+    }
+
+    /// Whether one process answers many of its cases.
+    pub fn is_streamed(&self) -> bool {
+        self.dataset().is_some_and(|dataset| dataset.protocol == Protocol::Jsonl)
     }
 
     /// What it says, if it is an `agent` task.

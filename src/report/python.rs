@@ -155,6 +155,7 @@ pub(super) fn trials(folder: &CandidateDir, stage: Stage) -> Result<Vec<Trial>> 
             task_hash: String::new(),
             returncode: None,
             changed_checkout: false,
+            worker: None,
         }
     };
     Ok(task_results(&result["metadata"]).into_iter().map(trial).collect())

@@ -69,4 +69,7 @@ pub struct Trial {
     /// Whether later tasks in a shared checkout saw files that this one left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changed_checkout: bool,
+    /// The address of the cluster's node that ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
 }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use flate2::Compression;
-use git2::{ObjectType, Repository, RepositoryInitOptions, Signature};
+use git2::{Repository, RepositoryInitOptions, Signature};
 
 use super::pack::Pack;
 use super::tree::Entry;
-use super::{Objects, RelPath, TreeId, remove_all};
+use super::{Holdings, Objects, RelPath, TreeId, remove_all};
 
 impl Objects {
     /// Makes a store that also reads, in place, the objects in these folders.
@@ -78,17 +78,7 @@ impl Objects {
             let mut options = RepositoryInitOptions::new();
             Repository::init_opts(folder, options.external_template(false).initial_head("main"))?;
             let pack = Pack::start(&dir, Compression::none())?;
-            self.with(|git| {
-                let (database, mut pending) = (git.odb()?, vec![tree.0]);
-                while let Some(id) = pending.pop() {
-                    let object = database.read(id)?;
-                    pack.add(object.kind(), object.data())?;
-                    if object.kind() == ObjectType::Tree {
-                        pending.extend(git.find_tree(id)?.iter().map(|entry| entry.id()));
-                    }
-                }
-                Ok(())
-            })?;
+            self.add_to_pack(&pack, tree, &Holdings::default())?;
             pack.finish()?;
             let (git, (name, email)) = (Repository::open(folder)?, ("metaharness", "metaharness@localhost"));
             let mut config = git.config()?;

@@ -74,8 +74,8 @@ impl Pack {
         Ok(id)
     }
 
-    /// Makes the objects visible.
-    pub fn finish(self) -> Result<()> {
+    /// Makes the objects visible. Returns the pack's file and its index.
+    pub fn finish(self) -> Result<[PathBuf; 2]> {
         let Body { file, index, .. } =
             self.body.into_inner().map_err(|_| anyhow!("a thread failed while packing"))?;
         let mut pack = file.into_inner().map_err(io::IntoInnerError::into_error)?;
@@ -111,11 +111,14 @@ impl Pack {
         let mut index_file = temporary(&self.folder)?;
         index_file.write_all(&table)?;
 
-        for (file, ending) in [(pack, "pack"), (index_file, "idx")] {
+        let name = Oid::from_bytes(&checksum)?;
+        let paths = ["pack", "idx"].map(|ending| self.folder.join(format!("pack-{name}.{ending}")));
+        for (file, path) in [pack, index_file].into_iter().zip(&paths) {
             file.as_file().sync_all()?;
-            file.persist(self.folder.join(format!("pack-{}.{ending}", Oid::from_bytes(&checksum)?)))?;
+            file.persist(path)?;
         }
-        Ok(File::open(&self.folder)?.sync_all()?)
+        File::open(&self.folder)?.sync_all()?;
+        Ok(paths)
     }
 }
 

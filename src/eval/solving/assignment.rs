@@ -1,32 +1,42 @@
 //! A project's `agent` tasks with their solvers and commits found, before a run exists.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::solver::Solver;
-use crate::project::{AgentTask, CheckSource, Project, Task, invalid, is_code};
-use crate::workspace::{History, Scope, TreeId};
+use crate::project::{AgentTask, CheckSource, Mirror, Project, Task, invalid, is_code};
+use crate::workspace::{History, Objects, Scope, TreeId};
 
-/// One task, resolved.
+/// One task's commits.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Assignment {
-    pub solver: Solver,
-    /// Its repository's position in `histories`.
+    /// Its repository's position in `folders`.
     pub history: usize,
     pub start: TreeId,
     /// The tree of `check_commit`.
     pub reference: Option<TreeId>,
-    identity: String,
 }
 
 /// All of a project's `agent` tasks.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Assignments {
-    pub(super) histories: Vec<History>,
+    /// The repositories' folders.
+    pub(super) folders: Vec<PathBuf>,
+    /// Where their later commits, or today's files, can be read.
+    pub(super) places: Vec<PathBuf>,
+    /// The project's own files, which a commit may hold too.
+    pub(super) private: Vec<PathBuf>,
     /// By the task's hash.
     by_task: IndexMap<String, Assignment>,
+    #[serde(skip)]
+    solvers: IndexMap<String, Solver>,
+    #[serde(skip)]
+    histories: Vec<History>,
+    #[serde(skip)]
     identities: BTreeMap<String, String>,
 }
 
@@ -37,18 +47,68 @@ impl Assignments {
         for (split, suite) in project.suites() {
             for (task, spec) in suite.tasks().filter_map(|task| Some((task, task.agent()?))) {
                 let file = project.dir.join(project.tasks_file_of(split));
-                let assignment = all
+                let (assignment, solver, identity) = all
                     .resolve(project, scope, spec)
                     .map_err(|problem| invalid!("{}: task `{}`: {problem}", file.display(), task.id))?;
-                all.identities
-                    .insert(format!("{} task `{}`", split.name(), task.id), assignment.identity.clone());
+                all.identities.insert(format!("{} task `{}`", split.name(), task.id), identity);
                 all.by_task.insert(task.hash.clone(), assignment);
+                all.solvers.insert(task.hash.clone(), solver);
             }
+        }
+        if all.count() > 0 {
+            all.folders = all.histories.iter().map(|history| history.folder.clone()).collect();
+            all.places =
+                all.histories.iter().flat_map(History::places).chain([project.dir.clone()]).collect();
+            let own = [project.config_file.clone(), project.runs_dir.clone()];
+            all.private =
+                project.answer_files().into_iter().chain(project.hidden_paths()).chain(own).collect();
         }
         Ok(all)
     }
 
-    fn resolve(&mut self, project: &Project, scope: &Scope, task: &AgentTask) -> Result<Assignment, String> {
+    /// The folders with the objects of the run's `store` and of the repositories.
+    pub fn object_dirs(&self, store: &Path) -> Result<Vec<PathBuf>> {
+        let own = std::path::absolute(store.join("objects"))?;
+        Ok(self.histories.iter().flat_map(History::object_dirs).chain([own]).collect())
+    }
+
+    /// A copy for a machine without the repositories: submodules become plain files in `objects`.
+    pub fn detached(&self, objects: &Objects) -> Result<Self> {
+        let mut copy = self.clone();
+        for assignment in copy.by_task.values_mut() {
+            for tree in [&mut assignment.start].into_iter().chain(&mut assignment.reference) {
+                *tree = objects.with_submodules(*tree)?;
+            }
+        }
+        Ok(copy)
+    }
+
+    /// The trees that each task needs, by its hash.
+    pub fn commits(&self) -> HashMap<String, Vec<TreeId>> {
+        let trees = |it: &Assignment| [it.start].into_iter().chain(it.reference).collect();
+        self.by_task.iter().map(|(hash, assignment)| (hash.clone(), trees(assignment))).collect()
+    }
+
+    /// A detached copy on the machine that has `project` in `mirror`.
+    pub fn settle(mut self, project: &Project, mirror: &Mirror) -> Result<Self> {
+        self.folders.iter_mut().for_each(|folder| *folder = mirror.of(folder));
+        mirror.extend(&mut self.private);
+        self.private.extend(project.hidden_paths());
+        for task in project.suites().flat_map(|(_, suite)| suite.tasks()) {
+            let solver = task.agent().map(|spec| Solver::of(project, spec)).transpose();
+            self.solvers
+                .extend(solver.map_err(anyhow::Error::msg)?.map(|solver| (task.hash.clone(), solver)));
+        }
+        Ok(self)
+    }
+
+    /// The task's commits, its solver, and both in words.
+    fn resolve(
+        &mut self,
+        project: &Project,
+        scope: &Scope,
+        task: &AgentTask,
+    ) -> Result<(Assignment, Solver, String), String> {
         let solver = Solver::of(project, task)?;
         let known = self
             .histories
@@ -79,20 +139,16 @@ impl Assignments {
             CheckSource::Commit(name) => Some(find("check_commit", name)?),
             _ => None,
         };
-        let assignment = Assignment {
-            identity: format!(
-                "{} on {commit}{}",
-                solver.identity(),
-                reference.as_ref().map(|(id, _)| format!(", checked from {id}")).unwrap_or_default()
-            ),
-            solver,
-            history: position,
-            start,
-            reference: reference.map(|(_, tree)| tree),
-        };
+        let checked = reference.as_ref().map(|(id, _)| format!(", checked from {id}")).unwrap_or_default();
+        let identity = format!("{} on {commit}{checked}", solver.identity());
+        let assignment = Assignment { history: position, start, reference: reference.map(|(_, tree)| tree) };
         check_files_exist(history, task, &assignment)?;
         check_solution_is_hidden(project, scope, history, task, &assignment)?;
-        Ok(assignment)
+        Ok((assignment, solver, identity))
+    }
+
+    pub(super) fn solver(&self, task: &Task) -> &Solver {
+        &self.solvers[&task.hash]
     }
 
     pub(super) fn get(&self, task: &Task) -> &Assignment {
@@ -107,9 +163,9 @@ impl Assignments {
     /// The distinct solvers.
     pub fn solvers(&self) -> Vec<&Solver> {
         let mut solvers = Vec::new();
-        for assignment in self.by_task.values() {
-            if !solvers.contains(&&assignment.solver) {
-                solvers.push(&assignment.solver);
+        for solver in self.solvers.values() {
+            if !solvers.contains(&solver) {
+                solvers.push(solver);
             }
         }
         solvers

@@ -19,8 +19,7 @@ pub struct Checkouts<'a> {
     scope: &'a Scope,
     /// The baseline's files. Without a write scope, they and the candidate's are the harness.
     baseline_files: HashSet<PathBuf>,
-    /// The project's own files, which a commit may hold too.
-    private: Vec<PathBuf>,
+
     /// A snapshot of each `check_dir`.
     check_dirs: HashMap<PathBuf, TreeId>,
 }
@@ -37,19 +36,17 @@ impl<'a> Checkouts<'a> {
             return Ok(None);
         }
         let project = site.project;
-        let own = [project.config_file.clone(), project.runs_dir.clone()];
-        let private: Vec<PathBuf> =
-            project.answer_files().into_iter().chain(project.hidden_paths()).chain(own).collect();
+
         let walls = site.walls.as_ref().map(|_| Confinement {
-            hidden: [&private[..], std::slice::from_ref(&project.baseline_dir)].concat(),
+            hidden: [&assignments.private[..], std::slice::from_ref(&project.baseline_dir)].concat(),
             writable: project.writable_paths(),
             ..Confinement::default()
         });
         let workshop = Workshop::open(
             site.yard,
             (&project.dir, &project.config),
-            &assignments.histories,
-            &[std::path::absolute(store.join("objects"))?],
+            &assignments.object_dirs(store)?,
+            &assignments.places,
             // What is left out of the harness's snapshots may well be what a solver has to write.
             site.rules.without_exclusions()?.into(),
             walls,
@@ -65,15 +62,15 @@ impl<'a> Checkouts<'a> {
         }
         let baseline_files =
             site.objects.paths(site.baseline)?.iter().map(|path| path.as_path().to_owned()).collect();
-        Ok(Some(Self { assignments, workshop, scope, baseline_files, private, check_dirs }))
+        Ok(Some(Self { assignments, workshop, scope, baseline_files, check_dirs }))
     }
 
     /// What the solver starts from: the task's commit, with the harness files exactly as `candidate` has them.
     pub(super) fn start(&self, task: &Task, spec: &AgentTask, candidate: TreeId) -> Result<TreeId> {
         let (objects, assignment) = (&self.workshop.objects, self.assignments.get(task));
-        let folder = &self.assignments.histories[assignment.history].folder;
+        let folder = &self.assignments.folders[assignment.history];
         let private: Vec<&Path> =
-            self.private.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
+            self.assignments.private.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
         let commit = objects.with_submodules(assignment.start)?;
         let commit = objects.without(commit, |path| private.iter().any(|own| path.starts_with(own)))?;
         let listed = if self.scope.allows_all() { objects.paths(candidate)? } else { Vec::new() };
@@ -96,7 +93,7 @@ impl<'a> Checkouts<'a> {
     ) -> Result<Lease<'a>> {
         let history = self.assignments.get(task).history;
         self.workshop.lease(role(history), || {
-            match self.assignments.histories[history].folder == site.project.baseline_dir {
+            match self.assignments.folders[history] == site.project.baseline_dir {
                 true => Ok(site.baseline),
                 false => self.start(task, spec, site.baseline),
             }
@@ -105,13 +102,16 @@ impl<'a> Checkouts<'a> {
 
     /// The project's files that the solver is made of.
     pub(super) fn solver_files(&self, site: &Site, task: &Task) -> Vec<PathBuf> {
-        let files: Vec<PathBuf> = match &self.assignments.get(task).solver {
+        let files: Vec<PathBuf> = match self.assignments.solver(task) {
             Solver::Command { command, .. } => {
                 site.project.files_used_by(Some(command)).into_iter().collect()
             }
             agent => agent.find_program().into_iter().flatten().collect(),
         };
-        files.into_iter().filter(|file| !self.private.iter().any(|own| file.starts_with(own))).collect()
+        files
+            .into_iter()
+            .filter(|file| !self.assignments.private.iter().any(|own| file.starts_with(own)))
+            .collect()
     }
 
     /// Restores `check_files` in `work`, and runs the check. `dress` adds the trial's variables.

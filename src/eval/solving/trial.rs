@@ -41,7 +41,7 @@ struct Solving<'a> {
 
 /// Runs the trial. Every error is an [`Unscored`].
 pub fn run(work: &Work, case: &Case, spec: &AgentTask) -> Result<Trial> {
-    let checkouts = work.site.checkouts.as_ref().context("this executor cannot run `agent` tasks")?;
+    let checkouts = work.site.checkouts.as_ref().context("the run has no `agent` tasks")?;
     let mut solving = Solving { work, checkouts, case, spec, usage: Metrics::new(), unpriced_calls: 0 };
     solving.attempts().map_err(|error| {
         let usd = solving.usage.get("cost_usd").copied().unwrap_or(0.0);
@@ -119,8 +119,7 @@ impl Solving<'_> {
         slot: &mut Slot,
     ) -> Result<Outcome> {
         let (work, checkouts, task) = (self.work, self.checkouts, &*self.case.task);
-        let (solver, needed) =
-            (&checkouts.assignments.get(task).solver, checkouts.solver_files(work.site, task));
+        let (solver, needed) = (checkouts.assignments.solver(task), checkouts.solver_files(work.site, task));
         let prepare = |job: Job, slot: &Slot| {
             let job = checkouts.workshop.prepare(job, slot, &needed);
             work.with_variables(job, task).env("METAHARNESS_ATTEMPT", number.to_string())

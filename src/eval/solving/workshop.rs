@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::process::{Confinement, Job};
 use crate::project::{Config, Pattern, seconds};
-use crate::workspace::{History, Lease, Objects, Role, Rules, Slot, TreeId, Yard};
+use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
 
 /// Where solvers and checks run. `tasks from-git` tries its tasks out in just the same surroundings.
 pub struct Workshop<'a> {
@@ -22,22 +22,20 @@ pub struct Workshop<'a> {
 }
 
 impl<'a> Workshop<'a> {
-    /// `stores` are more object folders to read. `walls` gets the repositories and the project added.
+    /// It reads objects in `object_dirs`. `walls` gets the project added, and the `places` that hold later commits.
     pub fn open(
         yard: &'a Yard,
         (project_dir, config): (&'a Path, &'a Config),
-        histories: &[History],
-        stores: &[PathBuf],
+        object_dirs: &[PathBuf],
+        places: &[PathBuf],
         rules: Arc<Rules>,
         mut walls: Option<Confinement>,
     ) -> Result<Self> {
-        let dirs: Vec<PathBuf> =
-            histories.iter().flat_map(History::object_dirs).chain(stores.to_vec()).collect();
-        let objects = Arc::new(Objects::borrowing(&yard.folder("commits")?, &dirs)?);
+        let objects = Arc::new(Objects::borrowing(&yard.folder("commits")?, object_dirs)?);
         if let Some(walls) = &mut walls {
             // A home folder may be a repository of dotfiles, and holds the agent's login.
             let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-            let places = histories.iter().flat_map(History::places).chain([project_dir.to_owned()]);
+            let places = places.iter().cloned().chain([project_dir.to_owned()]);
             walls
                 .hidden
                 .extend(places.filter(|place| !home.as_ref().is_some_and(|home| home.starts_with(place))));

@@ -1,0 +1,291 @@
+"""Carries files and lines between metaharness and its workers, through Ray.
+
+Each job is a Ray task that lends a worker process to the driver. The lines are not read here.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import uuid
+from collections.abc import Callable
+from typing import Any, BinaryIO, NoReturn
+
+Json = dict[str, Any]
+Letter = tuple[str, Any]
+
+# The name of the driver's mailbox. Each try of a job has its own, in which None means the end.
+DRIVER = "driver"
+# Ray sets variables with these endings anew for each task.
+DEVICES = ("VISIBLE_DEVICES", "VISIBLE_CORES", "VISIBLE_CHIPS", "VISIBLE_MODULES", "_SELECTOR")
+# On a node: the workers by run, kept between jobs for their work slots, and the binary.
+WORKERS: dict[str, Worker] = {}
+BINARIES: dict[str, str] = {}
+
+
+def result(reference: Any) -> Any:
+    """Unlike `ray.get`, this does not lend the task's CPUs to another task while it waits."""
+    return reference.future().result()
+
+
+class Desk:
+    """Mailboxes. Ray may reorder calls, so a sender waits for one post before the next."""
+
+    def __init__(self) -> None:
+        self.boxes: dict[str, asyncio.Queue[Any]] = collections.defaultdict(asyncio.Queue)
+
+    async def post(self, letters: list[Letter]) -> None:
+        for box, letter in letters:
+            self.boxes[box].put_nowait(letter)
+
+    async def take(self, box: str) -> list[Any]:
+        letters = [await self.boxes[box].get()]
+        while not self.boxes[box].empty():
+            letters.append(self.boxes[box].get_nowait())
+        if None in letters:
+            del self.boxes[box]
+        return letters
+
+
+class Worker:
+    """A metaharness process on a node. It cleans up and exits when its input closes."""
+
+    def __init__(self, run: Json) -> None:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        self.errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self.files: set[str] = set()
+        self.has_spoken = False
+        # Ray kills a task's children and its process group, which would leave the slots behind.
+        self.process = subprocess.Popen(
+            ["/bin/sh", "-c", '"$@"; exit', "sh", program(run), *run["arguments"]],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.errors,
+            env={**env, **run["env"]},
+            start_new_session=True,
+        )
+
+    def write(self, *parts: bytes) -> None:
+        # If it has died, the reader finds out.
+        with contextlib.suppress(OSError, ValueError):
+            if self.process.stdin:
+                self.process.stdin.writelines(parts)
+                self.process.stdin.flush()
+
+    def read(self) -> bytes:
+        return os.read(self.process.stdout.fileno(), 1 << 20) if self.process.stdout else b""
+
+    def dismiss(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.process.stdin:
+                self.process.stdin.close()
+
+    def last_words(self) -> tuple[int, str]:
+        status = self.process.wait()
+        self.errors.seek(0)
+        said = self.errors.read()[-2000:].decode(errors="replace").strip()
+        return status, said or f"metaharness exited with status {status}"
+
+
+def program(run: Json) -> str:
+    """The driver's binary stays in memory, so there is no file to leave behind."""
+    if run["binary"]:
+        return str(run["binary"])
+    if not BINARIES:
+        descriptor = os.memfd_create("metaharness")
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(result(run["own_binary"]))
+        readable = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+        os.close(descriptor)
+        BINARIES["own"] = f"/proc/{os.getpid()}/fd/{readable}"
+    return BINARIES["own"]
+
+
+def worker_for(run: Json, live: list[str]) -> Worker:
+    for name, worker in list(WORKERS.items()):
+        if name not in live or worker.process.poll() is not None:
+            WORKERS.pop(name).dismiss()
+    if run["name"] not in WORKERS:
+        WORKERS[run["name"]] = Worker(run)
+    return WORKERS[run["name"]]
+
+
+def pass_down(desk: Any, box: str, worker: Worker, over: threading.Event) -> None:
+    with contextlib.suppress(Exception):
+        while None not in (lines := result(desk.take.remote(box))):
+            worker.write(*(line.encode() + b"\n" for line in lines))
+    if not over.is_set():
+        worker.dismiss()
+
+
+def metaharness_job(desk: Any, job: int, run: Json, live: list[str], files: Json) -> str | None:
+    """The Ray task. Returns why no worker can start here, since another try would not help."""
+    import ray
+
+    node, box = ray.util.get_node_ip_address(), uuid.uuid4().hex
+    try:
+        worker = worker_for(run, live)
+    except (OSError, AttributeError) as error:
+        return f"on {node}: {error}"
+    new = {name: result(file) for name, file in files.items() if name not in worker.files}
+    devices = [item for item in os.environ.items() if item[0].endswith(DEVICES)]
+    sizes = [(name, len(content)) for name, content in new.items()]
+    header = {"Job": {"files": sizes, "devices": devices}}
+    worker.write(json.dumps(header).encode() + b"\n", *new.values())
+    worker.files.update(new)
+    del new
+    over = threading.Event()
+    feeder = threading.Thread(target=pass_down, args=(desk, box, worker, over), daemon=True)
+    feeder.start()
+    pending = bytearray()
+    # An empty line ends the job.
+    while not over.is_set() and (chunk := worker.read()):
+        worker.has_spoken = True
+        pending += chunk
+        if b"\n" not in chunk:
+            continue
+        *lines, pending = pending.split(b"\n")
+        said = {"job": job, "box": box, "node": node, "lines": [x.decode() for x in lines if x]}
+        letters: list[Letter] = [(DRIVER, {"Said": said})]
+        if not lines[-1]:
+            over.set()
+            letters.append((box, None))
+        result(desk.post.remote(letters))
+    if over.is_set():
+        feeder.join()
+        return None
+    status, words = worker.last_words()
+    result(desk.post.remote([(box, None)]))
+    if not worker.has_spoken and status < 128:
+        return f"on {node}: {words}"
+    raise ChildProcessError(f"the worker on {node} ended: {words}")
+
+
+class Bridge:
+    """The driver's end."""
+
+    def __init__(self, ray: Any, tell: Callable[[Json], None]) -> None:
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        self.ray, self.tell = ray, tell
+        # Beside the driver, so that no worker's loss takes it along.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self.desk = ray.remote(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)(
+            Desk
+        ).remote()
+        # Ray would otherwise end its process after each task that has a GPU, and the slots with it.
+        self.task = ray.remote(max_calls=0, retry_exceptions=[ChildProcessError])(metaharness_job)
+        self.files: Json = {}
+        self.runs: dict[str, tuple[Any, Json]] = {}
+        self.jobs: Json = {}
+        self.outbox: queue.Queue[Letter] = queue.Queue()
+        result(self.desk.post.remote([]))
+
+    def watch_nodes(self) -> NoReturn:
+        known = None
+        while True:
+            nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
+            if nodes != known:
+                self.tell({"Nodes": nodes})
+            known = nodes
+            time.sleep(2)
+
+    def pass_up(self) -> NoReturn:
+        while True:
+            for letter in result(self.desk.take.remote(DRIVER)):
+                self.tell(letter)
+
+    def pass_down(self) -> NoReturn:
+        while True:
+            letters = [self.outbox.get()]
+            while not self.outbox.empty():
+                letters.append(self.outbox.get())
+            result(self.desk.post.remote(letters))
+
+    def obey(self, command: str, order: Json, source: BinaryIO) -> None:
+        if command == "Send":
+            self.outbox.put((order["box"], order["line"]))
+        elif command == "Put":
+            self.files[order["name"]] = self.ray.put(source.read(order["length"]))
+        elif command == "Open":
+            demand = order.pop("demand")
+            task = self.task.options(
+                num_cpus=demand.pop("CPU"),
+                num_gpus=demand.pop("GPU", 0),
+                resources=demand,
+                max_retries=order.pop("retries"),
+            )
+            self.runs[order["name"]] = task, {**order, "own_binary": self.files.get("binary")}
+        elif command == "Close":
+            del self.runs[order["name"]]
+        elif command == "Submit":
+            self.submit(order["job"], order["run"], order["files"])
+        elif command == "Cancel" and (reference := self.jobs.get(str(order["job"]))):
+            self.ray.cancel(reference, force=True)
+
+    def submit(self, job: int, name: str, names: list[str]) -> None:
+        task, run = self.runs[name]
+        # In a dictionary, the files are fetched only by a worker that lacks them.
+        files = {name: self.files[name] for name in names}
+        self.jobs[str(job)] = reference = task.remote(self.desk, job, run, list(self.runs), files)
+
+        def ended(future: Any) -> None:
+            del self.jobs[str(job)]
+            if error := future.exception():
+                self.tell({"Lost": {"job": job, "why": last_line(error)}})
+            elif why := future.result():
+                self.tell({"Unfit": {"job": job, "why": why}})
+
+        reference.future().add_done_callback(ended)
+
+
+def last_line(error: BaseException) -> str:
+    cause = getattr(error, "cause", None) or error
+    return f"{type(cause).__name__}: {cause}".strip()
+
+
+def main() -> None:
+    # Ray prints to the standard output too.
+    output, lock = os.fdopen(os.dup(1), "w"), threading.Lock()
+    os.dup2(2, 1)
+
+    def tell(news: Json) -> None:
+        with lock:
+            print(json.dumps(news), file=output, flush=True)
+
+    def guarded(kind: str, step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except BaseException as error:
+            traceback.print_exc()
+            tell({"Failed": {"kind": kind, "why": last_line(error)}})
+            os._exit(1)
+
+    ray = guarded("Import", lambda: __import__("ray"))
+    guarded("Connect", lambda: ray.init(sys.argv[1], log_to_driver=False, logging_level="error"))
+    bridge = guarded("Connect", lambda: Bridge(ray, tell))
+    for loop in bridge.watch_nodes, bridge.pass_up, bridge.pass_down:
+        threading.Thread(target=guarded, args=("Running", loop), daemon=True).start()
+
+    def listen() -> None:
+        for line in sys.stdin.buffer:
+            [(command, order)] = json.loads(line).items()
+            bridge.obey(command, order, sys.stdin.buffer)
+
+    guarded("Running", listen)
+    # Ray ends all tasks and workers of a driver that has gone.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

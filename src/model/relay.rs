@@ -1,0 +1,158 @@
+//! Model calls that one machine's gateway leaves to another's, which has the key, the cap and the queue.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tokio::sync::{mpsc, oneshot};
+
+use super::pass::{Bill, Fault, Pass, Visit};
+use super::provider::{FORWARDED_HEADERS, refusal_for};
+use crate::project::Api;
+
+/// How often a call that is under way looks whether its trial is over.
+const GLANCE: Duration = Duration::from_millis(50);
+
+/// A call, as its caller made it.
+#[derive(Serialize, Deserialize)]
+pub struct Errand {
+    pub(super) account: String,
+    pub(super) api: Api,
+    pub(super) body: Map<String, Value>,
+    headers: Vec<(String, String)>,
+}
+
+/// Part of what comes back. The bill comes before the end of the answer, as it does without a relay.
+#[derive(Serialize, Deserialize)]
+pub enum Piece {
+    /// `whole` is the body, unless that is a stream.
+    Head {
+        status: u16,
+        headers: Vec<(String, String)>,
+        whole: Option<String>,
+    },
+    Chunk(String),
+    Bill(Bill),
+    End {
+        is_broken: bool,
+    },
+}
+
+/// The way to the other gateway.
+pub trait Relay: Send + Sync {
+    /// Starts a call, and returns its number. `pieces` is dropped if the other gateway is lost.
+    fn send(&self, errand: Errand, pieces: mpsc::UnboundedSender<Piece>) -> u64;
+
+    /// Says that the call's trial is over, so that it is not tried again or waited for.
+    fn withdraw(&self, call: u64);
+}
+
+fn to_pairs(headers: &HeaderMap, names: &[&str]) -> Vec<(String, String)> {
+    let wanted = headers.iter().filter(|(name, _)| names.contains(&name.as_str()));
+    wanted.filter_map(|(name, value)| Some((name.to_string(), value.to_str().ok()?.to_owned()))).collect()
+}
+
+fn from_pairs(pairs: &[(String, String)]) -> HeaderMap {
+    pairs.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect()
+}
+
+impl Errand {
+    pub(super) fn new(visit: &Visit, api: Api, body: Map<String, Value>, headers: &HeaderMap) -> Self {
+        Self { account: visit.0.account.clone(), api, body, headers: to_pairs(headers, &FORWARDED_HEADERS) }
+    }
+
+    pub(super) fn headers(&self) -> HeaderMap {
+        from_pairs(&self.headers)
+    }
+}
+
+/// The near end: has the call made, books it to the visit's pass, and answers `caller`.
+pub(super) async fn call(
+    relay: Arc<dyn Relay>,
+    visit: Visit,
+    errand: Errand,
+    caller: oneshot::Sender<Response>,
+) {
+    let (tab, mut caller, mut stream) = (&*visit.0, Some(caller), None);
+    let (trace_length, (sender, mut pieces)) = (tab.trace_length(), mpsc::unbounded_channel());
+    // After a fault the trial is void, so more calls would be wasted.
+    let mut open = tab.fault().is_none().then(|| relay.send(errand, sender));
+    let is_broken = loop {
+        if let Some(call) = open.take_if(|_| tab.is_closed()) {
+            relay.withdraw(call);
+        }
+        let Ok(piece) = tokio::time::timeout(GLANCE, pieces.recv()).await else { continue };
+        match piece {
+            Some(Piece::Head { status, headers, whole }) => {
+                let body = whole.map(Body::from).unwrap_or_else(|| {
+                    let (sender, mut chunks) = mpsc::unbounded_channel::<io::Result<String>>();
+                    stream = Some(sender);
+                    Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx)))
+                });
+                let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+                let response = (status, from_pairs(&headers), body).into_response();
+                drop(caller.take().map(|caller| caller.send(response)));
+            }
+            Some(Piece::Chunk(text)) => drop(stream.as_ref().map(|stream| stream.send(Ok(text)))),
+            Some(Piece::Bill(Bill { calls, fault })) => {
+                tab.blame(fault);
+                for mut call in calls {
+                    call.trace_length = trace_length;
+                    call.hung_up = caller.as_ref().is_some_and(oneshot::Sender::is_closed)
+                        || stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed);
+                    let request_bytes = call.request.to_string().len();
+                    tab.record(call, request_bytes);
+                }
+            }
+            Some(Piece::End { is_broken: broke }) => break broke,
+            None => {
+                tab.blame(tab.fault().or(Some(Fault::Outage("the driver was lost".into()))));
+                break true;
+            }
+        }
+    };
+    if let Some((caller, fault)) = caller.zip(tab.fault()) {
+        drop(caller.send(refusal_for(&fault)));
+    } else if let Some(stream) = stream.filter(|_| is_broken) {
+        drop(stream.send(Err(io::Error::other("the stream broke"))));
+    }
+}
+
+/// The far end: takes apart the answer to the one call of `pass`.
+pub(super) async fn report(response: Response, pass: &Pass, deliver: impl Fn(Piece)) {
+    let mut has_billed = false;
+    let mut deliver = |piece: Piece| {
+        let bill = pass.bill();
+        if !bill.calls.is_empty() || (bill.fault.is_some() && !has_billed) {
+            has_billed = true;
+            deliver(Piece::Bill(bill));
+        }
+        deliver(piece);
+    };
+    let (head, body) = response.into_parts();
+    let (status, headers) =
+        (head.status.as_u16(), to_pairs(&head.headers, &["content-type", "x-should-retry"]));
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let mut is_broken = false;
+    if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
+    {
+        deliver(Piece::Head { status, headers, whole: None });
+        let mut chunks = body.into_data_stream();
+        while let Some(chunk) = chunks.next().await {
+            match chunk {
+                Ok(bytes) => deliver(Piece::Chunk(text(&bytes))),
+                Err(_) => is_broken = true,
+            }
+        }
+    } else {
+        let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+        deliver(Piece::Head { status, headers, whole: Some(text(&whole)) });
+    }
+    deliver(Piece::End { is_broken });
+}

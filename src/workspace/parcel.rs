@@ -1,0 +1,62 @@
+//! Snapshots for a store on another machine: packs that leave out what that store is known to have.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use git2::{ObjectType, Oid};
+
+use super::pack::Pack;
+use super::{Objects, TreeId};
+
+/// Some objects of a store.
+#[derive(Default)]
+pub struct Holdings(HashSet<Oid>);
+
+impl Objects {
+    /// Writes what `tree` needs beside `known` as a pack in the store `outbox`. Returns the pack's files, which
+    /// are named by their content, and its objects.
+    pub fn pack_tree(
+        &self,
+        tree: TreeId,
+        known: &Holdings,
+        outbox: &Self,
+    ) -> Result<(Vec<PathBuf>, Holdings)> {
+        let pack = Pack::start(&outbox.dir, Compression::fast())?;
+        let packed = self.add_to_pack(&pack, tree, known)?;
+        Ok((if packed.0.is_empty() { Vec::new() } else { pack.finish()?.into() }, packed))
+    }
+
+    pub(super) fn add_to_pack(&self, pack: &Pack, tree: TreeId, known: &Holdings) -> Result<Holdings> {
+        self.with(|git| {
+            let (database, mut packed, mut pending) = (git.odb()?, HashSet::new(), vec![tree.0]);
+            while let Some(id) = pending.pop() {
+                if known.0.contains(&id) || !packed.insert(id) {
+                    continue;
+                }
+                let object = database.read(id)?;
+                pack.add(object.kind(), object.data())?;
+                if object.kind() == ObjectType::Tree {
+                    pending.extend(git.find_tree(id)?.iter().map(|entry| entry.id()));
+                }
+            }
+            Ok(Holdings(packed))
+        })
+    }
+
+    /// The folder that packs from elsewhere go into.
+    pub fn pack_folder(&self) -> PathBuf {
+        self.dir.join("objects/pack")
+    }
+}
+
+/// Saves a file that another machine has sent, so that it appears whole.
+pub fn receive_file(folder: &Path, name: &str, mut content: impl Read) -> Result<()> {
+    ensure!(Path::new(name).file_name() == Some(name.as_ref()), "the file name {name:?} is not plain");
+    let failed = || format!("cannot write {}", folder.join(name).display());
+    let mut file = tempfile::NamedTempFile::new_in(folder).with_context(failed)?;
+    std::io::copy(&mut content, &mut file).with_context(failed)?;
+    file.persist(folder.join(name)).map(drop).with_context(failed)
+}

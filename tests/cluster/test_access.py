@@ -1,0 +1,58 @@
+"""Reaching the cluster, and what a trial takes of it."""
+
+import json
+import os
+import shutil
+import sys
+
+from support import RAY, OnCluster
+
+
+class Access(OnCluster):
+    def refused(self, *flags):
+        said = self.optimize("ray", *flags, status=2).stderr
+        self.assertFalse((self.project / "runs").exists())
+        return said
+
+    def test_a_wrong_or_missing_token_is_refused_with_the_remedy(self):
+        self.make_cases(1, "echo yes")
+        self.write({"token": "0" * 64})
+        self.env["RAY_AUTH_TOKEN_PATH"] = str(self.project / "token")
+        self.assertIn("did not let us in", self.refused(*RAY))
+        del self.env["RAY_AUTH_TOKEN_PATH"], self.env["RAY_AUTH_MODE"]
+        self.assertIn("Set RAY_AUTH_MODE=token", self.refused(*RAY))
+
+    def test_without_an_address_it_finds_this_machines_cluster(self):
+        self.make_cases(1, "echo yes")
+        rows = json.loads(self.call("check", "--executor", "ray", "--json").stdout)
+        self.assertIn("Ray at auto: 2 nodes with room for 4 trials", json.dumps(rows))
+
+    def test_without_ray_it_says_what_to_install(self):
+        self.make_cases(1, "echo yes", ray={"python": os.path.realpath(sys.executable)})
+        self.assertIn("-m pip install 'ray[default]", self.refused(*RAY))
+
+    def test_trials_take_the_cpus_that_they_ask_for(self):
+        lock = f'{self.signals}/$(basename "$METAHARNESS_WORK_DIR")'
+        self.make_cases(8, f"mkdir {lock} && sleep 0.3 && rmdir {lock} && echo yes", repeats=1)
+        said = self.optimize("ray", *RAY, "--ray-cpus", "2", "-j", "8", "--budget", "0").stderr
+        self.assertIn("room for 2 trials", said)
+        self.assertEqual({trial["status"] for trial in self.trials("ray")}, {"passed"})
+
+    def test_each_trial_has_a_gpu_of_its_own(self):
+        lock = f"{self.signals}/gpu$CUDA_VISIBLE_DEVICES"
+        script = f"mkdir {lock} && sleep 0.5 && rmdir {lock} && echo $CUDA_VISIBLE_DEVICES"
+        self.make_cases(8, script, repeats=1, setup_command=f"echo >> {self.signals}/setups")
+        self.assertIn("(1 CPU, 4 GPU)", self.refused(*RAY, "--ray-gpus", "4"))
+        self.optimize("ray", *RAY, "--ray-gpus", "1", "-j", "4", "--budget", "0")
+        seen = {(trial["worker"], trial["output"]) for trial in self.trials("ray")}
+        self.assertEqual(seen, {("127.0.0.3", "0"), ("127.0.0.3", "1")})
+        self.assertLess(len(self.noted("setups")), 8, "slots are kept between trials")
+
+    def test_workers_may_have_their_own_binary(self):
+        binary = self.signals / "metaharness"
+        self.make_cases(1, "echo yes", default_budget=0, ray={"binary": str(binary)})
+        said = self.optimize("ray", *RAY, status=1).stderr
+        self.assertRegex(said, r"a worker could not start on 127\.0\.0\.\d: .*not found")
+        shutil.copy(os.environ["METAHARNESS"], binary)
+        self.optimize("ray", "--resume")
+        self.assertEqual(self.board("ray")["best_objective"], 1)
