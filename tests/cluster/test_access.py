@@ -23,7 +23,7 @@ class Access(OnCluster):
         self.assertIn("Set RAY_AUTH_MODE=token", self.refused(*RAY))
 
     def test_without_an_address_it_finds_this_machines_cluster(self):
-        self.make_cases(1, "echo yes")
+        self.make_cases(1, "echo no")
         rows = json.loads(self.call("check", "--executor", "ray", "--json").stdout)
         self.assertIn("Ray at auto: 2 nodes with room for 4 trials", json.dumps(rows))
 

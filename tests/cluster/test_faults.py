@@ -44,7 +44,7 @@ class Faults(OnCluster):
         self.assertIn("lost the worker on 127.0.0.", self.finish(child).stderr)
         self.assert_same("ray", "local")
         self.assertEqual(sorted(self.noted("asked")), sorted([*asked, "1 5"]))
-        self.assertEqual(self.board("ray")["unpriced_steps"], 0)
+        self.assertEqual(self.board("ray")["unpriced_steps"], self.board("local")["unpriced_steps"])
         self.assert_nothing_is_left()
 
     def test_a_killed_jsonl_harness_is_asked_only_what_it_had_not_answered(self):

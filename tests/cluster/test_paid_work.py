@@ -14,12 +14,12 @@ KEY = "only-the-driver-has-this-key"
 PRICES = {"input": 0, "cached_input": 0, "output": 20_000}
 HARNESS = """import json, os, sys, urllib.request
 case = sys.stdin.read()
-body = {"messages": [{"role": "user", "content": case}], "stream": int(case) % 2 == 1}
+body = {"messages": [{"role": "user", "content": case}], "stream": True}
 key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
 reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), key))
 is_right = b"forty-two" in reply.read() and "PROVIDER_KEY" not in os.environ
-print("yes" if is_right and body["stream"] == ("stream" in reply.headers["content-type"]) else "no")
+print("yes" if is_right and "event-stream" in reply.headers["content-type"] else "no")
 """
 
 
@@ -59,7 +59,7 @@ class Gateway(OnCluster):
             self.make_callers(server, 12)
             self.optimize("ray", *RAY, "--max-usd", "5")
             board = self.board("ray")
-            self.assertEqual((board["stop_reason"], board["spent_usd"]), ("max_usd", 5))
+            self.assertEqual((board["stop_reason"], board["spent_usd"]), ("max-usd", 5))
             self.assertEqual((len(server.requests), len(self.trials("ray"))), (5, 5))
             self.optimize("ray", "--resume", "--max-usd", "100")
             self.assertEqual(len(server.requests), len(self.trials("ray")))

@@ -258,6 +258,7 @@ def main() -> None:
     # Ray prints to the standard output too.
     output, lock = os.fdopen(os.dup(1), "w"), threading.Lock()
     os.dup2(2, 1)
+    leaving = threading.Event()
 
     def tell(news: Json) -> None:
         with lock:
@@ -267,6 +268,8 @@ def main() -> None:
         try:
             return step()
         except BaseException as error:
+            if leaving.is_set():
+                return None
             traceback.print_exc()
             tell({"Failed": {"kind": kind, "why": last_line(error)}})
             os._exit(1)
@@ -280,10 +283,15 @@ def main() -> None:
     def listen() -> None:
         for line in sys.stdin.buffer:
             [(command, order)] = json.loads(line).items()
+            if command == "Leave":
+                break
             bridge.obey(command, order, sys.stdin.buffer)
 
     guarded("Running", listen)
-    # Ray ends all tasks and workers of a driver that has gone.
+    leaving.set()
+    # Ray ends all tasks and workers of a driver that has gone, but a client must say that it goes.
+    if sys.argv[1].startswith("ray://"):
+        guarded("Running", ray.shutdown)
     os._exit(0)
 
 

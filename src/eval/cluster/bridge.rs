@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -20,6 +21,7 @@ use crate::project::{Project, RayConfig, invalid};
 const SCRIPT: &str = include_str!("bridge.py");
 /// Takes the script from its input, and keeps the current folder's files from standing in for modules.
 const LAUNCHER: &str = "import sys; sys.path = list(filter(None, sys.path)); import json; exec(json.loads(sys.stdin.buffer.readline()))";
+const LONGEST_FAREWELL: Duration = Duration::from_secs(5);
 const LONGEST_START: Duration = Duration::from_secs(120);
 
 /// To the Python process.
@@ -55,6 +57,7 @@ pub enum Command<'a> {
     Cancel {
         job: u64,
     },
+    Leave {},
 }
 
 /// From the Python process.
@@ -101,6 +104,7 @@ pub struct Bridge {
     state: Mutex<State>,
     sent: Mutex<HashSet<String>>,
     jobs_made: AtomicU64,
+    listener: Mutex<Option<JoinHandle<()>>>,
 }
 
 pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -136,7 +140,7 @@ impl Bridge {
         let job = Job::new(argv, &std::env::current_dir()?, Duration::MAX)
             .env("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0");
         let (service, input, output) = Service::start(&job)?;
-        let (state, sent, jobs_made) = Default::default();
+        let (state, sent, jobs_made, listener) = Default::default();
         let bridge = Arc::new(Self {
             target,
             service: Some(service).into(),
@@ -144,9 +148,10 @@ impl Bridge {
             state,
             sent,
             jobs_made,
+            listener,
         });
         let weak = Arc::downgrade(&bridge);
-        std::thread::spawn(move || Self::listen(&weak, output));
+        *locked(&bridge.listener) = Some(std::thread::spawn(move || Self::listen(&weak, output)));
         bridge.tell(&SCRIPT);
         let started = Instant::now();
         while locked(&bridge.state).nodes.is_none() {
@@ -165,7 +170,7 @@ impl Bridge {
     fn listen(bridge: &Weak<Self>, output: PipeReader) {
         let mut failed = None;
         for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
-            let Some(bridge) = bridge.upgrade() else { return };
+            let Some(bridge) = bridge.upgrade() else { continue };
             // Whatever the interpreter prints as it starts is not ours.
             let Ok(news) = serde_json::from_slice(&line) else { continue };
             match news {
@@ -175,7 +180,15 @@ impl Bridge {
                     break;
                 }
                 News::Said { job, .. } | News::Lost { job, .. } | News::Unfit { job, .. } => {
-                    drop(locked(&bridge.state).jobs.get(&job).map(|waiting| waiting.send(news)));
+                    let waiting = locked(&bridge.state).jobs.get(&job).cloned();
+                    match (waiting, news) {
+                        (Some(waiting), news) => drop(waiting.send(news)),
+                        // Ray runs a job again if its node is lost just after its last line.
+                        (None, News::Said { .. }) => {
+                            std::thread::spawn(move || bridge.tell(&Command::Cancel { job }));
+                        }
+                        _ => {}
+                    }
                 }
             }
         }
@@ -262,6 +275,21 @@ impl Bridge {
     /// Stops listening to a job.
     pub(super) fn forget(&self, job: u64) {
         locked(&self.state).jobs.remove(&job);
+    }
+}
+
+impl Drop for Bridge {
+    /// Ray Client keeps a vanished driver's workers for a while, in case it comes back.
+    fn drop(&mut self) {
+        let Some(listener) = locked(&self.listener).take().filter(|_| locked(&self.state).nodes.is_some())
+        else {
+            return;
+        };
+        self.tell(&Command::Leave {});
+        let started = Instant::now();
+        while !listener.is_finished() && started.elapsed() < LONGEST_FAREWELL {
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 }
 

@@ -39,6 +39,7 @@ pub(super) struct Remote<'a> {
     work: &'a Work<'a>,
     job: u64,
     current: Option<Try>,
+    lost_tries: u32,
     /// The cases that have their trial, and whether it changed the shared checkout.
     done: HashMap<usize, bool>,
     /// Why the worker was told to stop, and when.
@@ -47,7 +48,7 @@ pub(super) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub fn new(cluster: &'a Cluster<'a>, work: &'a Work<'a>, job: u64) -> Self {
-        Self { cluster, work, job, current: None, done: HashMap::new(), stopping: None }
+        Self { cluster, work, job, current: None, lost_tries: 0, done: HashMap::new(), stopping: None }
     }
 
     /// Follows the job to its end, after which Ray no longer has it.
@@ -102,10 +103,7 @@ impl<'a> Remote<'a> {
                     }
                 }
                 Ok(News::Lost { .. }) if self.is_complete() => return Ok(Ending::Complete),
-                Ok(News::Lost { why, .. }) => bail!(
-                    "Ray gave up {task} after {} tries: {why}\nNothing was scored for it.",
-                    self.work.site.project.config.retry.attempts
-                ),
+                Ok(News::Lost { why, .. }) => bail!("Ray gave up {task}: {why}\nNothing was scored for it."),
                 Ok(News::Unfit { why, .. }) => bail!(
                     "a worker could not start {why}\nMend that on every worker. If they cannot run this machine's binary, install metaharness there and set `ray.binary`."
                 ),
@@ -174,7 +172,15 @@ impl<'a> Remote<'a> {
             if self.is_complete() {
                 return Ok(Some(Ending::Complete));
             }
-            ensure!(self.stopping.is_none(), "the worker on {} was lost", lost.node);
+            // Ray itself sets no limit on the tries of a task that it kills for lack of memory.
+            self.lost_tries += 1;
+            ensure!(
+                self.stopping.is_none() && self.lost_tries < work.site.project.config.retry.attempts,
+                "{} has lost {} workers, the last on {}; see whether it uses up their memory\nNothing was scored for it.",
+                work.describe(task),
+                self.lost_tries,
+                lost.node
+            );
             let message =
                 format!("lost the worker on {}, so {} goes on on {node}", lost.node, work.describe(task));
             (work.site.notify)(Note::Warning(message));
