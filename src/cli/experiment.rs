@@ -24,9 +24,11 @@ use crate::stats::{Options, analyze};
 /// Each cell of the matrix is an ordinary run. Exits with 1 if a cell fails.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  metaharness experiment --backend claude --backend codex --budget 5 --trials 3 --control
+  metaharness experiment --backend claude --backend codex --budget 5 \\
+    --trials 3 --control
   metaharness experiment --config matrix.json --pilot
-  metaharness experiment --config matrix.json --freeze --hypothesis 'react beats single_shot'
+  metaharness experiment --config matrix.json --freeze \\
+    --hypothesis 'react beats single_shot'
   metaharness experiment --config matrix.json -j 4 --max-usd 50")]
 pub struct Arguments {
     /// Continue the newest experiment, or the one in --results-dir

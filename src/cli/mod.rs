@@ -4,6 +4,7 @@ mod ablate;
 mod apply;
 mod check;
 mod checkout;
+mod completions;
 mod diff;
 mod experiment;
 mod init;
@@ -20,10 +21,12 @@ mod smoke;
 mod stats;
 mod summarize;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::process::Interrupted;
 use crate::project::Invalid;
@@ -61,14 +64,13 @@ enum Command {
     Scaffold(scaffold::Scaffold),
     Onboard(scaffold::Onboard),
     Smoke(smoke::Arguments),
+    Completions(completions::Arguments),
 }
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    if std::env::var_os("METAHARNESS_DEBUG").is_some() {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::stderr).init();
-    }
+    output::prepare();
     let result = match command {
         Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
         Command::Scaffold(arguments) => arguments.run(),
         Command::Onboard(arguments) => arguments.run(),
         Command::Smoke(arguments) => arguments.run(),
+        Command::Completions(arguments) => arguments.run(Arguments::command()),
     };
     result.unwrap_or_else(|error| report_error(&error))
 }

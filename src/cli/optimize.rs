@@ -17,7 +17,7 @@ use crate::store::{Outcome, StopReason};
 /// Improve a project's harness, and say whether the winner is really better
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20\n  metaharness optimize --edit train.py --eval 'python train.py' --minimize 'val_loss: (\\S+)'"
+    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20\n  metaharness optimize --edit train.py --eval 'python train.py' \\\n    --minimize 'val_loss: (\\S+)'"
 )]
 pub struct Arguments {
     /// The project folder, or its config file

@@ -4,12 +4,37 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use console::StyledObject;
 use serde::Serialize;
 
 use crate::process::secrets;
 use crate::report::{Row, for_terminal, tsv};
+
+/// Chooses colours and starts the debug log. Call it before anything is printed.
+pub fn prepare() {
+    // The rule that clap's help follows. `console` alone would let CLICOLOR_FORCE beat NO_COLOR.
+    console::set_colors_enabled(AutoStream::choice(&std::io::stdout()) != ColorChoice::Never);
+    console::set_colors_enabled_stderr(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never);
+    if std::env::var_os("METAHARNESS_DEBUG").is_some() {
+        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| DebugLog).init();
+    }
+}
+
+/// Takes one line per write. It never fails, since `tracing` panics over a closed stderr.
+struct DebugLog;
+
+impl Write for DebugLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        say(String::from_utf8_lossy(line).trim_end());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
 
 /// The flags that choose a table's form.
 #[derive(clap::Args)]

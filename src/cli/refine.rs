@@ -20,7 +20,7 @@ use crate::store::{CandidateId, Manifest, Outcome, Stage, StopReason, Trial, rea
 /// Evaluate a document with a judge model, and revise it until it passes
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness refine guide.md --task \"Explain five ways to cut a build's time\" --count 5 \\\n    --base-url http://127.0.0.1:11434 --model qwen3"
+    after_help = "Example:\n  metaharness refine guide.md --task 'Explain five ways to speed up a build' \\\n    --count 5 --base-url http://127.0.0.1:11434 --model qwen3"
 )]
 pub struct Arguments {
     /// The document. It is never changed

@@ -40,7 +40,7 @@ enum Source {
 /// `setup_command` and `cache_paths` of metaharness.json. No model is called, and your working tree is only read.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness tasks from-git --test-command 'pytest -q' --out tasks.json\n  metaharness tasks from-git --test-command 'pytest -q {tests}' --since 2025-01-01 --limit 60 --hold-out 0.5 -j 4"
+    after_help = "Example:\n  metaharness tasks from-git --test-command 'pytest -q' --out tasks.json\n  metaharness tasks from-git --test-command 'pytest -q {tests}' \\\n    --since 2025-01-01 --limit 60 --hold-out 0.5 -j 4"
 )]
 struct FromGit {
     /// Runs the tests; {tests} stands for the test files that a commit changes

@@ -79,15 +79,6 @@ fn runs_and_candidates_are_found_by_name_path_or_default() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_error() {
-    let project = Project::number();
-    project.optimize("--budget 0");
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
-    assert_eq!(Ran::of(project.command("ledger --json").stdout(writer)).exits(0).stderr, "");
-}
-
-#[test]
 fn a_key_in_the_environment_is_in_no_stored_file() {
     let (project, key) = (Project::number(), "sk-test-0123456789abcdef");
     project.write("baseline/.env", key).config(json!({"validate_command": "env"}));
@@ -100,23 +91,4 @@ fn a_key_in_the_environment_is_in_no_stored_file() {
     assert!(!ran.stderr.contains(key) && files_holding(&project.dir.join("runs"), key).is_empty());
     let objects = project.shell("git --git-dir runs/r/store.git cat-file --batch-all-objects --batch");
     assert!(!objects.contains(key) && objects.contains("MY_API_KEY=[redacted:MY_API_KEY]"));
-}
-
-#[test]
-fn a_terminal_gets_a_progress_bar_and_the_verdict_last() {
-    let project = Project::number();
-    project.proposals(&["sleep 0.5; echo 11 > n; echo raised it"]);
-    let on_terminal = "import fcntl, os, pty, struct, sys, termios
-def read(fd):
-    fcntl.ioctl(fd, termios.TIOCSWINSZ, struct.pack('HHHH', 40, 120, 0, 0))
-    return os.read(fd, 4096)
-pty.spawn([sys.argv[1], 'optimize'], read)";
-    let screen = project.write("pty_run.py", on_terminal).shell(&format!(
-        "env -u NO_COLOR TERM=xterm python3 pty_run.py '{}'",
-        env!("CARGO_BIN_EXE_metaharness")
-    ));
-    for part in ["0/1 rounds", "proposing c0001", "+1  raised it", "metaharness diff runs/"] {
-        assert!(screen.contains(part), "no {part:?} in {screen}");
-    }
-    assert!(screen.rfind("Verdict: improved") > screen.rfind("Next:") && !screen.contains("run_dir="));
 }
