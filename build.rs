@@ -1,12 +1,12 @@
 //! Embeds every folder of `baselines/` in the binary, for `metaharness init --example`.
 
 use std::fmt::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 /// What running an example in place leaves behind.
-const LITTER: [&str; 8] = [
+const LITTER: [&str; 9] = [
+    "coding-tool/baseline/local",
     "runs",
     "experiments",
     "__pycache__",
@@ -40,8 +40,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for file in files {
         let name = file.to_str().ok_or_else(|| format!("{}: the name is not UTF-8", file.display()))?;
         let Some((example, path)) = name["baselines/".len()..].split_once('/') else { continue };
-        let stat = file.metadata().map_err(|error| format!("{name}: {error}"))?;
-        let executable = stat.permissions().mode() & 0o100 != 0;
+        // Not the file's mode, which an sdist does not keep.
+        let executable = fs::read(&file).map_err(|error| format!("{name}: {error}"))?.starts_with(b"#!");
         let bytes = format!("include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/\", {name:?}))");
         writeln!(table, "({example:?}, {path:?}, {executable}, {bytes}),")?;
     }

@@ -2,6 +2,7 @@
 # Sourced by the test scripts. Sets `root`, `binary` and `cache` from these variables:
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where tools are installed (default: ~/.cache/metaharness-tests)
+# A script that tests no built binary sets `needs_binary=no` first.
 
 fail() {
   echo "$(basename "$0" .sh): $*" >&2
@@ -10,8 +11,8 @@ fail() {
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 binary=${METAHARNESS:-$root/target/debug/metaharness}
-[ -x "$binary" ] || fail "$binary is missing: run cargo build, or set METAHARNESS"
-binary=$(realpath "$binary")
+[ -x "$binary" ] || [ "${needs_binary:-}" = no ] || fail "$binary is missing: run cargo build, or set METAHARNESS"
+binary=$(realpath -m "$binary")
 cache=$(realpath -m "${METAHARNESS_TEST_CACHE:-$HOME/.cache/metaharness-tests}")
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -37,6 +38,15 @@ install_node() {
   [ ! -e "$1/installed" ] || return 0
   mkdir -p "$1"
   npm install --prefix "$1" --no-audit --no-fund --loglevel=error "${@:2}"
+  touch "$1/installed"
+}
+
+# install_conda FOLDER MICROMAMBA_ARGUMENT...: installs programs from conda-forge, once.
+install_conda() {
+  [ ! -e "$1/installed" ] || return 0
+  need micromamba
+  rm -rf "$1"
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
   touch "$1/installed"
 }
 

@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# Installs the working tree by four routes: git, the crate, a wheel and the sdist. With the sources deleted, each
+# program must unpack every example exactly, and take the router to a held-out gain.
+#
+# The routes share a target folder, so dependencies compile once. To save minutes the code is not optimized;
+# CARGO_PROFILE_RELEASE_OPT_LEVEL=3 builds what users get.
+#
+# Usage: scripts/test-install.sh
+#   METAHARNESS_TEST_CACHE  where maturin and the target folder go (default: ~/.cache/metaharness-tests)
+set -euo pipefail
+needs_binary=no
+# shellcheck source=scripts/lib/common.sh
+. "$(dirname "$0")/lib/common.sh"
+need cargo cc git python3 tar
+
+maturin=$(grep -o 'maturin==[0-9.]*' "$root/pyproject.toml")
+tools=$cache/${maturin/==/-}
+install_python "$tools" "$maturin"
+
+export CARGO_TARGET_DIR=$cache/install-target
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=${CARGO_PROFILE_RELEASE_OPT_LEVEL:-0}
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+largest_package=$((2 * 1024 * 1024))
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+sources=$scratch/sources
+
+quietly() {
+  "$@" >"$scratch/log" 2>&1 || {
+    cat "$scratch/log" >&2
+    fail "failed: $*"
+  }
+}
+
+# compile ROUTE COMMAND...: runs a command that must compile the crate, and not reuse another route's output.
+compile() {
+  local start=$SECONDS
+  quietly cargo clean --release --package metaharness --manifest-path "$sources/repository/Cargo.toml"
+  quietly "${@:2}"
+  grep -q 'Compiling metaharness' "$scratch/log" || fail "$1: nothing was compiled"
+  echo "$1: built in $((SECONDS - start)) s"
+}
+
+# check_package FILE: a package of sources is small, has its licences, and holds nothing that git ignores.
+check_package() {
+  local size names
+  size=$(wc -c <"$1") names=$(tar -tzf "$1")
+  [ "$size" -le $largest_package ] || fail "$1 has $size bytes"
+  [ "$(grep -cE '^[^/]+/LICENSE-(MIT|APACHE)$' <<<"$names")" = 2 ] || fail "$1 lacks a licence"
+  ! grep litter <<<"$names" || fail "$1 holds files that git ignores"
+  echo "$(basename "$1"): $((size / 1024)) KiB"
+}
+
+executables() {
+  (cd "$1" && find . -type f -perm -u+x | sort)
+}
+
+# check_program ROUTE
+check_program() {
+  local program=$scratch/$1/bin/metaharness expected unpacked
+  [ "$("$program" --version)" = "metaharness $version" ] || fail "$1: the wrong version"
+  for expected in "$scratch"/examples/*/; do
+    unpacked=$scratch/$1/examples/$(basename "$expected")
+    quietly "$program" init --example "$(basename "$expected")" "$unpacked"
+    diff -r "$expected" "$unpacked" || fail "$1: $unpacked has other files"
+    diff <(executables "$expected") <(executables "$unpacked") || fail "$1: $unpacked has other modes"
+  done
+  cd "$scratch/$1/examples/router"
+  "$program" optimize --json >summary.json 2>"$scratch/log" || fail "$1: optimize failed: $(cat "$scratch/log")"
+  python3 - "$1" <<'PYTHON'
+import json, sys
+verdict = json.load(open("summary.json"))["verdict"]
+if (verdict["status"], verdict["on"]) != ("improved", "test") or verdict["delta"] < 0.4:
+    sys.exit(f"{sys.argv[1]}: no held-out gain: {verdict}")
+print(f"{sys.argv[1]}: improved on test, {verdict['baseline']:.3f} to {verdict['best']:.3f}")
+PYTHON
+}
+
+# A new repository of the working tree, so that uncommitted edits are tested too.
+mkdir -p "$sources/repository"
+cd "$root"
+git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - |
+  tar -x -C "$sources/repository"
+cd "$sources/repository"
+git init --quiet
+git add --all --force
+git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet --no-verify -m Test
+cp -RL baselines "$scratch/examples"
+rm -r "$scratch/examples/router/quickstart"
+# What git ignores in a used checkout must reach neither a package nor the program.
+for folder in router/runs harnesses/.venv coding-tool/baseline/local; do
+  mkdir "baselines/$folder"
+  touch "baselines/$folder/litter"
+done
+version=$(cargo pkgid | sed 's/.*[#@]//')
+
+quietly cargo package --locked --no-verify
+crate=$CARGO_TARGET_DIR/package/metaharness-$version.crate
+check_package "$crate"
+quietly "$tools/bin/maturin" sdist --out "$sources"
+sdist=$sources/metaharness_cli-$version.tar.gz
+check_package "$sdist"
+
+compile wheel "$tools/bin/maturin" build --release --out "$sources"
+cd "$scratch"
+python3 -m venv wheel
+quietly wheel/bin/pip install --no-index "$sources/metaharness_cli-$version"-py3-none-*.whl
+
+compile git cargo install --locked --git "file://$sources/repository" --root git
+
+tar -xzf "$crate" -C "$sources"
+compile crate cargo install --locked --path "$sources/metaharness-$version" --root crate
+
+python3 -m venv sdist
+compile sdist sdist/bin/pip install --verbose --no-cache-dir "$sdist"
+
+rm -rf "$sources"
+for route in git crate wheel sdist; do
+  check_program $route
+done
+echo "All routes work ($SECONDS s)."
