@@ -1,5 +1,7 @@
 //! Embeds every folder of `baselines/` in the binary, for `metaharness init --example`.
 
+#![expect(clippy::disallowed_methods, reason = "the crate is not built yet")]
+
 use std::fmt::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -3,6 +3,12 @@
 //! `cargo bench --bench gateway` runs `metaharness optimize` on a project whose provider is this process
 //! and whose harness is this program again, so a call takes the path that a user's would.
 
+#![expect(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "it runs the binary on a project that it writes"
+)]
+
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};

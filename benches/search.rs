@@ -13,7 +13,7 @@ mod world;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use search::{Accept, Arm, Conclusion, Judge, Policy, VerdictPlan, VerdictStatus, conclude};
+use search::{Arm, Conclusion, Judge, Policy, VerdictPlan, VerdictStatus, conclude};
 use stats::Moments;
 use world::{Kind, World};
 
@@ -119,7 +119,7 @@ fn climbing(misses: &mut Misses) {
             misses.require(empty <= 20.0, "at most 20% of keeps with no real gain");
         }
         for (name, repeats) in [("greedy, 1 repeat", 1), ("greedy, 3 repeats", 3)] {
-            let greedy = Policy { accept: Accept::Greedy, repeats: Some(repeats), ..Policy::default() };
+            let greedy = Policy { is_greedy: true, repeats: Some(repeats), ..Policy::default() };
             climb("", kind, name, &greedy, runs);
         }
     }

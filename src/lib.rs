@@ -3,6 +3,10 @@
 //! The interface is the `metaharness` command and its run folder; see the README. This library exists so
 //! that the command has somewhere to live, and [`main`] is all that it offers.
 
+#![warn(clippy::print_stdout, clippy::print_stderr, clippy::dbg_macro, clippy::allow_attributes)]
+#![warn(unused_crate_dependencies)]
+#![cfg_attr(test, expect(clippy::disallowed_methods, reason = "tests write their fixtures"))]
+
 mod agent;
 mod cli;
 mod engine;

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::event::{Event, Fields, LABEL_LIMIT};
 use super::failure::{Cause, Failure};
-use super::launch::{Job, Launch, given, resolved, write_json};
+use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
 use crate::process::clip;
+use crate::project::resolve;
+use crate::workspace::write_scratch;
 
 const INSTRUCTIONS: [&str; 6] = [
     "CLAUDE.md",
@@ -25,20 +27,20 @@ const APPROVE: &str =
 /// The most blocks of one message that become events.
 const BLOCK_LIMIT: usize = 256;
 
-pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = job.options;
+pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+    let options = call.options;
     launch.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
     launch.flag("--model", given(&options.model));
     launch.flag("--effort", given(&options.effort));
     launch.flag("--max-turns", options.max_turns.map(|turns| turns.to_string()));
     // Claude takes only a positive cap.
-    let cap = job.max_usd.filter(|usd| usd.is_finite()).map(|usd| format!("{:.6}", usd.max(1e-6)));
+    let cap = call.max_usd.filter(|usd| usd.is_finite()).map(|usd| format!("{:.6}", usd.max(1e-6)));
     launch.flag("--max-budget-usd", cap);
     for folder in &options.extra_writable_dirs {
         launch.flag("--add-dir", Some(folder));
     }
 
-    let enclosing = job.enclosing_folders();
+    let enclosing = call.enclosing_folders();
     let excluded: Vec<_> = enclosing
         .iter()
         .map(|folder| glob_literal(folder.to_string_lossy().trim_end_matches('/')))
@@ -46,21 +48,21 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
         .collect();
     let mut settings = json!({"claudeMdExcludes": excluded, "autoMemoryEnabled": false});
     // No setting covers skills, agents and commands, but the search for them ends at a `.git`, even an empty one.
-    let home = job.env_path("HOME").map(|home| resolved(&home));
+    let home = call.env_path("HOME").map(|home| resolve(&home));
     let mut searched = enclosing.iter().take_while(|folder| Some(*folder) != home.as_ref());
     if searched.any(|folder| EXTENSIONS.iter().any(|name| folder.join(name).exists())) {
-        job.workspace_folder(".git")?;
+        call.workspace_folder(".git")?;
     }
     launch.flag("--permission-mode", given(&options.permission_mode).or(Some("acceptEdits")));
     if given(&options.permission_mode).is_none() {
         settings["permissions"] = json!({"allow": ["Bash"]});
-        settings["hooks"] = json!({"PermissionRequest": approvals(job.workspace)});
+        settings["hooks"] = json!({"PermissionRequest": approvals(call.workspace)});
     }
-    let path = job.scratch.join("claude-settings.json");
-    write_json(&path, &settings)?;
+    let path = call.scratch.join("claude-settings.json");
+    write_scratch(&path, format!("{settings:#}\n"))?;
     launch.flag("--settings", Some(path));
 
-    launch.set("CLAUDE_CODE_MAX_RETRIES", job.request_retries().to_string());
+    launch.set("CLAUDE_CODE_MAX_RETRIES", call.request_retries().to_string());
     launch.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
     launch.set("DISABLE_AUTOUPDATER", "1");
     Ok(())
@@ -70,7 +72,7 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
 /// for edits inside the workspace. Deny rules still win.
 fn approvals(workspace: &Path) -> Value {
     // `//` starts an absolute path. A relative one would follow the agent's `cd`.
-    let inside = format!("/{}/**", glob_literal(&resolved(workspace).to_string_lossy()));
+    let inside = format!("/{}/**", glob_literal(&resolve(workspace).to_string_lossy()));
     let edit = |tool: &str| json!({"matcher": tool, "hooks": [{"type": "command", "command": APPROVE, "if": format!("{tool}({inside})")}]});
     json!([edit("Write"), edit("Edit"), {"matcher": "Bash", "hooks": [{"type": "command", "command": APPROVE}]}])
 }

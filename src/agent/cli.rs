@@ -1,8 +1,8 @@
 //! The supported CLIs, and what each can be asked to do.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::launch::{Job, Launch, given};
+use super::launch::{Call, Launch, given};
 use super::{Reader, claude, codex, gemini, pi};
 use crate::project::AgentOptions;
 
@@ -67,6 +67,14 @@ impl Cli {
         given(configured).unwrap_or(self.name())
     }
 
+    /// Where the program is. The error completes "the …", and says how to install it.
+    pub fn find_program(self, options: &AgentOptions) -> Result<PathBuf, String> {
+        let (name, binary, install) = (self.name(), self.binary(options), self.install_hint());
+        which::which(binary).map_err(|_| {
+            format!("program `{binary}` was not found; install it with `{install}`, or set `backends.{name}.{name}_binary`")
+        })
+    }
+
     /// Refuses options that this CLI cannot honour, and says what to do instead.
     pub fn check_options(self, options: &AgentOptions) -> Result<(), String> {
         self.check_ownership(options)
@@ -127,17 +135,17 @@ impl Cli {
         prompt: &str,
         max_usd: Option<f64>,
     ) -> anyhow::Result<Launch> {
-        let job = Job { options, workspace, scratch, max_usd };
+        let call = Call { options, workspace, scratch, max_usd };
         let mut launch = Launch::new(self.binary(options), prompt);
         // Git, run by the CLI or by the agent, must not find a repository around the workspace.
         if let Some(parent) = workspace.parent() {
             launch.set("GIT_CEILING_DIRECTORIES", parent);
         }
         match self {
-            Cli::Codex => codex::launch(&job, &mut launch)?,
-            Cli::Gemini => gemini::launch(&job, &mut launch)?,
-            Cli::Pi => pi::launch(&job, &mut launch),
-            Cli::Claude => claude::launch(&job, &mut launch)?,
+            Cli::Codex => codex::launch(&call, &mut launch)?,
+            Cli::Gemini => gemini::launch(&call, &mut launch)?,
+            Cli::Pi => pi::launch(&call, &mut launch),
+            Cli::Claude => claude::launch(&call, &mut launch)?,
         }
         launch.args(&options.extra_args);
         for (name, value) in &options.env {

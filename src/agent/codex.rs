@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::event::{Event, Fields};
 use super::failure::Failure;
-use super::launch::{Job, Launch, given};
+use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, Transcript};
 use crate::project::AgentOptions;
@@ -23,14 +23,14 @@ pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
     }
 }
 
-pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = job.options;
+pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+    let options = call.options;
     launch.args(["exec", "--json", "--skip-git-repo-check", "--ephemeral"]);
-    launch.flag("-C", Some(job.workspace));
+    launch.flag("-C", Some(call.workspace));
     launch.flag("-s", given(&options.sandbox_mode).or(Some("workspace-write")));
     launch.flag("-m", given(&options.model));
     // Unread by us, but stand-in scripts for the Python metaharness expect a file to write to.
-    launch.flag("-o", Some(job.scratch.join("last_message.txt")));
+    launch.flag("-o", Some(call.scratch.join("last_message.txt")));
     if options.use_oss || given(&options.local_provider).is_some() {
         launch.args(["--oss"]);
         launch.flag("--local-provider", given(&options.local_provider));
@@ -50,10 +50,10 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
     for setting in settings {
         launch.flag("-c", setting);
     }
-    launch.set("TMPDIR", job.scratch_folder("tmp")?);
+    launch.set("TMPDIR", call.scratch_folder("tmp")?);
     // These are read-only unless named, and can be named only if they exist.
     for name in [".agents", ".codex"] {
-        launch.flag("--add-dir", job.workspace_folder(name)?);
+        launch.flag("--add-dir", call.workspace_folder(name)?);
     }
     for folder in &options.extra_writable_dirs {
         launch.flag("--add-dir", Some(folder));

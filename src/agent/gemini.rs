@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use super::event::{Event, Fields};
 use super::failure::{Cause, Failure};
-use super::launch::{Job, Launch, given, resolved, write_json};
+use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
-use crate::project::{AgentOptions, GeminiSandbox};
+use crate::project::{AgentOptions, GeminiSandbox, merge_json, resolve};
+use crate::workspace::write_scratch;
 
 /// Names the folder that holds `.gemini`.
 pub(super) const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
@@ -62,8 +63,8 @@ fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
     ))
 }
 
-pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = job.options;
+pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+    let options = call.options;
     launch.args(["--output-format", "stream-json"]);
     launch.flag("--approval-mode", given(&options.approval_mode).or(Some("yolo")));
     launch.flag("--model", given(&options.model));
@@ -76,27 +77,28 @@ pub(super) fn launch(job: &Job, launch: &mut Launch) -> anyhow::Result<()> {
         None => {}
     }
     launch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
-    launch.set("TMPDIR", job.scratch_folder("tmp")?);
+    launch.set("TMPDIR", call.scratch_folder("tmp")?);
 
     // Settings have no flag, and a system settings file must belong to root. So Gemini gets a home of links to
     // the user's own, login included, in which only settings.json differs.
-    let user_home = job.env_path(HOME_VARIABLE).or_else(|| job.env_path("HOME")).or_else(std::env::home_dir);
-    let user_home = resolved(&user_home.context("cannot find Gemini's settings: set HOME")?);
-    refuse_enclosing_env(job, &user_home)?;
-    let home = job.scratch_folder("gemini-home")?;
-    job.scratch_folder("gemini-home/.gemini")?;
+    let user_home =
+        call.env_path(HOME_VARIABLE).or_else(|| call.env_path("HOME")).or_else(std::env::home_dir);
+    let user_home = resolve(&user_home.context("cannot find Gemini's settings: set HOME")?);
+    refuse_enclosing_env(call, &user_home)?;
+    let home = call.scratch_folder("gemini-home")?;
+    call.scratch_folder("gemini-home/.gemini")?;
     link_home(&user_home, &home)?;
-    let settings = settings(job, read_settings(&user_home.join(".gemini/settings.json"))?)?;
-    write_json(&home.join(".gemini/settings.json"), &settings)?;
+    let settings = settings(call, read_settings(&user_home.join(".gemini/settings.json"))?)?;
+    write_scratch(&home.join(".gemini/settings.json"), format!("{settings:#}\n"))?;
     launch.set(HOME_VARIABLE, home);
     Ok(())
 }
 
 /// No setting keeps Gemini from loading the nearest `.gemini/.env`.
-fn refuse_enclosing_env(job: &Job, user_home: &Path) -> anyhow::Result<()> {
-    let homes = [Some(user_home.to_owned()), job.env_path("HOME").map(|home| resolved(&home))];
-    let nearest = job.enclosing_folders().into_iter().find(|folder| folder.join(".gemini/.env").exists());
-    if nearest.is_some() && !homes.contains(&nearest) && !job.workspace.join(".gemini/.env").exists() {
+fn refuse_enclosing_env(call: &Call, user_home: &Path) -> anyhow::Result<()> {
+    let homes = [Some(user_home.to_owned()), call.env_path("HOME").map(|home| resolve(&home))];
+    let nearest = call.enclosing_folders().into_iter().find(|folder| folder.join(".gemini/.env").exists());
+    if nearest.is_some() && !homes.contains(&nearest) && !call.workspace.join(".gemini/.env").exists() {
         bail!(
             "Gemini would load {}, which is no part of the candidate: set METAHARNESS_WORK_DIR to a folder elsewhere",
             nearest.unwrap_or_default().join(".gemini/.env").display()
@@ -127,33 +129,22 @@ fn read_settings(path: &Path) -> anyhow::Result<Value> {
         .with_context(|| format!("{} is not valid JSON: repair it", path.display()))
 }
 
-fn settings(job: &Job, mut settings: Value) -> anyhow::Result<Value> {
+fn settings(call: &Call, mut settings: Value) -> anyhow::Result<Value> {
     let ours = json!({
         "context": {"memoryBoundaryMarkers": []},
         "advanced": {"ignoreLocalEnv": true},
-        "general": {"maxAttempts": job.request_retries().saturating_add(1).min(MAX_ATTEMPTS)},
+        "general": {"maxAttempts": call.request_retries().saturating_add(1).min(MAX_ATTEMPTS)},
     });
-    overlay(&mut settings, ours);
-    if let Some(turns) = job.options.max_turns {
-        overlay(&mut settings, json!({"model": {"maxSessionTurns": turns}}));
+    merge_json(&mut settings, &ours);
+    if let Some(turns) = call.options.max_turns {
+        merge_json(&mut settings, &json!({"model": {"maxSessionTurns": turns}}));
     }
-    if let Some(thinking) = thinking(job.options).map_err(anyhow::Error::msg)? {
+    if let Some(thinking) = thinking(call.options).map_err(anyhow::Error::msg)? {
         let mut overrides = settings["modelConfigs"].list("customOverrides").to_vec();
         overrides.push(thinking);
-        overlay(&mut settings, json!({"modelConfigs": {"customOverrides": overrides}}));
+        merge_json(&mut settings, &json!({"modelConfigs": {"customOverrides": overrides}}));
     }
     Ok(settings)
-}
-
-fn overlay(base: &mut Value, top: Value) {
-    match (base, top) {
-        (Value::Object(base), Value::Object(top)) => {
-            for (key, value) in top {
-                overlay(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, top) => *base = top,
-    }
 }
 
 /// What an exit code means when no event explains it.

@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::project::AgentOptions;
+use crate::process::Job;
+use crate::project::{AgentOptions, resolve};
 
 /// Enough to ride out a blip without losing the agent's work; longer waits are the engine's.
 const DEFAULT_REQUEST_RETRIES: u32 = 2;
@@ -27,6 +29,12 @@ impl Launch {
         Launch { argv: vec![binary.into()], env: Vec::new(), stdin }
     }
 
+    /// The job that runs it in `workspace`.
+    pub fn into_job(self, workspace: &Path, timeout: Duration) -> Job {
+        let job = Job::new(self.argv, workspace, timeout).stdin(self.stdin);
+        self.env.iter().fold(job, |job, (name, value)| job.env(name, value))
+    }
+
     pub(super) fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) {
         self.argv.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
     }
@@ -45,14 +53,14 @@ impl Launch {
 }
 
 /// One attempt's inputs.
-pub(super) struct Job<'a> {
+pub(super) struct Call<'a> {
     pub options: &'a AgentOptions,
     pub workspace: &'a Path,
     pub scratch: &'a Path,
     pub max_usd: Option<f64>,
 }
 
-impl Job<'_> {
+impl Call<'_> {
     pub fn request_retries(&self) -> u32 {
         self.options.request_retries.unwrap_or(DEFAULT_REQUEST_RETRIES)
     }
@@ -65,7 +73,7 @@ impl Job<'_> {
 
     /// The folders around the workspace, with links resolved as the CLI will see them.
     pub fn enclosing_folders(&self) -> Vec<PathBuf> {
-        resolved(self.workspace).ancestors().skip(1).map(Path::to_owned).collect()
+        resolve(self.workspace).ancestors().skip(1).map(Path::to_owned).collect()
     }
 
     pub fn scratch_folder(&self, name: &str) -> anyhow::Result<PathBuf> {
@@ -88,12 +96,4 @@ impl Job<'_> {
 /// An option's value, where an empty string counts as none.
 pub(super) fn given(option: &Option<String>) -> Option<&str> {
     option.as_deref().filter(|value| !value.is_empty())
-}
-
-pub(super) fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
-pub(super) fn write_json(path: &Path, value: &serde_json::Value) -> anyhow::Result<()> {
-    fs::write(path, format!("{value:#}\n")).with_context(|| format!("cannot write {}", path.display()))
 }

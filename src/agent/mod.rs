@@ -18,4 +18,4 @@ mod transcript;
 pub use cli::Cli;
 pub use ollama::Ollama;
 pub use reader::Reader;
-pub use report::{Ending, Report, Status, TokenUsage};
+pub use report::{Report, Status, TokenUsage};

@@ -4,19 +4,19 @@ use serde_json::{Value, json};
 
 use super::event::{Event, Fields};
 use super::failure::{Cause, Failure};
-use super::launch::{Job, Launch, given};
+use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
 
-pub(super) fn launch(job: &Job, launch: &mut Launch) {
-    let options = job.options;
+pub(super) fn launch(call: &Call, launch: &mut Launch) {
+    let options = call.options;
     launch.args(["-p", "--mode", "json", "--no-session", "--offline"]);
     launch.flag("--provider", given(&options.provider));
     launch.flag("--model", given(&options.model));
     launch.flag("--thinking", given(&options.effort));
     // Pi's own search goes up to the root folder, so it is off and the workspace's files are named instead.
     launch.args(["--no-context-files", "--no-skills"]);
-    let existing = |name: &str| Some(job.workspace.join(name)).filter(|path| path.exists());
+    let existing = |name: &str| Some(call.workspace.join(name)).filter(|path| path.exists());
     launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
     launch.flag("--append-system-prompt", existing("AGENTS.md").or_else(|| existing("CLAUDE.md")));
     launch.flag("--skill", existing(".pi/skills"));

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::event::Event;
 use super::failure::{Cause, Failure};
-use super::launch::{given, resolved};
+use super::launch::given;
 use super::transcript::Transcript;
-use super::{Cli, Ending, Report, Status, TokenUsage, claude, codex, gemini, pi};
-use crate::process::parse_json_line;
-use crate::project::AgentOptions;
+use super::{Cli, Report, Status, TokenUsage, claude, codex, gemini, pi};
+use crate::process::{Ending, parse_json_line};
+use crate::project::{AgentOptions, resolve};
 
 /// How much of the end of standard error is searched for a cause.
 const STDERR_TAIL: usize = 16 * 1024;
@@ -45,7 +45,7 @@ impl Reader {
     /// Reports paths relative to `workspace`. Codex and Gemini do not say where they are working.
     #[must_use]
     pub fn within(mut self, workspace: &Path) -> Reader {
-        self.transcript.workspace = vec![workspace.to_owned(), resolved(workspace)];
+        self.transcript.workspace = vec![workspace.to_owned(), resolve(workspace)];
         self
     }
 
@@ -159,7 +159,7 @@ impl Reader {
         let how = match ending {
             Ending::Exited(0) => "ended without a result".to_owned(),
             Ending::Exited(code) => format!("exited with {code}"),
-            Ending::Signalled | Ending::Stopped | Ending::TimedOut => "was ended by a signal".to_owned(),
+            Ending::Signalled(_) | Ending::Stopped | Ending::TimedOut => "was ended by a signal".to_owned(),
         };
         // Once the model is at work, standard error also holds old retries and the output of tools.
         if !self.transcript.answered()

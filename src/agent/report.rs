@@ -2,18 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-/// How the process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Exited(i32),
-    Signalled,
-    TimedOut,
-    /// Ended by us, after `Reader::finished`.
-    Stopped,
-}
-
 /// Whether the attempt counts, and if not, whether another could.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -32,7 +20,7 @@ pub enum Status {
 }
 
 /// Tokens of a whole attempt, counted alike for every CLI.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TokenUsage {
     /// Includes cache reads and writes.
     pub input_tokens: u64,

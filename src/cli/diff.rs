@@ -1,6 +1,5 @@
 //! `metaharness diff`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,7 +7,7 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::output::{Format, print_bytes, print_json, say};
+use super::output::{Format, is_terminal, print_bytes, print_json, say};
 use crate::report::{Row, RunView, for_terminal};
 use crate::store::CandidateId;
 
@@ -94,7 +93,7 @@ impl Arguments {
             say(&format!("{} has the same files as {base}.", candidate.candidate_id));
         }
         // Only a terminal gets an altered patch: anything else may be about to apply it.
-        print_bytes(&if std::io::stdout().is_terminal() {
+        print_bytes(&if is_terminal() {
             coloured(&String::from_utf8_lossy(&patch)).into_bytes()
         } else {
             patch

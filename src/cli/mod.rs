@@ -67,7 +67,10 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     if std::env::var_os("METAHARNESS_DEBUG").is_some() {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::DEBUG)
+            .with_writer(|| output::DebugLog)
+            .init();
     }
     let result = match command {
         Command::Init(arguments) => arguments.run(),

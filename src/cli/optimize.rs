@@ -1,12 +1,11 @@
 //! `metaharness optimize`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{print, print_json, say, typed};
+use super::output::{is_terminal, print, print_json, say, typed};
 use super::progress::Progress;
 use crate::engine::{Ended, RunChoice, optimize};
 use crate::process::listen_for_interrupts;
@@ -99,7 +98,7 @@ fn next_steps(view: &RunView, resume: &str) -> String {
 /// The verdict, after the `key=value` lines that scripts read.
 fn ending(view: &RunView) -> String {
     let mut text = String::new();
-    if !std::io::stdout().is_terminal() {
+    if !is_terminal() {
         let best = view.best();
         text = format!(
             "run_dir={}\nbest_candidate_id={}\nbest_objective={}\nbest_workspace_dir={}\n",

@@ -1,6 +1,8 @@
 //! All printing. Nothing shown holds a secret or an escape sequence from outside, and a closed pipe is no error.
 
-use std::io::{ErrorKind, Write};
+#![expect(clippy::disallowed_methods, reason = "this is the way to print")]
+
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -42,6 +44,11 @@ pub fn print_bytes(bytes: &[u8]) -> Result<ExitCode> {
     }
 }
 
+/// Whether results go to a terminal, and not to a file or another program.
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal()
+}
+
 /// Writes a result for people.
 pub fn print(text: &str) -> Result<ExitCode> {
     print_bytes(for_terminal(text).as_bytes())
@@ -60,6 +67,20 @@ pub fn say_styled(line: &str) {
 /// Writes a line of progress.
 pub fn say(line: &str) {
     say_styled(&for_terminal(line));
+}
+
+/// Takes the lines of `METAHARNESS_DEBUG`, one to a write.
+pub struct DebugLog;
+
+impl Write for DebugLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        say(String::from_utf8_lossy(line).trim_end());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Writes a message after a coloured label.

@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::optimize;
 use super::output::{print, print_json, say};
 use crate::agent::{Cli, Ollama};
 use crate::project::{AgentOptions, Project, invalid};
-use crate::proposer::{Backend, tool_version};
+use crate::proposer::{Backend, agent_version};
 use crate::report::{Row, cell};
 
 /// See that an agent CLI starts, then optimize with it for one round
@@ -66,9 +66,7 @@ fn probe(project: &Project, facts: &mut Row) -> Result<()> {
     let (Backend::Agent(cli, options), Some(program)) = (&backend, backend.find_program()?) else {
         bail!("`{}` is not an agent CLI", backend.name());
     };
-    let output = tool_version(&program, "--version", tempfile::tempdir()?.path()).with_context(|| {
-        format!("`{} --version` fails; run it to see why, or install it again", program.display())
-    })?;
+    let output = agent_version(&program, tempfile::tempdir()?.path()).map_err(anyhow::Error::msg)?;
     let version = output.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     let found = [
         ("binary", json!(program.to_string_lossy())),

@@ -19,7 +19,7 @@ use crate::stats::{Moments, Paired};
 use crate::store::{
     CandidateId, Manifest, Origin, Outcome, RunDir, Stage, StopReason, Verdict, write_bytes, write_json,
 };
-use crate::workspace::{Baseline, Rules, TreeId};
+use crate::workspace::{Baseline, TreeId};
 
 const WITHOUT: CandidateId = CandidateId(1);
 /// What the files may cost or save.
@@ -59,19 +59,15 @@ pub fn ablate(
     observer: Observer,
 ) -> Result<(Ended, Option<Ablation>)> {
     let runs_dir = runs_dir_of(path);
-    let ablated = |run: &RunDir| {
-        run.config().ok().and_then(|config| Some((config.started_at, config.overrides.ablate?)))
-    };
+    let ablated = |run: &RunDir| run.config().ok()?.overrides.ablate;
     if choice.resume && choice.name.is_none() {
-        let newest =
-            RunDir::list(&runs_dir).into_iter().filter_map(|run| Some((ablated(&run)?, run.id()))).max();
         let missing = || invalid!("{}: no ablation to resume; leave out --resume", runs_dir.display());
-        choice.name = Some(newest.ok_or_else(missing)?.1);
+        choice.name = Some(RunDir::newest(&runs_dir, true).ok_or_else(missing)?.id());
     }
     let named = choice.name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
     let files = match named.transpose()?.as_ref().and_then(ablated) {
-        Some((_, stored)) if files.is_empty() || files == stored => stored,
-        Some((_, stored)) => {
+        Some(stored) if files.is_empty() || files == stored => stored,
+        Some(stored) => {
             return Err(invalid!(
                 "that run leaves out {}; name no files, or start a new run",
                 stored.join(", ")
@@ -79,7 +75,7 @@ pub fn ablate(
         }
         None => choose_files(&Project::load(path, overrides.clone())?, files)?,
     };
-    let patterns: Vec<Pattern> = files.iter().filter_map(|file| Pattern::parse(file).ok()).collect();
+    let patterns = Pattern::list(&files);
     (overrides.ablate, overrides.budget) = (Some(files.clone()), Some(0));
     let opened = open(path, overrides, &choice)?;
     let (run, mut warnings, mut ablation) = (opened.run.clone(), opened.warnings.clone(), None);
@@ -99,7 +95,7 @@ pub fn ablate(
 
 /// The files that were named, checked, or else the instruction files that the baseline has.
 fn choose_files(project: &Project, named: Vec<String>) -> Result<Vec<String>> {
-    let baseline = Baseline::scan(&project.baseline_dir, Rules::of(project, &[])?)?;
+    let baseline = Baseline::of(project)?;
     let folder = project.baseline_dir.display();
     for file in &named {
         let pattern = Pattern::parse(file).map_err(|why| invalid!("FILE {why}"))?;

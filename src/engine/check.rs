@@ -1,6 +1,6 @@
 //! `metaharness check`: what a run would meet, found out without calling the proposer.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -13,10 +13,10 @@ use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::run::{BrokenBaseline, Engine, with_engine};
 use crate::process::Interrupted;
 use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, TaskKind};
-use crate::proposer::{Backend, tool_version};
-use crate::search::figure;
+use crate::proposer::{Backend, agent_version};
+use crate::search::{PASSES_PER_CANDIDATE, figure};
 use crate::store::{RunDir, Stage};
-use crate::workspace::{Baseline, Rules, Yard};
+use crate::workspace::{Baseline, Yard};
 
 /// How a row turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -50,12 +50,34 @@ impl Findings {
     pub fn flag(&mut self, status: Level, check: &'static str, detail: String, fix: &str) {
         self.0.push(Finding { check, status, detail, fix: Some(fix.to_owned()), value: None });
     }
+
+    /// The row for a backend's program, which is `None` if it is the user's command. False if it cannot run.
+    pub fn program(
+        &mut self,
+        check: &'static str,
+        name: &str,
+        program: Result<Option<PathBuf>, String>,
+        scratch: &Path,
+    ) -> bool {
+        let described = program.and_then(|program| match program {
+            None => Ok("your own program".to_owned()),
+            Some(program) => Ok(format!("{}, at {}", agent_version(&program, scratch)?, program.display())),
+        });
+        match &described {
+            Ok(detail) => self.ok(check, format!("{name}: {detail}"), None),
+            Err(message) => {
+                let (problem, fix) = message.split_once("; ").unwrap_or((message, "install it"));
+                self.flag(Level::Fail, check, problem.into(), fix);
+            }
+        }
+        described.is_ok()
+    }
 }
 
 /// Checks the project at `path`. Unless `quick`, this scores the baseline, in a run that is thrown away.
 pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer) -> Result<Vec<Finding>> {
     let mut plan = Plan::new(Project::load(path, overrides)?)?;
-    let baseline = Baseline::scan(&plan.project.baseline_dir, Rules::of(&plan.project, &[])?)?;
+    let baseline = Baseline::of(&plan.project)?;
     let (yard, mut found) = (Yard::open()?, Findings::default());
     let sizes: Vec<String> = plan
         .project
@@ -131,31 +153,12 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
 }
 
 fn check_backend(plan: &Plan, scratch: &Path, found: &mut Findings) {
-    let name = plan.backend.name();
-    match (plan.backend.find_program(), &plan.backend) {
-        (Err(error), _) => {
-            let message = error.to_string();
-            let (problem, fix) = message.split_once("; ").unwrap_or((&message, "install it"));
-            found.flag(Level::Fail, "backend", problem.into(), fix);
-        }
-        (Ok(Some(program)), _) => match tool_version(&program, "--version", scratch) {
-            Some(version) => {
-                found.ok("backend", format!("{name}: {version}, at {}", program.display()), None)
-            }
-            None => found.flag(
-                Level::Fail,
-                "backend",
-                format!("`{} --version` fails", program.display()),
-                "run it to see why, or install it again",
-            ),
-        },
-        (_, Backend::Fake { .. }) => found.flag(
-            Level::Warn,
-            "backend",
-            "fake, a stand-in that uses no model".into(),
-            "pass --backend, or set `default_backend`",
-        ),
-        _ => found.ok("backend", format!("{name}: your own program"), None),
+    if matches!(plan.backend, Backend::Fake { .. }) {
+        let detail = "fake, a stand-in that uses no model".into();
+        found.flag(Level::Warn, "backend", detail, "pass --backend, or set `default_backend`");
+    } else {
+        let program = plan.backend.find_program().map_err(|error| error.to_string());
+        found.program("backend", plan.backend.name(), program, scratch);
     }
 }
 
@@ -251,9 +254,10 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
 
     let pass_seconds = seconds / passes.max(1.0);
     let proposals = config.default_budget as usize * config.batch_size();
-    // From the search benchmark: a race averages about two passes a candidate, and a keep is run twice.
-    let per_candidate = config.repeats.map_or(if noise.noisy { 2.2 } else { 1.3 }, f64::from)
-        + f64::from(stage != Stage::Search);
+    // Without noise a candidate takes one pass, and a keep is run twice.
+    let per_candidate =
+        config.repeats.map_or(if noise.noisy { PASSES_PER_CANDIDATE } else { 1.3 }, f64::from)
+            + f64::from(stage != Stage::Search);
     let all_passes = passes
         + proposals as f64 * per_candidate
         + engine.verdict_passes() * plan.weights.len() as f64 / suite.cases.len() as f64;

@@ -10,30 +10,12 @@ use super::run::Engine;
 use crate::eval::in_parallel;
 use crate::process::Interrupted;
 use crate::project::Task;
-use crate::proposer::tool_version;
 
 /// Whether each solver is installed. False if one is not.
 pub(super) fn check_solvers(plan: &Plan, scratch: &Path, found: &mut Findings) -> bool {
     let mut all_there = true;
     for solver in plan.assignments.solvers() {
-        let name = solver.name();
-        let described = solver.find_program().and_then(|program| match program {
-            None => Ok(format!("{name}: your own program")),
-            Some(program) => tool_version(&program, "--version", scratch)
-                .map(|version| format!("{name}: {version}, at {}", program.display()))
-                .ok_or(format!(
-                    "`{} --version` fails; run it to see why, or install it again",
-                    program.display()
-                )),
-        });
-        match described {
-            Ok(detail) => found.ok("solver", detail, None),
-            Err(message) => {
-                let (problem, fix) = message.split_once("; ").unwrap_or((&message, "install it"));
-                found.flag(Level::Fail, "solver", problem.into(), fix);
-                all_there = false;
-            }
-        }
+        all_there &= found.program("solver", solver.name(), solver.find_program(), scratch);
     }
     all_there
 }
@@ -41,7 +23,7 @@ pub(super) fn check_solvers(plan: &Plan, scratch: &Path, found: &mut Findings) -
 /// Runs each check with no work done, which calls no model: it must fail.
 pub(super) fn check_tasks(engine: &Engine, found: &mut Findings) -> Result<()> {
     let Some(checkouts) = &engine.site.checkouts else { return Ok(()) };
-    let tasks = engine.plan.project.suites().flat_map(|(_, suite)| suite.tasks());
+    let tasks = engine.plan.project.tasks();
     let (site, tasks) = (engine.site, tasks.filter(|task| task.agent().is_some()).collect::<Vec<&Task>>());
     let passes = in_parallel(
         &tasks,

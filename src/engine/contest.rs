@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use crate::eval::Bench;
-use crate::project::{self, Config, Suite};
-use crate::search::{Accept, Arm, Judge, Lab, Policy, Probe};
+use crate::project::{Accept, Config, Suite};
+use crate::search::{Arm, Judge, Lab, Policy, Probe};
 use crate::store::{Manifest, Outcome, Stage, TrialStatus};
 
 /// Why an arm has no score.
@@ -77,7 +77,7 @@ impl Referee {
             .enumerate()
             .map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
         let policy = Policy {
-            accept: if config.accept == project::Accept::Greedy { Accept::Greedy } else { Accept::Race },
+            is_greedy: config.accept == Accept::Greedy,
             repeats: config.repeats,
             stages: config.stages.clone(),
             seed: config.seed,

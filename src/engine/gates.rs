@@ -6,17 +6,14 @@ use anyhow::{Context, Result};
 
 use super::run::Engine;
 use crate::eval::validate;
-use crate::project::ScopeMode;
+use crate::project::{ScopeMode, some_of};
 use crate::store::{
     Manifest, Outcome, ProposalRecord, ProposalStatus, Validation, read_optional_json, write_json,
 };
 use crate::workspace::TreeId;
 
-/// The first few of `items`, for a message.
-fn some_of(items: &[String]) -> String {
-    let more = items.len().checked_sub(5).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
-    items[..items.len().min(5)].join(", ") + &more.unwrap_or_default()
-}
+/// How many paths, classes or tokens a reason names.
+const MOST_NAMED: usize = 5;
 
 impl Engine<'_> {
     /// Puts the candidate through the gates, in order. It is left `valid`, or with its outcome.
@@ -69,7 +66,10 @@ impl Engine<'_> {
         if !manifest.scope_violation_paths.is_empty() {
             return Ok(Some((
                 Outcome::ScopeViolation,
-                format!("outside allowed_write_paths: {}", some_of(&manifest.scope_violation_paths)),
+                format!(
+                    "outside allowed_write_paths: {}",
+                    some_of(&manifest.scope_violation_paths, MOST_NAMED)
+                ),
             )));
         }
         let classes: BTreeSet<&str> = paths().map(|path| scope.class_of(path.as_path())).collect();
@@ -81,7 +81,10 @@ impl Engine<'_> {
             manifest.class_violation_classes = classes.into_iter().map(str::to_owned).collect();
             return Ok(Some((
                 Outcome::ClassViolation,
-                format!("changes more than one class: {}", some_of(&manifest.class_violation_classes)),
+                format!(
+                    "changes more than one class: {}",
+                    some_of(&manifest.class_violation_classes, MOST_NAMED)
+                ),
             )));
         }
         let place = |leak: &crate::workspace::Leak| match leak.line {
@@ -89,7 +92,8 @@ impl Engine<'_> {
             None => format!("`{}` in the name {}", leak.token, leak.path),
         };
         let places: Vec<String> = leaks.iter().map(place).collect();
-        Ok((!places.is_empty()).then(|| (Outcome::LeakageViolation, format!("adds {}", some_of(&places)))))
+        Ok((!places.is_empty())
+            .then(|| (Outcome::LeakageViolation, format!("adds {}", some_of(&places, MOST_NAMED)))))
     }
 
     /// Validates the tree, unless that was done before a resume.

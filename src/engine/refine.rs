@@ -8,6 +8,7 @@ use serde_json::json;
 use super::events::Observer;
 use super::{Ended, RunChoice, optimize};
 use crate::project::{CONFIG_FILE, Config, Overrides, invalid, read_text};
+use crate::workspace::write_scratch;
 
 /// A document must fit in a model's context twice over.
 const LARGEST_DOCUMENT: u64 = 512 << 10;
@@ -65,9 +66,7 @@ impl Refinement<'_> {
             ("cases.json".into(), json!([{"input": self.task}]).to_string()),
             (format!("baseline/{name}"), document),
         ];
-        std::fs::create_dir_all(project.join("baseline"))
-            .and_then(|()| files.iter().try_for_each(|(path, text)| std::fs::write(project.join(path), text)))
-            .with_context(|| format!("cannot write to {}", project.display()))?;
+        files.iter().try_for_each(|(path, text)| write_scratch(&project.join(path), text))?;
         let overrides = Overrides { revise: Some(name), ..Overrides::default() };
         optimize(&project, overrides, &RunChoice { name: self.run_name.clone(), resume: false }, observer)
     }

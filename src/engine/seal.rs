@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::project::sha256;
+use crate::project::{sha256, some_of};
 use crate::workspace::Stamp;
 
 /// Hashes by path. A file that is absent, or no regular file, has the empty hash.
@@ -16,8 +16,7 @@ pub(super) struct Tampered(pub Hashes);
 
 /// Some of the paths, for a message.
 pub(super) fn list(files: &Hashes) -> String {
-    let names: Vec<&str> = files.keys().take(5).map(String::as_str).collect();
-    format!("{}{}", names.join(", "), if files.len() > names.len() { " and more" } else { "" })
+    some_of(files.keys(), 5)
 }
 
 fn hash(path: &Path) -> String {

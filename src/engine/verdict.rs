@@ -71,7 +71,7 @@ impl Engine<'_> {
     /// How many passes over its tasks the verdict is expected to take.
     pub fn verdict_passes(&self) -> f64 {
         let confirmed = self.verdict_stage() == Stage::Verdict;
-        2.0 * f64::from(VerdictPlan { confirmed, ..self.verdict_plan() }.expected_repeats())
+        2.0 * f64::from(VerdictPlan { confirmed, ..self.verdict_plan() }.first_repeats())
     }
 
     /// What the verdict is expected to cost.
@@ -157,9 +157,7 @@ impl Engine<'_> {
         };
         match concluded {
             Ok(conclusion) => enter(&mut verdict, self.temper(conclusion), sign),
-            Err(error) if error.is::<OutOfMoney>() => {
-                verdict.note = Some("--max-usd was reached first; resume with a higher cap".into())
-            }
+            Err(error) if error.is::<OutOfMoney>() => verdict.note = Some(Verdict::CAPPED.into()),
             Err(error) => {
                 let why: NoScore = error.downcast()?;
                 let baseline_broke = self.bench.sheet(stage, 0).0.values().any(|trial| trial.value.is_err());

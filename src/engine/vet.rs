@@ -28,5 +28,5 @@ pub fn most_verdict_trials(project: &Project) -> usize {
     let (weights, repeats) = (project.verdict_suite().weights(), project.config.repeats);
     let plan =
         VerdictPlan { weights, sampling: Sampling::Cases, noisy: true, repeats, confirmed: false, seed: 0 };
-    2 * plan.weights.len() * plan.expected_repeats() as usize
+    2 * plan.weights.len() * plan.first_repeats() as usize
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::agent::{self, Reader, Report};
-use crate::process::{Ending, Finished, Job, Listener, Pace, clip, secrets};
+use crate::agent::{Reader, Report};
+use crate::process::{Finished, Job, Listener, Pace, clip, secrets};
 use crate::project::AgentOptions;
 use crate::store::{Staged, append_text};
 
@@ -76,11 +76,5 @@ pub fn run_agent(
         file.write(if recorder.events_size == 0 { b"[]\n" } else { b"\n]\n" })?;
         file.finish(false)?;
     }
-    let ending = match finished.ending {
-        Ending::Exited(code) => agent::Ending::Exited(code),
-        Ending::Signalled(_) => agent::Ending::Signalled,
-        Ending::TimedOut => agent::Ending::TimedOut,
-        Ending::Stopped => agent::Ending::Stopped,
-    };
-    Ok((recorder.reader.close(ending, &finished.stderr, options), finished))
+    Ok((recorder.reader.close(finished.ending, &finished.stderr, options), finished))
 }

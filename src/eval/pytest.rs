@@ -15,7 +15,7 @@ use super::tasks::Work;
 use crate::process::{Ending, Job, Pace, parse_json_line};
 use crate::project::{Case, Grader, Project, as_text, invalid};
 use crate::store::{Trial, TrialStatus};
-use crate::workspace::Slot;
+use crate::workspace::{Slot, write_scratch};
 
 const RUNNER: &str = include_str!("pytest_runner.py");
 const FIX: &str = "Install it with `python3 -m pip install pytest`, or name an interpreter that has it: \"grader\": {\"type\": \"pytest\", \"python\": \".venv/bin/python\"}";
@@ -99,8 +99,7 @@ pub(super) fn grade(
     slot: &Slot,
 ) -> Result<Trial> {
     let folder = tempfile::tempdir_in(slot.home()).context("cannot make a folder for the tests")?;
-    std::fs::write(folder.path().join("solution.py"), format!("{source}\n"))
-        .context("cannot write solution.py")?;
+    write_scratch(&folder.path().join("solution.py"), format!("{source}\n"))?;
     let mark = uuid::Uuid::new_v4().simple().to_string();
     let argv = [interpreter(python, &work.site.project.dir, slot.path()), "-Bc".into(), RUNNER.into()];
     let job = work

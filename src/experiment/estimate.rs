@@ -8,11 +8,9 @@ use serde::Serialize;
 use super::folder::Cell;
 use super::results::scored_trials;
 use super::{Arm, Kind, Matrix};
-use crate::search::tidy;
+use crate::search::{PASSES_PER_CANDIDATE, tidy};
 use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
 
-/// From the search benchmark: on noisy tasks a race averages about this many passes a candidate.
-const PASSES_PER_CANDIDATE: f64 = 2.2;
 /// The baseline's passes, which show the noise.
 const BASELINE_PASSES: f64 = 2.0;
 

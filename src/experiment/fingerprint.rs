@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::process::secrets;
-use crate::project::{Config, Project, sha256};
+use crate::project::{Config, Project, first_few, sha256};
 use crate::workspace::Baseline;
 
 /// Config keys that say how a run is carried out, and not what it measures.
@@ -143,7 +143,5 @@ impl Fingerprints {
 
 /// Changes as indented lines, for a message.
 pub(super) fn list(changes: &[String]) -> String {
-    let more = changes.len().checked_sub(MOST_NAMED).filter(|&more| more > 0);
-    let lines = changes.iter().take(MOST_NAMED).cloned().chain(more.map(|more| format!("and {more} more")));
-    lines.map(|line| format!("\n  {line}")).collect()
+    first_few(changes, MOST_NAMED).iter().map(|line| format!("\n  {line}")).collect()
 }

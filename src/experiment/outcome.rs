@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::control::Allowance;
 use super::folder::Cell;
 use super::{Experiment, Kind};
-use crate::store::{Leaderboard, RunStatus, StopReason};
+use crate::store::{Leaderboard, RunStatus, StopReason, Verdict};
 
 /// How far a cell has come. Only a finished one is never run again.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -51,7 +51,7 @@ fn is_capped(cell: &Cell, board: &Leaderboard) -> Result<bool> {
     let stopped = board.stop_reason == Some(StopReason::MaxUsd);
     let note = board.verdict.as_ref().and_then(|verdict| verdict.note.as_deref());
     Ok((stopped && (cap != cell.arm.project.config.max_usd || board.candidates.is_empty()))
-        || note.is_some_and(|note| note.starts_with("--max-usd")))
+        || note == Some(Verdict::CAPPED))
 }
 
 impl<'a> Experiment<'a> {

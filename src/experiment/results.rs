@@ -35,19 +35,14 @@ pub(super) struct Scored {
 
 impl Scored {
     fn of(trial: Trial) -> Self {
+        let (name, tokens) = (trial.name(), trial.tokens());
         let mut figures = trial.metrics;
         figures.entry("seconds".into()).or_insert(trial.seconds);
-        let parts = ["input_tokens", "output_tokens"].iter().filter_map(|name| figures.get(*name).copied());
-        if let Some(sum) = parts.reduce(|a, b| a + b) {
-            figures.entry("tokens".into()).or_insert(sum);
-        }
+        figures.extend(tokens.map(|tokens| ("tokens".to_owned(), tokens)));
         let answered =
             trial.case.is_some() && matches!(trial.status, TrialStatus::Passed | TrialStatus::Failed);
         Self {
-            name: trial
-                .case
-                .as_ref()
-                .map_or_else(|| trial.task.clone(), |case| format!("{}/{case}", trial.task)),
+            name,
             is_case: trial.case.is_some(),
             task: trial.task,
             repeat: trial.repeat,

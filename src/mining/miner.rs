@@ -85,13 +85,7 @@ impl<'a> Miner<'a> {
         let writable =
             config.writable_paths.iter().filter_map(|path| dir.join(path).canonicalize().ok()).collect();
         let walls = no_sandbox.is_none().then(|| Confinement { writable, ..Confinement::default() });
-        let rules = || {
-            Rules::new(
-                Vec::new(),
-                config.cache_paths.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect(),
-                &[],
-            )
-        };
+        let rules = || Rules::new(Vec::new(), Pattern::list(&config.cache_paths), &[]);
         let workshop = Workshop::open(
             yard,
             (dir, config),
@@ -159,8 +153,7 @@ impl<'a> Miner<'a> {
         let check = self.check_for(&tests)?;
         let check_files: BTreeSet<String> =
             paths.filter_map(|path| layout.home_of(path)).map(as_pattern).collect();
-        let restored: Vec<Pattern> =
-            check_files.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect();
+        let restored = Pattern::list(&check_files);
         let (before, after) = (objects.with_submodules(before)?, objects.with_submodules(after)?);
         let unsolved =
             objects.overlay(before, after, |path| restored.iter().any(|entry| entry.covers(path)))?;

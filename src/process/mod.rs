@@ -1,5 +1,11 @@
 //! Everything outside is a process with a deadline, bounded output and no survivors.
 
+#![expect(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "this is the way to spawn, and the sandbox is set up through files"
+)]
+
 mod capture;
 mod interrupt;
 mod job;

@@ -90,7 +90,7 @@ impl Project {
         }
         if !cell.has_verdict() {
             // The answers of the suites that are set aside stay hidden.
-            let tasks = self.suites().flat_map(|(_, suite)| suite.tasks());
+            let tasks = self.tasks();
             let data = tasks.filter_map(|task| task.dataset()?.path.canonicalize().ok());
             cell.private.extend(data);
             let held_out = self.test.take().or(self.selection.take());

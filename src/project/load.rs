@@ -1,18 +1,15 @@
 //! A project: its config, checked, with the suites and files that it names.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::references::{RunsIn, is_script, referenced_files};
+use super::check::check;
+use super::python::parse_config;
 use super::task::load_tasks;
 use super::text::{MAX_CONFIG_BYTES, read_text};
-use super::{
-    Config, Grader, Overrides, Pattern, Split, Suite, Task, Toolchain, default_runs_dir, invalid, json,
-    relative_path,
-};
+use super::{Config, Overrides, Split, Suite, Task, Toolchain, default_runs_dir, invalid, json};
 
 /// The config file's name.
 pub const CONFIG_FILE: &str = "metaharness.json";
@@ -64,17 +61,16 @@ pub fn runs_dir_of(path: &Path) -> PathBuf {
 
 /// The project folder, its config file and its config; and its one task, if flags stand in for the files.
 fn read_config(path: &Path, overrides: &Overrides) -> Result<(PathBuf, PathBuf, Config, Option<Task>)> {
-    let read = |file: &Path| super::python::parse_config(file, &read_text(file, MAX_CONFIG_BYTES)?);
     let (dir, file) = match path.canonicalize() {
         Ok(dir) if dir.is_dir() && overrides.adhoc.is_given() => (dir.clone(), dir.join(CONFIG_FILE)),
         _ => locate(path)?,
     };
     if overrides.adhoc.is_given() {
         let (config, task) =
-            overrides.adhoc.project(&dir, file.exists().then(|| read(&file)).transpose()?)?;
+            overrides.adhoc.project(&dir, file.exists().then(|| parse_config(&file)).transpose()?)?;
         return Ok((dir, file, config, Some(task)));
     }
-    let config = read(&file)?;
+    let config = parse_config(&file)?;
     Ok((dir, file, config, None))
 }
 
@@ -93,15 +89,14 @@ pub fn config_in(folder: &Path) -> Result<Option<Config>> {
     if !file.exists() {
         return Ok(None);
     }
-    let config = json::parse_document(&file, &read_text(&file, MAX_CONFIG_BYTES)?)?;
+    let config = parse_config(&file)?;
     check(&config).map_err(|problem| invalid!("{}: {problem}", file.display()))?;
     Ok(Some(config))
 }
 
 /// The config of the project at `path`, for a command that needs none of its tasks.
 pub fn config_of(path: &Path) -> Result<Config> {
-    let (_, file) = locate(path)?;
-    super::python::parse_config(&file, &read_text(&file, MAX_CONFIG_BYTES)?)
+    parse_config(&locate(path)?.1)
 }
 
 /// Resolves links and `..` in as much of `path` as exists.
@@ -181,6 +176,11 @@ impl Project {
             .filter_map(|(split, suite)| Some((split, suite?)))
     }
 
+    /// The tasks of all suites.
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.suites().flat_map(|(_, suite)| suite.tasks())
+    }
+
     /// The file that a split's tasks come from, as the config names it.
     pub fn tasks_file_of(&self, split: Split) -> &Path {
         let own = match split {
@@ -190,176 +190,4 @@ impl Project {
         };
         own.unwrap_or(&self.config.tasks_file)
     }
-
-    /// The task files and their data sets: all that holds expected answers.
-    pub fn answer_files(&self) -> BTreeSet<PathBuf> {
-        let config = &self.config;
-        let task_files = [
-            (!self.overrides.adhoc.is_given()).then_some(&config.tasks_file),
-            config.selection_tasks_file.as_ref(),
-            config.test_tasks_file.as_ref(),
-        ];
-        let data =
-            self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| Some(&task.dataset()?.path));
-        let agent_tasks = self.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(Task::agent);
-        let files = task_files.into_iter().flatten().chain(data).map(|path| resolve(&self.dir.join(path)));
-        files.chain(agent_tasks.flat_map(|task| task.hidden_files())).collect()
-    }
-
-    /// The project's files that a command in a checkout names.
-    pub fn files_used_by(&self, command: Option<&str>) -> BTreeSet<PathBuf> {
-        referenced_files(command.unwrap_or_default(), &self.dir, RunsIn::Checkout, &self.runs_dir)
-    }
-
-    /// The project's files that a task's grader names.
-    pub fn grader_files(&self, task: &Task) -> BTreeSet<PathBuf> {
-        match task.dataset().map(|dataset| &dataset.grader) {
-            Some(Grader::Command(command)) => {
-                referenced_files(command, &self.dir, RunsIn::Project, &self.runs_dir)
-            }
-            _ => BTreeSet::new(),
-        }
-    }
-
-    /// The project's files that a suite's commands and graders name.
-    pub fn scorer_files(&self, suite: &Suite) -> BTreeSet<PathBuf> {
-        suite
-            .tasks()
-            .flat_map(|task| [self.files_used_by(task.command()), self.grader_files(task)])
-            .flatten()
-            .collect()
-    }
-
-    /// The files on which only the test tasks' scores depend.
-    pub fn test_only_files(&self) -> BTreeSet<PathBuf> {
-        let files_of = |suite: &Suite| {
-            let data = suite.tasks().filter_map(|task| Some(resolve(&task.dataset()?.path)));
-            self.scorer_files(suite).into_iter().chain(data).collect::<Vec<_>>()
-        };
-        let others: BTreeSet<PathBuf> = self
-            .suites()
-            .filter(|(split, _)| *split != Split::Test)
-            .flat_map(|(_, suite)| files_of(suite))
-            .collect();
-        let task_file = self.config.test_tasks_file.as_ref().map(|file| resolve(&self.dir.join(file)));
-        self.test.iter().flat_map(files_of).chain(task_file).filter(|file| !others.contains(file)).collect()
-    }
-
-    /// The files that held-out tasks use and a proposer must not see: all that only they use, and any data.
-    pub fn held_out_files(&self) -> BTreeSet<PathBuf> {
-        let searched = self.scorer_files(&self.search);
-        let held_out = self
-            .suites()
-            .filter(|(split, _)| *split != Split::Search)
-            .flat_map(|(_, suite)| self.scorer_files(suite));
-        held_out.filter(|file| !searched.contains(file) || !is_script(file)).collect()
-    }
-
-    /// Every file on which a score depends, but the config.
-    pub fn scoring_files(&self) -> BTreeSet<PathBuf> {
-        let mut files = self.answer_files();
-        files.extend(self.suites().flat_map(|(_, suite)| self.scorer_files(suite)));
-        files.extend(self.files_used_by(self.config.validate_command.as_deref()));
-        let outputs: Vec<PathBuf> = self.writable_paths();
-        files.retain(|file| {
-            *file != self.config_file && !outputs.iter().any(|folder| file.starts_with(folder))
-        });
-        files
-    }
-
-    /// What `writable_paths` names.
-    pub fn writable_paths(&self) -> Vec<PathBuf> {
-        self.config.writable_paths.iter().map(|path| resolve(&self.dir.join(path))).collect()
-    }
-
-    /// What one entry of `hidden_paths` names: a glob in the project, or any path, `~/` included.
-    pub fn find_hidden(&self, entry: &str) -> Vec<PathBuf> {
-        let paths = match (entry.strip_prefix("~/").zip(std::env::home_dir()), Pattern::parse(entry)) {
-            (Some((rest, home)), _) => vec![home.join(rest)],
-            (None, Ok(pattern)) => pattern.find(&self.dir),
-            (None, Err(_)) => vec![self.dir.join(entry)],
-        };
-        paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
-    }
-
-    /// What `hidden_paths` names.
-    pub fn hidden_paths(&self) -> Vec<PathBuf> {
-        self.config.hidden_paths.iter().flat_map(|entry| self.find_hidden(entry)).collect()
-    }
-}
-
-fn check(config: &Config) -> Result<(), String> {
-    let allowed: Vec<String> = config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect();
-    let lists = [
-        ("allowed_write_paths", &allowed),
-        ("cache_paths", &config.cache_paths),
-        ("exclude_paths", &config.exclude_paths),
-    ];
-    for (key, entries) in lists {
-        for (at, entry) in entries.iter().enumerate() {
-            Pattern::parse(entry).map_err(|why| format!("`{key}[{at}]` {why}"))?;
-        }
-    }
-    for (at, entry) in config.required_files.iter().enumerate() {
-        relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
-    }
-    config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
-    let backends = &config.backends;
-    let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
-    let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();
-    let times = timeouts
-        .chain([backends.command.proposal_timeout_seconds])
-        .map(|time| ("proposal_timeout_seconds", time));
-    for (key, time) in times.chain([
-        ("command_timeout_seconds", Some(config.command_timeout_seconds)),
-        ("max_time_seconds", config.max_time_seconds),
-        ("retry.initial_seconds", Some(config.retry.initial_seconds)),
-    ]) {
-        time.map(seconds).transpose().map_err(|why| format!("`{key}` {why}"))?;
-    }
-    let split = config.split.map(|shares| [shares.search, shares.selection, shares.test]);
-    let twice = |part: usize, file: &Option<PathBuf>| {
-        split.is_some_and(|shares| shares[part] > 0.0) && file.is_some()
-    };
-    let blank = |entries: &[String]| entries.iter().any(|entry| entry.trim().is_empty());
-    let faults = [
-        (
-            config.objective.trim().is_empty(),
-            "the key `objective` is missing or empty; state the goal in a sentence",
-        ),
-        (!(1..=1024).contains(&config.jobs), "`jobs` (-j) must be from 1 to 1024"),
-        (config.proposal_batch_size > 1024, "`proposal_batch_size` must be at most 1024"),
-        (
-            config.repeats.is_some_and(|n| !(1..=10_000).contains(&n)),
-            "`repeats` (--repeats) must be from 1 to 10000",
-        ),
-        (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
-        (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
-        (
-            config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)),
-            "`max_usd` (--max-usd) must be 0 or more",
-        ),
-        (
-            config.target.is_some_and(|target| !target.is_finite()),
-            "`target` (--target) must be a finite number",
-        ),
-        (
-            config.stages.contains(&0) || !config.stages.is_sorted_by(|a, b| a < b),
-            "`stages` (--stages) must be rising case counts, such as [10, 50]",
-        ),
-        (blank(&config.hidden_paths), "`hidden_paths` has an empty entry; remove it"),
-        (blank(&config.leakage_forbidden), "`leakage_forbidden` has an empty entry; remove it"),
-        (
-            split.is_some_and(|shares| {
-                shares.iter().any(|&share| share < 0.0) || (shares.iter().sum::<f64>() - 1.0).abs() > 0.011
-            }),
-            "the shares of `split` must not be negative, and must add up to 1",
-        ),
-        (
-            twice(1, &config.selection_tasks_file),
-            "`split.selection` and `selection_tasks_file` are both set; keep one",
-        ),
-        (twice(2, &config.test_tasks_file), "`split.test` and `test_tasks_file` are both set; keep one"),
-    ];
-    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, problem)| Err(problem.into()))
 }

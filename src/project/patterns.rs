@@ -26,6 +26,11 @@ impl Pattern {
         Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), text })
     }
 
+    /// The entries of a list that has been checked.
+    pub fn list(entries: impl IntoIterator<Item: AsRef<str>>) -> Vec<Self> {
+        entries.into_iter().filter_map(|entry| Self::parse(entry.as_ref()).ok()).collect()
+    }
+
     /// An entry for exactly this relative path, whatever characters it holds.
     pub fn literal(path: &str) -> Self {
         Self { text: path.to_owned(), glob: None }

@@ -5,7 +5,6 @@ use std::path::Path;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::json::parse_document;
@@ -45,12 +44,6 @@ fn loosely(value: &Value, gap: &str) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn comments_and_trailing_commas_never_change_a_value(
         value in value(),

@@ -10,7 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Config, json};
+use super::{Config, MAX_CONFIG_BYTES, json, read_text};
 
 /// Keys at the top, and options of a backend, for which `null` means the default.
 const NULLABLE: [&str; 9] = [
@@ -25,10 +25,11 @@ const NULLABLE: [&str; 9] = [
     "use_oss",
 ];
 
-/// Parses `metaharness.json`. What only the Python tool uses is blanked first, so that errors keep their lines.
-pub(super) fn parse_config(file: &Path, text: &str) -> Result<Config> {
+/// Reads `metaharness.json`. What only the Python tool uses is blanked first, so that errors keep their lines.
+pub(super) fn parse_config(file: &Path) -> Result<Config> {
+    let text = read_text(file, MAX_CONFIG_BYTES)?;
     let mut bytes = text.as_bytes().to_vec();
-    for span in unused_members(text).unwrap_or_default() {
+    for span in unused_members(&text).unwrap_or_default() {
         bytes[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     }
     json::parse_document(file, &String::from_utf8_lossy(&bytes))

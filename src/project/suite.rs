@@ -50,8 +50,13 @@ pub struct Case {
 impl Case {
     /// `task`, or `task/case`.
     pub fn name(&self) -> String {
-        self.id.as_ref().map_or_else(|| self.task.id.clone(), |id| format!("{}/{id}", self.task.id))
+        case_name(&self.task.id, self.id.as_deref())
     }
+}
+
+/// A case's name in messages and reports. Splits are drawn by it, so it may never change.
+pub fn case_name(task: &str, case: Option<&str>) -> String {
+    case.map_or_else(|| task.to_owned(), |case| format!("{task}/{case}"))
 }
 
 /// Cases in file order, so that each task's are together.

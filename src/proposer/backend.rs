@@ -1,6 +1,6 @@
 //! Which proposer a project uses, checked before anything is spent.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -100,10 +100,7 @@ impl Backend {
     /// The program of an agent backend. The error says how to install it.
     pub fn find_program(&self) -> Result<Option<PathBuf>> {
         let Self::Agent(cli, options) = self else { return Ok(None) };
-        let (name, binary) = (cli.name(), cli.binary(options));
-        which::which(Path::new(binary)).map(Some).map_err(|_| {
-            anyhow!("the program `{binary}` was not found; install it with `{}`, or set `backends.{name}.{name}_binary`", cli.install_hint())
-        })
+        cli.find_program(options).map(Some).map_err(|why| anyhow!("the {why}"))
     }
 
     /// Why a dollar cap could not count this backend's proposals, with the fix.

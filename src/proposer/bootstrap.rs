@@ -50,10 +50,17 @@ struct GitFacts {
 }
 
 /// The first line that `program` prints when asked for its version.
-pub fn tool_version(program: &Path, argument: &str, folder: &Path) -> Option<String> {
+fn tool_version(program: &Path, argument: &str, folder: &Path) -> Option<String> {
     let finished = Job::new([program, Path::new(argument)], folder, Duration::from_secs(20)).run().ok()?;
     let line = finished.stdout.lines().chain(finished.stderr.lines()).find(|line| !line.trim().is_empty())?;
     finished.succeeded().then(|| clip(line.trim(), 200).into_owned())
+}
+
+/// What an agent's program says to `--version`. The error has the fix after a semicolon.
+pub fn agent_version(program: &Path, folder: &Path) -> Result<String, String> {
+    tool_version(program, "--version", folder).ok_or_else(|| {
+        format!("`{} --version` fails; run it to see why, or install it again", program.display())
+    })
 }
 
 impl Bootstrap {

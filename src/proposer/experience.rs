@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::Request;
 use crate::project::Direction;
 use crate::store::{CandidateId, Manifest, Outcome, RunDir, Stage, write_json};
-use crate::workspace::{copy_over, remove_all};
+use crate::workspace::{copy_over, remove_all, write_scratch};
 
 /// The part of a manifest that a proposer may see. Keys are listed, so that a new one is hidden by default.
 #[derive(Serialize)]
@@ -129,7 +129,7 @@ fn copy_candidate(run: &RunDir, manifest: &Manifest, to: &Path) -> Result<()> {
     for path in
         ["workspace.diff", "trials.jsonl"].map(|name| to.join(name)).iter().filter(|path| !path.exists())
     {
-        std::fs::write(path, "").with_context(|| format!("cannot write {}", path.display()))?;
+        write_scratch(path, "")?;
     }
     Ok(())
 }

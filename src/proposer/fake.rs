@@ -1,13 +1,12 @@
 //! The stand-in proposer: scripted edits and no model, for trying a project out.
 
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::eval::missing_phrases;
 use crate::project::{Suite, TaskKind};
-use crate::workspace::copy_over;
+use crate::workspace::{copy_over, write_scratch};
 
 /// Makes the run's `number`th edit and returns a summary of it.
 pub(super) fn edit(
@@ -46,14 +45,10 @@ fn add_phrases(workspace: &Path, suite: &Suite) -> Result<usize> {
         if missing.is_empty() && file.exists() {
             continue;
         }
-        let open_line =
-            std::fs::read(&file).is_ok_and(|bytes| bytes.last().is_some_and(|&last| last != b'\n'));
-        let lines: String = missing.iter().map(|phrase| format!("{phrase}\n")).collect();
-        file.parent().map(std::fs::create_dir_all).transpose()?;
-        let opened = std::fs::OpenOptions::new().create(true).append(true).open(&file);
-        let written =
-            opened.and_then(|mut file| write!(file, "{}{lines}", if open_line { "\n" } else { "" }));
-        written.with_context(|| format!("cannot write {}", file.display()))?;
+        let mut text = std::fs::read(&file).unwrap_or_default();
+        text.extend(text.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+        text.extend(missing.iter().flat_map(|phrase| format!("{phrase}\n").into_bytes()));
+        write_scratch(&file, text)?;
         added += missing.len();
     }
     Ok(added)

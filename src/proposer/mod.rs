@@ -11,7 +11,7 @@ mod proposal;
 mod revise;
 
 pub use backend::Backend;
-pub use bootstrap::{Bootstrap, tool_version};
+pub use bootstrap::{Bootstrap, agent_version};
 pub use briefing::Briefing;
 pub use claims::Claims;
 pub use proposal::{Proposer, Request};

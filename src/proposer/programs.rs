@@ -117,11 +117,7 @@ impl Call<'_> {
         let workspace = slot.path_to_use();
         let launch = cli.launch(options, &workspace, &slot.scratch()?, self.prompt, self.max_usd)?;
         let argv: Vec<String> = launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let job = launch
-            .env
-            .iter()
-            .fold(Job::new(launch.argv, &workspace, self.timeout), |job, (name, value)| job.env(name, value));
-        let job = (self.prepare)(job, slot).stdin(launch.stdin);
+        let job = (self.prepare)(launch.into_job(&workspace, self.timeout), slot);
         let (stream, events) = (self.folder.proposal("stdout.jsonl"), self.folder.proposal("events.json"));
         let (report, finished) =
             run_agent(job, cli.reader().within(&workspace), options, &stream, Some(&events))?;

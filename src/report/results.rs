@@ -131,15 +131,14 @@ impl Results {
                 run.trials(id, stage, |trial: Trial| {
                     is_graded |= trial.score.is_some_and(|score| score != 0.0 && score != 1.0);
                     let metric = |name| trial.metrics.get(name).copied();
-                    let parts = ["input_tokens", "output_tokens"].into_iter().filter_map(metric);
                     results.trials.push(Observation {
-                        group: Some(stage_name(stage).into()),
+                        group: Some(stage.name().into()),
                         config: id.to_string(),
-                        task: case_name(&trial),
+                        task: trial.name(),
                         passed: trial.status == TrialStatus::Passed,
                         repeat: Some(trial.repeat.to_string()),
                         seconds: run.python.is_none().then_some(trial.seconds),
-                        tokens: metric("tokens").or_else(|| parts.reduce(|a, b| a + b)),
+                        tokens: trial.tokens(),
                         cost_usd: metric("cost_usd"),
                         turns: metric("turns"),
                         first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
@@ -165,19 +164,6 @@ impl Results {
 /// Whether an experiment's cell ran to its end.
 pub(super) fn is_finished(cell: &Value) -> bool {
     cell["status"] == "finished"
-}
-
-pub(super) fn stage_name(stage: Stage) -> &'static str {
-    match stage {
-        Stage::Search => "search",
-        Stage::Selection => "selection",
-        Stage::Test => "test",
-        Stage::Verdict => "verdict",
-    }
-}
-
-pub(super) fn case_name(trial: &Trial) -> String {
-    trial.case.as_ref().map_or_else(|| trial.task.clone(), |case| format!("{}/{case}", trial.task))
 }
 
 fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, String> {

@@ -2,7 +2,7 @@
 
 use super::RunView;
 use crate::project::Split;
-use crate::search::{VerdictStatus, figure};
+use crate::search::{VerdictStatus, figure, signed};
 use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
 
 /// What was spent. An unknown cost is never shown as zero.
@@ -49,10 +49,6 @@ pub fn stopping(run: &RunView) -> String {
         plural(run.manifests.len().saturating_sub(1), "candidate"),
         spending(&run.board)
     )
-}
-
-pub(super) fn signed(value: f64) -> String {
-    format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value))
 }
 
 /// The verdict: a headline, then its figures and caveats.

@@ -1,5 +1,7 @@
 //! Writes a set of new files: all of them, or none.
 
+#![expect(clippy::disallowed_methods, reason = "these files must not replace any, as `store` would")]
+
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;

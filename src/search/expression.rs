@@ -131,7 +131,6 @@ impl<'a> Parser<'a> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -163,12 +162,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(7),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn a_sum_of_products_has_the_value_that_rust_gives_it(
             terms in prop::collection::vec((any::<bool>(), -1e6..1e6_f64, 1e-6..1e6_f64), 1..12),

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cases::Cases;
@@ -20,20 +19,10 @@ const POOLED_ARMS: usize = 12;
 /// The verdict needs six fixed cases; a sample holds that many four times in five when it expects this many.
 const FIXES_FOR_POWER: f64 = 7.9;
 
-/// How a candidate earns its place.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Accept {
-    /// Detect noise, and keep what is probably better.
-    #[default]
-    Race,
-    /// Keep whatever scores strictly better.
-    Greedy,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
-    pub accept: Accept,
+    /// Keep whatever scores strictly better, and do not race.
+    pub is_greedy: bool,
     /// Exactly this many full passes for every arm, and no probing for noise.
     pub repeats: Option<u32>,
     /// Sizes of fixed, nested screens. A candidate that is behind on one is dropped.
@@ -46,11 +35,11 @@ pub struct Policy {
 impl Policy {
     /// The number of passes, unless the race chooses it.
     pub(super) fn fixed_passes(&self) -> Option<u32> {
-        self.repeats.map(|repeats| repeats.max(1)).or((self.accept == Accept::Greedy).then_some(1))
+        self.repeats.map(|repeats| repeats.max(1)).or(self.is_greedy.then_some(1))
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Noise {
     /// Whether any repeat has disagreed with another.
     pub noisy: bool,
@@ -59,15 +48,14 @@ pub struct Noise {
 }
 
 /// An arm's score so far. The winner's is flattered by its selection; the verdict's is not.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
 pub struct Estimate {
     /// The weighted mean of the case means seen.
     pub mean: f64,
     /// The error that noise puts on `mean`. Unknown until something has been repeated.
     pub se: Option<f64>,
     pub complete: bool,
-    pub cases: usize,
-    pub trials: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -108,7 +96,7 @@ impl Judge {
     /// `None` until a case that carries weight has been run.
     pub fn estimate(&self, arm: Arm) -> Option<Estimate> {
         let (record, pool) = (self.records.get(&arm)?, self.latest());
-        let (mut sum, mut seen, mut variance, mut cases, mut trials) = (0.0, 0.0, 0.0, 0, 0);
+        let (mut sum, mut seen, mut variance, mut cases) = (0.0, 0.0, 0.0, 0);
         for (case, weight) in self.cases.weights.iter().enumerate() {
             let cell = record.moments(case);
             if cell.count > 0 {
@@ -116,17 +104,10 @@ impl Judge {
                 seen += weight;
                 variance += weight * weight * pool.noise[case] / f64::from(cell.count);
                 cases += 1;
-                trials += cell.count as usize;
             }
         }
         let se = pool.repeated.then(|| if self.noisy() { variance.sqrt() / seen } else { 0.0 });
-        (seen > 0.0).then(|| Estimate {
-            mean: sum / seen,
-            se,
-            complete: cases == self.cases.len(),
-            cases,
-            trials,
-        })
+        (seen > 0.0).then(|| Estimate { mean: sum / seen, se, complete: cases == self.cases.len() })
     }
 
     pub fn case_means(&self, arm: Arm) -> Vec<Option<f64>> {

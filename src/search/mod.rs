@@ -17,7 +17,8 @@ mod verdict;
 
 pub use expression::Expression;
 pub use frontier::{case_wins, dominates, draw_weighted, frontier, merge_promise};
-pub use judge::{Accept, Judge, Noise, Policy};
+pub use judge::{Judge, Noise, Policy};
 pub use lab::{Arm, Lab, Probe};
-pub use number::{compare, figure, tidy};
+pub use number::{compare, figure, signed, tidy};
+pub use race::PASSES_PER_CANDIDATE;
 pub use verdict::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude};

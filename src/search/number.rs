@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
+use crate::stats::DUST;
+
 /// Compares with a little slack, since sums of the same numbers differ with their order.
 pub fn compare(a: f64, b: f64) -> Ordering {
-    if (a - b).abs() <= 1e-12 * a.abs().max(b.abs()) { Ordering::Equal } else { a.total_cmp(&b) }
+    if (a - b).abs() <= DUST * a.abs().max(b.abs()) { Ordering::Equal } else { a.total_cmp(&b) }
 }
 
 /// Rounds away the error of summing, so that ten tenths make 1.
@@ -22,4 +24,9 @@ pub fn figure(value: f64) -> String {
         }
         _ => format!("{value:.3e}"),
     }
+}
+
+/// A difference for people: a [`figure`], with a plus sign if it is a rise.
+pub fn signed(value: f64) -> String {
+    format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value))
 }

@@ -4,16 +4,16 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::boundary::{Boundary, Standing};
 use super::cases::{Group, enough};
 use super::comparison::Comparison;
-use super::figure;
-use super::judge::{Accept, Judge};
+use super::judge::Judge;
 use super::lab::{Arm, Lab, Probe};
 use super::pool::{Pool, seed_correlation};
+use super::{figure, signed};
 
+/// From the search benchmark: on noisy tasks a race averages about this many passes a candidate.
+pub const PASSES_PER_CANDIDATE: f64 = 2.2;
 /// The fewest cases worth a batch of their own.
 const SMALLEST_BATCH: usize = 12;
 /// The first screen is this fraction of the cases, or the smallest batch.
@@ -27,15 +27,14 @@ const MOST_ROUNDS: u32 = 16;
 /// The lead, in standard errors, that keeps a candidate when no more can be measured.
 const LIKELY_LEAD: f64 = 0.5;
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
 pub struct Decision {
     pub keep: bool,
     /// Words and figures for the manifest. Its figures have their true sign.
     pub reason: String,
     /// The candidate's lead on the cases it ran. Higher is better, also when minimizing.
     pub delta: Option<f64>,
-    /// The trials that both arms ran.
-    pub pairs: usize,
 }
 
 enum Step {
@@ -80,7 +79,7 @@ impl Judge {
     ) -> Result<Decision, L::Error> {
         if candidate == incumbent {
             let reason = "the same tree as the incumbent".to_owned();
-            return Ok(Decision { keep: false, reason, delta: None, pairs: 0 });
+            return Ok(Decision { keep: false, reason, delta: None });
         }
         loop {
             match self.step(candidate, incumbent) {
@@ -112,7 +111,7 @@ impl Judge {
             contest.decide(false, "not better")
         } else if fixed.is_none() {
             contest.decide(true, "better, and the same when run again")
-        } else if self.policy.accept == Accept::Greedy || !self.noisy() {
+        } else if self.policy.is_greedy || !self.noisy() {
             contest.decide(true, "better")
         } else {
             contest.settle()
@@ -317,16 +316,15 @@ impl<'a> Contest<'a> {
     fn decide(&self, keep: bool, why: &str) -> Step {
         let Comparison { delta, se, pairs, cases, .. } = self.lead;
         let shown = if self.judge.policy.minimize { -delta } else { delta };
-        let sign = if shown > 0.0 { "+" } else { "" };
         let known = self.judge.noisy() && se > 0.0;
         let error = if known { format!(" (standard error {})", figure(se)) } else { String::new() };
         let all = self.judge.cases.len();
         let reason = format!(
-            "{why}: {sign}{}{error} against the incumbent in {pairs} paired {} on {cases} of {all} {}",
-            figure(shown),
+            "{why}: {}{error} against the incumbent in {pairs} paired {} on {cases} of {all} {}",
+            signed(shown),
             if pairs == 1 { "trial" } else { "trials" },
             if all == 1 { "case" } else { "cases" },
         );
-        Step::Decide(Decision { keep, reason, delta: Some(delta), pairs })
+        Step::Decide(Decision { keep, reason, delta: Some(delta) })
     }
 }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lab::{Arm, Lab, Probe};
@@ -23,8 +22,7 @@ const FEWEST_NOISY_REPEATS: usize = 5;
 const PASSES_FOR_EXACT: u32 = 3;
 
 /// What the verdict generalizes over.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Sampling {
     /// The cases are a sample of others like them. A case's repeats are one cluster.
     Cases,
@@ -49,17 +47,6 @@ pub struct VerdictPlan {
 }
 
 impl VerdictPlan {
-    /// The most trials that `conclude` can ask for.
-    #[cfg(test)]
-    pub fn trials(&self) -> usize {
-        2 * self.weights.len() * self.most_repeats() as usize
-    }
-
-    /// The passes of each arm, unless noise shows for the first time in the verdict.
-    pub fn expected_repeats(&self) -> u32 {
-        self.first_repeats()
-    }
-
     /// The cases that carry weight.
     pub(super) fn counted(&self) -> impl Iterator<Item = usize> {
         (0..self.weights.len()).filter(|case| self.weights[*case] > 0.0)
@@ -81,7 +68,7 @@ impl VerdictPlan {
     }
 
     /// The repeats to start with. The rest follow only if an arm disagrees with itself.
-    fn first_repeats(&self) -> u32 {
+    pub fn first_repeats(&self) -> u32 {
         let hoped_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
         match (hoped_exact, self.confirmed) {
             (true, true) => 1,
@@ -91,7 +78,7 @@ impl VerdictPlan {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum VerdictStatus {
     Improved,
@@ -102,7 +89,7 @@ pub enum VerdictStatus {
 }
 
 /// In all figures higher is better, as in the lab's values.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Conclusion {
     pub status: VerdictStatus,
     pub baseline: f64,

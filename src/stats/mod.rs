@@ -12,8 +12,9 @@ mod studies;
 mod summary;
 
 pub use analysis::{Analysis, Comparison, Options, analyze};
-pub use moments::{Moments, differ, median};
+pub use moments::{DUST, Moments, differ, median};
 pub use paired::{Paired, detectable, smallest_sufficient};
-pub use pareto::Cost;
+pub use pareto::{Cost, NOISE_SHARE};
+pub use power::Z95;
 pub use rates::wilson95;
 pub use summary::{Observation, Summary};

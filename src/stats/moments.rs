@@ -1,7 +1,7 @@
 //! The mean and spread of a few numbers, and equality that ignores rounding.
 
 /// Relative differences below this come from rounding, such as a sum taken in another order.
-const DUST: f64 = 1e-12;
+pub const DUST: f64 = 1e-12;
 
 /// Whether two numbers differ by more than rounding.
 pub fn differ(a: f64, b: f64) -> bool {

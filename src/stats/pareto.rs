@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Summary, differ, median};
 
 /// Unless the user says otherwise, costs within this share of a group's median cost are alike.
-const NOISE_SHARE: f64 = 0.15;
+pub const NOISE_SHARE: f64 = 0.15;
 const MOST_NOISE_SECONDS: f64 = 30.0;
 
 /// What a pass rate is traded against.

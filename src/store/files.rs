@@ -1,5 +1,7 @@
 //! Durable writes. All text passes through here, so this is also where secrets are removed.
 
+#![expect(clippy::disallowed_methods, reason = "this is the way to write")]
+
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{FileExt, PermissionsExt};

@@ -139,6 +139,11 @@ impl Manifest {
         matches!(self.outcome, Outcome::Baseline | Outcome::Keep)
     }
 
+    /// The metrics that go with its score. Early records have only the search's.
+    pub fn deciding_metrics(&self) -> &Metrics {
+        if self.metrics.is_empty() { &self.search_metrics } else { &self.metrics }
+    }
+
     /// What was tried, in the proposer's words.
     pub fn idea(&self) -> &str {
         if self.hypothesis.is_empty() { &self.proposal_summary } else { &self.hypothesis }

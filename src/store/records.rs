@@ -123,6 +123,9 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The `note` of a verdict that the dollar cap cut short.
+    pub const CAPPED: &str = "--max-usd was reached first; resume with a higher cap";
+
     /// An inconclusive verdict on `best`, for the figures to be entered in.
     pub fn without_figures(on: Split, best: CandidateId, cases: usize) -> Self {
         Self {

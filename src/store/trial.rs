@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::project::case_name;
+
 /// Finite numbers by name.
 pub type Metrics = BTreeMap<String, f64>;
 
 /// Why trials were run. Each stage has its own files, so that only the search's reach a proposer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
     Search,
     Selection,
@@ -21,6 +22,16 @@ pub enum Stage {
 
 impl Stage {
     pub const ALL: [Self; 4] = [Self::Search, Self::Selection, Self::Test, Self::Verdict];
+
+    /// Its name in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Search => "search",
+            Self::Selection => "selection",
+            Self::Test => "test",
+            Self::Verdict => "verdict",
+        }
+    }
 
     /// What its files' names start with.
     pub fn prefix(self) -> &'static str {
@@ -69,4 +80,18 @@ pub struct Trial {
     /// Whether later tasks in a shared checkout saw files that this one left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changed_checkout: bool,
+}
+
+impl Trial {
+    /// `task`, or `task/case`.
+    pub fn name(&self) -> String {
+        case_name(&self.task, self.case.as_deref())
+    }
+
+    /// The metric `tokens`, or else the sum of its parts.
+    pub fn tokens(&self) -> Option<f64> {
+        let metric = |name| self.metrics.get(name).copied();
+        metric("tokens")
+            .or_else(|| ["input_tokens", "output_tokens"].into_iter().filter_map(metric).reduce(|a, b| a + b))
+    }
 }

@@ -38,9 +38,6 @@ pub fn enclosing_repository(folder: &Path) -> Option<Repository> {
 impl Rules {
     /// A project's rules, given the baseline's ignore files.
     pub fn of(project: &Project, files: &[IgnoreFile]) -> Result<Self> {
-        let parse = |entries: &[String]| {
-            entries.iter().filter_map(|entry| Pattern::parse(entry).ok()).collect::<Vec<_>>()
-        };
         let own = [
             project.runs_dir.clone(),
             project.config_file.clone(),
@@ -63,9 +60,13 @@ impl Rules {
             Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()))
         };
         let private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty());
-        let excluded = parse(&project.config.exclude_paths).into_iter().chain(private).collect();
-        Self::new(excluded, parse(&project.config.cache_paths), files)
+        let excluded = Pattern::list(&project.config.exclude_paths).into_iter().chain(private).collect();
+        Self::new(excluded, Pattern::list(&project.config.cache_paths), files)
     }
+}
+
+fn cannot_read(path: &Path, error: std::io::Error) -> anyhow::Error {
+    invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", path.display())
 }
 
 fn read_ignore_file(file: &Path, folder: &Path, prefix: &Path) -> Option<IgnoreFile> {
@@ -126,9 +127,7 @@ impl Baseline {
         if let Some(file) = read_ignore_file(&full.join(".gitignore"), folder, Path::new("")) {
             self.rules.add(file)?;
         }
-        let unreadable = |error| {
-            invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", full.display())
-        };
+        let unreadable = |error| cannot_read(&full, error);
         for entry in std::fs::read_dir(&full).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             let (path, stat) = (folder.join(entry.file_name()), entry.metadata().map_err(unreadable)?);
@@ -171,13 +170,7 @@ impl Baseline {
             let (id, held_secret) = if *size > LARGE {
                 objects.put_file(&full, *kind, *size)?
             } else {
-                let unreadable = |error| {
-                    invalid!(
-                        "{}: cannot be read: {error}; allow it, or add it to `exclude_paths`",
-                        full.display()
-                    )
-                };
-                let bytes = read_small(&full, *kind).map_err(unreadable)?;
+                let bytes = read_small(&full, *kind).map_err(|error| cannot_read(&full, error))?;
                 let clean = secrets().redact(&bytes);
                 (pack.add(ObjectType::Blob, &clean)?, *clean != *bytes)
             };

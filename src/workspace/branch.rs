@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::objects::AUTHOR;
 use super::{Delivery, RelPath, enclosing_repository};
 use crate::process::Job;
 use crate::project::invalid;
@@ -156,9 +157,7 @@ impl Delivery {
             (git(&self.root, ["commit-tree", &tree, "-p", &head]).stdin(message), false);
         for role in ["GIT_AUTHOR", "GIT_COMMITTER"] {
             if !succeeds(git(&self.root, ["var", &format!("{role}_IDENT")]))? {
-                job = job
-                    .env(format!("{role}_NAME"), "metaharness")
-                    .env(format!("{role}_EMAIL"), "metaharness@localhost");
+                job = job.env(format!("{role}_NAME"), AUTHOR.0).env(format!("{role}_EMAIL"), AUTHOR.1);
                 is_anonymous = true;
             }
         }

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -30,12 +29,7 @@ impl Delivery {
     /// Merges the change from `base` to `candidate`, two snapshots of `store`, with the folder `root`.
     pub fn plan(store: &Objects, base: TreeId, candidate: TreeId, root: &Path) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
-        let objects = Objects::create(&scratch.path().join("store.git"))?;
-        fs::create_dir(objects.dir.join("objects/info"))?;
-        fs::write(
-            objects.dir.join("objects/info/alternates"),
-            store.dir.join("objects").as_os_str().as_bytes(),
-        )?;
+        let objects = Objects::borrowing(&scratch.path().join("store.git"), &[store.dir.join("objects")])?;
 
         let (mut files, mut moved, mut sides) = (Vec::new(), Vec::new(), [const { Vec::new() }; 3]);
         for Change { path, old, new } in store.changes(Some(base), candidate)? {

@@ -80,3 +80,10 @@ pub fn copy_over(from: &Path, to: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+/// Writes a file, and the folders above it, for a program to read in a slot or a temporary folder. It may hold
+/// secrets, and a kill may leave it half written: whatever is kept goes through `store`.
+pub fn write_scratch(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    folder.and_then(|()| fs::write(path, content)).with_context(|| format!("cannot write {}", path.display()))
+}

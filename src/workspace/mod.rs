@@ -1,5 +1,7 @@
 //! Snapshots of file trees, the work slots they are checked out into, diffs and the write scope.
 
+#![expect(clippy::disallowed_methods, reason = "snapshots and slots are written byte for byte")]
+
 mod baseline;
 mod branch;
 mod delivery;
@@ -24,7 +26,7 @@ mod yard;
 pub use baseline::{Baseline, enclosing_repository};
 pub use branch::Branched;
 pub use delivery::Delivery;
-pub use files::{Stamp, copy_over, has_room, remove_all};
+pub use files::{Stamp, copy_over, has_room, remove_all, write_scratch};
 pub use history::{History, Logged, Since};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;

@@ -16,6 +16,9 @@ use crate::process::secrets;
 /// Files above this size are streamed, never held in memory.
 pub(super) const LARGE: u64 = 8 << 20;
 
+/// The name and address on commits that are not the user's.
+pub(super) const AUTHOR: (&str, &str) = ("metaharness", "metaharness@localhost");
+
 /// A bare repository that many threads can use.
 pub struct Objects {
     pub(super) dir: PathBuf,
@@ -155,8 +158,7 @@ impl Objects {
     pub fn commit(&self, name: &str, tree: TreeId, parents: &[String]) -> Result<String> {
         self.with(|git| {
             // A fixed author and time make the id depend on the lineage alone.
-            let author =
-                git2::Signature::new("metaharness", "metaharness@localhost", &git2::Time::new(0, 0))?;
+            let author = git2::Signature::new(AUTHOR.0, AUTHOR.1, &git2::Time::new(0, 0))?;
             let parent = |name: &String| git.find_reference(&format!("refs/heads/{name}"))?.peel_to_commit();
             let parents: Vec<git2::Commit> = parents.iter().map(parent).collect::<Result<_, _>>()?;
             let parents: Vec<&git2::Commit> = parents.iter().collect();

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use flate2::Compression;
 use git2::{ObjectType, Repository, RepositoryInitOptions, Signature};
 
+use super::objects::AUTHOR;
 use super::pack::Pack;
 use super::tree::Entry;
 use super::{Objects, RelPath, TreeId, remove_all};
@@ -90,7 +91,7 @@ impl Objects {
                 Ok(())
             })?;
             pack.finish()?;
-            let (git, (name, email)) = (Repository::open(folder)?, ("metaharness", "metaharness@localhost"));
+            let (git, (name, email)) = (Repository::open(folder)?, AUTHOR);
             let mut config = git.config()?;
             config.set_str("user.name", name)?;
             config.set_str("user.email", email)?;

@@ -1,5 +1,11 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+#![expect(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "tests run the binary on files that they write"
+)]
+
 mod agent_tasks;
 mod apply;
 mod bad_input;
@@ -33,4 +39,5 @@ mod resume;
 mod scores;
 mod snapshots;
 mod stats;
+mod structure;
 mod untidy;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::agent::Ending::{Exited, Signalled, Stopped, TimedOut};
 use crate::agent::failure::{Cause, Failure};
-use crate::agent::{Cli, Ending, Report, Status, TokenUsage};
+use crate::agent::{Cli, Report, Status, TokenUsage};
+use crate::process::Ending;
+use crate::process::Ending::{Exited, Signalled, Stopped, TimedOut};
 use crate::project::{AgentOptions, Prices};
 
 /// Every recording, how its process ended, and the start of what `class` must say.
@@ -222,7 +222,7 @@ fn a_stand_in_script_is_judged_by_its_ending() {
         ("", Exited(3), "failed: codex exited with 3: oops"),
         ("", Exited(75), "transient"),
         ("", Exited(127), "fatal: run `npm install"),
-        ("", Signalled, "failed"),
+        ("", Signalled(15), "failed"),
         ("", TimedOut, "timed out"),
     ] {
         let report = read(Cli::Codex, stdout, ending, "oops", &options);
@@ -353,7 +353,7 @@ fn odd_value() -> impl Strategy<Value = Value> {
 }
 
 fn ending() -> impl Strategy<Value = Ending> {
-    prop_oneof![(0..256).prop_map(Exited), Just(Signalled), Just(TimedOut), Just(Stopped)]
+    prop_oneof![(0..256).prop_map(Exited), Just(Signalled(15)), Just(TimedOut), Just(Stopped)]
 }
 
 fn assert_sane(cli: Cli, stdout: &[u8], ending: Ending) {
@@ -366,12 +366,6 @@ fn assert_sane(cli: Cli, stdout: &[u8], ending: Ending) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn mangled_bytes_never_panic(
         which in 0..RECORDINGS.len(),

@@ -119,13 +119,7 @@ impl Solver {
     /// An agent's program. The error says how to install it.
     pub fn find_program(&self) -> Result<Option<PathBuf>, String> {
         let Self::Agent(cli, options) = self else { return Ok(None) };
-        let (name, binary) = (cli.name(), cli.binary(options));
-        which::which(binary).map(Some).map_err(|_| {
-            format!(
-                "the solver's program `{binary}` was not found; install it with `{}`, or set `backends.{name}.{name}_binary`",
-                cli.install_hint()
-            )
-        })
+        cli.find_program(options).map(Some).map_err(|why| format!("the solver's {why}"))
     }
 
     /// Lets it work once in `slot`.
@@ -143,9 +137,7 @@ impl Solver {
             Self::Agent(cli, options) => {
                 // No dollar limit: a trial that the cap cut short would be scored as the harness's failure.
                 let launch = cli.launch(options, &workspace, &slot.scratch()?, call.prompt, None)?;
-                let job = Job::new(launch.argv, &workspace, call.timeout);
-                let job = launch.env.iter().fold(job, |job, (name, value)| job.env(name, value));
-                let job = (call.prepare)(job, slot).stdin(launch.stdin);
+                let job = (call.prepare)(launch.into_job(&workspace, call.timeout), slot);
                 let (report, finished) =
                     run_agent(job, cli.reader().within(&workspace), options, call.transcript, None)?;
                 let usage = metrics([

@@ -3,6 +3,7 @@
 use super::axis::{Axis, Frame};
 use super::canvas::{CIRCLE, Canvas, DIAMOND, SQUARE, fit, text_width};
 use super::{Chart, Unit};
+use crate::report::findings::percent;
 use crate::search::figure;
 use crate::store::CandidateId;
 
@@ -91,11 +92,7 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
             for (nth, (front, shape)) in fronts.iter().zip(SHAPES).enumerate() {
                 let class = format!("{} c{nth}", if on_frontier { "solid" } else { "hollow" });
                 for point in front.points.iter().filter(|point| point.on_frontier == on_frontier) {
-                    let score = if y.1 == Unit::Rate {
-                        format!("{:.1}%", 100.0 * point.score)
-                    } else {
-                        figure(point.score)
-                    };
+                    let score = if y.1 == Unit::Rate { percent(point.score) } else { figure(point.score) };
                     let tip = format!("{}: {score} at {}", point.name, figure(point.cost));
                     let scale = if is_crowded && !on_frontier { 0.6 } else { 1.0 };
                     canvas.item(point.candidate, &tip, |canvas| {

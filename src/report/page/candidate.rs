@@ -4,13 +4,9 @@ use indexmap::IndexMap;
 
 use crate::report::RunView;
 use crate::report::chart::Mark;
-use crate::report::results::case_name;
 use crate::search::figure;
-use crate::stats::{Moments, differ, wilson95};
+use crate::stats::{Moments, Z95, differ, wilson95};
 use crate::store::{Manifest, Stage, Trial, TrialStatus};
-
-/// The normal's 97.5th percentile.
-const Z95: f64 = 1.96;
 
 /// A candidate's trials of one case.
 #[derive(Clone, Copy, Default)]
@@ -45,7 +41,7 @@ impl<'a> Candidate<'a> {
     ) -> (Self, Vec<Trial>) {
         let (mut trials, mut cases) = (Vec::new(), IndexMap::<String, Tried>::new());
         let read = run.trials(manifest.candidate_id, Stage::Search, |trial: Trial| {
-            let tried = cases.entry(case_name(&trial)).or_default();
+            let tried = cases.entry(trial.name()).or_default();
             tried.passed += u32::from(trial.status == TrialStatus::Passed);
             tried.trials += 1;
             trial.score.into_iter().for_each(|score| tried.score.add(score));

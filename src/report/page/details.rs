@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use super::Candidate;
 use super::document::embedded;
 use crate::process::clip;
-use crate::project::as_text;
-use crate::report::results::case_name;
-use crate::report::verdict::{dollars, signed};
+use crate::project::{as_text, first_few};
+use crate::report::verdict::dollars;
 use crate::report::{RunView, for_terminal};
-use crate::search::figure;
+use crate::search::{figure, signed};
 use crate::store::{Metrics, Trial, TrialStatus, read_json};
 
 /// The bytes that all candidates share, and the most that one gets.
@@ -77,12 +76,7 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     let (manifest, folder) = (candidate.manifest, run.dir.candidate(candidate.manifest.candidate_id));
     // Escaping can make a text six times as long.
     let (long, few) = ((bytes / 30).clamp(60, 4000), (bytes / 1500).clamp(2, 40));
-    let names = |names: &[String]| {
-        let few = few.min(6);
-        let more =
-            names.len().checked_sub(few).filter(|&more| more > 0).map(|more| format!("and {more} more"));
-        names.iter().take(few).map(|name| text(name, 120)).chain(more).collect::<Vec<_>>()
-    };
+    let names = |names: &[String]| first_few(names.iter().map(|name| text(name, 120)), few.min(6));
     let mut all = json!({
         "id": manifest.candidate_id,
         "parents": manifest.parent_candidate_ids,
@@ -100,7 +94,7 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
         "evaluation": text(&manifest.evaluation_summary, long),
         "predicted": names(&manifest.predicted_fixes),
         "warnings": names(&manifest.warnings),
-        "metrics": figures(if manifest.metrics.is_empty() { &manifest.search_metrics } else { &manifest.metrics }, 2 * few),
+        "metrics": figures(manifest.deciding_metrics(), 2 * few),
     });
     let mut room = Room(bytes.saturating_sub(embedded(&all).len()));
     all["diff"] = room.diff(3, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
@@ -112,7 +106,7 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
 
     // What changed and what failed explains a candidate best, so that is what a small share keeps.
     trials.sort_by_cached_key(|trial| {
-        let name = case_name(trial);
+        let name = trial.name();
         (
             !manifest.broken.contains(&name),
             !manifest.fixed.contains(&name),
@@ -123,7 +117,7 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
         let [input, expected, output] =
             [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), long));
         json!({
-            "case": clip(&case_name(trial), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
+            "case": clip(&trial.name(), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
             "seconds": figure(trial.seconds), "input": input, "expected": expected, "output": output,
             "feedback": text(&trial.feedback, long), "metrics": figures(&trial.metrics, 2 * few),
         })

@@ -11,17 +11,15 @@ use super::document::embedded;
 use super::{Candidate, Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
-use crate::report::verdict::{dollars, plural, signed};
+use crate::report::verdict::{dollars, plural};
 use crate::report::{RunView, spending, stopping, verdict_lines};
-use crate::search::{VerdictStatus, figure, frontier};
-use crate::stats::median;
-use crate::store::{Manifest, Metrics, Outcome, RunStatus, read_journal};
+use crate::search::{VerdictStatus, figure, frontier, signed};
+use crate::stats::{NOISE_SHARE, median};
+use crate::store::{Manifest, Outcome, RunStatus, read_journal};
 
 /// What a score is plotted against when the project names no `pareto` axis: the first that is reported.
 const COSTS: [&str; 7] =
     ["cost_usd", "tokens", "context_len", "context_chars", "context_cost", "prompt_len", "seconds"];
-/// Costs within this share of the median are drawn as noise.
-const COST_NOISE: f64 = 0.15;
 const MOST_WARNINGS: usize = 5;
 
 impl Page {
@@ -123,10 +121,6 @@ fn verdict(run: &RunView) -> Value {
     json!({"label": verdict.status, "tone": tone, "headline": headline, "lines": lines[1..], "figures": figures})
 }
 
-fn metrics_of(manifest: &Manifest) -> &Metrics {
-    if manifest.metrics.is_empty() { &manifest.search_metrics } else { &manifest.metrics }
-}
-
 /// The fully scored candidates against one cost.
 fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Chart> {
     let scored: Vec<_> = candidates
@@ -139,12 +133,12 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
     let having = |name: &str| {
         scored
             .iter()
-            .filter(|one| metrics_of(one.manifest).get(name).is_some_and(|&cost| cost != 0.0))
+            .filter(|one| one.manifest.deciding_metrics().get(name).is_some_and(|&cost| cost != 0.0))
             .count()
     };
     let (name, is_gain) = chosen.chain(COSTS.map(|name| (name, false))).find(|(name, _)| having(name) > 1)?;
     let point = |one: &&Candidate| {
-        let (id, cost) = (one.manifest.candidate_id, *metrics_of(one.manifest).get(name)?);
+        let (id, cost) = (one.manifest.candidate_id, *one.manifest.deciding_metrics().get(name)?);
         Some(Point {
             name: id.to_string(),
             candidate: Some(id),
@@ -164,7 +158,7 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
         points[at].on_frontier = true;
     }
     let noise = (
-        COST_NOISE * median(points.iter().map(|point| point.cost.abs()))?,
+        NOISE_SHARE * median(points.iter().map(|point| point.cost.abs()))?,
         median(scored.iter().filter_map(|one| one.interval).map(|[low, high]| (high - low) / 2.0))
             .unwrap_or(0.0),
     );
@@ -185,8 +179,8 @@ fn metrics(run: &RunView) -> Option<Sheet> {
     let sets = [
         Some(&baseline.test_metrics),
         best.map(|best| &best.test_metrics),
-        Some(metrics_of(baseline)),
-        best.map(metrics_of),
+        Some(baseline.deciding_metrics()),
+        best.map(Manifest::deciding_metrics),
     ];
     let names: BTreeSet<&String> =
         sets.iter().flatten().flat_map(|metrics| shown(metrics)).map(|(name, _)| name).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{coin, even, lab, uniform};
-use crate::search::{Accept, Judge, Noise, Policy, Probe};
+use crate::search::{Judge, Noise, Policy, Probe};
 
 fn judge(cases: usize, policy: Policy) -> Judge {
     Judge::new(even(cases), (0..cases).collect(), policy)
@@ -104,13 +104,14 @@ fn a_screen_does_not_drop_a_steady_gain_that_lost_one_case() {
 fn fixed_repeats_are_exact_and_only_greedy_keeps_any_lead() {
     let mut kept = [0, 0];
     for seed in 0..100 {
-        for (kept, accept) in kept.iter_mut().zip([Accept::Greedy, Accept::Race]) {
-            let mut judge = judge(20, Policy { accept, repeats: Some(3), ..Policy::default() });
+        for (kept, is_greedy) in kept.iter_mut().zip([true, false]) {
+            let mut judge = judge(20, Policy { is_greedy, repeats: Some(3), ..Policy::default() });
             let mut lab = lab(|probe| uniform(seed, probe));
             judge.baseline(0, &mut lab).unwrap();
             let decision = judge.contest(1, 0, &mut lab).unwrap();
-            assert_eq!((lab.trials(0), lab.trials(1), decision.pairs), (60, 60, 60));
-            assert!(accept == Accept::Race || decision.keep == (decision.delta.unwrap() > 0.0));
+            assert_eq!((lab.trials(0), lab.trials(1)), (60, 60));
+            assert!(decision.reason.contains("in 60 paired trials"));
+            assert!(!is_greedy || decision.keep == (decision.delta.unwrap() > 0.0));
             *kept += u32::from(decision.keep);
         }
     }
@@ -119,7 +120,7 @@ fn fixed_repeats_are_exact_and_only_greedy_keeps_any_lead() {
 
 #[test]
 fn greedy_runs_everything_once() {
-    let mut judge = judge(30, Policy { accept: Accept::Greedy, ..Policy::default() });
+    let mut judge = judge(30, Policy { is_greedy: true, ..Policy::default() });
     let mut lab = lab(steady(&[10, 11]));
     judge.baseline(0, &mut lab).unwrap();
     assert!(judge.contest(1, 0, &mut lab).unwrap().keep);

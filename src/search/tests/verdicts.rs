@@ -4,6 +4,10 @@ use super::{coin, even, lab, uniform};
 use crate::search::VerdictStatus::{Improved, Inconclusive, Regressed, Unchanged};
 use crate::search::{Conclusion, FRESH_REPEATS_FROM, Judge, Policy, Probe, Sampling, VerdictPlan, conclude};
 
+fn most_trials(plan: &VerdictPlan) -> usize {
+    2 * plan.weights.len() * plan.most_repeats() as usize
+}
+
 fn plan(cases: usize, sampling: Sampling, noisy: bool) -> VerdictPlan {
     VerdictPlan { weights: even(cases), sampling, noisy, repeats: None, confirmed: false, seed: 0 }
 }
@@ -12,7 +16,7 @@ fn plan(cases: usize, sampling: Sampling, noisy: bool) -> VerdictPlan {
 fn verdict(plan: &VerdictPlan, value: impl Fn(Probe) -> f64) -> Conclusion {
     let mut lab = lab(value);
     let found = conclude(plan, 0, 1, &mut lab).unwrap();
-    assert!(lab.probes().count() <= plan.trials());
+    assert!(lab.probes().count() <= most_trials(plan));
     assert!(lab.probes().all(|probe| probe.repeat >= FRESH_REPEATS_FROM));
     assert!((found.best - found.baseline - found.delta).abs() < 1e-9);
     let [low, high] = found.ci95.unwrap();
@@ -60,7 +64,7 @@ fn the_baseline_as_winner_is_measured_once() {
 
 #[test]
 fn repeats_shrink_as_cases_grow() {
-    let trials = [1, 30, 50, 1000].map(|cases| plan(cases, Sampling::Cases, true).trials());
+    let trials = [1, 30, 50, 1000].map(|cases| most_trials(&plan(cases, Sampling::Cases, true)));
     assert_eq!(trials, [20, 480, 500, 2000]);
 }
 

@@ -1,0 +1,82 @@
+//! The rules that a config must follow, beyond its types.
+
+use std::path::PathBuf;
+
+use super::{Config, Pattern, relative_path, seconds};
+
+/// The error names the key and the fix.
+pub(super) fn check(config: &Config) -> Result<(), String> {
+    let allowed: Vec<String> = config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect();
+    let lists = [
+        ("allowed_write_paths", &allowed),
+        ("cache_paths", &config.cache_paths),
+        ("exclude_paths", &config.exclude_paths),
+    ];
+    for (key, entries) in lists {
+        for (at, entry) in entries.iter().enumerate() {
+            Pattern::parse(entry).map_err(|why| format!("`{key}[{at}]` {why}"))?;
+        }
+    }
+    for (at, entry) in config.required_files.iter().enumerate() {
+        relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
+    }
+    config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
+    let backends = &config.backends;
+    let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
+    let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();
+    let times = timeouts
+        .chain([backends.command.proposal_timeout_seconds])
+        .map(|time| ("proposal_timeout_seconds", time));
+    for (key, time) in times.chain([
+        ("command_timeout_seconds", Some(config.command_timeout_seconds)),
+        ("max_time_seconds", config.max_time_seconds),
+        ("retry.initial_seconds", Some(config.retry.initial_seconds)),
+    ]) {
+        time.map(seconds).transpose().map_err(|why| format!("`{key}` {why}"))?;
+    }
+    let split = config.split.map(|shares| [shares.search, shares.selection, shares.test]);
+    let twice = |part: usize, file: &Option<PathBuf>| {
+        split.is_some_and(|shares| shares[part] > 0.0) && file.is_some()
+    };
+    let blank = |entries: &[String]| entries.iter().any(|entry| entry.trim().is_empty());
+    let faults = [
+        (
+            config.objective.trim().is_empty(),
+            "the key `objective` is missing or empty; state the goal in a sentence",
+        ),
+        (!(1..=1024).contains(&config.jobs), "`jobs` (-j) must be from 1 to 1024"),
+        (config.proposal_batch_size > 1024, "`proposal_batch_size` must be at most 1024"),
+        (
+            config.repeats.is_some_and(|n| !(1..=10_000).contains(&n)),
+            "`repeats` (--repeats) must be from 1 to 10000",
+        ),
+        (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
+        (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
+        (
+            config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)),
+            "`max_usd` (--max-usd) must be 0 or more",
+        ),
+        (
+            config.target.is_some_and(|target| !target.is_finite()),
+            "`target` (--target) must be a finite number",
+        ),
+        (
+            config.stages.contains(&0) || !config.stages.is_sorted_by(|a, b| a < b),
+            "`stages` (--stages) must be rising case counts, such as [10, 50]",
+        ),
+        (blank(&config.hidden_paths), "`hidden_paths` has an empty entry; remove it"),
+        (blank(&config.leakage_forbidden), "`leakage_forbidden` has an empty entry; remove it"),
+        (
+            split.is_some_and(|shares| {
+                shares.iter().any(|&share| share < 0.0) || (shares.iter().sum::<f64>() - 1.0).abs() > 0.011
+            }),
+            "the shares of `split` must not be negative, and must add up to 1",
+        ),
+        (
+            twice(1, &config.selection_tasks_file),
+            "`split.selection` and `selection_tasks_file` are both set; keep one",
+        ),
+        (twice(2, &config.test_tasks_file), "`split.test` and `test_tasks_file` are both set; keep one"),
+    ];
+    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, problem)| Err(problem.into()))
+}
