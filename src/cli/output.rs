@@ -1,6 +1,8 @@
 //! All printing. Nothing shown holds a secret or an escape sequence from outside, and a closed pipe is no error.
 
-use std::io::{ErrorKind, Write};
+#![expect(clippy::disallowed_methods, reason = "this is the way to print")]
+
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -65,6 +67,11 @@ pub fn print_bytes(bytes: &[u8]) -> Result<ExitCode> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
         _ => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// Whether results go to a terminal, and not to a file or another program.
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal()
 }
 
 /// Writes a result for people.
