@@ -1,12 +1,11 @@
 //! `metaharness optimize`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{print, print_json, say, typed};
+use super::output::{is_terminal, print, print_json, say, typed};
 use super::progress::Progress;
 use crate::engine::{Ended, RunChoice, optimize};
 use crate::process::listen_for_interrupts;
@@ -17,7 +16,7 @@ use crate::store::{Outcome, StopReason};
 /// Improve a project's harness, and say whether the winner is really better
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20\n  metaharness optimize --edit train.py --eval 'python train.py' --minimize 'val_loss: (\\S+)'"
+    after_help = "Example:\n  metaharness optimize --backend claude --budget 10 --max-usd 20 -j 4\n  metaharness optimize --resume --budget 20\n  metaharness optimize --edit train.py --eval 'python train.py' \\\n    --minimize 'val_loss: (\\S+)'"
 )]
 pub struct Arguments {
     /// The project folder, or its config file
@@ -99,7 +98,7 @@ fn next_steps(view: &RunView, resume: &str) -> String {
 /// The verdict, after the `key=value` lines that scripts read.
 fn ending(view: &RunView) -> String {
     let mut text = String::new();
-    if !std::io::stdout().is_terminal() {
+    if !is_terminal() {
         let best = view.best();
         text = format!(
             "run_dir={}\nbest_candidate_id={}\nbest_objective={}\nbest_workspace_dir={}\n",

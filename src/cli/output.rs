@@ -1,15 +1,42 @@
 //! All printing. Nothing shown holds a secret or an escape sequence from outside, and a closed pipe is no error.
 
-use std::io::{ErrorKind, Write};
+#![expect(clippy::disallowed_methods, reason = "this is the way to print")]
+
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use console::StyledObject;
 use serde::Serialize;
 
 use crate::process::secrets;
 use crate::report::{Row, for_terminal, tsv};
+
+/// Chooses colours and starts the debug log. Call it before anything is printed.
+pub fn prepare() {
+    // The rule that clap's help follows. `console` alone would let CLICOLOR_FORCE beat NO_COLOR.
+    console::set_colors_enabled(AutoStream::choice(&std::io::stdout()) != ColorChoice::Never);
+    console::set_colors_enabled_stderr(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never);
+    if std::env::var_os("METAHARNESS_DEBUG").is_some() {
+        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| DebugLog).init();
+    }
+}
+
+/// Takes one line per write. It never fails, since `tracing` panics over a closed stderr.
+struct DebugLog;
+
+impl Write for DebugLog {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        say(String::from_utf8_lossy(line).trim_end());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
 
 /// The flags that choose a table's form.
 #[derive(clap::Args)]
@@ -40,6 +67,11 @@ pub fn print_bytes(bytes: &[u8]) -> Result<ExitCode> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
         _ => Ok(ExitCode::SUCCESS),
     }
+}
+
+/// Whether results go to a terminal, and not to a file or another program.
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal()
 }
 
 /// Writes a result for people.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use flate2::Compression;
 use git2::{Repository, RepositoryInitOptions, Signature};
 
+use super::objects::AUTHOR;
 use super::pack::Pack;
 use super::tree::Entry;
 use super::{Holdings, Objects, RelPath, TreeId, remove_all};
@@ -80,7 +81,7 @@ impl Objects {
             let pack = Pack::start(&dir, Compression::none())?;
             self.add_to_pack(&pack, tree, &Holdings::default())?;
             pack.finish()?;
-            let (git, (name, email)) = (Repository::open(folder)?, ("metaharness", "metaharness@localhost"));
+            let (git, (name, email)) = (Repository::open(folder)?, AUTHOR);
             let mut config = git.config()?;
             config.set_str("user.name", name)?;
             config.set_str("user.email", email)?;

@@ -1,10 +1,18 @@
 //! The command line, used as a user would. One binary, since each one takes long to link.
 
+#![expect(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "tests run the binary on files that they write"
+)]
+
 mod agent_tasks;
 mod apply;
 mod bad_input;
 mod check;
+mod cluster;
 mod common;
+mod completions;
 mod confinement;
 mod crashes;
 mod damage;
@@ -22,6 +30,7 @@ mod noise;
 mod objectives;
 mod oversized;
 mod patches;
+mod pipes;
 mod processes;
 mod proposers;
 mod provider;
@@ -33,4 +42,6 @@ mod resume;
 mod scores;
 mod snapshots;
 mod stats;
+mod structure;
+mod terminal;
 mod untidy;

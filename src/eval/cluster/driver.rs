@@ -9,8 +9,9 @@ use anyhow::{Result, bail};
 
 use super::Bridge;
 use super::bridge::{Command, locked};
+use super::luggage::Luggage;
 use super::remote::Remote;
-use super::shipment::{Cargo, Shipment};
+use super::shipment::Shipment;
 use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Assignments, Executor, Note, Site, Wallet};
 use crate::process::own_binary;
@@ -26,7 +27,7 @@ const PATIENCE: f64 = 300.0;
 /// A cluster that a project is seen to fit on.
 pub struct Berth {
     bridge: Arc<Bridge>,
-    cargo: Cargo,
+    luggage: Luggage,
 }
 
 impl Berth {
@@ -35,7 +36,7 @@ impl Berth {
         if !project.config.uses_cluster() {
             return Ok(None);
         }
-        Ok(Some(Self { cargo: Cargo::of(project)?, bridge: Bridge::of(project)? }))
+        Ok(Some(Self { luggage: Luggage::of(project)?, bridge: Bridge::of(project)? }))
     }
 
     /// The cluster, and how much it holds, in words.
@@ -73,7 +74,8 @@ impl<'a> Cluster<'a> {
         store: &Path,
     ) -> Result<Self> {
         let (bridge, config, name) = (&berth.bridge, &site.project.config, uuid::Uuid::new_v4().to_string());
-        let (ray, shipment) = (&config.ray, Shipment::start(bridge, site, &berth.cargo, assignments, store)?);
+        let (ray, shipment) =
+            (&config.ray, Shipment::start(bridge, site, &berth.luggage, assignments, store)?);
         if ray.binary.is_none() {
             bridge.put("binary", &own_binary()?)?;
         }

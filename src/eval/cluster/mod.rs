@@ -8,6 +8,7 @@
 mod bridge;
 mod connect;
 mod driver;
+mod luggage;
 mod remote;
 mod shipment;
 mod uplink;

@@ -92,6 +92,10 @@ impl Uplink {
         let mut lines = Vec::new();
         messages.iter().for_each(|message| drop(write_line(&mut lines, message)));
         lines.extend(ends_job.then_some(b'\n'));
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "a worker's output is a protocol, and nobody's terminal"
+        )]
         let mut output = io::stdout().lock();
         if output.write_all(&lines).and_then(|()| output.flush()).is_err() {
             interrupt();

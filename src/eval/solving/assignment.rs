@@ -94,7 +94,7 @@ impl Assignments {
         self.folders.iter_mut().for_each(|folder| *folder = mirror.of(folder));
         mirror.extend(&mut self.private);
         self.private.extend(project.hidden_paths());
-        for task in project.suites().flat_map(|(_, suite)| suite.tasks()) {
+        for task in project.tasks() {
             let solver = task.agent().map(|spec| Solver::of(project, spec)).transpose();
             self.solvers
                 .extend(solver.map_err(anyhow::Error::msg)?.map(|solver| (task.hash.clone(), solver)));
