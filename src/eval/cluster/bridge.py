@@ -23,6 +23,8 @@ from typing import Any, BinaryIO, NoReturn
 
 Json = dict[str, Any]
 Letter = tuple[str, Any]
+# Ray's handles, and what comes back through them, have no static types.
+Remote = Any
 
 # The name of the driver's mailbox. Each try of a job has its own, in which None means the end.
 DRIVER = "driver"
@@ -33,7 +35,7 @@ WORKERS: dict[str, Worker] = {}
 BINARIES: dict[str, str] = {}
 
 
-def result(reference: Any) -> Any:
+def result(reference: Remote) -> Remote:
     """Unlike `ray.get`, this does not lend the task's CPUs to another task while it waits."""
     return reference.future().result()
 
@@ -120,7 +122,7 @@ def worker_for(run: Json, live: list[str]) -> Worker:
     return WORKERS[run["name"]]
 
 
-def pass_down(desk: Any, box: str, worker: Worker, over: threading.Event) -> None:
+def pass_down(desk: Remote, box: str, worker: Worker, over: threading.Event) -> None:
     with contextlib.suppress(Exception):
         while None not in (lines := result(desk.take.remote(box))):
             worker.write(*(line.encode() + b"\n" for line in lines))
@@ -128,7 +130,7 @@ def pass_down(desk: Any, box: str, worker: Worker, over: threading.Event) -> Non
         worker.dismiss()
 
 
-def metaharness_job(desk: Any, job: int, run: Json, live: list[str], files: Json) -> str | None:
+def metaharness_job(desk: Remote, job: int, run: Json, live: list[str], files: Json) -> str | None:
     """The Ray task. Returns why no worker can start here, since another try would not help."""
     import ray
 
@@ -174,7 +176,7 @@ def metaharness_job(desk: Any, job: int, run: Json, live: list[str], files: Json
 class Bridge:
     """The driver's end."""
 
-    def __init__(self, ray: Any, tell: Callable[[Json], None]) -> None:
+    def __init__(self, ray: Remote, tell: Callable[[Json], None]) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         self.ray, self.tell = ray, tell
@@ -239,7 +241,7 @@ class Bridge:
         files = {name: self.files[name] for name in names}
         self.jobs[str(job)] = reference = task.remote(self.desk, job, run, list(self.runs), files)
 
-        def ended(future: Any) -> None:
+        def ended(future: Remote) -> None:
             del self.jobs[str(job)]
             if error := future.exception():
                 self.tell({"Lost": {"job": job, "why": last_line(error)}})
@@ -264,7 +266,7 @@ def main() -> None:
         with lock:
             print(json.dumps(news), file=output, flush=True)
 
-    def guarded(kind: str, step: Callable[[], Any]) -> Any:
+    def guarded(kind: str, step: Callable[[], Remote]) -> Remote:
         try:
             return step()
         except BaseException as error:
