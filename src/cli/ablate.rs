@@ -7,11 +7,10 @@ use anyhow::{Result, anyhow};
 
 use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
-use crate::engine::{Ablation, Effect, Ended, RunChoice, ablate};
+use crate::engine::{Ended, RunChoice, ablate};
 use crate::process::listen_for_interrupts;
 use crate::project::Overrides;
-use crate::report::{RunView, spending};
-use crate::search::{VerdictStatus, figure};
+use crate::report::{RunView, ablation_text, spending};
 
 /// Does my AGENTS.md help at all? Compare the project with and without some files
 ///
@@ -75,7 +74,7 @@ impl Arguments {
         say(&format!("Spent: {}. The trials are in {}.", spending(&view.board), typed(view.dir.path())));
         match (error, ablation) {
             (None, Some(ablation)) if json => print_json(&ablation),
-            (None, Some(ablation)) => print(&describe(&ablation)),
+            (None, Some(ablation)) => print(&ablation_text(&ablation)),
             (error, _) => {
                 let raise = if error.is_none() { " --max-usd USD" } else { "" };
                 let status = super::report_error(
@@ -86,39 +85,4 @@ impl Arguments {
             }
         }
     }
-}
-
-fn describe(ablation: &Ablation) -> String {
-    let files = ablation.files.join(", ");
-    let headline = match ablation.status {
-        VerdictStatus::Improved => format!("improved. The score is better with {files} than without."),
-        VerdictStatus::Regressed => format!("regressed. The score is worse with {files} than without."),
-        VerdictStatus::Inconclusive => format!("inconclusive. The score was not shown to depend on {files}."),
-        VerdictStatus::Unchanged => format!("unchanged. The score is the same with and without {files}."),
-    };
-    let signed = |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value));
-    let row = |(name, effect): (&str, &Effect)| {
-        let interval =
-            effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
-        let (without, with, delta) = (figure(effect.without), figure(effect.with), signed(effect.delta));
-        format!("  {name:<10}{without:>10}{with:>10}{delta:>12}  {interval}\n")
-    };
-    let costs = ablation.costs.iter().map(|(name, effect)| (*name, effect));
-    let rows: String = [("score", &ablation.score)].into_iter().chain(costs).map(row).collect();
-    let chance = match ablation.p_value {
-        Some(p) if p < 0.001 => "; p < 0.001 for the score".into(),
-        Some(p) => format!("; p = {p:.3} for the score"),
-        None => String::new(),
-    };
-    let mut text = format!(
-        "Verdict: {headline}\n  per trial    without      with  difference  95% interval\n{rows}  Cases: {}; repeats each way: {}{chance}.\n",
-        ablation.cases, ablation.repeats
-    );
-    if !ablation.costs.contains_key("cost_usd") {
-        text += "  The cost in dollars is unknown: no trial reported one.\n";
-    }
-    if let Some(cases) = ablation.more_cases {
-        text += &format!("  If this difference is real, about {cases} more cases would settle it.\n");
-    }
-    text
 }

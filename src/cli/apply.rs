@@ -7,13 +7,16 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::diff::Choice;
-use super::output::{print, print_json, shorten, typed, warn};
-use crate::process::{listen_for_interrupts, secrets};
-use crate::project::{CONFIG_FILE, invalid};
-use crate::report::{RunView, one_line, verdict_lines};
+use super::output::{print, print_json, typed, warn};
+use crate::process::listen_for_interrupts;
+use crate::project::{invalid, some_of};
+use crate::report::{RunView, commit_message, one_line, standing};
 use crate::search::VerdictStatus;
-use crate::store::{CandidateId, Manifest, Verdict};
+use crate::store::CandidateId;
 use crate::workspace::{Branched, Delivery, TreeId};
+
+/// How many paths a message names.
+const MOST_NAMED: usize = 8;
 
 /// Bring a candidate's changes into your working tree, or onto a new branch
 ///
@@ -49,7 +52,7 @@ impl Arguments {
             ));
         }
         let (candidate, tree) = (view.candidate(&name)?, view.tree(&name)?);
-        let (id, root) = (candidate.candidate_id, self.to.clone().unwrap_or_else(|| baseline_folder(&view)));
+        let (id, root) = (candidate.candidate_id, self.to.clone().unwrap_or_else(|| view.baseline_folder()));
         let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
             invalid!(
                 "{}: no such folder; name the one that holds the baseline's files with --to",
@@ -64,7 +67,7 @@ impl Arguments {
         let (changes, commit) = match &self.branch {
             Some(branch) => {
                 let dirty = delivery.dirty_paths()?;
-                let branched = delivery.commit(branch, &message(&view, candidate, &delivery))?;
+                let branched = delivery.commit(branch, &commit_message(&view, candidate, &delivery.moved))?;
                 branched.as_ref().map(|branched| warn_of_gaps(&view, tree, branched, dirty)).transpose()?;
                 branched.map(|branched| (branched.changes, Some(branched.commit))).unwrap_or_default()
             }
@@ -85,7 +88,7 @@ impl Arguments {
                 (changes, None)
             }
         };
-        let verdict = verdict_on(&view, id);
+        let verdict = view.verdict_on(id);
         if !changes.is_empty() && verdict.is_none_or(|verdict| verdict.status != VerdictStatus::Improved) {
             warn(&format!(
                 "{id} has not been shown to be better than the baseline. {}",
@@ -141,96 +144,18 @@ impl Arguments {
         if !uncommitted.is_empty() {
             bail!(
                 "nothing was changed: there are uncommitted edits to {}, which {id} also changes; commit or stash them, and apply again",
-                some_of(&uncommitted)
+                some_of(&uncommitted, MOST_NAMED)
             );
         }
         if !delivery.conflicts.is_empty() {
             bail!(
                 "nothing was changed: {id} conflicts with what has happened to {} since the run began; merge by hand from `metaharness diff {} {id}`",
-                some_of(&delivery.conflicts),
+                some_of(&delivery.conflicts, MOST_NAMED),
                 typed(view.dir.path())
             );
         }
         Ok(())
     }
-}
-
-/// Where the run's baseline is now. A project that was moved or copied, with its runs, gets its own changes.
-fn baseline_folder(view: &RunView) -> PathBuf {
-    let config = &view.config;
-    let moved = || {
-        if view.python.is_some() {
-            // Its runs record only where the baseline was, so only the usual layout can be followed.
-            let project = view.dir.path().ancestors().nth(2).filter(|dir| dir.join(CONFIG_FILE).is_file())?;
-            return Some(project.join(config.baseline.file_name()?)).filter(|folder| folder.is_dir());
-        }
-        let runs_dir = Path::new(config.config["runs_dir"].as_str()?);
-        let is_home = |folder: &&Path| {
-            folder.join(runs_dir).canonicalize().ok().as_deref() == view.dir.path().parent()
-                && (folder.join(CONFIG_FILE).is_file()
-                    || std::env::current_dir().is_ok_and(|here| here == *folder))
-        };
-        let project = view.dir.path().ancestors().skip(2).find(is_home).filter(|_| runs_dir.is_relative())?;
-        (project != config.project_dir).then_some(project.join(config.config["baseline_dir"].as_str()?))
-    };
-    moved().unwrap_or(config.baseline.clone())
-}
-
-fn some_of(paths: &[impl ToString]) -> String {
-    let names: Vec<String> = paths.iter().take(8).map(ToString::to_string).collect();
-    match paths.len() - names.len() {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names.join(", ")),
-    }
-}
-
-/// The run's verdict, if it is about this candidate.
-fn verdict_on(view: &RunView, id: CandidateId) -> Option<&Verdict> {
-    view.board.verdict.as_ref().filter(|verdict| verdict.best_candidate_id == id)
-}
-
-/// What is known of the candidate's worth: a headline, then any figures.
-fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
-    match &view.board.verdict {
-        Some(verdict) if verdict.best_candidate_id != candidate.candidate_id => vec![format!(
-            "Verdict: none. Its outcome was `{}`, and the run's verdict is about {}.",
-            candidate.outcome.name(),
-            verdict.best_candidate_id
-        )],
-        _ => verdict_lines(view),
-    }
-}
-
-fn message(view: &RunView, candidate: &Manifest, delivery: &Delivery) -> String {
-    let id = candidate.candidate_id;
-    let mut lines = standing(view, candidate);
-    if !delivery.moved.is_empty() {
-        lines.push(format!(
-            "Merged with later changes to {}; the merge was not scored.",
-            some_of(&delivery.moved)
-        ));
-    }
-    let mut ideas = Vec::new();
-    let mut step = Some(candidate);
-    while let Some(manifest) = step.filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
-        if !manifest.idea().is_empty() {
-            ideas.push(format!("- {}: {}\n", manifest.candidate_id, shorten(manifest.idea(), 200)));
-        }
-        let parent = manifest.parent_candidate_ids.first().filter(|parent| **parent < manifest.candidate_id);
-        step = parent.and_then(|parent| view.candidate(&parent.to_string()).ok());
-    }
-    ideas.reverse();
-    let ideas = if ideas.is_empty() {
-        String::new()
-    } else {
-        format!("In the proposer's words:\n{}\n", ideas.concat())
-    };
-    let text = format!(
-        "Apply metaharness candidate {id}\n\n{}\n\n{ideas}Metaharness-Run: {}\nMetaharness-Candidate: {id}\n",
-        lines.join("\n"),
-        one_line(&view.dir.id())
-    );
-    secrets().redact_text(&text).into_owned()
 }
 
 /// Says where the branch is more than `HEAD` plus the candidate's edits, or less than what was scored.
@@ -245,7 +170,7 @@ fn warn_of_gaps(
     if !taken.is_empty() {
         warn(&format!(
             "the commit includes your uncommitted version of {}, on which the candidate builds; stash yours (`git stash -u -- FILE`) before you switch or merge",
-            some_of(&taken)
+            some_of(&taken, MOST_NAMED)
         ));
     }
     let scored: std::collections::HashSet<String> =
@@ -254,7 +179,7 @@ fn warn_of_gaps(
     if !left.is_empty() {
         warn(&format!(
             "the branch lacks your uncommitted {}, which the candidate did not change",
-            some_of(&left)
+            some_of(&left, MOST_NAMED)
         ));
     }
     if branched.is_anonymous {

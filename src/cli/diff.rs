@@ -7,8 +7,9 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::output::{Format, is_terminal, print_bytes, print_json, say};
-use crate::report::{Row, RunView, for_terminal};
+use super::checkout::must_be_unused;
+use super::output::{Format, is_terminal, print_bytes, print_json, say, typed};
+use crate::report::{Row, RunView, for_terminal, write_patches};
 use crate::store::CandidateId;
 
 /// A run and one of its candidates, either of which may be left out.
@@ -65,7 +66,20 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         if let (true, Some(folder)) = (self.all, &self.to) {
             let view = RunView::find(self.choice.run.as_deref())?;
-            return super::patches::export(&view, &self.against, folder, &self.format);
+            must_be_unused(folder)?;
+            let rows = write_patches(&view, &self.against, folder)?;
+            return self.format.print(
+                &["candidate_id", "base_id", "outcome", "empty", "file"],
+                &rows,
+                || match rows.len() {
+                    0 => format!(
+                        "{} has no candidate but the baseline, so nothing was written.\n",
+                        view.dir.id()
+                    ),
+                    1 => format!("Wrote 1 patch to {}\n", typed(folder)),
+                    count => format!("Wrote {count} patches to {}\n", typed(folder)),
+                },
+            );
         }
         let (view, name) = self.choice.resolve()?;
         let candidate = view.candidate(&name)?;

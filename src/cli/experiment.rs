@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::output::{Format, print_json, say, shorten, typed, warn};
+use super::output::{Format, print_json, say, typed, warn};
 use crate::engine::Event;
 use crate::experiment::{
     CellOutcome, CellStatus, Estimate, Experiment, Flags, Matrix, Spec, Step, estimate, freeze,
 };
 use crate::process::listen_for_interrupts;
 use crate::report::{
-    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, stats_text, text_table, write_matrix_tables,
+    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, shorten, stats_text, text_table,
+    write_matrix_tables,
 };
 use crate::search::figure;
 use crate::stats::{Options, analyze};

@@ -1,16 +1,15 @@
 //! `metaharness inspect`.
 
-use std::cmp::Ordering;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::output::{Format, print_json, shorten};
-use super::progress::{score_of, story_of};
-use crate::report::{LEDGER_COLUMNS, Row, RunView, cell, ledger, stopping, verdict_lines};
-use crate::store::Manifest;
+use super::output::{Format, print_json};
+use crate::report::{
+    LEDGER_COLUMNS, Row, RunView, cell, ledger, score_of, shorten, stopping, story_of, verdict_lines,
+};
 
 /// Show a run: its state, its candidates from best to worst, and its verdict
 #[derive(clap::Args)]
@@ -38,10 +37,7 @@ impl Arguments {
         });
         if self.format.json {
             // As in the Python tool, the later of two equals comes first, even before the best.
-            let (mut ranked, sign) = (ranked, view.config.direction.sign());
-            let key =
-                |one: &Manifest| (one.complete, one.objective.map(|score| score * sign), one.candidate_id);
-            ranked.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
+            let ranked = view.by_score();
             let mut candidates = json!(ranked);
             for (candidate, manifest) in candidates.as_array_mut().into_iter().flatten().zip(&ranked) {
                 candidate["workspace_dir"] =

@@ -11,7 +11,6 @@ mod inspect;
 mod ledger;
 mod optimize;
 mod output;
-mod patches;
 mod progress;
 mod refine;
 mod report;

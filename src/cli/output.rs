@@ -99,8 +99,3 @@ pub fn typed(path: &Path) -> String {
     let short = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
     shlex::try_quote(if short.is_empty() { "." } else { &short }).map_or(short.to_string(), String::from)
 }
-
-/// `text` in at most `width` columns.
-pub fn shorten(text: &str, width: usize) -> String {
-    console::truncate_str(&crate::report::one_line(text), width, "…").into_owned()
-}

@@ -6,12 +6,22 @@ use std::time::Duration;
 use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::{say, say_styled, shorten, warn};
+use super::output::{say, say_styled, warn};
 use crate::engine::Event;
+use crate::report::{change_of, score_of, shorten, story_of};
 use crate::search::figure;
 use crate::store::{Manifest, Outcome};
 
-/// The display. The bar hides itself when stderr is no terminal.
+/// How often a bar is drawn again.
+pub const TICK: Duration = Duration::from_millis(120);
+
+/// A progress bar, which hides itself when stderr is no terminal.
+pub fn bar(template: &str, length: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length as u64).with_style(style.progress_chars("━╸─"))
+}
+
+/// The display.
 pub struct Progress {
     bar: ProgressBar,
     /// What is being done, and the batch's trials: done, and in all.
@@ -27,12 +37,7 @@ impl Progress {
         } else {
             "{spinner} {elapsed}  {wide_msg}"
         };
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self {
-            bar: ProgressBar::new(0).with_style(style.progress_chars("━╸─")),
-            doing: Mutex::default(),
-            lists_candidates,
-        }
+        Self { bar: bar(template, 0), doing: Mutex::default(), lists_candidates }
     }
 
     fn update(&self, change: impl FnOnce(&mut (String, usize, usize))) {
@@ -49,7 +54,7 @@ impl Progress {
     fn begin(&self, what: String) {
         self.update(|doing| *doing = (what, 0, 0));
         if !self.bar.is_hidden() {
-            self.bar.enable_steady_tick(Duration::from_millis(120));
+            self.bar.enable_steady_tick(TICK);
         }
     }
 
@@ -113,33 +118,6 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-    }
-}
-
-/// A score, with `~` if it comes from only some of the cases.
-pub fn score_of(manifest: &Manifest) -> String {
-    manifest
-        .objective
-        .map_or("-".into(), |score| format!("{}{}", if manifest.complete { "" } else { "~" }, figure(score)))
-}
-
-/// The paired difference from the candidate that had to be beaten.
-pub fn change_of(manifest: &Manifest) -> String {
-    manifest
-        .delta
-        .map_or(String::new(), |delta| format!("{}{}", if delta > 0.0 { "+" } else { "" }, figure(delta)))
-}
-
-/// What was tried, or what went wrong with it.
-pub fn story_of(manifest: &Manifest) -> String {
-    match manifest.idea() {
-        _ if !manifest.valid => manifest.outcome_summary.clone(),
-        "" if manifest.outcome == Outcome::Baseline => {
-            manifest.evaluation_summary.split(';').next().unwrap_or_default().into()
-        }
-        "" if manifest.changed_files.is_empty() => manifest.outcome_summary.clone(),
-        "" => format!("changed {}", manifest.changed_files.join(", ")),
-        idea => idea.into(),
     }
 }
 

@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use serde::Serialize;
 use serde_json::json;
 
-use super::output::{print, print_json, say, shorten, typed};
+use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
 use crate::engine::{Ended, Refinement};
 use crate::model::read_key;
 use crate::process::listen_for_interrupts;
 use crate::project::{Api, CONFIG_FILE, Config, ModelConfig, config_of, invalid, runs_dir_of};
-use crate::report::{RubricSummary, RunView, spending};
-use crate::store::{CandidateId, Manifest, Outcome, Stage, StopReason, Trial, read_journal, write_bytes};
+use crate::report::{Round, RunView, rounds_text, spending};
+use crate::store::{StopReason, write_bytes};
 
 /// Evaluate a document with a judge model, and revise it until it passes
 #[derive(clap::Args)]
@@ -79,19 +78,6 @@ pub struct Arguments {
     max_tokens: Option<u64>,
 }
 
-/// One version of the document.
-#[derive(Serialize)]
-struct Round<'a> {
-    round: u32,
-    candidate_id: CandidateId,
-    score: Option<f64>,
-    passed: bool,
-    issue_count: Option<u64>,
-    rubric: Option<RubricSummary<'a>>,
-    /// The marks and issues, or why there is no score.
-    feedback: String,
-}
-
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         if self.task.trim().is_empty() {
@@ -115,8 +101,11 @@ impl Arguments {
         let Ended { run, error } = refinement.run(&|event| progress.show(event))?;
         drop(progress);
         let view = RunView::open(run)?;
-        let rounds =
-            view.manifests.iter().map(|manifest| self.round(&view, manifest)).collect::<Result<Vec<_>>>()?;
+        let rounds = view
+            .manifests
+            .iter()
+            .map(|manifest| Round::of(&view, manifest, self.threshold))
+            .collect::<Result<Vec<_>>>()?;
         let Some(best) = view.best().filter(|best| best.objective.is_some()) else {
             let unscored = |why: &str| {
                 anyhow!("{} has no score: {why}\nSee {}", self.file.display(), typed(view.dir.path()))
@@ -198,34 +187,7 @@ impl Arguments {
         }
     }
 
-    fn round<'a>(&self, view: &RunView, manifest: &'a Manifest) -> Result<Round<'a>> {
-        let mut trial = None;
-        // A version that repeats an earlier one has that one's trial.
-        let first = view.manifests.iter().find(|other| other.tree == manifest.tree).unwrap_or(manifest);
-        if manifest.outcome == Outcome::Baseline
-            || (manifest.proposal_applied && manifest.outcome != Outcome::NoChange)
-        {
-            read_journal(
-                &view.dir.candidate(first.candidate_id).trials_file(Stage::Search),
-                |read: Trial| trial = Some(read),
-            )?;
-        }
-        Ok(Round {
-            round: manifest.round + 1,
-            candidate_id: manifest.candidate_id,
-            score: trial.as_ref().and_then(|trial| trial.score),
-            passed: manifest.objective.is_some_and(|objective| objective >= self.threshold),
-            issue_count: trial
-                .as_ref()
-                .and_then(|trial| trial.metrics.get("issues"))
-                .map(|count| *count as u64),
-            rubric: RubricSummary::of(manifest),
-            feedback: trial.map_or_else(|| manifest.outcome_summary.clone(), |trial| trial.feedback),
-        })
-    }
-
     fn show(&self, view: &RunView, rounds: &[Round], best: &Round, out: &Path) -> Result<ExitCode> {
-        let result = if best.passed { "PASS" } else { "FAIL" };
         let capped =
             if view.board.stop_reason == Some(StopReason::MaxUsd) { "Stopped at --max-usd. " } else { "" };
         say(&format!(
@@ -235,45 +197,13 @@ impl Arguments {
         ));
         if self.json {
             return print_json(&json!({
-                "result": result, "passed": best.passed, "score": best.score, "threshold": self.threshold,
+                "result": best.result(), "passed": best.passed, "score": best.score, "threshold": self.threshold,
                 "best_round": best.round, "output": out.to_string_lossy(), "rounds": rounds,
                 "run_dir": view.dir.path().to_string_lossy(), "stop_reason": view.board.stop_reason,
                 "spent_usd": view.board.spent_usd,
             }));
         }
-        let mut text: String =
-            rounds.iter().map(|round| format!("round {}: {}\n", round.round, round.story())).collect();
-        let is_unsound = best.rubric.as_ref().is_some_and(|rubric| rubric.checks_passed < 1.0);
-        let unsound = if is_unsound { ", and it fails a model-free check" } else { "" };
-        text += &format!(
-            "{result}: the best is round {}, at {}; the threshold is {}{unsound}.\n",
-            best.round,
-            best.mark(),
-            self.threshold
-        );
-        if !best.passed {
-            text.extend(best.feedback.lines().map(|line| format!("  {line}\n")));
-        }
+        let text = rounds_text(rounds, best, self.threshold);
         print(&format!("{text}Best version: {}\n", typed(out)))
-    }
-}
-
-impl Round<'_> {
-    /// Rounded down, so that a score under the threshold never looks as if it met it.
-    fn mark(&self) -> String {
-        self.score.map_or("no score".into(), |score| format!("{:.2}", (score * 100.0 + 1e-6).floor() / 100.0))
-    }
-
-    fn story(&self) -> String {
-        let (Some(rubric), Some(issues)) = (&self.rubric, self.issue_count) else {
-            return format!("{} ({})", self.mark(), shorten(&self.feedback, 200));
-        };
-        format!(
-            "{}, {issues} issue{}, weakest dimension {}{}",
-            self.mark(),
-            if issues == 1 { "" } else { "s" },
-            rubric.weakest_dimension,
-            if rubric.checks_passed < 1.0 { ", fails a model-free check" } else { "" }
-        )
     }
 }

@@ -3,23 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::output::{print, print_json, say, shorten, typed, warn};
-use crate::eval::in_parallel;
+use super::output::{print, print_json, say, typed, warn};
+use super::progress::{TICK, bar};
 use crate::mining::{Examined, Layout, Miner, Reason, Recipe};
 use crate::process::listen_for_interrupts;
 use crate::project::{CONFIG_FILE, Config, Pattern, config_in, invalid, parse_time};
+use crate::report::shorten;
 use crate::store::write_json;
 use crate::workspace::{History, Logged, Since, Yard};
-
-/// Enough for a strong agent on a change of a few hundred lines, with runs of the tests.
-const SOLVER_SECONDS: u64 = 1800;
 
 /// Make tasks
 #[derive(clap::Args)]
@@ -121,7 +117,7 @@ impl FromGit {
         if history.is_shallow {
             warn("this is a shallow clone, so older commits are missing; `git fetch --unshallow` gets them");
         }
-        let (recipe, yard) = (self.recipe(&dir, &history), Yard::open()?);
+        let (recipe, yard) = (self.recipe(), Yard::open()?);
         let miner = Miner::new(&yard, (&dir, &config), &history, &recipe)?;
         if let Some(why) = &miner.no_sandbox {
             warn(&format!("no sandbox ({why}): the tests can reach your working tree"));
@@ -185,78 +181,38 @@ impl FromGit {
         Ok(())
     }
 
-    fn since(&self, history: &History) -> Result<Since> {
-        let Some(text) = &self.since else { return Ok(Since::Start) };
-        let midnight = text
-            .parse::<chrono::NaiveDate>()
-            .ok()
-            .map(|date| date.and_time(chrono::NaiveTime::MIN).and_utc().timestamp());
-        let age = humantime::parse_duration(&text.trim_end_matches("ago").replace([' ', '.'], "")).ok();
-        let then = age.and_then(|age| chrono::Utc::now().timestamp().checked_sub_unsigned(age.as_secs()));
-        let commit = || history.find(text).ok().map(|revision| Since::Commit(revision.id));
-        let since = midnight.map(Since::Time).or_else(commit).or(then.map(Since::Time));
-        since.ok_or_else(|| {
-            invalid!(
-                "--since {text}: write a date (2025-01-31), an age (6months), or a commit of this repository"
-            )
-        })
-    }
-
-    fn recipe(&self, dir: &Path, history: &History) -> Recipe {
-        let repo = match history.folder.strip_prefix(dir) {
-            Ok(inside) => Path::new(".").join(inside).components().collect(),
-            Err(_) if dir.starts_with(&history.folder) => {
-                dir.ancestors().take_while(|folder| *folder != history.folder).map(|_| "..").collect()
-            }
-            Err(_) => history.folder.clone(),
-        };
-        let keys = [
-            Some(("repo", repo.to_string_lossy().into())),
-            Some(("timeout_seconds", SOLVER_SECONDS.max(self.timeout.ceil() as u64).into())),
-            self.attempts.map(|attempts| ("attempts", attempts.into())),
-        ];
+    fn recipe(&self) -> Recipe {
         Recipe {
             test_command: self.test_command.clone(),
             layout: Layout(self.test_glob.clone()),
             timeout: Duration::from_secs_f64(self.timeout),
             max_lines: self.max_lines,
-            keys: keys.into_iter().flatten().map(|(key, value)| (key.to_owned(), value)).collect(),
+            attempts: self.attempts,
         }
     }
 
-    /// The commits' fates, the newest first, up to the last task that --limit allows. Also what cut it short.
+    /// Examines the commits, with a line for each.
     fn examine(&self, miner: &Miner, log: &[Logged]) -> (Vec<Examined>, Result<()>) {
         let limit = self.limit.map_or(usize::MAX, |limit| limit as usize);
-        let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} commits  {elapsed}  {msg}");
-        let bar = ProgressBar::new(log.len() as u64)
-            .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"));
-        bar.enable_steady_tick(Duration::from_millis(120));
-        let kept = Mutex::new(0);
-        let is_wanted = |_: &Logged| Ok(kept.lock().is_ok_and(|kept| *kept < limit));
-        let results = in_parallel(log, self.jobs.into(), is_wanted, |commit, is_wanted| {
-            let examined = is_wanted.then(|| miner.examine(commit)).transpose()?;
-            if let (Some(examined), Ok(mut kept)) = (&examined, kept.lock()) {
-                *kept += usize::from(examined.task.is_some());
-                bar.inc(1);
-                bar.set_message(format!("{kept} kept"));
-                let line = format!("[{}/{}] {}", bar.position(), log.len(), fate(examined));
-                bar.suspend(|| say(&line));
-            }
-            Ok(examined)
+        let bar = bar("{spinner} {bar:24} {pos}/{len} commits  {elapsed}  {msg}", log.len());
+        bar.enable_steady_tick(TICK);
+        let found = miner.examine_all(log, limit, self.jobs.into(), |examined, kept| {
+            bar.inc(1);
+            bar.set_message(format!("{kept} kept"));
+            let line = format!("[{}/{}] {}", bar.position(), log.len(), fate(examined));
+            bar.suspend(|| say(&line));
         });
         bar.finish_and_clear();
-        let (mut examined, mut stopped, mut kept) = (Vec::new(), Ok(()), 0);
-        for result in results.into_iter().filter_map(Result::transpose) {
-            match result {
-                Ok(commit) if kept < limit => {
-                    kept += usize::from(commit.task.is_some());
-                    examined.push(commit);
-                }
-                Ok(_) => {}
-                Err(error) => stopped = stopped.and(Err(error)),
-            }
-        }
-        (examined, stopped)
+        found
+    }
+
+    fn since(&self, history: &History) -> Result<Since> {
+        let Some(text) = &self.since else { return Ok(Since::Start) };
+        Since::parse(text, history).ok_or_else(|| {
+            invalid!(
+                "--since {text}: write a date (2025-01-31), an age (6months), or a commit of this repository"
+            )
+        })
     }
 }
 

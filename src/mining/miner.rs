@@ -1,8 +1,8 @@
 //! Examines one commit: first what it changes, then what its tests do with and without that change.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::prompt::{changed_lines, request};
 use super::{Layout, Reason};
-use crate::eval::Workshop;
+use crate::eval::{Workshop, in_parallel};
 use crate::process::{Confinement, Ending, Finished, Job, check_interrupt, clip, probe_sandbox};
 use crate::project::{Config, Pattern, SandboxMode, invalid, is_code};
 use crate::workspace::{Baseline, History, Logged, Role, Rules, Scope, TreeId, Yard};
@@ -19,6 +19,8 @@ use crate::workspace::{Baseline, History, Logged, Role, Rules, Scope, TreeId, Ya
 /// In the test command, this stands for the test files that the commit changes.
 const TESTS: &str = "{tests}";
 const INSTRUCTION: &str = "Make this change in the repository. Tests that you cannot see will check it.";
+/// Enough for a strong agent on a change of a few hundred lines, with runs of the tests.
+const SOLVER_SECONDS: u64 = 1800;
 
 /// What makes a commit a task.
 pub struct Recipe {
@@ -28,8 +30,8 @@ pub struct Recipe {
     pub timeout: Duration,
     /// The most lines of source that a solution may add and remove.
     pub max_lines: usize,
-    /// More keys for every task.
-    pub keys: serde_json::Map<String, Value>,
+    /// How often a solver may try each task.
+    pub attempts: Option<u32>,
 }
 
 /// What became of a commit.
@@ -58,6 +60,8 @@ pub struct Miner<'a> {
     history: &'a History,
     recipe: &'a Recipe,
     workshop: Workshop<'a>,
+    /// The repository, as the tasks name it.
+    repo: PathBuf,
     /// The write scope, if the config has one.
     harness: Option<Scope>,
     /// The working tree, for `setup_command`.
@@ -98,11 +102,52 @@ impl<'a> Miner<'a> {
             || anyhow::Ok(Baseline::scan(&history.folder, rules()?)?.snapshot(&workshop.objects)?.0);
         let current = config.setup_command.is_some().then(snapshot).transpose()?;
         let harness = Scope::new(&config.allowed_write_paths).ok().filter(|scope| !scope.allows_all());
-        Ok(Self { history, recipe, workshop, harness, current, no_sandbox })
+        Ok(Self {
+            history,
+            recipe,
+            workshop,
+            repo: path_from(dir, &history.folder),
+            harness,
+            current,
+            no_sandbox,
+        })
+    }
+
+    /// The commits' fates, in order, up to the one that gives the task number `limit`. Also what cut that short.
+    /// `watch` hears of each as it is known, and how many are kept so far.
+    pub fn examine_all(
+        &self,
+        log: &[Logged],
+        limit: usize,
+        jobs: usize,
+        watch: impl Fn(&Examined, usize) + Sync,
+    ) -> (Vec<Examined>, Result<()>) {
+        let kept = Mutex::new(0);
+        let is_wanted = |_: &Logged| Ok(kept.lock().is_ok_and(|kept| *kept < limit));
+        let results = in_parallel(log, jobs, is_wanted, |commit, is_wanted| {
+            let examined = is_wanted.then(|| self.examine(commit)).transpose()?;
+            if let (Some(examined), Ok(mut kept)) = (&examined, kept.lock()) {
+                *kept += usize::from(examined.task.is_some());
+                watch(examined, *kept);
+            }
+            Ok(examined)
+        });
+        let (mut examined, mut stopped, mut kept) = (Vec::new(), Ok(()), 0);
+        for result in results.into_iter().filter_map(Result::transpose) {
+            match result {
+                Ok(commit) if kept < limit => {
+                    kept += usize::from(commit.task.is_some());
+                    examined.push(commit);
+                }
+                Ok(_) => {}
+                Err(error) => stopped = stopped.and(Err(error)),
+            }
+        }
+        (examined, stopped)
     }
 
     /// Makes a task of the commit, or says why not.
-    pub fn examine(&self, commit: &Logged) -> Result<Examined> {
+    fn examine(&self, commit: &Logged) -> Result<Examined> {
         check_interrupt()?;
         let subject = commit.message.trim().lines().next().unwrap_or_default().to_owned();
         let kept =
@@ -163,13 +208,16 @@ impl<'a> Miner<'a> {
             "id": format!("git-{}", &commit.revision.id[..10]),
             "type": "agent",
             "prompt": format!("{INSTRUCTION}\n\n{request}"),
-            "repo": ".",
+            "repo": self.repo.to_string_lossy(),
             "commit": parent.id,
             "check": check,
             "check_files": check_files,
             "check_commit": commit.revision.id,
+            "timeout_seconds": SOLVER_SECONDS.max(self.recipe.timeout.as_secs_f64().ceil() as u64),
         });
-        task.as_object_mut().into_iter().for_each(|task| task.extend(self.recipe.keys.clone()));
+        if let Some(attempts) = self.recipe.attempts {
+            task["attempts"] = attempts.into();
+        }
         Ok(task)
     }
 
@@ -206,6 +254,17 @@ impl<'a> Miner<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// `folder` as a relative path, if it is inside `dir` or around it.
+fn path_from(dir: &Path, folder: &Path) -> PathBuf {
+    match folder.strip_prefix(dir) {
+        Ok(inside) => Path::new(".").join(inside).components().collect(),
+        Err(_) if dir.starts_with(folder) => {
+            dir.ancestors().take_while(|above| *above != folder).map(|_| "..").collect()
+        }
+        Err(_) => folder.to_owned(),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::project::{Grader, as_text};
 use crate::store::{CandidateId, Journal, ProposalRecord, RunDir, Stage, Trial, read_journal, write_bytes};
 
 /// The account of the reviser's calls.
-const ACCOUNT: &str = "revise";
+pub const REVISER: &str = "revise";
 
 /// Replaces `file`, which holds the parent's version.
 pub(super) fn revise(site: &Site, run: &RunDir, request: &Request, file: &Path) -> Result<Tried> {
@@ -21,7 +21,7 @@ pub(super) fn revise(site: &Site, run: &RunDir, request: &Request, file: &Path) 
         std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     let (folder, prompt) = (run.candidate(request.id), prompt(site, run, request, &document)?);
     write_bytes(&folder.proposal("prompt.txt"), prompt.as_bytes())?;
-    let bill = gateway.ask(ACCOUNT, &[("user", prompt)])?;
+    let bill = gateway.ask(REVISER, &[("user", prompt)])?;
     Journal::open(&folder.proposal("calls.jsonl"))?.append(&bill.calls)?;
     if let Some(problem) = outage_of(&bill)? {
         return Ok(Tried {

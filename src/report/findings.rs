@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::verdict::dollars;
+use super::words::dollars;
 use super::{Row, one_line, text_table};
 use crate::search::figure;
 use crate::stats::{Analysis, Comparison, Summary};

@@ -34,6 +34,11 @@ pub(super) fn for_spreadsheet(text: &str) -> String {
     format!("{guard}{text}")
 }
 
+/// `text` on one line, in at most `width` columns.
+pub fn shorten(text: &str, width: usize) -> String {
+    console::truncate_str(&one_line(text), width, "…").into_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

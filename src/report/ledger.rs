@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Row, RunView};
+use super::{Row, RunView, change_of, score_of, shorten, story_of, text_table};
+use crate::search::figure;
 use crate::store::Manifest;
 
 /// Declares the columns and their values in one place, so that JSON and TSV cannot drift apart.
@@ -72,4 +73,53 @@ columns!(LEDGER_COLUMNS, fn row(run: &RunView, manifest: &Manifest, is_best: boo
 pub fn ledger(run: &RunView) -> Vec<Row> {
     let best = run.best().map(|best| best.candidate_id);
     run.manifests.iter().map(|manifest| row(run, manifest, Some(manifest.candidate_id) == best)).collect()
+}
+
+/// One case by name, and more by their number.
+fn cases(names: &[String], count: usize) -> String {
+    match names {
+        [] => String::new(),
+        [only] => shorten(only, 24),
+        _ => count.to_string(),
+    }
+}
+
+/// The ledger for people.
+pub fn ledger_text(view: &RunView) -> String {
+    let best = view.best().map(|best| best.candidate_id);
+    let row = |manifest: &Manifest| {
+        vec![
+            format!(
+                "{}{}",
+                manifest.candidate_id,
+                if Some(manifest.candidate_id) == best { "*" } else { "" }
+            ),
+            manifest.parent_candidate_ids.iter().map(ToString::to_string).collect::<Vec<_>>().join("+"),
+            manifest.outcome.name().into(),
+            score_of(manifest),
+            change_of(manifest),
+            manifest.test_objective.map(figure).unwrap_or_default(),
+            cases(&manifest.predicted_fixes, manifest.predicted_fixes.len()),
+            cases(&manifest.fixed, manifest.fixed_count),
+            cases(&manifest.broken, manifest.broken_count),
+            manifest.cost_usd.map_or("unknown".into(), |usd| format!("{usd:.2}")),
+            shorten(&story_of(manifest), 100),
+        ]
+    };
+    let header = [
+        "candidate",
+        "parent",
+        "outcome",
+        "score",
+        "change",
+        "test",
+        "predicted",
+        "fixed",
+        "broken",
+        "usd",
+        "what was tried",
+    ];
+    let partial = view.manifests.iter().any(|manifest| manifest.objective.is_some() && !manifest.complete);
+    text_table(&header, view.manifests.iter().map(row))
+        + if partial { "* best; ~ dropped before all cases were run\n" } else { "* best\n" }
 }

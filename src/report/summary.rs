@@ -4,7 +4,8 @@ use chrono::DateTime;
 use serde_json::json;
 
 use super::ledger::columns;
-use super::{Row, RubricSummary, RunView};
+use super::rubric::RubricSummary;
+use super::{Row, RunView};
 use crate::search::VerdictStatus;
 use crate::store::{CandidateId, Manifest, Outcome, RunConfig, Verdict};
 

@@ -1,6 +1,7 @@
 //! A run's ending in plain words: why it stopped, what it cost, and the verdict.
 
 use super::RunView;
+use super::words::{chance, dollars, plural};
 use crate::project::Split;
 use crate::search::{VerdictStatus, figure, signed};
 use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
@@ -14,14 +15,6 @@ pub fn spending(board: &Leaderboard) -> String {
             format!("{} plus {} of unknown cost", dollars(usd), plural(steps as usize, "step"))
         }
     }
-}
-
-pub(super) fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
-}
-
-pub(super) fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// What the search did and why it stopped.
@@ -154,8 +147,7 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
 fn doubt(verdict: &Verdict) -> String {
     match (verdict.ci95, verdict.p_value) {
         (Some([low, high]), Some(p)) => {
-            let p = if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") };
-            format!("95% interval {} to {}, {p}", signed(low), signed(high))
+            format!("95% interval {} to {}, {}", signed(low), signed(high), chance(p))
         }
         (None, _) => "with no interval".into(),
         _ => "the same in every repeat".into(),

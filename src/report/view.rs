@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::python::{self, PythonRun};
-use crate::project::{invalid, runs_dir_of, suggest};
+use crate::project::{CONFIG_FILE, invalid, runs_dir_of, suggest};
 use crate::store::{
-    CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, read_journal,
+    CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, Verdict, read_journal,
 };
 use crate::workspace::{Objects, TreeId};
 
@@ -136,19 +136,47 @@ impl RunView {
         Some(self.dir.candidate(manifest.candidate_id).workspace()).filter(|folder| folder.is_dir())
     }
 
-    /// The best first, then the fully scored, the partly scored and the unscored, each by objective.
-    pub fn ranked(&self) -> Vec<&Manifest> {
-        let (best, sign) = (self.best().map(|best| best.candidate_id), self.config.direction.sign());
-        let key = |manifest: &Manifest| {
-            (
-                Some(manifest.candidate_id) == best,
-                manifest.complete,
-                manifest.objective.map(|score| score * sign),
-                manifest.candidate_id,
-            )
-        };
+    /// The fully scored, the partly scored and the unscored, each by objective. The later of two equals is first.
+    pub fn by_score(&self) -> Vec<&Manifest> {
+        let sign = self.config.direction.sign();
+        let key = |one: &Manifest| (one.complete, one.objective.map(|score| score * sign), one.candidate_id);
         let mut ranked: Vec<&Manifest> = self.manifests.iter().collect();
         ranked.sort_by(|a, b| key(b).partial_cmp(&key(a)).unwrap_or(Ordering::Equal));
         ranked
+    }
+
+    /// The best first, then the others by score.
+    pub fn ranked(&self) -> Vec<&Manifest> {
+        let (best, mut ranked) = (self.best().map(|best| best.candidate_id), self.by_score());
+        ranked.sort_by_key(|manifest| Some(manifest.candidate_id) != best);
+        ranked
+    }
+
+    /// The run's verdict, if it is about this candidate.
+    pub fn verdict_on(&self, id: CandidateId) -> Option<&Verdict> {
+        self.board.verdict.as_ref().filter(|verdict| verdict.best_candidate_id == id)
+    }
+
+    /// Where the run's baseline is now. A project that was moved or copied, with its runs, gets its own changes.
+    pub fn baseline_folder(&self) -> PathBuf {
+        let config = &self.config;
+        let moved = || {
+            if self.python.is_some() {
+                // Its runs record only where the baseline was, so only the usual layout can be followed.
+                let project =
+                    self.dir.path().ancestors().nth(2).filter(|dir| dir.join(CONFIG_FILE).is_file())?;
+                return Some(project.join(config.baseline.file_name()?)).filter(|folder| folder.is_dir());
+            }
+            let runs_dir = Path::new(config.config["runs_dir"].as_str()?);
+            let is_home = |folder: &&Path| {
+                folder.join(runs_dir).canonicalize().ok().as_deref() == self.dir.path().parent()
+                    && (folder.join(CONFIG_FILE).is_file()
+                        || std::env::current_dir().is_ok_and(|here| here == *folder))
+            };
+            let project =
+                self.dir.path().ancestors().skip(2).find(is_home).filter(|_| runs_dir.is_relative())?;
+            (project != config.project_dir).then_some(project.join(config.config["baseline_dir"].as_str()?))
+        };
+        moved().unwrap_or(config.baseline.clone())
     }
 }

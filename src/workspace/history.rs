@@ -43,6 +43,20 @@ pub enum Since {
     Commit(String),
 }
 
+impl Since {
+    /// Reads a date, an age or a commit of `history`.
+    pub fn parse(text: &str, history: &History) -> Option<Self> {
+        let midnight = text
+            .parse::<chrono::NaiveDate>()
+            .ok()
+            .map(|date| date.and_time(chrono::NaiveTime::MIN).and_utc().timestamp());
+        let age = humantime::parse_duration(&text.trim_end_matches("ago").replace([' ', '.'], "")).ok();
+        let then = age.and_then(|age| chrono::Utc::now().timestamp().checked_sub_unsigned(age.as_secs()));
+        let commit = || history.find(text).ok().map(|revision| Self::Commit(revision.id));
+        midnight.map(Self::Time).or_else(commit).or(then.map(Self::Time))
+    }
+}
+
 impl History {
     /// The error completes "the folder …", with the fix.
     pub fn open(folder: &Path) -> Result<Self, String> {

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import shlex
 import shutil
@@ -12,7 +11,7 @@ import unittest
 from pathlib import Path
 from typing import ClassVar
 
-from clis import API_KEY, INSTRUCTION_FILES, configure, write
+from clis import API_KEY, INSTRUCTION_FILES, configure, metaharness, write
 from scripted_server import (
     CACHED_TOKENS,
     INPUT_TOKENS,
@@ -77,21 +76,13 @@ class Proposer:
 
     def optimize(self, script, *flags, exit_code=0):
         (self.project / "metaharness.json").write_text(json.dumps(self.config))
-        command = [os.environ["METAHARNESS"], "optimize", self.project, "--backend", self.cli]
+        command = ["optimize", str(self.project), "--backend", self.cli]
         command += ["--budget", "1", "--run-name", "r", *flags]
         with ScriptedServer(script) as server:
             env = configure(self.cli, self.root / "home", server.url)
             env["METAHARNESS_WORK_DIR"] = str(self.outer / "work")
             self.prepare_home(self.root / "home")
-            done = subprocess.run(
-                command,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=120,
-                check=False,
-            )
+            done = metaharness(command, env, timeout=120)
             # Before the server closes, which would release an agent that still waits for it.
             self.assertEqual(self.survivors(), [])
         self.requests, self.stderr = server.requests, done.stderr

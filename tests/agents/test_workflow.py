@@ -5,7 +5,6 @@ asks for, but registers it, which the hidden tests need, only if its instruction
 """
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -14,7 +13,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from clis import INSTRUCTION_FILES, configure, write
+from clis import INSTRUCTION_FILES, configure, metaharness, write
 from scripted_server import (
     INPUT_TOKENS,
     OUTPUT_TOKENS,
@@ -88,16 +87,7 @@ class Repository(unittest.TestCase):
         return subprocess.check_output(["git", "-C", self.repo, *arguments], text=True)
 
     def shell(self, command, env, exit_code=0):
-        done = subprocess.run(
-            [os.environ["METAHARNESS"], *shlex.split(command)[1:]],
-            cwd=self.repo,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=600,
-            check=False,
-        )
+        done = metaharness(shlex.split(command)[1:], env, timeout=600, cwd=self.repo)
         self.assertEqual(done.returncode, exit_code, done.stdout + done.stderr)
         return done.stdout + done.stderr
 

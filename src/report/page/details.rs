@@ -10,7 +10,7 @@ use super::Candidate;
 use super::document::embedded;
 use crate::process::clip;
 use crate::project::{as_text, first_few};
-use crate::report::verdict::dollars;
+use crate::report::words::dollars;
 use crate::report::{RunView, for_terminal};
 use crate::search::{figure, signed};
 use crate::store::{Metrics, Trial, TrialStatus, read_json};

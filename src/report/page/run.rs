@@ -11,7 +11,7 @@ use super::document::embedded;
 use super::{Candidate, Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
-use crate::report::verdict::{dollars, plural};
+use crate::report::words::{dollars, plural};
 use crate::report::{RunView, spending, stopping, verdict_lines};
 use crate::search::{VerdictStatus, figure, frontier, signed};
 use crate::stats::{NOISE_SHARE, median};

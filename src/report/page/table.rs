@@ -8,7 +8,7 @@ use super::{Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::findings::{Findings, Sheet};
 use crate::report::results::is_finished;
-use crate::report::verdict::{dollars, plural};
+use crate::report::words::{dollars, plural};
 use crate::report::{Results, cell};
 use crate::stats::{Analysis, Cost};
 

@@ -1,20 +1,15 @@
-//! `metaharness diff --all`: one patch per candidate, kept or not.
+//! One patch per candidate, kept or not.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::checkout::must_be_unused;
-use super::output::{Format, typed};
-use super::progress::score_of;
-use crate::report::{Row, RunView, one_line};
+use super::{Row, RunView, one_line, score_of};
 use crate::store::{CandidateId, write_bytes};
 
 /// Writes `ID.patch` to `folder` for each candidate but the baseline. `against` is a candidate, or `parent`.
-pub fn export(view: &RunView, against: &str, folder: &Path, format: &Format) -> Result<ExitCode> {
-    must_be_unused(folder)?;
+pub fn write_patches(view: &RunView, against: &str, folder: &Path) -> Result<Vec<Row>> {
     let fixed = (against != "parent").then(|| view.candidate(against)).transpose()?;
     let (objects, mut rows) = (view.objects()?, Vec::<Row>::new());
     for candidate in view.manifests.iter().filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
@@ -41,9 +36,5 @@ pub fn export(view: &RunView, against: &str, folder: &Path, format: &Format) -> 
             "candidate_id": id, "base_id": base, "outcome": candidate.outcome, "empty": patch.is_empty(), "file": file.to_string_lossy(),
         }))?);
     }
-    format.print(&["candidate_id", "base_id", "outcome", "empty", "file"], &rows, || match rows.len() {
-        0 => format!("{} has no candidate but the baseline, so nothing was written.\n", view.dir.id()),
-        1 => format!("Wrote 1 patch to {}\n", typed(folder)),
-        count => format!("Wrote {count} patches to {}\n", typed(folder)),
-    })
+    Ok(rows)
 }

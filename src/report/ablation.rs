@@ -1,0 +1,36 @@
+//! An ablation in words.
+
+use super::words::chance;
+use crate::engine::{Ablation, Effect};
+use crate::search::{VerdictStatus, figure, signed};
+
+/// A headline, a row for the score and for each cost, and what is not known.
+pub fn ablation_text(ablation: &Ablation) -> String {
+    let files = ablation.files.join(", ");
+    let headline = match ablation.status {
+        VerdictStatus::Improved => format!("improved. The score is better with {files} than without."),
+        VerdictStatus::Regressed => format!("regressed. The score is worse with {files} than without."),
+        VerdictStatus::Inconclusive => format!("inconclusive. The score was not shown to depend on {files}."),
+        VerdictStatus::Unchanged => format!("unchanged. The score is the same with and without {files}."),
+    };
+    let row = |(name, effect): (&str, &Effect)| {
+        let interval =
+            effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
+        let (without, with, delta) = (figure(effect.without), figure(effect.with), signed(effect.delta));
+        format!("  {name:<10}{without:>10}{with:>10}{delta:>12}  {interval}\n")
+    };
+    let costs = ablation.costs.iter().map(|(name, effect)| (*name, effect));
+    let rows: String = [("score", &ablation.score)].into_iter().chain(costs).map(row).collect();
+    let chance = ablation.p_value.map(|p| format!("; {} for the score", chance(p))).unwrap_or_default();
+    let mut text = format!(
+        "Verdict: {headline}\n  per trial    without      with  difference  95% interval\n{rows}  Cases: {}; repeats each way: {}{chance}.\n",
+        ablation.cases, ablation.repeats
+    );
+    if !ablation.costs.contains_key("cost_usd") {
+        text += "  The cost in dollars is unknown: no trial reported one.\n";
+    }
+    if let Some(cases) = ablation.more_cases {
+        text += &format!("  If this difference is real, about {cases} more cases would settle it.\n");
+    }
+    text
+}

@@ -1,0 +1,42 @@
+//! Candidates, counts and money in a few words.
+
+use crate::search::{figure, signed};
+use crate::store::{Manifest, Outcome};
+
+/// A score, with `~` if it comes from only some of the cases.
+pub fn score_of(manifest: &Manifest) -> String {
+    manifest
+        .objective
+        .map_or("-".into(), |score| format!("{}{}", if manifest.complete { "" } else { "~" }, figure(score)))
+}
+
+/// The paired difference from the candidate that had to be beaten.
+pub fn change_of(manifest: &Manifest) -> String {
+    manifest.delta.map(signed).unwrap_or_default()
+}
+
+/// What was tried, or what went wrong with it.
+pub fn story_of(manifest: &Manifest) -> String {
+    match manifest.idea() {
+        _ if !manifest.valid => manifest.outcome_summary.clone(),
+        "" if manifest.outcome == Outcome::Baseline => {
+            manifest.evaluation_summary.split(';').next().unwrap_or_default().into()
+        }
+        "" if manifest.changed_files.is_empty() => manifest.outcome_summary.clone(),
+        "" => format!("changed {}", manifest.changed_files.join(", ")),
+        idea => idea.into(),
+    }
+}
+
+pub(super) fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+}
+
+pub(super) fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A p-value in a sentence.
+pub(super) fn chance(p: f64) -> String {
+    if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
+}
