@@ -12,7 +12,7 @@ use super::open::create;
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::run::{BrokenBaseline, Engine, with_engine};
 use crate::process::Interrupted;
-use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, TaskKind};
+use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, Task};
 use crate::proposer::{Backend, agent_version};
 use crate::search::{PASSES_PER_CANDIDATE, figure};
 use crate::store::{RunDir, Stage};
@@ -186,7 +186,7 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
     let score = manifest.objective.unwrap_or_default();
     let has_ceiling = config.score.is_none()
         && config.direction == Direction::Maximize
-        && suite.tasks().all(|task| !matches!(task.kind, TaskKind::Metric { .. }));
+        && suite.tasks().all(Task::is_marked_out_of_one);
     let broke = |trial: &crate::eval::Measured| {
         matches!(trial.status, crate::store::TrialStatus::Error | crate::store::TrialStatus::Timeout)
     };

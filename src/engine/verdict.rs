@@ -6,7 +6,7 @@ use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
 use super::run::Engine;
 use crate::eval::OutOfMoney;
-use crate::project::{Split, TaskKind};
+use crate::project::{Project, Split, TaskKind};
 use crate::search::{
     Arm, Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, compare, conclude, tidy,
 };
@@ -14,6 +14,12 @@ use crate::store::{CandidateId, Stage, Verdict, write_json};
 
 /// Agent trials are dear, and tasks differ more than repeats do, so money is better spent on more tasks.
 const AGENT_REPEATS: u32 = 2;
+
+/// The verdict's repeats, unless it is to choose them by the noise.
+pub(super) fn fixed_repeats(project: &Project) -> Option<u32> {
+    let has_agents = project.verdict_suite().tasks().any(|task| task.agent().is_some());
+    project.config.repeats.or(has_agents.then_some(AGENT_REPEATS))
+}
 
 impl Engine<'_> {
     /// Whether the run ends with a verdict.
@@ -46,16 +52,17 @@ impl Engine<'_> {
             weights: suite.weights(),
             sampling,
             noisy,
-            repeats: config.repeats.or(has_agents.then_some(AGENT_REPEATS)),
+            repeats: fixed_repeats(&self.plan.project),
             confirmed: false,
             seed: config.seed,
         }
     }
 
-    /// One agent task is a sample of one, however often it is repeated, and shows nothing about others.
+    /// One agent task, or one case of a data set, is a sample of one however often it is repeated.
     pub fn temper(&self, conclusion: Conclusion) -> Conclusion {
-        let has_agents = self.bench.suite(self.verdict_stage()).1.tasks().any(|task| task.agent().is_some());
-        if !has_agents || conclusion.cases > 1 || conclusion.status == VerdictStatus::Unchanged {
+        let mut counted = self.bench.suite(self.verdict_stage()).1.tasks().filter(|task| task.weight > 0.0);
+        let is_sample = counted.any(|task| task.agent().is_some() || task.dataset().is_some());
+        if !is_sample || conclusion.cases > 1 || conclusion.status == VerdictStatus::Unchanged {
             return conclusion;
         }
         Conclusion {

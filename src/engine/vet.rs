@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::plan::Plan;
+use super::verdict::fixed_repeats;
 use crate::project::{Overrides, Project, invalid};
 use crate::proposer::Backend;
 use crate::search::{Sampling, VerdictPlan};
@@ -25,7 +26,7 @@ pub fn must_be_cappable(project: &Project) -> Result<()> {
 
 /// How many trials the verdict takes if the tasks turn out noisy.
 pub fn most_verdict_trials(project: &Project) -> usize {
-    let (weights, repeats) = (project.verdict_suite().weights(), project.config.repeats);
+    let (weights, repeats) = (project.verdict_suite().weights(), fixed_repeats(project));
     let plan =
         VerdictPlan { weights, sampling: Sampling::Cases, noisy: true, repeats, confirmed: false, seed: 0 };
     2 * plan.weights.len() * plan.first_repeats() as usize

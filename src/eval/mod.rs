@@ -31,5 +31,5 @@ pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use solving::{Assignments, Checkouts, Workshop};
 pub use tasks::missing_phrases;
 pub use validate::validate;
-pub use wallet::{OutOfMoney, Purchase, Ticket, Wallet};
+pub use wallet::{OutOfMoney, Purchase, Spent, Ticket, Wallet};
 pub use walls::{Actor, Walls};

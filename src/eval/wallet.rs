@@ -82,6 +82,21 @@ struct Books {
 }
 
 impl Books {
+    fn read(file: &Path) -> Result<Self> {
+        let mut books = Self::default();
+        read_journal(file, |entry: Entry| books.enter(&entry)).map(|()| books)
+    }
+
+    fn spent(&self) -> Spent {
+        let usd: f64 = self.accounts.values().map(|account| account.usd).sum();
+        let unpriced_steps =
+            self.accounts.values().map(|account| (account.open - account.running).max(0) as u64).sum();
+        Spent {
+            usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0),
+            unpriced_steps,
+        }
+    }
+
     fn enter(&mut self, entry: &Entry) {
         // Only a model call is paid for without a unit being finished.
         if matches!(entry.on, Purchase::Trials(_)) && entry.units == 0 && entry.usd > 0.0 {
@@ -122,6 +137,13 @@ pub struct Spent {
     pub unpriced_steps: u64,
 }
 
+impl Spent {
+    /// What the account in `file` says. It is only read.
+    pub fn read(file: &Path) -> Result<Self> {
+        Books::read(file).map(|books| books.spent())
+    }
+}
+
 /// The account of one run, resumes included.
 pub struct Wallet {
     cap: Option<f64>,
@@ -146,8 +168,7 @@ pub struct Ticket<'a> {
 impl Wallet {
     /// Opens the account in `file`.
     pub fn open(file: &Path, cap: Option<f64>) -> Result<Self> {
-        let mut books = Books::default();
-        read_journal(file, |entry: Entry| books.enter(&entry))?;
+        let books = Books::read(file)?;
         Ok(Self { cap, journal: Journal::open(file)?, books: Mutex::new(books), settled: Condvar::new() })
     }
 
@@ -225,14 +246,7 @@ impl Wallet {
 
     /// The total so far.
     pub fn spent(&self) -> Spent {
-        let books = self.books();
-        let usd: f64 = books.accounts.values().map(|account| account.usd).sum();
-        let unpriced_steps =
-            books.accounts.values().map(|account| (account.open - account.running).max(0) as u64).sum();
-        Spent {
-            usd: (unpriced_steps == 0 || usd > 0.0).then_some((usd * 1e9).round() / 1e9 + 0.0),
-            unpriced_steps,
-        }
+        self.books().spent()
     }
 }
 

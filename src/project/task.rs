@@ -157,6 +157,14 @@ impl Task {
         }
     }
 
+    /// Whether 1 is full marks. A `metric` has no top, and a rubric's is 10.
+    pub fn is_marked_out_of_one(&self) -> bool {
+        !matches!(
+            self.kind,
+            TaskKind::Metric { .. } | TaskKind::Dataset(Dataset { grader: Grader::Rubric(_), .. })
+        )
+    }
+
     /// What it says, if it is an `agent` task.
     pub fn agent(&self) -> Option<&AgentTask> {
         match &self.kind {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::python::{self, PythonRun};
+use crate::eval::Spent;
 use crate::project::{CONFIG_FILE, invalid, runs_dir_of, suggest};
 use crate::store::{
     CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, Verdict, read_journal,
@@ -37,8 +38,16 @@ impl RunView {
             return python::open(dir, config);
         }
         let mut board = dir.leaderboard().ok().flatten().unwrap_or_default();
-        if board.status == RunStatus::Running && !is_live {
-            board.status = RunStatus::Interrupted;
+        if board.status == RunStatus::Running {
+            // The leaderboard lacks the unfinished round. In a live run, an open step is yet to say what it cost.
+            match Spent::read(&dir.spend_file()) {
+                Ok(spent) if is_live => board.spent_usd = spent.usd.or(board.spent_usd),
+                Ok(spent) => (board.spent_usd, board.unpriced_steps) = (spent.usd, spent.unpriced_steps),
+                Err(_) => {}
+            }
+            if !is_live {
+                board.status = RunStatus::Interrupted;
+            }
         }
         Ok(Self { manifests: dir.manifests()?, dir, config, board, python: None })
     }

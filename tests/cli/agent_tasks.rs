@@ -274,3 +274,12 @@ fn an_ablation_is_never_applied_by_default_and_needs_a_harness_that_runs() {
         .tasks(json!([{"id": "d", "type": "dataset", "path": "d.csv", "command": "false"}]));
     project.run("ablate extra").exits(1).says("every trial crashed");
 }
+
+#[test]
+fn an_estimate_counts_the_two_repeats_that_a_verdict_on_agent_tasks_takes() {
+    let project = Project::with_features(3);
+    let estimate =
+        project.for_agents(SOLVER, TEACH).run("experiment --budget 0 --estimate --json").exits(0).json();
+    // The baseline's two passes, and two for each side of the verdict.
+    assert_eq!(estimate[0]["trials"], 3 * (2 + 2 * 2));
+}

@@ -155,3 +155,13 @@ fn without_a_history_the_error_says_what_is_missing() {
     project.add_features(".", 1);
     project.write("new/file", "").run(&format!("{FROM_GIT} --repo new")).exits(2).says("tracks nothing");
 }
+
+#[test]
+fn a_config_of_the_python_tool_is_read_as_in_a_run() {
+    let project = Project::with_features(1);
+    project.write(
+        "metaharness.json",
+        r#"{"objective": "x", "constraints": null, "backends": {"omnigent": {}}}"#,
+    );
+    project.run(FROM_GIT).exits(0).says("Kept 1 of");
+}

@@ -280,3 +280,12 @@ fn a_harness_has_a_trace_file_without_a_model_too() {
     let trace = project.jsonl(&format!("{EVALUATION}/logs/num.r0.trace.jsonl"));
     assert_eq!(trace[1], json!({"source": "harness", "text": "not json"}));
 }
+
+#[test]
+fn the_page_counts_model_calls_as_spent_on_trials() {
+    let provider = agreeable();
+    let project = provider.project("stdin", 3, "call(); print('ok')");
+    project.optimize("");
+    project.run("report").exits(0);
+    assert!(project.read("report.html").contains("$3.00 on trials"));
+}

@@ -104,3 +104,16 @@ fn a_try_that_is_repeated_still_counts_and_a_cap_that_suffices_is_enough() {
         .says("Verdict: improved");
     assert_eq!(project.board()["spent_usd"], 7.0);
 }
+
+#[test]
+fn a_live_or_killed_run_reports_what_its_unfinished_round_has_cost() {
+    let project = Project::number();
+    let command = r#"grep -q 11 n && echo >> "$OUT/scoring" && sleep 600; cat n"#;
+    project.tasks(json!([{"id": "n", "type": "metric", "command": command}]));
+    let mut run = project.proposals(&[r#"echo 11 > n; echo '{"summary": "x", "cost_usd": 7}'"#]).start("");
+    crate::common::wait_until("the candidate is scored", || !project.noted("scoring").is_empty());
+    let live = project.run("inspect r");
+    run.kill().and_then(|()| run.wait()).unwrap();
+    live.says("Still running").says("Spent: $7.00.");
+    project.run("inspect r").exits(0).says("Interrupted").says("Spent: $7.00.");
+}

@@ -154,3 +154,12 @@ fn an_inconclusive_verdict_says_what_would_settle_it() {
         .says("more cases would settle it");
     project.optimize("--resume --budget 2").says("have now judged 2 winners");
 }
+
+#[test]
+fn one_held_out_case_of_a_data_set_proves_nothing() {
+    let project = Project::number();
+    project.write("d.csv", "input,expected\na,11\n").config(json!({"test_tasks_file": "test.json"}));
+    project.write("test.json", r#"[{"id": "d", "type": "dataset", "path": "d.csv", "command": "cat n"}]"#);
+    project.proposals(&["echo 11 > n"]).optimize("").says("Verdict: inconclusive").says("5 more cases");
+    assert_eq!(project.board()["verdict"]["delta"], 1.0);
+}

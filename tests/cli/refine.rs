@@ -195,3 +195,12 @@ fn a_rubric_takes_its_own_dimensions() {
     );
     assert!(prompt(&provider.seen()[0]).contains("Tact is kindness."));
 }
+
+#[test]
+fn one_mark_out_of_ten_is_not_a_perfect_baseline() {
+    let provider = Provider::start(|request| says(request, &marks([1; 5], &[])));
+    let project = provider.project("stdin", 1, "print('text')");
+    let mut tasks = project.json("tasks.json");
+    tasks[0]["grader"] = "rubric".into();
+    project.tasks(tasks).run("check").exits(0).says("scores 1:");
+}

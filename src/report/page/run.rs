@@ -9,6 +9,7 @@ use super::candidate::is_noisy;
 use super::details::{details, listing, share, shown};
 use super::document::embedded;
 use super::{Candidate, Page, grid};
+use crate::proposer::REVISER;
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
 use crate::report::words::{dollars, plural};
@@ -201,9 +202,12 @@ fn metrics(run: &RunView) -> Option<Sheet> {
 fn spend(run: &RunView) -> Vec<[String; 3]> {
     let (mut proposals, mut trials) = (None::<f64>, None::<f64>);
     let journal = read_journal(&run.dir.spend_file(), |entry: Value| {
-        if entry["units"].as_u64() > Some(0) {
-            let sum = if entry["on"] == "proposal" { &mut proposals } else { &mut trials };
-            *sum.get_or_insert(0.0) += entry["usd"].as_f64().unwrap_or(0.0);
+        // A model call has a line of its own, with dollars and no unit.
+        let usd = entry["usd"].as_f64().unwrap_or(0.0);
+        if entry["units"].as_u64() > Some(0) || usd > 0.0 {
+            let is_revision = run.config.overrides.revise.is_some() && entry["on"]["trials"] == REVISER;
+            let sum = if entry["on"] == "proposal" || is_revision { &mut proposals } else { &mut trials };
+            *sum.get_or_insert(0.0) += usd;
         }
     });
     if journal.is_err() || proposals.is_none() {
