@@ -15,7 +15,7 @@ use crate::stats::{Analysis, Cost, Options, analyze};
 #[derive(clap::Args)]
 #[command(
     after_help = "A table needs the columns config, task and passed. It may have group, repeat, seed, seconds, \
-    tokens, cost_usd, turns, first_attempt_passed, planned and tags.\n\n\
+    tokens, cost_usd, turns, first_attempt_passed, planned, tags, score and minimize.\n\n\
     Example:\n  metaharness stats results.csv --baseline solo"
 )]
 pub struct Arguments {
@@ -26,6 +26,9 @@ pub struct Arguments {
     /// With --tsv, print the comparisons instead of the configurations
     #[arg(long, requires = "tsv")]
     comparisons: bool,
+    /// With --tsv, print the mean scores, or their comparisons, instead of the pass rates
+    #[arg(long, requires = "tsv")]
+    scores: bool,
     #[command(flatten)]
     choices: Choices,
 }
@@ -116,8 +119,17 @@ impl Arguments {
             all["warnings"] = json!(results.warnings);
             return print_json(&all);
         }
-        let rows =
-            if self.comparisons { stats_rows(&analysis.comparisons) } else { stats_rows(&analysis.configs) };
+        let rows = match (self.scores, self.comparisons) {
+            (false, false) => stats_rows(&analysis.configs),
+            (false, true) => stats_rows(&analysis.comparisons),
+            (true, _) if analysis.scores.is_empty() => {
+                return Err(invalid!(
+                    "--scores: no `score` says more than `passed`; add that column, or leave the flag out"
+                ));
+            }
+            (true, false) => stats_rows(&analysis.scores),
+            (true, true) => stats_rows(&analysis.score_comparisons),
+        };
         let columns: Vec<&str> = match rows.first() {
             Some(row) => row.keys().map(String::as_str).collect(),
             None => vec!["group", "a", "b", "delta", "p_value"],

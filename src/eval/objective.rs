@@ -26,9 +26,7 @@ impl Objective {
     /// The trial's finite value, or why it has none.
     pub fn value(&self, case: &Case, trial: &Trial) -> Result<f64, String> {
         let broke = matches!(trial.status, TrialStatus::Error | TrialStatus::Timeout);
-        // When lower is better, the 0 of a crash would be a prize.
-        let score = trial.score.filter(|_| !(broke && self.direction == Direction::Minimize));
-        let score = score.ok_or_else(|| trial.feedback.clone())?;
+        let score = trial.counted_score(self.direction).ok_or_else(|| trial.feedback.clone())?;
         let Some(expression) = &self.expression else { return Ok(score) };
         let could_report =
             !broke && !matches!(case.task.kind, TaskKind::FilePhrase { .. } | TaskKind::Command { .. });

@@ -90,19 +90,17 @@ impl<'a> Experiment<'a> {
 }
 
 impl CellOutcome<'_> {
-    /// What makes a comparison of this cell's pass rate with the others' unfair or empty.
+    /// What makes a comparison of this cell with the others' unfair or empty.
     pub fn caveats(&self) -> Vec<&'static str> {
         let arm = self.cell.arm;
-        let is_number =
-            |task: &crate::project::Task| matches!(task.kind, crate::project::TaskKind::Metric { .. });
         let caveats = [
             (
                 arm.kind == Kind::Optimize && arm.project.test.is_none(),
                 "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",
             ),
             (
-                arm.project.search.tasks().any(is_number),
-                "a `metric` task passes whenever it gives a number, so its pass rate says nothing; compare the column `score` of results.csv",
+                arm.project.config.score.is_some(),
+                "the tasks' own scores are compared, and not the config's `score` expression; for that, see the runs' objectives",
             ),
             (
                 self.allowance.is_some_and(|allowance| allowance.is_limited),

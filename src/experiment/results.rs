@@ -8,14 +8,14 @@ use serde_json::{Map, Value, json};
 use super::control::pool;
 use super::folder::Cell;
 use super::{CellOutcome, CellStatus, Kind};
-use crate::project::{Split, as_text, child_seed};
+use crate::project::{Direction, Split, as_text, child_seed};
 use crate::search::{FRESH_REPEATS_FROM, tidy};
 use crate::store::{CandidateId, Metrics, Stage, Trial, TrialStatus, read_journal};
 
 const COLUMNS: [&str; 10] =
     ["config", "task", "passed", "group", "repeat", "seconds", "tokens", "cost_usd", "seed", "tags"];
 /// Columns that are there only if a trial has them.
-const OPTIONAL: [&str; 4] = ["turns", "first_attempt_passed", "planned", "score"];
+const OPTIONAL: [&str; 5] = ["turns", "first_attempt_passed", "planned", "score", "minimize"];
 
 /// A trial, without its texts.
 #[derive(Clone)]
@@ -34,8 +34,8 @@ pub(super) struct Scored {
 }
 
 impl Scored {
-    fn of(trial: Trial) -> Self {
-        let (name, tokens) = (trial.name(), trial.tokens());
+    fn of(trial: Trial, direction: Direction) -> Self {
+        let (name, tokens, score) = (trial.name(), trial.tokens(), trial.counted_score(direction));
         let mut figures = trial.metrics;
         figures.entry("seconds".into()).or_insert(trial.seconds);
         figures.extend(tokens.map(|tokens| ("tokens".to_owned(), tokens)));
@@ -47,7 +47,7 @@ impl Scored {
             task: trial.task,
             repeat: trial.repeat,
             passed: trial.status == TrialStatus::Passed,
-            score: trial.score,
+            score,
             answer: answered.then(|| as_text(&trial.output).trim().to_owned()),
             figures,
         }
@@ -62,7 +62,7 @@ impl Scored {
 pub(super) fn scored_trials(cell: &Cell, id: CandidateId, stage: Stage) -> Result<Vec<Scored>> {
     let mut trials = BTreeMap::new();
     read_journal(&cell.run.candidate(id).trials_file(stage), |trial: Trial| {
-        let trial = Scored::of(trial);
+        let trial = Scored::of(trial, cell.arm.project.config.direction);
         trials.insert((trial.repeat, trial.name.clone()), trial);
     })?;
     Ok(trials.into_values().collect())
@@ -137,13 +137,17 @@ pub fn results(outcomes: &mut [CellOutcome]) -> (Vec<&'static str>, Vec<Map<Stri
                 "seed": seed.map(|seed| child_seed(seed, "trial", trial.repeat.into())),
                 "tags": task.map(|task| task.tags.join(";")), "turns": trial.figure("turns"),
                 "first_attempt_passed": flag("first_attempt_passed"), "planned": flag("planned"), "score": trial.score,
+                "minimize": (arm.project.config.direction == Direction::Minimize).then_some(true),
             });
             rows.extend(row.as_object().cloned());
         }
     }
     let says_more = |column: &&str| {
-        let repeats_passed =
-            |row: &Map<_, _>| *column == "score" && row["score"] == f64::from(row["passed"] == true);
+        let repeats_passed = |row: &Map<_, _>| {
+            *column == "score"
+                && row["minimize"].is_null()
+                && row["score"] == f64::from(row["passed"] == true)
+        };
         rows.iter().any(|row| !row[*column].is_null() && !repeats_passed(row))
     };
     (COLUMNS.into_iter().chain(OPTIONAL.into_iter().filter(says_more)).collect(), rows)

@@ -53,7 +53,7 @@ pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};
 pub use suite::{Case, Split, Suite, case_name};
-pub use table::read_table;
+pub use table::{Row, read_table};
 pub use task::{Dataset, Protocol, Task, TaskKind};
 pub use text::{MAX_CONFIG_BYTES, read_prose, read_text};
 pub use toolchain::Toolchain;

@@ -50,6 +50,8 @@ pub enum Unit {
     Seconds,
     Dollars,
     Count,
+    /// The only one that may be negative.
+    Score,
 }
 
 /// A cell's text without the marks of its unit.
@@ -57,7 +59,7 @@ fn bare(cell: &Value, unit: Unit) -> String {
     let marks: &[&str] = match unit {
         Unit::Seconds => &["seconds", "sec", "s"],
         Unit::Dollars => &["us$", "usd", "$"],
-        Unit::Count => &[],
+        Unit::Count | Unit::Score => &[],
     };
     let text = as_text(cell).trim().to_lowercase();
     marks
@@ -78,7 +80,7 @@ impl Notation {
         }
     }
 
-    /// A number that is not negative, unless the cell is empty.
+    /// The number, unless the cell is empty.
     pub fn number(&self, cell: &Value, unit: Unit) -> Result<Option<f64>, String> {
         let text = as_text(cell);
         if MISSING.iter().any(|missing| text.trim().eq_ignore_ascii_case(missing)) {
@@ -87,7 +89,9 @@ impl Notation {
         let read = || self.0.read(&bare(cell, unit), unit == Unit::Count);
         match cell.as_f64().map_or_else(read, |number| Ok(Some(number)))? {
             None => Err("is not a number; write it like 1234.5, or leave it empty".into()),
-            Some(number) if number < 0.0 => Err("is negative; correct it, or leave it empty".into()),
+            Some(number) if number < 0.0 && unit != Unit::Score => {
+                Err("is negative; correct it, or leave it empty".into())
+            }
             number => Ok(number),
         }
     }

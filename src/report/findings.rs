@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::scores::ScoreFindings;
 use super::words::dollars;
 use super::{Row, one_line, text_table};
 use crate::search::figure;
@@ -36,7 +37,7 @@ fn points(rate: f64) -> String {
     if rate == 0.0 { "0.0".into() } else { format!("{:+.1}", 100.0 * rate) }
 }
 
-fn p_value(p: f64) -> String {
+pub(super) fn p_value(p: f64) -> String {
     if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
 }
 
@@ -77,6 +78,7 @@ pub(super) struct Findings<'a> {
     pub group: Option<&'a str>,
     pub configs: Vec<&'a Summary>,
     pub comparisons: Vec<&'a Comparison>,
+    pub scores: Option<ScoreFindings<'a>>,
     analysis: &'a Analysis,
 }
 
@@ -86,12 +88,13 @@ impl<'a> Findings<'a> {
             group: frontier.group.as_deref(),
             configs: analysis.configs.iter().filter(|config| config.group == frontier.group).collect(),
             comparisons: analysis.comparisons.iter().filter(|pair| pair.group == frontier.group).collect(),
+            scores: ScoreFindings::of(analysis, &frontier.group),
             analysis,
         })
     }
 
     /// The configuration with the highest pass rate, and how many others it is shown to beat.
-    pub fn leader(&self) -> (&'a Summary, usize) {
+    fn leader(&self) -> (&'a Summary, usize) {
         let higher = |best: &'a Summary, next: &&'a Summary| {
             if next.pass_rate > best.pass_rate { *next } else { best }
         };
@@ -99,8 +102,31 @@ impl<'a> Findings<'a> {
         (leader, self.comparisons.iter().filter(|pair| winner(pair) == Some(&leader.config)).count())
     }
 
+    /// The scores, if every trial passed, as those of `metric` tasks do. The pass rates then say nothing.
+    fn scores_alone(&self) -> Option<&ScoreFindings<'a>> {
+        self.scores.as_ref().filter(|_| self.configs.iter().all(|config| config.passed == config.n))
+    }
+
+    /// Whether one configuration is shown to beat all others, and the scores do not say otherwise.
+    pub fn has_clear_winner(&self) -> bool {
+        let (leader, beaten) = self.leader();
+        match self.scores_alone() {
+            Some(scores) => scores.winner().is_some(),
+            None => {
+                beaten + 1 == self.configs.len()
+                    && !self.scores.as_ref().is_some_and(|scores| scores.beats(&leader.config))
+            }
+        }
+    }
+
     /// What the table shows: a headline, then its figures and caveats.
     pub fn verdict(&self) -> Vec<String> {
+        let mut lines = if self.scores_alone().is_some() { Vec::new() } else { self.verdict_on_passes() };
+        lines.extend(self.scores.iter().flat_map(ScoreFindings::verdict));
+        lines
+    }
+
+    fn verdict_on_passes(&self) -> Vec<String> {
         let ((leader, beaten), others) = (self.leader(), self.configs.len() - 1);
         let name = &leader.config;
         let shown = self.comparisons.iter().filter(|pair| pair.significant).count();
@@ -112,7 +138,10 @@ impl<'a> Findings<'a> {
             }
             2 if others == 2 => format!("{name} is better than both others."),
             _ if beaten == others => format!("{name} is better than all {others} others."),
-            0 if shown == 0 => "No configuration is shown to be better than another.".into(),
+            0 if shown == 0 => match self.scores {
+                Some(_) => "No configuration is shown to pass more often than another.".into(),
+                None => "No configuration is shown to be better than another.".into(),
+            },
             0 => match self
                 .comparisons
                 .iter()
@@ -223,7 +252,7 @@ impl<'a> Findings<'a> {
                 ("power", pair.power.map(power)),
             ])
         }));
-        (!sheet.rows.is_empty()).then_some(sheet)
+        (!sheet.rows.is_empty() && self.scores_alone().is_none()).then_some(sheet)
     }
 
     pub fn slices(&self) -> Option<Sheet> {
@@ -262,6 +291,11 @@ pub fn stats_text(analysis: &Analysis) -> String {
         let mut text = format!("{title}{}\n\n{}", verdict.join("\n  "), findings.rates().text());
         for (caption, sheet) in [
             ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),
+            ("Scores (the mean of the tasks' means)", findings.scores.as_ref().map(ScoreFindings::means)),
+            (
+                "Comparisons of scores (a finding goes by Holm's p)",
+                findings.scores.as_ref().and_then(ScoreFindings::pairs),
+            ),
             ("Effort (seconds, tokens, cost and turns are medians over successes)", findings.effort()),
             ("By tag", findings.slices()),
         ] {

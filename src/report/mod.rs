@@ -14,6 +14,7 @@ mod python;
 mod refinement;
 mod results;
 mod rubric;
+mod scores;
 mod source;
 mod summary;
 mod table;

@@ -10,11 +10,11 @@ use serde_json::Value;
 use super::cells::{Notation, Unit, flag, gist, label, labels};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
-use crate::project::{as_text, invalid, read_table};
+use crate::project::{Direction, Row, as_text, invalid, read_table};
 use crate::stats::Observation;
 use crate::store::{Stage, Trial, TrialStatus, read_json};
 
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "config",
     "task",
     "passed",
@@ -29,11 +29,13 @@ const COLUMNS: [&str; 14] = [
     "planned",
     "tags",
     "score",
+    "minimize",
 ];
 const REQUIRED: usize = 3;
 /// The positions of the numeric columns.
 const NUMBERS: [(usize, Unit); 4] =
     [(6, Unit::Seconds), (7, Unit::Count), (8, Unit::Dollars), (9, Unit::Count)];
+const SCORE: (usize, Unit) = (13, Unit::Score);
 
 /// Trials, and what a reader of their statistics should know.
 #[derive(Default)]
@@ -95,20 +97,15 @@ impl Results {
         let rows = read_table(file, &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
         let mut notation = Notation::default();
         for row in &rows {
-            NUMBERS.iter().for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
+            NUMBERS.iter().chain(&[SCORE]).for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
         }
         let trials = rows.iter().map(|row| {
             observation(&row.cells, &notation)
                 .map_err(|problem| invalid!("{}: {}: {problem}", file.display(), row.place))
         });
-        let trials = trials.collect::<Result<Vec<_>>>()?;
+        let mut trials = trials.collect::<Result<Vec<_>>>()?;
         let mut warnings = slips(&trials);
-        let says_more = |score: &Value, passed: bool| {
-            !flag(score).is_ok_and(|score| score.is_none_or(|score| score == passed))
-        };
-        if rows.iter().zip(&trials).any(|(row, trial)| says_more(&row.cells[13], trial.passed)) {
-            warnings.push("these figures count passes and ignore the column `score`".into());
-        }
+        warnings.extend(enter_scores(&mut trials, &rows, &notation).err());
         let mut seen = HashSet::new();
         let twice = trials.iter().position(|trial| {
             trial.repeat.is_some()
@@ -125,11 +122,10 @@ impl Results {
 
     /// Candidates are the configurations, and stages the groups.
     fn of_run(run: &RunView) -> Result<Self> {
-        let (mut results, mut is_graded) = (Self::default(), false);
+        let (mut results, direction) = (Self::default(), run.config.direction);
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
                 run.trials(id, stage, |trial: Trial| {
-                    is_graded |= trial.score.is_some_and(|score| score != 0.0 && score != 1.0);
                     let metric = |name| trial.metrics.get(name).copied();
                     results.trials.push(Observation {
                         group: Some(stage.name().into()),
@@ -143,6 +139,8 @@ impl Results {
                         turns: metric("turns"),
                         first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
                         planned: metric("planned").map(|value| value != 0.0),
+                        score: trial.counted_score(direction),
+                        minimize: direction == Direction::Minimize,
                         ..Observation::default()
                     });
                 })?;
@@ -152,11 +150,7 @@ impl Results {
             "the search and selection trials chose the winner, so their figures flatter it; the run's verdict does not"
                 .into(),
         );
-        if is_graded {
-            results
-                .warnings
-                .push("these figures count passes and ignore the scores, which `ledger` shows".into());
-        }
+
         Ok(results)
     }
 }
@@ -166,16 +160,17 @@ pub(super) fn is_finished(cell: &Value) -> bool {
     cell["status"] == "finished"
 }
 
+fn explain(cells: &[Value], at: usize, problem: &str) -> String {
+    let text: String = as_text(&cells[at]).chars().take(60).collect();
+    format!("`{text}` in the column `{}` {problem}", COLUMNS[at])
+}
+
 fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, String> {
-    let explain = |at: usize, problem: String| {
-        let text: String = as_text(&cells[at]).chars().take(60).collect();
-        format!("`{text}` in the column `{}` {problem}", COLUMNS[at])
-    };
     let empty = |at: usize, fix: &str| format!("`{}` has no value; {fix}, or remove the row", COLUMNS[at]);
     let name = |at: usize| label(&cells[at]).ok_or_else(|| empty(at, "fill it in"));
-    let yes = |at: usize| flag(&cells[at]).map_err(|problem| explain(at, problem));
-    let [seconds, tokens, cost_usd, turns] =
-        NUMBERS.map(|(at, unit)| notation.number(&cells[at], unit).map_err(|problem| explain(at, problem)));
+    let yes = |at: usize| flag(&cells[at]).map_err(|problem| explain(cells, at, &problem));
+    let [seconds, tokens, cost_usd, turns] = NUMBERS
+        .map(|(at, unit)| notation.number(&cells[at], unit).map_err(|problem| explain(cells, at, &problem)));
     Ok(Observation {
         config: name(0)?,
         task: name(1)?,
@@ -190,7 +185,24 @@ fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, Stri
         first_attempt_passed: yes(10)?,
         planned: yes(11)?,
         tags: labels(&cells[12]),
+        ..Observation::default()
     })
+}
+
+/// Gives the trials their scores, all or none. Other tools put grades and words in such a column, so that is no error.
+fn enter_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -> Result<(), String> {
+    let read = |row: &Row| {
+        let fault = |at: usize, problem: String| {
+            format!("the scores are ignored, since in {} {}", row.place, explain(&row.cells, at, &problem))
+        };
+        let score =
+            notation.number(&row.cells[SCORE.0], SCORE.1).map_err(|problem| fault(SCORE.0, problem))?;
+        let minimize = flag(&row.cells[14]).map_err(|_| fault(14, "is not true or false".into()))?;
+        Ok((score, minimize.unwrap_or(false)))
+    };
+    let scores = rows.iter().map(read).collect::<Result<Vec<_>, String>>()?;
+    trials.iter_mut().zip(scores).for_each(|(trial, score)| (trial.score, trial.minimize) = score);
+    Ok(())
 }
 
 /// What is read as it stands, but is more often a mistake: names that nearly match, and columns with gaps.

@@ -8,12 +8,13 @@ use serde::Serialize;
 use super::pareto::Frontier;
 use super::permutation::{Method, holm, sign_flip};
 use super::power::{ENOUGH_POWER, detectable_effect, power, unpaired_trials};
+use super::scores::{ScoreComparison, Scores, analyze_scores};
 use super::{Cost, Observation, Paired, Summary, smallest_sufficient};
 
 /// A group with more configurations is compared with its first, and not in every pair.
 const MOST_IN_PAIRS: usize = 32;
 /// The level of every test.
-const ALPHA: f64 = 0.05;
+pub(super) const ALPHA: f64 = 0.05;
 
 /// The choices of an analysis. Rates are shares of 1.
 #[derive(Clone, Debug)]
@@ -123,6 +124,9 @@ pub struct Analysis {
     pub frontiers: Vec<Frontier>,
     pub slices: Vec<Slice>,
     pub effect: f64,
+    /// Only of the groups whose scores say more than their passes.
+    pub scores: Vec<Scores>,
+    pub score_comparisons: Vec<ScoreComparison>,
 }
 
 /// Analyzes a table of trials.
@@ -147,8 +151,9 @@ fn unsliced<'a>(trials: impl IntoIterator<Item = &'a Observation>, options: &Opt
     }
     let mut analysis = Analysis { effect: options.effect, ..Analysis::default() };
     for (group, configs) in groups {
+        let trials: Vec<Vec<&Observation>> = configs.into_values().collect();
         let mut configs: Vec<Summary> =
-            configs.values().map(|trials| Summary::of(trials, &options.ks)).collect();
+            trials.iter().map(|trials| Summary::of(trials, &options.ks)).collect();
         let is_known = |cost: &Cost| configs.iter().any(|config| cost.of(config).is_some());
         let cost = options.cost.or_else(|| Cost::ALL.into_iter().find(is_known));
         let frontier = Frontier {
@@ -158,23 +163,31 @@ fn unsliced<'a>(trials: impl IntoIterator<Item = &'a Observation>, options: &Opt
             noise_cost: options.noise_cost.or_else(|| cost?.usual_noise(&configs)),
         };
         frontier.mark(&mut configs);
-        analysis.comparisons.extend(compare(&configs, options));
+        let pairs = pairs_of(&configs, options);
+        analysis.comparisons.extend(compare(&configs, &pairs, options.effect));
+        let (scores, score_comparisons) = analyze_scores(&trials, &pairs);
+        analysis.scores.extend(scores);
+        analysis.score_comparisons.extend(score_comparisons);
         analysis.configs.extend(configs);
         analysis.frontiers.push(frontier);
     }
     analysis
 }
 
-/// One group's comparisons, which are one family for Holm's correction.
-fn compare(configs: &[Summary], options: &Options) -> Vec<Comparison> {
+/// Which of a group's configurations are compared.
+fn pairs_of(configs: &[Summary], options: &Options) -> Vec<(usize, usize)> {
     let named = configs.iter().position(|config| Some(&config.config) == options.baseline.as_ref());
     let count = configs.len();
-    let pairs: Vec<(usize, usize)> = match named.or((count > MOST_IN_PAIRS).then_some(0)) {
+    match named.or((count > MOST_IN_PAIRS).then_some(0)) {
         Some(a) => (0..count).filter(|&b| b != a).map(|b| (a, b)).collect(),
         None => (0..count).flat_map(|a| (a + 1..count).map(move |b| (a, b))).collect(),
-    };
+    }
+}
+
+/// One group's comparisons, which are one family for Holm's correction.
+fn compare(configs: &[Summary], pairs: &[(usize, usize)], effect: f64) -> Vec<Comparison> {
     let mut comparisons: Vec<Comparison> =
-        pairs.into_iter().map(|(a, b)| Comparison::of(&configs[a], &configs[b], options.effect)).collect();
+        pairs.iter().map(|&(a, b)| Comparison::of(&configs[a], &configs[b], effect)).collect();
     let raw: Vec<f64> = comparisons.iter().filter_map(|pair| pair.p_value).collect();
     for (pair, adjusted) in comparisons.iter_mut().filter(|pair| pair.p_value.is_some()).zip(holm(&raw)) {
         (pair.p_holm, pair.significant) = (Some(adjusted), adjusted < ALPHA);

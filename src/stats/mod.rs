@@ -7,6 +7,7 @@ mod pareto;
 mod permutation;
 mod power;
 mod rates;
+mod scores;
 #[cfg(test)]
 mod studies;
 mod summary;
@@ -17,4 +18,5 @@ pub use paired::{Paired, detectable, smallest_sufficient};
 pub use pareto::{Cost, NOISE_SHARE};
 pub use power::Z95;
 pub use rates::wilson95;
+pub use scores::{FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 pub use summary::{Observation, Summary};

@@ -24,6 +24,9 @@ pub struct Observation {
     pub first_attempt_passed: Option<bool>,
     pub planned: Option<bool>,
     pub tags: Vec<String>,
+    pub score: Option<f64>,
+    /// Whether a lower score is better.
+    pub minimize: bool,
 }
 
 /// Medians over the trials that have the figure.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::project::case_name;
+use crate::project::{Direction, case_name};
 
 /// Finite numbers by name.
 pub type Metrics = BTreeMap<String, f64>;
@@ -86,6 +86,12 @@ impl Trial {
     /// `task`, or `task/case`.
     pub fn name(&self) -> String {
         case_name(&self.task, self.case.as_deref())
+    }
+
+    /// The score that counts. When lower is better, the 0 of a crash would be a prize.
+    pub fn counted_score(&self, direction: Direction) -> Option<f64> {
+        let broke = matches!(self.status, TrialStatus::Error | TrialStatus::Timeout);
+        self.score.filter(|_| !(broke && direction == Direction::Minimize))
     }
 
     /// The metric `tokens`, or else the sum of its parts.

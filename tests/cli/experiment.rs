@@ -451,3 +451,30 @@ fn another_experiments_runs_are_never_taken_for_ours() {
     experiment(&project, "").exits(0);
     experiment(&project, "--results-dir elsewhere/out").exits(2).says("belongs to another experiment");
 }
+
+#[test]
+fn variants_of_a_metric_are_compared_on_the_score_in_its_direction() {
+    let project = Project::number();
+    let command = "echo $((LOSS + METAHARNESS_SEED % 50))";
+    project
+        .config(json!({"direction": "minimize"}))
+        .tasks(json!([{"id": "loss", "type": "metric", "command": command}]));
+    let variants = json!([{"name": "old", "env": {"LOSS": "12"}}, {"name": "new", "env": {"LOSS": "10"}}]);
+    plan(&project, json!({"variants": variants, "trial_count": 6}));
+    experiment(&project, "").exits(0).says("new scores better (lower) than old.").says("these tasks only");
+    let pair = &project.run("stats out --json").exits(0).json()["score_comparisons"][0];
+    assert_eq!(
+        json!([pair["delta"], pair["better"], pair["over"], pair["pairs"]]),
+        json!([-2.0, "new", "repeats", 6])
+    );
+}
+
+#[test]
+fn when_lower_is_better_a_crash_has_no_score_in_the_results() {
+    let project = quiz();
+    project.config(json!({"direction": "minimize"})).write("broken/harness.sh", "exit 1");
+    plan(&project, json!({"variants": [{"name": "works"}, {"name": "crashes", "overlay": "broken"}]}));
+    experiment(&project, "").exits(1).says("No configuration is shown to score better");
+    let crashed: Vec<_> = results(&project).into_iter().filter(|row| row["config"] == "crashes").collect();
+    assert!(!crashed.is_empty() && crashed.iter().all(|row| row["score"].is_empty()));
+}

@@ -119,3 +119,43 @@ fn the_headline_does_not_favour_whoever_ran_easier_tasks() {
     project.write("t.csv", format!("config,task,passed\n{shared}{easy}"));
     project.run("stats t.csv").exits(0).says("A is better than B on the tasks they share");
 }
+
+#[test]
+fn scores_are_compared_when_they_say_more_than_the_passes() {
+    let table = |minimize: &str| {
+        let rows = (0..8)
+            .map(|task| format!("old;{task};1;-{task},5;{minimize}\nnew;{task};1;-{task};{minimize}\n"));
+        format!("config;task;passed;score;minimize\n{}", rows.collect::<String>())
+    };
+    let project = Project::empty();
+    let ran = project.write("t.csv", table("")).run("stats t.csv").exits(0);
+    assert!(ran.stdout.starts_with("new scores higher than old.\n") && ran.stderr.is_empty(), "{ran:?}");
+    project.run("stats t.csv --tsv --scores").exits(0).says("\told\t-4.000000\t8\t0\tfalse\n");
+    project.run("stats t.csv --tsv --scores --comparisons").exits(0).says("\told\tnew\t0.500000\t");
+    project.run("report t.csv").exits(0);
+    assert!(
+        ["Verdict: clear winner", "+0.5</td>"].iter().all(|text| project.read("report.html").contains(text))
+    );
+    project
+        .write("t.csv", table("true"))
+        .run("stats t.csv")
+        .exits(0)
+        .says("old scores better (lower) than new.");
+
+    let graded = stats("t.csv", "config,task,passed,score\na,1,1,0.5\nb,1,1,B+\n");
+    assert_eq!(
+        (&graded["scores"], graded["warnings"].to_string().contains("line 3 `B+`")),
+        (&json!([]), true)
+    );
+    assert_eq!(stats("t.csv", "config,task,passed,score\na,1,1,1\nb,1,0,0\n")["scores"], json!([]));
+    project.write("t.csv", CLEAN).run("stats t.csv --tsv --scores").exits(2).says("add that column");
+}
+
+#[test]
+fn passing_most_is_no_clear_win_against_a_better_score() {
+    let rows: String = (0..10).map(|task| format!("a,{task},1,2\nb,{task},0,3\n")).collect();
+    let project = Project::empty();
+    project.write("t.csv", format!("config,task,passed,score\n{rows}")).run("report t.csv").exits(0);
+    let page = project.read("report.html");
+    assert!(page.contains("no clear winner") && page.contains("b scores higher than a."));
+}

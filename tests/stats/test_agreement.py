@@ -170,3 +170,32 @@ class Agreement(unittest.TestCase):
                 self.assertEqual(pair["unpaired_trials_needed"], math.ceil(unpaired))
                 flags.add(pair["underpowered"])
         self.assertEqual(flags, {True, False})
+
+    def test_scores_over_tasks_and_over_repeats(self):
+        for seed, tasks in enumerate([1, 2, 5, 6, 20, 200]):
+            draw, rows = random.Random(seed), table(seed, tasks, [4], groups=1)
+            for row in rows:
+                row["score"] = draw.gauss(10 * row["task"] - 30 + int(row["config"][1]), 1)
+            found = analyze(rows)
+            over = "task" if tasks >= 6 else "repeat"
+            means = {}
+            for config in found["scores"]:
+                own = rows_of(rows, "g0", config["config"])
+                self.near(config["mean"], np.mean([row["score"] for row in own]))
+                units = range(tasks if over == "task" else 4)
+                scores = [[row["score"] for row in own if row[over] == unit] for unit in units]
+                means[config["config"]] = np.mean(scores, axis=1)
+            pairs = found["score_comparisons"]
+            self.assertEqual([pair["over"] for pair in pairs], [over + "s"] * 3)
+            for pair in pairs:
+                a, b = means[pair["a"]], means[pair["b"]]
+                count, mean, se = len(a), np.mean(b - a), stats.sem(b - a)
+                p_value = stats.ttest_rel(b, a).pvalue
+                if over == "task":
+                    imagined = 2 * (np.abs(b - a).mean() ** 2 + mean**2) / (count - 1)
+                    se = math.sqrt(se**2 + imagined / count)
+                    p_value = 2 * stats.t.sf(abs(mean) / se, count - 1)
+                self.near([pair["delta"], pair["p_value"]], [mean, p_value])
+                self.near(pair["ci95"], stats.t.interval(0.95, count - 1, mean, se), 1e-6)
+            adjusted = multipletests([pair["p_value"] for pair in pairs], method="holm")[1]
+            self.near([pair["p_holm"] for pair in pairs], adjusted)

@@ -8,6 +8,7 @@ use super::{Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::findings::{Findings, Sheet};
 use crate::report::results::is_finished;
+use crate::report::scores::ScoreFindings;
 use crate::report::words::{dollars, plural};
 use crate::report::{Results, cell};
 use crate::stats::{Analysis, Cost};
@@ -56,11 +57,14 @@ impl Page {
             charts.push(chart::pass_rates(&name, &rates));
             grids.push(grid::of_configs(&findings.configs));
             let (lines, others) = (findings.verdict(), findings.configs.len() - 1);
-            let (label, tone) = match findings.leader().1 {
-                _ if others == 0 => ("no comparison", "open"),
-                _ if results.has_caveats => ("read with care", "open"),
-                beaten if beaten == others => ("clear winner", "good"),
-                _ => ("no clear winner", "open"),
+            let (label, tone) = if others == 0 {
+                ("no comparison", "open")
+            } else if results.has_caveats {
+                ("read with care", "open")
+            } else if findings.has_clear_winner() {
+                ("clear winner", "good")
+            } else {
+                ("no clear winner", "open")
             };
             groups.push(json!({
                 "name": findings.group.filter(|_| analysis.frontiers.len() > 1),
@@ -68,6 +72,8 @@ impl Page {
                 "chart": name,
                 "rates": findings.rates(),
                 "pairs": findings.pairs(),
+                "scores": findings.scores.as_ref().map(ScoreFindings::means),
+                "score_pairs": findings.scores.as_ref().and_then(ScoreFindings::pairs),
                 "effort": findings.effort(),
                 "slices": findings.slices(),
             }));

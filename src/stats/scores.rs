@@ -1,0 +1,259 @@
+//! Mean scores and their paired comparisons, for tasks that give a number and not only a pass or a failure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::analysis::ALPHA;
+use super::permutation::holm;
+use super::{Moments, Observation, Paired, differ};
+
+/// Fewer tasks can show no difference, so their repeats are tested, as in a run's verdict.
+pub const FEWEST_TASKS: usize = 6;
+pub const FEWEST_REPEATS: usize = 3;
+
+/// A configuration's scores. The keys are described in `docs/statistics.md`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Scores {
+    pub group: Option<String>,
+    pub config: String,
+    /// The mean of the tasks' means.
+    pub mean: Option<f64>,
+    pub tasks: usize,
+    pub unscored_trials: usize,
+    pub minimize: bool,
+    #[serde(skip)]
+    by_task: BTreeMap<String, Moments>,
+    /// Each repeat's scores, by task.
+    #[serde(skip)]
+    by_repeat: BTreeMap<String, BTreeMap<String, Moments>>,
+}
+
+/// What the differences of a test are a sample of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Over {
+    Tasks,
+    /// The result then holds for these tasks only.
+    Repeats,
+}
+
+/// `b` against `a` on the tasks that both have a score for. The keys are described in `docs/statistics.md`.
+#[derive(Clone, Debug, Serialize)]
+pub struct ScoreComparison {
+    pub group: Option<String>,
+    pub a: String,
+    pub b: String,
+    pub delta: Option<f64>,
+    pub p_value: Option<f64>,
+    pub p_holm: Option<f64>,
+    pub better: Option<String>,
+    pub ci95: Option<[f64; 2]>,
+    pub over: Over,
+    pub pairs: usize,
+    pub tasks: usize,
+}
+
+/// One group's scores, and the comparisons of these `pairs`; nothing if the scores only repeat `passed`.
+pub(super) fn analyze_scores(
+    configs: &[Vec<&Observation>],
+    pairs: &[(usize, usize)],
+) -> (Vec<Scores>, Vec<ScoreComparison>) {
+    let minimize = configs.iter().flatten().any(|trial| trial.minimize);
+    let says_more = |trial: &&Observation| trial.score.is_some_and(|score| score != f64::from(trial.passed));
+    if !minimize && !configs.iter().flatten().any(says_more) {
+        return Default::default();
+    }
+    let scores: Vec<Scores> = configs.iter().map(|trials| Scores::of(trials, minimize)).collect();
+    let mut comparisons: Vec<_> =
+        pairs.iter().map(|&(a, b)| ScoreComparison::of(&scores[a], &scores[b])).collect();
+    let raw: Vec<f64> = comparisons.iter().filter_map(|pair| pair.p_value).collect();
+    let tested = comparisons.iter_mut().zip(pairs).filter(|(pair, _)| pair.p_value.is_some());
+    for ((pair, &(a, b)), adjusted) in tested.zip(holm(&raw)) {
+        let ahead = &scores[if (pair.delta > Some(0.0)) != minimize { b } else { a }];
+        // A trial without a score is in no mean, so crashing on what is hard would pay.
+        let is_shown = adjusted < ALPHA && ahead.unscored_trials == 0;
+        (pair.p_holm, pair.better) = (Some(adjusted), is_shown.then(|| ahead.config.clone()));
+    }
+    (scores, comparisons)
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let all: Moments = values.collect();
+    (all.count > 0).then_some(all.mean)
+}
+
+fn gap(a: f64, b: f64) -> f64 {
+    if differ(a, b) { b - a } else { 0.0 }
+}
+
+impl Scores {
+    fn of(trials: &[&Observation], minimize: bool) -> Self {
+        let mut by_task = BTreeMap::<String, Moments>::new();
+        let mut by_repeat = BTreeMap::<String, BTreeMap<String, Moments>>::new();
+        for (trial, score) in trials.iter().filter_map(|trial| Some((trial, trial.score?))) {
+            by_task.entry(trial.task.clone()).or_default().add(score);
+            if let Some(repeat) = trial.repeat.as_ref().or(trial.seed.as_ref()) {
+                by_repeat
+                    .entry(repeat.clone())
+                    .or_default()
+                    .entry(trial.task.clone())
+                    .or_default()
+                    .add(score);
+            }
+        }
+        Self {
+            group: trials[0].group.clone(),
+            config: trials[0].config.clone(),
+            mean: mean(by_task.values().map(|task| task.mean)),
+            tasks: by_task.len(),
+            unscored_trials: trials.iter().filter(|trial| trial.score.is_none()).count(),
+            minimize,
+            by_task,
+            by_repeat,
+        }
+    }
+
+    /// The mean over `tasks` at one repeat, if it has a score for each.
+    fn at_repeat(&self, repeat: &str, tasks: &BTreeSet<&String>) -> Option<f64> {
+        let pass = self.by_repeat.get(repeat)?;
+        let scores: Option<Vec<f64>> = tasks.iter().map(|task| Some(pass.get(*task)?.mean)).collect();
+        mean(scores?.into_iter())
+    }
+}
+
+impl ScoreComparison {
+    fn of(a: &Scores, b: &Scores) -> Self {
+        let tasks: BTreeSet<&String> =
+            a.by_task.keys().filter(|task| b.by_task.contains_key(*task)).collect();
+        let at_repeat =
+            |repeat: &String| Some(gap(a.at_repeat(repeat, &tasks)?, b.at_repeat(repeat, &tasks)?));
+        let by_repeat: Vec<f64> = match tasks.len() {
+            ..FEWEST_TASKS => a.by_repeat.keys().filter_map(at_repeat).collect(),
+            _ => Vec::new(),
+        };
+        let (over, test, differences) = if by_repeat.len() >= FEWEST_REPEATS {
+            (Over::Repeats, Paired::over_repeats(&by_repeat), by_repeat)
+        } else {
+            let by_task: Vec<f64> =
+                tasks.iter().map(|task| gap(a.by_task[*task].mean, b.by_task[*task].mean)).collect();
+            // When every task ties, one not drawn could still differ by as much as a score.
+            let largest = tasks.iter().map(|task| a.by_task[*task].mean.abs()).fold(0.0, f64::max);
+            (Over::Tasks, Paired::over_cases(&by_task, if largest > 0.0 { largest } else { 1.0 }), by_task)
+        };
+        // The squares of extreme numbers overflow or vanish.
+        let test = test.filter(|test| test.mean.is_finite() && (test.se().is_normal() || test.mean == 0.0));
+        Self {
+            group: a.group.clone(),
+            a: a.config.clone(),
+            b: b.config.clone(),
+            delta: test.map(|test| test.mean).or(mean(differences.iter().copied())),
+            p_value: test.map(|test| test.p_value()),
+            p_holm: None,
+            better: None,
+            ci95: test.map(|test| test.ci95()),
+            over,
+            pairs: differences.len(),
+            tasks: tasks.len(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::Over;
+    use crate::stats::{Analysis, Observation, Options, analyze};
+
+    /// Two configurations on all tasks and repeats. `score` gets whether it is `b`, the task and the repeat.
+    fn compare(
+        tasks: u32,
+        repeats: u32,
+        minimize: bool,
+        mut score: impl FnMut(bool, u32, u32) -> Option<f64>,
+    ) -> Analysis {
+        let mut trials = Vec::new();
+        for (config, at) in
+            ["a", "b"].into_iter().flat_map(|config| (0..tasks * repeats).map(move |at| (config, at)))
+        {
+            let (task, repeat) = (at % tasks, at / tasks);
+            let score = score(config == "b", task, repeat);
+            let (config, task, repeat) = (config.into(), task.to_string(), Some(repeat.to_string()));
+            trials.push(Observation {
+                config,
+                task,
+                repeat,
+                passed: score.is_some(),
+                score,
+                minimize,
+                ..Observation::default()
+            });
+        }
+        analyze(&trials, &Options::default())
+    }
+
+    #[test]
+    fn pairing_finds_a_small_gain_on_tasks_of_unlike_size_and_the_direction_names_the_better() {
+        for (minimize, better) in [(false, "b"), (true, "a")] {
+            let found =
+                compare(8, 2, minimize, |is_b, task, _| Some(f64::from(100 * task) + f64::from(is_b)));
+            let pair = &found.score_comparisons[0];
+            assert_eq!((pair.delta, pair.over, pair.pairs), (Some(1.0), Over::Tasks, 8));
+            assert_eq!((pair.better.as_deref(), found.scores[0].mean), (Some(better), Some(350.0)));
+        }
+    }
+
+    #[test]
+    fn repeats_are_tested_only_when_the_tasks_are_too_few() {
+        let over = |tasks, repeats| {
+            let found = compare(tasks, repeats, false, |is_b, _, repeat| {
+                Some(f64::from(is_b) * f64::from(20 + repeat))
+            });
+            let pair = &found.score_comparisons[0];
+            (pair.over, pair.pairs, pair.better.is_some())
+        };
+        assert_eq!([over(1, 3), over(5, 4)], [(Over::Repeats, 3, true), (Over::Repeats, 4, true)]);
+        assert_eq!([over(1, 2), over(5, 2)], [(Over::Tasks, 1, false), (Over::Tasks, 5, false)]);
+        assert_eq!(over(6, 50), (Over::Tasks, 6, true));
+    }
+
+    #[test]
+    fn whoever_lacks_a_score_is_never_better_but_can_be_worse() {
+        for (gain, better) in [(1.0, None), (-1.0, Some("a"))] {
+            let score = |is_b: bool, task| (!is_b || task > 0).then_some(5.0 + gain * f64::from(is_b));
+            let found = compare(20, 1, false, |is_b, task, _| score(is_b, task));
+            let pair = &found.score_comparisons[0];
+            assert!(pair.p_holm < Some(0.001) && pair.tasks == 19 && found.scores[1].unscored_trials == 1);
+            assert_eq!(pair.better.as_deref(), better);
+        }
+    }
+
+    #[test]
+    fn extreme_or_absent_scores_give_no_finding() {
+        for score in [Some(f64::MAX), Some(1e-200), None] {
+            let found =
+                compare(8, 1, false, |is_b, _, _| if is_b { score } else { Some(-score.unwrap_or(2.0)) });
+            assert_eq!(
+                (found.score_comparisons[0].p_value, &found.score_comparisons[0].better),
+                (None, &None)
+            );
+        }
+    }
+
+    #[test]
+    fn noise_alone_is_called_better_about_one_time_in_twenty_at_most() {
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        for (tasks, repeats) in [(1, 3), (3, 5), (6, 1), (30, 2)] {
+            let is_claimed = |_: &u32| {
+                let found = compare(tasks, repeats, false, |_, task, _| {
+                    Some(f64::from(task) + random.random::<f64>())
+                });
+                found.score_comparisons[0].better.is_some()
+            };
+            let claims = (0..1000).filter(is_claimed).count();
+            assert!(claims <= 70, "{claims} of 1000 with {tasks} tasks and {repeats} repeats");
+        }
+    }
+}
