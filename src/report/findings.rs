@@ -288,7 +288,10 @@ pub fn stats_text(analysis: &Analysis) -> String {
     let group = |findings: Findings| {
         let title = findings.group.map(|group| format!("== {} ==\n", one_line(group))).unwrap_or_default();
         let verdict: Vec<_> = findings.verdict().iter().map(|line| one_line(line).into_owned()).collect();
-        let mut text = format!("{title}{}\n\n{}", verdict.join("\n  "), findings.rates().text());
+        let mut text = format!("{title}{}\n", verdict.join("\n  "));
+        if findings.scores_alone().is_none() {
+            text += &format!("\n{}", findings.rates().text());
+        }
         for (caption, sheet) in [
             ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),
             ("Scores (the mean of the tasks' means)", findings.scores.as_ref().map(ScoreFindings::means)),

@@ -287,5 +287,6 @@ fn the_page_counts_model_calls_as_spent_on_trials() {
     let project = provider.project("stdin", 3, "call(); print('ok')");
     project.optimize("");
     project.run("report").exits(0);
-    assert!(project.read("report.html").contains("$3.00 on trials"));
+    // Three cases, in the search and in the verdict.
+    assert!(project.read("report.html").contains("$6.00 on trials"));
 }
