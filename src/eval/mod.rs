@@ -35,5 +35,5 @@ pub use site::{Attempt, Note, Site, TEMPORARY_FAILURE};
 pub use solving::{Assignments, Checkouts, Workshop};
 pub use tasks::missing_phrases;
 pub use validate::validate;
-pub use wallet::{OutOfMoney, Purchase, Ticket, Till, Wallet};
+pub use wallet::{OutOfMoney, Purchase, Spent, Ticket, Till, Wallet};
 pub use walls::{Actor, Walls};
