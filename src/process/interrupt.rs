@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -13,7 +13,7 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 #[error("interrupted")]
 pub struct Interrupted;
 
-/// Turns SIGINT, SIGTERM and SIGHUP into [`Interrupted`] errors.
+/// Turns SIGINT, SIGTERM and SIGHUP into [`Interrupted`] errors, and passes Ctrl-Z on to children.
 pub fn listen_for_interrupts() -> std::io::Result<()> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         // `nohup` ignores SIGHUP so that a run outlives the terminal.
@@ -23,7 +23,7 @@ pub fn listen_for_interrupts() -> std::io::Result<()> {
         signal_hook::flag::register_conditional_shutdown(signal, 130, INTERRUPTED.clone())?;
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
-    Ok(())
+    if is_ignored(SIGTSTP) { Ok(()) } else { super::suspend::listen() }
 }
 
 #[expect(unsafe_code, reason = "no safe call reads a signal's disposition")]

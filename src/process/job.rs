@@ -7,14 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::{CUT_MARK, Capture, Lines};
-use super::supervisor::{self, Report};
+use super::supervisor::{self, Report, Request};
 use super::{Confinement, check_interrupt, clip};
 
 /// How long a program may linger after it has given its result.
@@ -147,6 +147,7 @@ impl Job {
         let program = self.argv.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(argv = ?self.argv, folder = ?self.folder, "starting");
         let mut running = self.start().with_context(|| format!("cannot start {program}"))?;
+        super::suspend::enrol(&running.control);
         let (report, stopped) = running.pump(&self.stdin, self.timeout, listener)?;
         check_interrupt()?;
         let (ending, seconds) = match report {
@@ -182,7 +183,7 @@ impl Job {
         let supervisor = command.spawn()?;
         Ok(Running {
             supervisor,
-            control,
+            control: control.into(),
             stdin: Some(stdin),
             outputs: [Some(stdout), Some(stderr)],
             captures: Default::default(),
@@ -192,7 +193,7 @@ impl Job {
 
 pub(super) struct Running {
     supervisor: std::process::Child,
-    control: UnixStream,
+    control: Arc<UnixStream>,
     pub stdin: Option<std::io::PipeWriter>,
     pub outputs: [Option<std::io::PipeReader>; 2],
     captures: [Capture; 2],
@@ -257,13 +258,13 @@ impl Running {
             }
             if has_report {
                 // A reset means that the supervisor left without reading our request to stop.
-                let length = self.control.read(&mut buffer).unwrap_or(0);
+                let length = (&*self.control).read(&mut buffer).unwrap_or(0);
                 said.extend_from_slice(&buffer[..length]);
                 reported = length == 0;
             }
             if stopped.is_none() && !reported && (left.is_zero() || check_interrupt().is_err()) {
                 stopped = Some(at_deadline);
-                let _ = self.control.write_all(b"stop");
+                let _ = (&*self.control).write_all(&[Request::Stop as u8]);
             }
         }
         Ok(supervisor::read_reports(&said, stopped))

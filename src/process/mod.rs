@@ -15,6 +15,7 @@ mod sandbox;
 mod secrets;
 mod service;
 mod supervisor;
+mod suspend;
 
 pub use capture::{clip, last_json_line, parse_json_line};
 pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};

@@ -36,6 +36,14 @@ pub(super) enum Report {
     Signalled { signal: i32, seconds: f64 },
 }
 
+/// One byte from us to the supervisor.
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Stop,
+    Pause,
+    Continue,
+}
+
 /// One line from the supervisor to us.
 #[derive(Serialize, Deserialize)]
 enum Message {
@@ -146,7 +154,7 @@ fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) ->
 enum News {
     ProgramEnded(WaitStatus),
     AllDead,
-    StopAsked,
+    Asked(Request),
     OwnerDied,
 }
 
@@ -154,6 +162,7 @@ struct Watch {
     program: Pid,
     news: Receiver<News>,
     started: Instant,
+    paused: Option<Instant>,
     report: Option<Report>,
     all_dead: bool,
     owner_died: bool,
@@ -177,12 +186,23 @@ impl Watch {
             }
         });
         std::thread::spawn(move || {
-            while control.read_exact(&mut [0]).is_ok() {
-                let _ = from_owner.send(News::StopAsked);
+            let mut byte = [0];
+            while control.read_exact(&mut byte).is_ok() {
+                let request = [Request::Pause, Request::Continue].into_iter().find(|&it| it as u8 == byte[0]);
+                let _ = from_owner.send(News::Asked(request.unwrap_or(Request::Stop)));
             }
             from_owner.send(News::OwnerDied)
         });
-        Self { program, news, started, report: None, all_dead: false, owner_died: false, stop_asked: false }
+        Self {
+            program,
+            news,
+            started,
+            paused: None,
+            report: None,
+            all_dead: false,
+            owner_died: false,
+            stop_asked: false,
+        }
     }
 
     fn wait(&mut self, time: Duration, until: fn(&Self) -> bool) {
@@ -199,7 +219,16 @@ impl Watch {
                     });
                 }
                 Ok(News::AllDead) => self.all_dead = true,
-                Ok(News::StopAsked) => self.stop_asked = true,
+                Ok(News::Asked(Request::Stop)) => self.stop_asked = true,
+                Ok(News::Asked(Request::Pause)) => {
+                    self.paused = Some(Instant::now());
+                    self.signal_all(Signal::STOP);
+                }
+                Ok(News::Asked(Request::Continue)) => {
+                    // The pause is not the program's time.
+                    self.started += self.paused.take().map(|since| since.elapsed()).unwrap_or_default();
+                    self.signal_all(Signal::CONT);
+                }
                 Ok(News::OwnerDied) => self.owner_died = true,
                 Err(_) => return,
             }

@@ -131,3 +131,19 @@ fn five_failed_or_empty_proposals_in_a_row_stop_the_run() {
     project.proposer("true").optimize("--budget 20").says("changed nothing");
     assert_eq!((project.ledger().len(), &project.board()["stop_reason"]), (6, &json!("no-changes")));
 }
+
+#[test]
+fn ctrl_z_suspends_the_programs_too_and_they_go_on_with_the_run() {
+    let project = Project::number();
+    let command = "echo $$ >> $OUT/pid; until [ -e $OUT/go ]; do sleep 0.05; done; echo 7";
+    project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
+    let mut run = project.start("--budget 0");
+    wait_until("the task starts", || !project.noted("pid").is_empty());
+    project.shell(&format!("kill -TSTP {}", run.id()));
+    for pid in [project.noted("pid").remove(0), run.id().to_string()] {
+        wait_until("it is suspended", || project.shell(&format!("ps -o stat= -p {pid}")).starts_with('T'));
+    }
+    project.shell(&format!("touch $OUT/go; kill -CONT {}", run.id()));
+    assert!(run.wait().unwrap().success());
+    assert_eq!(project.board()["best_objective"], 7.0);
+}
