@@ -113,3 +113,10 @@ class Faults(OnCluster):
         self.assertIn("has what one trial takes (1 CPU, 1 GPU)", said)
         self.assertNotIn("Ray at", self.optimize("ray", "--resume", "--executor", "local").stderr)
         self.assert_same("ray", "local")
+
+    def test_a_node_on_which_nothing_passes_is_named(self):
+        script = 'sleep 0.2; case "$METAHARNESS_WORK_DIR" in *2) echo yes;; *) no-such-tool;; esac'
+        self.make_cases(80, script, default_budget=0, repeats=1)
+        said = self.optimize("ray", *RAY).stderr
+        self.assertEqual(said.count("trials on the worker"), 1)
+        self.assertIn("trials on the worker 127.0.0.3 failed", said)

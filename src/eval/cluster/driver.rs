@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 
 use super::Bridge;
 use super::bridge::{Command, locked};
+use super::census::Census;
 use super::luggage::Luggage;
 use super::remote::Remote;
 use super::shipment::Shipment;
@@ -62,6 +63,7 @@ pub struct Cluster<'a> {
     /// Since when no node can run a trial.
     roomless: Mutex<Option<Instant>>,
     has_told_of_sandbox: AtomicBool,
+    pub(super) census: Mutex<Census>,
 }
 
 impl<'a> Cluster<'a> {
@@ -87,8 +89,8 @@ impl<'a> Cluster<'a> {
             arguments: [WORKER_COMMAND, env!("CARGO_PKG_VERSION")],
             env: ray.pass_env.iter().filter_map(|name| Some((&**name, std::env::var(name).ok()?))).collect(),
         });
-        let (roomless, has_told_of_sandbox) = Default::default();
-        Ok(Self { site, wallet, bridge, name, shipment, roomless, has_told_of_sandbox })
+        let (roomless, has_told_of_sandbox, census) = Default::default();
+        Ok(Self { site, wallet, bridge, name, shipment, roomless, has_told_of_sandbox, census })
     }
 
     /// Fails once no node has been able to run a trial for too long. Ray would wait for ever.

@@ -6,6 +6,7 @@
 //! Ray places, retries and cancels jobs, and carries files. The Python is only a pipe: what goes through it is in `wire`.
 
 mod bridge;
+mod census;
 mod connect;
 mod driver;
 mod luggage;

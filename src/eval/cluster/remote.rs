@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Cluster;
-use super::bridge::{Command, News};
+use super::bridge::{Command, News, locked};
 use super::wire::{Down, Failure, Order, Question, Up};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::{Sink, Work};
@@ -240,6 +240,9 @@ impl<'a> Remote<'a> {
             self.done.insert(at, trial.changed_checkout);
             fresh.push((at, Trial { worker: Some(current.node.clone()), ..trial }));
         }
+        let trials = fresh.iter().map(|(_, trial)| trial);
+        let warnings = locked(&self.cluster.census).count(&current.node, self.work.tree, trials);
+        warnings.into_iter().for_each(|warning| (self.work.site.notify)(Note::Warning(warning)));
         self.work.add_prepaid(prepaid);
         sink(fresh)
     }
