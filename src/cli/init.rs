@@ -51,7 +51,10 @@ impl Arguments {
             (CONFIG_FILE, "metaharness check"),
             (CONFIG_FILE, "metaharness optimize"),
         ];
-        let steps = steps.iter().filter(|(file, _)| paths.contains(file)).map(|(_, step)| (*step).to_owned());
+        // A study needs a model and costs money, so its README comes before any command.
+        let count = if paths.contains(&"matrix.json") { 1 } else { steps.len() };
+        let steps = steps[..count].iter().filter(|(file, _)| paths.contains(file));
+        let steps = steps.map(|(_, step)| (*step).to_owned());
         print(&format!(
             "Wrote the example {name} to {} ({} files).\n{}",
             typed(&dir),

@@ -59,13 +59,22 @@ impl Arguments {
         if view.as_ref().is_ok_and(|view| view.board.stop_reason != Some(StopReason::BrokenBaseline))
             || view.is_err()
         {
-            say(&format!("What was finished is saved. To go on: {resume}"));
+            let budget = view.as_ref().ok().and_then(used_budget);
+            let more = budget.map(|budget| format!(" --budget {}", budget * 2)).unwrap_or_default();
+            say(&format!("What was finished is saved. To go on: {resume}{more}"));
         }
         if let (true, Ok(view)) = (self.json, &view) {
             print_json(&summary(view))?;
         }
         Ok(status)
     }
+}
+
+/// The budget, if a failing proposer has used it up, so that a bare resume would try nothing.
+fn used_budget(view: &RunView) -> Option<u32> {
+    let is_failing = view.board.stop_reason == Some(StopReason::ProposerFailing);
+    let rounds = view.manifests.last()?.round;
+    (is_failing && rounds >= view.config.budget).then_some(rounds)
 }
 
 fn next_steps(view: &RunView, resume: &str) -> String {

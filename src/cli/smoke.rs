@@ -11,6 +11,7 @@ use crate::agent::{Cli, Ollama};
 use crate::project::{AgentOptions, Project, invalid};
 use crate::proposer::{Backend, tool_version};
 use crate::report::{Row, cell};
+use crate::store::RunDir;
 
 /// See that an agent CLI starts, then optimize with it for one round
 #[derive(clap::Args)]
@@ -56,7 +57,15 @@ impl Arguments {
                 (1..).map(|n| if n == 1 { format!("{agent}-smoke") } else { format!("{agent}-smoke-{n}") });
             optimize.run_name = names.find(|name| project.runs_dir.join(name).symlink_metadata().is_err());
         }
-        optimize.run()
+        let run = optimize.run_name.as_ref().map(|name| RunDir::at(project.runs_dir.join(name)));
+        let status = optimize.run()?;
+        if let Some(run) = run.filter(|_| status == ExitCode::SUCCESS) {
+            let manifests = run.manifests()?;
+            if manifests.len() > 1 && !manifests.iter().any(|manifest| manifest.proposal_applied) {
+                bail!("{agent} starts, but its proposal failed; its log is named above");
+            }
+        }
+        Ok(status)
     }
 }
 

@@ -312,7 +312,14 @@ fn advise(config: &Config, dir: &Path, (out, count): (&Path, usize), (test_out, 
     if held_out > 0 && !is_named(test_out, config.test_tasks_file.as_ref()) {
         set("test_tasks_file", test_out);
     } else if held_out == 0 && config.test_tasks_file.is_none() && config.split.is_none() {
-        say("No task is held out, so a verdict will only measure fit; see --hold-out.");
+        say(match (config.auto_split, count) {
+            (true, 12..) => "A run will hold out half of these tasks for its verdict.",
+            (true, _) => {
+                "Fewer than 12 tasks are too few to hold half out, so a verdict will only measure fit."
+            }
+            (false, _) => "No task is held out, so a verdict will only measure fit; see --hold-out.",
+        });
     }
     say("Read the prompts, and remove the tasks that nobody could solve from them. Then: metaharness check");
+    say("It runs the agent on your tasks at full price: --max-usd caps that, and --quick leaves it out.");
 }

@@ -6,11 +6,12 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::check_agents::{check_solvers, check_tasks};
+use super::check_agents::{check_solvers, check_tasks, warn_of_price};
 use super::events::Observer;
 use super::open::create;
 use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::run::{BrokenBaseline, Engine, with_engine};
+use crate::eval::OutOfMoney;
 use crate::process::Interrupted;
 use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, TaskKind};
 use crate::proposer::{Backend, tool_version};
@@ -116,13 +117,19 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
             Level::Warn,
             "held-out cases",
             "none, so the verdict can only measure fit".into(),
-            "add `test_tasks_file` or `split`",
+            match plan.project.config.auto_split {
+                true => "add tasks: from 12 on, `auto_split` holds out half",
+                false => "add `test_tasks_file` or `split`",
+            },
         );
     }
     if !quick && has_solvers {
         plan.project.config.keep_workspaces = KeepWorkspaces::Best;
+        // A run sits out an outage; whoever checks is waiting to hear of it.
+        plan.project.config.retry.attempts = plan.project.config.retry.attempts.min(3);
         let run = RunDir::at(yard.folder("check")?.join("run"));
         with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| {
+            warn_of_price(engine)?;
             check_tasks(engine, &mut found)?;
             check_baseline(engine, &mut found)
         })?;
@@ -165,15 +172,15 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
         Ok(()) => {}
         Err(error) if error.is::<Interrupted>() => return Err(error),
         Err(error) => {
-            let detail = error
-                .downcast_ref::<BrokenBaseline>()
-                .map_or(format!("{error:#}"), |broken| broken.0.clone());
-            found.flag(
-                Level::Fail,
-                "baseline",
-                detail,
-                "make that command work in a clean copy of the baseline",
-            );
+            let (detail, fix) = match error.downcast_ref::<BrokenBaseline>() {
+                Some(broken) => (broken.0.clone(), "make that command work in a clean copy of the baseline"),
+                None if error.is::<OutOfMoney>() => (
+                    format!("{error}, after ${:.2}", engine.wallet.spent().usd.unwrap_or_default()),
+                    "raise --max-usd or use fewer tasks: a run must score the baseline too",
+                ),
+                None => (format!("{error:#}"), "mend that, and check again"),
+            };
+            found.flag(Level::Fail, "baseline", detail, fix);
             return Ok(());
         }
     }

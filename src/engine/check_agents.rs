@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::run::Engine;
 use crate::eval::in_parallel;
 use crate::process::Interrupted;
-use crate::project::Task;
+use crate::project::{Split, Task};
 use crate::proposer::tool_version;
 
 /// Whether each solver is installed. False if one is not.
@@ -36,6 +36,19 @@ pub(super) fn check_solvers(plan: &Plan, scratch: &Path, found: &mut Findings) -
         }
     }
     all_there
+}
+
+/// Says, while there is still time for Ctrl-C, that scoring the baseline is about to cost money.
+pub(super) fn warn_of_price(engine: &Engine) -> Result<()> {
+    let project = &engine.plan.project;
+    let scored = project.suites().filter(|(split, _)| *split != Split::Test);
+    match scored.flat_map(|(_, suite)| suite.tasks()).filter_map(Task::agent).count() {
+        count @ 1.. if project.config.max_usd.is_none() => engine.herald.warn(format!(
+            "scoring the baseline runs the agent on {count} tasks, as a rule twice each, with no dollar cap; \
+             --max-usd sets one, and --quick leaves this out"
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Runs each check with no work done, which calls no model: it must fail.

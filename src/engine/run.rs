@@ -192,7 +192,7 @@ impl<'a> Engine<'a> {
         let earlier_stop = self.board.stop_reason;
         self.board = Leaderboard { verdict: self.board.verdict.take(), ..Leaderboard::default() };
         self.write_leaderboard()?;
-        let reason = match self.search(earlier_stop) {
+        let mut reason = match self.search(earlier_stop) {
             Err(error) if error.is::<OutOfMoney>() => {
                 let later = self.price_of_verdict() + self.bench.price_of_pass(self.bench.deciding());
                 if self.history.len() <= 1 && self.config().default_budget > 0 {
@@ -202,10 +202,13 @@ impl<'a> Engine<'a> {
             }
             result => result?,
         };
-        if self.history.len() > 1
-            && reason != StopReason::ProposerFailing
-            && !self.history.iter().any(|manifest| manifest.proposal_applied)
-        {
+        let tried_nothing =
+            self.history.len() > 1 && !self.history.iter().any(|manifest| manifest.proposal_applied);
+        // One failure is an outcome. In an experiment, how often a proposer fails is among the results.
+        let is_plain_run = self.plan.project.cell().is_none() && self.wants_verdict();
+        if tried_nothing && self.history.len() > 2 && is_plain_run {
+            (reason, self.board.verdict) = (StopReason::ProposerFailing, None);
+        } else if tried_nothing && reason != StopReason::ProposerFailing {
             let log = self.run.candidate(CandidateId(self.history.len() - 1)).proposal("stderr.txt");
             self.herald
                 .warn(format!("every proposal failed, so nothing was tried; see {}", log.display()))?;
@@ -302,7 +305,8 @@ impl<'a> Engine<'a> {
         let last = self.history.iter().rfind(|manifest| !manifest.proposal_applied).unwrap_or(self.best());
         let log = self.run.candidate(last.candidate_id).proposal("stderr.txt");
         anyhow!(
-            "{FRUITLESS_IN_A_ROW} proposals in a row came to nothing. In {}, {}\nSee {}",
+            "{} proposals in a row came to nothing. In {}, {}\nSee {}",
+            FRUITLESS_IN_A_ROW.min(self.history.len() - 1),
             last.candidate_id,
             last.outcome_summary,
             log.display()

@@ -6,7 +6,7 @@ use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
 use super::run::Engine;
 use crate::eval::OutOfMoney;
-use crate::project::{Split, TaskKind};
+use crate::project::{CheckSource, Split, Task, TaskKind, resolve};
 use crate::search::{
     Arm, Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, compare, conclude, tidy,
 };
@@ -66,6 +66,16 @@ impl Engine<'_> {
             more_repeats: None,
             ..conclusion
         }
+    }
+
+    /// Whether a verdict's task was solved in a later commit of a repository that is not hidden from proposers.
+    fn are_solutions_readable(&self) -> bool {
+        let project = &self.plan.project;
+        let hidden = if self.site.walls.is_some() { project.hidden_paths() } else { Vec::new() };
+        project.verdict_suite().tasks().filter_map(Task::agent).any(|task| {
+            matches!(task.check_source, CheckSource::Commit(_))
+                && !hidden.iter().any(|folder| resolve(&task.repo).starts_with(folder))
+        })
     }
 
     /// How many passes over its tasks the verdict is expected to take.
@@ -153,6 +163,7 @@ impl Engine<'_> {
         let on = if stage == Stage::Test { Split::Test } else { Split::Search };
         let mut verdict = Verdict {
             test_looks: self.history.iter().filter(looked).count(),
+            solutions_readable: self.are_solutions_readable(),
             ..Verdict::without_figures(on, best, plan.weights.len())
         };
         match concluded {

@@ -35,6 +35,8 @@ pub struct Config {
     pub test_tasks_file: Option<PathBuf>,
     /// A seeded split of `tasks_file` and its cases.
     pub split: Option<SplitShares>,
+    /// With no `split` and no `test_tasks_file`, holds out half of the cases once that half is six or more.
+    pub auto_split: bool,
     /// Whether a higher or a lower score is better.
     pub direction: Direction,
     /// An objective over each trial's metrics, such as `score - 0.001 * seconds`.
@@ -129,6 +131,7 @@ impl Default for Config {
             selection_tasks_file: None,
             test_tasks_file: None,
             split: None,
+            auto_split: false,
             direction: Direction::Maximize,
             score: None,
             pareto: IndexMap::new(),

@@ -147,6 +147,9 @@ impl Project {
         };
         let mut selection = config.selection_tasks_file.as_ref().map(suite).transpose()?;
         let mut test = config.test_tasks_file.as_ref().map(suite).transpose()?;
+        if config.auto_split && config.split.is_none() && test.is_none() {
+            config.split = search.halves(config.seed);
+        }
         if let Some(shares) = config.split {
             let counts = |suite: &Suite| suite.tasks().any(|task| task.weight > 0.0);
             let part = |suite: Suite, share: f64, name: &str| match counts(&suite) {

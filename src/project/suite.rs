@@ -124,6 +124,13 @@ impl Suite {
         })
     }
 
+    /// An even split into search and test, if it would hold out enough cases for a verdict to show a gain.
+    pub(super) fn halves(&self, seed: u64) -> Option<SplitShares> {
+        let shares = SplitShares { search: 0.5, selection: 0.0, test: 0.5 };
+        let [.., test] = self.clone().split(shares, seed);
+        (test.cases.iter().filter(|case| case.task.weight > 0.0).count() >= 6).then_some(shares)
+    }
+
     /// Takes in the cases of `other` that it lacks, keeping each task's cases together.
     pub fn absorb(&mut self, other: Self) {
         let mut tasks: indexmap::IndexMap<String, Vec<Case>> = indexmap::IndexMap::new();

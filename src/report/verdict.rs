@@ -146,6 +146,12 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
             false => format!("If this difference is real, about {} would settle it.", ways.join(" or ")),
         });
     }
+    if verdict.solutions_readable {
+        lines.push(
+            "The proposer could read the repository, which holds these tasks' solutions. See that the diff gives none away."
+                .into(),
+        );
+    }
     if verdict.test_looks > 1 {
         lines.push(format!(
             "The test tasks have now judged {} winners of this run; the interval does not allow for that.",

@@ -110,6 +110,7 @@ impl Findings {
             "baseline_dir": ".",
             "runs_dir": default_runs_dir(dir),
             "tasks_file": Config::default().tasks_file,
+            "auto_split": true,
             "allowed_write_paths": self.editable(),
             "setup_command": tools.setup_command,
             "cache_paths": tools.cache_path.map(|path| [path]),

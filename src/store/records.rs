@@ -118,6 +118,9 @@ pub struct Verdict {
     pub more_repeats: Option<u32>,
     /// How many different winners of this run have seen the test tasks.
     pub test_looks: usize,
+    /// Whether the tasks' solutions are in a repository that proposers could read.
+    #[serde(default)]
+    pub solutions_readable: bool,
     /// Why there are no figures, if there are none.
     pub note: Option<String>,
 }
@@ -139,6 +142,7 @@ impl Verdict {
             more_cases: None,
             more_repeats: None,
             test_looks: 0,
+            solutions_readable: false,
             note: None,
         }
     }

@@ -19,7 +19,9 @@ fn better_instructions_win_on_held_out_tasks_and_every_trial_is_paid_for() {
         "split": {"search": 0.3, "test": 0.7}, "setup_command": "mkdir -p .cache; echo set >> \"$OUT/setups\"",
         "cache_paths": [".cache"], "jobs": 2,
     }));
-    project.optimize("").says("Verdict: improved");
+    project.optimize("").says("Verdict: improved").says("holds these tasks' solutions");
+    project.run("apply --branch b").exits(0);
+    assert!(project.shell("git log -1 b").contains("could read the repository"));
     let (board, trial) = (project.board(), first_trial(&project));
     assert_eq!((&board["verdict"]["on"], &board["verdict"]["delta"]), (&json!("test"), &json!(1.0)));
     let metrics = json!({
@@ -42,6 +44,26 @@ fn better_instructions_win_on_held_out_tasks_and_every_trial_is_paid_for() {
     for held_out in project.jsonl(&files[0][1]) {
         assert!(files_holding(&seen, held_out["task"].as_str().unwrap()).is_empty());
     }
+}
+
+#[test]
+fn the_verdict_does_not_warn_of_solutions_that_are_hidden_from_the_proposer() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let project = Project::with_features(1);
+    project
+        .for_agents(SOLVER, TEACH)
+        .shell("git clone -q . ../elsewhere; mkdir harness; cp AGENTS.md harness");
+    project.in_every_task(json!({"repo": "../elsewhere"})).shell("rm -rf .git src tests");
+    project
+        .config(json!({"baseline_dir": "harness"}))
+        .run("optimize")
+        .exits(0)
+        .says("could read the repository");
+    project.config(json!({"hidden_paths": [project.dir.with_file_name("elsewhere")]})).optimize("");
+    let verdict = &project.board()["verdict"];
+    assert_eq!((&verdict["delta"], &verdict["solutions_readable"]), (&json!(1.0), &json!(false)));
 }
 
 #[test]

@@ -56,3 +56,20 @@ fn the_noise_and_the_detectable_gain_of_coin_flips_are_reported() {
     );
     assert!((0.06..0.12).contains(&noise) && (0.08..0.25).contains(&gain), "{noise} {gain}");
 }
+
+#[test]
+fn an_outage_is_reported_after_three_tries_and_is_not_blamed_on_the_baseline() {
+    let project = Project::number();
+    project.config(json!({"retry": {"attempts": 12, "initial_seconds": 0.01}}));
+    project.tasks(json!([{"id": "t", "type": "metric", "command": "echo >> $OUT/tries; exit 75"}]));
+    assert_eq!(row(&project, "", 1, "baseline")["fix"], "mend that, and check again");
+    assert_eq!(project.noted("tries").len(), 3);
+}
+
+#[test]
+fn paid_agent_trials_are_announced_and_a_cap_that_stops_them_is_named() {
+    let project = Project::with_features(3);
+    project.for_agents(crate::history::SOLVER, "true");
+    project.run("check").exits(0).says("runs the agent on 3 tasks");
+    assert!(row(&project, "--max-usd 1", 1, "baseline")["fix"].as_str().unwrap().contains("raise --max-usd"));
+}

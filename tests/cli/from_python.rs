@@ -223,6 +223,8 @@ fn smoke_probes_and_then_runs_one_round_under_a_free_name() {
     assert_eq!((&again["run_id"], &again["candidate_count"]), (&json!("codex-smoke-2"), &json!(2)));
     project.run("smoke codex . --backend gemini").exits(2);
     project.run("smoke --help").exits(0).says("agent CLI starts").says("smoke codex my-project");
+    project.write("codex", "#!/bin/sh\n[ $1 = --version ] && echo 1.2.3");
+    project.run("smoke codex .").exits(1).says("its proposal failed");
     project.write("codex", "#!/bin/sh\nexit 1").run("smoke codex .").exits(1).says("--version` fails");
 }
 

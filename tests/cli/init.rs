@@ -179,3 +179,30 @@ fn a_repository_without_commits_works_but_for_a_branch() {
     project.run("apply").exits(0);
     assert_eq!(project.read("AGENTS.md"), "new\n");
 }
+
+#[test]
+fn an_example_that_costs_money_is_not_followed_by_a_command_that_spends_it() {
+    let project = Project::empty();
+    project.run("init --example router a").exits(0).says("metaharness optimize");
+    for name in ["coordination", "harnesses"] {
+        let ran = project.run(&format!("init --example {name}")).exits(0);
+        assert!(ran.stdout.ends_with("cat README.md\n"), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn the_config_of_init_holds_half_out_once_that_is_enough_for_a_verdict() {
+    let project = Project::with_features(12);
+    project.run("init").exits(0);
+    project.proposer("true");
+    for (flags, advice, cases) in [
+        ("--limit 11", "too few to hold half out", "cases: 11 search\n"),
+        ("--force", "will hold out half", "cases: 6 search, 6 test\n"),
+    ] {
+        project.run(&format!("{} {flags}", crate::history::FROM_GIT)).exits(0).says(advice);
+        project.run("check --quick").exits(0).says(cases);
+    }
+    project.run(&format!("{} --force --hold-out 0.25", crate::history::FROM_GIT)).exits(0);
+    project.config(json!({"test_tasks_file": "test_tasks.json"}));
+    project.run("check --quick").exits(0).says("cases: 9 search, 3 test\n");
+}

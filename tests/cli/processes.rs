@@ -131,3 +131,15 @@ fn five_failed_or_empty_proposals_in_a_row_stop_the_run() {
     project.proposer("true").optimize("--budget 20").says("changed nothing");
     assert_eq!((project.ledger().len(), &project.board()["stop_reason"]), (6, &json!("no-changes")));
 }
+
+#[test]
+fn a_short_run_in_which_every_proposal_fails_is_a_failure_and_says_how_to_go_on() {
+    let project = Project::number();
+    project.proposer("test -e $OUT/mended && echo 11 > n");
+    project.optimize("--budget 1").says("every proposal failed");
+    let ran = project.run("optimize --resume --budget 3").exits(1).says("3 proposals in a row");
+    assert_eq!((&project.board()["status"], &project.board()["verdict"]), (&json!("failed"), &json!(null)));
+    project.write("../out/mended", "");
+    let (_, advised) = ran.stderr.rsplit_once("To go on: metaharness ").unwrap();
+    project.run(advised).exits(0).says("Verdict: improved");
+}

@@ -72,8 +72,9 @@ impl<'a> Checkouts<'a> {
     pub(super) fn start(&self, task: &Task, spec: &AgentTask, candidate: TreeId) -> Result<TreeId> {
         let (objects, assignment) = (&self.workshop.objects, self.assignments.get(task));
         let folder = &self.assignments.histories[assignment.history].folder;
-        let private: Vec<&Path> =
-            self.private.iter().filter_map(|path| path.strip_prefix(folder).ok()).collect();
+        // Hiding the repository itself keeps it from proposers, and takes nothing from the solver.
+        let inside = self.private.iter().filter(|path| *path != folder);
+        let private: Vec<&Path> = inside.filter_map(|path| path.strip_prefix(folder).ok()).collect();
         let commit = objects.with_submodules(assignment.start)?;
         let commit = objects.without(commit, |path| private.iter().any(|own| path.starts_with(own)))?;
         let listed = if self.scope.allows_all() { objects.paths(candidate)? } else { Vec::new() };
