@@ -40,6 +40,15 @@ install_node() {
   touch "$1/installed"
 }
 
+# Installs the four agent CLIs, and sets `agent_path` to the folders that they need on the path.
+install_agent_clis() {
+  local codex=0.169.0 gemini=0.61.0 pi=0.73.1 claude=2.1.328
+  local clis=$cache/agents-codex$codex-gemini$gemini-pi$pi-claude$claude
+  install_node "$clis" "@openai/codex@$codex" "@google/gemini-cli@$gemini" \
+    "@mariozechner/pi-coding-agent@$pi" "@anthropic-ai/claude-code@$claude"
+  agent_path=$clis/node_modules/.bin:$(dirname "$(node -p process.execPath)")
+}
+
 # Installs the harnesses' packages, and sets `venv` to their folder.
 install_harness_packages() {
   local requirements=$root/baselines/harnesses/requirements.txt

@@ -59,8 +59,8 @@ class Seen:
 class Server(ThreadingHTTPServer):
     """`script` is a list of replies, or a function from a request to its reply."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         self.script, self.seen, self.faults = [], [], []
         self.hung_up = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
