@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::output::{Format, print_json, say, shorten, typed, warn};
+use super::output::{Format, print_json, say, typed, warn};
 use crate::engine::Event;
 use crate::experiment::{
     CellOutcome, CellStatus, Estimate, Experiment, Flags, Matrix, Spec, Step, estimate, freeze,
 };
 use crate::process::listen_for_interrupts;
 use crate::report::{
-    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, stats_text, text_table, write_matrix_tables,
+    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, shorten, stats_text, text_table,
+    write_matrix_tables,
 };
 use crate::search::figure;
 use crate::stats::{Options, analyze};
@@ -24,9 +25,11 @@ use crate::stats::{Options, analyze};
 /// Each cell of the matrix is an ordinary run. Exits with 1 if a cell fails.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  metaharness experiment --backend claude --backend codex --budget 5 --trials 3 --control
+  metaharness experiment --backend claude --backend codex --budget 5 \\
+    --trials 3 --control
   metaharness experiment --config matrix.json --pilot
-  metaharness experiment --config matrix.json --freeze --hypothesis 'react beats single_shot'
+  metaharness experiment --config matrix.json --freeze \\
+    --hypothesis 'react beats single_shot'
   metaharness experiment --config matrix.json -j 4 --max-usd 50")]
 pub struct Arguments {
     /// Continue the newest experiment, or the one in --results-dir

@@ -13,7 +13,7 @@ use super::plan::{Plan, SANDBOX_FIX, Sandbox};
 use super::run::{BrokenBaseline, Engine, with_engine};
 use crate::eval::OutOfMoney;
 use crate::process::Interrupted;
-use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, TaskKind};
+use crate::project::{Direction, KeepWorkspaces, Overrides, Project, SandboxMode, Task};
 use crate::proposer::{Backend, agent_version};
 use crate::search::{PASSES_PER_CANDIDATE, figure};
 use crate::store::{RunDir, Stage};
@@ -193,7 +193,7 @@ fn check_baseline(engine: &mut Engine, found: &mut Findings) -> Result<()> {
     let score = manifest.objective.unwrap_or_default();
     let has_ceiling = config.score.is_none()
         && config.direction == Direction::Maximize
-        && suite.tasks().all(|task| !matches!(task.kind, TaskKind::Metric { .. }));
+        && suite.tasks().all(Task::is_marked_out_of_one);
     let broke = |trial: &crate::eval::Measured| {
         matches!(trial.status, crate::store::TrialStatus::Error | crate::store::TrialStatus::Timeout)
     };
