@@ -93,9 +93,10 @@ def study(place):
     place.use_stand_in_agents()
     place.write("baseline/AGENTS.md", "Be kind.\n")
     place.write("variants/skill/SKILL.md", RULE)
-    place.write("metaharness.json", {"objective": "Add the rule.", "auto_split": True})
+    split = {"search": 0.5, "test": 0.5}
+    place.write("metaharness.json", {"objective": "Add the rule.", "split": split})
     task = {"type": "command", "command": f"grep -rqF '{RULE}' ."}
-    place.write("tasks.json", [{"id": f"t{n}", **task} for n in range(12)])
+    place.write("tasks.json", [{"id": f"t{n}", **task} for n in range(2)])
 
 
 @scene
