@@ -9,12 +9,13 @@ set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 
-install_agent_clis
 pytest=8.4.2
+
+install_agent_clis
 # The generated repository of test_workflow.py is tested with pytest.
 tools=$cache/agents-pytest$pytest
 install_python "$tools" "pytest==$pytest"
 
-isolated "$tools/bin:$agent_path" \
+isolated "$agent_clis:$tools/bin" \
   "$(python3 -c 'import sys; print(sys.executable)')" -B -m unittest discover --verbose \
   --start-directory "$root/tests/agents" "$@"

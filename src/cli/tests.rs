@@ -7,7 +7,8 @@ use super::Arguments;
 /// Each command with the words that name it, parents first.
 fn commands(command: &Command, mut path: Vec<String>) -> Vec<(Vec<String>, Command)> {
     path.push(command.get_name().to_owned());
-    let below = command.get_subcommands().flat_map(|child| commands(child, path.clone()));
+    let shown = command.get_subcommands().filter(|child| !child.is_hide_set());
+    let below = shown.flat_map(|child| commands(child, path.clone()));
     [(path.clone(), command.clone())].into_iter().chain(below).collect()
 }
 
