@@ -147,3 +147,15 @@ fn ctrl_z_suspends_the_programs_too_and_they_go_on_with_the_run() {
     assert!(run.wait().unwrap().success());
     assert_eq!(project.board()["best_objective"], 7.0);
 }
+
+#[test]
+fn a_short_run_in_which_every_proposal_fails_is_a_failure_and_says_how_to_go_on() {
+    let project = Project::number();
+    project.proposer("test -e $OUT/mended && echo 11 > n");
+    project.optimize("--budget 1").says("every proposal failed");
+    let ran = project.run("optimize --resume --budget 3").exits(1).says("3 proposals in a row");
+    assert_eq!((&project.board()["status"], &project.board()["verdict"]), (&json!("failed"), &json!(null)));
+    project.write("../out/mended", "");
+    let (_, advised) = ran.stderr.rsplit_once("To go on: metaharness ").unwrap();
+    project.run(advised).exits(0).says("Verdict: improved");
+}
