@@ -174,7 +174,15 @@ impl Engine<'_> {
             ..Verdict::without_figures(on, best, plan.weights.len())
         };
         match concluded {
-            Ok(conclusion) => enter(&mut verdict, self.temper(conclusion), sign),
+            Ok(conclusion) => {
+                enter(&mut verdict, self.temper(conclusion), sign);
+                // With few cases, the t interval reaches past what two pass rates can differ by.
+                if self.config().score.is_none()
+                    && self.bench.suite(stage).1.tasks().all(Task::is_pass_or_fail)
+                {
+                    verdict.ci95 = verdict.ci95.map(|ends| ends.map(|end| end.clamp(-1.0, 1.0)));
+                }
+            }
             Err(error) if error.is::<OutOfMoney>() => verdict.note = Some(Verdict::CAPPED.into()),
             Err(error) => {
                 let why: NoScore = error.downcast()?;

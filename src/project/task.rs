@@ -180,6 +180,12 @@ impl Task {
         )
     }
 
+    /// Whether each trial scores 0 or 1. A grader command may give any number.
+    pub fn is_pass_or_fail(&self) -> bool {
+        self.is_marked_out_of_one()
+            && !matches!(self.dataset(), Some(Dataset { grader: Grader::Command(_), .. }))
+    }
+
     /// What it says, if it is an `agent` task.
     pub fn agent(&self) -> Option<&AgentTask> {
         match &self.kind {

@@ -1,4 +1,4 @@
-//! Noise, held-out cases and the verdict, through the binary. `scripts/bench-noise.py` has the rates.
+//! Noise, held-out cases and the verdict, through the binary. `benches/noise.py` has the rates.
 
 use serde_json::json;
 
@@ -162,4 +162,16 @@ fn one_held_out_case_of_a_data_set_proves_nothing() {
     project.write("test.json", r#"[{"id": "d", "type": "dataset", "path": "d.csv", "command": "cat n"}]"#);
     project.proposals(&["echo 11 > n"]).optimize("").says("Verdict: inconclusive").says("5 more cases");
     assert_eq!(project.board()["verdict"]["delta"], 1.0);
+}
+
+#[test]
+fn the_interval_stops_at_what_two_pass_rates_can_differ_by() {
+    let project = Project::number();
+    let rows = "input,expected\n".to_owned() + &"a,11\n".repeat(9) + "b,12\n";
+    let task = json!([{"id": "t", "type": "dataset", "path": "d.csv", "command": "cat n"}]);
+    project.write("d.csv", rows).write("held.json", task.to_string());
+    project.config(json!({"test_tasks_file": "held.json"})).tasks(task).proposer("echo 11 > n").optimize("");
+    let verdict = &project.board()["verdict"];
+    assert_eq!((&verdict["delta"], &verdict["ci95"][1]), (&json!(0.9), &json!(1.0)));
+    assert!(verdict["ci95"][0].as_f64().unwrap() < 0.8, "it is not wide enough to be cut: {verdict}");
 }

@@ -1,9 +1,11 @@
 """Reaching the cluster, and what a trial takes of it."""
 
-import json
 import os
+import re
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 from support import RAY, OnCluster
 
@@ -22,10 +24,15 @@ class Access(OnCluster):
         del self.env["RAY_AUTH_TOKEN_PATH"], self.env["RAY_AUTH_MODE"]
         self.assertIn("Set RAY_AUTH_MODE=token", self.refused(*RAY))
 
-    def test_without_an_address_it_finds_this_machines_cluster(self):
-        self.make_cases(1, "echo no")
-        rows = json.loads(self.call("check", "--executor", "ray", "--json").stdout)
-        self.assertIn("Ray at auto: 2 nodes with room for 4 trials", json.dumps(rows))
+    def test_the_manuals_commands_find_this_machines_cluster(self):
+        page = (Path(__file__).parents[2] / "docs/cluster.md").read_text()
+        [block] = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+        path = f"{Path(os.environ['METAHARNESS']).parent}:{self.env['PATH']}"
+        shell, env = ["bash", "-ec", f"exec 2>&1\n{block}"], self.env | {"PATH": path}
+        done = subprocess.run(shell, cwd=self.project, env=env, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertEqual(done.stdout.count("Ray at auto: 2 nodes with room for"), 3)
+        self.assertIn("Verdict: improved", done.stdout)
 
     def test_without_ray_it_says_what_to_install(self):
         self.make_cases(1, "echo yes", ray={"python": os.path.realpath(sys.executable)})
