@@ -4,6 +4,7 @@ mod ablate;
 mod apply;
 mod check;
 mod checkout;
+mod cluster_worker;
 mod completions;
 mod diff;
 mod experiment;
@@ -63,6 +64,8 @@ enum Command {
     Scaffold(scaffold::Scaffold),
     Onboard(scaffold::Onboard),
     Smoke(smoke::Arguments),
+    #[command(hide = true, name = crate::eval::WORKER_COMMAND)]
+    ClusterWorker(cluster_worker::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -90,6 +93,7 @@ pub fn main() -> ExitCode {
         Command::Scaffold(arguments) => arguments.run(),
         Command::Onboard(arguments) => arguments.run(),
         Command::Smoke(arguments) => arguments.run(),
+        Command::ClusterWorker(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
     };
     result.unwrap_or_else(|error| report_error(&error))

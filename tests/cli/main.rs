@@ -10,6 +10,7 @@ mod agent_tasks;
 mod apply;
 mod bad_input;
 mod check;
+mod cluster;
 mod common;
 mod completions;
 mod confinement;
