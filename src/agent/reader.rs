@@ -12,8 +12,6 @@ use crate::project::{AgentOptions, resolve};
 
 /// How much of the end of standard error is searched for a cause.
 const STDERR_TAIL: usize = 16 * 1024;
-/// `EX_TEMPFAIL`, by which a wrapper script asks to be run again.
-const EXIT_TRY_AGAIN: i32 = 75;
 
 #[derive(Debug)]
 enum Stream {
@@ -93,7 +91,7 @@ impl Reader {
         }
         let status = self.status(ending, stderr, options);
         let mut transcript = self.transcript;
-        let refused = matches!(status, Status::Transient(_) | Status::Fatal { .. });
+        let refused = status.is_refusal();
         if refused && !transcript.answered() && ending != Ending::TimedOut {
             // Requests that were turned away are not billed.
             transcript.usage.get_or_insert_default();
@@ -168,7 +166,7 @@ impl Reader {
             return Failure::new(failure.cause, &format!("{name} {how}: {}", failure.message));
         }
         let cause = match (self.cli, ending) {
-            (_, Ending::Exited(EXIT_TRY_AGAIN)) => Cause::Provider,
+            (_, Ending::TRY_AGAIN) => Cause::Provider,
             (_, Ending::Exited(126 | 127)) => Cause::Install,
             (Cli::Gemini, Ending::Exited(code)) => gemini::cause_of_exit(code),
             _ => Cause::Attempt,

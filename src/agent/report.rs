@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::process::{Ending, Finished};
+
 /// Whether the attempt counts, and if not, whether another could.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -17,6 +19,23 @@ pub enum Status {
         problem: String,
         remedy: String,
     },
+}
+
+impl Status {
+    /// Of a user's own program in an agent's place, which has only its ending to go by.
+    pub fn of_command(finished: &Finished) -> Self {
+        match finished.ending {
+            _ if finished.succeeded() => Self::Done,
+            Ending::TimedOut => Self::TimedOut,
+            Ending::TRY_AGAIN => Self::Transient(finished.explain()),
+            _ => Self::Failed(finished.explain()),
+        }
+    }
+
+    /// Whether it was turned away, which says nothing about the attempt.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Transient(_) | Self::Fatal { .. })
+    }
 }
 
 /// Tokens of a whole attempt, counted alike for every CLI.

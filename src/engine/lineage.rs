@@ -11,7 +11,7 @@ use crate::search::{Arm, case_wins, compare, dominates, draw_weighted, frontier,
 use crate::store::{CandidateId, Manifest, Metrics, Origin, Outcome};
 
 /// What `selection_policy: pareto` minimizes: the first of these that is reported.
-const CONTEXT_METRICS: [&str; 4] = ["context_len", "context_chars", "context_cost", "prompt_len"];
+pub const CONTEXT_METRICS: [&str; 4] = ["context_len", "context_chars", "context_cost", "prompt_len"];
 /// Wall time jitters, so it wins a tie only by this share.
 const TIME_MARGIN: f64 = 0.2;
 

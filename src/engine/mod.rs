@@ -23,6 +23,7 @@ mod vet;
 pub use ablate::{Ablation, Effect, ablate};
 pub use check::{Finding, Level, check};
 pub use events::Event;
+pub use lineage::CONTEXT_METRICS;
 pub use open::RunChoice;
 pub use refine::Refinement;
 pub use run::{Ended, optimize};

@@ -84,9 +84,7 @@ impl Plan {
         }
         let is_judged =
             |task: &&Task| task.dataset().is_some_and(|dataset| matches!(dataset.grader, Grader::Rubric(_)));
-        if let (None, Some(task)) =
-            (config.models().next(), project.suites().flat_map(|(_, suite)| suite.tasks()).find(is_judged))
-        {
+        if let (None, Some(task)) = (config.models().next(), project.tasks().find(is_judged)) {
             return Err(fault(format!(
                 "the `rubric` grader of the task `{}` needs a model; add a `judge` or a `model` block",
                 task.id
@@ -95,7 +93,7 @@ impl Plan {
         if !config.uses_cluster() {
             require_pytest(&project)?;
         }
-        let ids = project.suites().flat_map(|(_, suite)| suite.tasks()).map(|task| &task.id);
+        let ids = project.tasks().map(|task| &task.id);
         let tokens: indexmap::IndexSet<&String> =
             ids.chain(&config.leakage_forbidden).filter(|_| config.leakage_gate).collect();
         let leakage_tokens: Vec<String> = tokens.into_iter().cloned().collect();
@@ -184,7 +182,7 @@ impl Plan {
                 doubt("held-out cases", problem, "add it to exclude_paths if it holds answers");
             }
         }
-        let has_agents = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.agent().is_some()));
+        let has_agents = project.tasks().any(|task| task.agent().is_some());
         if has_agents && project.config.setup_command.is_some() && !project.config.cache_paths.is_empty() {
             let problem = "`setup_command` runs on today's files, and what it leaves in `cache_paths` reaches every solver".into();
             doubt(
@@ -222,9 +220,7 @@ impl Plan {
     /// The files in the write scope that produce a score, by the task that runs them.
     pub fn editable_scorers(&self, baseline: &Baseline) -> Vec<(String, String)> {
         let mut found = Vec::new();
-        for task in
-            self.project.suites().flat_map(|(_, suite)| suite.tasks()).filter(|task| task.dataset().is_none())
-        {
+        for task in self.project.tasks().filter(|task| task.dataset().is_none()) {
             let words = task
                 .command()
                 .unwrap_or_default()

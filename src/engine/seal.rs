@@ -23,10 +23,6 @@ fn hash(path: &Path) -> String {
     path.is_file().then(|| std::fs::File::open(path).and_then(sha256).ok()).flatten().unwrap_or_default()
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|stat| Stamp::from(&stat))
-}
-
 /// Those of `hashes`, with paths relative to `root`, that no longer hold.
 pub(super) fn changed(root: &Path, hashes: &Hashes) -> Hashes {
     hashes
@@ -45,7 +41,7 @@ impl Seal {
     pub fn renew(&mut self, files: impl IntoIterator<Item = PathBuf>) {
         let mut old = std::mem::take(&mut self.0);
         let seal = |path: PathBuf| {
-            let now = stamp(&path);
+            let now = Stamp::of(&path);
             let entry =
                 old.remove(&path).filter(|(then, _)| *then == now).unwrap_or_else(|| (now, hash(&path)));
             (path, entry)
@@ -61,7 +57,7 @@ impl Seal {
     /// Fails if a sealed file has changed, or if `present` holds one that was not sealed.
     pub fn verify(&self, root: &Path, present: &[PathBuf]) -> Result<(), Tampered> {
         let altered =
-            self.0.iter().filter(|(path, (then, sealed))| stamp(path) != *then && hash(path) != *sealed);
+            self.0.iter().filter(|(path, (then, sealed))| Stamp::of(path) != *then && hash(path) != *sealed);
         let added = present
             .iter()
             .filter(|path| !self.0.contains_key(*path))

@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::TEMPORARY_FAILURE;
 use super::dataset::{graded, id_of};
 use super::meter::{Reading, TraceFile, delay_of};
 use super::score_line::metrics_of;
@@ -171,7 +170,7 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
         let last_wait = since.elapsed().as_secs_f64();
         work.log(&task.id, &finished.stderr)?;
         error.map_or(Ok(()), Err)?;
-        if finished.ending == TEMPORARY_FAILURE {
+        if finished.ending == Ending::TRY_AGAIN {
             outage = Some(finished.explain());
         }
         for &at in pending.iter().filter(|&&at| waiting.contains_key(id_of(&cases[at]))) {

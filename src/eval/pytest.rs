@@ -67,7 +67,7 @@ fn interpreter(python: &str, project: &Path, checkout: &Path) -> PathBuf {
 
 /// Refuses a project whose graders lack pytest, before anything is spent.
 pub fn require_pytest(project: &Project) -> Result<()> {
-    let datasets = project.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(|task| task.dataset());
+    let datasets = project.tasks().filter_map(|task| task.dataset());
     let pythons: BTreeSet<&String> = datasets
         .filter_map(
             |dataset| if let Grader::Pytest { python, .. } = &dataset.grader { Some(python) } else { None },

@@ -10,9 +10,6 @@ use crate::process::{self, Ending, Finished, Job};
 use crate::project::{Project, Split, seconds};
 use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
 
-/// `EX_TEMPFAIL`: the exit status by which a program says that the fault is not the candidate's.
-pub const TEMPORARY_FAILURE: Ending = Ending::Exited(75);
-
 /// What workers tell whoever is watching.
 pub enum Note {
     /// An infrastructure error will be tried again.
@@ -128,7 +125,7 @@ impl Site<'_> {
 impl Attempt<Finished> {
     /// A program's end, which counts unless its exit status asks for another try.
     pub fn of(finished: Finished) -> Self {
-        if finished.ending == TEMPORARY_FAILURE {
+        if finished.ending == Ending::TRY_AGAIN {
             Self::Again(finished.explain())
         } else {
             Self::Done(finished)

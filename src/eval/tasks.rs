@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
-use super::{Actor, Attempt, Purchase, Site, TEMPORARY_FAILURE, Till, dataset, solving};
+use super::{Actor, Attempt, Purchase, Site, Till, dataset, solving};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
 use crate::store::{Metrics, Trial, TrialStatus, append_text};
@@ -166,7 +166,7 @@ impl Work<'_> {
 
     /// A try that will be repeated is never a trial, so what it says it cost is booked here.
     fn attempt(&self, case: &Case, finished: Finished) -> Result<Attempt<Finished>> {
-        let is_own_cost = finished.ending == TEMPORARY_FAILURE && self.site.models.frozen.is_none();
+        let is_own_cost = finished.ending == Ending::TRY_AGAIN && self.site.models.frozen.is_none();
         let reported =
             is_own_cost.then(|| ScoreLine::read(&finished.stdout)?.metrics.remove("cost_usd")).flatten();
         reported.map(|usd| self.till.lose(Purchase::Trials(case.task.id.clone()), usd)).transpose()?;

@@ -11,7 +11,7 @@ use crate::model::{Budget, Hold};
 use crate::store::{Journal, read_journal};
 
 /// Sums of prices must not miss the cap by rounding.
-const SLACK: f64 = 1e-9;
+pub const SLACK: f64 = 1e-9;
 
 /// The next step does not fit under the cap.
 #[derive(Debug, thiserror::Error)]

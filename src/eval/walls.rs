@@ -38,7 +38,7 @@ impl Walls {
                 project.suites().filter(|(other, _)| *other == split).flat_map(|(_, suite)| suite.tasks());
             tasks.map(|task| project.files_used_by(task.command())).chain(gates.clone()).flatten().collect()
         };
-        let has_data = project.suites().any(|(_, suite)| suite.tasks().any(|task| task.dataset().is_some()));
+        let has_data = project.tasks().any(|task| task.dataset().is_some());
         let mut always = [vec![project.runs_dir.clone(), Yard::root()], user_hidden.clone()].concat();
         always.extend(project.private_paths());
         // The repository's history holds the same secrets as its files.

@@ -6,12 +6,9 @@ use super::fingerprint::{Fingerprint, list};
 use super::folder::Cell;
 use super::{CellOutcome, CellStatus, Experiment, Kind};
 use crate::engine::{Event, RunChoice, optimize, vet};
-use crate::eval::{Wallet, in_parallel};
+use crate::eval::{SLACK, Wallet, in_parallel};
 use crate::process::{Interrupted, check_interrupt};
 use crate::project::Overrides;
-
-/// Sums of prices must not miss the cap by rounding.
-const SLACK: f64 = 1e-9;
 
 /// What whoever watches is told. Workers tell it too.
 pub enum Step<'a> {

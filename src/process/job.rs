@@ -44,6 +44,11 @@ pub enum Ending {
     Stopped,
 }
 
+impl Ending {
+    /// `EX_TEMPFAIL`: the exit status by which a program says that the fault is not the candidate's.
+    pub const TRY_AGAIN: Self = Self::Exited(75);
+}
+
 /// What a program left. All of its descendants are dead.
 #[derive(Debug)]
 pub struct Finished {

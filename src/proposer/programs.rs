@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::agent::{Cli, Status, TokenUsage};
-use crate::eval::{TEMPORARY_FAILURE, run_agent};
+use crate::eval::run_agent;
 use crate::process::{Ending, Finished, Job, Pace, clip, last_json_line, parse_json_line};
 use crate::project::{AgentOptions, as_text};
 use crate::store::{CandidateDir, ProposalRecord, append_text, read_json};
@@ -92,12 +92,7 @@ impl Call<'_> {
             cached_input_tokens: count("cached_input_tokens").unwrap_or(0),
             output_tokens: count("output_tokens").unwrap_or(0),
         });
-        let status = match finished.ending {
-            _ if finished.succeeded() => Status::Done,
-            Ending::TimedOut => Status::TimedOut,
-            TEMPORARY_FAILURE => Status::Transient(finished.explain()),
-            _ => Status::Failed(finished.explain()),
-        };
+        let status = Status::of_command(&finished);
         let record = ProposalRecord {
             summary,
             final_text: clip(&finished.stdout, 16 << 10).into_owned(),

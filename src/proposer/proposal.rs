@@ -89,7 +89,7 @@ impl Proposer<'_> {
             )?;
             let Tried { status, timed_out, mut record } =
                 self.attempt(request, &prompt, ticket.allowance, &mut slot)?;
-            let is_refusal = matches!(status, Status::Transient(_) | Status::Fatal { .. });
+            let is_refusal = status.is_refusal();
             match record.cost_usd {
                 // The gateway has booked it.
                 _ if matches!(self.backend, Backend::Revise { .. }) => ticket.close(0, 0.0)?,

@@ -17,6 +17,13 @@ pub struct Stamp {
     pub(super) ctime: (i64, i64),
 }
 
+impl Stamp {
+    /// The stamp of the file that `path` leads to, if there is one.
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|stat| Self::from(&stat))
+    }
+}
+
 impl From<&Metadata> for Stamp {
     fn from(stat: &Metadata) -> Self {
         Self {

@@ -13,7 +13,7 @@ use super::bridge::{Command, News};
 use super::wire::{Down, Failure, Order, Question, Up};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::{Sink, Work};
-use crate::eval::{Note, OutOfMoney, Purchase, Till};
+use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till};
 use crate::model::{Errand, Pass};
 use crate::process::{Interrupted, check_interrupt};
 use crate::store::{Trial, append_text};
@@ -231,7 +231,7 @@ impl<'a> Remote<'a> {
             if self.done.contains_key(&at) {
                 // Only tasks in a shared checkout are repeated, and they come one at a time.
                 let usd = trial.metrics.get("cost_usd").map_or(0.0, |usd| usd - prepaid);
-                return if usd > 1e-9 {
+                return if usd > SLACK {
                     self.cluster.wallet.lose(Purchase::Trials(trial.task), usd)
                 } else {
                     Ok(())

@@ -1,7 +1,7 @@
 //! A worker: this binary on a node of the cluster. It runs one run's jobs as a local run would, one at a time.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -76,7 +76,7 @@ pub fn serve(version: &str) -> Result<()> {
         link: &link,
         logs: yard.folder("logs")?,
         tasks: cases.map(|case| (case.task.hash.as_str(), &case.task)).collect(),
-        scorers: unguarded.map(|file| (stamp(&file), file)).collect(),
+        scorers: unguarded.map(|file| (Stamp::of(&file), file)).collect(),
     };
     loop {
         link.say(&[Up::Ready { no_sandbox: no_sandbox.clone() }], false);
@@ -89,10 +89,6 @@ pub fn serve(version: &str) -> Result<()> {
             }
         };
     }
-}
-
-fn stamp(file: &Path) -> Option<Stamp> {
-    file.metadata().ok().map(|stat| Stamp::from(&stat))
 }
 
 struct Worker<'a> {
@@ -160,7 +156,7 @@ impl Worker<'_> {
     }
 
     fn verify_scorers(&self) -> Result<()> {
-        match self.scorers.iter().find(|(then, file)| stamp(file) != *then) {
+        match self.scorers.iter().find(|(then, file)| Stamp::of(file) != *then) {
             None => Ok(()),
             Some((_, file)) => bail!(
                 "the copy of {} was changed during a trial, so that trial's score cannot be trusted and was not recorded",

@@ -52,7 +52,7 @@ impl<'a> Checkouts<'a> {
             walls,
         )?;
         let mut check_dirs = HashMap::new();
-        for task in project.suites().flat_map(|(_, suite)| suite.tasks()).filter_map(Task::agent) {
+        for task in project.tasks().filter_map(Task::agent) {
             if let CheckSource::Folder(folder) = &task.check_source
                 && !check_dirs.contains_key(folder)
             {

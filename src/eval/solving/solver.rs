@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::agent::{Cli, Status};
-use crate::eval::{TEMPORARY_FAILURE, run_agent};
+use crate::eval::run_agent;
 use crate::process::{Ending, Finished, Job, Secrets, last_json_line};
 use crate::project::{AgentOptions, AgentTask, Project, sha256, suggest};
 use crate::store::Metrics;
@@ -169,14 +169,11 @@ fn metrics(figures: [(&str, Option<f64>); 4]) -> Metrics {
 fn of_command(finished: Finished) -> Outcome {
     let line = last_json_line(&finished.stdout).map(Value::Object).unwrap_or_default();
     let status = match finished.ending {
-        _ if finished.succeeded() => Status::Done,
-        Ending::TimedOut => Status::TimedOut,
-        TEMPORARY_FAILURE => Status::Transient(finished.explain()),
         Ending::Exited(126 | 127) => Status::Fatal {
             problem: finished.explain(),
             remedy: "correct the command; it runs in a checkout, so name a script as \"$METAHARNESS_PROJECT_DIR/NAME\"".into(),
         },
-        _ => Status::Failed(finished.explain()),
+        _ => Status::of_command(&finished),
     };
     Outcome {
         status,

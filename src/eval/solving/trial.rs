@@ -131,7 +131,7 @@ impl Solving<'_> {
             checkouts.workshop.check_out(slot, tree, start)?;
             self.unpriced_calls += 1;
             let outcome = solver.call(&call, slot)?;
-            let is_refusal = matches!(outcome.status, Status::Transient(_) | Status::Fatal { .. });
+            let is_refusal = outcome.status.is_refusal();
             let was_turned_away = is_refusal && outcome.usage.values().all(|used| *used == 0.0);
             self.unpriced_calls -= u32::from(was_turned_away || outcome.usage.contains_key("cost_usd"));
             outcome

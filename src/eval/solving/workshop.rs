@@ -77,7 +77,7 @@ impl<'a> Workshop<'a> {
     pub fn check_out(&self, slot: &mut Slot, tree: TreeId, committed: TreeId) -> Result<PathBuf> {
         slot.checkout(tree)?;
         let folder = slot.path_to_use();
-        let caches = self.config.cache_paths.iter().filter_map(|entry| Pattern::parse(entry).ok());
+        let caches = Pattern::list(&self.config.cache_paths).into_iter();
         let caches: Vec<String> = caches.map(|pattern| pattern.text().to_owned()).collect();
         self.objects.make_repository(committed, &folder, &caches)?;
         Ok(folder)

@@ -9,6 +9,7 @@ use super::candidate::is_noisy;
 use super::details::{details, listing, share, shown};
 use super::document::embedded;
 use super::{Candidate, Page, grid};
+use crate::engine::CONTEXT_METRICS;
 use crate::proposer::REVISER;
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
@@ -19,8 +20,7 @@ use crate::stats::{NOISE_SHARE, median};
 use crate::store::{Manifest, Outcome, RunStatus, read_journal};
 
 /// What a score is plotted against when the project names no `pareto` axis: the first that is reported.
-const COSTS: [&str; 7] =
-    ["cost_usd", "tokens", "context_len", "context_chars", "context_cost", "prompt_len", "seconds"];
+const COSTS: [&[&str]; 3] = [&["cost_usd", "tokens"], &CONTEXT_METRICS, &["seconds"]];
 const MOST_WARNINGS: usize = 5;
 
 impl Page {
@@ -137,7 +137,9 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
             .filter(|one| one.manifest.deciding_metrics().get(name).is_some_and(|&cost| cost != 0.0))
             .count()
     };
-    let (name, is_gain) = chosen.chain(COSTS.map(|name| (name, false))).find(|(name, _)| having(name) > 1)?;
+    let (name, is_gain) = chosen
+        .chain(COSTS.concat().into_iter().map(|name| (name, false)))
+        .find(|(name, _)| having(name) > 1)?;
     let point = |one: &&Candidate| {
         let (id, cost) = (one.manifest.candidate_id, *one.manifest.deciding_metrics().get(name)?);
         Some(Point {
