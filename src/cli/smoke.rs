@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::optimize;
 use super::output::{print, print_json, say};
@@ -10,6 +10,7 @@ use crate::agent::Cli;
 use crate::project::{Project, invalid};
 use crate::proposer::probe;
 use crate::report::{Row, cell};
+use crate::store::RunDir;
 
 /// See that an agent CLI starts, then optimize with it for one round
 #[derive(clap::Args)]
@@ -55,6 +56,14 @@ impl Arguments {
                 (1..).map(|n| if n == 1 { format!("{agent}-smoke") } else { format!("{agent}-smoke-{n}") });
             optimize.run_name = names.find(|name| project.runs_dir.join(name).symlink_metadata().is_err());
         }
-        optimize.run()
+        let run = optimize.run_name.as_ref().map(|name| RunDir::at(project.runs_dir.join(name)));
+        let status = optimize.run()?;
+        if let Some(run) = run.filter(|_| status == ExitCode::SUCCESS) {
+            let manifests = run.manifests()?;
+            if manifests.len() > 1 && !manifests.iter().any(|manifest| manifest.proposal_applied) {
+                bail!("{agent} starts, but its proposal failed; its log is named above");
+            }
+        }
+        Ok(status)
     }
 }
