@@ -9,7 +9,7 @@ use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
 use crate::engine::{Ended, RunChoice, ablate};
 use crate::process::listen_for_interrupts;
-use crate::project::Overrides;
+use crate::project::{Overrides, Placement};
 use crate::report::{RunView, ablation_text, spending};
 
 /// Does my AGENTS.md help at all? Compare the project with and without some files
@@ -53,14 +53,29 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    placement: Placement,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
-        let Self { files, project, backend, model, repeats, max_usd, jobs, seed, run_name, resume, json } =
-            self;
-        let overrides = Overrides { backend, model, repeats, max_usd, jobs, seed, ..Overrides::default() };
+        let Self {
+            files,
+            project,
+            backend,
+            model,
+            repeats,
+            max_usd,
+            jobs,
+            seed,
+            run_name,
+            resume,
+            json,
+            placement,
+        } = self;
+        let overrides =
+            Overrides { backend, model, repeats, max_usd, jobs, seed, placement, ..Overrides::default() };
         let (progress, choice) = (Progress::new(false), RunChoice { name: run_name, resume });
         let (Ended { run, error }, ablation) =
             ablate(&project, files, overrides, choice, &|event| progress.show(event))?;

@@ -2,19 +2,17 @@
 
 use std::collections::HashSet;
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::output::{Format, print_json, say, typed, warn};
 use crate::engine::Event;
-use crate::experiment::{
-    CellOutcome, CellStatus, Estimate, Experiment, Flags, Matrix, Spec, Step, estimate, freeze,
-};
-use crate::process::listen_for_interrupts;
+use crate::experiment::{CellStatus, Experiment, Flags, Matrix, Spec, Step, estimate, freeze};
+use crate::process::{listen_for_interrupts, locked};
 use crate::report::{
-    AGGREGATE_COLUMNS, MatrixTables, Results, Row, Source, cell, shorten, stats_text, text_table,
+    AGGREGATE_COLUMNS, Results, Row, Source, cell_line, estimate_text, experiment_text, shorten, stats_text,
     write_matrix_tables,
 };
 use crate::search::figure;
@@ -82,7 +80,13 @@ impl Arguments {
         if self.format.json {
             print_json(&tables.record)?;
         } else {
-            let text = ending(&experiment, &tables)?;
+            let mut text = experiment_text(&experiment, &tables)?;
+            if !experiment.is_pilot {
+                // The runs are paid for, so their table is printed whatever becomes of the statistics.
+                text += &comparison(&experiment)
+                    .inspect_err(|error| warn(&format!("{error:#}")))
+                    .unwrap_or_default();
+            }
             self.format.print(AGGREGATE_COLUMNS, &tables.aggregates, || text)?;
         }
         let count = |status| tables.outcomes.iter().filter(|outcome| outcome.status == status).count();
@@ -136,7 +140,7 @@ impl<'a> Watcher<'a> {
                 figure(*wait_seconds)
             )),
             Step::Ended(outcome) => {
-                let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut progress = locked(&self.progress);
                 progress.0 += 1;
                 say(&format!("[{}/{}] {}", progress.0, self.total, cell_line(outcome)));
                 drop(progress);
@@ -150,8 +154,7 @@ impl<'a> Watcher<'a> {
     /// Writing reads every run, so it gets a tenth of the time at most. Cells' ends have their own
     /// tenth, so that news from inside a cell never holds one back.
     fn refresh_tables(&self, cell_ended: bool) {
-        let (mut progress, started) =
-            (self.progress.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut progress, started) = (locked(&self.progress), Instant::now());
         let next = &mut progress.1[usize::from(cell_ended)];
         if started >= *next {
             if let Err(error) = write_matrix_tables(self.experiment, false) {
@@ -160,63 +163,6 @@ impl<'a> Watcher<'a> {
             *next = started + started.elapsed() * 10;
         }
     }
-}
-
-fn cell_line(outcome: &CellOutcome) -> String {
-    let detail = match (&outcome.error, outcome.board.best_objective) {
-        (Some(error), _) => format!(": {}", shorten(error, 400)),
-        (None, Some(score)) => format!(", score {}", figure(score)),
-        _ => String::new(),
-    };
-    format!("{}: {}{detail}", outcome.cell.title(), outcome.status.name())
-}
-
-fn ending(experiment: &Experiment, tables: &MatrixTables) -> Result<String> {
-    let record = &tables.record;
-    let mut text = format!(
-        "experiment_dir={}\ntrial_count={}\naggregate_count={}\nfailed_count={}\n\n{}",
-        experiment.dir.display(),
-        tables.outcomes.len(),
-        tables.aggregates.len(),
-        record["failed_count"],
-        arm_table(tables)
-    );
-    let open = tables.outcomes.iter().filter(|outcome| outcome.status != CellStatus::Finished);
-    let (pending, begun): (Vec<_>, Vec<_>) = open.partition(|outcome| outcome.status == CellStatus::Pending);
-    let mut notes: Vec<String> = begun.into_iter().map(cell_line).collect();
-    notes.extend((!pending.is_empty()).then(|| format!("Cells not begun: {}", pending.len())));
-    for outcome in &tables.outcomes {
-        notes.extend(outcome.allowance.map(|allowance| {
-            format!(
-                "{}: {} samples a case, as the optimized harness cost {} baseline passes in {}{}",
-                outcome.cell.title(),
-                allowance.samples,
-                figure(allowance.cost_ratio),
-                allowance.unit,
-                if allowance.is_limited { "; `control.max_samples` held it below equal cost" } else { "" }
-            )
-        }));
-    }
-    if let Some(steps @ 1..) = record["unpriced_steps"].as_u64() {
-        notes.push(format!("The cost of {steps} steps is unknown, and is not in these dollars."));
-    }
-    if let Some(hypothesis) = record["hypothesis"].as_str() {
-        let when = if experiment.registration.is_some() { "frozen beforehand" } else { "not frozen" };
-        notes.push(format!("Hypothesis ({when}): {hypothesis}"));
-    }
-    if !notes.is_empty() {
-        text += &format!("\n{}\n", notes.join("\n"));
-    }
-    if experiment.is_pilot {
-        text += &format!(
-            "\nThe whole matrix, at the prices seen:\n{}",
-            estimate_text(&estimate(experiment.matrix)?)
-        );
-    } else {
-        // The runs are paid for, so their table is printed whatever becomes of the statistics.
-        text += &comparison(experiment).inspect_err(|error| warn(&format!("{error:#}"))).unwrap_or_default();
-    }
-    Ok(text)
 }
 
 /// What `stats` says of the experiment's trials.
@@ -229,63 +175,4 @@ fn comparison(experiment: &Experiment) -> Result<String> {
     let findings = stats_text(&analyze(&results.trials, &Options::default()));
     let dir = typed(&experiment.dir);
     Ok(format!("\n{findings}\n{warnings}For the charts: metaharness report {dir} --out report.html\n"))
-}
-
-fn arm_table(tables: &MatrixTables) -> String {
-    let columns = [
-        ("group", "group"),
-        ("config", "config"),
-        ("cells", "trial_count"),
-        ("finished", "finished_count"),
-        ("failed", "failed_count"),
-        ("improved", "improved_count"),
-        ("search", "mean_best_objective"),
-        ("test", "mean_best_test_objective"),
-        ("dollars", "spent_usd"),
-    ];
-    let show = |row: &Row, key: &str| match key {
-        "improved_count" if row["kind"] != "optimize" => String::new(),
-        // It is the test score again.
-        "mean_best_objective" if row["kind"] != "optimize" && !row["mean_best_test_objective"].is_null() => {
-            String::new()
-        }
-        // A harness that reports no cost is not known to be free.
-        "spent_usd" if row[key] == 0.0 => String::new(),
-        _ => cell(&row[key]),
-    };
-    let shown =
-        columns.iter().filter(|(_, key)| tables.aggregates.iter().any(|row| !show(row, key).is_empty()));
-    let shown: Vec<_> = shown.copied().collect();
-    let line = |row: &Row| shown.iter().map(|(_, key)| show(row, key)).collect();
-    text_table(&shown.iter().map(|(title, _)| *title).collect::<Vec<_>>(), tables.aggregates.iter().map(line))
-}
-
-fn estimate_text(arms: &[Estimate]) -> String {
-    let sum = |of: fn(&Estimate) -> u64| arms.iter().map(of).sum::<u64>();
-    let line = |names: [&str; 2], counts: [u64; 3], usd: Option<f64>, seconds: Option<f64>| {
-        let time =
-            |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
-        let costs = [usd.map(|usd| format!("{usd:.2}")), seconds.map(time)];
-        let cells = names.map(String::from).into_iter().chain(counts.map(|count| count.to_string()));
-        cells.chain(costs.map(|cost| cost.unwrap_or("unknown".into()))).collect::<Vec<_>>()
-    };
-    let rows = arms.iter().map(|arm| {
-        line([&arm.group, &arm.config], [arm.cells.into(), arm.trials, arm.proposals], arm.usd, arm.seconds)
-    });
-    let total = line(
-        ["total", ""],
-        [sum(|arm| arm.cells.into()), sum(|arm| arm.trials), sum(|arm| arm.proposals)],
-        arms.iter().map(|arm| arm.usd).sum(),
-        arms.iter().map(|arm| arm.seconds).sum(),
-    );
-    let header = ["group", "config", "cells", "trials", "proposals", "dollars", "time with one job"];
-    let note = match arms.iter().map(|arm| arm.trials_seen).min().unwrap_or(0) {
-        0 => {
-            "Prices come from earlier runs of the same files and settings; --pilot makes some cheaply.".into()
-        }
-        seen => format!(
-            "Trials seen for the least known arm: {seen}. Other cases may cost more, and a pilot's time includes start-up."
-        ),
-    };
-    format!("{}{note}\n", text_table(&header, rows.chain([total])))
 }

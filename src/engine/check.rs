@@ -156,7 +156,14 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         with_engine(create(plan, baseline, run, yard, sandbox)?, observer, |engine| {
             warn_of_price(engine)?;
             check_tasks(engine, &mut found)?;
-            check_baseline(engine, &mut found)
+            check_baseline(engine, &mut found)?;
+            // A cluster's workers may turn out to have less than this machine.
+            let weakest = engine.run.config()?.sandbox;
+            let row = found.0.iter_mut().find(|row| row.check == "sandbox" && row.status == Level::Ok);
+            if let Some(row) = row.filter(|_| weakest != Sandbox::On.to_string()) {
+                (row.status, row.detail, row.fix) = (Level::Warn, weakest, Some(SANDBOX_FIX.into()));
+            }
+            Ok(())
         })?;
     }
     Ok(found.0)

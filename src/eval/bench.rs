@@ -6,10 +6,12 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::pacer::Pacer;
 use super::sheet::{Measured, Sheet};
 use super::solving::Unscored;
 use super::tasks::Work;
 use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
+use crate::process::locked;
 use crate::project::{Split, Suite};
 use crate::search::{Arm, Probe};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
@@ -21,6 +23,7 @@ pub struct Bench<'a> {
     executor: &'a dyn Executor,
     run: &'a RunDir,
     wallet: &'a Wallet,
+    pacer: Pacer,
     objective: Objective,
     arms: HashMap<TreeId, Arm>,
     trees: HashMap<Arm, TreeId>,
@@ -40,12 +43,13 @@ impl<'a> Bench<'a> {
         objective: Objective,
         finished_rounds: u32,
     ) -> Self {
-        let (arms, trees, sheets) = Default::default();
+        let (pacer, arms, trees, sheets) = Default::default();
         Self {
             site,
             executor,
             run,
             wallet,
+            pacer,
             objective,
             arms,
             trees,
@@ -169,10 +173,16 @@ impl<'a> Bench<'a> {
             }
         }
         let fresh = Mutex::new(Vec::new());
-        let reserve = |(_, work): &(Arm, Work)| {
-            self.wallet.reserve(purchase(work.suite, work.cases[0]), work.cases.len())
+        let reserve = |(arm, work): &(Arm, Work)| {
+            let (on, trials) = (purchase(work.suite, work.cases[0]), work.cases.len());
+            // The gateway holds each call to the cap by itself.
+            let is_metered =
+                self.site.models.frozen.is_some() && work.suite.cases[work.cases[0]].task.agent().is_none();
+            let turn = (!is_metered && !self.executor.is_width_chosen())
+                .then(|| self.pacer.turn(self.wallet, (*arm, self.wallet.quote(&on, 1) > 0.0), trials));
+            Ok((self.wallet.reserve(on, trials)?, turn))
         };
-        let results = in_parallel(&jobs, self.width(), reserve, |(arm, work), mut ticket| {
+        let results = in_parallel(&jobs, self.width(), reserve, |(arm, work), (mut ticket, mut turn)| {
             let mut left = work.cases.len();
             let (is_agent, mut is_priced) = (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
             let ran = self.executor.run(work, &mut |mut trials| {
@@ -180,14 +190,12 @@ impl<'a> Bench<'a> {
                     !is_agent || trials.iter().all(|(_, trial)| trial.metrics.contains_key("cost_usd"));
                 left = left.saturating_sub(trials.len());
                 (self.site.notify)(Note::TrialsDone(trials.len()));
-                ticket.pay(
-                    trials.len(),
-                    trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum(),
-                    work.take_prepaid(),
-                )?;
+                let usd = trials.iter().filter_map(|(_, trial)| trial.metrics.get("cost_usd")).sum();
+                ticket.pay(trials.len(), usd, work.take_prepaid())?;
+                turn.iter_mut().for_each(|turn| turn.done(trials.len(), usd));
                 // A task that was run again only for the files it leaves keeps its first result.
                 trials.retain(|(case, _)| !self.sheet(stage, *arm).0.contains_key(&(*case, work.repeat)));
-                let mut fresh = fresh.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut fresh = locked(&fresh);
                 journals[arm].append(trials.iter().map(|(_, trial)| trial))?;
                 fresh.extend(trials.into_iter().map(|(case, trial)| {
                     (*arm, (case, work.repeat), self.remember(work.suite, case, trial))
@@ -262,6 +270,7 @@ impl<'a> Bench<'a> {
                     arm,
                     Work {
                         till: self.wallet,
+                        candidate: CandidateId(arm),
                         site,
                         split,
                         suite,

@@ -9,6 +9,11 @@ pub trait Executor: Sync {
     /// How many jobs should be under way at once.
     fn width(&self) -> usize;
 
+    /// Whether the user chose that number, and with it how many steps may be in flight when the cap is reached.
+    fn is_width_chosen(&self) -> bool {
+        true
+    }
+
     /// Runs the job, giving `sink` each of its trials once.
     fn run(&self, work: &Work, sink: &mut Sink) -> Result<()>;
 }

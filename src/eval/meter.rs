@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value};
@@ -12,7 +12,7 @@ use super::score_line::metrics_of;
 use super::tasks::Work;
 use super::{Attempt, OutOfMoney, Wallet};
 use crate::model::{Bill, Call, Fault, Gateway, Pass};
-use crate::process::{Ending, Finished, Job, clip, parse_json_line};
+use crate::process::{Ending, Finished, Job, clip, locked, parse_json_line};
 use crate::project::{Case, Config, ModelConfig, Task};
 use crate::store::{Metrics, Trial, append_text};
 use crate::workspace::Slot;
@@ -237,11 +237,11 @@ impl Work<'_> {
 
     /// Notes that this much of a coming trial's `cost_usd` has been paid call by call.
     pub fn add_prepaid(&self, usd: f64) {
-        *self.prepaid.lock().unwrap_or_else(PoisonError::into_inner) += usd;
+        *locked(&self.prepaid) += usd;
     }
 
     /// What was noted since the last time.
     pub fn take_prepaid(&self) -> f64 {
-        std::mem::take(&mut *self.prepaid.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut *locked(&self.prepaid))
     }
 }

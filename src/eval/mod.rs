@@ -9,6 +9,7 @@ mod grade;
 mod jsonl;
 mod meter;
 mod objective;
+mod pacer;
 mod parallel;
 mod pytest;
 mod rubric;

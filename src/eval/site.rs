@@ -78,7 +78,9 @@ impl Site<'_> {
         let models = self.project.config.models().filter(|_| matches!(actor, Actor::Candidate(_)));
         let keys =
             models.filter_map(|(_, model)| model.api_key_env.as_deref()).flat_map(process::variables_holding);
-        keys.fold(job, Job::without_env)
+        let token = self.project.config.uses_cluster().then(|| "RAY_AUTH_TOKEN".to_owned());
+        keys.chain(token)
+            .fold(job, Job::without_env)
             .confined(self.walls.as_ref().map(|walls| walls.around(actor, slot.home())))
             .env("METAHARNESS_PROJECT_DIR", &self.project.dir)
             // The temp folder may lie in someone's repository.

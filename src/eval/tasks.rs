@@ -11,7 +11,7 @@ use super::score_line::{ScoreLine, finite, last_match};
 use super::{Actor, Attempt, Purchase, Site, Till, dataset, solving};
 use crate::process::{Ending, Finished, Job, Pace, clip};
 use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
-use crate::store::{Metrics, Trial, TrialStatus, append_text};
+use crate::store::{CandidateId, Metrics, Trial, TrialStatus, append_text};
 use crate::workspace::{Role, Slot, TreeId};
 
 /// The most bytes of one text in a trial's record.
@@ -23,6 +23,8 @@ const LARGEST_FILE: u64 = 64 << 20;
 pub struct Work<'a> {
     pub site: &'a Site<'a>,
     pub till: &'a dyn Till,
+    /// The first that had the tree.
+    pub candidate: CandidateId,
     pub split: Split,
     pub suite: &'a Suite,
     pub tree: TreeId,

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Budget, Hold};
+use crate::process::locked;
 use crate::store::{Journal, read_journal};
 
 /// Sums of prices must not miss the cap by rounding.
@@ -179,7 +180,7 @@ impl Wallet {
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.books)
     }
 
     /// Keeps this much of the cap out of reach, for steps that must come later.
@@ -229,11 +230,17 @@ impl Wallet {
         Ok(Ticket { wallet: self, on, reserved: quote, written, is_closed: false, allowance })
     }
 
-    /// What counts against a cap, and the price of the dearest trial.
-    pub fn charges(&self) -> (f64, f64) {
-        let books = self.books();
+    /// What counts against a cap in the account in `file`, and the price of its dearest trial. It is only read.
+    pub fn charges_in(file: &Path) -> Result<(f64, f64)> {
+        let books = Books::read(file)?;
         let trials = books.accounts.iter().filter(|(on, _)| **on != Purchase::Proposal);
-        (books.charged(), trials.map(|(_, account)| account.dearest).fold(0.0, f64::max))
+        Ok((books.charged(), trials.map(|(_, account)| account.dearest).fold(0.0, f64::max)))
+    }
+
+    /// What may yet be spent, running steps included. `None` without a cap.
+    pub fn left(&self) -> Option<f64> {
+        let books = self.books();
+        self.cap.map(|cap| cap - books.held_back - books.charged())
     }
 
     /// Books a running step's lost try as a step of unknown cost, unless such steps have been free so far
@@ -383,9 +390,9 @@ mod tests {
         let wallet = open();
         let mut ticket = wallet.reserve(Purchase::Proposal, 1).unwrap();
         ticket.enter(1, 1.0, 0.0, true).unwrap();
-        assert_eq!(wallet.charges().0, 2.0);
+        assert_eq!(wallet.left(), Some(7.0));
         drop(ticket);
-        assert_eq!(wallet.charges().0, 2.0);
+        assert_eq!(wallet.left(), Some(7.0));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use super::fingerprint::{Fingerprints, list};
 use super::freeze::{Registration, verify};
 use super::matrix::slug;
 use super::{Arm, Kind, Matrix};
+use crate::process::locked;
 use crate::project::invalid;
 use crate::store::{FORMAT_VERSION, RunDir, RunLock, now, read_optional_json, write_bytes, write_json};
 
@@ -210,7 +211,7 @@ impl<'a> Experiment<'a> {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// Records why a cell failed, or that it is tried again.

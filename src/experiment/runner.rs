@@ -22,7 +22,7 @@ pub enum Step<'a> {
 type Watcher<'a> = &'a (dyn Fn(Step) + Sync);
 
 /// What a run has used of the cap.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Charge {
     usd: f64,
     /// Its dearest trial.
@@ -32,10 +32,7 @@ struct Charge {
 impl Charge {
     /// From the run's account, which unlike its leaderboard is current after a kill.
     fn of(cell: &Cell) -> Result<Self> {
-        if !cell.run.spend_file().exists() {
-            return Ok(Self::default());
-        }
-        let (usd, trial) = Wallet::open(&cell.run.spend_file(), None)?.charges();
+        let (usd, trial) = Wallet::charges_in(&cell.run.spend_file())?;
         Ok(Self { usd, trial })
     }
 }

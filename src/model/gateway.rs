@@ -13,11 +13,11 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
-use super::pass::{Bill, Budget, Pass, Tabs, Visit, locked};
+use super::pass::{Bill, Budget, Pass, Tabs, Visit};
 use super::provider::{LARGEST_BODY, Provider, refusal};
 use super::relay::{self, Errand, Piece, Relay};
 use super::request::{conversation, freeze, path_of};
-use crate::process::{Job, check_interrupt, parse_json_line};
+use crate::process::{Job, check_interrupt, locked, parse_json_line};
 use crate::project::{Api, ModelConfig, Retry};
 
 /// A running gateway. It stops when dropped.

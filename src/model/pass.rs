@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::reply::{Reply, Usage};
-use crate::process::{Interrupted, check_interrupt};
+use crate::process::{Interrupted, check_interrupt, locked};
 use crate::project::Api;
 
 /// The most text that one pass keeps for its trace. Later calls keep only their figures.
@@ -110,10 +110,6 @@ pub(super) struct Tab {
 
 /// The live passes, by token.
 pub(super) type Tabs = Arc<Mutex<HashMap<String, Arc<Tab>>>>;
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A call in flight, for which its pass waits when it closes.
 pub(super) struct Visit(pub Arc<Tab>);

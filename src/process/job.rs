@@ -15,10 +15,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::{CUT_MARK, Capture, Lines};
 use super::supervisor::{self, Report, Request};
-use super::{Confinement, check_interrupt, clip};
+use super::{Confinement, check_interrupt, clip, sleep};
 
 /// How long a program may linger after it has given its result.
 const LINGER: Duration = Duration::from_secs(5);
+/// A machine that shuts down signals its processes one by one. A program that went first must not be scored.
+pub const SHUTDOWN_LAG: Duration = Duration::from_millis(500);
 /// These would point a child's git at the user's repository, as they do inside a git hook.
 const GIT_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
@@ -47,6 +49,14 @@ pub enum Ending {
 impl Ending {
     /// `EX_TEMPFAIL`: the exit status by which a program says that the fault is not the candidate's.
     pub const TRY_AGAIN: Self = Self::Exited(75);
+}
+
+impl Ending {
+    /// Whether it was told to end, or is a shell that says so of its child.
+    fn may_be_shutdown(self) -> bool {
+        let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGTERM];
+        signals.iter().any(|&signal| [Self::Signalled(signal), Self::Exited(128 + signal)].contains(&self))
+    }
 }
 
 /// What a program left. All of its descendants are dead.
@@ -160,6 +170,9 @@ impl Job {
             Report::Exited { code, seconds } => (Ending::Exited(code), seconds),
             Report::Signalled { signal, seconds } => (Ending::Signalled(signal), seconds),
         };
+        if stopped.is_none() && ending.may_be_shutdown() {
+            sleep(SHUTDOWN_LAG)?;
+        }
         let [stdout, stderr] = std::mem::take(&mut running.captures).map(Capture::into_text);
         Ok(Finished { ending: stopped.unwrap_or(ending), stdout, stderr, seconds })
     }

@@ -9,6 +9,7 @@
 mod capture;
 mod interrupt;
 mod job;
+mod lock;
 #[cfg(target_os = "linux")]
 mod namespace;
 mod sandbox;
@@ -19,7 +20,8 @@ mod suspend;
 
 pub use capture::{clip, last_json_line, parse_json_line};
 pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};
-pub use job::{Ending, Finished, Job, Listener, Pace, own_binary};
+pub use job::{Ending, Finished, Job, Listener, Pace, SHUTDOWN_LAG, own_binary};
+pub use lock::locked;
 pub use sandbox::{Confinement, probe_sandbox};
 pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
 pub use service::Service;

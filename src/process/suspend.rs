@@ -2,10 +2,11 @@
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use signal_hook::consts::SIGTSTP;
 
+use super::locked;
 use super::supervisor::Request;
 
 /// The sockets of the supervisors whose programs are running.
@@ -13,7 +14,7 @@ static RUNNING: Mutex<Vec<Weak<UnixStream>>> = Mutex::new(Vec::new());
 
 /// From now on this supervisor's program is suspended and continued with us.
 pub(super) fn enrol(control: &Arc<UnixStream>) {
-    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut running = locked(&RUNNING);
     running.retain(|other| other.strong_count() > 0);
     running.push(Arc::downgrade(control));
 }
@@ -23,7 +24,7 @@ pub(super) fn listen() -> std::io::Result<()> {
     std::thread::spawn(move || {
         for _ in signals.forever() {
             // Held throughout, so that no program starts in between.
-            let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+            let running = locked(&RUNNING);
             let ask = |request: Request| {
                 for control in running.iter().filter_map(Weak::upgrade) {
                     let _ = (&*control).write_all(&[request as u8]);

@@ -187,11 +187,6 @@ impl Config {
         blocks.into_iter().filter_map(|(key, model)| Some((key, model.as_ref()?)))
     }
 
-    /// Whether trials run on other machines.
-    pub fn uses_cluster(&self) -> bool {
-        self.executor == ExecutorKind::Ray
-    }
-
     /// Candidates per round. A frontier needs at least two lineages.
     pub fn batch_size(&self) -> usize {
         let least = if self.search_mode == SearchMode::Frontier { 2 } else { 1 };

@@ -97,8 +97,9 @@ impl Project {
         paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    /// What `hidden_paths` names.
+    /// What `hidden_paths` names, and a cluster's token.
     pub fn hidden_paths(&self) -> Vec<PathBuf> {
-        self.config.hidden_paths.iter().flat_map(|entry| self.find_hidden(entry)).collect()
+        let entries = self.config.hidden_paths.iter().cloned().chain(self.config.token_files());
+        entries.flat_map(|entry| self.find_hidden(&entry)).collect()
     }
 }

@@ -53,6 +53,7 @@ pub use patterns::{Pattern, relative_path};
 pub use portable::{Mirror, Portable};
 pub use python::benchmark_name;
 pub use ray::{Placement, RayConfig};
+pub use references::{RunsIn, named_paths};
 pub use rubric::{DIMENSION_PREFIX, Rubric};
 pub use schema::{SCHEMA_FILE, Schema};
 pub use seed::{child_seed, derive_seed, sha256};

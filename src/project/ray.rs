@@ -95,6 +95,20 @@ impl RayConfig {
     }
 }
 
+impl Config {
+    /// Whether trials run on other machines.
+    pub fn uses_cluster(&self) -> bool {
+        self.executor == ExecutorKind::Ray
+    }
+
+    /// Where Ray looks for the cluster's token. Whoever has that can read the held-out cases in Ray's store.
+    pub(super) fn token_files(&self) -> impl Iterator<Item = String> {
+        let named = std::env::var("RAY_AUTH_TOKEN_PATH").ok().and_then(|path| std::path::absolute(path).ok());
+        let files = named.map(|path| path.to_string_lossy().into_owned()).into_iter();
+        files.chain(["~/.ray/auth_token".into()]).filter(|_| self.uses_cluster())
+    }
+}
+
 /// The flags for these keys. Each is `None` unless given.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default)]

@@ -14,9 +14,9 @@ pub enum RunsIn {
     Project,
 }
 
-/// The files under `project` that `command` names, and the neighbours that those scripts name in turn.
+/// The existing paths that `command` names from `project`, as they are written.
 /// This reads text and runs nothing, so a path that is computed at run time is missed.
-pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &Path) -> BTreeSet<PathBuf> {
+pub fn named_paths(command: &str, project: &Path, runs_in: RunsIn) -> Vec<PathBuf> {
     let command = command.replace(['"', '\'', '{', '}'], "");
     let command = command.replace(project.to_string_lossy().as_ref(), &format!("${VARIABLE}"));
     let words: Vec<&str> = command
@@ -24,7 +24,7 @@ pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &P
         .filter(|word| !word.is_empty())
         .collect();
     let mut relative = runs_in == RunsIn::Project;
-    let mut pending = Vec::new();
+    let mut named = Vec::new();
     for (at, word) in words.iter().enumerate() {
         // What a command writes to is not a scorer.
         if word.contains('>') || (at > 0 && words[at - 1].ends_with('>')) {
@@ -40,9 +40,16 @@ pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &P
             // A file's name may hold spaces.
             let spans = (at + 1..=words.len().min(at + 4))
                 .map(|end| [&[path], &words[at + 1..end]].concat().join(" "));
-            pending.extend(spans.filter_map(|path| project.join(path).canonicalize().ok()));
+            named.extend(spans.map(|path| project.join(path)).filter(|path| path.exists()));
         }
     }
+    named
+}
+
+/// The files under `project` that `command` names, and the neighbours that those scripts name in turn.
+pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &Path) -> BTreeSet<PathBuf> {
+    let named = named_paths(command, project, runs_in);
+    let mut pending: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut files = BTreeSet::new();
     while let Some(path) = pending.pop() {
         if !path.starts_with(project) || path == project || path.starts_with(skip) {

@@ -4,6 +4,7 @@ mod ablation;
 mod cells;
 mod chart;
 mod commit;
+mod experiment;
 mod findings;
 mod inert;
 mod ledger;
@@ -24,6 +25,7 @@ mod words;
 
 pub use ablation::ablation_text;
 pub use commit::{commit_message, standing};
+pub use experiment::{cell_line, estimate_text, experiment_text};
 pub use findings::{stats_rows, stats_text};
 pub use inert::{for_terminal, one_line, shorten};
 pub use ledger::{LEDGER_COLUMNS, ledger, ledger_text};

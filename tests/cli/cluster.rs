@@ -41,6 +41,7 @@ fn a_cluster_that_has_gone_is_reported_at_once() {
     let (project, flag) = (Project::number(), format!("--ray-address {address}"));
     assert_refused(&project, &flag, "Start one with `ray start --head`");
     project.run(&format!("check {flag}")).exits(1).says(&format!("no Ray cluster answers at {address}"));
+    project.run(&format!("ablate n {flag}")).exits(2).says("no Ray cluster answers");
     project.optimize(&format!("{flag} --executor local --budget 0"));
 }
 
@@ -53,6 +54,11 @@ fn a_project_that_cannot_travel_is_refused() {
     let command = format!("sh '{}/score.sh'", project.dir.display());
     project.tasks(json!([{"id": "t", "type": "command", "command": command}]));
     assert_refused(&project, "--executor ray", "write \"$METAHARNESS_PROJECT_DIR\" in its place");
+    project.write(".venv/pyvenv.cfg", "").write(".venv/bin/pytest", "");
+    project.tasks(
+        json!([{"id": "t", "type": "command", "command": "$METAHARNESS_PROJECT_DIR/.venv/bin/pytest"}]),
+    );
+    assert_refused(&project, "--executor ray", "the tasks use the virtual environment");
 }
 
 #[test]

@@ -159,3 +159,19 @@ fn a_short_run_in_which_every_proposal_fails_is_a_failure_and_says_how_to_go_on(
     let (_, advised) = ran.stderr.rsplit_once("To go on: metaharness ").unwrap();
     project.run(advised).exits(0).says("Verdict: improved");
 }
+
+#[test]
+fn a_program_that_a_shutdown_reaches_first_is_not_scored() {
+    let project = Project::number();
+    let command = "test -e $OUT/pid || { echo $$ > $OUT/pid; exec sleep 600; }";
+    project.tasks(json!([{"id": "t", "type": "command", "command": command}]));
+    let mut run = project.start("--budget 0");
+    wait_until("the task starts", || !project.noted("pid").is_empty());
+    for pid in [project.noted("pid")[0].parse().unwrap(), run.id() as i32] {
+        kill_process(Pid::from_raw(pid).unwrap(), Signal::TERM).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    project.optimize("--resume");
+    assert_eq!(project.board()["best_objective"], 1.0);
+}

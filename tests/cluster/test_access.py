@@ -59,7 +59,7 @@ class Access(OnCluster):
         binary = self.signals / "metaharness"
         self.make_cases(1, "echo yes", default_budget=0, ray={"binary": str(binary)})
         said = self.optimize("ray", *RAY, status=1).stderr
-        self.assertRegex(said, r"a worker could not start on 127\.0\.0\.\d: .*not found")
+        self.assertRegex(said, r"does not start on the worker 127\.0\.0\.\d: .*not found")
         shutil.copy(os.environ["METAHARNESS"], binary)
         self.optimize("ray", "--resume")
         self.assertEqual(self.board("ray")["best_objective"], 1)

@@ -1,9 +1,11 @@
 """Lost workers, Ctrl-C and a killed driver lose nothing and count nothing twice."""
 
+import contextlib
 import json
+import os
 import signal
 
-from ray_cluster import wait_for
+from ray_cluster import processes, wait_for
 from support import RAY, OnCluster
 
 
@@ -120,3 +122,18 @@ class Faults(OnCluster):
         said = self.optimize("ray", *RAY).stderr
         self.assertEqual(said.count("trials on the worker"), 1)
         self.assertIn("trials on the worker 127.0.0.3 failed", said)
+
+    def test_a_candidate_that_loses_worker_after_worker_is_named_and_tried_four_times(self):
+        self.make_cases(
+            1, f"test $(cat level) = 0 || {{ echo >> {self.signals}/tries; sleep 600; }}"
+        )
+        child = self.start("optimize", "--run-name", "ray", *RAY)
+        for count in range(1, 5):
+            wait_for("another try", lambda count=count: len(self.noted("tries")) == count)
+            for pid, _, line in processes():
+                if line.startswith("ray::metaharness_job"):
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+        self.assertIn("task `cases` for c0001", self.finish(child, 1).stderr)
+        self.assertEqual({trial["file"][:5] for trial in self.trials("ray")}, {"c0000"})
+        self.assert_nothing_is_left()

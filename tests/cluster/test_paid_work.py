@@ -93,6 +93,18 @@ class Gateway(OnCluster):
         self.assertEqual((board["best_objective"], board["spent_usd"]), (8, len(server.requests)))
 
 
+class Cap(OnCluster):
+    def test_a_far_dearer_candidate_does_not_start_everywhere_at_once(self):
+        command = 'echo \'{"score": 1, "metrics": {"cost_usd": \'$(cat level).01\'}}\''
+        tasks = [{"id": f"t{n}", "type": "metric", "command": command} for n in range(12)]
+        self.make(tasks, repeats=1, accept="greedy")
+        self.optimize("ray", *RAY, "--max-usd", "2")
+        board = self.board("ray")
+        self.assertEqual(board["stop_reason"], "max-usd")
+        # One job at a time would stop at the same sum: the step that crosses the cap had no price.
+        self.assertLess(board["spent_usd"], 2 + 1.01)
+
+
 class Agents(OnCluster):
     def git(self, *arguments):
         author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]

@@ -1,12 +1,14 @@
 """A run on the cluster finds what a local run finds."""
 
 import json
+import os
 import re
 import shutil
 
 from ray_cluster import ADDRESS, CLIENT_ADDRESS
 from support import RAY, OnCluster
 
+DEEP = '{"id": "1", "output": ' + "[" * 125 + "]" * 125 + "}"
 GRADER = """import json, pathlib, sys
 case = json.load(sys.stdin)
 bonus = float(pathlib.Path("secret" + "/bonus").read_text())
@@ -39,6 +41,7 @@ class Results(OnCluster):
             {"id": "use", "type": "command", "command": "test -e built"},
             {"id": "metric", **metric, "pattern": r"^level (\S+)$"},
             {"id": "cases", **cases, "command": "echo asked >&2; cat level"},
+            {"id": "deep", **cases, "command": f"echo '{DEEP}'", "protocol": "jsonl"},
             {"id": "slow", "type": "command", "command": "sleep 600", "timeout_seconds": 0.2},
         ]
         files = {
@@ -79,7 +82,7 @@ class Results(OnCluster):
             "scorer": f"cd {own}; test -e held*sh && ! cat held*sh",
             "read-only": f"cd {own}; ! touch new",
             "setup": '! find "$METAHARNESS_WORK_DIR" -name "*.pack" | grep .',
-            "token": "! env | grep ^RAY_",
+            "token": "! env | grep ^RAY_AUTH_MODE && ! cat $RAY_AUTH_TOKEN_PATH",
         }
         tasks = [{"id": id, "type": "command", "command": probe} for id, probe in probes.items()]
         held = [
@@ -90,10 +93,29 @@ class Results(OnCluster):
         )
         files |= {".gitignore": "ignored\n", "held.csv": "input,expected\na,a\n", "held.sh": "cat"}
         ray = {"include_paths": ["ignored/want*"], "exclude_paths": ["big.bin"]}
-        self.make(tasks, files | {"held.json": held}, test_tasks_file="held.json", ray=ray)
+        config = {"test_tasks_file": "held.json", "validate_command": "! cat $RAY_AUTH_TOKEN_PATH"}
+        self.make(tasks, files | {"held.json": held}, ray=ray, **config)
         self.optimize("ray", *RAY, "--budget", "0")
         self.assertEqual([t for t in self.trials("ray") if t["status"] != "passed"], [])
         self.assertEqual({trial["task"] for trial in self.trials("ray")}, {*probes, "held"})
+
+    def test_links_and_empty_folders_travel_and_a_file_that_cannot_is_never_scored(self):
+        own = '"$METAHARNESS_PROJECT_DIR"'
+        probes = [f"cat {own}/{name}" for name in ("ignored", "absolute", "shared")]
+        probes.append(f"ls {own}/empty")
+        tasks = [{"id": str(n), "type": "command", "command": it} for n, it in enumerate(probes)]
+        self.make(tasks, {"real": "x", ".gitignore": "ignored\n", "../outside": "x"})
+        (self.signals / "data").write_text("x")
+        links = {"ignored": "real", "absolute": self.project / "real"}
+        links["shared"] = os.path.relpath(self.signals / "data", self.project)
+        for name, target in links.items():
+            (self.project / name).symlink_to(target)
+        (self.project / "empty").mkdir()
+        self.optimize("ray", *RAY, "--budget", "0")
+        self.assertEqual(self.board("ray")["best_objective"], 1)
+        self.make([tasks[0] | {"command": f"cat {own}/../outside"}])
+        self.assertIn("/../outside, which is not", self.optimize("no", *RAY, status=1).stderr)
+        self.assertEqual(self.trials("no"), [])
 
     def test_without_a_sandbox_a_changed_scorer_stops_the_run(self):
         score = 'echo "# mine" >> "$0"; echo \'{"score": 1}\''

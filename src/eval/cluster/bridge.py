@@ -64,6 +64,8 @@ class Worker:
 
     def __init__(self, run: Json) -> None:
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        # The sandbox hides that file.
+        env.update(item for item in os.environ.items() if item[0] == "RAY_AUTH_TOKEN_PATH")
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.files: set[str] = set()
         self.has_spoken = False
@@ -130,7 +132,7 @@ def pass_down(desk: Remote, box: str, worker: Worker, over: threading.Event) -> 
         worker.dismiss()
 
 
-def metaharness_job(desk: Remote, job: int, run: Json, live: list[str], files: Json) -> str | None:
+def metaharness_job(desk: Remote, job: int, run: Json, live: list[str], files: Json) -> Json | None:
     """The Ray task. Returns why no worker can start here, since another try would not help."""
     import ray
 
@@ -138,7 +140,7 @@ def metaharness_job(desk: Remote, job: int, run: Json, live: list[str], files: J
     try:
         worker = worker_for(run, live)
     except (OSError, AttributeError) as error:
-        return f"on {node}: {error}"
+        return {"job": job, "node": node, "why": str(error)}
     new = {name: result(file) for name, file in files.items() if name not in worker.files}
     devices = [item for item in os.environ.items() if item[0].endswith(DEVICES)]
     sizes = [(name, len(content)) for name, content in new.items()]
@@ -169,7 +171,7 @@ def metaharness_job(desk: Remote, job: int, run: Json, live: list[str], files: J
     status, words = worker.last_words()
     result(desk.post.remote([(box, None)]))
     if not worker.has_spoken and status < 128:
-        return f"on {node}: {words}"
+        return {"job": job, "node": node, "why": words}
     raise ChildProcessError(f"the worker on {node} ended: {words}")
 
 
@@ -245,8 +247,8 @@ class Bridge:
             del self.jobs[str(job)]
             if error := future.exception():
                 self.tell({"Lost": {"job": job, "why": last_line(error)}})
-            elif why := future.result():
-                self.tell({"Unfit": {"job": job, "why": why}})
+            elif unfit := future.result():
+                self.tell({"Unfit": unfit})
 
         reference.future().add_done_callback(ended)
 

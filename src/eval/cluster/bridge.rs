@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::connect::{Step, Target};
 use super::wire::Down;
-use crate::process::{Job, Service, clip, sleep};
+use crate::process::{Job, Service, clip, locked, sleep};
 use crate::project::{Project, RayConfig, invalid};
 
 const SCRIPT: &str = include_str!("bridge.py");
@@ -84,6 +84,7 @@ pub enum News {
     /// A worker could not start.
     Unfit {
         job: u64,
+        node: String,
         why: String,
     },
 }
@@ -105,10 +106,6 @@ pub struct Bridge {
     sent: Mutex<HashSet<String>>,
     jobs_made: AtomicU64,
     listener: Mutex<Option<JoinHandle<()>>>,
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Bridge {

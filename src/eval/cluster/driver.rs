@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::Bridge;
-use super::bridge::{Command, locked};
+use super::bridge::Command;
 use super::census::Census;
 use super::luggage::Luggage;
-use super::remote::Remote;
+use super::remote::{MOST_TRIES, Remote};
 use super::shipment::Shipment;
 use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Assignments, Executor, Note, Site, Wallet};
-use crate::process::own_binary;
+use crate::process::{locked, own_binary};
 use crate::project::Project;
 
 /// The hidden command that workers run.
@@ -24,6 +24,7 @@ pub const WORKER_COMMAND: &str = "cluster-worker";
 const WIDEST: usize = 1024;
 /// How long a run that has begun waits for a node, unless `ray.wait_seconds` says otherwise.
 const PATIENCE: f64 = 300.0;
+const LONGEST_SILENCE: Duration = Duration::from_secs(20);
 
 /// A cluster that a project is seen to fit on.
 pub struct Berth {
@@ -62,6 +63,8 @@ pub struct Cluster<'a> {
     shipment: Shipment,
     /// Since when no node can run a trial.
     roomless: Mutex<Option<Instant>>,
+    /// When a job was last seen to have a worker. `None` once the user has heard of a queue.
+    last_running: Mutex<Option<Instant>>,
     has_told_of_sandbox: AtomicBool,
     pub(super) census: Mutex<Census>,
 }
@@ -84,13 +87,23 @@ impl<'a> Cluster<'a> {
         bridge.tell(&Command::Open {
             name: &name,
             demand: ray.demand().collect(),
-            retries: config.retry.attempts - 1,
+            retries: MOST_TRIES - 1,
             binary: ray.binary.as_deref(),
             arguments: [WORKER_COMMAND, env!("CARGO_PKG_VERSION")],
             env: ray.pass_env.iter().filter_map(|name| Some((&**name, std::env::var(name).ok()?))).collect(),
         });
         let (roomless, has_told_of_sandbox, census) = Default::default();
-        Ok(Self { site, wallet, bridge, name, shipment, roomless, has_told_of_sandbox, census })
+        Ok(Self {
+            site,
+            wallet,
+            bridge,
+            name,
+            shipment,
+            roomless,
+            last_running: Some(Instant::now()).into(),
+            has_told_of_sandbox,
+            census,
+        })
     }
 
     /// Fails once no node has been able to run a trial for too long. Ray would wait for ever.
@@ -113,6 +126,19 @@ impl<'a> Cluster<'a> {
         Ok(())
     }
 
+    /// Says, once, that nothing starts. `is_running` is whether the caller's job has a worker.
+    pub(super) fn note_queue(&self, is_running: bool, submitted: Instant) {
+        let mut last = locked(&self.last_running);
+        if is_running {
+            *last = last.map(|_| Instant::now());
+        } else if last.take_if(|last| submitted.max(*last).elapsed() > LONGEST_SILENCE).is_some() {
+            (self.site.notify)(Note::Warning(format!(
+                "no trial has started for {} s; they may be queued behind other work, which `ray status` shows",
+                LONGEST_SILENCE.as_secs()
+            )));
+        }
+    }
+
     pub(super) fn note_lack_of_sandbox(&self, node: &str, why: &str) {
         if !self.has_told_of_sandbox.swap(true, Ordering::Relaxed) {
             (self.site.notify)(Note::NoSandbox(format!("on the worker {node}: {why}")));
@@ -122,11 +148,16 @@ impl<'a> Cluster<'a> {
 
 impl Executor for Cluster<'_> {
     fn width(&self) -> usize {
-        let Project { config, overrides, .. } = self.site.project;
-        match overrides.jobs {
-            None if config.jobs == 1 => self.bridge.room_for(&config.ray).1.clamp(1, WIDEST),
-            _ => config.jobs,
+        let config = &self.site.project.config;
+        if self.is_width_chosen() {
+            config.jobs
+        } else {
+            self.bridge.room_for(&config.ray).1.clamp(1, WIDEST)
         }
+    }
+
+    fn is_width_chosen(&self) -> bool {
+        self.site.project.overrides.jobs.is_some() || self.site.project.config.jobs > 1
     }
 
     fn run(&self, work: &Work, sink: &mut Sink) -> Result<()> {

@@ -9,15 +9,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Cluster;
-use super::bridge::{Command, News, locked};
-use super::wire::{Down, Failure, Order, Question, Up};
+use super::bridge::{Command, News};
+use super::wire::{Down, Failure, Order, Question, Up, decode};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till};
 use crate::model::{Errand, Pass};
-use crate::process::{Interrupted, check_interrupt};
+use crate::process::{Interrupted, check_interrupt, locked};
 use crate::store::{Trial, append_text};
 
+/// Each lost try may have been paid for, and the candidate itself may be what kills them.
+pub(super) const MOST_TRIES: u32 = 4;
 const GLANCE: Duration = Duration::from_millis(100);
 /// How long a worker gets to end its processes and send its logs, before Ray kills it.
 const GRACE: Duration = Duration::from_secs(10);
@@ -81,8 +83,9 @@ impl<'a> Remote<'a> {
     }
 
     fn converse(&mut self, news: &Receiver<News>, sink: &mut Sink) -> Result<Ending> {
-        let task = self.work.describe(&self.work.suite.cases[self.work.cases[0]].task);
+        let submitted = Instant::now();
         loop {
+            self.cluster.note_queue(self.current.is_some(), submitted);
             match (&self.stopping, &self.current) {
                 (Some((_, since)), _) if since.elapsed() > GRACE => bail!("the worker did not stop"),
                 (None, None) => check_interrupt()?,
@@ -95,7 +98,7 @@ impl<'a> Remote<'a> {
             match news.recv_timeout(GLANCE) {
                 Ok(News::Said { r#box, node, lines, .. }) => {
                     for line in lines {
-                        let message = serde_json::from_str(&line)
+                        let message = decode(line.as_bytes())
                             .with_context(|| format!("the worker on {node} said something unknown"))?;
                         if let Some(ending) = self.take(&r#box, &node, message, sink)? {
                             return Ok(ending);
@@ -103,10 +106,13 @@ impl<'a> Remote<'a> {
                     }
                 }
                 Ok(News::Lost { .. }) if self.is_complete() => return Ok(Ending::Complete),
-                Ok(News::Lost { why, .. }) => bail!("Ray gave up {task}: {why}\nNothing was scored for it."),
-                Ok(News::Unfit { why, .. }) => bail!(
-                    "a worker could not start {why}\nMend that on every worker. If they cannot run this machine's binary, install metaharness there and set `ray.binary`."
-                ),
+                Ok(News::Lost { why, .. }) => return Err(self.given_up(&why)),
+                Ok(News::Unfit { node, why, .. }) => match why.strip_prefix("error: ") {
+                    Some(own) => bail!("the worker on {node} cannot run trials: {own}"),
+                    None => bail!(
+                        "metaharness does not start on the worker {node}: {why}\nInstall this version on the workers, and name it in `ray.binary`."
+                    ),
+                },
                 Ok(News::Nodes(_) | News::Failed { .. }) => {}
                 Err(RecvTimeoutError::Timeout) => self.cluster.check_room()?,
                 Err(RecvTimeoutError::Disconnected) => {
@@ -114,6 +120,14 @@ impl<'a> Remote<'a> {
                 }
             }
         }
+    }
+
+    fn given_up(&self, why: &str) -> anyhow::Error {
+        let task = self.work.describe(&self.work.suite.cases[self.work.cases[0]].task);
+        anyhow!(
+            "Ray could not finish {task} for {}: {why}\nNothing was scored for it. If that candidate uses up a node's memory, resume with more --ray-cpus, so that fewer trials share a node, or with --executor local.",
+            self.work.candidate
+        )
     }
 
     fn is_complete(&self) -> bool {
@@ -174,13 +188,9 @@ impl<'a> Remote<'a> {
             }
             // Ray itself sets no limit on the tries of a task that it kills for lack of memory.
             self.lost_tries += 1;
-            ensure!(
-                self.stopping.is_none() && self.lost_tries < work.site.project.config.retry.attempts,
-                "{} has lost {} workers, the last on {}; see whether it uses up their memory\nNothing was scored for it.",
-                work.describe(task),
-                self.lost_tries,
-                lost.node
-            );
+            if self.stopping.is_some() || self.lost_tries >= MOST_TRIES {
+                return Err(self.given_up(&format!("it has lost {} workers", self.lost_tries)));
+            }
             let message =
                 format!("lost the worker on {}, so {} goes on on {node}", lost.node, work.describe(task));
             (work.site.notify)(Note::Warning(message));
@@ -202,8 +212,9 @@ impl<'a> Remote<'a> {
                 expected: case.expected,
             }
         };
-        let Work { split, tree, repeat, round, .. } = *work;
+        let Work { candidate, split, tree, repeat, round, .. } = *work;
         let order = Order {
+            candidate,
             split,
             tree,
             repeat,

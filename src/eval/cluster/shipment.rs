@@ -7,11 +7,11 @@ use std::sync::Mutex;
 use anyhow::{Result, bail};
 
 use super::Bridge;
-use super::bridge::locked;
 use super::luggage::Luggage;
 use super::wire::{SETUP_ENDING, Setup};
 use crate::eval::tasks::Work;
 use crate::eval::{Assignments, Site, Walls};
+use crate::process::locked;
 use crate::project::{Portable, sha256};
 use crate::store::write_json;
 use crate::workspace::{Holdings, Objects, TreeId, remove_all};
@@ -41,7 +41,7 @@ impl Shipment {
         let (project, outbox) = (site.project, Objects::borrowing(&site.yard.folder("outbox")?, &[])?);
         let objects = Objects::borrowing(&site.yard.folder("luggage")?, &assignments.object_dirs(store)?)?;
         let assignments = assignments.detached(&objects)?;
-        let files = objects.import_files(Path::new("/"), luggage.0.iter().cloned())?;
+        let files = objects.import_files(Path::new("/"), luggage.files.iter().cloned())?;
         // Apart, so that an experiment's runs send what they have in common only once.
         let (packs, known) = objects.pack_tree(site.baseline, &Holdings::default(), &outbox)?;
         let (more, _) = objects.pack_tree(files, &known, &outbox)?;
@@ -52,7 +52,8 @@ impl Shipment {
             ignore_files: site.rules.files().to_vec(),
             baseline: site.baseline,
             files,
-            scorers: project.scoring_files().intersection(&luggage.0).cloned().collect(),
+            layout: luggage.layout.clone(),
+            scorers: project.scoring_files().intersection(&luggage.files).cloned().collect(),
             walls: Walls::of(project),
             assignments,
         };

@@ -11,11 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::bridge::{locked, write_line};
-use super::wire::{Down, Up};
+use super::bridge::write_line;
+use super::wire::{Down, Up, decode};
 use crate::eval::{Purchase, Till};
 use crate::model::{Errand, Piece, Relay};
-use crate::process::{check_interrupt, interrupt};
+use crate::process::{check_interrupt, interrupt, locked};
 
 /// See the module.
 pub(super) struct Uplink {
@@ -45,7 +45,7 @@ impl Uplink {
     fn listen(&self, folder: &Path, inbox: &Sender<Result<Down>>) -> Result<()> {
         let (mut input, mut line) = (io::stdin().lock(), Vec::new());
         while input.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            match serde_json::from_slice(&line).context("the driver said something unknown")? {
+            match decode(&line).context("the driver said something unknown")? {
                 Down::Piece { call, piece } => {
                     let mut calls = locked(&self.calls);
                     let is_last = matches!(piece, Piece::End { .. });

@@ -2,17 +2,26 @@
 
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::luggage::Layout;
 use crate::eval::{Assignments, Purchase, Walls};
 use crate::model::{Errand, Piece};
 use crate::project::{Portable, Split};
-use crate::store::Trial;
+use crate::store::{CandidateId, Trial};
 use crate::workspace::{IgnoreFile, TreeId};
 
 /// What the name of the file with a run's [`Setup`] ends in. All other files are packs.
 pub const SETUP_ENDING: &str = ".setup.json";
+
+/// Reads a message. The values in it were read within the usual limit on nesting, and it adds a few levels.
+pub fn decode<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_slice(line);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
+}
 
 /// All that a worker knows of a run. Its paths are the driver's.
 #[derive(Serialize, Deserialize)]
@@ -22,7 +31,8 @@ pub struct Setup {
     pub baseline: TreeId,
     /// The project's own files, by their paths from the root.
     pub files: TreeId,
-    /// Those on which scores depend.
+    pub layout: Layout,
+    /// The files on which scores depend.
     pub scorers: Vec<PathBuf>,
     pub walls: Walls,
     pub assignments: Assignments,
@@ -31,6 +41,7 @@ pub struct Setup {
 /// The trials to run.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
+    pub candidate: CandidateId,
     pub split: Split,
     pub tree: TreeId,
     pub repeat: u32,

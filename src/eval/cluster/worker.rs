@@ -1,8 +1,9 @@
 //! A worker: this binary on a node of the cluster. It runs one run's jobs as a local run would, one at a time.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
@@ -12,9 +13,11 @@ use crate::eval::solving::Unscored;
 use crate::eval::tasks::Work;
 use crate::eval::{Checkouts, Models, Note, OutOfMoney, Site};
 use crate::model::Gateway;
-use crate::process::{Interrupted, check_interrupt, listen_for_interrupts, probe_sandbox};
+use crate::process::{
+    Interrupted, SHUTDOWN_LAG, check_interrupt, listen_for_interrupts, probe_sandbox, sleep,
+};
 use crate::project::{Case, Mirror, ModelConfig, SandboxMode, Suite, Task};
-use crate::store::read_json;
+use crate::store::{TrialStatus, read_json};
 use crate::workspace::{Objects, Rules, Scope, Stamp, Yard, remove_all};
 
 type Devices = Vec<(String, String)>;
@@ -35,10 +38,7 @@ pub fn serve(version: &str) -> Result<()> {
     let mirror = Mirror(yard.folder("files")?);
     objects.export(setup.files, &mirror.0)?;
     let project = setup.project.settle(&mirror);
-    let writable = project.writable_paths().into_iter().filter(|path| path.starts_with(&mirror.0));
-    for folder in writable.chain([project.dir.clone()]).filter(|path| !path.exists()) {
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    }
+    setup.layout.restore(&Path::new("/").join(project.dir.strip_prefix(&mirror.0)?), &mirror)?;
     let (config, assignments) = (&project.config, setup.assignments.settle(&project, &mirror)?);
     for solver in assignments.solvers() {
         solver.find_program().map_err(|problem| anyhow!(problem))?;
@@ -47,7 +47,9 @@ pub fn serve(version: &str) -> Result<()> {
     let no_sandbox = if wants_sandbox { probe_sandbox(&yard.folder("probe")?).err() } else { None };
     check_interrupt()?;
     if let (Some(why), SandboxMode::Require) = (&no_sandbox, config.sandbox) {
-        bail!("`sandbox` is `require`, but there is none here: {why}");
+        bail!(
+            "`sandbox` is `require`, but there is none here: {why}; allow unprivileged user namespaces (see docs/sandbox.md)"
+        );
     }
     let gateway = |model: &Option<ModelConfig>, is_judge| {
         model.as_ref().map(|model| Gateway::relayed(model, link.relay(is_judge))).transpose()
@@ -104,7 +106,7 @@ struct Worker<'a> {
 impl Worker<'_> {
     /// Runs a job and reports its end. An error means that this worker is going away.
     fn carry_out(&self, order: Order, devices: Devices) -> Result<()> {
-        let Order { split, tree, repeat, round, cases, logs } = order;
+        let Order { candidate, split, tree, repeat, round, cases, logs } = order;
         let case = |Question { task_hash, id, input, expected }| {
             let task = self.tasks.get(task_hash.as_str()).context("the driver named an unknown task")?;
             Ok(Case { task: Arc::clone(task), id, input, expected })
@@ -113,6 +115,7 @@ impl Worker<'_> {
         let work = Work {
             site: self.site,
             till: self.link,
+            candidate,
             split,
             suite: &suite,
             tree,
@@ -125,6 +128,10 @@ impl Worker<'_> {
         };
         let (mut left, mut last_words) = (suite.cases.len(), Vec::new());
         let result = work.run(&mut |trials| {
+            // A harness may turn a dying node's signal into any failure, so give the signal time to reach us too.
+            let failed = trials.iter().filter(|(_, trial)| trial.status != TrialStatus::Passed);
+            let seconds = failed.map(|(_, trial)| trial.seconds).fold(0.0, f64::max);
+            sleep(SHUTDOWN_LAG.min(Duration::from_secs_f64(seconds / 20.0)))?;
             self.verify_scorers()?;
             left = left.saturating_sub(trials.len());
             let mut messages = self.take_logs()?;
