@@ -137,3 +137,13 @@ class Faults(OnCluster):
         self.assertIn("task `cases` for c0001", self.finish(child, 1).stderr)
         self.assertEqual({trial["file"][:5] for trial in self.trials("ray")}, {"c0000"})
         self.assert_nothing_is_left()
+
+    def test_ctrl_c_cancels_hundreds_of_queued_jobs_before_they_cost_anything(self):
+        self.make_cases(300, f"echo >> {self.signals}/begun; sleep 600", repeats=1)
+        child = self.start("optimize", "--run-name", "ray", *RAY, "-j", "300")
+        wait_for("the cluster to fill", lambda: len(self.noted("begun")) == 4)
+        child.send_signal(signal.SIGINT)
+        self.finish(child, 130)
+        self.assertEqual([line for *_, line in processes() if "sleep 600" in line], [])
+        self.assert_nothing_is_left()
+        self.assertEqual((len(self.noted("begun")), self.trials("ray")), (4, []))
