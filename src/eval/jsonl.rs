@@ -12,7 +12,7 @@ use super::meter::{Reading, TraceFile, delay_of};
 use super::score_line::metrics_of;
 use super::tasks::{Sink, Work, bounded, broken};
 use crate::model::Pass;
-use crate::process::{Ending, Listener, Pace, parse_json_line};
+use crate::process::{Ending, Listener, Pace, parse_json_line, working_time};
 use crate::project::{Dataset, Grader, as_text};
 use crate::store::{Metrics, Trial};
 use crate::workspace::Slot;
@@ -124,8 +124,8 @@ impl Listener for Answers<'_, '_> {
             return Ok(());
         }
         // Answers that came together share the time since the ones before.
-        let each = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_secs_f64()
-            / self.ready.len() as f64;
+        let now = working_time();
+        let each = (now - std::mem::replace(&mut self.since, now)).as_secs_f64() / self.ready.len() as f64;
         self.ready.iter_mut().for_each(|(_, trial)| trial.seconds = (each * 1e6).round() / 1e6);
         (self.sink)(std::mem::take(&mut self.ready))
     }
@@ -162,12 +162,12 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
             outage: None,
             error: None,
             ready: Vec::new(),
-            since: Instant::now(),
+            since: working_time(),
             sink,
         };
         let finished = job.run_with(&mut answers)?;
         let Answers { mut tally, waiting, void, mut outage, error, since, .. } = answers;
-        let last_wait = since.elapsed().as_secs_f64();
+        let last_wait = (working_time() - since).as_secs_f64();
         work.log(&task.id, &finished.stderr)?;
         error.map_or(Ok(()), Err)?;
         if finished.ending == Ending::TRY_AGAIN {

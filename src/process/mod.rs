@@ -26,3 +26,4 @@ pub use sandbox::{Confinement, probe_sandbox};
 pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
 pub use service::Service;
 pub use supervisor::supervise_if_asked;
+pub use suspend::working_time;

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::SIGTSTP;
 
@@ -11,6 +12,14 @@ use super::supervisor::Request;
 
 /// The sockets of the supervisors whose programs are running.
 static RUNNING: Mutex<Vec<Weak<UnixStream>>> = Mutex::new(Vec::new());
+/// How long we have been suspended in all. It is locked until the last pause is in it.
+static PAUSED: Mutex<Duration> = Mutex::new(Duration::ZERO);
+
+/// The time on a clock that stands still while we are suspended.
+pub fn working_time() -> Instant {
+    let paused = locked(&PAUSED);
+    Instant::now() - *paused
+}
 
 /// From now on this supervisor's program is suspended and continued with us.
 pub(super) fn enrol(control: &Arc<UnixStream>) {
@@ -24,16 +33,29 @@ pub(super) fn listen() -> std::io::Result<()> {
     std::thread::spawn(move || {
         for _ in signals.forever() {
             // Held throughout, so that no program starts in between.
-            let running = locked(&RUNNING);
+            let (running, mut paused, since) = (locked(&RUNNING), locked(&PAUSED), Instant::now());
             let ask = |request: Request| {
                 for control in running.iter().filter_map(Weak::upgrade) {
                     let _ = (&*control).write_all(&[request as u8]);
                 }
             };
             ask(Request::Pause);
-            let _ = signal_hook::low_level::emulate_default_handler(SIGTSTP);
+            stop_by_default();
             ask(Request::Continue);
+            *paused += since.elapsed();
         }
     });
     Ok(())
+}
+
+/// Unlike SIGSTOP, this does nothing where there is no shell to continue us.
+#[expect(unsafe_code, reason = "no safe call sets a handler aside")]
+fn stop_by_default() {
+    // SAFETY: all zeroes is a valid `sigaction` and means the default, and the handler is put back as it was.
+    unsafe {
+        let (default, mut handler): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        libc::sigaction(SIGTSTP, &default, &mut handler);
+        libc::raise(SIGTSTP);
+        libc::sigaction(SIGTSTP, &handler, std::ptr::null_mut());
+    }
 }

@@ -1,5 +1,8 @@
 //! Deadlines, bounded output and no survivors.
 
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -137,7 +140,9 @@ fn ctrl_z_suspends_the_programs_too_and_they_go_on_with_the_run() {
     let project = Project::number();
     let command = "echo $$ >> $OUT/pid; until [ -e $OUT/go ]; do sleep 0.05; done; echo 7";
     project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
-    let mut run = project.start("--budget 0");
+    // A group of its own, as a shell gives it. The kernel does not suspend one that nobody could continue.
+    let mut command = project.command("optimize --run-name r --budget 0");
+    let mut run = command.process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     wait_until("the task starts", || !project.noted("pid").is_empty());
     project.shell(&format!("kill -TSTP {}", run.id()));
     for pid in [project.noted("pid").remove(0), run.id().to_string()] {
@@ -174,4 +179,16 @@ fn a_program_that_a_shutdown_reaches_first_is_not_scored() {
     assert_eq!(run.wait().unwrap().code(), Some(130));
     project.optimize("--resume");
     assert_eq!(project.board()["best_objective"], 1.0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_z_does_nothing_where_no_shell_could_continue_the_run() {
+    let project = Project::number();
+    project.tasks(json!([{"id": "t", "type": "metric", "command": "kill -TSTP $(cat $OUT/pid); echo 7"}]));
+    let run =
+        format!("echo $$ > $OUT/pid; exec \"{}\" optimize --run-name r", env!("CARGO_BIN_EXE_metaharness"));
+    project.config(json!({"sandbox": "off"})).shell(&format!("setsid sh -c '{run}' > /dev/null 2>&1 &"));
+    wait_until("the run ends", || project.noted("pid").first().is_some_and(|pid| !is_alive(pid)));
+    assert_eq!(project.board()["status"], "finished");
 }
