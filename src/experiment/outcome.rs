@@ -100,7 +100,7 @@ impl CellOutcome<'_> {
             ),
             (
                 arm.project.config.score.is_some(),
-                "the tasks' own scores are compared, and not the config's `score` expression; for that, see the runs' objectives",
+                "only pass rates are compared, and not the config's `score` expression; for that, see the runs' objectives",
             ),
             (
                 self.allowance.is_some_and(|allowance| allowance.is_limited),

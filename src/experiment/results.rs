@@ -15,7 +15,7 @@ use crate::store::{CandidateId, Metrics, Stage, Trial, TrialStatus, read_journal
 const COLUMNS: [&str; 10] =
     ["config", "task", "passed", "group", "repeat", "seconds", "tokens", "cost_usd", "seed", "tags"];
 /// Columns that are there only if a trial has them.
-const OPTIONAL: [&str; 5] = ["turns", "first_attempt_passed", "planned", "score", "minimize"];
+const OPTIONAL: [&str; 6] = ["turns", "first_attempt_passed", "planned", "score", "minimize", "search"];
 
 /// A trial, without its texts.
 #[derive(Clone)]
@@ -137,7 +137,9 @@ pub fn results(outcomes: &mut [CellOutcome]) -> (Vec<&'static str>, Vec<Map<Stri
                 "seed": seed.map(|seed| child_seed(seed, "trial", trial.repeat.into())),
                 "tags": task.map(|task| task.tags.join(";")), "turns": trial.figure("turns"),
                 "first_attempt_passed": flag("first_attempt_passed"), "planned": flag("planned"), "score": trial.score,
-                "minimize": (arm.project.config.direction == Direction::Minimize).then_some(true),
+                // With an expression, the direction is that of its value.
+                "minimize": (arm.project.config.direction == Direction::Minimize && arm.project.config.score.is_none()).then_some(true),
+                "search": (arm.kind == Kind::Optimize && *config == arm.name).then_some(cell.trial),
             });
             rows.extend(row.as_object().cloned());
         }

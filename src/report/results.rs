@@ -12,9 +12,9 @@ use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
 use crate::project::{Direction, Row, as_text, invalid, read_table};
 use crate::stats::Observation;
-use crate::store::{Stage, Trial, TrialStatus, read_json};
+use crate::store::{RunConfig, RunDir, Stage, Trial, TrialStatus, read_json};
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "config",
     "task",
     "passed",
@@ -30,6 +30,7 @@ const COLUMNS: [&str; 15] = [
     "tags",
     "score",
     "minimize",
+    "search",
 ];
 const REQUIRED: usize = 3;
 /// The positions of the numeric columns.
@@ -85,12 +86,46 @@ impl Results {
         let caveats: IndexSet<String> = caveats.map(|caveat| as_text(caveat).into_owned()).collect();
         results.has_caveats = !caveats.is_empty();
         results.warnings.extend(caveats);
+        results.drop_misleading_scores();
+        let searched = results.cells().iter().filter(|cell| cell["kind"] == "optimize");
+        if searched.map(|cell| as_text(&cell["config"])).collect::<HashSet<_>>().len() > 1 {
+            results.warnings.push(
+                "unless a test is over searches, it compares the winners that were found, and other searches may rank the arms otherwise"
+                    .into(),
+            );
+        }
         if open > 0 {
             results
                 .warnings
                 .push(format!("{open} of {all} cells failed or have not finished, so trials may be missing"));
         }
         Ok(results)
+    }
+
+    /// Leaves out the scores of an experiment's groups for which the table does not say which way is better.
+    fn drop_misleading_scores(&mut self) {
+        let mut seen = HashSet::new();
+        for cell in self.experiment["cells"].as_array().into_iter().flatten() {
+            let Some(run) =
+                cell["run_dir"].as_str().filter(|_| !seen.contains(&(&cell["group"], &cell["config"])))
+            else {
+                continue;
+            };
+            let Ok(config) = RunDir::at(run).config() else { continue };
+            seen.insert((&cell["group"], &cell["config"]));
+            let in_group = |trial: &&mut Observation| trial.group.as_deref() == cell["group"].as_str();
+            let trials: Vec<_> = self.trials.iter_mut().filter(in_group).collect();
+            let is_unmarked = config.direction == Direction::Minimize
+                && trials.iter().any(|trial| trial.score.is_some() && !trial.minimize);
+            if is_unmarked && !has_expression(&config) {
+                self.warnings.push(format!(
+                    "{RESULTS_FILE} does not say that lower is better, so the scores are not compared; run the experiment's command again to rewrite it"
+                ));
+            }
+            if is_unmarked || has_expression(&config) {
+                trials.into_iter().for_each(|trial| (trial.score, trial.minimize) = (None, false));
+            }
+        }
     }
 
     fn of_table(file: &Path) -> Result<Self> {
@@ -123,6 +158,7 @@ impl Results {
     /// Candidates are the configurations, and stages the groups.
     fn of_run(run: &RunView) -> Result<Self> {
         let (mut results, direction) = (Self::default(), run.config.direction);
+        let is_plain = !has_expression(&run.config);
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
                 run.trials(id, stage, |trial: Trial| {
@@ -139,8 +175,8 @@ impl Results {
                         turns: metric("turns"),
                         first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
                         planned: metric("planned").map(|value| value != 0.0),
-                        score: trial.counted_score(direction),
-                        minimize: direction == Direction::Minimize,
+                        score: trial.counted_score(direction).filter(|_| is_plain),
+                        minimize: is_plain && direction == Direction::Minimize,
                         ..Observation::default()
                     });
                 })?;
@@ -153,6 +189,11 @@ impl Results {
 
         Ok(results)
     }
+}
+
+/// Whether the run's objective is a `score` expression, and so its direction says nothing of a trial's own score.
+fn has_expression(run: &RunConfig) -> bool {
+    !run.config["score"].is_null()
 }
 
 /// Whether an experiment's cell ran to its end.
@@ -185,6 +226,7 @@ fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, Stri
         first_attempt_passed: yes(10)?,
         planned: yes(11)?,
         tags: labels(&cells[12]),
+        search: label(&cells[15]),
         ..Observation::default()
     })
 }

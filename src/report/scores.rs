@@ -56,8 +56,8 @@ impl<'a> ScoreFindings<'a> {
                 self.comparisons.len()
             ),
         }];
-        if self.comparisons.iter().any(|pair| pair.over == Over::Repeats) {
-            lines.push(format!("With fewer than {FEWEST_TASKS} tasks the test of the scores is over repeats, and holds for these tasks only."));
+        if self.comparisons.iter().any(|pair| pair.over != Over::Tasks) {
+            lines.push(format!("With fewer than {FEWEST_TASKS} tasks the test of the scores is over repeats or searches, and holds for these tasks only."));
         }
         if self.comparisons.iter().any(|pair| pair.over == Over::Tasks && pair.pairs < FEWEST_TASKS) {
             lines.push(format!("To show a difference in score takes {FEWEST_TASKS} shared tasks, or at least {FEWEST_REPEATS} repeats of fewer."));
@@ -93,7 +93,14 @@ impl<'a> ScoreFindings<'a> {
                 ("finding", Some(finding.into())),
                 ("b - a", pair.delta.map(signed)),
                 ("95% interval", pair.ci95.map(|ends| ends.map(signed).join(" to "))),
-                ("pairs", Some(plural(pair.pairs, if pair.over == Over::Tasks { "task" } else { "repeat" }))),
+                (
+                    "pairs",
+                    Some(match pair.over {
+                        Over::Tasks => plural(pair.pairs, "task"),
+                        Over::Repeats => plural(pair.pairs, "repeat"),
+                        Over::Searches => format!("{} searches", pair.pairs),
+                    }),
+                ),
                 ("p", pair.p_value.map(p_value)),
                 ("Holm p", pair.p_holm.map(p_value)),
             ])

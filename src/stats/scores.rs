@@ -27,6 +27,9 @@ pub struct Scores {
     /// Each repeat's scores, by task.
     #[serde(skip)]
     by_repeat: BTreeMap<String, BTreeMap<String, Moments>>,
+    /// The search whose winner each repeat measures, if the configuration is a way to search.
+    #[serde(skip)]
+    searches: BTreeMap<String, String>,
 }
 
 /// What the differences of a test are a sample of.
@@ -36,6 +39,8 @@ pub enum Over {
     Tasks,
     /// The result then holds for these tasks only.
     Repeats,
+    /// The same, with one difference for all repeats of one search's winner.
+    Searches,
 }
 
 /// `b` against `a` on the tasks that both have a score for. The keys are described in `docs/statistics.md`.
@@ -111,6 +116,10 @@ impl Scores {
             minimize,
             by_task,
             by_repeat,
+            searches: trials
+                .iter()
+                .filter_map(|trial| trial.repeat.clone().zip(trial.search.clone()))
+                .collect(),
         }
     }
 
@@ -128,11 +137,18 @@ impl ScoreComparison {
             a.by_task.keys().filter(|task| b.by_task.contains_key(*task)).collect();
         let at_repeat =
             |repeat: &String| Some(gap(a.at_repeat(repeat, &tasks)?, b.at_repeat(repeat, &tasks)?));
-        let by_repeat: Vec<f64> = match tasks.len() {
-            ..FEWEST_TASKS => a.by_repeat.keys().filter_map(at_repeat).collect(),
-            _ => Vec::new(),
-        };
-        let (over, test, differences) = if by_repeat.len() >= FEWEST_REPEATS {
+        let (mut by_repeat, mut by_search) = (Vec::new(), BTreeMap::<_, Moments>::new());
+        for repeat in a.by_repeat.keys().filter(|_| tasks.len() < FEWEST_TASKS) {
+            let Some(difference) = at_repeat(repeat) else { continue };
+            by_repeat.push(difference);
+            if let Some(search) = a.searches.get(repeat).or(b.searches.get(repeat)) {
+                by_search.entry(search).or_default().add(difference);
+            }
+        }
+        let (over, test, differences) = if by_search.len() >= FEWEST_REPEATS {
+            let by_search: Vec<f64> = by_search.values().map(|search| search.mean).collect();
+            (Over::Searches, Paired::over_repeats(&by_search), by_search)
+        } else if by_repeat.len() >= FEWEST_REPEATS {
             (Over::Repeats, Paired::over_repeats(&by_repeat), by_repeat)
         } else {
             let by_task: Vec<f64> =

@@ -27,6 +27,8 @@ pub struct Observation {
     pub score: Option<f64>,
     /// Whether a lower score is better.
     pub minimize: bool,
+    /// The search whose winner was measured.
+    pub search: Option<String>,
 }
 
 /// Medians over the trials that have the figure.

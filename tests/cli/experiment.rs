@@ -478,3 +478,39 @@ fn when_lower_is_better_a_crash_has_no_score_in_the_results() {
     let crashed: Vec<_> = results(&project).into_iter().filter(|row| row["config"] == "crashes").collect();
     assert!(!crashed.is_empty() && crashed.iter().all(|row| row["score"].is_empty()));
 }
+
+#[test]
+fn the_repeats_of_one_searchs_winner_count_as_one_difference() {
+    let project = Project::number();
+    let command = "echo $(( $(cat n) + METAHARNESS_SEED % 3 ))";
+    project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
+    project
+        .proposer("echo $(( 100 + $(echo $METAHARNESS_SEED $METAHARNESS_MODEL | cksum | cut -c1-2) )) > n");
+    plan(&project, json!({"backends": ["command"], "models": ["a", "b"], "trial_count": 3}));
+    experiment(&project, "").exits(0).says("other searches may rank the arms otherwise");
+    let found = project.run("stats out --json").exits(0).json();
+    let pairs = found["score_comparisons"].as_array().unwrap();
+    assert_eq!(pairs.len(), 3);
+    assert!(pairs.iter().all(|pair| pair["over"] == "searches" && pair["pairs"] == 3), "{pairs:?}");
+}
+
+#[test]
+fn scores_whose_direction_is_unknown_are_not_compared() {
+    let project = Project::number();
+    project.tasks(json!([{"id": "loss", "type": "metric", "command": "echo ${LOSS:-$(cat n)}"}]));
+    project.config(json!({"direction": "minimize"}));
+    let variants = json!([{"name": "old", "env": {"LOSS": "12"}}, {"name": "new", "env": {"LOSS": "10"}}]);
+    plan(&project, json!({"variants": variants}));
+    experiment(&project, "").exits(0);
+    let scores = |of: &str| project.run(&format!("stats {of} --json")).exits(0).json()["scores"].clone();
+    assert_eq!(scores("out")[0]["minimize"], true);
+    project.write("out/results.csv", project.read("out/results.csv").replace("minimize", "other"));
+    assert_eq!(scores("out"), json!([]));
+    project.run("stats out").says("does not say that lower is better");
+
+    project.config(json!({"score": "100 - score"})).proposer("echo 11 > n").optimize("");
+    assert_eq!(scores("runs/r"), json!([]));
+    project.shell("rm -r out runs");
+    experiment(&project, "").exits(0);
+    assert_eq!(scores("out"), json!([]));
+}
