@@ -143,7 +143,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
             "held-out cases",
             "none, so the verdict can only measure fit".into(),
             match plan.project.config.auto_split {
-                true => "add tasks: from 12 on, `auto_split` holds out half",
+                true => "add tasks: from 12 on, `auto_split` holds out half, if each `command` task is `isolated` or has weight 0",
                 false => "add `test_tasks_file` or `split`",
             },
         );

@@ -175,3 +175,16 @@ fn the_interval_stops_at_what_two_pass_rates_can_differ_by() {
     assert_eq!((&verdict["delta"], &verdict["ci95"][1]), (&json!(0.9), &json!(1.0)));
     assert!(verdict["ci95"][0].as_f64().unwrap() < 0.8, "it is not wide enough to be cut: {verdict}");
 }
+
+#[test]
+fn auto_split_never_parts_a_build_from_the_tasks_that_need_it() {
+    for (build, cases) in [(json!(1), "cases: 13 search\""), (json!(0), "cases: 7 search, 7 test")] {
+        let project = Project::number();
+        let phrase = |n| json!({"id": format!("t{n}"), "type": "file_phrase", "path": "built"});
+        let build = json!({"id": "build", "type": "command", "command": "touch built", "weight": build});
+        project
+            .config(json!({"auto_split": true}))
+            .tasks([build].into_iter().chain((0..12).map(phrase)).collect());
+        project.run("check --quick --json").says(cases);
+    }
+}
