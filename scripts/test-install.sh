@@ -22,7 +22,12 @@ export CARGO_PROFILE_RELEASE_OPT_LEVEL=${CARGO_PROFILE_RELEASE_OPT_LEVEL:-0}
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 largest_package=$((2 * 1024 * 1024))
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+# cargo keeps its own copies of a repository, under that repository's name.
+copies=${CARGO_HOME:-$HOME/.cargo}/git name=metaharness-test-$$
+clean_up() {
+  rm -rf "$sources" "$copies"/{db,checkouts}/"$name"-*
+}
+trap 'clean_up; rm -rf "$scratch"' EXIT
 sources=$scratch/sources
 
 quietly() {
@@ -35,7 +40,7 @@ quietly() {
 # compile ROUTE COMMAND...: runs a command that must compile the crate, and not reuse another route's output.
 compile() {
   local start=$SECONDS
-  quietly cargo clean --release --package metaharness --manifest-path "$sources/repository/Cargo.toml"
+  quietly cargo clean --release --package metaharness --manifest-path "$sources/$name/Cargo.toml"
   quietly "${@:2}"
   grep -q 'Compiling metaharness' "$scratch/log" || fail "$1: nothing was compiled"
   echo "$1: built in $((SECONDS - start)) s"
@@ -77,11 +82,11 @@ PYTHON
 }
 
 # A new repository of the working tree, so that uncommitted edits are tested too.
-mkdir -p "$sources/repository"
+mkdir -p "$sources/$name"
 cd "$root"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - |
-  tar -x -C "$sources/repository"
-cd "$sources/repository"
+  tar -x -C "$sources/$name"
+cd "$sources/$name"
 git init --quiet
 git add --all --force
 git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet --no-verify -m Test
@@ -106,7 +111,7 @@ cd "$scratch"
 python3 -m venv wheel
 quietly wheel/bin/pip install --no-index "$sources/metaharness_cli-$version"-py3-none-*.whl
 
-compile git cargo install --locked --git "file://$sources/repository" --root git
+compile git cargo install --locked --git "file://$sources/$name" --root git
 
 tar -xzf "$crate" -C "$sources"
 compile crate cargo install --locked --path "$sources/metaharness-$version" --root crate
@@ -114,7 +119,7 @@ compile crate cargo install --locked --path "$sources/metaharness-$version" --ro
 python3 -m venv sdist
 compile sdist sdist/bin/pip install --verbose --no-cache-dir "$sdist"
 
-rm -rf "$sources"
+clean_up
 for route in git crate wheel sdist; do
   check_program $route
 done

@@ -50,5 +50,5 @@ class Release(unittest.TestCase):
         self.assertEqual(pinned(release, 'RUST: "'), rust)
         self.assertEqual(pinned(test, 'RUSTUP_TOOLCHAIN: "'), rust)
         self.assertEqual(pinned(release, "MATURIN: v"), pinned("pyproject.toml", "maturin=="))
-        tested = pinned("scripts/test-agents.sh", "claude=")
+        tested = pinned("scripts/lib/common.sh", "claude=")
         self.assertEqual(pinned("docs/nightly.yml", "claude-code@"), tested)
