@@ -8,7 +8,7 @@ use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
 use super::run::{BrokenBaseline, Engine};
 use super::seal::Tampered;
-use crate::eval::{OutOfMoney, Purchase, Sheet, in_parallel};
+use crate::eval::{OutOfMoney, Purchase, Reserved, Sheet, in_parallel};
 use crate::proposer::{Proposer, Request};
 use crate::search::{Arm, Lab, tidy};
 use crate::store::{CandidateId, Manifest, Origin, Outcome, ProposalRecord, Stage, read_optional_json};
@@ -140,7 +140,7 @@ impl Engine<'_> {
         let results = in_parallel(requests, self.config().jobs, admit, |request, (stored, ticket)| {
             stored.map_or_else(
                 || {
-                    let proposal = proposer.propose(request, history, ticket);
+                    let proposal = proposer.propose(request, history, ticket.map(Reserved::begin));
                     // Results that a proposer wrote in advance, where nothing stopped it, must not pass for a cache.
                     let folder = run.candidate(request.id);
                     ["evaluation", "validation", "manifest.json"]

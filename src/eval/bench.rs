@@ -182,7 +182,8 @@ impl<'a> Bench<'a> {
                 .then(|| self.pacer.turn(self.wallet, (*arm, self.wallet.quote(&on, 1) > 0.0), trials));
             Ok((self.wallet.reserve(on, trials)?, turn))
         };
-        let results = in_parallel(&jobs, self.width(), reserve, |(arm, work), (mut ticket, mut turn)| {
+        let results = in_parallel(&jobs, self.width(), reserve, |(arm, work), (reserved, mut turn)| {
+            let mut ticket = reserved.begin();
             let mut left = work.cases.len();
             let (is_agent, mut is_priced) = (work.suite.cases[work.cases[0]].task.agent().is_some(), true);
             let ran = self.executor.run(work, &mut |mut trials| {

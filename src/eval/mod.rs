@@ -36,5 +36,5 @@ pub use site::{Attempt, Note, Site};
 pub use solving::{Assignments, Checkouts, Workshop};
 pub use tasks::missing_phrases;
 pub use validate::validate;
-pub use wallet::{OutOfMoney, Purchase, SLACK, Spent, Ticket, Till, Wallet};
+pub use wallet::{OutOfMoney, Purchase, Reserved, SLACK, Spent, Ticket, Till, Wallet};
 pub use walls::{Actor, Walls};

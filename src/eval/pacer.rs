@@ -17,7 +17,13 @@ struct Tally {
     usd: f64,
 }
 
-/// An arm's first job runs alone. After that, as many run as fit under the cap at the arm's own price.
+impl Tally {
+    fn price_of(&self, trials: usize) -> f64 {
+        self.usd * trials as f64 / self.done.max(1) as f64
+    }
+}
+
+/// An arm's first job runs alone. After that, as many run as fit under the cap at their arms' own prices.
 #[derive(Default)]
 pub(super) struct Pacer {
     tallies: Mutex<HashMap<Kind, Tally>>,
@@ -35,9 +41,10 @@ impl Pacer {
     /// Waits until this many more trials may start. Refusing one is the wallet's affair.
     pub fn turn(&self, wallet: &Wallet, kind: Kind, trials: usize) -> Turn<'_> {
         let must_wait = |tallies: &mut HashMap<Kind, Tally>| {
-            let Tally { running, done, usd } = *tallies.entry(kind).or_default();
-            let at_stake = usd * (running + trials) as f64 / done.max(1) as f64;
-            running > 0 && wallet.left().is_some_and(|left| done == 0 || at_stake > left.max(0.0))
+            let own = tallies.entry(kind).or_default();
+            let (is_learning, more) = (own.running > 0 && own.done == 0, own.price_of(trials));
+            let at_stake: f64 = tallies.values().map(|tally| tally.price_of(tally.running)).sum();
+            wallet.left().is_some_and(|left| is_learning || (at_stake > 0.0 && at_stake + more > left))
         };
         let waited = self.changed.wait_while(locked(&self.tallies), must_wait);
         waited.unwrap_or_else(PoisonError::into_inner).entry(kind).or_default().running += trials;

@@ -172,6 +172,22 @@ pub struct Ticket<'a> {
     pub allowance: Option<f64>,
 }
 
+/// A ticket for a step that has not begun, and so costs nothing if it is dropped.
+pub struct Reserved<'a>(Option<Ticket<'a>>);
+
+impl<'a> Reserved<'a> {
+    /// The step begins.
+    pub fn begin(mut self) -> Ticket<'a> {
+        self.0.take().expect("it holds its ticket until it is dropped")
+    }
+}
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        drop(self.0.take().map(|unused| unused.close(0, 0.0)));
+    }
+}
+
 impl Wallet {
     /// Opens the account in `file`.
     pub fn open(file: &Path, cap: Option<f64>) -> Result<Self> {
@@ -199,7 +215,7 @@ impl Wallet {
     }
 
     /// Sets money aside for a step. Waits while running steps may yet make room, or show the price.
-    pub fn reserve(&self, on: Purchase, units: usize) -> Result<Ticket<'_>> {
+    pub fn reserve(&self, on: Purchase, units: usize) -> Result<Reserved<'_>> {
         let mut books = self.books();
         let (quote, allowance) = loop {
             let quote = books.quote(&on, units);
@@ -227,7 +243,7 @@ impl Wallet {
         let account = books.accounts.entry(on.clone()).or_default();
         (account.open, account.running) = (account.open + 1, account.running + 1);
         (books.reserved, books.running) = (books.reserved + quote, books.running + 1);
-        Ok(Ticket { wallet: self, on, reserved: quote, written, is_closed: false, allowance })
+        Ok(Reserved(Some(Ticket { wallet: self, on, reserved: quote, written, is_closed: false, allowance })))
     }
 
     /// What counts against a cap in the account in `file`, and the price of its dearest trial. It is only read.
@@ -383,12 +399,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_step_that_never_began_costs_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Wallet::open(&folder.path().join("spend.jsonl"), Some(9.0)).unwrap();
+        let wallet = open();
+        wallet.reserve(Purchase::Proposal, 1).unwrap().begin().close(1, 1.0).unwrap();
+        drop(wallet.reserve(Purchase::Proposal, 1).unwrap());
+        assert_eq!([wallet.left(), open().left()], [Some(8.0); 2]);
+    }
+
+    #[test]
     fn a_killed_step_still_counts_while_another_is_closing() {
         let folder = tempfile::tempdir().unwrap();
         let open = || Wallet::open(&folder.path().join("spend.jsonl"), Some(9.0)).unwrap();
         std::mem::forget(open().reserve(Purchase::Proposal, 1).unwrap());
         let wallet = open();
-        let mut ticket = wallet.reserve(Purchase::Proposal, 1).unwrap();
+        let mut ticket = wallet.reserve(Purchase::Proposal, 1).unwrap().begin();
         ticket.enter(1, 1.0, 0.0, true).unwrap();
         assert_eq!(wallet.left(), Some(7.0));
         drop(ticket);
@@ -404,7 +430,7 @@ mod tests {
         let second = open();
         assert_eq!((second.spent().usd, second.spent().unpriced_steps), (None, 1));
         for _ in 0..2 {
-            second.reserve(Purchase::Proposal, 1).unwrap().close(1, 1.0).unwrap();
+            second.reserve(Purchase::Proposal, 1).unwrap().begin().close(1, 1.0).unwrap();
         }
         assert!(second.reserve(Purchase::Proposal, 1).is_err_and(|error| error.is::<OutOfMoney>()));
         assert!(second.reserve(Purchase::Trials("free".into()), 100).is_ok());

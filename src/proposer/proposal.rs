@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::programs::{Call, Tried};
 use super::{Backend, Briefing, Claims, experience, fake, revise};
 use crate::agent::Status;
-use crate::eval::{Actor, Attempt, Purchase, Site, Ticket, Wallet};
+use crate::eval::{Actor, Attempt, Purchase, Reserved, Site, Ticket, Wallet};
 use crate::process::Job;
 use crate::project::child_seed;
 use crate::store::{
@@ -76,7 +76,9 @@ impl Proposer<'_> {
         let mut slot = self.site.lease(Role::Proposer, start)?;
         let (mut ticket, mut earlier_usd, mut silent_timeouts) = (ticket, 0.0, 0);
         let record = self.site.with_retries(self.backend.name(), || {
-            let ticket = ticket.take().map_or_else(|| self.wallet.reserve(Purchase::Proposal, 1), Ok)?;
+            let ticket = ticket
+                .take()
+                .map_or_else(|| self.wallet.reserve(Purchase::Proposal, 1).map(Reserved::begin), Ok)?;
             slot.checkout(start)?;
             let state_dir = slot.path().join(STATE_DIR);
             self.briefing.write(&state_dir, &prompt, true)?;

@@ -120,8 +120,8 @@ class Faults(OnCluster):
         script = 'sleep 0.2; case "$METAHARNESS_WORK_DIR" in *2) echo yes;; *) no-such-tool;; esac'
         self.make_cases(80, script, default_budget=0, repeats=1)
         said = self.optimize("ray", *RAY).stderr
-        self.assertEqual(said.count("trials on the worker"), 1)
-        self.assertIn("trials on the worker 127.0.0.3 failed", said)
+        self.assertEqual(said.count("jobs on the worker"), 1)
+        self.assertIn("jobs on the worker 127.0.0.3 failed", said)
 
     def test_a_candidate_that_loses_worker_after_worker_is_named_and_tried_four_times(self):
         self.make_cases(

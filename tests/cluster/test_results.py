@@ -102,11 +102,12 @@ class Results(OnCluster):
     def test_links_and_empty_folders_travel_and_a_file_that_cannot_is_never_scored(self):
         own = '"$METAHARNESS_PROJECT_DIR"'
         probes = [f"cat {own}/{name}" for name in ("ignored", "absolute", "shared")]
-        probes.append(f"ls {own}/empty")
+        probes += [f"ls {own}/empty", f"cd {own}; cat link*/data"]
         tasks = [{"id": str(n), "type": "command", "command": it} for n, it in enumerate(probes)]
-        self.make(tasks, {"real": "x", ".gitignore": "ignored\n", "../outside": "x"})
+        ray = {"include_paths": ["linked/data"]}
+        self.make(tasks, {"real": "x", ".gitignore": "ignored\n", "../outside": "x"}, ray=ray)
         (self.signals / "data").write_text("x")
-        links = {"ignored": "real", "absolute": self.project / "real"}
+        links = {"ignored": "real", "absolute": self.project / "real", "linked": self.signals}
         links["shared"] = os.path.relpath(self.signals / "data", self.project)
         for name, target in links.items():
             (self.project / name).symlink_to(target)

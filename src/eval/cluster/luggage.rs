@@ -125,6 +125,10 @@ impl Luggage {
             |path: &PathBuf| !path.starts_with(&project.runs_dir) && !path.iter().any(|name| name == ".git");
         files.retain(may_go);
 
+        // A link to a folder gives way to the files that are included through it.
+        let parents: BTreeSet<PathBuf> =
+            files.iter().flat_map(|file| file.ancestors().skip(1)).map(Into::into).collect();
+        files.retain(|file| !parents.contains(file));
         let links = files.iter().filter(|file| file.is_symlink());
         let links: BTreeMap<_, _> =
             links.filter_map(|link| Some((link.clone(), link.canonicalize().ok()?))).collect();

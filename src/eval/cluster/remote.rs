@@ -16,7 +16,7 @@ use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till};
 use crate::model::{Errand, Pass};
 use crate::process::{Interrupted, check_interrupt, locked};
-use crate::store::{Trial, append_text};
+use crate::store::{Trial, TrialStatus, append_text};
 
 /// Each lost try may have been paid for, and the candidate itself may be what kills them.
 pub(super) const MOST_TRIES: u32 = 4;
@@ -42,6 +42,7 @@ pub(super) struct Remote<'a> {
     job: u64,
     current: Option<Try>,
     lost_tries: u32,
+    has_pass: bool,
     /// The cases that have their trial, and whether it changed the shared checkout.
     done: HashMap<usize, bool>,
     /// Why the worker was told to stop, and when.
@@ -50,7 +51,16 @@ pub(super) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub fn new(cluster: &'a Cluster<'a>, work: &'a Work<'a>, job: u64) -> Self {
-        Self { cluster, work, job, current: None, lost_tries: 0, done: HashMap::new(), stopping: None }
+        Self {
+            cluster,
+            work,
+            job,
+            current: None,
+            lost_tries: 0,
+            has_pass: false,
+            done: HashMap::new(),
+            stopping: None,
+        }
     }
 
     /// Follows the job to its end, after which Ray no longer has it.
@@ -60,6 +70,10 @@ impl<'a> Remote<'a> {
             self.cluster.bridge.tell(&Command::Cancel { job: self.job });
         }
         self.cluster.bridge.forget(self.job);
+        if let (Ok(Ending::Done(None)), Some(last)) = (&ending, &self.current) {
+            let warnings = locked(&self.cluster.census).count(&last.node, self.work.tree, self.has_pass);
+            warnings.into_iter().for_each(|warning| (self.work.site.notify)(Note::Warning(warning)));
+        }
         let had_begun = self.current.is_some();
         let settled = self.end_try();
         let stopping = self.stopping.take().map(|(error, _)| error);
@@ -251,9 +265,9 @@ impl<'a> Remote<'a> {
             self.done.insert(at, trial.changed_checkout);
             fresh.push((at, Trial { worker: Some(current.node.clone()), ..trial }));
         }
-        let trials = fresh.iter().map(|(_, trial)| trial);
-        let warnings = locked(&self.cluster.census).count(&current.node, self.work.tree, trials);
-        warnings.into_iter().for_each(|warning| (self.work.site.notify)(Note::Warning(warning)));
+        // A phrase is found on any node.
+        let runs = |at: usize| self.work.suite.cases[at].task.command().is_some();
+        self.has_pass |= fresh.iter().any(|(at, trial)| runs(*at) && trial.status == TrialStatus::Passed);
         self.work.add_prepaid(prepaid);
         sink(fresh)
     }
