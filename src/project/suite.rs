@@ -118,7 +118,12 @@ impl Suite {
         for mut pool in pools {
             pool.sort_by_cached_key(|&at: &usize| derive_seed(seed, &self.cases[at].name(), 1));
             let cut = |share: f64| (share * pool.len() as f64).round() as usize;
-            let cuts = [cut(shares.search), cut(shares.search + shares.selection)];
+            // Shares such as 0.33 and 0.66 leave a rest, which must not go to a part that is not there.
+            let end = |share: f64, later: f64| if later > 0.0 { cut(share) } else { pool.len() };
+            let cuts = [
+                end(shares.search, shares.selection + shares.test),
+                end(shares.search + shares.selection, shares.test),
+            ];
             for (rank, &at) in pool.iter().enumerate() {
                 part_of[at] = Some(cuts.iter().filter(|&&cut| rank >= cut).count());
             }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::Project;
+use crate::common::{Project, files_holding};
 
 /// Each case passes with the chance in the file `n`, by a draw that depends on the files, case and seed.
 pub fn coin_project(cases: usize) -> Project {
@@ -128,6 +128,18 @@ fn a_lookup_table_shows_no_held_out_gain_and_each_look_is_logged() {
         project.jsonl("runs/r/events.jsonl").iter().filter(|event| event["event"] == "test_look").count(),
         1
     );
+}
+
+#[test]
+fn shares_that_fall_just_short_of_one_lose_no_case() {
+    for split in [json!({"search": 0.99}), json!({"search": 0.66, "selection": 0.33})] {
+        let project = memorizing_project(split);
+        project.write("d.csv", format!("input,expected\n{}", "q,a\n".repeat(200))).optimize("--budget 0");
+        let files = files_holding(&project.dir.join("runs/r/candidates"), "\"task_hash\"");
+        let trials = files.iter().flat_map(|file| project.jsonl(file.to_str().unwrap()));
+        let cases: std::collections::HashSet<_> = trials.map(|trial| trial["case"].to_string()).collect();
+        assert_eq!(cases.len(), 200);
+    }
 }
 
 #[test]
