@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,11 +24,13 @@ from ray_cluster import ADDRESS, Cluster, processes
 TRIALS, WARM_UP, FILES, ROUNDS = 600, 50, 100, 3
 REQUIRED_MS = 50
 CALLS = 20
-CALLER = f"""import http.client, os
+EVENTS, EVENT_SECONDS = 100, 0.02
+CALLER = """import http.client, json, os, sys
+calls, body = int(sys.argv[1]), json.dumps({"messages": [], "stream": "stream" in sys.argv})
 gateway = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
-key = {{"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}}
-for _ in range({CALLS}):
-    gateway.request("POST", "/v1/chat/completions", b'{{"messages": []}}', key)
+key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+for _ in range(calls):
+    gateway.request("POST", "/v1/chat/completions", body.encode(), key)
     assert b"choices" in gateway.getresponse().read()
 print("yes")
 """
@@ -38,12 +41,20 @@ class Provider(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
-        body = json.dumps({"choices": [{"message": {"content": "yes"}}]}).encode()
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.send_response(200)
-        self.send_header("content-length", str(len(body)))
+        if request["stream"]:
+            event = json.dumps({"choices": [{"index": 0, "delta": {"content": "yes"}}]})
+            parts = [f"data: {data}\n\n" for data in [event] * EVENTS + ["[DONE]"]]
+            self.send_header("content-type", "text/event-stream")
+        else:
+            parts = [json.dumps({"choices": [{"message": {"content": "yes"}}]})]
+        self.send_header("content-length", str(sum(map(len, parts))))
         self.end_headers()
-        self.wfile.write(body)
+        for number, part in enumerate(parts):
+            if number:
+                time.sleep(EVENT_SECONDS)
+            self.wfile.write(part.encode())
 
     def log_message(self, format: str, *args: object) -> None:
         pass
@@ -65,7 +76,7 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def make(folder: Path, trials: int, command: str, config: dict[str, object]) -> Path:
+def make(folder: Path, trials: int, command: str, config: Mapping[str, object]) -> Path:
     (folder / "baseline").mkdir(parents=True)
     for number in range(FILES):
         (folder / f"baseline/{number}.txt").write_text(f"{number:<1000}")
@@ -145,11 +156,14 @@ def main() -> int:
         cluster.wait_for_nodes()
         plain = make(cluster.driver / "plain", TRIALS, "echo yes", {})
         model = {"base_url": f"http://127.0.0.1:{server.server_port}", "name": "m"}
-        calling = make(cluster.driver / "calling", 48, "python3 -S caller.py", {"model": model})
+        caller, config = "python3 -S caller.py", {"model": model}
+        calling = make(cluster.driver / "calling", 48, f"{caller} {CALLS}", config)
+        streaming = make(cluster.driver / "streaming", 12, f"{caller} 2 stream", config)
         added = [
             compare(cluster, f"a trial, -j {jobs}", plain, TRIALS, jobs, 1) for jobs in ("1", "2")
         ]
         compare(cluster, f"a model call, {CALLS} to a trial", calling, 48, "1", CALLS)
+        compare(cluster, f"a stream of {EVENTS} events, 2 to a trial", streaming, 12, "1", 2)
     finally:
         cluster.stop()
     return int(max(added) > REQUIRED_MS)

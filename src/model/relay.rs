@@ -11,6 +11,7 @@ use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use super::pass::{Bill, Fault, Pass, Visit};
 use super::provider::{FORWARDED_HEADERS, refusal_for};
@@ -18,6 +19,8 @@ use crate::project::Api;
 
 /// How often a call that is under way looks whether its trial is over.
 const GLANCE: Duration = Duration::from_millis(50);
+/// A piece costs the relay about as much as a whole call, so a stream does not go token by token.
+const STREAM_PACE: Duration = Duration::from_millis(500);
 
 /// A call, as its caller made it.
 #[derive(Serialize, Deserialize)]
@@ -143,16 +146,68 @@ pub(super) async fn report(response: Response, pass: &Pass, deliver: impl Fn(Pie
     if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
     {
         deliver(Piece::Head { status, headers, whole: None });
-        let mut chunks = body.into_data_stream();
-        while let Some(chunk) = chunks.next().await {
-            match chunk {
-                Ok(bytes) => deliver(Piece::Chunk(text(&bytes))),
-                Err(_) => is_broken = true,
-            }
-        }
+        is_broken = gather(body, STREAM_PACE, |bytes| deliver(Piece::Chunk(text(bytes)))).await;
     } else {
         let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
         deliver(Piece::Head { status, headers, whole: Some(text(&whole)) });
     }
     deliver(Piece::End { is_broken });
+}
+
+/// Passes a stream on at most once per `pace`, but its start and its end at once. Returns whether it broke.
+async fn gather(body: Body, pace: Duration, mut pass_on: impl FnMut(&[u8])) -> bool {
+    let (mut chunks, mut held, mut due) = (body.into_data_stream(), Vec::new(), Instant::now());
+    let is_broken = loop {
+        let next =
+            if held.is_empty() { Ok(chunks.next().await) } else { timeout_at(due, chunks.next()).await };
+        match next {
+            Ok(Some(Ok(bytes))) => held.extend_from_slice(&bytes),
+            Ok(end) => break end.is_some(),
+            Err(_) => {}
+        }
+        if !held.is_empty() && Instant::now() >= due {
+            pass_on(&std::mem::take(&mut held));
+            due = Instant::now() + pace;
+        }
+    };
+    if !held.is_empty() {
+        pass_on(&held);
+    }
+    is_broken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open_stream() -> (mpsc::UnboundedSender<io::Result<&'static str>>, Body) {
+        let (sender, mut chunks) = mpsc::unbounded_channel();
+        (sender, Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx))))
+    }
+
+    fn finish(gathering: impl Future<Output = bool>) -> bool {
+        let bounded = async { tokio::time::timeout(Duration::from_secs(60), gathering).await };
+        tokio::runtime::Runtime::new().unwrap().block_on(bounded).unwrap()
+    }
+
+    #[test]
+    fn a_stream_is_gathered_and_keeps_what_came_before_it_broke() {
+        let ((sender, body), mut seen) = (open_stream(), Vec::new());
+        ["a", "b", "c"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
+        sender.send(Err(io::Error::other("broke"))).unwrap();
+        assert!(finish(gather(body, Duration::from_secs(3600), |bytes| seen.push(bytes.to_vec()))));
+        assert_eq!(seen, [&b"a"[..], b"bc"]);
+    }
+
+    #[test]
+    fn what_is_held_goes_on_while_the_stream_is_silent() {
+        let ((sender, body), mut seen) = (open_stream(), Vec::new());
+        ["a", "b"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
+        let mut sender = Some(sender);
+        let gathering = gather(body, Duration::from_millis(50), |bytes| {
+            seen.extend_from_slice(bytes);
+            sender.take_if(|_| seen == b"ab");
+        });
+        assert!(!finish(gathering));
+    }
 }
