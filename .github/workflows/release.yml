@@ -28,6 +28,8 @@ jobs:
           - { runner: macos-15, target: aarch64-apple-darwin }
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
     runs-on: ${{ matrix.runner }}
+    # macOS is not supported yet, so its failure leaves a draft with the Linux files.
+    continue-on-error: ${{ startsWith(matrix.runner, 'macos') }}
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v6
