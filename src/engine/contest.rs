@@ -33,13 +33,20 @@ impl Lab for Trials<'_, '_> {
     type Error = anyhow::Error;
 
     fn measure(&mut self, probes: &[Probe]) -> Result<Vec<f64>> {
-        self.bench.measure(self.stage, probes)?;
-        self.asked.extend(probes);
+        let measured = self.bench.measure(self.stage, probes);
+        self.asked.extend(finished(self.bench, self.stage, probes));
+        measured?;
         let value = |probe: &Probe| {
             Ok(self.sign * value(self.bench, self.stage, *probe, self.incumbent == Some(probe.arm))?)
         };
         probes.iter().map(value).collect()
     }
+}
+
+/// The probes that have a trial. A round may outlive a batch that was cut short, and a resume would count these.
+fn finished(bench: &Bench, stage: Stage, probes: &[Probe]) -> Vec<Probe> {
+    let has_trial = |probe: &Probe| bench.sheet(stage, probe.arm).0.contains_key(&(probe.case, probe.repeat));
+    probes.iter().copied().filter(has_trial).collect()
 }
 
 /// A trial's objective. With `lenient`, one that has none takes the value of the case's first trial.
@@ -107,9 +114,9 @@ impl Referee {
     /// Runs at once what the contests of these arms are sure to need, so that a batch is scored in parallel.
     pub fn prefetch(&mut self, bench: &mut Bench, arms: &[Arm]) -> Result<()> {
         let probes: Vec<Probe> = arms.iter().flat_map(|&arm| self.judge.opening(arm)).collect();
-        bench.prefetch(bench.deciding(), &probes)?;
-        self.asked.extend(probes);
-        Ok(())
+        let fetched = bench.prefetch(bench.deciding(), &probes);
+        self.asked.extend(finished(bench, bench.deciding(), &probes));
+        fetched
     }
 
     /// Shows the judge all of the round's trials, used or not, just as `recall` would after a resume.

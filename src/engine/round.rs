@@ -8,7 +8,7 @@ use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
 use super::run::{BrokenBaseline, Engine};
 use super::seal::Tampered;
-use crate::eval::{OutOfMoney, Purchase, Reserved, Sheet, in_parallel};
+use crate::eval::{OutOfMoney, Purchase, Reserved, Sheet, WorkersLost, in_parallel};
 use crate::proposer::{Proposer, Request};
 use crate::search::{Arm, Lab, tidy};
 use crate::store::{CandidateId, Manifest, Origin, Outcome, ProposalRecord, Stage, read_optional_json};
@@ -16,6 +16,8 @@ use crate::workspace::{has_room, remove_all};
 
 /// No proposal is paid for with fewer bytes than this to store it in.
 const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
+/// When this many candidates in a row lose their workers, the cluster is the likelier cause.
+const LOST_IN_A_ROW: u32 = 3;
 
 impl Engine<'_> {
     /// Round 0. Measures the baseline, which also shows whether the tasks are noisy.
@@ -177,9 +179,8 @@ impl Engine<'_> {
             }
         }
         let arms: Vec<Arm> = entrants.iter().map(|(_, arm)| *arm).collect();
-        if arms.len() > 1 {
-            self.referee.prefetch(&mut self.bench, &arms)?;
-        }
+        let fetched = if arms.len() > 1 { self.referee.prefetch(&mut self.bench, &arms) } else { Ok(()) };
+        let mut lost = fetched.err().map(anyhow::Error::downcast::<WorkersLost>).transpose()?;
         let mut champion = (
             self.best().candidate_id,
             self.bench.arm_of(self.best().tree).context("the best has no trials")?,
@@ -188,7 +189,11 @@ impl Engine<'_> {
         for (at, arm) in entrants {
             let manifest = &mut manifests[at];
             manifest.compared_with = Some(champion.0);
-            let won = self.contest(manifest, arm, champion);
+            let won = match lost.take_if(|lost| lost.candidate.0 == arm) {
+                Some(lost) => Err(lost.into()),
+                None => self.contest(manifest, arm, champion),
+            };
+            let won = self.blame_lost_workers(arm, won);
             if void_if_unscored(manifest, won)? == Some(true) {
                 (manifest.outcome, champion) = (Outcome::Keep, (manifest.candidate_id, arm));
                 if let Some(beaten) = kept.replace(at).map(|beaten| &mut manifests[beaten]) {
@@ -198,6 +203,22 @@ impl Engine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
+    /// the run, every resume would stop there too. Its rival's losses are still the run's.
+    fn blame_lost_workers(&mut self, challenger: Arm, won: Result<bool>) -> Result<bool> {
+        let lost = won.as_ref().err().and_then(anyhow::Error::downcast_ref::<WorkersLost>);
+        let Some(&WorkersLost { tries, .. }) = lost.filter(|lost| lost.candidate.0 == challenger) else {
+            self.lost_in_a_row = 0;
+            return won;
+        };
+        self.lost_in_a_row += 1;
+        if self.lost_in_a_row >= LOST_IN_A_ROW {
+            return won.context(format!("{LOST_IN_A_ROW} candidates in a row lost their workers"));
+        }
+        let why = format!("on the cluster: it lost {tries} workers in a row, perhaps for lack of memory");
+        Err(NoScore(why, Outcome::Crash).into())
     }
 
     fn contest(

@@ -52,6 +52,8 @@ pub(super) struct Engine<'a> {
     pub history: Vec<Manifest>,
     /// The files that scores depend on.
     pub seal: Seal,
+    /// How many of the latest challengers lost their workers, since this process took over.
+    pub lost_in_a_row: u32,
     /// Without a sandbox: the run's own files, while proposers are at work.
     pub run_seal: Seal,
     pub board: Leaderboard,
@@ -151,6 +153,7 @@ pub(super) fn with_engine<T>(
         // It is only an index, and is about to be written anew.
         board: run.leaderboard().ok().flatten().unwrap_or_default(),
         run_seal: Seal::default(),
+        lost_in_a_row: 0,
         plan: &plan,
         run: &run,
         site: &site,

@@ -3,6 +3,19 @@
 use anyhow::Result;
 
 use super::tasks::{Sink, Work};
+use crate::store::CandidateId;
+
+/// Every try of a job lost its worker. The candidate may be the cause, as when it uses up a node's memory.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{task} lost {tries} workers in a row with {candidate}, and has no score.\nIf it uses up a node's memory, resume with more --ray-cpus, so that fewer trials share a node, or with --executor local."
+)]
+pub struct WorkersLost {
+    pub candidate: CandidateId,
+    /// In words.
+    pub task: String,
+    pub tries: u32,
+}
 
 /// Runs jobs. It is called from up to `width` threads at once.
 pub trait Executor: Sync {

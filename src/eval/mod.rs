@@ -25,7 +25,7 @@ mod walls;
 pub use agent_run::run_agent;
 pub use bench::Bench;
 pub use cluster::{Berth, Cluster, WORKER_COMMAND, serve};
-pub use executor::{Executor, Local};
+pub use executor::{Executor, Local, WorkersLost};
 pub use meter::{Models, outage_of};
 pub use objective::Objective;
 pub use parallel::in_parallel;

@@ -63,3 +63,20 @@ class Access(OnCluster):
         shutil.copy(os.environ["METAHARNESS"], binary)
         self.optimize("ray", "--resume")
         self.assertEqual(self.board("ray")["best_objective"], 1)
+
+    def test_a_worker_without_a_sandbox_is_reported_or_refused(self):
+        shutil.copy(os.environ["METAHARNESS"], self.signals / "metaharness")
+        forbid = (
+            f'echo 0 > /proc/sys/user/max_user_namespaces; exec {self.signals}/metaharness "$@"'
+        )
+        binary = self.signals / "without-namespaces"
+        binary.write_text(f"#!/bin/sh\nexec unshare -Ur sh -c '{forbid}' sh \"$@\"\n")
+        binary.chmod(0o755)
+        config = {"default_budget": 0, "ray": {"binary": str(binary)}}
+        self.make_cases(1, "echo yes", **config)
+        self.assertIn("`sandbox` is `require`", self.optimize("ray", *RAY, status=1).stderr)
+        self.assertEqual(self.trials("ray"), [])
+        self.make_cases(1, "echo no", sandbox="auto", **config)
+        self.assertRegex(self.call("check", *RAY).stdout, r"warn +sandbox .*on the worker 127")
+        self.assertIn("no sandbox (on the worker 127", self.optimize("auto", *RAY).stderr)
+        self.assertIn("on the worker 127", self.read("auto", "run_config.json")["sandbox"])

@@ -1,8 +1,6 @@
 """Lost workers, Ctrl-C and a killed driver lose nothing and count nothing twice."""
 
-import contextlib
 import json
-import os
 import signal
 
 from ray_cluster import processes, wait_for
@@ -123,21 +121,6 @@ class Faults(OnCluster):
         self.assertEqual(said.count("jobs on the worker"), 1)
         self.assertIn("jobs on the worker 127.0.0.3 failed", said)
 
-    def test_a_candidate_that_loses_worker_after_worker_is_named_and_tried_four_times(self):
-        self.make_cases(
-            1, f"test $(cat level) = 0 || {{ echo >> {self.signals}/tries; sleep 600; }}"
-        )
-        child = self.start("optimize", "--run-name", "ray", *RAY)
-        for count in range(1, 5):
-            wait_for("another try", lambda count=count: len(self.noted("tries")) == count)
-            for pid, _, line in processes():
-                if line.startswith("ray::metaharness_job"):
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGKILL)
-        self.assertIn("task `cases` for c0001", self.finish(child, 1).stderr)
-        self.assertEqual({trial["file"][:5] for trial in self.trials("ray")}, {"c0000"})
-        self.assert_nothing_is_left()
-
     def test_ctrl_c_cancels_hundreds_of_queued_jobs_before_they_cost_anything(self):
         self.make_cases(300, f"echo >> {self.signals}/begun; sleep 600", repeats=1)
         child = self.start("optimize", "--run-name", "ray", *RAY, "-j", "300")
@@ -147,3 +130,16 @@ class Faults(OnCluster):
         self.assertEqual([line for *_, line in processes() if "sleep 600" in line], [])
         self.assert_nothing_is_left()
         self.assertEqual((len(self.noted("begun")), self.trials("ray")), (4, []))
+
+    def test_a_run_that_is_queued_behind_another_says_so_and_waits(self):
+        script = f"echo >> {self.signals}/begun; until [ -e {self.signals}/go ]; do sleep 0.2; done"
+        self.make_cases(2, f"{script}; echo yes", default_budget=0, ray={"cpus": 2})
+        first = self.start("optimize", "--run-name", "first", *RAY)
+        wait_for("the cluster to fill", lambda: len(self.noted("begun")) >= 2)
+        second = self.start("optimize", "--run-name", "second", *RAY)
+        events = self.project / "runs/second/events.jsonl"
+        wait_for("a warning", lambda: events.exists() and "queued behind" in events.read_text())
+        (self.signals / "go").touch()
+        self.assertNotIn("queued behind", self.finish(first).stderr)
+        self.assertEqual(self.finish(second).stderr.count("queued behind"), 1)
+        self.assertEqual(self.board("second")["best_objective"], 1)

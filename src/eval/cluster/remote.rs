@@ -13,7 +13,7 @@ use super::bridge::{Command, News};
 use super::wire::{Down, Failure, Order, Question, Up, decode};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::{Sink, Work};
-use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till};
+use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till, WorkersLost};
 use crate::model::{Errand, Pass};
 use crate::process::{Interrupted, check_interrupt, locked};
 use crate::store::{Trial, TrialStatus, append_text};
@@ -120,7 +120,12 @@ impl<'a> Remote<'a> {
                     }
                 }
                 Ok(News::Lost { .. }) if self.is_complete() => return Ok(Ending::Complete),
-                Ok(News::Lost { why, .. }) => return Err(self.given_up(&why)),
+                Ok(News::Lost { .. }) if self.lost_tries + 1 >= MOST_TRIES => return Err(self.given_up()),
+                Ok(News::Lost { why, .. }) => bail!(
+                    "Ray could not finish {} for {}: {why}\nNothing was scored for it. See `ray status`.",
+                    self.task_in_words(),
+                    self.work.candidate
+                ),
                 Ok(News::Unfit { node, why, .. }) => match why.strip_prefix("error: ") {
                     Some(own) => bail!("the worker on {node} cannot run trials: {own}"),
                     None => bail!(
@@ -136,12 +141,12 @@ impl<'a> Remote<'a> {
         }
     }
 
-    fn given_up(&self, why: &str) -> anyhow::Error {
-        let task = self.work.describe(&self.work.suite.cases[self.work.cases[0]].task);
-        anyhow!(
-            "Ray could not finish {task} for {}: {why}\nNothing was scored for it. If that candidate uses up a node's memory, resume with more --ray-cpus, so that fewer trials share a node, or with --executor local.",
-            self.work.candidate
-        )
+    fn task_in_words(&self) -> String {
+        self.work.describe(&self.work.suite.cases[self.work.cases[0]].task)
+    }
+
+    fn given_up(&self) -> anyhow::Error {
+        WorkersLost { candidate: self.work.candidate, task: self.task_in_words(), tries: MOST_TRIES }.into()
     }
 
     fn is_complete(&self) -> bool {
@@ -203,10 +208,10 @@ impl<'a> Remote<'a> {
             // Ray itself sets no limit on the tries of a task that it kills for lack of memory.
             self.lost_tries += 1;
             if self.stopping.is_some() || self.lost_tries >= MOST_TRIES {
-                return Err(self.given_up(&format!("it has lost {} workers", self.lost_tries)));
+                return Err(self.given_up());
             }
             let message =
-                format!("lost the worker on {}, so {} goes on on {node}", lost.node, work.describe(task));
+                format!("lost the worker on {}, so {} continues on {node}", lost.node, work.describe(task));
             (work.site.notify)(Note::Warning(message));
             self.end_try()?;
             // The gateway has booked each model call, but what else the try had cost is unknown.
