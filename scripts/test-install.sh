@@ -2,10 +2,11 @@
 # Installs the working tree by four routes: git, the crate, a wheel and the sdist. With the sources deleted, each
 # program must unpack every example exactly, and take the router to a held-out gain.
 #
-# The routes share a target folder, so dependencies compile once. To save minutes the code is not optimized;
-# CARGO_PROFILE_RELEASE_OPT_LEVEL=3 builds what users get.
+# The routes share a target folder, so dependencies compile once. To save minutes they use the dev profile, and start
+# from a copy of the checkout's dependencies.
 #
-# Usage: scripts/test-install.sh
+# Usage: scripts/test-install.sh [--release]
+#   --release               builds what users get
 #   METAHARNESS_TEST_CACHE  where maturin and the target folder go (default: ~/.cache/metaharness-tests)
 set -euo pipefail
 needs_binary=no
@@ -18,7 +19,16 @@ tools=$cache/${maturin/==/-}
 install_python "$tools" "$maturin"
 
 export CARGO_TARGET_DIR=$cache/install-target
-export CARGO_PROFILE_RELEASE_OPT_LEVEL=${CARGO_PROFILE_RELEASE_OPT_LEVEL:-0}
+export CARGO_INCREMENTAL=0
+case ${1:-} in
+  "") profile=dev ;;
+  --release) profile=release ;;
+  *) fail "unknown argument $1: give --release or nothing" ;;
+esac
+if [ $profile = dev ] && [ -d "$root/target/debug" ] && [ ! -e "$CARGO_TARGET_DIR/debug" ]; then
+  mkdir -p "$CARGO_TARGET_DIR"
+  cp -a "$root/target/debug" "$CARGO_TARGET_DIR"
+fi
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 largest_package=$((2 * 1024 * 1024))
 scratch=$(mktemp -d)
@@ -40,10 +50,10 @@ quietly() {
 # compile ROUTE COMMAND...: runs a command that must compile the crate, and not reuse another route's output.
 compile() {
   local start=$SECONDS
-  quietly cargo clean --release --package metaharness --manifest-path "$sources/$name/Cargo.toml"
+  quietly cargo clean --profile $profile --package metaharness --manifest-path "$sources/$name/Cargo.toml"
   quietly "${@:2}"
   grep -q 'Compiling metaharness' "$scratch/log" || fail "$1: nothing was compiled"
-  echo "$1: built in $((SECONDS - start)) s"
+  echo "$1: built in $((SECONDS - start)) s; crates compiled: $(grep -c 'Compiling ' "$scratch/log")"
 }
 
 # check_package FILE: a package of sources is small, has its licences, and holds nothing that git ignores.
@@ -106,18 +116,18 @@ quietly "$tools/bin/maturin" sdist --out "$sources"
 sdist=$sources/metaharness_cli-$version.tar.gz
 check_package "$sdist"
 
-compile wheel "$tools/bin/maturin" build --release --out "$sources"
+compile wheel "$tools/bin/maturin" build --profile $profile --out "$sources"
 cd "$scratch"
 python3 -m venv wheel
 quietly wheel/bin/pip install --no-index "$sources/metaharness_cli-$version"-py3-none-*.whl
 
-compile git cargo install --locked --git "file://$sources/$name" --root git
+compile git cargo install --profile $profile --locked --git "file://$sources/$name" --root git
 
 tar -xzf "$crate" -C "$sources"
-compile crate cargo install --locked --path "$sources/metaharness-$version" --root crate
+compile crate cargo install --profile $profile --locked --path "$sources/metaharness-$version" --root crate
 
 python3 -m venv sdist
-compile sdist sdist/bin/pip install --verbose --no-cache-dir "$sdist"
+compile sdist env MATURIN_PEP517_ARGS="--profile $profile" sdist/bin/pip install --verbose --no-cache-dir "$sdist"
 
 clean_up
 for route in git crate wheel sdist; do

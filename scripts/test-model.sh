@@ -28,10 +28,7 @@ if [ -n "${METAHARNESS_KEEP:-}" ]; then
 fi
 
 ollama=$cache/ollama-$ollama_version
-if [ ! -x "$ollama/bin/ollama" ]; then
-  command -v micromamba >/dev/null || fail "micromamba is missing: install it to get Ollama from conda-forge"
-  micromamba create --quiet --yes --prefix "$ollama" --channel conda-forge "ollama=$ollama_version=cpu*"
-fi
+install_conda "$ollama" "ollama=$ollama_version=cpu*"
 
 store=$cache/smollm2-360m-ollama-$ollama_version
 if [ ! -e "$store/downloaded" ]; then
@@ -44,4 +41,4 @@ if [ ! -e "$store/downloaded" ]; then
 fi
 
 isolated "$venv/bin" OLLAMA="$ollama/bin/ollama" MODEL_STORE="$store" METAHARNESS_DATA="$data" \
-  nice python3 -B -m pytest -v -rs --capture=no -p no:cacheprovider "${keep[@]}" "$root/tests/model" "$@"
+  python3 -B -m pytest -v -rs --capture=no -p no:cacheprovider "${keep[@]}" "$root/tests/model" "$@"

@@ -23,23 +23,32 @@ need() {
   done
 }
 
+# In an installer's subshell: ends it if FOLDER is ready. Suites run side by side, so it waits for its turn first.
+unless_installed() {
+  need flock
+  mkdir -p "$cache"
+  exec 9>"$1.lock"
+  flock 9
+  [ ! -e "$1/installed" ] || exit 0
+}
+
 # install_python FOLDER PIP_ARGUMENT...: makes a virtual environment, once.
-install_python() {
-  [ ! -e "$1/installed" ] || return 0
+install_python() (
+  unless_installed "$1"
   need python3
   python3 -m venv --clear "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
   touch "$1/installed"
-}
+)
 
 # install_node FOLDER PACKAGE...: installs npm packages, once.
-install_node() {
+install_node() (
   need node npm
-  [ ! -e "$1/installed" ] || return 0
+  unless_installed "$1"
   mkdir -p "$1"
   npm install --prefix "$1" --no-audit --no-fund --loglevel=error "${@:2}"
   touch "$1/installed"
-}
+)
 
 # Installs the four agent CLIs, and sets `agent_clis` to the folders that their path needs.
 install_agent_clis() {
@@ -51,13 +60,13 @@ install_agent_clis() {
 }
 
 # install_conda FOLDER MICROMAMBA_ARGUMENT...: installs programs from conda-forge, once.
-install_conda() {
-  [ ! -e "$1/installed" ] || return 0
+install_conda() (
+  unless_installed "$1"
   need micromamba
   rm -rf "$1"
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
   touch "$1/installed"
-}
+)
 
 # Installs the harnesses' packages, and sets `venv` to their folder.
 install_harness_packages() {

@@ -75,6 +75,11 @@ class Proposer:
         return Run(shlex.join(["printf", r"%s\n", *missing]) + " >> AGENTS.md")
 
     def optimize(self, script, *flags, exit_code=0):
+        done = self.attempt(script, *flags)
+        self.assertEqual(done.returncode, exit_code, done.stdout + done.stderr)
+        self.assertTrue(self.requests, done.stderr)
+
+    def attempt(self, script, *flags):
         (self.project / "metaharness.json").write_text(json.dumps(self.config))
         command = ["optimize", str(self.project), "--backend", self.cli]
         command += ["--budget", "1", "--run-name", "r", *flags]
@@ -86,8 +91,7 @@ class Proposer:
             # Before the server closes, which would release an agent that still waits for it.
             self.assertEqual(self.survivors(), [])
         self.requests, self.stderr = server.requests, done.stderr
-        self.assertEqual(done.returncode, exit_code, done.stdout + done.stderr)
-        self.assertTrue(self.requests, done.stderr)
+        return done
 
     def survivors(self):
         """The processes that still work in this test's folder."""
@@ -133,10 +137,14 @@ class Proposer:
 
     def test_a_silent_server_is_no_failed_idea(self):
         self.config["retry"]["attempts"] = 1
-        self.optimize(
-            lambda request: Hang(), "--proposal-timeout", str(self.hang_seconds), exit_code=1
-        )
-        self.assertEqual(self.outcomes(), ["baseline"])
+        # On a busy machine the time may be up before the CLI has asked anything.
+        for seconds in self.hang_seconds, 4 * self.hang_seconds:
+            shutil.rmtree(self.run_folder, ignore_errors=True)
+            done = self.attempt(lambda request: Hang(), "--proposal-timeout", str(seconds))
+            if self.requests:
+                break
+        self.assertTrue(self.requests, done.stderr)
+        self.assertEqual((done.returncode, self.outcomes()), (1, ["baseline"]), done.stderr)
 
     def test_only_the_candidates_instructions_reach_the_model(self):
         subprocess.run(["git", "init", "--quiet", self.outer], check=True)
