@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::contest::{NoScore, Trials, full_pass};
 use super::events::Event;
@@ -16,7 +16,7 @@ use crate::workspace::{has_room, remove_all};
 
 /// No proposal is paid for with fewer bytes than this to store it in.
 const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
-/// When this many candidates in a row lose their workers, the cluster is the likelier cause.
+/// When in this many rounds in a row every challenger loses its workers, the cluster is the likelier cause.
 const LOST_IN_A_ROW: u32 = 3;
 
 impl Engine<'_> {
@@ -179,21 +179,23 @@ impl Engine<'_> {
             }
         }
         let arms: Vec<Arm> = entrants.iter().map(|(_, arm)| *arm).collect();
-        let fetched = if arms.len() > 1 { self.referee.prefetch(&mut self.bench, &arms) } else { Ok(()) };
-        let mut lost = fetched.err().map(anyhow::Error::downcast::<WorkersLost>).transpose()?;
+        if arms.len() > 1 {
+            // One candidate can take its siblings' workers down too, so only its own contest shows who it was.
+            let fetched = self.referee.prefetch(&mut self.bench, &arms);
+            fetched.or_else(|error| error.downcast::<WorkersLost>().map(drop))?;
+        }
         let mut champion = (
             self.best().candidate_id,
             self.bench.arm_of(self.best().tree).context("the best has no trials")?,
         );
-        let mut kept: Option<usize> = None;
+        let (mut kept, mut lost): (Option<usize>, usize) = (None, 0);
         for (at, arm) in entrants {
             let manifest = &mut manifests[at];
             manifest.compared_with = Some(champion.0);
-            let won = match lost.take_if(|lost| lost.candidate.0 == arm) {
-                Some(lost) => Err(lost.into()),
-                None => self.contest(manifest, arm, champion),
-            };
-            let won = self.blame_lost_workers(arm, won);
+            let mut won = self.contest(manifest, arm, champion);
+            if let Some(crash) = won.as_ref().err().and_then(|error| as_own_crash(error, arm)) {
+                (won, lost) = (Err(crash.into()), lost + 1);
+            }
             if void_if_unscored(manifest, won)? == Some(true) {
                 (manifest.outcome, champion) = (Outcome::Keep, (manifest.candidate_id, arm));
                 if let Some(beaten) = kept.replace(at).map(|beaten| &mut manifests[beaten]) {
@@ -202,23 +204,12 @@ impl Engine<'_> {
                 }
             }
         }
+        self.lost_in_a_row = if lost < arms.len() { 0 } else { self.lost_in_a_row + u32::from(lost > 0) };
+        ensure!(
+            self.lost_in_a_row < LOST_IN_A_ROW,
+            "in {LOST_IN_A_ROW} rounds in a row, every candidate lost its workers.\nSee `ray status`. If they use up a node's memory, resume with more --ray-cpus, so that fewer trials share a node."
+        );
         Ok(())
-    }
-
-    /// A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
-    /// the run, every resume would stop there too. Its rival's losses are still the run's.
-    fn blame_lost_workers(&mut self, challenger: Arm, won: Result<bool>) -> Result<bool> {
-        let lost = won.as_ref().err().and_then(anyhow::Error::downcast_ref::<WorkersLost>);
-        let Some(&WorkersLost { tries, .. }) = lost.filter(|lost| lost.candidate.0 == challenger) else {
-            self.lost_in_a_row = 0;
-            return won;
-        };
-        self.lost_in_a_row += 1;
-        if self.lost_in_a_row >= LOST_IN_A_ROW {
-            return won.context(format!("{LOST_IN_A_ROW} candidates in a row lost their workers"));
-        }
-        let why = format!("on the cluster: it lost {tries} workers in a row, perhaps for lack of memory");
-        Err(NoScore(why, Outcome::Crash).into())
     }
 
     fn contest(
@@ -279,6 +270,14 @@ impl Engine<'_> {
         .measure(&probes)
         .map(drop)
     }
+}
+
+/// A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
+/// the run, every resume would stop there too. Its rival's losses are still the run's.
+fn as_own_crash(error: &anyhow::Error, challenger: Arm) -> Option<NoScore> {
+    let tries = error.downcast_ref::<WorkersLost>().filter(|lost| lost.candidate.0 == challenger)?.tries;
+    let why = format!("on the cluster: it lost {tries} workers in a row, perhaps for lack of memory");
+    Some(NoScore(why, Outcome::Crash))
 }
 
 /// Turns a missing score into the candidate's outcome. Any other error is the run's.

@@ -52,7 +52,7 @@ pub(super) struct Engine<'a> {
     pub history: Vec<Manifest>,
     /// The files that scores depend on.
     pub seal: Seal,
-    /// How many of the latest challengers lost their workers, since this process took over.
+    /// In how many of the latest rounds all challengers lost their workers. A resume starts from 0, to get past them.
     pub lost_in_a_row: u32,
     /// Without a sandbox: the run's own files, while proposers are at work.
     pub run_seal: Seal,
@@ -144,7 +144,7 @@ pub(super) fn with_engine<T>(
         history.last().map_or(0, |last| last.round + 1),
     );
     let mut referee = Referee::new(&plan.project.config, &bench);
-    for manifest in history.iter().filter(|manifest| manifest.valid || manifest.trial_count > 0) {
+    for manifest in history.iter().filter(|manifest| manifest.valid || manifest.was_entered()) {
         manifest.tree.map(|tree| bench.enrol(manifest.candidate_id, tree)).transpose()?;
     }
     referee.recall(&bench, &history);

@@ -1,5 +1,6 @@
 //! Runs batches of trials in parallel, and never one twice: the trial files are the cache.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +11,7 @@ use super::pacer::Pacer;
 use super::sheet::{Measured, Sheet};
 use super::solving::Unscored;
 use super::tasks::Work;
-use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, in_parallel};
+use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, WorkersLost, in_parallel};
 use crate::process::locked;
 use crate::project::{Split, Suite};
 use crate::search::{Arm, Probe};
@@ -220,7 +221,10 @@ impl<'a> Bench<'a> {
             self.sheets.entry((stage, arm)).or_default().0.insert(key, measured);
         }
         journals.values().try_for_each(Journal::sync)?;
-        results.into_iter().collect()
+        // When two candidates' jobs went down together, the newer has yet to show that it can run.
+        let age =
+            |error: &anyhow::Error| error.downcast_ref().map(|lost: &WorkersLost| Reverse(lost.candidate));
+        results.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)
     }
 
     /// Groups the missing trials into jobs, in the order in which they were asked for.

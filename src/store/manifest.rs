@@ -139,6 +139,11 @@ impl Manifest {
         matches!(self.outcome, Outcome::Baseline | Outcome::Keep)
     }
 
+    /// Whether it was put to trials, even if none finished. A tree's trials are kept with the first that was.
+    pub fn was_entered(&self) -> bool {
+        self.trial_count > 0 || self.compared_with.is_some()
+    }
+
     /// The metrics that go with its score. Early records have only the search's.
     pub fn deciding_metrics(&self) -> &Metrics {
         if self.metrics.is_empty() { &self.search_metrics } else { &self.metrics }

@@ -35,7 +35,7 @@ class LostWorkers(OnCluster):
     def ledger(self):
         return json.loads(self.call("ledger", "ray", "--json").stdout)
 
-    def test_it_is_a_crash_after_four_tries_and_the_search_goes_on(self):
+    def test_it_is_a_crash_after_four_tries_by_itself_and_the_search_goes_on(self):
         self.make_fatal("c0001")
         self.optimize_and_kill("--budget", "1", "--proposal-batch-size", "2")
         lost, kept = self.ledger()[-2:]
@@ -43,14 +43,14 @@ class LostWorkers(OnCluster):
             (lost["outcome"], lost["objective"], kept["outcome"]), ("crash", None, "keep")
         )
         self.assertIn("lost 4 workers in a row", lost["outcome_summary"])
-        self.assertEqual(self.noted("tries"), ["c0001"] * 4)
+        self.assertEqual(self.noted("tries"), ["c0001"] * 8)
         self.assertEqual({trial["file"][:5] for trial in self.trials("ray")}, {"c0000", "c0002"})
         self.assert_nothing_is_left()
 
     def test_three_in_a_row_stop_the_run_and_a_resume_gets_past_them(self):
         self.make_fatal("c0001", "c0002", "c0003")
         said = self.optimize_and_kill("--budget", "4", status=1)
-        self.assertIn("3 candidates in a row lost their workers", said)
+        self.assertIn("in 3 rounds in a row, every candidate lost its workers", said)
         self.optimize_and_kill("--resume")
         self.assertEqual([row["outcome"] for row in self.ledger()[-4:]], [*["crash"] * 3, "keep"])
 
