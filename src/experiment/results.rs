@@ -15,7 +15,8 @@ use crate::store::{CandidateId, Metrics, Stage, Trial, TrialStatus, read_journal
 const COLUMNS: [&str; 10] =
     ["config", "task", "passed", "group", "repeat", "seconds", "tokens", "cost_usd", "seed", "tags"];
 /// Columns that are there only if a trial has them.
-const OPTIONAL: [&str; 6] = ["turns", "first_attempt_passed", "planned", "score", "minimize", "search"];
+const OPTIONAL: [&str; 7] =
+    ["turns", "first_attempt_passed", "planned", "score", "minimize", "search", "task_score"];
 
 /// A trial, without its texts.
 #[derive(Clone)]
@@ -75,7 +76,7 @@ pub(super) fn verdict_trials(cell: &Cell) -> Result<Option<[Vec<Scored>; 2]>> {
     // Trials are kept with the first candidate that had the tree.
     let manifests = cell.run.manifests()?;
     let tree = manifests.get(verdict.best_candidate_id.0).and_then(|best| best.tree);
-    let first = manifests.iter().find(|manifest| manifest.tree == tree && manifest.trial_count > 0);
+    let first = manifests.iter().find(|manifest| manifest.tree == tree && manifest.was_entered());
     let winner = first.map_or(verdict.best_candidate_id, |first| first.candidate_id);
     Ok(Some([scored_trials(cell, CandidateId::BASELINE, stage)?, scored_trials(cell, winner, stage)?]))
 }
@@ -120,6 +121,8 @@ pub fn results(outcomes: &mut [CellOutcome]) -> (Vec<&'static str>, Vec<Map<Stri
             Kind::Optimize => arm.project.verdict_suite().tasks().map(|task| (&task.id, task)).collect(),
             _ => arm.project.search.tasks().map(|task| (&task.id, task)).collect(),
         };
+        // The direction of an expression says nothing of which task score is better, so `stats` must not find them.
+        let is_objective = arm.project.config.score.is_none();
         for trial in trials {
             let (task, repeat) =
                 (tasks.get(&trial.task), u64::from(cell.trial - 1) * passes + pass(trial) + 1);
@@ -136,9 +139,9 @@ pub fn results(outcomes: &mut [CellOutcome]) -> (Vec<&'static str>, Vec<Map<Stri
                 "cost_usd": trial.figure("cost_usd").map(tidy),
                 "seed": seed.map(|seed| child_seed(seed, "trial", trial.repeat.into())),
                 "tags": task.map(|task| task.tags.join(";")), "turns": trial.figure("turns"),
-                "first_attempt_passed": flag("first_attempt_passed"), "planned": flag("planned"), "score": trial.score,
-                // With an expression, the direction is that of its value.
-                "minimize": (arm.project.config.direction == Direction::Minimize && arm.project.config.score.is_none()).then_some(true),
+                "first_attempt_passed": flag("first_attempt_passed"), "planned": flag("planned"),
+                "score": trial.score.filter(|_| is_objective), "task_score": trial.score.filter(|_| !is_objective),
+                "minimize": (is_objective && arm.project.config.direction == Direction::Minimize).then_some(true),
                 "search": (arm.kind == Kind::Optimize && *config == arm.name).then_some(cell.trial),
             });
             rows.extend(row.as_object().cloned());
@@ -146,9 +149,9 @@ pub fn results(outcomes: &mut [CellOutcome]) -> (Vec<&'static str>, Vec<Map<Stri
     }
     let says_more = |column: &&str| {
         let repeats_passed = |row: &Map<_, _>| {
-            *column == "score"
+            column.ends_with("score")
                 && row["minimize"].is_null()
-                && row["score"] == f64::from(row["passed"] == true)
+                && row[*column] == f64::from(row["passed"] == true)
         };
         rows.iter().any(|row| !row[*column].is_null() && !repeats_passed(row))
     };

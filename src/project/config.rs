@@ -35,7 +35,8 @@ pub struct Config {
     pub test_tasks_file: Option<PathBuf>,
     /// A seeded split of `tasks_file` and its cases.
     pub split: Option<SplitShares>,
-    /// With no `split` and no `test_tasks_file`, holds out half of the cases once that half is six or more.
+    /// With no `split` and no `test_tasks_file`, holds out half of the cases once that half is six or more,
+    /// unless they may share a build.
     pub auto_split: bool,
     /// Whether a higher or a lower score is better.
     pub direction: Direction,

@@ -139,9 +139,11 @@ impl Suite {
         let shares = SplitShares { search: 0.5, selection: 0.0, test: 0.5 };
         let [.., test] = self.clone().split(shares, seed);
         // A task in the shared checkout may build what later ones need, unless its weight of 0 puts it in both halves.
-        let may_build = |task: &Task| task.shares_checkout && task.command().is_some() && task.weight > 0.0;
+        let mut shared = self.tasks().filter(|task| task.shares_checkout);
+        let may_build =
+            shared.any(|task| task.command().is_some() && task.weight > 0.0) && shared.next().is_some();
         let held_out = test.cases.iter().filter(|case| case.task.weight > 0.0).count();
-        (held_out >= 6 && !self.tasks().any(may_build)).then_some(shares)
+        (held_out >= 6 && !may_build).then_some(shares)
     }
 
     /// Takes in the cases of `other` that it lacks, keeping each task's cases together.

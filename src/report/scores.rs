@@ -62,6 +62,9 @@ impl<'a> ScoreFindings<'a> {
         if self.comparisons.iter().any(|pair| pair.over == Over::Tasks && pair.pairs < FEWEST_TASKS) {
             lines.push(format!("To show a difference in score takes {FEWEST_TASKS} shared tasks, or at least {FEWEST_REPEATS} repeats of fewer."));
         }
+        if self.comparisons.iter().any(|pair| pair.over == Over::Searches && pair.pairs < FEWEST_REPEATS) {
+            lines.push(format!("To tell two ways to search apart takes at least {FEWEST_REPEATS} searches of each; raise --trials."));
+        }
         if self.scores.iter().any(|one| one.unscored_trials > 0) {
             lines.push("A trial without a score is in no mean, so a configuration that has one is never said to score better.".into());
         }
@@ -98,6 +101,7 @@ impl<'a> ScoreFindings<'a> {
                     Some(match pair.over {
                         Over::Tasks => plural(pair.pairs, "task"),
                         Over::Repeats => plural(pair.pairs, "repeat"),
+                        Over::Searches if pair.pairs == 1 => "1 search".into(),
                         Over::Searches => format!("{} searches", pair.pairs),
                     }),
                 ),

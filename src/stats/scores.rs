@@ -145,9 +145,12 @@ impl ScoreComparison {
                 by_search.entry(search).or_default().add(difference);
             }
         }
-        let (over, test, differences) = if by_search.len() >= FEWEST_REPEATS {
+        // However often two winners are measured, that does not tell which way to search is better.
+        let are_both_searches = !(a.searches.is_empty() || b.searches.is_empty() || by_search.is_empty());
+        let is_enough = by_search.len() >= FEWEST_REPEATS;
+        let (over, test, differences) = if is_enough || are_both_searches {
             let by_search: Vec<f64> = by_search.values().map(|search| search.mean).collect();
-            (Over::Searches, Paired::over_repeats(&by_search), by_search)
+            (Over::Searches, Paired::over_repeats(&by_search).filter(|_| is_enough), by_search)
         } else if by_repeat.len() >= FEWEST_REPEATS {
             (Over::Repeats, Paired::over_repeats(&by_repeat), by_repeat)
         } else {

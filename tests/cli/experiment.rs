@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::common::{Project, Ran, wait_until};
 
 /// Eight cases, of which the harness gets the first `$SKILL` right, or as many as its file `skill` says.
-fn quiz() -> Project {
+pub fn quiz() -> Project {
     let project = Project::empty();
     let harness = r#"read -r n
 echo "$LABEL $n $METAHARNESS_SEED" >> "$OUT/calls"
@@ -40,7 +40,7 @@ fn paid() -> Project {
 }
 
 /// Writes `e.json`, whose results go to `out`.
-fn plan(project: &Project, keys: Value) {
+pub fn plan(project: &Project, keys: Value) {
     let mut config = json!({"project_dirs": ["."], "results_dir": "out"});
     config.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     project.write("e.json", config.to_string());
@@ -50,11 +50,11 @@ fn labelled(names: &[&str]) -> Value {
     names.iter().map(|name| json!({"name": name, "env": {"LABEL": name}})).collect()
 }
 
-fn experiment(project: &Project, flags: &str) -> Ran {
+pub fn experiment(project: &Project, flags: &str) -> Ran {
     project.run(&format!("experiment --config e.json {flags}"))
 }
 
-fn results(project: &Project) -> Vec<BTreeMap<String, String>> {
+pub fn results(project: &Project) -> Vec<BTreeMap<String, String>> {
     csv::Reader::from_path(project.dir.join("out/results.csv"))
         .unwrap()
         .deserialize()
@@ -450,67 +450,4 @@ fn another_experiments_runs_are_never_taken_for_ours() {
     plan(&project, json!({"variants": labelled(&["a"])}));
     experiment(&project, "").exits(0);
     experiment(&project, "--results-dir elsewhere/out").exits(2).says("belongs to another experiment");
-}
-
-#[test]
-fn variants_of_a_metric_are_compared_on_the_score_in_its_direction() {
-    let project = Project::number();
-    let command = "echo $((LOSS + METAHARNESS_SEED % 50))";
-    project
-        .config(json!({"direction": "minimize"}))
-        .tasks(json!([{"id": "loss", "type": "metric", "command": command}]));
-    let variants = json!([{"name": "old", "env": {"LOSS": "12"}}, {"name": "new", "env": {"LOSS": "10"}}]);
-    plan(&project, json!({"variants": variants, "trial_count": 6}));
-    experiment(&project, "").exits(0).says("new scores better (lower) than old.").says("these tasks only");
-    let pair = &project.run("stats out --json").exits(0).json()["score_comparisons"][0];
-    assert_eq!(
-        json!([pair["delta"], pair["better"], pair["over"], pair["pairs"]]),
-        json!([-2.0, "new", "repeats", 6])
-    );
-}
-
-#[test]
-fn when_lower_is_better_a_crash_has_no_score_in_the_results() {
-    let project = quiz();
-    project.config(json!({"direction": "minimize"})).write("broken/harness.sh", "exit 1");
-    plan(&project, json!({"variants": [{"name": "works"}, {"name": "crashes", "overlay": "broken"}]}));
-    experiment(&project, "").exits(1).says("No configuration is shown to score better");
-    let crashed: Vec<_> = results(&project).into_iter().filter(|row| row["config"] == "crashes").collect();
-    assert!(!crashed.is_empty() && crashed.iter().all(|row| row["score"].is_empty()));
-}
-
-#[test]
-fn the_repeats_of_one_searchs_winner_count_as_one_difference() {
-    let project = Project::number();
-    let command = "echo $(( $(cat n) + METAHARNESS_SEED % 3 ))";
-    project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
-    project
-        .proposer("echo $(( 100 + $(echo $METAHARNESS_SEED $METAHARNESS_MODEL | cksum | cut -c1-2) )) > n");
-    plan(&project, json!({"backends": ["command"], "models": ["a", "b"], "trial_count": 3}));
-    experiment(&project, "").exits(0).says("other searches may rank the arms otherwise");
-    let found = project.run("stats out --json").exits(0).json();
-    let pairs = found["score_comparisons"].as_array().unwrap();
-    assert_eq!(pairs.len(), 3);
-    assert!(pairs.iter().all(|pair| pair["over"] == "searches" && pair["pairs"] == 3), "{pairs:?}");
-}
-
-#[test]
-fn scores_whose_direction_is_unknown_are_not_compared() {
-    let project = Project::number();
-    project.tasks(json!([{"id": "loss", "type": "metric", "command": "echo ${LOSS:-$(cat n)}"}]));
-    project.config(json!({"direction": "minimize"}));
-    let variants = json!([{"name": "old", "env": {"LOSS": "12"}}, {"name": "new", "env": {"LOSS": "10"}}]);
-    plan(&project, json!({"variants": variants}));
-    experiment(&project, "").exits(0);
-    let scores = |of: &str| project.run(&format!("stats {of} --json")).exits(0).json()["scores"].clone();
-    assert_eq!(scores("out")[0]["minimize"], true);
-    project.write("out/results.csv", project.read("out/results.csv").replace("minimize", "other"));
-    assert_eq!(scores("out"), json!([]));
-    project.run("stats out").says("does not say that lower is better");
-
-    project.config(json!({"score": "100 - score"})).proposer("echo 11 > n").optimize("");
-    assert_eq!(scores("runs/r"), json!([]));
-    project.shell("rm -r out runs");
-    experiment(&project, "").exits(0);
-    assert_eq!(scores("out"), json!([]));
 }

@@ -18,6 +18,7 @@ mod crashes;
 mod damage;
 mod examples;
 mod experiment;
+mod experiment_scores;
 mod from_git;
 mod from_python;
 mod gateway;

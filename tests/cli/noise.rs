@@ -199,4 +199,8 @@ fn auto_split_never_parts_a_build_from_the_tasks_that_need_it() {
             .tasks([build].into_iter().chain((0..12).map(phrase)).collect());
         project.run("check --quick --json").says(cases);
     }
+    let project = memorizing_project(json!(null));
+    let lint = json!({"id": "lint", "type": "command", "command": "true"});
+    project.config(json!({"auto_split": true})).tasks(json!([lint, project.json("tasks.json")[0]]));
+    project.run("check --quick --json").says("cases: 21 search, 20 test");
 }
