@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sys
 
 from ray_cluster import ADDRESS, CLIENT_ADDRESS
 from support import RAY, OnCluster
@@ -150,8 +151,16 @@ class Results(OnCluster):
         self.assertEqual(len(re.findall(r'shipping name="[^"]+\.pack"', said)), 2)
 
     def test_a_machine_outside_the_cluster_drives_it_through_ray_client(self):
-        self.make_cases(3, 'test "$(cat level)" = 1 && echo yes')
+        # The first connection fails, in the words of a client server that died as it started.
+        why = "ConnectionAbortedError: Initialization failure from server"
+        failed = json.dumps({"Failed": {"kind": "Connect", "why": why}})
+        python = self.signals / "python"
+        once = f"mkdir {self.signals}/once 2>/dev/null && echo '{failed}' && exit 1"
+        python.write_text(f'#!/bin/sh\n{once}\nexec {sys.executable} "$@"\n')
+        python.chmod(0o755)
+        self.make_cases(3, 'test "$(cat level)" = 1 && echo yes', ray={"python": str(python)})
         self.optimize("local")
         self.optimize("ray", "--ray-address", CLIENT_ADDRESS)
+        self.assertTrue((self.signals / "once").exists())
         self.assert_same("ray", "local")
         self.assert_nothing_is_left()

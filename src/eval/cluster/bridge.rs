@@ -121,7 +121,7 @@ impl Bridge {
         let (target, mut open) = (Target::of(project)?, locked(&OPEN));
         let is_usable = |bridge: &Arc<Self>| bridge.target == target && bridge.failure().is_none();
         let known = open.iter().filter_map(Weak::upgrade).find(is_usable);
-        let bridge = known.map_or_else(|| Self::start(target.clone()), Ok)?;
+        let bridge = known.map_or_else(|| target.persist(|| Self::start(target.clone())), Ok)?;
         open.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(&bridge));
         open.push(Arc::downgrade(&bridge));
         if ray.wait_seconds.is_none() && bridge.room_for(ray).1 == 0 {

@@ -11,6 +11,7 @@ use crate::project::{Project, invalid};
 
 /// Ray's name for the cluster that this machine is part of.
 const AUTO: &str = "auto";
+const MOST_CONNECTS: u32 = 6;
 const START: &str =
     "Start one with `ray start --head`, or name a running one with --ray-address HOST:PORT or RAY_ADDRESS";
 
@@ -68,6 +69,19 @@ impl Target {
             last
         });
         reached.map(drop).map_err(|error| invalid!("no Ray cluster answers at {address}: {error}\n{START}."))
+    }
+
+    /// Calls `connect` again if Ray Client's server died as it started, which it does now and then
+    /// (<https://github.com/ray-project/ray/issues/63202>).
+    pub fn persist<T>(&self, connect: impl Fn() -> Result<T>) -> Result<T> {
+        let may_pass = |error: &anyhow::Error| {
+            self.address.starts_with("ray://")
+                && error.to_string().contains("Initialization failure from server")
+        };
+        (1..MOST_CONNECTS)
+            .map(|_| connect())
+            .find(|result| !result.as_ref().is_err_and(may_pass))
+            .unwrap_or_else(connect)
     }
 
     /// What Ray said, with the remedy.
