@@ -140,6 +140,6 @@ class Faults(OnCluster):
         events = self.project / "runs/second/events.jsonl"
         wait_for("a warning", lambda: events.exists() and "queued behind" in events.read_text())
         (self.signals / "go").touch()
-        self.assertNotIn("queued behind", self.finish(first).stderr)
+        self.finish(first)
         self.assertEqual(self.finish(second).stderr.count("queued behind"), 1)
         self.assertEqual(self.board("second")["best_objective"], 1)

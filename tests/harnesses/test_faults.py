@@ -46,15 +46,19 @@ def test_bad_tool_calls_are_explained_to_the_model(play):
     assert (played.seen[-1].results, played.fields) == (explained, FIELDS)
 
 
-def test_scratch_code_is_bounded_and_has_no_token(play, monkeypatch):
-    monkeypatch.setattr(python, "SCRIPT_SECONDS", 3)
+def test_scratch_code_is_bounded_and_has_no_token(play):
     scripts = ["import os; print(list(os.environ.values()))", "print('x' * 10**6)"]
-    scripts.append("import time; time.sleep(600)")
     replies = [call("run_python", code=script) for script in scripts]
-    environment, flood, hang = play("program_aided", PROBLEM, *replies, "Done.").seen[-1].results
+    environment, flood = play("program_aided", PROBLEM, *replies, "Done.").seen[-1].results
     assert "/bin" in environment and "trial-token" not in environment
     assert set(flood) == {"x"} and len(flood) <= python.MOST_OUTPUT
-    assert hang == "Stopped after 3 seconds."
+
+
+def test_scratch_code_that_hangs_is_stopped(play, monkeypatch):
+    monkeypatch.setattr(python, "SCRIPT_SECONDS", 2)
+    hang = call("run_python", code="import time; time.sleep(600)")
+    played = play("program_aided", PROBLEM, hang, "Done.")
+    assert played.seen[-1].results == ["Stopped after 2 seconds."]
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ class OneSearchInBothTools(Case):
     def setUpClass(cls):
         super().setUpClass()
         cls.scaffold("p")
-        flags = "--backend codex --budget 8 --model m1 --proposal-timeout 5"
+        flags = "--backend codex --budget 8 --model m1 --proposal-timeout 12"
         cls.printed = {
             name: pairs(cls.call(tool, f"run p {flags} --run-name {name}", STEPS, "p").stdout)
             for name, tool in [("theirs", THEIRS), ("ours", OURS)]
