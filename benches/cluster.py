@@ -7,6 +7,7 @@ It exits with 1 if a trial's overhead is above 50 ms.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import statistics
@@ -55,6 +56,11 @@ class Provider(BaseHTTPRequestHandler):
             if number:
                 time.sleep(EVENT_SECONDS)
             self.wfile.write(part.encode())
+
+    def handle(self) -> None:
+        # A run is ended as soon as it has been measured.
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
         pass
