@@ -5,8 +5,9 @@
 # The routes share a target folder, so dependencies compile once. To save minutes they use the dev profile, and start
 # from a copy of the checkout's dependencies.
 #
-# Usage: scripts/test-install.sh [--release]
-#   --release               builds what users get
+# Usage: scripts/test-install.sh [--full | --release]
+#   --full                  also the sdist, which is otherwise only packed
+#   --release               the same, and builds what users get
 #   METAHARNESS_TEST_CACHE  where maturin and the target folder go (default: ~/.cache/metaharness-tests)
 set -euo pipefail
 needs_binary=no
@@ -21,9 +22,9 @@ install_python "$tools" "$maturin"
 export CARGO_TARGET_DIR=$cache/install-target
 export CARGO_INCREMENTAL=0
 case ${1:-} in
-  "") profile=dev ;;
+  "" | --full) profile=dev ;;
   --release) profile=release ;;
-  *) fail "unknown argument $1: give --release or nothing" ;;
+  *) fail "unknown argument $1: give --full, --release or nothing" ;;
 esac
 if [ $profile = dev ] && [ -d "$root/target/debug" ] && [ ! -e "$CARGO_TARGET_DIR/debug" ]; then
   mkdir -p "$CARGO_TARGET_DIR"
@@ -126,11 +127,17 @@ compile git cargo install --profile $profile --locked --git "file://$sources/$na
 tar -xzf "$crate" -C "$sources"
 compile crate cargo install --profile $profile --locked --path "$sources/metaharness-$version" --root crate
 
-python3 -m venv sdist
-compile sdist env MATURIN_PEP517_ARGS="--profile $profile" sdist/bin/pip install --verbose --no-cache-dir "$sdist"
+routes=(git crate wheel)
+if [ $# -gt 0 ]; then
+  python3 -m venv sdist
+  compile sdist env MATURIN_PEP517_ARGS="--profile $profile" sdist/bin/pip install --verbose --no-cache-dir "$sdist"
+  routes+=(sdist)
+else
+  echo "SKIPPED installing the sdist: it runs only with --full or --release"
+fi
 
 clean_up
-for route in git crate wheel sdist; do
-  check_program $route
+for route in "${routes[@]}"; do
+  check_program "$route"
 done
-echo "All routes work ($SECONDS s)."
+echo "These routes work: ${routes[*]} ($SECONDS s)."

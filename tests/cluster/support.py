@@ -13,6 +13,7 @@ from ray_cluster import ADDRESS, Cluster, processes, wait_for
 
 WORKERS = {2: ("--num-cpus", "2"), 3: ("--num-cpus", "2", "--num-gpus", "2")}
 RAY = ("--ray-address", ADDRESS)
+only_full = unittest.skipUnless(os.environ.get("FULL"), "runs only with --full")
 
 
 @functools.cache
