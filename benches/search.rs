@@ -1,20 +1,20 @@
 //! Drives the real judge and verdict through simulated worlds whose truth is known, and fails when a
 //! required figure is missed. Seeded, so the figures are the same on every run: `cargo bench --bench search`.
 
-#[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
-#[path = "../src/search/mod.rs"]
-mod search;
 #[expect(dead_code, unused_imports, reason = "the unit tests are compiled without their harness")]
 #[path = "../src/stats/mod.rs"]
 mod stats;
+#[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
+#[path = "../src/strategy/mod.rs"]
+mod strategy;
 #[path = "search/world.rs"]
 mod world;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
-use search::{Arm, Conclusion, Judge, Policy, VerdictPlan, VerdictStatus, conclude};
 use stats::Moments;
+use strategy::{Arm, Conclusion, Policy, Race, VerdictPlan, VerdictStatus, conclude};
 use world::{Kind, World};
 
 const PROPOSALS: usize = 40;
@@ -22,7 +22,7 @@ const PROPOSALS: usize = 40;
 /// One finished search.
 struct Run {
     world: World,
-    judge: Judge,
+    judge: Race,
     best: Arm,
     keeps: u32,
     empty_keeps: u32,
@@ -32,7 +32,7 @@ impl Run {
     fn search(kind: Kind, policy: &Policy, seed: u64, proposals: usize) -> Self {
         let mut world = World::new(kind, seed);
         let groups = (0..kind.cases()).collect();
-        let mut judge = Judge::new(world.weights(), groups, Policy { seed, ..policy.clone() });
+        let mut judge = Race::new(world.weights(), groups, Policy { seed, ..policy.clone() });
         let (mut best, mut keeps, mut empty_keeps) = (0, 0, 0);
         let Ok(()) = judge.baseline(best, &mut world);
         for _ in 0..proposals {
@@ -55,7 +55,7 @@ impl Run {
         let (weights, noisy) = (self.world.weights(), self.judge.noise().noisy);
         let plan = VerdictPlan {
             weights,
-            sampling: search::Sampling::Cases,
+            sampling: strategy::Sampling::Cases,
             noisy,
             repeats: None,
             confirmed: false,

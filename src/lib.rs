@@ -9,19 +9,20 @@
 
 mod agent;
 mod cli;
-mod engine;
+mod config;
 mod eval;
 mod experiment;
-mod mining;
+mod input;
 mod model;
 mod process;
-mod project;
 mod proposer;
 mod report;
+mod run;
 mod scaffold;
-mod search;
 mod stats;
 mod store;
+mod strategy;
+mod taskgen;
 mod workspace;
 
 /// Runs the command line. Call it first thing in `main`: the binary also starts itself to supervise children.

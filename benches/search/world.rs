@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::search::{Arm, Lab, Probe};
+use crate::strategy::{Arm, TrialKey, TrialSource};
 
 /// The five useless or harmful edits that surround the planted gain.
 const DECOYS: [f64; 5] = [0.0, 0.0, 0.0, -0.1, -0.2];
@@ -142,7 +142,7 @@ impl World {
         Some(self.arms.len() - 1)
     }
 
-    fn trial(&mut self, probe: &Probe) -> f64 {
+    fn trial(&mut self, probe: &TrialKey) -> f64 {
         let mean = self.arms[probe.arm].means[probe.case];
         match self.kind {
             Kind::Number => mean + 0.04 * normal(&mut self.luck),
@@ -155,11 +155,11 @@ impl World {
     }
 }
 
-impl Lab for World {
+impl TrialSource for World {
     type Error = Infallible;
 
     /// Has no cache: a probe asked for twice is paid for twice.
-    fn measure(&mut self, probes: &[Probe]) -> Result<Vec<f64>, Infallible> {
+    fn measure(&mut self, probes: &[TrialKey]) -> Result<Vec<f64>, Infallible> {
         self.trials += probes.len();
         self.batches += 1;
         Ok(probes.iter().map(|probe| self.trial(probe)).collect())

@@ -9,8 +9,8 @@ use super::failure::{Cause, Failure};
 use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
+use crate::config::resolve;
 use crate::process::clip;
-use crate::project::resolve;
 use crate::workspace::write_scratch;
 
 const INSTRUCTIONS: [&str; 6] = [

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::launch::{Call, Launch, given};
 use super::{Reader, claude, codex, gemini, pi};
-use crate::project::AgentOptions;
+use crate::config::AgentOptions;
 
 /// A coding-agent CLI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

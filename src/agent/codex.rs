@@ -7,7 +7,7 @@ use super::failure::Failure;
 use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, Transcript};
-use crate::project::AgentOptions;
+use crate::config::AgentOptions;
 
 pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
     if let Some(mode) = given(&options.sandbox_mode)

@@ -13,7 +13,8 @@ use super::failure::{Cause, Failure};
 use super::launch::{Call, Launch, given};
 use super::report::TokenUsage;
 use super::transcript::{Tool, ToolOutcome, Transcript};
-use crate::project::{AgentOptions, GeminiSandbox, merge_json, resolve};
+use crate::config::{AgentOptions, GeminiSandbox, resolve};
+use crate::input::merge_json;
 use crate::workspace::write_scratch;
 
 /// Names the folder that holds `.gemini`.

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use crate::config::{AgentOptions, resolve};
 use crate::process::Job;
-use crate::project::{AgentOptions, resolve};
 
 /// Enough to ride out a blip without losing the agent's work; longer waits are the engine's.
 const DEFAULT_REQUEST_RETRIES: u32 = 2;

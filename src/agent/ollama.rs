@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::project::AgentOptions;
+use crate::config::AgentOptions;
 
 /// What an Ollama server says of itself.
 pub struct Ollama {

@@ -7,8 +7,8 @@ use super::failure::{Cause, Failure};
 use super::launch::given;
 use super::transcript::Transcript;
 use super::{Cli, Report, Status, TokenUsage, claude, codex, gemini, pi};
+use crate::config::{AgentOptions, resolve};
 use crate::process::{Ending, parse_json_line};
-use crate::project::{AgentOptions, resolve};
 
 /// How much of the end of standard error is searched for a cause.
 const STDERR_TAIL: usize = 16 * 1024;

@@ -7,10 +7,10 @@ use anyhow::{Result, anyhow};
 
 use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
-use crate::engine::{Ended, RunChoice, ablate};
+use crate::config::{Overrides, Placement};
 use crate::process::listen_for_interrupts;
-use crate::project::{Overrides, Placement};
 use crate::report::{RunView, ablation_text, spending};
+use crate::run::{Ended, RunChoice, ablate};
 
 /// Does my AGENTS.md help at all? Compare the project with and without some files
 ///

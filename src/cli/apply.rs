@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::diff::Choice;
 use super::output::{print, print_json, typed, warn};
+use crate::input::{invalid, some_of};
 use crate::process::listen_for_interrupts;
-use crate::project::{invalid, some_of};
 use crate::report::{RunView, commit_message, one_line, standing};
-use crate::search::VerdictStatus;
 use crate::store::CandidateId;
+use crate::strategy::VerdictStatus;
 use crate::workspace::{Branched, Delivery, TreeId};
 
 /// How many paths a message names.

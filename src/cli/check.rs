@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::output::Format;
 use super::progress::Progress;
-use crate::engine::{Finding, Level, check};
+use crate::config::Overrides;
 use crate::process::listen_for_interrupts;
-use crate::project::Overrides;
 use crate::report::{Row, one_line};
+use crate::run::{Finding, Level, check};
 
 /// Try a project out before money is spent on proposals
 ///

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::diff::Choice;
 use super::output::{print, print_json, typed};
-use crate::project::invalid;
+use crate::input::invalid;
 
 /// Write a candidate's files to a new folder
 #[derive(clap::Args)]

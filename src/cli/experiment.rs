@@ -8,15 +8,15 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::output::{Format, print_json, say, typed, warn};
-use crate::engine::Event;
 use crate::experiment::{CellStatus, Experiment, Flags, Matrix, Spec, Step, estimate, freeze};
 use crate::process::{listen_for_interrupts, locked};
 use crate::report::{
     AGGREGATE_COLUMNS, Results, Row, Source, cell_line, estimate_text, experiment_text, shorten, stats_text,
     write_matrix_tables,
 };
-use crate::search::figure;
+use crate::run::Event;
 use crate::stats::{Options, analyze};
+use crate::strategy::figure;
 
 /// Compare proposers, models, budgets or fixed harness variants, over several seeds
 ///

@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{print, print_json, typed, warn};
-use crate::project::{CONFIG_FILE, Config, SCHEMA_FILE, Schema, Toolchain, invalid};
+use crate::config::{CONFIG_FILE, Config, SCHEMA_FILE, Schema, Toolchain};
+use crate::input::invalid;
 use crate::scaffold::{Findings, NewFile, example, example_names, write_new};
 
 /// Write a config that fits your repository, or unpack an example

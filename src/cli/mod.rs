@@ -28,8 +28,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::input::Invalid;
 use crate::process::Interrupted;
-use crate::project::Invalid;
 
 /// Improves an agent's harness by experiment, and says whether the winner is really better.
 #[derive(Parser)]

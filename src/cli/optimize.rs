@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::output::{is_terminal, print, print_json, say, typed};
 use super::progress::Progress;
-use crate::engine::{Ended, RunChoice, optimize};
+use crate::config::Overrides;
 use crate::process::listen_for_interrupts;
-use crate::project::Overrides;
 use crate::report::{RunView, stopping, summary, verdict_lines};
+use crate::run::{Ended, RunChoice, optimize};
 use crate::store::{Outcome, StopReason};
 
 /// Improve a project's harness, and say whether the winner is really better

@@ -7,10 +7,10 @@ use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{say, say_styled, warn};
-use crate::engine::Event;
 use crate::report::{change_of, score_of, shorten, story_of};
-use crate::search::figure;
+use crate::run::Event;
 use crate::store::{Manifest, Outcome};
+use crate::strategy::figure;
 
 /// How often a bar is drawn again.
 pub const TICK: Duration = Duration::from_millis(120);

@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
-use crate::engine::{Ended, Refinement};
+use crate::config::{Api, CONFIG_FILE, Config, ModelConfig, config_of, runs_dir_of};
+use crate::input::invalid;
 use crate::model::read_key;
 use crate::process::listen_for_interrupts;
-use crate::project::{Api, CONFIG_FILE, Config, ModelConfig, config_of, invalid, runs_dir_of};
 use crate::report::{Round, RunView, rounds_text, spending};
+use crate::run::{Ended, Refinement};
 use crate::store::{StopReason, write_bytes};
 
 /// Evaluate a document with a judge model, and revise it until it passes

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::output::{print, print_json, say, warn};
 use super::stats::Choices;
+use crate::input::invalid;
 use crate::process::{listen_for_interrupts, sleep};
-use crate::project::invalid;
 use crate::report::{Page, Results, Source};
 use crate::store::write_bytes;
 

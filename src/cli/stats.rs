@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{Format, print_json, warn};
-use crate::project::{invalid, parse_number, suggest};
+use crate::input::{invalid, parse_number, suggest};
 use crate::report::{Results, Source, stats_rows, stats_text};
 use crate::stats::{Analysis, Cost, Options, analyze};
 

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::output::{Format, warn};
-use crate::project::{invalid, runs_dir_of};
+use crate::config::runs_dir_of;
+use crate::input::invalid;
 use crate::report::{Row, RunView, SUMMARY_COLUMNS, cell, spending, summary, text_table};
 use crate::store::RunDir;
 

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 
 use super::output::{print, print_json, say, typed, warn};
 use super::progress::{TICK, bar};
-use crate::mining::{Examined, Layout, Miner, Reason, Recipe};
+use crate::config::{CONFIG_FILE, Config, Pattern, config_in, parse_time};
+use crate::input::invalid;
 use crate::process::listen_for_interrupts;
-use crate::project::{CONFIG_FILE, Config, Pattern, config_in, invalid, parse_time};
 use crate::report::shorten;
 use crate::store::write_json;
-use crate::workspace::{History, Logged, Since, Yard};
+use crate::taskgen::{Examined, Layout, Miner, Reason, Recipe};
+use crate::workspace::{CheckoutPool, History, Logged, Since};
 
 /// Make tasks
 #[derive(clap::Args)]
@@ -117,7 +118,7 @@ impl FromGit {
         if history.is_shallow {
             warn("this is a shallow clone, so older commits are missing; `git fetch --unshallow` gets them");
         }
-        let (recipe, yard) = (self.recipe(), Yard::open()?);
+        let (recipe, yard) = (self.recipe(), CheckoutPool::open()?);
         let miner = Miner::new(&yard, (&dir, &config), &history, &recipe)?;
         if let Some(why) = &miner.no_sandbox {
             warn(&format!("no sandbox ({why}): the tests can reach your working tree"));

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::agent::{Reader, Report};
+use crate::config::AgentOptions;
 use crate::process::{Finished, Job, Listener, Pace, clip, secrets};
-use crate::project::AgentOptions;
 use crate::store::{Staged, append_text};
 
 /// The most that is saved of one attempt's stream, and of its events. All of it is still read.

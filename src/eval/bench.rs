@@ -11,11 +11,11 @@ use super::pacer::Pacer;
 use super::sheet::{Measured, Sheet};
 use super::solving::Unscored;
 use super::tasks::Work;
-use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, WorkersLost, in_parallel};
-use crate::process::locked;
-use crate::project::{Split, Suite};
-use crate::search::{Arm, Probe};
+use super::{Executor, Note, Objective, OutOfMoney, Purchase, Site, Wallet, WorkersLost};
+use crate::config::{Split, Suite};
+use crate::process::{in_parallel, locked};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
+use crate::strategy::{Arm, TrialKey};
 use crate::workspace::TreeId;
 
 /// A run's trials. An arm is a distinct tree, numbered as the first candidate that had it.
@@ -147,7 +147,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs what is not cached, and counts all of `probes` in their arms' totals.
-    pub fn measure(&mut self, stage: Stage, probes: &[Probe]) -> Result<()> {
+    pub fn measure(&mut self, stage: Stage, probes: &[TrialKey]) -> Result<()> {
         self.prefetch(stage, probes)?;
         for probe in probes {
             let trial = self
@@ -160,7 +160,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Runs what is not cached, without counting it yet.
-    pub fn prefetch(&mut self, stage: Stage, probes: &[Probe]) -> Result<()> {
+    pub fn prefetch(&mut self, stage: Stage, probes: &[TrialKey]) -> Result<()> {
         let jobs = self.plan(stage, probes);
         if jobs.is_empty() {
             return Ok(());
@@ -228,7 +228,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Groups the missing trials into jobs, in the order in which they were asked for.
-    fn plan(&self, stage: Stage, probes: &[Probe]) -> Vec<(Arm, Work<'a>)> {
+    fn plan(&self, stage: Stage, probes: &[TrialKey]) -> Vec<(Arm, Work<'a>)> {
         let (split, suite) = self.suite(stage);
         let mut passes: IndexMap<(Arm, u32), Vec<usize>> = IndexMap::new();
         for probe in probes
@@ -295,7 +295,7 @@ impl<'a> Bench<'a> {
 
     /// The expected cost of one trial of every case of a stage.
     pub fn price_of_pass(&self, stage: Stage) -> f64 {
-        let quote = |cases: &[crate::project::Case]| {
+        let quote = |cases: &[crate::config::Case]| {
             self.wallet.quote(&Purchase::Trials(cases[0].task.id.clone()), cases.len())
         };
         self.suite(stage).1.by_task().map(quote).sum()

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use super::score_line::ScoreLine;
 use super::tasks::{Sink, Work, bounded, broken};
 use super::{Actor, Attempt, grade, jsonl, pytest, rubric};
+use crate::config::{Case, Dataset, Grader, Protocol};
+use crate::input::as_text;
 use crate::process::Ending;
-use crate::project::{Case, Dataset, Grader, Protocol, as_text};
 use crate::store::{Metrics, Trial, TrialStatus};
-use crate::workspace::Slot;
+use crate::workspace::Checkout;
 
-pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink) -> Result<()> {
+pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Checkout, sink: &mut Sink) -> Result<()> {
     match dataset.protocol {
         Protocol::Jsonl => jsonl::run(work, dataset, slot, sink),
         Protocol::Stdin => {
@@ -20,7 +21,7 @@ pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Si
     }
 }
 
-fn run_alone(work: &Work, dataset: &Dataset, at: usize, slot: &mut Slot) -> Result<Trial> {
+fn run_alone(work: &Work, dataset: &Dataset, at: usize, slot: &mut Checkout) -> Result<Trial> {
     let case = &work.suite.cases[at];
     let (finished, reading) = work.run_metered(case, &dataset.command, slot, |job| {
         let job = job.env("METAHARNESS_CASE_ID", id_of(case));
@@ -50,7 +51,7 @@ pub(super) fn graded(
     dataset: &Dataset,
     case: &Case,
     output: &Value,
-    slot: &Slot,
+    slot: &Checkout,
 ) -> Result<Trial> {
     let (text, expected) = (as_text(output), as_text(&case.expected));
     let passed = match &dataset.grader {
@@ -84,7 +85,7 @@ fn by_fields(work: &Work, case: &Case, output: &Value) -> Trial {
 }
 
 /// The grader runs in the project folder, out of the candidate's reach.
-fn by_command(work: &Work, case: &Case, command: &str, output: &Value, slot: &Slot) -> Result<Trial> {
+fn by_command(work: &Work, case: &Case, command: &str, output: &Value, slot: &Checkout) -> Result<Trial> {
     let question =
         json!({"id": id_of(case), "input": case.input, "expected": case.expected, "output": output});
     let finished = work.site.with_retries(&format!("the grader of {}", work.describe(&case.task)), || {

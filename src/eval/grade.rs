@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::project::{as_object, as_text, parse_number};
+use crate::input::{as_object, as_text, parse_number};
 
 /// NFC, case folded, with white space collapsed.
 pub fn normalize(text: &str) -> String {

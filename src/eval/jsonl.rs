@@ -11,11 +11,12 @@ use super::dataset::{graded, id_of};
 use super::meter::{Reading, TraceFile, delay_of};
 use super::score_line::metrics_of;
 use super::tasks::{Sink, Work, bounded, broken};
-use crate::model::Pass;
+use crate::config::{Dataset, Grader};
+use crate::input::as_text;
+use crate::model::GatewayToken;
 use crate::process::{Ending, Listener, Pace, parse_json_line, working_time};
-use crate::project::{Dataset, Grader, as_text};
 use crate::store::{Metrics, Trial};
-use crate::workspace::Slot;
+use crate::workspace::Checkout;
 
 /// A harness that dies this often in a row without one answer is not started again, if it also dies on no input.
 const MOST_BARREN_CRASHES: u32 = 25;
@@ -44,8 +45,8 @@ struct Answer {
 /// What names no case (a call with the process's own key, a line without an `id`) goes to the next case that ends.
 struct Tally<'a> {
     trace: TraceFile,
-    shared: Option<Pass>,
-    passes: HashMap<usize, Pass>,
+    shared: Option<GatewayToken>,
+    passes: HashMap<usize, GatewayToken>,
     /// What the unscored cases have gathered, also in earlier processes.
     readings: &'a mut HashMap<usize, Reading>,
 }
@@ -67,7 +68,7 @@ impl Tally<'_> {
         }
         reading.close(self.passes.remove(&at))?;
         reading.close(self.shared.take_if(|_| is_last))?;
-        reading.bill.add(self.shared.as_ref().map(Pass::bill).unwrap_or_default());
+        reading.bill.add(self.shared.as_ref().map(GatewayToken::bill).unwrap_or_default());
         Ok(reading)
     }
 }
@@ -76,7 +77,7 @@ impl Tally<'_> {
 struct Answers<'a, 's> {
     work: &'a Work<'a>,
     dataset: &'a Dataset,
-    slot: &'a Slot,
+    slot: &'a Checkout,
     tally: Tally<'a>,
     waiting: HashMap<&'a str, usize>,
     /// Cases whose answers an outage made void, and the last such outage.
@@ -132,16 +133,16 @@ impl Listener for Answers<'_, '_> {
 }
 
 /// One process for all cases. If it dies, the first unanswered case takes the blame and the rest go on.
-pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Slot, sink: &mut Sink) -> Result<()> {
+pub(super) fn run(work: &Work, dataset: &Dataset, slot: &mut Checkout, sink: &mut Sink) -> Result<()> {
     let (cases, mut pending, seed) = (&work.suite.cases, work.cases.clone(), work.seed());
     let (mut barren, mut outages, mut readings) = (0, 0, HashMap::new());
     while let Some(&first) = pending.first() {
         let (task, trace) = (&cases[first].task, TraceFile::new(slot)?);
-        let passes: HashMap<usize, Pass> =
+        let passes: HashMap<usize, GatewayToken> =
             pending.iter().filter_map(|&at| Some((at, work.pass(task, &trace)?))).collect();
         let mut questions = Vec::new();
         for at in &pending {
-            let (case, api_key) = (&cases[*at], passes.get(at).map(Pass::token));
+            let (case, api_key) = (&cases[*at], passes.get(at).map(GatewayToken::token));
             serde_json::to_writer(
                 &mut questions,
                 &Question { id: id_of(case), input: &case.input, seed, api_key },

@@ -11,11 +11,11 @@ use tempfile::TempPath;
 use super::score_line::metrics_of;
 use super::tasks::Work;
 use super::{Attempt, OutOfMoney, Wallet};
-use crate::model::{Bill, Call, Fault, Gateway, Pass};
+use crate::config::{Case, Config, ModelConfig, Task};
+use crate::model::{Bill, Call, Fault, Gateway, GatewayToken};
 use crate::process::{Ending, Finished, Job, clip, locked, parse_json_line};
-use crate::project::{Case, Config, ModelConfig, Task};
 use crate::store::{Metrics, Trial, append_text};
-use crate::workspace::Slot;
+use crate::workspace::Checkout;
 
 /// The most that is read of a harness's trace file for one trial.
 const LONGEST_TRACE: u64 = 16 << 20;
@@ -52,7 +52,7 @@ pub(super) struct TraceFile {
 }
 
 impl TraceFile {
-    pub fn new(slot: &Slot) -> Result<Self> {
+    pub fn new(slot: &Checkout) -> Result<Self> {
         let file = tempfile::Builder::new().prefix("trace-").suffix(".jsonl").tempfile_in(slot.home());
         let (file, path) = file.context("cannot create a trace file in the work slot")?.into_parts();
         Ok(Self { path, file: Arc::new(file), offset: 0, pending: Vec::new() })
@@ -91,8 +91,8 @@ pub(super) struct Reading {
 
 impl Reading {
     /// Closes `pass`, if there is one, and takes its calls.
-    pub fn close(&mut self, pass: Option<Pass>) -> Result<()> {
-        self.bill.add(pass.map(Pass::close).transpose()?.unwrap_or_default());
+    pub fn close(&mut self, pass: Option<GatewayToken>) -> Result<()> {
+        self.bill.add(pass.map(GatewayToken::close).transpose()?.unwrap_or_default());
         Ok(())
     }
 }
@@ -149,12 +149,12 @@ fn figures(bill: &Bill) -> Metrics {
 
 impl Work<'_> {
     /// A pass to the frozen model, if there is one.
-    pub(super) fn pass(&self, task: &Task, trace: &TraceFile) -> Option<Pass> {
+    pub(super) fn pass(&self, task: &Task, trace: &TraceFile) -> Option<GatewayToken> {
         self.site.models.frozen.as_ref().map(|gateway| gateway.admit(&task.id, Some(trace.file.clone())))
     }
 
     /// Gives a harness its trace file and its way to the model.
-    pub(super) fn wire(&self, job: Job, trace: &TraceFile, pass: Option<&Pass>) -> Job {
+    pub(super) fn wire(&self, job: Job, trace: &TraceFile, pass: Option<&GatewayToken>) -> Job {
         let job = job.env("METAHARNESS_TRACE_FILE", &trace.path);
         match self.site.models.frozen.as_ref().zip(pass) {
             Some((gateway, pass)) => gateway.connect(job, pass),
@@ -167,7 +167,7 @@ impl Work<'_> {
         &self,
         case: &Case,
         command: &str,
-        slot: &mut Slot,
+        slot: &mut Checkout,
         mut run: impl FnMut(Job) -> Result<Attempt<Finished>>,
     ) -> Result<(Finished, Reading)> {
         let mut last = Reading::default();

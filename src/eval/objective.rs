@@ -1,8 +1,8 @@
 //! What a trial is worth to the search: its score, or the config's expression over its metrics.
 
-use crate::project::{Case, Config, Direction, TaskKind};
-use crate::search::Expression;
+use crate::config::{Case, Config, Direction, TaskKind};
 use crate::store::{Trial, TrialStatus};
+use crate::strategy::Expression;
 
 /// The config's `score` and `direction`.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::Wallet;
 use crate::process::locked;
-use crate::search::Arm;
+use crate::strategy::Arm;
 
 /// An arm's trials of the tasks that have cost something so far, or of the others.
 type Kind = (Arm, bool);

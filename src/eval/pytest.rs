@@ -12,10 +12,11 @@ use serde_json::json;
 use super::Actor;
 use super::meter::trace_line;
 use super::tasks::Work;
+use crate::config::{Case, Grader, Project};
+use crate::input::{as_text, invalid};
 use crate::process::{Ending, Job, Pace, parse_json_line};
-use crate::project::{Case, Grader, Project, as_text, invalid};
 use crate::store::{Trial, TrialStatus};
-use crate::workspace::{Slot, write_scratch};
+use crate::workspace::{Checkout, write_scratch};
 
 const RUNNER: &str = include_str!("pytest_runner.py");
 const FIX: &str = "Install it with `python3 -m pip install pytest`, or name an interpreter that has it: \"grader\": {\"type\": \"pytest\", \"python\": \".venv/bin/python\"}";
@@ -96,7 +97,7 @@ pub(super) fn grade(
     source: &str,
     python: &str,
     timeout: Duration,
-    slot: &Slot,
+    slot: &Checkout,
 ) -> Result<Trial> {
     let folder = tempfile::tempdir_in(slot.home()).context("cannot make a folder for the tests")?;
     write_scratch(&folder.path().join("solution.py"), format!("{source}\n"))?;

@@ -3,8 +3,8 @@
 use regex::Regex;
 use serde_json::Value;
 
+use crate::input::as_text;
 use crate::process::{clip, last_json_line};
-use crate::project::as_text;
 use crate::store::Metrics;
 
 /// What a program reported.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::project::{Suite, TaskKind};
+use crate::config::{Suite, TaskKind};
 use crate::store::{Metrics, TrialStatus};
 
 /// What is remembered of a trial.
@@ -38,7 +38,7 @@ impl Mean {
 
     /// Rounded to 13 digits, so that ten tenths make 1.
     fn get(self) -> Option<f64> {
-        (self.1 > 0.0).then(|| crate::search::tidy(self.0 / self.1))
+        (self.1 > 0.0).then(|| crate::strategy::tidy(self.0 / self.1))
     }
 }
 
@@ -95,7 +95,7 @@ impl Sheet {
         if let Some(score) = score.get() {
             let total: f64 = suite.tasks().map(|task| task.weight).sum();
             metrics.extend([
-                ("weight_hit".into(), crate::search::tidy(score * total)),
+                ("weight_hit".into(), crate::strategy::tidy(score * total)),
                 ("weight_total".into(), total),
             ]);
         }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::{Actor, Checkouts, Models, Walls};
+use crate::config::{Project, Split, seconds};
 use crate::process::{self, Ending, Finished, Job};
-use crate::project::{Project, Split, seconds};
-use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
+use crate::workspace::{Checkout, CheckoutPool, Lease, Objects, Purpose, Rules, TreeId};
 
 /// What workers tell whoever is watching.
 pub enum Note {
@@ -39,7 +39,7 @@ pub struct Site<'a> {
     pub project: &'a Project,
     pub objects: Arc<Objects>,
     pub rules: Arc<Rules>,
-    pub yard: &'a Yard,
+    pub yard: &'a CheckoutPool,
     /// `None` without a sandbox.
     pub walls: Option<Walls>,
     pub models: Models,
@@ -52,7 +52,7 @@ pub struct Site<'a> {
 
 impl Site<'_> {
     /// A slot that holds `tree`, in which `setup_command` has run.
-    pub fn lease(&self, role: Role, tree: TreeId) -> Result<Lease<'_>> {
+    pub fn lease(&self, role: Purpose, tree: TreeId) -> Result<Lease<'_>> {
         let mut slot = self.yard.lease(role, &self.objects, &self.rules)?;
         if let (false, Some(command)) = (slot.is_set_up, &self.project.config.setup_command) {
             slot.checkout(self.baseline)?;
@@ -70,7 +70,7 @@ impl Site<'_> {
     }
 
     /// Gives a job its walls and the variables that every job gets.
-    pub fn prepare(&self, job: Job, actor: Actor, slot: &Slot) -> Job {
+    pub fn prepare(&self, job: Job, actor: Actor, slot: &Checkout) -> Job {
         let cell = self.project.cell().filter(|_| matches!(actor, Actor::Candidate(_)));
         let job =
             cell.into_iter().flat_map(|cell| &cell.env).fold(job, |job, (name, value)| job.env(name, value));
@@ -88,7 +88,7 @@ impl Site<'_> {
     }
 
     /// Runs `setup_command` or `validate_command` in a slot.
-    pub(super) fn run_gate(&self, key: &str, command: &str, slot: &mut Slot) -> Result<Finished> {
+    pub(super) fn run_gate(&self, key: &str, command: &str, slot: &mut Checkout) -> Result<Finished> {
         let timeout = seconds(self.project.config.command_timeout_seconds).map_err(anyhow::Error::msg)?;
         self.with_retries(&format!("`{key}`"), || {
             let job = Job::shell(command, &slot.path_to_use(), timeout);

@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::score_line::{ScoreLine, finite, last_match};
 use super::{Actor, Attempt, Purchase, Site, Till, dataset, solving};
+use crate::config::{Case, Split, Suite, Task, TaskKind};
 use crate::process::{Ending, Finished, Job, Pace, clip};
-use crate::project::{Case, Split, Suite, Task, TaskKind, child_seed, derive_seed};
+use crate::stats::{child_seed, derive_seed};
 use crate::store::{CandidateId, Metrics, Trial, TrialStatus, append_text};
-use crate::workspace::{Role, Slot, TreeId};
+use crate::workspace::{Checkout, Purpose, TreeId};
 
 /// The most bytes of one text in a trial's record.
 const LONGEST_TEXT: usize = 16 << 10;
@@ -48,7 +49,7 @@ impl Work<'_> {
         if let Some(task) = first.task.agent() {
             return sink(vec![(self.cases[0], solving::run(self, first, task)?)]);
         }
-        let mut slot = self.site.lease(Role::Trial, self.tree)?;
+        let mut slot = self.site.lease(Purpose::Trial, self.tree)?;
         let mut traces = Vec::new();
         for (position, &at) in self.cases.iter().enumerate() {
             let case = &self.suite.cases[at];
@@ -78,7 +79,7 @@ impl Work<'_> {
     }
 
     /// A job for `task`, with the variables that the task is promised.
-    pub fn job(&self, task: &Task, command: &str, folder: &Path, actor: Actor, slot: &Slot) -> Job {
+    pub fn job(&self, task: &Task, command: &str, folder: &Path, actor: Actor, slot: &Checkout) -> Job {
         self.with_variables(self.site.prepare(Job::shell(command, folder, task.timeout), actor, slot), task)
     }
 
@@ -98,7 +99,7 @@ impl Work<'_> {
     }
 
     /// A job for `task` in the candidate's checkout.
-    pub fn harness(&self, task: &Task, command: &str, slot: &mut Slot) -> Job {
+    pub fn harness(&self, task: &Task, command: &str, slot: &mut Checkout) -> Job {
         self.job(task, command, &slot.path_to_use(), Actor::Candidate(self.split), slot)
     }
 
@@ -151,8 +152,8 @@ impl Work<'_> {
     pub fn run_case(
         &self,
         case: &Case,
-        slot: &mut Slot,
-        mut run: impl FnMut(&mut Slot) -> Result<Attempt<Finished>>,
+        slot: &mut Checkout,
+        mut run: impl FnMut(&mut Checkout) -> Result<Attempt<Finished>>,
     ) -> Result<Finished> {
         self.site.with_retries(&self.describe(&case.task), || {
             if !case.task.shares_checkout {
@@ -180,7 +181,7 @@ impl Work<'_> {
         format!("the {} task `{}`", self.split.name(), task.id)
     }
 
-    fn file_phrase(&self, case: &Case, path: &str, phrases: &[String], slot: &Slot) -> Trial {
+    fn file_phrase(&self, case: &Case, path: &str, phrases: &[String], slot: &Checkout) -> Trial {
         let problem = match missing_phrases(slot.path(), path, phrases) {
             Ok(missing) if missing.is_empty() => String::new(),
             Ok(missing) => format!(
@@ -196,7 +197,7 @@ impl Work<'_> {
         }
     }
 
-    fn command(&self, case: &Case, command: &str, expected: i32, slot: &mut Slot) -> Result<Trial> {
+    fn command(&self, case: &Case, command: &str, expected: i32, slot: &mut Checkout) -> Result<Trial> {
         let wanted = Ending::Exited(expected);
         let (finished, reading) = self.run_metered(case, command, slot, |job| {
             let finished = job.run()?;
@@ -219,7 +220,13 @@ impl Work<'_> {
         self.with_output(Trial { expected: expected.into(), ..trial }, command, &finished)
     }
 
-    fn metric(&self, case: &Case, command: &str, pattern: Option<&Regex>, slot: &mut Slot) -> Result<Trial> {
+    fn metric(
+        &self,
+        case: &Case,
+        command: &str,
+        pattern: Option<&Regex>,
+        slot: &mut Checkout,
+    ) -> Result<Trial> {
         // The last match may lie in the part of a long output that is not kept.
         let mut streamed = None;
         let (finished, reading) = self.run_metered(case, command, slot, |job| {
@@ -270,7 +277,7 @@ pub(super) fn broken(finished: &Finished) -> TrialStatus {
 
 /// `value`, or its head and tail as text if it is long.
 pub(super) fn bounded(value: &Value) -> Value {
-    match crate::project::as_text(value) {
+    match crate::input::as_text(value) {
         text if text.len() > LONGEST_TEXT => clip(&text, LONGEST_TEXT).into(),
         _ => value.clone(),
     }

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::Site;
 use super::tasks::read_inside;
-use crate::project::relative_path;
+use crate::config::relative_path;
 use crate::store::Validation;
-use crate::workspace::{Role, TreeId};
+use crate::workspace::{Purpose, TreeId};
 
 /// Checks a tree. A failure is a result, not an error.
 pub fn validate(site: &Site, tree: TreeId) -> Result<Validation> {
@@ -15,7 +15,7 @@ pub fn validate(site: &Site, tree: TreeId) -> Result<Validation> {
     if config.required_files.is_empty() && config.validate_command.is_none() {
         return Ok(result);
     }
-    let mut slot = site.lease(Role::Trial, tree)?;
+    let mut slot = site.lease(Purpose::Trial, tree)?;
     let problem = |name: &String| match relative_path(name).and_then(|path| read_inside(slot.path(), &path)) {
         Err(why) => Some(format!("the required file {name} {why}")),
         Ok(bytes) => match std::str::from_utf8(&bytes).map(str::trim) {

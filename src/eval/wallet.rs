@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Budget, Hold};
+use crate::model::{CallBudget, Hold};
 use crate::process::locked;
 use crate::store::{Journal, read_journal};
 
@@ -294,7 +294,7 @@ impl Till for Wallet {
 }
 
 /// Calls run side by side while their worst cases fit. Near the cap they go one by one, at the dearest price so far.
-impl Budget for Wallet {
+impl CallBudget for Wallet {
     fn hold(&self, worst: f64) -> Hold {
         let mut books = self.books();
         let dearest = books.dearest_call.unwrap_or(0.0);

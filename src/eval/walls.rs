@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::{Mirror, Project, Split};
 use crate::process::Confinement;
-use crate::project::{Mirror, Project, Split};
-use crate::workspace::{Yard, enclosing_repository};
+use crate::workspace::{CheckoutPool, enclosing_repository};
 
 /// Who is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ impl Walls {
             tasks.map(|task| project.files_used_by(task.command())).chain(gates.clone()).flatten().collect()
         };
         let has_data = project.tasks().any(|task| task.dataset().is_some());
-        let mut always = [vec![project.runs_dir.clone(), Yard::root()], user_hidden.clone()].concat();
+        let mut always = [vec![project.runs_dir.clone(), CheckoutPool::root()], user_hidden.clone()].concat();
         always.extend(project.private_paths());
         // The repository's history holds the same secrets as its files.
         if has_data || project.suites().count() > 1 || !user_hidden.is_empty() {
@@ -73,7 +73,7 @@ impl Walls {
         };
         let mut walls = Vec::from([
             (Actor::Proposer, hide_all_but(&for_proposer)),
-            (Actor::Grader, confine(vec![project.runs_dir.clone(), Yard::root()])),
+            (Actor::Grader, confine(vec![project.runs_dir.clone(), CheckoutPool::root()])),
         ]);
         for (split, suite) in project.suites() {
             let mut needed = used_by(split);
@@ -90,7 +90,7 @@ impl Walls {
         for (actor, walls) in &mut self.0 {
             mirror.extend(&mut walls.hidden);
             mirror.extend(&mut walls.writable);
-            walls.hidden.push(Yard::root());
+            walls.hidden.push(CheckoutPool::root());
             // A path in the home folder is another one here.
             walls.hidden.extend(project.hidden_paths().into_iter().filter(|_| *actor != Actor::Grader));
             walls.hidden = BTreeSet::from_iter(walls.hidden.drain(..)).into_iter().collect();

@@ -53,7 +53,7 @@ impl<'a> Experiment<'a> {
         if rule.cost == MatchedCost::Total {
             spent += search_cost(&cell, unit)?;
         }
-        let cost_ratio = crate::search::tidy(spent / cost_of_pass(&baseline, unit));
+        let cost_ratio = crate::strategy::tidy(spent / cost_of_pass(&baseline, unit));
         let wanted = cost_ratio.round().max(1.0);
         let samples = wanted.min(rule.max_samples.into());
         let is_lower_bound = rule.cost == MatchedCost::Total

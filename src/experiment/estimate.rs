@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::folder::Cell;
 use super::results::scored_trials;
 use super::{Arm, Kind, Matrix};
-use crate::search::{PASSES_PER_CANDIDATE, tidy};
 use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
+use crate::strategy::{PASSES_PER_CANDIDATE, tidy};
 
 /// The baseline's passes, which show the noise.
 const BASELINE_PASSES: f64 = 2.0;
@@ -80,7 +80,7 @@ fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
                 });
             let deciding = project.selection.as_ref().unwrap_or(&project.search).cases.len();
             let traced = if project.selection.is_some() { cases * (proposals + 1) } else { 0 };
-            let verdict = crate::engine::most_verdict_trials(project) as u64;
+            let verdict = crate::run::most_verdict_trials(project) as u64;
             ((passes * deciding as f64).ceil() as u64 + traced + verdict, proposals)
         }
     }

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::config::{Config, Project};
+use crate::input::{first_few, sha256};
 use crate::process::secrets;
-use crate::project::{Config, Project, first_few, sha256};
 use crate::workspace::Baseline;
 
 /// Config keys that say how a run is carried out, and not what it measures.

@@ -11,8 +11,8 @@ use super::fingerprint::{Fingerprints, list};
 use super::freeze::{Registration, verify};
 use super::matrix::slug;
 use super::{Arm, Kind, Matrix};
+use crate::input::invalid;
 use crate::process::locked;
-use crate::project::invalid;
 use crate::store::{FORMAT_VERSION, RunDir, RunLock, now, read_optional_json, write_bytes, write_json};
 
 pub(super) const STATE: &str = "state.json";
@@ -185,7 +185,7 @@ impl<'a> Experiment<'a> {
                 ));
             }
             if state.max_usd.is_some() {
-                crate::engine::must_be_cappable(&arm.project).with_context(|| arm.title())?;
+                crate::run::must_be_cappable(&arm.project).with_context(|| arm.title())?;
             }
         }
         Ok(state)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint::{Fingerprints, list, project_files};
 use super::{Arm, Matrix};
-use crate::project::invalid;
+use crate::input::invalid;
 use crate::store::{FORMAT_VERSION, now, read_optional_json, write_json};
 use crate::workspace::enclosing_repository;
 

@@ -10,11 +10,10 @@ use serde_json::{Map, Value, json};
 use super::fingerprint::{Fingerprint, Fingerprints};
 use super::spec::{Spec, Variant};
 use crate::agent::Cli;
-use crate::engine::vet;
+use crate::config::{AgentOptions, CellSetup, Config, Overrides, Project};
 use crate::eval::Berth;
-use crate::project::{
-    AgentOptions, CellSetup, Config, Invalid, Overrides, Project, invalid, merge_json, parse_value,
-};
+use crate::input::{Invalid, invalid, merge_json, parse_value};
+use crate::run::vet;
 
 /// What an arm's runs do.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -8,9 +8,11 @@ use serde_json::{Map, Value, json};
 use super::control::pool;
 use super::folder::Cell;
 use super::{CellOutcome, CellStatus, Kind};
-use crate::project::{Direction, Split, as_text, child_seed};
-use crate::search::{FRESH_REPEATS_FROM, tidy};
+use crate::config::{Direction, Split};
+use crate::input::as_text;
+use crate::stats::child_seed;
 use crate::store::{CandidateId, Metrics, Stage, Trial, TrialStatus, read_journal};
+use crate::strategy::{FRESH_REPEATS_FROM, tidy};
 
 const COLUMNS: [&str; 10] =
     ["config", "task", "passed", "group", "repeat", "seconds", "tokens", "cost_usd", "seed", "tags"];

@@ -5,10 +5,10 @@ use anyhow::{Result, bail};
 use super::fingerprint::{Fingerprint, list};
 use super::folder::Cell;
 use super::{CellOutcome, CellStatus, Experiment, Kind};
-use crate::engine::{Event, RunChoice, optimize, vet};
-use crate::eval::{SLACK, Wallet, in_parallel};
-use crate::process::{Interrupted, check_interrupt};
-use crate::project::Overrides;
+use crate::config::Overrides;
+use crate::eval::{SLACK, Wallet};
+use crate::process::{Interrupted, check_interrupt, in_parallel};
+use crate::run::{Event, RunChoice, optimize, vet};
 
 /// What whoever watches is told. Workers tell it too.
 pub enum Step<'a> {

@@ -7,11 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::config::{Overrides, Placement, SearchMode, SelectionPolicy, parse_time, resolve};
+use crate::input::{MAX_CONFIG_BYTES, invalid, parse_document, read_text};
 use crate::process::Secrets;
-use crate::project::{
-    MAX_CONFIG_BYTES, Overrides, Placement, SearchMode, SelectionPolicy, invalid, parse_document, parse_time,
-    read_text, resolve,
-};
 
 const MOST_TRIALS: u32 = 10_000;
 

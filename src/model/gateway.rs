@@ -13,12 +13,12 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
-use super::pass::{Bill, Budget, Pass, Tabs, Visit};
 use super::provider::{LARGEST_BODY, Provider, refusal};
-use super::relay::{self, Errand, Piece, Relay};
+use super::relay::{self, Piece, Relay, RelayedRequest};
 use super::request::{conversation, freeze, path_of};
+use super::token::{Bill, CallBudget, CallLogs, GatewayToken, Visit};
+use crate::config::{Api, ModelConfig, Retry};
 use crate::process::{Job, check_interrupt, locked, parse_json_line};
-use crate::project::{Api, ModelConfig, Retry};
 
 /// A running gateway. It stops when dropped.
 pub struct Gateway {
@@ -32,7 +32,7 @@ pub struct Gateway {
 struct Desk {
     model: Arc<ModelConfig>,
     route: Route,
-    tabs: Tabs,
+    tabs: CallLogs,
 }
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ enum Route {
 
 impl Gateway {
     /// Starts serving `model` on a free loopback port. `backoff` gives the first wait between retries.
-    pub fn start(model: &ModelConfig, backoff: Retry, budget: Arc<dyn Budget>) -> Result<Self> {
+    pub fn start(model: &ModelConfig, backoff: Retry, budget: Arc<dyn CallBudget>) -> Result<Self> {
         Self::listen(model, Route::Direct(Provider::new(model, backoff, budget)?.into()))
     }
 
@@ -55,7 +55,7 @@ impl Gateway {
     fn listen(model: &ModelConfig, route: Route) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let _inside = runtime.enter();
-        let desk = Desk { model: model.clone().into(), route, tabs: Tabs::default() };
+        let desk = Desk { model: model.clone().into(), route, tabs: CallLogs::default() };
         let listener = tokio::net::TcpSocket::new_v4()
             .and_then(|socket| {
                 socket.bind((Ipv4Addr::LOCALHOST, 0).into()).and_then(|()| socket.listen(4096))
@@ -75,12 +75,12 @@ impl Gateway {
     }
 
     /// A new pass, whose calls are booked to `account`. `trace` is the caller's own trace, if it has one.
-    pub fn admit(&self, account: &str, trace: Option<Arc<File>>) -> Pass {
-        Pass::new(&self.desk.tabs, account, trace)
+    pub fn admit(&self, account: &str, trace: Option<Arc<File>>) -> GatewayToken {
+        GatewayToken::new(&self.desk.tabs, account, trace)
     }
 
     /// Points a program's SDKs at the gateway.
-    pub fn connect(&self, job: Job, pass: &Pass) -> Job {
+    pub fn connect(&self, job: Job, pass: &GatewayToken) -> Job {
         let exempt = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();
         let exempt = match exempt.as_str() {
             "" => "127.0.0.1".to_owned(),
@@ -112,9 +112,9 @@ impl Gateway {
     /// Starts a call for another machine's gateway. The pass has no other holder once the call is over.
     pub fn run_errand(
         &self,
-        errand: Errand,
+        errand: RelayedRequest,
         deliver: impl Fn(Piece) + Send + Sync + 'static,
-    ) -> Result<Arc<Pass>> {
+    ) -> Result<Arc<GatewayToken>> {
         let pass = Arc::new(self.admit(&errand.account, None));
         let (visit, headers) = (pass.tab.visit().context("a new pass is closed")?, errand.headers());
         let (answer, held) =
@@ -145,7 +145,7 @@ impl Desk {
                 tokio::spawn(async move { provider.call(visit, request, headers, caller).await })
             }
             Route::Relayed(relay) => {
-                let errand = Errand::new(&visit, api, body, &headers);
+                let errand = RelayedRequest::new(&visit, api, body, &headers);
                 tokio::spawn(relay::call(relay, visit, errand, caller))
             }
         };

@@ -1,13 +1,13 @@
 //! The frozen model: a loopback gateway that meters every call, and a client for our own calls.
 
 mod gateway;
-mod pass;
 mod provider;
 mod relay;
 mod reply;
 mod request;
+mod token;
 
 pub use gateway::Gateway;
-pub use pass::{Bill, Budget, Call, Fault, Hold, Pass};
 pub use provider::read_key;
-pub use relay::{Errand, Piece, Relay};
+pub use relay::{Piece, Relay, RelayedRequest};
+pub use token::{Bill, Call, CallBudget, Fault, GatewayToken, Hold};

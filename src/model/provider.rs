@@ -14,11 +14,11 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use super::pass::{Budget, Call, Fault, Hold, Tab, Visit};
 use super::reply::{Reply, Usage};
 use super::request::{Frozen, path_of, versioned};
+use super::token::{Call, CallBudget, CallLog, Fault, Hold, Visit};
+use crate::config::{Api, ModelConfig, Retry, seconds};
 use crate::process::{clip, parse_json_line};
-use crate::project::{Api, ModelConfig, Retry, seconds};
 
 /// The most bytes of a request or a reply.
 pub const LARGEST_BODY: usize = 64 << 20;
@@ -68,7 +68,7 @@ pub struct Provider {
     client: reqwest::Client,
     turns: Semaphore,
     backoff: Retry,
-    budget: Arc<dyn Budget>,
+    budget: Arc<dyn CallBudget>,
     has_answered: AtomicBool,
 }
 
@@ -103,7 +103,7 @@ struct Trip {
 }
 
 impl Provider {
-    pub fn new(model: &ModelConfig, backoff: Retry, budget: Arc<dyn Budget>) -> Result<Self> {
+    pub fn new(model: &ModelConfig, backoff: Retry, budget: Arc<dyn CallBudget>) -> Result<Self> {
         let mut client = reqwest::Client::builder()
             .user_agent(concat!("metaharness/", env!("CARGO_PKG_VERSION")))
             // A redirect would take the key to another host.
@@ -194,7 +194,7 @@ impl Provider {
     }
 
     /// Waits for money. `None` if the call is not to be made.
-    async fn hold(&self, tab: &Tab, worst: f64) -> Option<f64> {
+    async fn hold(&self, tab: &CallLog, worst: f64) -> Option<f64> {
         // After a fault the trial is void, so more calls would be wasted.
         while !tab.is_closed() && tab.fault().is_none() {
             match self.budget.hold(worst) {
@@ -209,7 +209,7 @@ impl Provider {
     /// Tries until there is a reply, the retries run out, or the trial ends.
     async fn persist(
         &self,
-        tab: &Tab,
+        tab: &CallLog,
         trip: &mut Trip,
         headers: &HeaderMap,
         body: &Bytes,

@@ -13,9 +13,9 @@ use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::pass::{Bill, Fault, Pass, Visit};
 use super::provider::{FORWARDED_HEADERS, refusal_for};
-use crate::project::Api;
+use super::token::{Bill, Fault, GatewayToken, Visit};
+use crate::config::Api;
 
 /// How often a call that is under way looks whether its trial is over.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -24,7 +24,7 @@ const STREAM_PACE: Duration = Duration::from_millis(500);
 
 /// A call, as its caller made it.
 #[derive(Serialize, Deserialize)]
-pub struct Errand {
+pub struct RelayedRequest {
     pub(super) account: String,
     pub(super) api: Api,
     pub(super) body: Map<String, Value>,
@@ -50,7 +50,7 @@ pub enum Piece {
 /// The way to the other gateway.
 pub trait Relay: Send + Sync {
     /// Starts a call, and returns its number. `pieces` is dropped if the other gateway is lost.
-    fn send(&self, errand: Errand, pieces: mpsc::UnboundedSender<Piece>) -> u64;
+    fn send(&self, errand: RelayedRequest, pieces: mpsc::UnboundedSender<Piece>) -> u64;
 
     /// Says that the call's trial is over, so that it is not tried again or waited for.
     fn withdraw(&self, call: u64);
@@ -65,7 +65,7 @@ fn from_pairs(pairs: &[(String, String)]) -> HeaderMap {
     pairs.iter().filter_map(|(name, value)| name.parse().ok().zip(value.parse().ok())).collect()
 }
 
-impl Errand {
+impl RelayedRequest {
     pub(super) fn new(visit: &Visit, api: Api, body: Map<String, Value>, headers: &HeaderMap) -> Self {
         Self { account: visit.0.account.clone(), api, body, headers: to_pairs(headers, &FORWARDED_HEADERS) }
     }
@@ -79,7 +79,7 @@ impl Errand {
 pub(super) async fn call(
     relay: Arc<dyn Relay>,
     visit: Visit,
-    errand: Errand,
+    errand: RelayedRequest,
     caller: oneshot::Sender<Response>,
 ) {
     let (tab, mut caller, mut stream) = (&*visit.0, Some(caller), None);
@@ -128,7 +128,7 @@ pub(super) async fn call(
 }
 
 /// The far end: takes apart the answer to the one call of `pass`.
-pub(super) async fn report(response: Response, pass: &Pass, deliver: impl Fn(Piece)) {
+pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: impl Fn(Piece)) {
     let mut has_billed = false;
     let mut deliver = |piece: Piece| {
         let bill = pass.bill();

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::project::{Api, Prices, as_text};
+use crate::config::{Api, Prices};
+use crate::input::as_text;
 
 /// What Anthropic adds to the input price for tokens written to its cache.
 const CACHE_WRITE_SURCHARGE: f64 = 0.25;

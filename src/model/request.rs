@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::project::{Api, ModelConfig};
+use crate::config::{Api, ModelConfig};
 
 /// The output that is allowed for, when neither the config nor the request has a limit.
 const UNLIMITED_OUTPUT: u64 = 32_768;

@@ -12,6 +12,7 @@ mod job;
 mod lock;
 #[cfg(target_os = "linux")]
 mod namespace;
+mod parallel;
 mod sandbox;
 mod secrets;
 mod service;
@@ -22,6 +23,7 @@ pub use capture::{clip, last_json_line, parse_json_line};
 pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};
 pub use job::{Ending, Finished, Job, Listener, Pace, SHUTDOWN_LAG, own_binary};
 pub use lock::locked;
+pub use parallel::in_parallel;
 pub use sandbox::{Confinement, probe_sandbox};
 pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
 pub use service::Service;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::agent::Cli;
-use crate::project::{AgentOptions, Project, invalid, seconds, suggest};
+use crate::config::{AgentOptions, Project, seconds};
+use crate::input::{invalid, suggest};
 
 /// Long enough for a strong agent to read traces and test an edit; short enough that a hang costs little.
 const DEFAULT_TIMEOUT_SECONDS: f64 = 1800.0;

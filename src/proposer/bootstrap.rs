@@ -7,8 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::eval::in_parallel;
-use crate::process::{Job, check_interrupt, clip};
+use crate::process::{Job, check_interrupt, clip, in_parallel};
 use crate::workspace::{Baseline, enclosing_repository};
 
 const MOST_FILES: usize = 200;

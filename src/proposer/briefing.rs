@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::experience::Visible;
 use super::{Bootstrap, Request};
+use crate::config::{Project, ScopeMode};
+use crate::input::{invalid, read_prose};
 use crate::process::clip;
-use crate::project::{Project, ScopeMode, invalid, read_prose};
-use crate::search::figure;
 use crate::store::{Manifest, write_bytes, write_json};
+use crate::strategy::figure;
 use crate::workspace::remove_all;
 
 const TEMPLATE: &str = include_str!("../../proposers/prompt.md.jinja");

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::input::as_text;
 use crate::process::{clip, parse_json_line};
-use crate::project::as_text;
 use crate::store::{CandidateId, Manifest};
 
 const LARGEST: u64 = 1 << 20;

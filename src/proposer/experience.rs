@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Request;
-use crate::project::Direction;
+use crate::config::Direction;
 use crate::store::{CandidateId, Manifest, Outcome, RunDir, Stage, write_json};
 use crate::workspace::{copy_over, remove_all, write_scratch};
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use crate::config::{Suite, TaskKind};
 use crate::eval::missing_phrases;
-use crate::project::{Suite, TaskKind};
 use crate::workspace::{copy_over, write_scratch};
 
 /// Makes the run's `number`th edit and returns a summary of it.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Backend, agent_version};
 use crate::agent::Ollama;
-use crate::project::{AgentOptions, Project};
+use crate::config::{AgentOptions, Project};
 
 /// Adds what it finds to `facts`, which are worth showing also when a later step fails.
 pub fn probe(project: &Project, facts: &mut Map<String, Value>) -> Result<()> {

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::agent::{Cli, Status, TokenUsage};
+use crate::config::AgentOptions;
 use crate::eval::run_agent;
+use crate::input::as_text;
 use crate::process::{Ending, Finished, Job, Pace, clip, last_json_line, parse_json_line};
-use crate::project::{AgentOptions, as_text};
 use crate::store::{CandidateDir, ProposalRecord, append_text, read_json};
-use crate::workspace::Slot;
+use crate::workspace::Checkout;
 
 /// The largest `events.json` that `result.json` repeats.
 const LARGEST_REPEATED: u64 = 1 << 20;
@@ -22,7 +23,7 @@ pub(super) struct Call<'a> {
     pub max_usd: Option<f64>,
     pub folder: &'a CandidateDir,
     /// Adds the walls and the variables.
-    pub prepare: &'a dyn Fn(Job, &Slot) -> Job,
+    pub prepare: &'a dyn Fn(Job, &Checkout) -> Job,
 }
 
 /// How an attempt went. The record lacks what only the snapshot can tell.
@@ -72,7 +73,7 @@ impl Call<'_> {
         Ok(Tried { status, timed_out, record })
     }
 
-    pub fn command(&self, command: &str, slot: &mut Slot) -> Result<Tried> {
+    pub fn command(&self, command: &str, slot: &mut Checkout) -> Result<Tried> {
         let job = (self.prepare)(Job::shell(command, &slot.path_to_use(), self.timeout), slot);
         let is_result = |line: &[u8]| {
             parse_json_line::<Map<String, Value>>(line)
@@ -108,7 +109,7 @@ impl Call<'_> {
         self.finish(status, &finished, record, json!({"command": command}))
     }
 
-    pub fn agent(&self, cli: Cli, options: &AgentOptions, slot: &mut Slot) -> Result<Tried> {
+    pub fn agent(&self, cli: Cli, options: &AgentOptions, slot: &mut Checkout) -> Result<Tried> {
         let workspace = slot.path_to_use();
         let launch = cli.launch(options, &workspace, &slot.scratch()?, self.prompt, self.max_usd)?;
         let argv: Vec<String> = launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();

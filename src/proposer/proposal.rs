@@ -10,11 +10,11 @@ use super::{Backend, Briefing, Claims, experience, fake, revise};
 use crate::agent::Status;
 use crate::eval::{Actor, Attempt, Purchase, Reserved, Site, Ticket, Wallet};
 use crate::process::Job;
-use crate::project::child_seed;
+use crate::stats::child_seed;
 use crate::store::{
     CandidateId, Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, write_bytes, write_json,
 };
-use crate::workspace::{Role, STATE_DIR, Scope, Slot, TreeId};
+use crate::workspace::{Checkout, Purpose, STATE_DIR, Scope, TreeId};
 
 /// A candidate to make.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +73,7 @@ impl Proposer<'_> {
         let folder = self.run.candidate(request.id);
         let prompt = self.briefing.prompt(self.site.project, request, history)?;
         write_bytes(&folder.proposal("prompt.txt"), prompt.as_bytes())?;
-        let mut slot = self.site.lease(Role::Proposer, start)?;
+        let mut slot = self.site.lease(Purpose::Proposer, start)?;
         let (mut ticket, mut earlier_usd, mut silent_timeouts) = (ticket, 0.0, 0);
         let record = self.site.with_retries(self.backend.name(), || {
             let ticket = ticket
@@ -142,10 +142,10 @@ impl Proposer<'_> {
         request: &Request,
         prompt: &str,
         max_usd: Option<f64>,
-        slot: &mut Slot,
+        slot: &mut Checkout,
     ) -> Result<Tried> {
         let project = self.site.project;
-        let prepare = |job: Job, slot: &Slot| {
+        let prepare = |job: Job, slot: &Checkout| {
             self.site
                 .prepare(job, Actor::Proposer, slot)
                 .env("METAHARNESS_CANDIDATE_ID", request.id.to_string())
@@ -192,7 +192,7 @@ impl Proposer<'_> {
         mut record: ProposalRecord,
         parent: TreeId,
         tree: TreeId,
-        slot: Option<&Slot>,
+        slot: Option<&Checkout>,
     ) -> Result<ProposalRecord> {
         let (folder, objects) = (self.run.candidate(request.id), &self.site.objects);
         let changes = objects.changes(Some(parent), tree)?;

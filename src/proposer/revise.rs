@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use super::Request;
 use super::programs::Tried;
 use crate::agent::Status;
+use crate::config::Grader;
 use crate::eval::{Site, outage_of, required_count};
-use crate::project::{Grader, as_text};
+use crate::input::as_text;
 use crate::store::{CandidateId, Journal, ProposalRecord, RunDir, Stage, Trial, read_journal, write_bytes};
 
 /// The account of the reviser's calls.

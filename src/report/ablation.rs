@@ -1,8 +1,8 @@
 //! An ablation in words.
 
 use super::words::chance;
-use crate::engine::{Ablation, Effect};
-use crate::search::{VerdictStatus, figure, signed};
+use crate::run::{Ablation, Effect};
+use crate::strategy::{VerdictStatus, figure, signed};
 
 /// A headline, a row for the score and for each cost, and what is not known.
 pub fn ablation_text(ablation: &Ablation) -> String {

@@ -3,7 +3,8 @@
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::project::{self, as_text, parse_number};
+use crate::input;
+use crate::input::{as_text, parse_number};
 
 // Spreadsheets translate TRUE and FALSE when they save a file.
 const YES: &str =
@@ -71,7 +72,7 @@ fn bare(cell: &Value, unit: Unit) -> String {
 
 /// How a table writes its measures.
 #[derive(Default)]
-pub struct Notation(project::Notation);
+pub struct Notation(input::Notation);
 
 impl Notation {
     pub fn learn(&mut self, cell: &Value, unit: Unit) {

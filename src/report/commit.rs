@@ -1,8 +1,8 @@
 //! What is said of a candidate that is applied, and the message of its commit.
 
 use super::{RunView, one_line, shorten, verdict_lines};
+use crate::input::some_of;
 use crate::process::secrets;
-use crate::project::some_of;
 use crate::store::{CandidateId, Manifest};
 use crate::workspace::RelPath;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{MatrixTables, Row, cell, shorten, text_table};
 use crate::experiment::{CellOutcome, CellStatus, Estimate, Experiment, estimate};
-use crate::search::figure;
+use crate::strategy::figure;
 
 /// A cell's state, in a line.
 pub fn cell_line(outcome: &CellOutcome) -> String {

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::scores::ScoreFindings;
 use super::words::dollars;
 use super::{Row, one_line, text_table};
-use crate::search::figure;
 use crate::stats::{Analysis, Comparison, Summary};
+use crate::strategy::figure;
 
 /// A record with no nesting: an interval gets `_low` and `_high`, and an object's keys follow its own.
 pub fn stats_rows(records: &[impl serde::Serialize]) -> Vec<Row> {

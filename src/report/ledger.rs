@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Row, RunView, change_of, score_of, shorten, story_of, text_table};
-use crate::search::figure;
 use crate::store::Manifest;
+use crate::strategy::figure;
 
 /// Declares the columns and their values in one place, so that JSON and TSV cannot drift apart.
 macro_rules! columns {

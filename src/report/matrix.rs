@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::inert::for_spreadsheet;
 use super::{Row, RunView, summary, tsv};
 use crate::experiment::{CellOutcome, CellStatus, Experiment, Kind, results};
-use crate::search::tidy;
 use crate::store::{now, write_bytes, write_json};
+use crate::strategy::tidy;
 
 #[rustfmt::skip]
 const TRIAL_COLUMNS: &[&str] = &[
@@ -100,7 +100,7 @@ fn aggregate_row(rows: &[Row]) -> Row {
         "failed_count": rows.iter().filter(|row| row["status"] == "failed").count(), "sd_best_objective": sd,
         "spent_usd": spent(rows), "unpriced_steps": unpriced(rows),
     });
-    crate::project::merge_json(&mut row, &totals);
+    crate::input::merge_json(&mut row, &totals);
     ordered(AGGREGATE_COLUMNS, &row)
 }
 

@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::RunView;
+use crate::config::benchmark_name;
 use crate::process::parse_json_line;
-use crate::project::benchmark_name;
-use crate::search::tidy;
 use crate::store::{
     CandidateDir, CandidateId, Leaderboard, Manifest, Origin, Outcome, RunConfig, RunDir, RunStatus, Stage,
     StopReason, Trial, TrialStatus,
 };
+use crate::strategy::tidy;
 use crate::workspace::{Objects, STATE_DIR, TreeId};
 
 /// Top-level folders that its reports leave out.

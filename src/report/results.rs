@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::cells::{Notation, Unit, flag, gist, label, labels};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
-use crate::project::{Direction, Row, as_text, invalid, read_table};
+use crate::config::Direction;
+use crate::input::{Row, as_text, invalid, read_table};
 use crate::stats::Observation;
 use crate::store::{RunConfig, RunDir, Stage, Trial, TrialStatus, read_json};
 

@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::RunView;
-use crate::project::DIMENSION_PREFIX;
-use crate::search::figure;
+use crate::config::DIMENSION_PREFIX;
 use crate::store::{Manifest, Outcome};
+use crate::strategy::figure;
 
 /// Means over the documents of the tasks that decide keeps.
 #[derive(Serialize)]

@@ -2,8 +2,8 @@
 
 use super::findings::{Sheet, named, p_value};
 use super::words::plural;
-use crate::search::{figure, signed};
 use crate::stats::{Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
+use crate::strategy::{figure, signed};
 
 /// One group's part of an analysis's scores.
 pub(super) struct ScoreFindings<'a> {

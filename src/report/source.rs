@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::RunView;
-use crate::project::{invalid, runs_dir_of};
+use crate::config::runs_dir_of;
+use crate::input::invalid;
 use crate::store::RunDir;
 
 /// The file that makes a folder an experiment.
@@ -30,7 +31,7 @@ impl Source {
         let folder = if path.ends_with(EXPERIMENT_FILE) { path.parent().unwrap_or(path) } else { path };
         // A project may keep its matrix under the same name.
         let is_config = |folder: &Path| {
-            folder.join(crate::project::CONFIG_FILE).exists() && !folder.join(RESULTS_FILE).exists()
+            folder.join(crate::config::CONFIG_FILE).exists() && !folder.join(RESULTS_FILE).exists()
         };
         let is_experiment = |folder: &&Path| folder.join(EXPERIMENT_FILE).is_file() && !is_config(folder);
         match [folder, &named].into_iter().find(is_experiment) {

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::ledger::columns;
 use super::rubric::RubricSummary;
 use super::{Row, RunView};
-use crate::search::VerdictStatus;
 use crate::store::{CandidateId, Manifest, Outcome, RunConfig, Verdict};
+use crate::strategy::VerdictStatus;
 
 const MOST_CHANGED_FILES: usize = 20;
 

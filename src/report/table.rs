@@ -4,7 +4,7 @@ use comfy_table::{Table, presets};
 use serde_json::{Map, Value};
 
 use super::inert::{for_spreadsheet, one_line};
-use crate::search::figure;
+use crate::strategy::figure;
 
 /// One record of a report, with its keys in order.
 pub type Row = Map<String, Value>;

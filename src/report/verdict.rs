@@ -2,9 +2,9 @@
 
 use super::RunView;
 use super::words::{chance, dollars, plural};
-use crate::project::Split;
-use crate::search::{VerdictStatus, figure, signed};
+use crate::config::Split;
 use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
+use crate::strategy::{VerdictStatus, figure, signed};
 
 /// What was spent. An unknown cost is never shown as zero.
 pub fn spending(board: &Leaderboard) -> String {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::python::{self, PythonRun};
+use crate::config::{CONFIG_FILE, runs_dir_of};
 use crate::eval::Spent;
-use crate::project::{CONFIG_FILE, invalid, runs_dir_of, suggest};
+use crate::input::{invalid, suggest};
 use crate::store::{
     CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, Verdict, read_journal,
 };

@@ -1,7 +1,7 @@
 //! Candidates, counts and money in a few words.
 
-use crate::search::{figure, signed};
 use crate::store::{Manifest, Outcome};
+use crate::strategy::{figure, signed};
 
 /// A score, with `~` if it comes from only some of the cases.
 pub fn score_of(manifest: &Manifest) -> String {

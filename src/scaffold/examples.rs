@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::NewFile;
-use crate::project::{invalid, suggest};
+use crate::input::{invalid, suggest};
 
 /// Each file's example, path, whether it is executable, and content; sorted.
 static FILES: &[(&str, &str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/examples.rs"));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::project::invalid;
+use crate::input::invalid;
 
 /// A file to create.
 pub struct NewFile {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::agent::Cli;
-use crate::project::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
+use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
 use crate::workspace::{Baseline, Rules, enclosing_repository};
 
 const INSTRUCTION_NAMES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"];

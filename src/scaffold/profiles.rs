@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{NewFile, example};
-use crate::project::CONFIG_FILE;
+use crate::config::CONFIG_FILE;
 
 const SKILL: &str = "baseline/.agents/skills/check-changes/SKILL.md";
 

@@ -8,6 +8,7 @@ mod permutation;
 mod power;
 mod rates;
 mod scores;
+mod seed;
 #[cfg(test)]
 mod studies;
 mod summary;
@@ -19,4 +20,5 @@ pub use pareto::{Cost, NOISE_SHARE};
 pub use power::Z95;
 pub use rates::wilson95;
 pub use scores::{FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
+pub use seed::{child_seed, derive_seed};
 pub use summary::{Observation, Summary};

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{CandidateId, FORMAT_VERSION, Leaderboard, Manifest, RunConfig, Stage};
 use super::{read_json, read_optional_json, write_bytes};
-use crate::project::invalid;
+use crate::input::invalid;
 use crate::workspace::{Objects, remove_all};
 
 const STAGING: &str = ".new-";

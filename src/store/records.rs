@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{CandidateId, Metrics, Origin};
-use crate::project::{Direction, Overrides, Split};
-use crate::search::{Noise, VerdictStatus};
+use crate::config::{Direction, Overrides, Split};
+use crate::strategy::{Noise, VerdictStatus};
 use crate::workspace::{IgnoreFile, TreeId};
 
 /// The format of the run folders that this version writes.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::project::{Direction, case_name};
+use crate::config::{Direction, case_name};
 
 /// Finite numbers by name.
 pub type Metrics = BTreeMap<String, f64>;

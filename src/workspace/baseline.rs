@@ -13,8 +13,9 @@ use super::objects::{LARGE, discover, read_small};
 use super::pack::Pack;
 use super::tree::{Entry, Kind};
 use super::{IgnoreFile, Objects, RelPath, Rules, Stamp, TreeId};
+use crate::config::{Pattern, Project, SCHEMA_FILE};
+use crate::input::invalid;
 use crate::process::{check_interrupt, secrets};
-use crate::project::{Pattern, Project, SCHEMA_FILE, invalid};
 
 /// Above this, compressing would take longer than all the rest of the snapshot.
 const COMPRESS_UP_TO: u64 = 32 << 20;
@@ -42,7 +43,7 @@ impl Rules {
             project.runs_dir.clone(),
             project.config_file.clone(),
             project.dir.join(SCHEMA_FILE),
-            super::Yard::root(),
+            super::CheckoutPool::root(),
         ];
         // A held-out scorer may also name the harness's own files, and those must stay.
         let scope = super::Scope::new(&project.config.allowed_write_paths).map_err(anyhow::Error::msg)?;

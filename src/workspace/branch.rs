@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail};
 
 use super::objects::AUTHOR;
 use super::{Delivery, RelPath, enclosing_repository};
+use crate::input::invalid;
 use crate::process::Job;
-use crate::project::invalid;
 
 /// A commit that was put on a new branch.
 pub struct Branched {

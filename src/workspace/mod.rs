@@ -4,6 +4,7 @@
 
 mod baseline;
 mod branch;
+mod checkout;
 mod delivery;
 mod diff;
 mod files;
@@ -16,16 +17,16 @@ mod overlay;
 mod pack;
 mod parcel;
 mod path;
+mod pool;
 mod rules;
 mod scope;
-mod slot;
 mod survey;
 mod tree;
 mod variant;
-mod yard;
 
 pub use baseline::{Baseline, enclosing_repository};
 pub use branch::Branched;
+pub use checkout::Checkout;
 pub use delivery::Delivery;
 pub use files::{Stamp, copy_over, has_room, remove_all, write_scratch};
 pub use history::{History, Logged, Since};
@@ -33,8 +34,7 @@ pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;
 pub use parcel::{Holdings, receive_file};
 pub use path::RelPath;
+pub use pool::{CheckoutPool, Lease, Purpose};
 pub use rules::{IgnoreFile, Rules, STATE_DIR};
 pub use scope::Scope;
-pub use slot::Slot;
 pub use tree::{Change, TreeId};
-pub use yard::{Lease, Role, Yard};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::project::Pattern;
+use crate::config::Pattern;
 
 /// The workspace folder for the proposer's instructions and experience.
 pub const STATE_DIR: &str = ".metaharness";

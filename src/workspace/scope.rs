@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::project::{Pattern, WriteEntry, suggest};
+use crate::config::{Pattern, WriteEntry};
+use crate::input::suggest;
 
 struct Class {
     name: &'static str,

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 
 use super::tree::Kind;
 use super::{Baseline, Rules};
-use crate::project::{Pattern, Project, invalid, sha256};
+use crate::config::{Pattern, Project};
+use crate::input::{invalid, sha256};
 
 impl Baseline {
     /// The files that a run of `project` starts from.

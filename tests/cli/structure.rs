@@ -77,7 +77,7 @@ fn every_way_to_name_another_module_is_seen() {
 fn search_and_stats_are_pure() {
     let impure = Regex::new(r"std::(\{|fs|io|env|net|process|thread|time)|chrono").unwrap();
     for (path, text) in sources() {
-        if path.starts_with("search/") || path.starts_with("stats/") {
+        if path.starts_with("strategy/") || path.starts_with("stats/") {
             assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{path}");
         }
     }

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::agent::Cli;
 use crate::agent::launch::Launch;
-use crate::project::AgentOptions;
+use crate::config::AgentOptions;
 
 /// A workspace inside `outer`, a scratch folder and a home.
 struct Folders(TempDir);

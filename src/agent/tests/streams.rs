@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use crate::agent::failure::{Cause, Failure};
 use crate::agent::{Cli, Report, Status, TokenUsage};
+use crate::config::{AgentOptions, Prices};
 use crate::process::Ending;
 use crate::process::Ending::{Exited, Signalled, Stopped, TimedOut};
-use crate::project::{AgentOptions, Prices};
 
 /// Every recording, how its process ended, and the start of what `class` must say.
 const RECORDINGS: [(&str, Ending, &str); 43] = [

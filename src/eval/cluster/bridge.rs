@@ -15,8 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::connect::{Step, Target};
 use super::wire::Down;
+use crate::config::{Project, RayConfig};
+use crate::input::invalid;
 use crate::process::{Job, Service, clip, locked, sleep};
-use crate::project::{Project, RayConfig, invalid};
 
 const SCRIPT: &str = include_str!("bridge.py");
 /// Takes the script from its input, and keeps the current folder's files from standing in for modules.

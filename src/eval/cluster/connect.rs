@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::project::{Project, invalid};
+use crate::config::Project;
+use crate::input::invalid;
 
 /// Ray's name for the cluster that this machine is part of.
 const AUTO: &str = "auto";

@@ -13,10 +13,10 @@ use super::census::Census;
 use super::luggage::Luggage;
 use super::remote::{MOST_TRIES, Remote};
 use super::shipment::Shipment;
+use crate::config::Project;
 use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Assignments, Executor, Note, Site, Wallet};
 use crate::process::{locked, own_binary};
-use crate::project::Project;
 
 /// The hidden command that workers run.
 pub const WORKER_COMMAND: &str = "cluster-worker";

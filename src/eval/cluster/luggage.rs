@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::project::{Grader, Mirror, Pattern, Project, RunsIn, Task, invalid, named_paths};
-use crate::workspace::{Baseline, Rules, Yard};
+use crate::config::{Grader, Mirror, Pattern, Project, RunsIn, Task, named_paths};
+use crate::input::invalid;
+use crate::workspace::{Baseline, CheckoutPool, Rules};
 
 /// The most bytes of the project's own files. Every worker keeps a copy.
 const MOST_BYTES: u64 = 1 << 30;
@@ -85,7 +86,7 @@ fn named_by(project: &Project, commands: &[(&str, RunsIn)]) -> Result<BTreeSet<P
 fn listed(project: &Project, has_grader: bool) -> Result<BTreeSet<PathBuf>> {
     let (config, dir) = (&project.config, &project.dir);
     // Only a grader may read what is hidden, and answers travel with their cases.
-    let kept_back = [project.runs_dir.clone(), Yard::root()]
+    let kept_back = [project.runs_dir.clone(), CheckoutPool::root()]
         .into_iter()
         .chain(project.answer_files())
         .chain(project.private_paths())

@@ -14,7 +14,7 @@ use super::wire::{Down, Failure, Order, Question, Up, decode};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::{Sink, Work};
 use crate::eval::{Note, OutOfMoney, Purchase, SLACK, Till, WorkersLost};
-use crate::model::{Errand, Pass};
+use crate::model::{GatewayToken, RelayedRequest};
 use crate::process::{Interrupted, check_interrupt, locked};
 use crate::store::{Trial, TrialStatus, append_text};
 
@@ -32,7 +32,7 @@ struct Try {
     cases: Vec<usize>,
     left: usize,
     /// Its model calls.
-    calls: HashMap<u64, Arc<Pass>>,
+    calls: HashMap<u64, Arc<GatewayToken>>,
 }
 
 /// A job that Ray has been given.
@@ -300,8 +300,8 @@ fn start_call(
     mailbox: &str,
     call: u64,
     is_judge: bool,
-    errand: Errand,
-) -> Result<Arc<Pass>> {
+    errand: RelayedRequest,
+) -> Result<Arc<GatewayToken>> {
     let models = &cluster.site.models;
     let gateway = if is_judge { &models.judge } else { &models.frozen };
     let (bridge, mailbox) = (cluster.bridge.clone(), mailbox.to_owned());

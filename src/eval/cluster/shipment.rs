@@ -9,10 +9,11 @@ use anyhow::{Result, bail};
 use super::Bridge;
 use super::luggage::Luggage;
 use super::wire::{SETUP_ENDING, Setup};
+use crate::config::Portable;
 use crate::eval::tasks::Work;
 use crate::eval::{Assignments, Site, Walls};
+use crate::input::sha256;
 use crate::process::locked;
-use crate::project::{Portable, sha256};
 use crate::store::write_json;
 use crate::workspace::{Holdings, Objects, TreeId, remove_all};
 

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::bridge::write_line;
 use super::wire::{Down, Up, decode};
 use crate::eval::{Purchase, Till};
-use crate::model::{Errand, Piece, Relay};
+use crate::model::{Piece, Relay, RelayedRequest};
 use crate::process::{check_interrupt, interrupt, locked};
 
 /// See the module.
@@ -129,7 +129,7 @@ struct ModelLine {
 }
 
 impl Relay for ModelLine {
-    fn send(&self, errand: Errand, pieces: UnboundedSender<Piece>) -> u64 {
+    fn send(&self, errand: RelayedRequest, pieces: UnboundedSender<Piece>) -> u64 {
         let call = self.link.calls_made.fetch_add(1, Ordering::Relaxed);
         locked(&self.link.calls).insert(call, pieces);
         self.link.say(&[Up::Call { call, is_judge: self.is_judge, errand }], false);

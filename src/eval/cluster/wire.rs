@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::luggage::Layout;
+use crate::config::{Portable, Split};
 use crate::eval::{Assignments, Purchase, Walls};
-use crate::model::{Errand, Piece};
-use crate::project::{Portable, Split};
+use crate::model::{Piece, RelayedRequest};
 use crate::store::{CandidateId, Trial};
 use crate::workspace::{IgnoreFile, TreeId};
 
@@ -109,7 +109,7 @@ pub enum Up {
     Call {
         call: u64,
         is_judge: bool,
-        errand: Errand,
+        errand: RelayedRequest,
     },
     Withdraw {
         call: u64,

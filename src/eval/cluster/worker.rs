@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::uplink::Uplink;
 use super::wire::{Down, Failure, Order, Question, SETUP_ENDING, Setup, Up};
+use crate::config::{Case, Mirror, ModelConfig, SandboxMode, Suite, Task};
 use crate::eval::solving::Unscored;
 use crate::eval::tasks::Work;
 use crate::eval::{Checkouts, Models, Note, OutOfMoney, Site};
@@ -16,9 +17,8 @@ use crate::model::Gateway;
 use crate::process::{
     Interrupted, SHUTDOWN_LAG, check_interrupt, listen_for_interrupts, probe_sandbox, sleep,
 };
-use crate::project::{Case, Mirror, ModelConfig, SandboxMode, Suite, Task};
 use crate::store::{TrialStatus, read_json};
-use crate::workspace::{Objects, Rules, Scope, Stamp, Yard, remove_all};
+use crate::workspace::{CheckoutPool, Objects, Rules, Scope, Stamp, remove_all};
 
 type Devices = Vec<(String, String)>;
 
@@ -27,7 +27,7 @@ pub fn serve(version: &str) -> Result<()> {
     let own = env!("CARGO_PKG_VERSION");
     ensure!(version == own, "`ray.binary` is metaharness {own}, but the driver is {version}");
     listen_for_interrupts()?;
-    let yard = Yard::open()?;
+    let yard = CheckoutPool::open()?;
     let store = yard.folder("store")?;
     let objects = Arc::new(Objects::borrowing(&store, &[])?);
     let link = Uplink::start(objects.pack_folder());

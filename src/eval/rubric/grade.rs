@@ -6,12 +6,13 @@ use serde_json::json;
 use super::checks::{check, required_count};
 use super::issue::Class;
 use super::judgement::Judgement;
+use crate::config::{Case, DIMENSION_PREFIX, Rubric};
 use crate::eval::Attempt;
 use crate::eval::meter::{call_line, outage_of, trace_line};
 use crate::eval::tasks::Work;
+use crate::input::as_text;
 use crate::model::Bill;
 use crate::process::clip;
-use crate::project::{Case, DIMENSION_PREFIX, Rubric, as_text};
 use crate::store::{Trial, TrialStatus};
 
 /// How often the judge is asked about one document.
@@ -101,7 +102,7 @@ fn scored(
         ("issues".into(), issues.len() as f64),
         ("checks_passed".into(), is_sound.into()),
         // Linear, so its mean over documents is the composite of their means.
-        ("composite".into(), crate::search::tidy(0.7 * score + 3.0 * f64::from(is_sound))),
+        ("composite".into(), crate::strategy::tidy(0.7 * score + 3.0 * f64::from(is_sound))),
     ]);
     Ok(trial)
 }

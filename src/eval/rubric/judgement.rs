@@ -5,7 +5,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::issue::Issue;
-use crate::project::{Rubric, as_text};
+use crate::config::Rubric;
+use crate::input::as_text;
 
 const MOST_ISSUES: usize = 50;
 /// Each opening brace costs a parse.

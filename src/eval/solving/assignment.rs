@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::solver::Solver;
-use crate::project::{AgentTask, CheckSource, Mirror, Project, Task, invalid, is_code};
+use crate::config::{AgentTask, CheckSource, Mirror, Project, Task, is_code};
+use crate::input::invalid;
 use crate::workspace::{History, Objects, Scope, TreeId};
 
 /// One task's commits.

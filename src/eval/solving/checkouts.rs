@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::solver::Solver;
 use super::{Assignments, Workshop};
+use crate::config::{AgentTask, CheckSource, Task};
 use crate::eval::{Attempt, Site};
 use crate::process::{Confinement, Finished, Job};
-use crate::project::{AgentTask, CheckSource, Task};
-use crate::workspace::{Baseline, Lease, Role, Rules, Scope, TreeId};
+use crate::workspace::{Baseline, Lease, Purpose, Rules, Scope, TreeId};
 
 /// What a run needs for its `agent` tasks.
 pub struct Checkouts<'a> {
@@ -90,7 +90,7 @@ impl<'a> Checkouts<'a> {
         site: &Site,
         task: &Task,
         spec: &AgentTask,
-        role: fn(usize) -> Role,
+        role: fn(usize) -> Purpose,
     ) -> Result<Lease<'a>> {
         let history = self.assignments.get(task).history;
         self.workshop.lease(role(history), || {
@@ -137,7 +137,7 @@ impl<'a> Checkouts<'a> {
         };
         let tree = objects.overlay(work, tests, |path| spec.restores(path))?;
         let needed: Vec<PathBuf> = site.project.files_used_by(Some(&spec.check)).into_iter().collect();
-        let mut slot = self.lease(site, task, spec, Role::Check)?;
+        let mut slot = self.lease(site, task, spec, Purpose::Check)?;
         site.with_retries(&format!("the check of `{}`", task.id), || {
             let job = Job::shell(&spec.check, &self.workshop.check_out(&mut slot, tree, tree)?, task.timeout);
             let finished = dress(self.workshop.prepare(job, &slot, &needed)).run()?;

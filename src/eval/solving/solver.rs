@@ -7,11 +7,12 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::agent::{Cli, Status};
+use crate::config::{AgentOptions, AgentTask, Project};
 use crate::eval::run_agent;
+use crate::input::{sha256, suggest};
 use crate::process::{Ending, Finished, Job, Secrets, last_json_line};
-use crate::project::{AgentOptions, AgentTask, Project, sha256, suggest};
 use crate::store::Metrics;
-use crate::workspace::Slot;
+use crate::workspace::Checkout;
 
 /// Who solves a task.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +38,7 @@ pub(super) struct Call<'a> {
     /// Where an agent's stream goes.
     pub transcript: &'a Path,
     /// Adds the walls and the variables.
-    pub prepare: &'a dyn Fn(Job, &Slot) -> Job,
+    pub prepare: &'a dyn Fn(Job, &Checkout) -> Job,
 }
 
 impl Solver {
@@ -123,7 +124,7 @@ impl Solver {
     }
 
     /// Lets it work once in `slot`.
-    pub(super) fn call(&self, call: &Call, slot: &mut Slot) -> Result<Outcome> {
+    pub(super) fn call(&self, call: &Call, slot: &mut Checkout) -> Result<Outcome> {
         let workspace = slot.path_to_use();
         let mut outcome = match self {
             Self::Command { command, model } => {

@@ -5,13 +5,13 @@ use anyhow::{Context, Result, bail};
 use super::Checkouts;
 use super::solver::{Call, Outcome};
 use crate::agent::Status;
+use crate::config::{AgentTask, Case};
 use crate::eval::Attempt;
 use crate::eval::tasks::{Work, bounded};
 use crate::process::{Ending, Job, clip};
-use crate::project::{AgentTask, Case};
-use crate::search::tidy;
 use crate::store::{Metrics, Trial, TrialStatus};
-use crate::workspace::{Role, Slot, TreeId};
+use crate::strategy::tidy;
+use crate::workspace::{Checkout, Purpose, TreeId};
 
 /// The most bytes of a check's output that a later attempt, or a trial's feedback, holds.
 const LONGEST_FAILURE: usize = 8 << 10;
@@ -54,7 +54,7 @@ impl Solving<'_> {
         let (work, checkouts, case, spec) = (self.work, self.checkouts, self.case, self.spec);
         let (site, task) = (work.site, &*case.task);
         let start = checkouts.start(task, spec, work.tree)?;
-        let mut slot = checkouts.lease(site, task, spec, Role::Solver)?;
+        let mut slot = checkouts.lease(site, task, spec, Purpose::Solver)?;
         let (mut tree, mut prompt, mut seconds, mut planned) = (start, spec.prompt.clone(), 0.0, None);
         let mut number = 0;
         loop {
@@ -116,11 +116,11 @@ impl Solving<'_> {
         number: u32,
         prompt: &str,
         (tree, start): (TreeId, TreeId),
-        slot: &mut Slot,
+        slot: &mut Checkout,
     ) -> Result<Outcome> {
         let (work, checkouts, task) = (self.work, self.checkouts, &*self.case.task);
         let (solver, needed) = (checkouts.assignments.solver(task), checkouts.solver_files(work.site, task));
-        let prepare = |job: Job, slot: &Slot| {
+        let prepare = |job: Job, slot: &Checkout| {
             let job = checkouts.workshop.prepare(job, slot, &needed);
             work.with_variables(job, task).env("METAHARNESS_ATTEMPT", number.to_string())
         };

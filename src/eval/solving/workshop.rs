@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use crate::config::{Config, Pattern, seconds};
 use crate::process::{Confinement, Job};
-use crate::project::{Config, Pattern, seconds};
-use crate::workspace::{Lease, Objects, Role, Rules, Slot, TreeId, Yard};
+use crate::workspace::{Checkout, CheckoutPool, Lease, Objects, Purpose, Rules, TreeId};
 
 /// Where solvers and checks run. `tasks from-git` tries its tasks out in just the same surroundings.
 pub struct Workshop<'a> {
-    yard: &'a Yard,
+    yard: &'a CheckoutPool,
     config: &'a Config,
     project_dir: &'a Path,
     /// Reads the repositories in place, and takes the trees made from theirs.
@@ -24,7 +24,7 @@ pub struct Workshop<'a> {
 impl<'a> Workshop<'a> {
     /// It reads objects in `object_dirs`. `walls` gets the project added, and the `places` that hold later commits.
     pub fn open(
-        yard: &'a Yard,
+        yard: &'a CheckoutPool,
         (project_dir, config): (&'a Path, &'a Config),
         object_dirs: &[PathBuf],
         places: &[PathBuf],
@@ -39,7 +39,7 @@ impl<'a> Workshop<'a> {
             walls
                 .hidden
                 .extend(places.filter(|place| !home.as_ref().is_some_and(|home| home.starts_with(place))));
-            walls.hidden.push(Yard::root());
+            walls.hidden.push(CheckoutPool::root());
             walls.hidden.sort();
             walls.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
             let path = std::env::var_os("PATH").unwrap_or_default();
@@ -49,7 +49,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// A slot in which `setup_command` has run, on the tree that `set_up_on` gives.
-    pub fn lease(&self, role: Role, set_up_on: impl FnOnce() -> Result<TreeId>) -> Result<Lease<'a>> {
+    pub fn lease(&self, role: Purpose, set_up_on: impl FnOnce() -> Result<TreeId>) -> Result<Lease<'a>> {
         let mut slot = self.yard.lease(role, &self.objects, &self.rules)?;
         if let (false, Some(command)) = (slot.is_set_up, &self.config.setup_command) {
             let tree = set_up_on()?;
@@ -74,7 +74,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// Makes the slot hold `tree`, as a repository whose only commit is `committed`. Returns the folder.
-    pub fn check_out(&self, slot: &mut Slot, tree: TreeId, committed: TreeId) -> Result<PathBuf> {
+    pub fn check_out(&self, slot: &mut Checkout, tree: TreeId, committed: TreeId) -> Result<PathBuf> {
         slot.checkout(tree)?;
         let folder = slot.path_to_use();
         let caches = Pattern::list(&self.config.cache_paths).into_iter();
@@ -84,7 +84,7 @@ impl<'a> Workshop<'a> {
     }
 
     /// Gives a job its walls, with these files left readable, and the variables that every job gets.
-    pub fn prepare(&self, job: Job, slot: &Slot, needed: &[PathBuf]) -> Job {
+    pub fn prepare(&self, job: Job, slot: &Checkout, needed: &[PathBuf]) -> Job {
         let walls = self.walls.clone().map(|mut walls| {
             walls.writable.push(slot.home().to_owned());
             walls.shown.extend(needed.iter().map(|path| environment_of(path).unwrap_or(path.clone())));

@@ -1,7 +1,7 @@
 //! Scales with round ticks, and the frame that two of them make.
 
 use super::canvas::{Canvas, fit, text_width};
-use crate::search::figure;
+use crate::strategy::figure;
 
 /// How an axis writes its numbers.
 #[derive(Clone, Copy, PartialEq)]

@@ -4,8 +4,8 @@ use super::axis::{Axis, Frame};
 use super::canvas::{CIRCLE, Canvas, DIAMOND, SQUARE, fit, text_width};
 use super::{Chart, Unit};
 use crate::report::findings::percent;
-use crate::search::figure;
 use crate::store::CandidateId;
+use crate::strategy::figure;
 
 const SHAPES: [&str; 3] = [CIRCLE, SQUARE, DIAMOND];
 /// With more points than this, only those on a frontier are named.

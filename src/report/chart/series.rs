@@ -4,7 +4,7 @@ use super::axis::{Axis, Frame};
 use super::canvas::text_width;
 use super::{Chart, Mark, Unit};
 use crate::report::page::Candidate;
-use crate::search::figure;
+use crate::strategy::figure;
 
 const LINE: &str = "m-9 0h18";
 const WHISKER: &str = "m-4-6h8m-4 0v12m-4 0h8";

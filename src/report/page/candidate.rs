@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 
 use crate::report::RunView;
 use crate::report::chart::Mark;
-use crate::search::figure;
 use crate::stats::{Moments, Z95, differ, wilson95};
 use crate::store::{Manifest, Stage, Trial, TrialStatus};
+use crate::strategy::figure;
 
 /// A candidate's trials of one case.
 #[derive(Clone, Copy, Default)]

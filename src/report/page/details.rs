@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::Candidate;
 use super::document::embedded;
+use crate::input::{as_text, first_few};
 use crate::process::clip;
-use crate::project::{as_text, first_few};
 use crate::report::words::dollars;
 use crate::report::{RunView, for_terminal};
-use crate::search::{figure, signed};
 use crate::store::{Metrics, Trial, TrialStatus, read_json};
+use crate::strategy::{figure, signed};
 
 /// The bytes that all candidates share, and the most that one gets.
 const ALL_BYTES: usize = 11_000_000;

@@ -9,15 +9,15 @@ use super::candidate::is_noisy;
 use super::details::{details, listing, share, shown};
 use super::document::embedded;
 use super::{Candidate, Page, grid};
-use crate::engine::CONTEXT_METRICS;
 use crate::proposer::REVISER;
 use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
 use crate::report::findings::{Sheet, named};
 use crate::report::words::{dollars, plural};
 use crate::report::{RunView, spending, stopping, verdict_lines};
-use crate::search::{VerdictStatus, figure, frontier, signed};
+use crate::run::CONTEXT_METRICS;
 use crate::stats::{NOISE_SHARE, median};
 use crate::store::{Manifest, Outcome, RunStatus, read_journal};
+use crate::strategy::{VerdictStatus, figure, frontier, signed};
 
 /// What a score is plotted against when the project names no `pareto` axis: the first that is reported.
 const COSTS: [&[&str]; 3] = [&["cost_usd", "tokens"], &CONTEXT_METRICS, &["seconds"]];

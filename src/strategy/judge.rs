@@ -1,0 +1,182 @@
+//! The judge holds a search's observations and says what they show. Its contests are in `race`.
+//!
+//! All it does follows from its policy and the set of observations, so `observe` alone rebuilds it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::cases::Cases;
+use super::pool::Pool;
+use super::record::Record;
+use super::source::{Arm, TrialKey, TrialSource};
+use super::verdict::VerdictPlan;
+use crate::stats::detectable;
+
+/// How many arms are pooled. Older ones describe a harness that the search has left behind.
+const POOLED_ARMS: usize = 12;
+/// The verdict needs six fixed cases; a sample holds that many four times in five when it expects this many.
+const FIXES_FOR_POWER: f64 = 7.9;
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// Keep whatever scores strictly better, and do not race.
+    pub is_greedy: bool,
+    /// Exactly this many full passes for every arm, and no probing for noise.
+    pub repeats: Option<u32>,
+    /// Sizes of fixed, nested screens. A candidate that is behind on one is dropped.
+    pub stages: Vec<usize>,
+    pub seed: u64,
+    /// Only gives the figures in a reason their true sign: values are always higher for better.
+    pub minimize: bool,
+}
+
+impl Policy {
+    /// The number of passes, unless the race chooses it.
+    pub(super) fn fixed_passes(&self) -> Option<u32> {
+        self.repeats.map(|repeats| repeats.max(1)).or(self.is_greedy.then_some(1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Noise {
+    /// Whether any repeat has disagreed with another.
+    pub noisy: bool,
+    /// The standard deviation of one full evaluation's objective.
+    pub sd: f64,
+}
+
+/// An arm's score so far. The winner's is flattered by its selection; the verdict's is not.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(test, derive(PartialEq))]
+pub struct Estimate {
+    /// The weighted mean of the case means seen.
+    pub mean: f64,
+    /// The error that noise puts on `mean`. Unknown until something has been repeated.
+    pub se: Option<f64>,
+    pub complete: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Race {
+    pub(super) cases: Cases,
+    pub(super) policy: Policy,
+    pub(super) records: BTreeMap<Arm, Record>,
+    /// The arms on which two repeats have disagreed.
+    unsteady: BTreeSet<Arm>,
+    /// The pool of the latest arms, kept until the next observation.
+    latest: OnceLock<Pool>,
+}
+
+impl Race {
+    /// `weights` sum to 1. Cases with the same number in `groups` are always asked for together.
+    pub fn new(weights: Vec<f64>, groups: Vec<usize>, mut policy: Policy) -> Self {
+        let cases = Cases::new(weights, &groups, policy.seed);
+        policy.stages.retain(|size| *size > 0 && cases.screen(*size).len() < cases.groups.len());
+        policy.stages.sort_unstable();
+        Self { cases, policy, records: BTreeMap::new(), unsteady: BTreeSet::new(), latest: OnceLock::new() }
+    }
+
+    /// Records a trial's value. A trial that is already known keeps the value it has.
+    pub fn observe(&mut self, probe: TrialKey, value: f64) {
+        assert!(value.is_finite(), "{probe:?} has no finite value");
+        let record = self.records.entry(probe.arm).or_default();
+        if record.insert(probe.case, probe.repeat, value, self.cases.len()) {
+            self.unsteady.insert(probe.arm);
+        }
+        self.latest.take();
+    }
+
+    pub fn noise(&self) -> Noise {
+        let noisy = self.noisy();
+        Noise { noisy, sd: if noisy { self.latest().sd(&self.cases.weights) } else { 0.0 } }
+    }
+
+    /// `None` until a case that carries weight has been run.
+    pub fn estimate(&self, arm: Arm) -> Option<Estimate> {
+        let (record, pool) = (self.records.get(&arm)?, self.latest());
+        let (mut sum, mut seen, mut variance, mut cases) = (0.0, 0.0, 0.0, 0);
+        for (case, weight) in self.cases.weights.iter().enumerate() {
+            let cell = record.moments(case);
+            if cell.count > 0 {
+                sum += weight * cell.mean;
+                seen += weight;
+                variance += weight * weight * pool.noise[case] / f64::from(cell.count);
+                cases += 1;
+            }
+        }
+        let se = pool.repeated.then(|| if self.noisy() { variance.sqrt() / seen } else { 0.0 });
+        (seen > 0.0).then(|| Estimate { mean: sum / seen, se, complete: cases == self.cases.len() })
+    }
+
+    pub fn case_means(&self, arm: Arm) -> Vec<Option<f64>> {
+        let cells = (0..self.cases.len()).map(|case| self.record(arm).moments(case));
+        cells.map(|cell| (cell.count > 0).then_some(cell.mean)).collect()
+    }
+
+    /// The smallest gain over `arm` that `plan` finds with 80% power, if its cases are like these. `None` when that
+    /// cannot be said: nothing was repeated, the cases are too few for any gain to show, or they are graded
+    /// without noise, where all depends on how evenly a gain is spread.
+    pub fn detectable_gain(&self, arm: Arm, plan: &VerdictPlan) -> Option<f64> {
+        let (record, weights) = (self.records.get(&arm)?, &self.cases.weights);
+        let pool = Pool::new(&[record], weights);
+        if !pool.repeated {
+            return None;
+        }
+        let (cases, repeats) = (plan.counted().count(), plan.most_repeats());
+        let own_cases = || (0..weights.len()).filter(|case| weights[*case] > 0.0);
+        let trials_per_case = f64::from(repeats) * cases as f64 / own_cases().count() as f64;
+        let se = if self.noisy() { pool.sd(weights) * (2.0 / trials_per_case).sqrt() } else { 0.0 };
+        if plan.is_fixed() {
+            return Some(detectable(se, repeats as usize));
+        }
+        if cases < 6 {
+            return None;
+        }
+        // The verdict's imagined pair widens its error by about this much.
+        let through_noise = detectable(se * (1.0 + 4.0 / cases as f64).sqrt(), cases);
+        let mut values = own_cases().flat_map(|case| record.values(case));
+        if values.all(|(_, value)| value == 0.0 || value.abs() == 1.0) {
+            let fixes = (FIXES_FOR_POWER / (cases as f64 * f64::from(repeats))).min(1.0);
+            return Some(through_noise.max(fixes));
+        }
+        (through_noise > 0.0).then_some(through_noise)
+    }
+
+    pub(super) fn noisy(&self) -> bool {
+        !self.unsteady.is_empty()
+    }
+
+    pub(super) fn record(&self, arm: Arm) -> &Record {
+        static UNMEASURED: Record = Record::new();
+        self.records.get(&arm).unwrap_or(&UNMEASURED)
+    }
+
+    /// The arms to pool: those up to `newest`, and the last that showed noise, so rare noise is not forgotten.
+    pub(super) fn recent(&self, newest: Arm) -> BTreeSet<Arm> {
+        let latest = self.records.range(..=newest).rev().take(POOLED_ARMS).map(|(arm, _)| *arm);
+        latest.chain(self.unsteady.range(..=newest).next_back().copied()).collect()
+    }
+
+    fn latest(&self) -> &Pool {
+        self.latest.get_or_init(|| {
+            let mut arms = self.recent(Arm::MAX);
+            arms.extend(
+                self.records.iter().rev().find(|(_, record)| record.rounds() > 1).map(|(arm, _)| *arm),
+            );
+            Pool::new(&arms.iter().map(|arm| self.record(*arm)).collect::<Vec<_>>(), &self.cases.weights)
+        })
+    }
+
+    pub(super) fn measure<L: TrialSource>(
+        &mut self,
+        probes: &[TrialKey],
+        lab: &mut L,
+    ) -> Result<(), L::Error> {
+        let values = lab.measure(probes)?;
+        assert_eq!(values.len(), probes.len(), "a lab answers every probe");
+        probes.iter().zip(values).for_each(|(probe, value)| self.observe(*probe, value));
+        Ok(())
+    }
+}

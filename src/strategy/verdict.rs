@@ -1,0 +1,265 @@
+//! The verdict: the baseline against the winner, on fresh trials whose number is fixed before any is compared.
+
+use std::ops::Range;
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+use super::source::{Arm, TrialKey, TrialSource};
+use crate::stats::{Moments, Paired, differ, smallest_sufficient};
+
+/// The verdict numbers its repeats from here, so it shares no seed with the search.
+pub const FRESH_REPEATS_FROM: u32 = 1_000_000;
+/// On noisy tasks each arm gets about this many trials, in at most `MOST_REPEATS` passes.
+const TRIALS_PER_ARM: usize = 240;
+const MOST_REPEATS: usize = 10;
+/// A test over repeats has too little power with fewer.
+const FEWEST_NOISY_REPEATS: usize = 5;
+/// Agreeing passes before a difference counts as exact. With two, a coin flip would pass for an exact gain
+/// once in 16 verdicts; with three, once in 64.
+const PASSES_FOR_EXACT: u32 = 3;
+
+/// What the verdict generalizes over.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Sampling {
+    /// The cases are a sample of others like them. A case's repeats are one cluster.
+    Cases,
+    /// The tasks are the whole question, and only the repeats are a sample.
+    Fixed,
+}
+
+#[derive(Clone, Debug)]
+pub struct VerdictPlan {
+    /// One for each case, summing to 1.
+    pub weights: Vec<f64>,
+    /// A single case is always treated as `Fixed`.
+    pub sampling: Sampling,
+    /// Whether the search saw noise. It sets the cost; the verdict is valid either way.
+    pub noisy: bool,
+    /// Overrides the number of repeats. `Fixed` takes at least three.
+    pub repeats: Option<u32>,
+    /// Whether one fresh pass has already given both arms the values that two passes of the search gave.
+    pub confirmed: bool,
+    /// Decides which arm goes first in each repeat.
+    pub seed: u64,
+}
+
+impl VerdictPlan {
+    /// The cases that carry weight.
+    pub(super) fn counted(&self) -> impl Iterator<Item = usize> {
+        (0..self.weights.len()).filter(|case| self.weights[*case] > 0.0)
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        self.sampling == Sampling::Fixed || self.counted().count() < 2
+    }
+
+    pub(super) fn most_repeats(&self) -> u32 {
+        let scaled = TRIALS_PER_ARM.div_ceil(self.weights.len().max(1)).min(MOST_REPEATS);
+        match (self.repeats, self.is_fixed()) {
+            (Some(repeats), true) => repeats.max(PASSES_FOR_EXACT),
+            (Some(repeats), false) => repeats.max(1),
+            (None, true) => scaled.max(FEWEST_NOISY_REPEATS) as u32,
+            (None, false) if self.noisy => scaled as u32,
+            (None, false) => 1,
+        }
+    }
+
+    /// The repeats to start with. The rest follow only if an arm disagrees with itself.
+    pub fn first_repeats(&self) -> u32 {
+        let hoped_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
+        match (hoped_exact, self.confirmed) {
+            (true, true) => 1,
+            (true, false) => PASSES_FOR_EXACT,
+            (false, _) => self.most_repeats(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum VerdictStatus {
+    Improved,
+    Inconclusive,
+    Regressed,
+    /// The winner is the baseline, or their difference is exactly zero on fixed tasks without noise.
+    Unchanged,
+}
+
+/// In all figures higher is better, as in the lab's values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conclusion {
+    pub status: VerdictStatus,
+    pub baseline: f64,
+    pub best: f64,
+    pub delta: f64,
+    /// Of zero width when the difference is exact; `None` when the winner is the baseline.
+    pub ci95: Option<[f64; 2]>,
+    /// Two-sided. `None` when nothing was left to chance.
+    pub p_value: Option<f64>,
+    /// The cases that carry weight.
+    pub cases: usize,
+    pub repeats: u32,
+    /// If inconclusive: the added cases with which a new verdict would show this difference with 80% power.
+    pub more_cases: Option<usize>,
+    /// Likewise for added repeats. `None` when repeats cannot do it, because the cases disagree.
+    pub more_repeats: Option<u32>,
+}
+
+/// One arm's values: a row for each repeat, a column for each case.
+#[derive(Clone, Default)]
+struct Table(Vec<Vec<f64>>);
+
+impl Table {
+    fn case(&self, case: usize) -> Moments {
+        self.0.iter().map(|pass| pass[case]).collect()
+    }
+
+    fn mean(&self, plan: &VerdictPlan) -> f64 {
+        let weighted: f64 = plan.counted().map(|case| plan.weights[case] * self.case(case).mean).sum();
+        weighted / plan.weights.iter().sum::<f64>()
+    }
+
+    fn noisy(&self, plan: &VerdictPlan) -> bool {
+        plan.counted().any(|case| self.0.iter().any(|pass| differ(pass[case], self.0[0][case])))
+    }
+}
+
+/// Measures both arms afresh and says whether `best` is better than `baseline`.
+pub fn conclude<L: TrialSource>(
+    plan: &VerdictPlan,
+    baseline: Arm,
+    best: Arm,
+    lab: &mut L,
+) -> Result<Conclusion, L::Error> {
+    let arms = if baseline == best { &[baseline][..] } else { &[baseline, best] };
+    let mut tables = vec![Table::default(); arms.len()];
+    let mut repeats = plan.first_repeats();
+    measure(plan, arms, 0..repeats, &mut tables, lab)?;
+    let noisy = tables.iter().any(|table| table.noisy(plan));
+    if noisy && repeats < plan.most_repeats() {
+        measure(plan, arms, repeats..plan.most_repeats(), &mut tables, lab)?;
+        repeats = plan.most_repeats();
+    }
+    let score = tables[0].mean(plan);
+    let unchanged = Conclusion {
+        status: VerdictStatus::Unchanged,
+        baseline: score,
+        best: score,
+        delta: 0.0,
+        ci95: None,
+        p_value: None,
+        cases: plan.counted().count(),
+        repeats,
+        more_cases: None,
+        more_repeats: None,
+    };
+    let [old, new] = &tables[..] else { return Ok(unchanged) };
+    let measured = Conclusion { best: new.mean(plan), ..unchanged };
+    Ok(match (plan.is_fixed(), noisy) {
+        (true, false) => exact(measured),
+        (true, true) => over_repeats(plan, old, new, measured),
+        (false, _) => over_cases(plan, old, new, measured),
+    })
+}
+
+/// Adds repeats to each arm's table in one batch. The arms take turns, so that drift falls on both alike.
+fn measure<L: TrialSource>(
+    plan: &VerdictPlan,
+    arms: &[Arm],
+    repeats: Range<u32>,
+    tables: &mut [Table],
+    lab: &mut L,
+) -> Result<(), L::Error> {
+    let cases = plan.weights.len();
+    let mut rng = ChaCha8Rng::seed_from_u64(plan.seed.wrapping_add(repeats.start.into()));
+    let (mut sides, mut probes) = (Vec::new(), Vec::new());
+    for repeat in repeats.map(|repeat| FRESH_REPEATS_FROM + repeat) {
+        let mut order: Vec<usize> = (0..arms.len()).collect();
+        order.shuffle(&mut rng);
+        for side in order {
+            sides.push(side);
+            probes.extend((0..cases).map(|case| TrialKey { arm: arms[side], case, repeat }));
+        }
+    }
+    let values = lab.measure(&probes)?;
+    assert_eq!(values.len(), probes.len(), "a lab answers every probe");
+    for (side, pass) in sides.into_iter().zip(values.chunks(cases.max(1))) {
+        tables[side].0.push(pass.to_vec());
+    }
+    Ok(())
+}
+
+fn gap(old: f64, new: f64) -> f64 {
+    if differ(old, new) { new - old } else { 0.0 }
+}
+
+fn exact(measured: Conclusion) -> Conclusion {
+    let delta = gap(measured.baseline, measured.best);
+    let ci95 = [delta, delta];
+    Conclusion { status: status(ci95, VerdictStatus::Unchanged), delta, ci95: Some(ci95), ..measured }
+}
+
+fn over_repeats(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion) -> Conclusion {
+    let total = |pass: &[f64]| plan.counted().map(|case| plan.weights[case] * pass[case]).sum::<f64>();
+    let differences: Vec<f64> =
+        old.0.iter().zip(&new.0).map(|(old, new)| gap(total(old), total(new))).collect();
+    let test = Paired::over_repeats(&differences).expect("fixed tasks are run at least three times");
+    let mut conclusion = tested(&test, measured);
+    if conclusion.status == VerdictStatus::Inconclusive {
+        let more = more(differences.len(), |repeats| test.would_settle(repeats, test.variance));
+        conclusion.more_repeats = more.map(|more| more as u32);
+    }
+    conclusion
+}
+
+/// Tests each case's share of the difference. A t test of independent terms stays valid at the 5% level
+/// when their variances differ (Bakirov and Székely), so unequal weights cost power and nothing else.
+fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion) -> Conclusion {
+    let (cases, repeats) = (measured.cases, measured.repeats as usize);
+    let (mut shares, mut within) = (Vec::with_capacity(cases), 0.0);
+    let (mut lowest, mut highest) = (f64::INFINITY, f64::NEG_INFINITY);
+    for case in plan.counted() {
+        let scale = plan.weights[case] * cases as f64;
+        let (before, after) = (old.case(case).mean, new.case(case).mean);
+        shares.push(scale * gap(before, after));
+        let gaps: Moments =
+            old.0.iter().zip(&new.0).map(|(old, new)| scale * gap(old[case], new[case])).collect();
+        within += gaps.variance().unwrap_or(0.0) / cases as f64;
+        (lowest, highest) = (lowest.min(before), highest.max(before));
+    }
+    // When every case ties, one not drawn could still differ: by the scores' range, or a whole pass or fail.
+    let unseen = [highest - lowest, highest.abs(), 1.0].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
+    let test = Paired::over_cases(&shares, unseen).expect("a sample of cases has at least two");
+    let mut conclusion = tested(&test, measured);
+    if conclusion.status == VerdictStatus::Inconclusive {
+        conclusion.more_cases = more(cases, |cases| test.would_settle(cases, test.variance));
+        let within = (within / repeats as f64).min(test.variance);
+        let variance = |total: usize| test.variance - within * (1.0 - repeats as f64 / total as f64);
+        let more = more(repeats, |total| test.would_settle(cases, variance(total)));
+        conclusion.more_repeats = more.map(|more| more as u32);
+    }
+    conclusion
+}
+
+fn more(current: usize, enough: impl Fn(usize) -> bool) -> Option<usize> {
+    smallest_sufficient(current, enough).map(|total| total - current)
+}
+
+fn tested(test: &Paired, measured: Conclusion) -> Conclusion {
+    let ci95 = test.ci95();
+    let status = status(ci95, VerdictStatus::Inconclusive);
+    Conclusion { status, delta: test.mean, ci95: Some(ci95), p_value: Some(test.p_value()), ..measured }
+}
+
+fn status([low, high]: [f64; 2], otherwise: VerdictStatus) -> VerdictStatus {
+    if low > 0.0 {
+        VerdictStatus::Improved
+    } else if high < 0.0 {
+        VerdictStatus::Regressed
+    } else {
+        otherwise
+    }
+}
