@@ -25,6 +25,10 @@ mod strategy;
 mod taskgen;
 mod workspace;
 
+// Only `tests/cli` needs it, but `unused_crate_dependencies` judges each target alone.
+#[cfg(test)]
+use proc_macro2 as _;
+
 /// Runs the command line. Call it first thing in `main`: the binary also starts itself to supervise children.
 pub fn main() -> std::process::ExitCode {
     process::supervise_if_asked();

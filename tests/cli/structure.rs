@@ -1,5 +1,8 @@
 //! The source follows `docs/architecture.md`. The rules on spawning, writing and printing are in `clippy.toml`.
 
+mod cycles;
+mod paths;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::Path;
@@ -49,7 +52,9 @@ fn modules_used(path: &str, text: &str) -> BTreeSet<String> {
 
 #[test]
 fn a_module_uses_only_those_below_it() {
-    let (places, mut faults, mut modules) = (places(), Vec::new(), BTreeSet::new());
+    let places = places();
+    let mut faults = Vec::new();
+    let mut modules = BTreeSet::new();
     for (path, text) in sources() {
         let Some((module, _)) = path.split_once('/') else { continue };
         modules.insert(module.to_owned());
@@ -64,6 +69,12 @@ fn a_module_uses_only_those_below_it() {
         "docs/architecture.md lists other modules than src/ has"
     );
     assert_eq!(faults, [""; 0]);
+}
+
+#[test]
+fn the_files_of_a_folder_do_not_use_each_other_in_a_cycle() {
+    let cycles = cycles::cycles(&sources());
+    assert!(cycles.is_empty(), "import cycles: {}\n\n{}\n", cycles.len(), cycles.join("\n\n"));
 }
 
 #[test]
