@@ -1,14 +1,13 @@
 //! `metaharness checkout`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::diff::Choice;
+use super::diff::{Choice, must_be_unused};
 use super::output::{print, print_json, typed};
-use crate::input::invalid;
 
 /// Write a candidate's files to a new folder
 #[derive(clap::Args)]
@@ -37,13 +36,4 @@ impl Arguments {
         }
         print(&format!("Wrote {id} of {} to {}\n", view.dir.id(), typed(&self.to)))
     }
-}
-
-/// Refuses a `--to` that holds anything.
-pub fn must_be_unused(folder: &Path) -> Result<()> {
-    let is_empty = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-    if folder.symlink_metadata().is_ok() && !is_empty {
-        return Err(invalid!("--to {}: exists and is not an empty folder; name a new one", folder.display()));
-    }
-    Ok(())
 }

@@ -1,14 +1,14 @@
 //! `metaharness diff`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::checkout::must_be_unused;
 use super::output::{Format, is_terminal, print_bytes, print_json, say, typed};
+use crate::input::invalid;
 use crate::report::{Row, RunView, for_terminal, write_patches};
 use crate::store::CandidateId;
 
@@ -126,4 +126,13 @@ fn coloured(patch: &str) -> String {
         _ => line.to_owned(),
     };
     for_terminal(patch).lines().map(|line| paint(line) + "\n").collect()
+}
+
+/// Refuses a `--to` that holds anything.
+pub fn must_be_unused(folder: &Path) -> Result<()> {
+    let is_empty = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+    if folder.symlink_metadata().is_ok() && !is_empty {
+        return Err(invalid!("--to {}: exists and is not an empty folder; name a new one", folder.display()));
+    }
+    Ok(())
 }

@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::{CUT_MARK, Capture, Lines};
 use super::supervisor::{self, Report, Request};
-use super::{Confinement, check_interrupt, clip, sleep};
+use super::{Confinement, Ending, check_interrupt, clip, sleep};
 
 /// How long a program may linger after it has given its result.
 const LINGER: Duration = Duration::from_secs(5);
@@ -34,29 +34,6 @@ pub struct Job {
     removed_env: Vec<OsString>,
     stdin: Vec<u8>,
     confinement: Option<Confinement>,
-}
-
-/// How a program ended.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    Exited(i32),
-    Signalled(i32),
-    TimedOut,
-    /// It gave its result but did not exit, so we ended it.
-    Stopped,
-}
-
-impl Ending {
-    /// `EX_TEMPFAIL`: the exit status by which a program says that the fault is not the candidate's.
-    pub const TRY_AGAIN: Self = Self::Exited(75);
-}
-
-impl Ending {
-    /// Whether it was told to end, or is a shell that says so of its child.
-    fn may_be_shutdown(self) -> bool {
-        let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGTERM];
-        signals.iter().any(|&signal| [Self::Signalled(signal), Self::Exited(128 + signal)].contains(&self))
-    }
 }
 
 /// What a program left. All of its descendants are dead.

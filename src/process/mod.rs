@@ -7,6 +7,8 @@
 )]
 
 mod capture;
+mod confinement;
+mod ending;
 mod interrupt;
 mod job;
 mod lock;
@@ -20,11 +22,13 @@ mod supervisor;
 mod suspend;
 
 pub use capture::{clip, last_json_line, parse_json_line};
+pub use confinement::Confinement;
+pub use ending::Ending;
 pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};
-pub use job::{Ending, Finished, Job, Listener, Pace, SHUTDOWN_LAG, own_binary};
+pub use job::{Finished, Job, Listener, Pace, SHUTDOWN_LAG, own_binary};
 pub use lock::locked;
 pub use parallel::in_parallel;
-pub use sandbox::{Confinement, probe_sandbox};
+pub use sandbox::probe_sandbox;
 pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
 pub use service::Service;
 pub use supervisor::supervise_if_asked;

@@ -1,4 +1,7 @@
-//! The Linux system calls behind the sandbox.
+//! The sandbox: a user and a mount namespace in which some paths are read-only and some are hidden.
+//!
+//! Landlock would also do, but it forbids the mounts that Codex's own sandbox makes inside ours.
+
 #![expect(unsafe_code, reason = "unshare, fork and mount_setattr have no safe form")]
 
 use std::ffi::CString;

@@ -126,8 +126,10 @@ pub fn supervise_if_asked() {
 fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) -> io::Result<Pid> {
     let stdin = receive_descriptor(control)?;
     let folder = PathBuf::from(arguments.next().unwrap_or_default());
-    Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--"))
-        .map_or(Ok(()), |walls| walls.enter())?;
+    if let Some(confinement) = Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--"))
+    {
+        enter_sandbox(&confinement)?;
+    }
     #[cfg(target_os = "linux")]
     {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -149,6 +151,17 @@ fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) ->
         });
     }
     Ok(Pid::from_child(&command.spawn()?))
+}
+
+/// Confines this process, which must have one thread, and all that it starts.
+#[cfg(target_os = "linux")]
+fn enter_sandbox(confinement: &Confinement) -> io::Result<()> {
+    super::namespace::enter(confinement)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn enter_sandbox(_: &Confinement) -> io::Result<()> {
+    Err(io::Error::other("the sandbox needs Linux"))
 }
 
 enum News {

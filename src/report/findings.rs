@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use super::scores::ScoreFindings;
-use super::words::dollars;
-use super::{Row, one_line, text_table};
+use super::table::{Sheet, named};
+use super::words::{dollars, p_value, percent};
+use super::{Row, one_line};
 use crate::stats::{Analysis, Comparison, Summary};
 use crate::strategy::figure;
 
@@ -29,48 +30,8 @@ pub fn stats_rows(records: &[impl serde::Serialize]) -> Vec<Row> {
     records.iter().map(flat).collect()
 }
 
-pub(super) fn percent(rate: f64) -> String {
-    format!("{:.1}%", 100.0 * rate)
-}
-
 fn points(rate: f64) -> String {
     if rate == 0.0 { "0.0".into() } else { format!("{:+.1}", 100.0 * rate) }
-}
-
-pub(super) fn p_value(p: f64) -> String {
-    if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
-}
-
-/// Cells for people, under a header.
-#[derive(serde::Serialize)]
-pub(super) struct Sheet {
-    pub header: Vec<String>,
-    pub rows: Vec<Vec<String>>,
-}
-
-impl Sheet {
-    /// Leaves out the columns that no record has.
-    pub fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
-        let records: Vec<_> = records.into_iter().collect();
-        let Some(first) = records.first() else { return Self { header: Vec::new(), rows: Vec::new() } };
-        let shown: Vec<usize> =
-            (0..first.len()).filter(|&at| records.iter().any(|row| row[at].1.is_some())).collect();
-        let cells = |row: &Vec<(String, Option<String>)>| {
-            shown.iter().map(|&at| one_line(row[at].1.as_deref().unwrap_or("")).into_owned()).collect()
-        };
-        Self {
-            header: shown.iter().map(|&at| first[at].0.clone()).collect(),
-            rows: records.iter().map(cells).collect(),
-        }
-    }
-
-    fn text(self) -> String {
-        text_table(&self.header.iter().map(String::as_str).collect::<Vec<_>>(), self.rows)
-    }
-}
-
-pub(super) fn named<const N: usize>(cells: [(&str, Option<String>); N]) -> Vec<(String, Option<String>)> {
-    cells.into_iter().map(|(name, cell)| (name.to_owned(), cell)).collect()
 }
 
 /// One group's part of an analysis.

@@ -1,6 +1,7 @@
 //! Reports. Each is a pure function of a run folder, and works on a live or killed run.
 
 mod ablation;
+mod candidate;
 mod cells;
 mod chart;
 mod commit;
@@ -8,6 +9,7 @@ mod experiment;
 mod findings;
 mod inert;
 mod ledger;
+mod mark;
 mod matrix;
 mod page;
 mod patches;

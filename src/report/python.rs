@@ -11,7 +11,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::RunView;
 use crate::config::benchmark_name;
 use crate::process::parse_json_line;
 use crate::store::{
@@ -31,6 +30,14 @@ pub struct PythonRun {
     transient: BTreeMap<CandidateId, usize>,
     /// It has no snapshots, so `workspace/` folders are stored here when they are asked for.
     store: OnceLock<TempDir>,
+}
+
+/// Such a run, in the form of our own records.
+pub(super) struct Converted {
+    pub config: RunConfig,
+    pub manifests: Vec<Manifest>,
+    pub board: Leaderboard,
+    pub python: PythonRun,
 }
 
 /// Whether each task passed, by id.
@@ -72,7 +79,7 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Reads the run whose `run_config.json` gave `config`.
-pub(super) fn open(dir: RunDir, mut config: RunConfig) -> Result<RunView> {
+pub(super) fn convert(dir: &RunDir, mut config: RunConfig) -> Result<Converted> {
     let (mut python, mut manifests) = (PythonRun::default(), Vec::<Manifest>::new());
     let (mut results, mut first_proposal) = (BTreeMap::<CandidateId, TaskResults>::new(), Value::Null);
     for id in dir.candidate_ids() {
@@ -104,8 +111,8 @@ pub(super) fn open(dir: RunDir, mut config: RunConfig) -> Result<RunView> {
     enter_backend(&mut config, &first_proposal);
     config.benchmark_name = benchmark_name(&config.baseline);
     config.sandbox = "off".into();
-    let board = leaderboard(&dir, &config, &manifests)?;
-    Ok(RunView { dir, config, manifests, board, python: Some(python) })
+    let board = leaderboard(dir, &config, &manifests)?;
+    Ok(Converted { config, manifests, board, python })
 }
 
 /// Returns how many changed files were left out as transient.

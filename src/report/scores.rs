@@ -1,7 +1,7 @@
 //! One group's mean scores and their comparisons, in words and rows.
 
-use super::findings::{Sheet, named, p_value};
-use super::words::plural;
+use super::table::{Sheet, named};
+use super::words::{p_value, plural};
 use crate::stats::{Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 use crate::strategy::{figure, signed};
 

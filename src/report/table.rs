@@ -50,3 +50,35 @@ pub fn text_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) 
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt() + "\n"
 }
+
+/// Cells for people, under a header.
+#[derive(serde::Serialize)]
+pub(super) struct Sheet {
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Sheet {
+    /// Leaves out the columns that no record has.
+    pub fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
+        let records: Vec<_> = records.into_iter().collect();
+        let Some(first) = records.first() else { return Self { header: Vec::new(), rows: Vec::new() } };
+        let shown: Vec<usize> =
+            (0..first.len()).filter(|&at| records.iter().any(|row| row[at].1.is_some())).collect();
+        let cells = |row: &Vec<(String, Option<String>)>| {
+            shown.iter().map(|&at| one_line(row[at].1.as_deref().unwrap_or("")).into_owned()).collect()
+        };
+        Self {
+            header: shown.iter().map(|&at| first[at].0.clone()).collect(),
+            rows: records.iter().map(cells).collect(),
+        }
+    }
+
+    pub fn text(self) -> String {
+        text_table(&self.header.iter().map(String::as_str).collect::<Vec<_>>(), self.rows)
+    }
+}
+
+pub(super) fn named<const N: usize>(cells: [(&str, Option<String>); N]) -> Vec<(String, Option<String>)> {
+    cells.into_iter().map(|(name, cell)| (name.to_owned(), cell)).collect()
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::python::{self, PythonRun};
+use super::python::{self, Converted, PythonRun};
 use crate::config::{CONFIG_FILE, runs_dir_of};
 use crate::eval::Spent;
 use crate::input::{invalid, suggest};
@@ -36,7 +36,8 @@ impl RunView {
             if config.proposer.is_empty() {
                 bail!("{} is damaged: it names no proposer", dir.config_file().display());
             }
-            return python::open(dir, config);
+            let Converted { config, manifests, board, python } = python::convert(&dir, config)?;
+            return Ok(Self { dir, config, manifests, board, python: Some(python) });
         }
         let mut board = dir.leaderboard().ok().flatten().unwrap_or_default();
         if board.status == RunStatus::Running {

@@ -40,3 +40,11 @@ pub(super) fn plural(count: usize, noun: &str) -> String {
 pub(super) fn chance(p: f64) -> String {
     if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
 }
+
+pub(super) fn percent(rate: f64) -> String {
+    format!("{:.1}%", 100.0 * rate)
+}
+
+pub(super) fn p_value(p: f64) -> String {
+    if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") }
+}

@@ -7,14 +7,12 @@ use serde::Serialize;
 
 use super::pareto::Frontier;
 use super::permutation::{Method, holm, sign_flip};
-use super::power::{ENOUGH_POWER, detectable_effect, power, unpaired_trials};
+use super::power::{ALPHA, ENOUGH_POWER, detectable_effect, power, unpaired_trials};
 use super::scores::{ScoreComparison, Scores, analyze_scores};
 use super::{Cost, Observation, Paired, Summary, smallest_sufficient};
 
 /// A group with more configurations is compared with its first, and not in every pair.
 const MOST_IN_PAIRS: usize = 32;
-/// The level of every test.
-pub(super) const ALPHA: f64 = 0.05;
 
 /// The choices of an analysis. Rates are shares of 1.
 #[derive(Clone, Debug)]

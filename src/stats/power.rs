@@ -2,6 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
+/// The significance level of every test.
+pub const ALPHA: f64 = 0.05;
 /// The standard normal's 97.5th percentile.
 pub const Z95: f64 = 1.959_963_984_540_054;
 /// The standard normal's 80th percentile: the margin that gives a test 80% power.

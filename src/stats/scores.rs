@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::analysis::ALPHA;
 use super::permutation::holm;
+use super::power::ALPHA;
 use super::{Moments, Observation, Paired, differ};
 
 /// Fewer tasks can show no difference, so their repeats are tested, as in a run's verdict.

@@ -14,10 +14,21 @@ use super::objects::{LARGE, read_small};
 use super::pack::object_id;
 use super::survey::{Finding, Known, Survey};
 use super::tree::{Edit, Entry, Kind};
-use super::{Objects, Purpose, RelPath, Rules, Stamp, TreeId, remove_all};
+use super::{Objects, RelPath, Rules, Stamp, TreeId, remove_all};
 
 /// With fewer free bytes than this, a disk counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
+
+/// What a slot is for. Proposers and trials never share one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Proposer,
+    Trial,
+    /// The solver of `agent` tasks on the repository with this number.
+    Solver(usize),
+    /// Their checks.
+    Check(usize),
+}
 
 /// A folder and what we know of its files.
 pub struct Checkout {

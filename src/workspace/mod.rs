@@ -4,9 +4,11 @@
 
 mod baseline;
 mod branch;
+mod changes;
 mod checkout;
 mod delivery;
 mod diff;
+mod export;
 mod files;
 mod history;
 mod import;
@@ -26,7 +28,7 @@ mod variant;
 
 pub use baseline::{Baseline, enclosing_repository};
 pub use branch::Branched;
-pub use checkout::Checkout;
+pub use checkout::{Checkout, Purpose};
 pub use delivery::Delivery;
 pub use files::{Stamp, copy_over, has_room, remove_all, write_scratch};
 pub use history::{History, Logged, Since};
@@ -34,7 +36,7 @@ pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;
 pub use parcel::{Holdings, receive_file};
 pub use path::RelPath;
-pub use pool::{CheckoutPool, Lease, Purpose};
+pub use pool::{CheckoutPool, Lease};
 pub use rules::{IgnoreFile, Rules, STATE_DIR};
 pub use scope::Scope;
 pub use tree::{Change, TreeId};

@@ -10,18 +10,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use super::{Checkout, Objects, Rules, TreeId, remove_all};
-
-/// What a slot is for. Proposers and trials never share one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    Proposer,
-    Trial,
-    /// The solver of `agent` tasks on the repository with this number.
-    Solver(usize),
-    /// Their checks.
-    Check(usize),
-}
+use super::{Checkout, Objects, Purpose, Rules, TreeId, remove_all};
 
 /// A folder of slots, removed when dropped. The next run removes one that a kill left behind.
 pub struct CheckoutPool {

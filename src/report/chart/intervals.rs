@@ -1,9 +1,10 @@
 //! Estimates as dots on their intervals: the verdict's difference, and pass rates side by side.
 
 use super::axis::Axis;
-use super::canvas::{CIRCLE, fit, text_width};
+use super::canvas::{fit, text_width};
 use super::{Chart, Unit};
-use crate::report::findings::percent;
+use crate::report::mark::CIRCLE;
+use crate::report::words::percent;
 
 /// A named value with its 95% interval.
 pub struct Estimate<'a> {

@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Chart, Mark};
-use crate::report::page::Candidate;
+use super::Chart;
+use crate::report::candidate::Candidate;
+use crate::report::mark::Mark;
 use crate::store::CandidateId;
 
 const NODE: (f64, f64) = (112.0, 28.0);

@@ -8,7 +8,7 @@ mod pareto;
 mod series;
 
 pub use axis::Unit;
-pub use canvas::{Chart, Mark, STYLE};
+pub use canvas::{Chart, STYLE};
 pub use intervals::{Estimate, difference, pass_rates};
 pub use lineage::lineage;
 pub use pareto::{Front, Point, pareto};

@@ -1,9 +1,10 @@
 //! Score against cost: labelled points, a frontier for each group, and the band of noise around it.
 
 use super::axis::{Axis, Frame};
-use super::canvas::{CIRCLE, Canvas, DIAMOND, SQUARE, fit, text_width};
+use super::canvas::{Canvas, fit, text_width};
 use super::{Chart, Unit};
-use crate::report::findings::percent;
+use crate::report::mark::{CIRCLE, DIAMOND, SQUARE};
+use crate::report::words::percent;
 use crate::store::CandidateId;
 use crate::strategy::figure;
 

@@ -2,8 +2,9 @@
 
 use super::axis::{Axis, Frame};
 use super::canvas::text_width;
-use super::{Chart, Mark, Unit};
-use crate::report::page::Candidate;
+use super::{Chart, Unit};
+use crate::report::candidate::Candidate;
+use crate::report::mark::Mark;
 use crate::strategy::figure;
 
 const LINE: &str = "m-9 0h18";

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Candidate;
 use super::document::embedded;
 use crate::input::{as_text, first_few};
 use crate::process::clip;
+use crate::report::candidate::Candidate;
 use crate::report::words::dollars;
 use crate::report::{RunView, for_terminal};
 use crate::store::{Metrics, Trial, TrialStatus, read_json};

@@ -8,9 +8,8 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::Candidate;
-use super::candidate::Tried;
 use crate::process::clip;
+use crate::report::candidate::{Candidate, Tried};
 use crate::stats::{Summary, differ};
 
 const MOST_CELLS: usize = 1_500_000;

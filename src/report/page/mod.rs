@@ -3,12 +3,10 @@
 //! Words, tables and charts are made here and need no script. The grid and the candidates' diffs and traces
 //! travel as JSON, and the page draws only those in view, which keeps a long run quick to open.
 
-mod candidate;
 mod details;
 mod document;
 mod grid;
 mod run;
 mod table;
 
-pub use candidate::Candidate;
 pub use document::Page;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::candidate::is_noisy;
 use super::details::{details, listing, share, shown};
 use super::document::embedded;
-use super::{Candidate, Page, grid};
+use super::{Page, grid};
 use crate::proposer::REVISER;
-use crate::report::chart::{self, Chart, Estimate, Front, Mark, Point, Unit};
-use crate::report::findings::{Sheet, named};
+use crate::report::candidate::{Candidate, is_noisy};
+use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
+use crate::report::mark::Mark;
+use crate::report::table::{Sheet, named};
 use crate::report::words::{dollars, plural};
 use crate::report::{RunView, spending, stopping, verdict_lines};
 use crate::run::CONTEXT_METRICS;

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Page, grid};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
-use crate::report::findings::{Findings, Sheet};
+use crate::report::findings::Findings;
 use crate::report::results::is_finished;
 use crate::report::scores::ScoreFindings;
+use crate::report::table::Sheet;
 use crate::report::words::{dollars, plural};
 use crate::report::{Results, cell};
 use crate::stats::{Analysis, Cost};

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use crate::report::RunView;
-use crate::report::chart::Mark;
+use super::RunView;
+use super::mark::Mark;
 use crate::stats::{Moments, Z95, differ, wilson95};
 use crate::store::{Manifest, Stage, Trial, TrialStatus};
 use crate::strategy::figure;
