@@ -201,15 +201,18 @@ impl Project {
         fs::read_to_string(self.out.join(name)).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
-    /// Whether this machine has a sandbox. If not, says that the caller is skipped.
+    /// Whether this machine has a sandbox. If not, the caller is skipped, or fails under `CI=true`.
+    #[track_caller]
     pub fn has_sandbox() -> bool {
         let rows = Self::number().run("check --quick --json").json();
-        let found =
-            rows.as_array().unwrap().iter().any(|row| row["check"] == "sandbox" && row["status"] == "ok");
-        if !found {
-            skipped("there is no sandbox on this machine");
+        let row = rows.as_array().unwrap().iter().find(|row| row["check"] == "sandbox").unwrap();
+        if row["status"] == "ok" {
+            return true;
         }
-        found
+        let is_ci = std::env::var("CI").is_ok_and(|value| value == "true");
+        assert!(!is_ci, "under CI=true this test needs a sandbox: {row}");
+        skipped("there is no sandbox on this machine");
+        false
     }
 }
 

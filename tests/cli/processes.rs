@@ -2,8 +2,9 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde_json::json;
 
 use crate::common::{Project, is_alive, wait_until};
@@ -27,7 +28,10 @@ fn assert_all_dead(project: &Project) {
 
 #[test]
 fn all_descendants_are_dead_before_the_snapshot_with_or_without_a_sandbox() {
-    for sandbox in ["auto", "off"] {
+    for sandbox in ["off", "require"] {
+        if sandbox == "require" && !Project::has_sandbox() {
+            return;
+        }
         let project = Project::number();
         let task = "for p in $(cat $OUT/pids); do kill -0 $p && exit 1; done; cat n";
         project
@@ -42,7 +46,12 @@ fn all_descendants_are_dead_before_the_snapshot_with_or_without_a_sandbox() {
 #[test]
 fn a_timeout_ends_a_child_that_ignores_sigterm() {
     let project = Project::number();
-    project.proposals(&[&format!("trap '' TERM; {STUBBORN} sleep 600")]).optimize("--proposal-timeout 8");
+    // Time in which metaharness is stopped does not count, so the children may take any time to start.
+    project.proposals(&[&format!(
+        "trap '' TERM; read run < $OUT/run; kill -STOP $run; {STUBBORN} kill -CONT $run; sleep 600"
+    )]);
+    let binary = env!("CARGO_BIN_EXE_metaharness");
+    project.shell(&format!("echo $$ > $OUT/run; exec '{binary}' optimize --run-name r --proposal-timeout 8"));
     assert_eq!(project.column("outcome"), json!(["timeout"]));
     assert_all_dead(&project);
 }
@@ -138,7 +147,8 @@ fn five_failed_or_empty_proposals_in_a_row_stop_the_run() {
 #[test]
 fn ctrl_z_suspends_the_programs_too_and_they_go_on_with_the_run() {
     let project = Project::number();
-    let command = "echo $$ >> $OUT/pid; until [ -e $OUT/go ]; do sleep 0.05; done; echo 7";
+    // Its input ends only once metaharness is watching it.
+    let command = "cat; echo $$ >> $OUT/pid; until [ -e $OUT/go ]; do sleep 0.05; done; echo 7";
     project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
     // A group of its own, as a shell gives it. The kernel does not suspend one that nobody could continue.
     let mut command = project.command("optimize --run-name r --budget 0");
@@ -165,18 +175,32 @@ fn a_short_run_in_which_every_proposal_fails_is_a_failure_and_says_how_to_go_on(
     project.run(advised).exits(0).says("Verdict: improved");
 }
 
-#[test]
-fn a_program_that_a_shutdown_reaches_first_is_not_scored() {
+/// Signals a task's program and then the run, as a shutdown does. Returns the project and the run's exit
+/// status, or `None` if this test was held up so long between the signals that they were no shutdown.
+fn shut_down() -> Option<(Project, Option<i32>)> {
     let project = Project::number();
     let command = "test -e $OUT/pid || { echo $$ > $OUT/pid; exec sleep 600; }";
     project.tasks(json!([{"id": "t", "type": "command", "command": command}]));
     let mut run = project.start("--budget 0");
     wait_until("the task starts", || !project.noted("pid").is_empty());
-    for pid in [project.noted("pid")[0].parse().unwrap(), run.id() as i32] {
-        kill_process(Pid::from_raw(pid).unwrap(), Signal::TERM).unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(50));
-    }
-    assert_eq!(run.wait().unwrap().code(), Some(130));
+    let program = Pid::from_raw(project.noted("pid")[0].parse().unwrap()).unwrap();
+    let start = Instant::now();
+    kill_process(program, Signal::TERM).unwrap();
+    wait_until("the program is gone", || test_kill_process(program).is_err());
+    // This gap is the test's input: a run that did not wait for its own signal would score the program in it.
+    std::thread::sleep(Duration::from_millis(50));
+    kill_process(Pid::from_child(&run), Signal::TERM).unwrap();
+    // A run waits half a second.
+    let was_in_time = start.elapsed() < Duration::from_millis(250);
+    let code = run.wait().unwrap().code();
+    was_in_time.then_some((project, code))
+}
+
+#[test]
+fn a_program_that_a_shutdown_reaches_first_is_not_scored() {
+    let (project, code) =
+        (0..100).find_map(|_| shut_down()).expect("the two signals never came close enough");
+    assert_eq!(code, Some(130));
     project.optimize("--resume");
     assert_eq!(project.board()["best_objective"], 1.0);
 }

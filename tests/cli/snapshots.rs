@@ -19,19 +19,24 @@ fn every_outcome_is_recorded_in_the_promised_layout() {
         "echo 11 > n",
         "echo 5 > n",
         "exit 3",
-        "sleep 600",
         "true",
         "echo 99 > n; touch other",
         "echo 13 > n",
+        "sleep 600",
+        "sleep 600",
     ]);
-    project.optimize("--proposal-timeout 5");
-    let outcomes = json!(["keep", "discard", "crash", "timeout", "no-change", "scope-violation", "discard"]);
-    assert_eq!(project.column("outcome"), outcomes);
-    assert_eq!(project.column("objective"), json!([11.0, 5.0, null, null, 11.0, null, null]));
-    assert_eq!(project.column("scope_violation_paths")[5], json!(["other"]));
+    // Only the proposals that never end get a short timeout. The second shows that a run goes on after one.
+    project.optimize("--budget 6");
+    project.optimize("--resume --budget 8 --proposal-timeout 0.2");
+    assert_eq!(
+        project.column("outcome"),
+        json!(["keep", "discard", "crash", "no-change", "scope-violation", "discard", "timeout", "timeout"])
+    );
+    assert_eq!(project.column("objective"), json!([11.0, 5.0, null, 11.0, null, null, null, null]));
+    assert_eq!(project.column("scope_violation_paths")[4], json!(["other"]));
     project.shell(
         "cd runs/r; git --git-dir store.git fsck --strict; ls run_config.json events.jsonl indexes/{leaderboard,frontier}.json
-         for c in candidates/c000[1-7]; do (cd $c
+         for c in candidates/c000[1-8]; do (cd $c
            ls manifest.json workspace/n workspace/.metaharness/{AGENTS.md,bootstrap/{summary.md,snapshot.json},experience}
            ls proposal/{prompt.txt,result.json,events.json,workspace.diff,workspace_changes.json} {validation,evaluation}/result.json
          ) done
