@@ -15,12 +15,14 @@ function lengthen(run) {
   const file = (number, name) => path.join(run, "candidates", idOf(number), name);
   const manifests = [1, 2].map((number) => JSON.parse(fs.readFileSync(file(number, "manifest.json"))));
   const lines = Array.from({ length: 400 }, (_, line) => `+<rule id="${line}">Route it by its <b>subject</b>.</rule>\n`);
+  // Each rule is an edit of its own, so every line of the diff has highlights.
+  const edits = lines.map((line) => `${line.replace("+", "-").replace("subject", "sender")}${line} \n`);
   const event = { kind: "item", tool_name: "shell", command: "cat trials.jsonl", output: lines.slice(0, 20).join("") };
   let parent = 2;
   for (let number = 3; number <= CANDIDATES; number++) {
     for (const name of ["proposal", "evaluation"]) fs.mkdirSync(file(number, name), { recursive: true });
     fs.linkSync(file(1 + (number % 2), "evaluation/trials.jsonl"), file(number, "evaluation/trials.jsonl"));
-    fs.writeFileSync(file(number, "proposal/workspace.diff"), `diff --git a/rules b/rules\n@@ -0,0 +1,400 @@\n${lines.join("")}`);
+    fs.writeFileSync(file(number, "proposal/workspace.diff"), `diff --git a/rules b/rules\n@@ -1,800 +1,800 @@\n${edits.join("")}`);
     fs.writeFileSync(file(number, "proposal/events.json"), JSON.stringify(Array(30).fill(event)));
     const isKept = number % 17 === 0;
     const manifest = {

@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use console::style;
+use console::Style;
 use serde_json::json;
 
 use super::output::{Format, is_terminal, print_bytes, print_json, say, typed};
 use crate::input::invalid;
-use crate::report::{Row, RunView, for_terminal, write_patches};
+use crate::report::{DiffLine, LineKind, Row, RunView, highlight, write_patches};
 use crate::store::CandidateId;
+
+/// The most bytes of one patch that are compared word by word, which is far more than anyone reads on a terminal.
+const HIGHLIGHT_BUDGET: usize = 1 << 20;
 
 /// A run and one of its candidates, either of which may be left out.
 #[derive(clap::Args)]
@@ -42,6 +45,9 @@ impl Choice {
 }
 
 /// Print a candidate's changes as a patch for `git apply`
+///
+/// On a terminal with colour, the words that changed within a line or paragraph stand out. Output to a file or a
+/// pipe is the plain patch.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  metaharness diff > winner.patch\n  metaharness diff overnight c0007 --against parent\n  metaharness diff --all --to patches"
@@ -116,16 +122,20 @@ impl Arguments {
 }
 
 fn coloured(patch: &str) -> String {
-    let paint = |line: &str| match line.as_bytes() {
-        [b'd', b'i', b'f', b'f', ..] | [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] => {
-            style(line).bold().to_string()
-        }
-        [b'+', ..] => style(line).green().to_string(),
-        [b'-', ..] => style(line).red().to_string(),
-        [b'@', ..] => style(line).cyan().to_string(),
-        _ => line.to_owned(),
+    highlight(patch, HIGHLIGHT_BUDGET).map(|line| coloured_line(&line) + "\n").collect()
+}
+
+fn coloured_line(line: &DiffLine) -> String {
+    let plain = match line.kind {
+        LineKind::FileHeader => Style::new().bold(),
+        LineKind::HunkHeader => Style::new().cyan(),
+        LineKind::Removed => Style::new().red(),
+        LineKind::Added => Style::new().green(),
+        LineKind::NoNewline | LineKind::Other => Style::new(),
     };
-    for_terminal(patch).lines().map(|line| paint(line) + "\n").collect()
+    let changed = plain.clone().reverse();
+    let styles = [&plain, &changed].into_iter().cycle();
+    line.pieces().into_iter().zip(styles).map(|(piece, style)| style.apply_to(piece).to_string()).collect()
 }
 
 /// Refuses a `--to` that holds anything.

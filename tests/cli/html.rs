@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::common::Project;
+use crate::common::{Project, Ran};
 
 fn finished() -> Project {
     let project = Project::number();
@@ -23,6 +23,30 @@ fn a_run_gives_one_page_that_starts_with_its_verdict_and_charts_on_request() {
     project.run("report r --out main.svg").exits(0);
     assert_eq!(project.read("main.svg"), project.read("charts/scores.svg"));
     assert!(project.read("main.svg").contains("c0002: discard, 11"));
+}
+
+#[test]
+fn a_diff_comes_in_pieces_that_survive_the_cut_of_a_long_line_and_hold_no_secret() {
+    let project = Project::number();
+    let notes = |word: &str| {
+        format!(
+            "The key is abcd-{word}-wxyz for now.\n\nA {word} start {} middle-{word} {} and a {word} end.\n",
+            "é ".repeat(900),
+            "é ".repeat(900)
+        )
+    };
+    project.write("baseline/notes", notes("old")).write("new-notes", notes("new"));
+    project.proposals(&["cp \"$METAHARNESS_PROJECT_DIR/new-notes\" notes"]).optimize("");
+    Ran::of(project.command("report").env("SOME_API_KEY", "abcd-new-wxyz")).exits(0);
+
+    let page = project.read("report.html");
+    let record = page.split_once("id=\"record-c0001\">").unwrap().1.split_once("</script>").unwrap().0;
+    let record: Value = serde_json::from_str(record).unwrap();
+    let lines = record["diff"]["items"].as_array().unwrap();
+    assert!(lines.contains(&json!(["+The key is ", "[redacted:SOME_API_KEY]", " for now."])), "{lines:?}");
+    let pieces: Vec<String> = serde_json::from_value(lines.last().unwrap().clone()).unwrap();
+    assert_eq!([&pieces[0], &pieces[1], &pieces[3], &pieces[4]], ["+A ", "new", "new", " end."]);
+    assert!(pieces[2].contains("bytes cut") && !pieces[2].contains("middle"));
 }
 
 #[test]

@@ -104,6 +104,49 @@ fn colour_can_be_forced_into_a_log_but_never_into_a_patch() {
     assert!(project.read("patch").contains("\n+11\n") && !has_colour(&project.read("patch")));
 }
 
+/// A finished run whose winner changes the file `notes` from `old` to `new`.
+fn edited(old: &str, new: &str) -> Project {
+    let project = Project::number();
+    project.write("baseline/notes", old).write("new-notes", new);
+    project.proposals(&["echo 11 > n; cp \"$METAHARNESS_PROJECT_DIR/new-notes\" notes"]).optimize("");
+    project
+}
+
+/// What the screen shows in reverse video.
+fn highlights(screen: &str) -> Vec<&str> {
+    let reversed = Regex::new("\x1b\\[7m([^\x1b]*)").unwrap();
+    reversed.captures_iter(screen).map(|found| found.get(1).unwrap().as_str()).collect()
+}
+
+#[test]
+fn a_diff_highlights_changed_words_on_a_terminal_and_nowhere_else() {
+    let project = edited(
+        "---\nRun the tests before\nyou commit. 请先运行测试。\n",
+        "Run the linters before you\ncommit. 请再运行测试。\n",
+    );
+    let shown = screen(&project, "", "diff");
+    assert_eq!(highlights(&shown), ["---", "tests", "先", "linters", "再"]);
+
+    let patch = project.read("runs/r/candidates/c0001/proposal/workspace.diff");
+    assert_eq!(console::strip_ansi_codes(&shown).replace("\r\n", "\n"), patch);
+    assert_eq!(screen(&project, "NO_COLOR=1", "diff").replace("\r\n", "\n"), patch);
+    assert_eq!(project.run("diff --json").json()["diff"], patch);
+    screen(&project, "CLICOLOR_FORCE=1", "diff > patch");
+    assert_eq!(project.read("patch"), patch);
+}
+
+#[test]
+fn a_highlight_lets_neither_an_escape_sequence_nor_a_secret_through() {
+    let project = edited(
+        "Sign in with the key abcd-old-wxyz today.\n",
+        "Sign in with the key abcd-new-wxyz today.\x1b[2J\n",
+    );
+    let shown = screen(&project, "SOME_API_KEY=abcd-new-wxyz", "diff");
+    assert!(highlights(&shown).contains(&"\u{fffd}[2J") && !shown.contains("\x1b[2J"), "{shown:?}");
+    let text = console::strip_ansi_codes(&shown);
+    assert!(text.contains("the key [redacted:SOME_API_KEY] today"), "{text}");
+}
+
 #[test]
 fn the_version_is_the_crates() {
     let expected = concat!("metaharness ", env!("CARGO_PKG_VERSION"), "\n");

@@ -127,6 +127,24 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
   });
 });
 
+test("the changed words of a diff stand out in both themes, and markup among them stays text", async () => {
+  const before = "Run the tests before you commit, and\nsay what you ran. 请先运行测试。\n\nShow it to the user as plain text, whatever it holds:\n";
+  const after = `Run the linters before you\ncommit, and say what you ran. 请再运行测试。\n\nShow it to the user as plain text, whatever it holds: ${MARKUP}\n`;
+  const edit = `echo 11 > n; cp "$METAHARNESS_PROJECT_DIR/after" notes`;
+  const dir = folder({ ...numberProject([edit]), "baseline/notes": before, after });
+  metaharness(dir, "optimize", "--run-name", "words");
+  await read("words", dir, "runs/words", async (page) => {
+    assert.deepEqual(await page.locator(".diff .removed mark").allTextContents(), ["tests", "先"]);
+    assert.deepEqual(await page.locator(".diff .added mark").allTextContents(), ["linters", "再", MARKUP]);
+    await assertSays(page, ".diff .added", "+Run the linters before you\n+commit, and say what you ran. 请再运行测试。");
+    const backgrounds = (mark) => [mark, mark.parentElement].map((node) => getComputedStyle(node).backgroundColor);
+    for (const colorScheme of ["dark", "light"]) {
+      await page.emulateMedia({ colorScheme });
+      for (const mark of await page.locator(".diff mark").all()) assert.notEqual(...(await mark.evaluate(backgrounds)));
+    }
+  });
+});
+
 test("an experiment shows its failed cells, and a labelled frontier for each group", async () => {
   const configs = [["codex", "solo", 24, 170], ["codex", "coop", 13, 182], ["codex", "team", 31, 237], ["msa", "solo", 28, 186], ["msa", MARKUP, 20, 298]];
   const rows = configs.flatMap(([group, config, passes, seconds]) =>

@@ -11,7 +11,7 @@ use crate::input::{as_text, first_few};
 use crate::process::clip;
 use crate::report::candidate::Candidate;
 use crate::report::words::dollars;
-use crate::report::{RunView, for_terminal};
+use crate::report::{DiffLine, RunView, for_terminal, highlight};
 use crate::store::{Metrics, Trial, TrialStatus, read_json};
 use crate::strategy::{figure, signed};
 
@@ -65,10 +65,31 @@ impl Room {
     }
 
     fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
-        let (patch, width) = (String::from_utf8_lossy(patch), (self.0 / 20).clamp(100, 2000));
-        let lines = patch.lines().map(|line| for_terminal(&clip(line, width)).into());
+        let patch = String::from_utf8_lossy(patch);
+        let width = (self.0 / 20).clamp(100, 2000);
+        let lines = highlight(&patch, self.0).map(|line| diff_item(&clip_line(line, width)));
         self.fill(parts, patch.lines().count(), lines)
     }
+}
+
+/// A line of a diff as the page's script takes it: its text, or its pieces if some of them stand out.
+fn diff_item(line: &DiffLine) -> Value {
+    if line.changed.is_empty() { json!(line.text) } else { json!(line.pieces()) }
+}
+
+/// Cuts the middle out of a long line, and keeps the highlights of its head and its tail.
+fn clip_line(line: DiffLine, width: usize) -> DiffLine {
+    let text = clip(&line.text, width).into_owned();
+    // The note that stands for the middle is on a line of its own.
+    let (Some((head, _)), Some((_, tail))) = (text.split_once('\n'), text.rsplit_once('\n')) else {
+        return line;
+    };
+    let old_tail_start = line.text.len() - tail.len();
+    let moved = |at: usize| at.saturating_sub(old_tail_start) + text.len() - tail.len();
+    let in_head = line.changed.iter().map(|range| range.start..range.end.min(head.len()));
+    let in_tail = line.changed.iter().map(|range| moved(range.start)..moved(range.end));
+    let changed = in_head.chain(in_tail).filter(|range| !range.is_empty()).collect();
+    DiffLine { kind: line.kind, text, changed }
 }
 
 /// All that the page says of one candidate, in about `bytes`.

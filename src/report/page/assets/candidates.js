@@ -35,21 +35,25 @@ function leftOut({ omitted }, noun, place) {
 function diffPane(diff, command) {
   const lines = [];
   let part = "header";
-  const isGit = diff.items[0]?.startsWith("diff --git ");
-  for (const [at, line] of diff.items.entries()) {
-    const add = (kind, text = line) => lines.push(el(`div.${kind}`, text));
+  // A line with changed words comes in pieces, of which every second one stands out.
+  const pieces = diff.items.map((item) => [item].flat());
+  const texts = pieces.map((line) => line.join(""));
+  const isGit = texts[0]?.startsWith("diff --git ");
+  for (const [at, line] of texts.entries()) {
+    const add = (kind, content = line) => lines.push(el(`div.${kind}`, content));
     if (line.startsWith("diff --git ")) {
       part = "header";
       add("file", line.replace(/^diff --git "?a\/(.*?)"? "?b\/\1"?$/, "$1"));
-    } else if (!isGit && line.startsWith("--- ") && diff.items[at + 1]?.startsWith("+++ ")) {
+    } else if (!isGit && line.startsWith("--- ") && texts[at + 1]?.startsWith("+++ ")) {
       // A plain unified diff, as the Python metaharness stores, has no other line between its files.
       part = "header";
-      add("file", (line === "--- /dev/null" ? diff.items[at + 1] : line).replace(/^... ([ab]\/)?/, ""));
+      add("file", (line === "--- /dev/null" ? texts[at + 1] : line).replace(/^... ([ab]\/)?/, ""));
     } else if (line.startsWith("@@")) {
       part = "hunk";
       add("hunk");
     } else if (part === "hunk") {
-      add({ "+": "added", "-": "removed" }[line[0]] ?? "same");
+      const marked = pieces[at].map((piece, nth) => (nth % 2 ? el("mark", piece) : piece));
+      add({ "+": "added", "-": "removed" }[line[0]] ?? "same", marked);
     } else if (line === "GIT binary patch") {
       part = "binary";
       add("hunk", "A binary file changed.");
