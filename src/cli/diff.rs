@@ -12,8 +12,8 @@ use crate::input::invalid;
 use crate::report::{DiffLine, LineKind, Row, RunView, highlight, write_patches};
 use crate::store::CandidateId;
 
-/// The most bytes of one patch that are compared word by word, which is far more than anyone reads on a terminal.
-const HIGHLIGHT_BUDGET: usize = 1 << 20;
+/// The most bytes of one patch that are compared word by word, which is more than anyone reads on a terminal.
+const HIGHLIGHT_BUDGET: usize = 256 << 10;
 
 /// A run and one of its candidates, either of which may be left out.
 #[derive(clap::Args)]

@@ -67,7 +67,7 @@ impl Room {
     fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
         let patch = String::from_utf8_lossy(patch);
         let width = (self.0 / 20).clamp(100, 2000);
-        let lines = highlight(&patch, self.0).map(|line| diff_item(&clip_line(line, width)));
+        let lines = highlight(&patch, self.0 / parts).map(|line| diff_item(&clip_line(line, width)));
         self.fill(parts, patch.lines().count(), lines)
     }
 }
