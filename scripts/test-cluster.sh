@@ -2,9 +2,8 @@
 # Runs tests/cluster/test_*.py: metaharness on a Ray head and two workers, which cannot see its files.
 # Ray gets a network with nothing but loopback, a throw-away home and no telemetry.
 #
-# Usage: scripts/test-cluster.sh [--full] [unittest arguments, such as -k killed]
+# Usage: scripts/test-cluster.sh [unittest arguments, such as -k killed]
 #        scripts/test-cluster.sh --bench    runs benches/cluster.py on such a cluster instead
-#   --full                  also the slow tests of rare faults
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where Ray is installed (default: ~/.cache/metaharness-tests)
 set -euo pipefail
@@ -21,14 +20,9 @@ sed -i "s/$lookup)/$lookup or \"127.0.0.1:6379\")/" "$services"
 grep -qF "$lookup or" "$services" || fail "$services has changed: point its route lookup at the head"
 install_agent_clis
 
-full=
-if [ "${1:-}" = --full ]; then
-  full=yes
-  shift
-fi
 if [ "${1:-}" = --bench ]; then
   arguments=("$root/benches/cluster.py" "${@:2}")
 else
   arguments=(-m unittest discover --verbose --start-directory "$root/tests/cluster" "$@")
 fi
-isolated "$ray/bin:$agent_clis" FULL="$full" PYTHONPATH="$root/scripts/lib:$root/tests/agents" "$ray/bin/python" -B "${arguments[@]}"
+isolated "$ray/bin:$agent_clis" PYTHONPATH="$root/scripts/lib:$root/tests/agents" "$ray/bin/python" -B "${arguments[@]}"

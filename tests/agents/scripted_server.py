@@ -1,7 +1,7 @@
 """A scripted model server on loopback, for testing with real coding-agent CLIs.
 
 It speaks OpenAI Responses (Codex), Gemini, Chat Completions (Pi) and Anthropic Messages (Claude).
-A script is a function from a `Request` to an action:
+A script is a function from a `Request` to an action. Requests that overlap call it side by side.
 
     with ScriptedServer(steps(Write("a.txt", "hi\\n"), Run("ls"), Answer("Done."))) as server:
         ...  # point a CLI at server.url, then look at server.requests
@@ -281,7 +281,6 @@ class ScriptedServer(ThreadingHTTPServer):
         self.script = script
         self.requests: list[Request] = []
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.lock = threading.Lock()
         self.closing = threading.Event()
 
     def __enter__(self) -> ScriptedServer:
@@ -307,9 +306,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         request = Request(protocol, path, text, json.loads(text))
-        with self.server.lock:
-            self.server.requests.append(request)
-            action = self.server.script(request)
+        self.server.requests.append(request)
+        action = self.server.script(request)
         if isinstance(action, Hang):
             self.server.closing.wait()
         elif isinstance(action, Fail):

@@ -13,7 +13,6 @@ from ray_cluster import ADDRESS, Cluster, processes, wait_for
 
 WORKERS = {2: ("--num-cpus", "2"), 3: ("--num-cpus", "2", "--num-gpus", "2")}
 RAY = ("--ray-address", ADDRESS)
-only_full = unittest.skipUnless(os.environ.get("FULL"), "runs only with --full")
 
 
 @functools.cache
@@ -128,6 +127,6 @@ class OnCluster(unittest.TestCase):
     def assert_nothing_is_left(self):
         ours = ("cluster-worker", "mh-supervisor", "harness.sh", "sleep 600", "sys.stdin.buffer")
         left = lambda: [line for *_, line in processes() if any(word in line for word in ours)]  # noqa: E731
-        wait_for("our processes to end", lambda: not left(), 30)
+        wait_for("our processes to end", lambda: not left())
         slots = [list(self.cluster.work_dir(number).glob("*/*")) for number in WORKERS]
         self.assertEqual(slots, [[], []])

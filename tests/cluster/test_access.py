@@ -47,7 +47,11 @@ class Access(OnCluster):
 
     def test_each_trial_has_a_gpu_of_its_own(self):
         lock = f"{self.signals}/gpu$CUDA_VISIBLE_DEVICES"
-        script = f"mkdir {lock} && sleep 0.5 && rmdir {lock} && echo $CUDA_VISIBLE_DEVICES"
+        # The first trial keeps its GPU until a trial has the other one.
+        seen = f"{self.signals}/seen"
+        meet = f"until [ -e {seen}0 -a -e {seen}1 ]; do sleep 0.1; done"
+        hold = f"touch {seen}$CUDA_VISIBLE_DEVICES && {meet} && sleep 0.5"
+        script = f"mkdir {lock} && {hold} && rmdir {lock} && echo $CUDA_VISIBLE_DEVICES"
         self.make_cases(8, script, repeats=1, setup_command=f"echo >> {self.signals}/setups")
         self.assertIn("(1 CPU, 4 GPU)", self.refused(*RAY, "--ray-gpus", "4"))
         self.optimize("ray", *RAY, "--ray-gpus", "1", "-j", "4", "--budget", "0")

@@ -4,7 +4,7 @@ import json
 import signal
 
 from ray_cluster import processes, wait_for
-from support import RAY, OnCluster, only_full
+from support import RAY, OnCluster
 
 
 class Faults(OnCluster):
@@ -114,15 +114,21 @@ class Faults(OnCluster):
         self.assertNotIn("Ray at", self.optimize("ray", "--resume", "--executor", "local").stderr)
         self.assert_same("ray", "local")
 
-    @only_full
     def test_a_node_on_which_nothing_passes_is_named(self):
-        script = 'sleep 0.2; case "$METAHARNESS_WORK_DIR" in *2) echo yes;; *) no-such-tool;; esac'
-        self.make_cases(80, script, default_budget=0, repeats=1)
+        # A node's tenth trial waits for the other's, so the faster node cannot take them all.
+        script = f"""
+          cd {self.signals}; touch work2 work3
+          node=$(basename "$METAHARNESS_WORK_DIR"); echo >> $node
+          has_ten() {{ [ $(wc -l < $1) -ge 10 ]; }}
+          if has_ten $node; then
+            until has_ten work2 && has_ten work3; do sleep 0.1; done
+          fi
+          case $node in work2) echo yes;; *) no-such-tool;; esac"""
+        self.make_cases(40, script, default_budget=0, repeats=1)
         said = self.optimize("ray", *RAY).stderr
         self.assertEqual(said.count("jobs on the worker"), 1)
         self.assertIn("jobs on the worker 127.0.0.3 failed", said)
 
-    @only_full
     def test_ctrl_c_cancels_hundreds_of_queued_jobs_before_they_cost_anything(self):
         self.make_cases(300, f"echo >> {self.signals}/begun; sleep 600", repeats=1)
         child = self.start("optimize", "--run-name", "ray", *RAY, "-j", "300")
@@ -133,7 +139,6 @@ class Faults(OnCluster):
         self.assert_nothing_is_left()
         self.assertEqual((len(self.noted("begun")), self.trials("ray")), (4, []))
 
-    @only_full
     def test_a_run_that_is_queued_behind_another_says_so_and_waits(self):
         script = f"echo >> {self.signals}/begun; until [ -e {self.signals}/go ]; do sleep 0.2; done"
         self.make_cases(2, f"{script}; echo yes", default_budget=0, ray={"cpus": 2})

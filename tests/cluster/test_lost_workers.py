@@ -6,7 +6,7 @@ import os
 import signal
 
 from ray_cluster import processes, wait_for
-from support import RAY, OnCluster, only_full
+from support import RAY, OnCluster
 
 
 class LostWorkers(OnCluster):
@@ -47,7 +47,6 @@ class LostWorkers(OnCluster):
         self.assertEqual({trial["file"][:5] for trial in self.trials("ray")}, {"c0000", "c0002"})
         self.assert_nothing_is_left()
 
-    @only_full
     def test_three_in_a_row_stop_the_run_and_a_resume_gets_past_them(self):
         self.make_fatal("c0001", "c0002", "c0003")
         said = self.optimize_and_kill("--budget", "4", status=1)
