@@ -39,7 +39,8 @@ fn main() -> Result<()> {
 }
 
 fn report(provider: &str) -> Result<()> {
-    let (folder, own) = (tempfile::tempdir()?, std::env::current_exe()?);
+    let folder = tempfile::tempdir()?;
+    let own = std::env::current_exe()?;
     let own = shlex::try_quote(own.to_str().context("this program's path is not UTF-8")?)?;
     let prices = json!({"input": 1, "output": 2});
     let model = json!({"base_url": provider, "name": "m", "max_tokens": 512, "concurrency": STREAMS, "usd_per_million": prices});
@@ -88,7 +89,8 @@ fn usage(stream: u64) -> (u64, u64) {
 async fn start_provider() -> Result<String> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.bind("127.0.0.1:0".parse()?)?;
-    let (listener, all_open) = (socket.listen(1024)?, Arc::new(Barrier::new(STREAMS as usize)));
+    let listener = socket.listen(1024)?;
+    let all_open = Arc::new(Barrier::new(STREAMS as usize));
     let url = format!("http://{}/v1", listener.local_addr()?);
     let router =
         axum::Router::new().fallback(move |body: Bytes| future::ready(answer(&body, all_open.clone())));
@@ -131,7 +133,8 @@ async fn call(client: &reqwest::Client, base: &str, body: String) -> Result<Stri
 }
 
 async fn latency(direct: &str) -> Result<Value> {
-    let (client, gateway) = (client()?, std::env::var("OPENAI_BASE_URL")?);
+    let client = client()?;
+    let gateway = std::env::var("OPENAI_BASE_URL")?;
     let body = json!({"messages": [{"role": "user", "content": "word ".repeat(800)}]}).to_string();
     let mut ways = [("direct", direct, Vec::new()), ("gateway", &gateway, Vec::new())];
     for round in 0..WARM_UP + CALLS {
@@ -153,7 +156,9 @@ async fn latency(direct: &str) -> Result<Value> {
 
 /// Every fourth caller hangs up after its first chunk, and none asks for usage.
 async fn streams() -> Result<Value> {
-    let (client, gateway, started) = (client()?, std::env::var("OPENAI_BASE_URL")?, Instant::now());
+    let client = client()?;
+    let gateway = std::env::var("OPENAI_BASE_URL")?;
+    let started = Instant::now();
     let one = async |seed: u64| {
         let request =
             client.post(format!("{gateway}/chat/completions")).bearer_auth(std::env::var("OPENAI_API_KEY")?);

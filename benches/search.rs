@@ -33,7 +33,9 @@ impl Run {
         let mut world = World::new(kind, seed);
         let groups = (0..kind.cases()).collect();
         let mut judge = Race::new(world.weights(), groups, Policy { seed, ..policy.clone() });
-        let (mut best, mut keeps, mut empty_keeps) = (0, 0, 0);
+        let mut best = 0;
+        let mut keeps = 0;
+        let mut empty_keeps = 0;
         let Ok(()) = judge.baseline(best, &mut world);
         for _ in 0..proposals {
             let Some(candidate) = world.propose(best) else { break };
@@ -52,7 +54,8 @@ impl Run {
     }
 
     fn verdict(&mut self, seed: u64) -> Conclusion {
-        let (weights, noisy) = (self.world.weights(), self.judge.noise().noisy);
+        let weights = self.world.weights();
+        let noisy = self.judge.noise().noisy;
         let plan = VerdictPlan {
             weights,
             sampling: strategy::Sampling::Cases,
@@ -85,7 +88,8 @@ fn percent(count: u32, of: u32) -> f64 {
 /// Prints a row, and returns the true gain in points, the trials and the share of empty keeps.
 fn climb(world: &str, kind: Kind, name: &str, policy: &Policy, runs: u32) -> (f64, f64, f64) {
     let [mut gain, mut trials, mut batches] = [Moments::default(); 3];
-    let (mut keeps, mut empty) = (0, 0);
+    let mut keeps = 0;
+    let mut empty = 0;
     for seed in 0..runs {
         let run = Run::search(kind, policy, seed.into(), PROPOSALS);
         gain.add(100.0 * run.gain());
@@ -95,7 +99,10 @@ fn climb(world: &str, kind: Kind, name: &str, policy: &Policy, runs: u32) -> (f6
         empty += run.empty_keeps;
     }
     let se = (gain.variance().unwrap_or(0.0) / f64::from(runs)).sqrt();
-    let (gain, trials, batches, empty) = (gain.mean, trials.mean, batches.mean, percent(empty, keeps));
+    let gain = gain.mean;
+    let trials = trials.mean;
+    let batches = batches.mean;
+    let empty = percent(empty, keeps);
     println!("| {world} | {name} | {gain:.1} ± {se:.1} | {trials:.0} | {batches:.0} | {empty:.1}% |");
     (gain, trials, empty)
 }
@@ -130,11 +137,14 @@ fn calibration(misses: &mut Misses) {
     println!("|---|---|---|---|---|");
     // One coin flip is so noisy that the mean of 1,000 runs is itself uncertain by half a point.
     for (world, cases, runs) in [("50 cases", 50, 1000_u32), ("15 cases", 15, 1000), ("1 case", 1, 10_000)] {
-        let (mut claimed, mut intervals, mut covered) = (0, 0, 0);
+        let mut claimed = 0;
+        let mut intervals = 0;
+        let mut covered = 0;
         let [mut reported, mut searched] = [Moments::default(); 2];
         for seed in 0..runs.into() {
             let mut run = Run::search(Kind::Null(cases), &Policy::default(), seed, PROPOSALS);
-            let (verdict, truth) = (run.verdict(seed), run.world.truth(run.best));
+            let verdict = run.verdict(seed);
+            let truth = run.world.truth(run.best);
             claimed += u32::from(verdict.status == VerdictStatus::Improved);
             // A run that kept nothing has no interval, and earns no credit for covering.
             if let Some([low, high]) = verdict.ci95 {
@@ -144,8 +154,10 @@ fn calibration(misses: &mut Misses) {
             reported.add(100.0 * (verdict.best - truth));
             searched.add(100.0 * (run.judge.estimate(run.best).expect("the winner was run").mean - truth));
         }
-        let (claimed, covered) = (percent(claimed, runs), percent(covered, intervals));
-        let (reported, searched) = (reported.mean, searched.mean);
+        let claimed = percent(claimed, runs);
+        let covered = percent(covered, intervals);
+        let reported = reported.mean;
+        let searched = searched.mean;
         println!(
             "| {world} | {claimed:.1}% | {covered:.1}% of {intervals} | {reported:+.2} | {searched:+.2} |"
         );
@@ -160,7 +172,9 @@ fn planted(misses: &mut Misses) {
     println!("\n| Planted gain | Kept | Kept and claimed | Search trials |");
     println!("|---|---|---|---|");
     for (world, even) in [("Every case gains 25 points", true), ("Half the cases gain 50", false)] {
-        let (mut kept, mut claimed, mut trials) = (0, 0, Moments::default());
+        let mut kept = 0;
+        let mut claimed = 0;
+        let mut trials = Moments::default();
         for seed in 0..RUNS.into() {
             let mut run = Run::search(Kind::Planted { even }, &Policy::default(), seed, PROPOSALS);
             trials.add(run.world.trials as f64);
@@ -169,7 +183,8 @@ fn planted(misses: &mut Misses) {
                 claimed += u32::from(run.verdict(seed).status == VerdictStatus::Improved);
             }
         }
-        let (kept, claimed) = (percent(kept, RUNS), percent(claimed, RUNS));
+        let kept = percent(kept, RUNS);
+        let claimed = percent(claimed, RUNS);
         println!("| {world} | {kept:.1}% | {claimed:.1}% | {:.0} |", trials.mean);
         misses.require(claimed >= 85.0, &format!("{world}: kept and claimed in at least 85% of runs"));
     }
@@ -182,9 +197,11 @@ fn scaling() {
         Run::search(Kind::Null(cases), &Policy::default(), 0, proposals);
         start.elapsed().as_secs_f64() / proposals as f64
     };
-    let (small, large) = (per_contest(10_000, 20), per_contest(100_000, 20));
+    let small = per_contest(10_000, 20);
+    let large = per_contest(100_000, 20);
     println!("\n10 times the cases (100,000): {:.1} times the time per contest, {large:.2} s", large / small);
-    let (few, many) = (per_contest(1000, 100), per_contest(1000, 1000));
+    let few = per_contest(1000, 100);
+    let many = per_contest(1000, 1000);
     println!("10 times the arms (1,000): {:.1} times the time per contest", many / few);
 }
 

@@ -72,7 +72,8 @@ fn normal(rng: &mut ChaCha8Rng) -> f64 {
 
 impl World {
     pub fn new(kind: Kind, seed: u64) -> Self {
-        let (mut edits, luck) = (generator(seed, 1), generator(seed, 2));
+        let mut edits = generator(seed, 1);
+        let luck = generator(seed, 2);
         let difficulty = (0..kind.cases()).map(|_| 1.0 + 1.5 * normal(&mut edits)).collect();
         let mut script: Vec<_> = DECOYS.map(Some).into_iter().chain([None]).collect();
         script.shuffle(&mut edits);

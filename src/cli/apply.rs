@@ -51,8 +51,10 @@ impl Arguments {
                 view.dir.id()
             ));
         }
-        let (candidate, tree) = (view.candidate(&name)?, view.tree(&name)?);
-        let (id, root) = (candidate.candidate_id, self.to.clone().unwrap_or_else(|| view.baseline_folder()));
+        let candidate = view.candidate(&name)?;
+        let tree = view.tree(&name)?;
+        let id = candidate.candidate_id;
+        let root = self.to.clone().unwrap_or_else(|| view.baseline_folder());
         let root = root.canonicalize().ok().filter(|root| root.is_dir()).ok_or_else(|| {
             invalid!(
                 "{}: no such folder; name the one that holds the baseline's files with --to",
@@ -115,8 +117,8 @@ impl Arguments {
                 if was_merged(path) { " (merged with your changes)" } else { "" }
             )
         };
-        let (what, list) =
-            (format!("{id} of {}", view.dir.id()), changes.iter().map(line).collect::<String>());
+        let what = format!("{id} of {}", view.dir.id());
+        let list = changes.iter().map(line).collect::<String>();
         print(&match (&self.branch, commit) {
             _ if id == CandidateId::BASELINE && name == "best" => {
                 format!("Nothing to apply: no candidate of {} beat the baseline.\n", view.dir.id())

@@ -26,7 +26,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let (view, name) = self.choice.resolve()?;
-        let (id, tree) = (view.candidate(&name)?.candidate_id, view.tree(&name)?);
+        let id = view.candidate(&name)?.candidate_id;
+        let tree = view.tree(&name)?;
         must_be_unused(&self.to)?;
         view.objects()?.export(tree, &self.to)?;
         if self.json {

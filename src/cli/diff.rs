@@ -91,7 +91,9 @@ impl Arguments {
         let candidate = view.candidate(&name)?;
         let parent = candidate.parent_candidate_ids.first().unwrap_or(&CandidateId::BASELINE).to_string();
         let base = if self.against == "parent" { &parent } else { &self.against };
-        let (objects, old, new) = (view.objects()?, view.tree(base)?, view.tree(&name)?);
+        let objects = view.objects()?;
+        let old = view.tree(base)?;
+        let new = view.tree(&name)?;
         let row = |change: &crate::workspace::Change| {
             Row::from_iter([
                 ("path".into(), change.path.to_string().into()),
@@ -102,7 +104,8 @@ impl Arguments {
         if self.format.tsv {
             return self.format.print(&["path", "kind"], &changes, String::new);
         }
-        let (patch, base) = (objects.patch(old, new)?, view.candidate(base)?.candidate_id);
+        let patch = objects.patch(old, new)?;
+        let base = view.candidate(base)?.candidate_id;
         if self.format.json {
             let diff = String::from_utf8_lossy(&patch);
             return print_json(

@@ -24,7 +24,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let view = RunView::find(self.run.as_deref())?;
-        let (best, ranked) = (view.best(), view.ranked());
+        let best = view.best();
+        let ranked = view.ranked();
         let mut facts = json!({
             "run_dir": view.dir.path().to_string_lossy(),
             "run_id": view.dir.id(),
@@ -43,8 +44,9 @@ impl Arguments {
                 candidate["workspace_dir"] =
                     json!(view.workspace(manifest).map(|folder| folder.to_string_lossy().into_owned()));
             }
-            (facts["spent_usd"], facts["verdict"], facts["candidates"]) =
-                (json!(view.board.spent_usd), json!(view.board.verdict), candidates);
+            facts["spent_usd"] = json!(view.board.spent_usd);
+            facts["verdict"] = json!(view.board.verdict);
+            facts["candidates"] = candidates;
             return print_json(&facts);
         }
         let mut rows: Vec<Row> = if self.format.tsv { ledger(&view) } else { Vec::new() };

@@ -87,7 +87,8 @@ impl Arguments {
     /// Writes the page at every change, and returns the last one, at the end or at Ctrl-C.
     fn follow(&self, source: &Source) -> Result<Page> {
         listen_for_interrupts()?;
-        let (mut stamp, mut pause) = (source.stamp(), POLL);
+        let mut stamp = source.stamp();
+        let mut pause = POLL;
         let mut page = self.page(&source.reopen()?)?;
         if !page.is_final {
             self.write(&page, true)?;

@@ -40,7 +40,8 @@ impl Summarize {
             return Err(invalid!("{}: not found; name a project folder", self.project.display()));
         }
         let read = |run: RunDir| {
-            let (name, path) = (run.id(), run.path().canonicalize());
+            let name = run.id();
+            let path = run.path().canonicalize();
             let view = path.map_err(Into::into).and_then(|path| RunView::open(RunDir::at(path)));
             view.inspect_err(|error| warn(&format!("the run {name} is left out: {error:#}"))).ok()
         };

@@ -99,7 +99,8 @@ impl Gateway {
 
     /// Makes one call of our own, from turns of a role and a text. Without a fault, the bill has that call.
     pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<Bill> {
-        let (pass, (api, body)) = (self.admit(account, None), conversation(self.model(), turns));
+        let pass = self.admit(account, None);
+        let (api, body) = conversation(self.model(), turns);
         let visit = pass.tab.visit().context("a new pass is closed")?;
         let call = self.runtime.spawn(self.desk.clone().forward(visit, api, body, HeaderMap::new()));
         while !call.is_finished() {
@@ -116,9 +117,10 @@ impl Gateway {
         deliver: impl Fn(Piece) + Send + Sync + 'static,
     ) -> Result<Arc<GatewayToken>> {
         let pass = Arc::new(self.admit(&errand.account, None));
-        let (visit, headers) = (pass.tab.visit().context("a new pass is closed")?, errand.headers());
-        let (answer, held) =
-            (self.desk.clone().forward(visit, errand.api, errand.body, headers), pass.clone());
+        let visit = pass.tab.visit().context("a new pass is closed")?;
+        let headers = errand.headers();
+        let answer = self.desk.clone().forward(visit, errand.api, errand.body, headers);
+        let held = pass.clone();
         self.runtime.spawn(async move { relay::report(answer.await, &held, deliver).await });
         Ok(pass)
     }

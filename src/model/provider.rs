@@ -134,9 +134,11 @@ impl Provider {
         headers: HeaderMap,
         caller: oneshot::Sender<Response>,
     ) {
-        let (tab, started) = (&*visit.0, Instant::now());
+        let tab = &*visit.0;
+        let started = Instant::now();
         let Frozen { api, body, hides_usage, most_output } = request;
-        let (bytes, prices) = (Bytes::from(body.to_string()), self.model.usd_per_million);
+        let bytes = Bytes::from(body.to_string());
+        let prices = self.model.usd_per_million;
         let call = Call {
             api,
             status: 0,
@@ -237,7 +239,8 @@ impl Provider {
     async fn try_once(&self, trip: &mut Trip, headers: &HeaderMap, body: &Bytes) -> Result<(), Miss> {
         let api = trip.call.api;
         let mut response = self.request(api, headers).body(body.clone()).send().await?;
-        let (status, asked) = (response.status(), retry_after(response.headers()));
+        let status = response.status();
+        let asked = retry_after(response.headers());
         let kind = response.headers().get(header::CONTENT_TYPE).cloned();
         let kind = [(header::CONTENT_TYPE, kind.unwrap_or(HeaderValue::from_static("application/json")))];
         trip.call.status = status.as_u16();
@@ -246,7 +249,8 @@ impl Provider {
             let (sender, mut receiver) = mpsc::unbounded_channel();
             let body = Body::from_stream(futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)));
             drop(trip.caller.take().map(|caller| caller.send((status, kind, body).into_response())));
-            (trip.stream, trip.is_billed) = (Some(sender), true);
+            trip.stream = Some(sender);
+            trip.is_billed = true;
             return self.relay(trip, response).await;
         }
         let mut bytes = Vec::new();
@@ -256,7 +260,8 @@ impl Provider {
         let bytes = self.without_key(bytes);
         let text = || clip(String::from_utf8_lossy(&bytes).trim(), 600).into_owned();
         if status.is_success() {
-            let (mut reply, value) = (Reply::default(), parse_json_line::<Value>(&bytes).unwrap_or_default());
+            let mut reply = Reply::default();
+            let value = parse_json_line::<Value>(&bytes).unwrap_or_default();
             reply.read(api, &value);
             if !value.is_object() || reply.error.as_ref().is_some_and(is_providers_fault) {
                 return Err(Miss::outage(format!(
@@ -266,7 +271,8 @@ impl Provider {
             }
             self.has_answered.store(true, Ordering::Relaxed);
             reply.is_complete = true;
-            (trip.call.response, trip.is_billed) = (reply, true);
+            trip.call.response = reply;
+            trip.is_billed = true;
         } else if let Some(fault) = self.fault_of(api, status, &text()) {
             return Err(Miss(fault, asked));
         } else {
@@ -299,7 +305,9 @@ impl Provider {
 
     /// Passes a stream on in whole lines, reading each event on the way.
     async fn relay(&self, trip: &mut Trip, mut response: reqwest::Response) -> Result<(), Miss> {
-        let (mut pending, mut total, mut is_over) = (Vec::new(), 0, false);
+        let mut pending = Vec::new();
+        let mut total = 0;
+        let mut is_over = false;
         while !is_over && total <= LARGEST_BODY {
             let next = match trip.has_last_event {
                 true => tokio::time::timeout(LINGER, response.chunk()).await.unwrap_or(Ok(None)),
@@ -379,7 +387,8 @@ impl Trip {
     fn take_line(&mut self, line: &[u8]) {
         let data = line.strip_prefix(b"data:").unwrap_or_default().trim_ascii();
         if data == b"[DONE]" {
-            (self.call.response.is_complete, self.has_last_event) = (true, true);
+            self.call.response.is_complete = true;
+            self.has_last_event = true;
         } else if let Some(event) = data.starts_with(b"{").then(|| parse_json_line::<Value>(data)).flatten() {
             self.call.response.read(self.call.api, &event);
             self.has_last_event |= matches!(

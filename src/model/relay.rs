@@ -82,8 +82,11 @@ pub(super) async fn call(
     errand: RelayedRequest,
     caller: oneshot::Sender<Response>,
 ) {
-    let (tab, mut caller, mut stream) = (&*visit.0, Some(caller), None);
-    let (trace_length, (sender, mut pieces)) = (tab.trace_length(), mpsc::unbounded_channel());
+    let tab = &*visit.0;
+    let mut caller = Some(caller);
+    let mut stream = None;
+    let trace_length = tab.trace_length();
+    let (sender, mut pieces) = mpsc::unbounded_channel();
     // After a fault the trial is void, so more calls would be wasted.
     let mut open = tab.fault().is_none().then(|| relay.send(errand, sender));
     let is_broken = loop {
@@ -139,8 +142,8 @@ pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: imp
         deliver(piece);
     };
     let (head, body) = response.into_parts();
-    let (status, headers) =
-        (head.status.as_u16(), to_pairs(&head.headers, &["content-type", "x-should-retry"]));
+    let status = head.status.as_u16();
+    let headers = to_pairs(&head.headers, &["content-type", "x-should-retry"]);
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let mut is_broken = false;
     if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
@@ -156,7 +159,9 @@ pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: imp
 
 /// Passes a stream on at most once per `pace`, but its start and its end at once. Returns whether it broke.
 async fn gather(body: Body, pace: Duration, mut pass_on: impl FnMut(&[u8])) -> bool {
-    let (mut chunks, mut held, mut due) = (body.into_data_stream(), Vec::new(), Instant::now());
+    let mut chunks = body.into_data_stream();
+    let mut held = Vec::new();
+    let mut due = Instant::now();
     let is_broken = loop {
         let next =
             if held.is_empty() { Ok(chunks.next().await) } else { timeout_at(due, chunks.next()).await };
@@ -192,7 +197,8 @@ mod tests {
 
     #[test]
     fn a_stream_is_gathered_and_keeps_what_came_before_it_broke() {
-        let ((sender, body), mut seen) = (open_stream(), Vec::new());
+        let (sender, body) = open_stream();
+        let mut seen = Vec::new();
         ["a", "b", "c"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
         sender.send(Err(io::Error::other("broke"))).unwrap();
         assert!(finish(gather(body, Duration::from_secs(3600), |bytes| seen.push(bytes.to_vec()))));
@@ -201,7 +207,8 @@ mod tests {
 
     #[test]
     fn what_is_held_goes_on_while_the_stream_is_silent() {
-        let ((sender, body), mut seen) = (open_stream(), Vec::new());
+        let (sender, body) = open_stream();
+        let mut seen = Vec::new();
         ["a", "b"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
         let mut sender = Some(sender);
         let gathering = gather(body, Duration::from_millis(50), |bytes| {

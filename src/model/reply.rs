@@ -126,7 +126,8 @@ impl Reply {
 
     fn stop(&mut self, reason: &Value) {
         if let Some(reason) = reason.as_str() {
-            (self.stop_reason, self.is_complete) = (Some(reason.to_owned()), true);
+            self.stop_reason = Some(reason.to_owned());
+            self.is_complete = true;
         }
     }
 
@@ -155,7 +156,8 @@ impl Reply {
     pub fn usage(&self, request_bytes: usize) -> (Usage, bool) {
         let [input, cached, written, output] = self.counts;
         let said = self.text.len() + self.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-        let (cached_input_tokens, cache_write_tokens) = (cached.unwrap_or(0), written.unwrap_or(0));
+        let cached_input_tokens = cached.unwrap_or(0);
+        let cache_write_tokens = written.unwrap_or(0);
         let uncached = input.unwrap_or(request_bytes.div_ceil(4) as u64);
         let estimate = said.div_ceil(4) as u64;
         let usage = Usage {

@@ -117,7 +117,8 @@ mod tests {
         assert_eq!(frozen(&model, Api::Chat, json!({"max_tokens": -1})), wanted);
         assert_eq!(frozen(&model, Api::Messages, json!({"max_tokens": 5}))["max_tokens"], 5);
         assert_eq!(frozen(&model, Api::Responses, json!({}))["max_output_tokens"], 2048);
-        (model.allow_temperature, model.base_url) = (true, "https://api.openai.com".into());
+        model.allow_temperature = true;
+        model.base_url = "https://api.openai.com".into();
         assert_eq!(
             frozen(&model, Api::Chat, greedy),
             json!({"model": "m", "temperature": 0.7, "max_completion_tokens": 2048})

@@ -142,7 +142,8 @@ impl CallLog {
     pub fn record(&self, mut call: Call, request_bytes: usize) {
         let mut state = locked(&self.state);
         if state.kept > MOST_KEPT {
-            (call.request, call.response) = ("[… cut: the trace is too long …]".into(), Reply::default());
+            call.request = "[… cut: the trace is too long …]".into();
+            call.response = Reply::default();
         }
         state.kept += request_bytes + call.response.text.len();
         state.bill.calls.push(call);

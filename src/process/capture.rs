@@ -52,8 +52,8 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
-    let (head, tail) =
-        (text.floor_char_boundary(limit / 4), text.ceil_char_boundary(text.len() - limit * 3 / 4));
+    let head = text.floor_char_boundary(limit / 4);
+    let tail = text.ceil_char_boundary(text.len() - limit * 3 / 4);
     join_cut(&text.as_bytes()[..head], &text.as_bytes()[tail..], text.len() as u64).into()
 }
 
@@ -101,7 +101,8 @@ pub fn parse_json_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
         return None;
     }
     serde_json::from_slice(line).ok().or_else(|| {
-        let (text, escape) = (String::from_utf8_lossy(line), ESCAPE.as_ref()?);
+        let text = String::from_utf8_lossy(line);
+        let escape = ESCAPE.as_ref()?;
         let mended = TOKEN.as_ref()?.replace_all(&text, |token: &regex::Captures| match &token[0] {
             string if string.starts_with('"') => {
                 let mend =
@@ -139,7 +140,8 @@ mod tests {
 
     #[test]
     fn lines_survive_any_chunking_and_an_overlong_one_is_passed_over() {
-        let (mut lines, mut seen) = (Lines::default(), Vec::new());
+        let mut lines = Lines::default();
+        let mut seen = Vec::new();
         let long = vec![b'x'; LONGEST_LINE + 1];
         for chunk in [&b"a\nb"[..], b"c\n", &long, b"x", b"x\nd", b""] {
             let keep = |line: &[u8]| {

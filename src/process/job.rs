@@ -202,9 +202,14 @@ impl Running {
         timeout: Duration,
         listener: &mut dyn Listener,
     ) -> Result<(Report, Option<Ending>)> {
-        let (mut buffer, mut lines, mut said) = (vec![0; 1 << 16], Lines::default(), Vec::new());
-        let (mut left, mut at_deadline, mut stopped) = (timeout, Ending::TimedOut, None);
-        let (mut last, mut reported) = (Instant::now(), false);
+        let mut buffer = vec![0; 1 << 16];
+        let mut lines = Lines::default();
+        let mut said = Vec::new();
+        let mut left = timeout;
+        let mut at_deadline = Ending::TimedOut;
+        let mut stopped = None;
+        let mut last = Instant::now();
+        let mut reported = false;
         // Once the report is in, only what the pipes already hold is read: a stray writer cannot keep us.
         let mut last_reads = 64;
         while last_reads > 0 {

@@ -84,7 +84,8 @@ fn unshare() -> io::Result<()> {
 }
 
 fn enter_namespaces() -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let user = geteuid().as_raw();
+    let group = getegid().as_raw();
     let (mut ready, mut signal) = io::pipe()?;
     // Root keeps its reach over other users' files only if all ids are mapped, which takes a process
     // that stays outside.

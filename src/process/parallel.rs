@@ -14,7 +14,8 @@ pub fn in_parallel<T: Sync, A, R: Send>(
     admit: impl Fn(&T) -> Result<A> + Sync,
     work: impl Fn(&T, A) -> Result<R> + Sync,
 ) -> Vec<Result<R>> {
-    let (queue, failed) = (Mutex::new(items.iter().enumerate()), AtomicBool::new(false));
+    let queue = Mutex::new(items.iter().enumerate());
+    let failed = AtomicBool::new(false);
     let next = || {
         let mut queue = queue.lock().ok()?;
         let (at, item) = queue.next().filter(|_| !failed.load(Ordering::Relaxed))?;

@@ -7,7 +7,8 @@ use super::{Confinement, Job};
 
 /// Tries a sandbox with every kind of wall in the empty folder `scratch`. The error says why there is none.
 pub fn probe_sandbox(scratch: &Path) -> Result<(), String> {
-    let (file, inner) = (scratch.join("file"), scratch.join("outer/inner"));
+    let file = scratch.join("file");
+    let inner = scratch.join("outer/inner");
     std::fs::create_dir_all(&inner)
         .and_then(|()| std::fs::write(&file, ""))
         .map_err(|error| error.to_string())?;

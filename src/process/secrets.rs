@@ -83,7 +83,8 @@ impl Secrets {
     }
 
     fn among(variables: impl Iterator<Item = (String, String)>, declared: Vec<String>) -> Self {
-        let (mut values, mut marks) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut marks = Vec::new();
         for (name, value) in variables {
             let url_password =
                 || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':');
@@ -130,7 +131,8 @@ impl Secrets {
         if self.finder.is_none() {
             return std::io::copy(&mut from, &mut to).map(drop);
         }
-        let (mut pending, longest) = (Vec::new(), self.values.iter().map(String::len).max().unwrap_or(0));
+        let mut pending = Vec::new();
+        let longest = self.values.iter().map(String::len).max().unwrap_or(0);
         while from.by_ref().take(1 << 20).read_to_end(&mut pending)? > 0 {
             // The end is held back, since a secret may straddle it.
             let clean = self.redact(&pending).into_owned();
@@ -180,7 +182,8 @@ mod tests {
     #[test]
     fn neither_a_cut_nor_a_buffer_boundary_leaves_part_of_a_secret() {
         assert_eq!(sample().trim_cut(b"a hunter2h", b"56789 z"), (&b"a "[..], &b" z"[..]));
-        let (text, mut clean) = (format!("{}hunter2hunter2.", "x".repeat((1 << 20) - 5)), Vec::new());
+        let text = format!("{}hunter2hunter2.", "x".repeat((1 << 20) - 5));
+        let mut clean = Vec::new();
         sample().redact_stream(text.as_bytes(), &mut clean).unwrap();
         assert_eq!(clean, sample().redact(text.as_bytes()).as_ref());
     }

@@ -19,11 +19,13 @@ impl Service {
     /// Starts `job`, and returns its input and its output too. The job's timeout does not apply.
     pub fn start(job: &Job) -> Result<(Self, PipeWriter, PipeReader)> {
         let mut running = job.start()?;
-        let (input, [output, errors]) = (running.stdin.take(), std::mem::take(&mut running.outputs));
+        let input = running.stdin.take();
+        let [output, errors] = std::mem::take(&mut running.outputs);
         let ((input, output), mut errors) = input.zip(output).zip(errors).context("it has no pipes")?;
         rustix::io::ioctl_fionbio(&input, false)?;
         let errors = std::thread::spawn(move || {
-            let (mut capture, mut buffer) = (Capture::default(), [0; 4096]);
+            let mut capture = Capture::default();
+            let mut buffer = [0; 4096];
             while let Ok(length @ 1..) = errors.read(&mut buffer) {
                 capture.push(&buffer[..length]);
             }

@@ -83,7 +83,8 @@ pub(super) fn read_reports(said: &[u8], stopped: Option<Ending>) -> (Report, Opt
 /// Hands over the program's stdin; the supervisor's own is the socket.
 pub(super) fn send_descriptor(socket: &UnixStream, descriptor: &impl AsFd) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut extra, descriptors) = (SendAncillaryBuffer::new(&mut space), [descriptor.as_fd()]);
+    let mut extra = SendAncillaryBuffer::new(&mut space);
+    let descriptors = [descriptor.as_fd()];
     extra.push(SendAncillaryMessage::ScmRights(&descriptors));
     rustix::net::sendmsg(socket, &[IoSlice::new(b".")], &mut extra, SendFlags::empty())?;
     Ok(())

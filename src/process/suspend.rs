@@ -33,7 +33,9 @@ pub(super) fn listen() -> std::io::Result<()> {
     std::thread::spawn(move || {
         for _ in signals.forever() {
             // Held throughout, so that no program starts in between.
-            let (running, mut paused, since) = (locked(&RUNNING), locked(&PAUSED), Instant::now());
+            let running = locked(&RUNNING);
+            let mut paused = locked(&PAUSED);
+            let since = Instant::now();
             let ask = |request: Request| {
                 for control in running.iter().filter_map(Weak::upgrade) {
                     let _ = (&*control).write_all(&[request as u8]);

@@ -16,7 +16,9 @@ pub fn ablation_text(ablation: &Ablation) -> String {
     let row = |(name, effect): (&str, &Effect)| {
         let interval =
             effect.ci95.map_or("-".into(), |[low, high]| format!("{} to {}", signed(low), signed(high)));
-        let (without, with, delta) = (figure(effect.without), figure(effect.with), signed(effect.delta));
+        let without = figure(effect.without);
+        let with = figure(effect.with);
+        let delta = signed(effect.delta);
         format!("  {name:<10}{without:>10}{with:>10}{delta:>12}  {interval}\n")
     };
     let costs = ablation.costs.iter().map(|(name, effect)| (*name, effect));

@@ -39,7 +39,8 @@ impl<'a> Candidate<'a> {
         is_noisy: bool,
         warnings: &mut Vec<String>,
     ) -> (Self, Vec<Trial>) {
-        let (mut trials, mut cases) = (Vec::new(), IndexMap::<String, Tried>::new());
+        let mut trials = Vec::new();
+        let mut cases = IndexMap::<String, Tried>::new();
         let read = run.trials(manifest.candidate_id, Stage::Search, |trial: Trial| {
             let tried = cases.entry(trial.name()).or_default();
             tried.passed += u32::from(trial.status == TrialStatus::Passed);
@@ -62,8 +63,8 @@ impl<'a> Candidate<'a> {
 
     /// Wilson's interval, if the score is simply the share of these cases that passed.
     fn case_interval(&self) -> Option<[f64; 2]> {
-        let (passed, n) =
-            (self.cases.values().filter(|case| case.passed == case.trials).count(), self.cases.len());
+        let passed = self.cases.values().filter(|case| case.passed == case.trials).count();
+        let n = self.cases.len();
         let is_share = n > 1 && !differ(1.0 + self.score()?, 1.0 + passed as f64 / n as f64);
         (is_share && self.manifest.search_objective == self.score()).then(|| wilson95(passed, n))
     }

@@ -88,7 +88,8 @@ impl<'a> Findings<'a> {
     }
 
     fn verdict_on_passes(&self) -> Vec<String> {
-        let ((leader, beaten), others) = (self.leader(), self.configs.len() - 1);
+        let (leader, beaten) = self.leader();
+        let others = self.configs.len() - 1;
         let name = &leader.config;
         let shown = self.comparisons.iter().filter(|pair| pair.significant).count();
         let mut lines = vec![match beaten {

@@ -44,10 +44,12 @@ fn ordered(columns: &[&str], row: &Value) -> Row {
 }
 
 fn trial_row(experiment: &Experiment, outcome: &mut CellOutcome) -> Row {
-    let (cell, arm) = (&outcome.cell, outcome.cell.arm);
+    let cell = &outcome.cell;
+    let arm = outcome.cell.arm;
     let view = cell.run.path().exists().then(|| RunView::open(cell.run.clone())).transpose();
     let view = view.unwrap_or_else(|error| {
-        (outcome.status, outcome.error) = (CellStatus::Failed, Some(format!("{error:#}")));
+        outcome.status = CellStatus::Failed;
+        outcome.error = Some(format!("{error:#}"));
         None
     });
     let mut row = view.as_ref().map(summary).unwrap_or_default();
@@ -80,8 +82,8 @@ fn aggregate_row(rows: &[Row]) -> Row {
         let key = format!("{outcome}_candidate_count");
         rows.iter().filter(|row| row[&key].as_u64() > Some(0)).count() as f64 / rows.len() as f64
     };
-    let (scores, improved) =
-        (values("best_objective"), finished.iter().filter(|row| row["improved"] == true).count());
+    let scores = values("best_objective");
+    let improved = finished.iter().filter(|row| row["improved"] == true).count();
     let sd = mean("best_objective").filter(|_| scores.len() > 1).map(|mean| {
         let squares: f64 = scores.iter().map(|score| tidy(score - mean).powi(2)).sum();
         tidy((squares / (scores.len() - 1) as f64).sqrt())
@@ -126,7 +128,8 @@ fn csv(columns: &[&str], rows: &[Row]) -> Result<Vec<u8>> {
 }
 
 fn cell_record(outcome: &CellOutcome) -> Value {
-    let (cell, arm) = (&outcome.cell, outcome.cell.arm);
+    let cell = &outcome.cell;
+    let arm = outcome.cell.arm;
     json!({
         "group": arm.group, "config": arm.name, "kind": arm.kind, "trial_index": cell.trial, "run_id": cell.run.id(),
         "run_dir": cell.run.path().exists().then(|| cell.run.path().to_string_lossy()),
@@ -138,8 +141,9 @@ fn cell_record(outcome: &CellOutcome) -> Value {
 
 /// Writes the experiment's files. `has_stopped` says that no cell is about to run.
 pub fn write_matrix_tables<'a>(experiment: &Experiment<'a>, has_stopped: bool) -> Result<MatrixTables<'a>> {
-    let (spec, arms, mut outcomes) =
-        (&experiment.matrix.spec, &experiment.matrix.arms, experiment.outcomes()?);
+    let spec = &experiment.matrix.spec;
+    let arms = &experiment.matrix.arms;
+    let mut outcomes = experiment.outcomes()?;
     let (columns, results) = results(&mut outcomes);
     let trials: Vec<Row> = outcomes.iter_mut().map(|outcome| trial_row(experiment, outcome)).collect();
     let same_arm = |a: &Row, b: &Row| (&a["group"], &a["config"]) == (&b["group"], &b["config"]);

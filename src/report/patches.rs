@@ -11,10 +11,12 @@ use crate::store::{CandidateId, write_bytes};
 /// Writes `ID.patch` to `folder` for each candidate but the baseline. `against` is a candidate, or `parent`.
 pub fn write_patches(view: &RunView, against: &str, folder: &Path) -> Result<Vec<Row>> {
     let fixed = (against != "parent").then(|| view.candidate(against)).transpose()?;
-    let (objects, mut rows) = (view.objects()?, Vec::<Row>::new());
+    let objects = view.objects()?;
+    let mut rows = Vec::<Row>::new();
     for candidate in view.manifests.iter().filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
         let parent = candidate.parent_candidate_ids.first().copied().unwrap_or(CandidateId::BASELINE);
-        let (id, base) = (candidate.candidate_id, fixed.map_or(parent, |base| base.candidate_id));
+        let id = candidate.candidate_id;
+        let base = fixed.map_or(parent, |base| base.candidate_id);
         let old = view.tree(&base.to_string())?;
         // A proposal that failed may have left no snapshot.
         let patch =

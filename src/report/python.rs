@@ -80,8 +80,10 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 /// Reads the run whose `run_config.json` gave `config`.
 pub(super) fn convert(dir: &RunDir, mut config: RunConfig) -> Result<Converted> {
-    let (mut python, mut manifests) = (PythonRun::default(), Vec::<Manifest>::new());
-    let (mut results, mut first_proposal) = (BTreeMap::<CandidateId, TaskResults>::new(), Value::Null);
+    let mut python = PythonRun::default();
+    let mut manifests = Vec::<Manifest>::new();
+    let mut results = BTreeMap::<CandidateId, TaskResults>::new();
+    let mut first_proposal = Value::Null;
     for id in dir.candidate_ids() {
         let folder = dir.candidate(id);
         let stored = read(&folder.manifest_file())?;
@@ -92,8 +94,8 @@ pub(super) fn convert(dir: &RunDir, mut config: RunConfig) -> Result<Converted> 
         if manifest.candidate_id != id {
             bail!("{} is damaged: it is not {id}'s", folder.manifest_file().display());
         }
-        let (proposal, evaluation) =
-            (read(&folder.proposal("result.json"))?, read(&folder.evaluation("result.json"))?);
+        let proposal = read(&folder.proposal("result.json"))?;
+        let evaluation = read(&folder.evaluation("result.json"))?;
         let claims = read(&folder.proposal("change_manifest.json"))?;
         python.transient.insert(id, enter_proposal(&mut manifest, &proposal, &claims));
         manifest.validation_summary = text(&read(&folder.validation_file())?["summary"]);
@@ -175,7 +177,8 @@ fn enter_comparison(
     results: &BTreeMap<CandidateId, TaskResults>,
 ) {
     let after = &results[&manifest.candidate_id];
-    (manifest.complete, manifest.trial_count) = (manifest.objective.is_some(), after.len());
+    manifest.complete = manifest.objective.is_some();
+    manifest.trial_count = after.len();
     manifest.metrics = manifest.search_metrics.clone();
     let parent =
         earlier.iter().find(|other| manifest.parent_candidate_ids.first() == Some(&other.candidate_id));
@@ -189,8 +192,10 @@ fn enter_comparison(
             .map(|(id, _)| id.clone())
             .collect()
     };
-    (manifest.fixed, manifest.broken) = (turned(true), turned(false));
-    (manifest.fixed_count, manifest.broken_count) = (manifest.fixed.len(), manifest.broken.len());
+    manifest.fixed = turned(true);
+    manifest.broken = turned(false);
+    manifest.fixed_count = manifest.fixed.len();
+    manifest.broken_count = manifest.broken.len();
 }
 
 /// The backend's settings are only recorded with each proposal.
@@ -210,7 +215,8 @@ fn leaderboard(dir: &RunDir, config: &RunConfig, manifests: &[Manifest]) -> Resu
     let stored = Some(read(&dir.leaderboard_file())?).filter(Value::is_object).unwrap_or(json!({}));
     let mut board: Leaderboard = record(stored, &dir.leaderboard_file())?;
     if board.completed_at.as_deref().is_some_and(is_current) {
-        (board.status, board.stop_reason) = (RunStatus::Finished, Some(StopReason::Budget));
+        board.status = RunStatus::Finished;
+        board.stop_reason = Some(StopReason::Budget);
     } else {
         let is_kept =
             |manifest: &&Manifest| manifest.outcome == Outcome::Keep && is_current(&manifest.updated_at);

@@ -98,7 +98,8 @@ columns!(SUMMARY_COLUMNS, fn row(run: &RunView, config: &RunConfig, best: Option
 
 /// The run's row: the columns, and the keys that only JSON has.
 pub fn summary(run: &RunView) -> Row {
-    let (best, verdict) = (run.best(), run.board.verdict.as_ref());
+    let best = run.best();
+    let verdict = run.board.verdict.as_ref();
     let changed = best.map_or(&[][..], |best| &best.changed_files);
     let mut outcomes: Vec<Outcome> = [Outcome::Baseline]
         .into_iter()

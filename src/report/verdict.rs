@@ -64,7 +64,8 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     let Some(verdict) = &run.board.verdict else {
         return vec!["Verdict: none, since the run has not finished.".into()];
     };
-    let (best, is_test) = (verdict.best_candidate_id, verdict.on == Split::Test);
+    let best = verdict.best_candidate_id;
+    let is_test = verdict.on == Split::Test;
     let tasks = if is_test { "the held-out test tasks" } else { "the tasks that chose it" };
     let mut lines = vec![match verdict.status {
         VerdictStatus::Improved => {

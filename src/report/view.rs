@@ -57,7 +57,8 @@ impl RunView {
     /// Reads the run that a user means: a run folder, a project's newest run, or the name of a run of the
     /// current project. With none, that project's newest run.
     pub fn find(run: Option<&Path>) -> Result<Self> {
-        let (given, runs_dir) = (run.unwrap_or(Path::new(".")), runs_dir_of(Path::new(".")));
+        let given = run.unwrap_or(Path::new("."));
+        let runs_dir = runs_dir_of(Path::new("."));
         let is_run = |run: &RunDir| run.config_file().exists();
         let named = run.and_then(|name| Some(RunDir::at(runs_dir.join(name))).filter(is_run));
         let found = Some(RunDir::at(given)).filter(is_run).or(named);
@@ -158,7 +159,8 @@ impl RunView {
 
     /// The best first, then the others by score.
     pub fn ranked(&self) -> Vec<&Manifest> {
-        let (best, mut ranked) = (self.best().map(|best| best.candidate_id), self.by_score());
+        let best = self.best().map(|best| best.candidate_id);
+        let mut ranked = self.by_score();
         ranked.sort_by_key(|manifest| Some(manifest.candidate_id) != best);
         ranked
     }

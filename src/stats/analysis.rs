@@ -188,7 +188,8 @@ fn compare(configs: &[Summary], pairs: &[(usize, usize)], effect: f64) -> Vec<Co
         pairs.iter().map(|&(a, b)| Comparison::of(&configs[a], &configs[b], effect)).collect();
     let raw: Vec<f64> = comparisons.iter().filter_map(|pair| pair.p_value).collect();
     for (pair, adjusted) in comparisons.iter_mut().filter(|pair| pair.p_value.is_some()).zip(holm(&raw)) {
-        (pair.p_holm, pair.significant) = (Some(adjusted), adjusted < ALPHA);
+        pair.p_holm = Some(adjusted);
+        pair.significant = adjusted < ALPHA;
     }
     comparisons
 }

@@ -88,7 +88,8 @@ pub fn detectable(se: f64, count: usize) -> f64 {
 
 /// The smallest sample size above `current` that is `enough`, which must stay true for larger sizes.
 pub fn smallest_sufficient(current: usize, enough: impl Fn(usize) -> bool) -> Option<usize> {
-    let (mut low, mut high) = (current, LARGEST_SAMPLE);
+    let mut low = current;
+    let mut high = LARGEST_SAMPLE;
     if low >= high || !enough(high) {
         return None;
     }
@@ -105,7 +106,8 @@ fn two_sided(t: f64, count: usize) -> f64 {
 
 /// The t at which the p-value is 0.05, found from the p-value itself so that the two cannot disagree.
 fn critical(count: usize) -> f64 {
-    let (mut low, mut high) = (1.9_f64, 12.8);
+    let mut low = 1.9_f64;
+    let mut high = 12.8;
     for _ in 0..52 {
         let middle = low.midpoint(high);
         if two_sided(middle, count) < 0.05 { high = middle } else { low = middle }

@@ -98,7 +98,8 @@ fn sampled(sizes: &[f64], observed: f64) -> f64 {
 pub fn holm(p_values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..p_values.len()).collect();
     order.sort_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
-    let (mut adjusted, mut floor) = (vec![1.0; p_values.len()], 0.0_f64);
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut floor = 0.0_f64;
     for (rank, at) in order.into_iter().enumerate() {
         floor = floor.max(p_values[at] * (p_values.len() - rank) as f64);
         adjusted[at] = floor.min(1.0);

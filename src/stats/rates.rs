@@ -4,7 +4,9 @@ use super::power::Z95;
 
 /// Wilson's 95% score interval for `passed` of `n` independent trials, where `n` is at least 1.
 pub fn wilson95(passed: usize, n: usize) -> [f64; 2] {
-    let (hits, size, z2) = (passed as f64, n as f64, Z95 * Z95);
+    let hits = passed as f64;
+    let size = n as f64;
+    let z2 = Z95 * Z95;
     let centre = (hits + z2 / 2.0) / (size + z2);
     let margin = Z95 * (hits * (size - hits) / size + z2 / 4.0).sqrt() / (size + z2);
     [if passed == 0 { 0.0 } else { centre - margin }, if passed == n { 1.0 } else { centre + margin }]

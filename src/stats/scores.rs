@@ -78,7 +78,8 @@ pub(super) fn analyze_scores(
         let ahead = &scores[if (pair.delta > Some(0.0)) != minimize { b } else { a }];
         // A trial without a score is in no mean, so crashing on what is hard would pay.
         let is_shown = adjusted < ALPHA && ahead.unscored_trials == 0;
-        (pair.p_holm, pair.better) = (Some(adjusted), is_shown.then(|| ahead.config.clone()));
+        pair.p_holm = Some(adjusted);
+        pair.better = is_shown.then(|| ahead.config.clone());
     }
     (scores, comparisons)
 }
@@ -137,7 +138,8 @@ impl ScoreComparison {
             a.by_task.keys().filter(|task| b.by_task.contains_key(*task)).collect();
         let at_repeat =
             |repeat: &String| Some(gap(a.at_repeat(repeat, &tasks)?, b.at_repeat(repeat, &tasks)?));
-        let (mut by_repeat, mut by_search) = (Vec::new(), BTreeMap::<_, Moments>::new());
+        let mut by_repeat = Vec::new();
+        let mut by_search = BTreeMap::<_, Moments>::new();
         for repeat in a.by_repeat.keys().filter(|_| tasks.len() < FEWEST_TASKS) {
             let Some(difference) = at_repeat(repeat) else { continue };
             by_repeat.push(difference);
@@ -197,9 +199,12 @@ mod tests {
         for (config, at) in
             ["a", "b"].into_iter().flat_map(|config| (0..tasks * repeats).map(move |at| (config, at)))
         {
-            let (task, repeat) = (at % tasks, at / tasks);
+            let task = at % tasks;
+            let repeat = at / tasks;
             let score = score(config == "b", task, repeat);
-            let (config, task, repeat) = (config.into(), task.to_string(), Some(repeat.to_string()));
+            let config = config.into();
+            let task = task.to_string();
+            let repeat = Some(repeat.to_string());
             trials.push(Observation {
                 config,
                 task,

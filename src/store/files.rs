@@ -140,7 +140,8 @@ impl Journal {
 }
 
 fn drop_torn_line(file: &File) -> io::Result<()> {
-    let (length, mut block) = (file.metadata()?.len(), [0; 4096]);
+    let length = file.metadata()?.len();
+    let mut block = [0; 4096];
     let mut end = length;
     while end > 0 {
         let start = end.saturating_sub(block.len() as u64);

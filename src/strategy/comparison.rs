@@ -37,7 +37,8 @@ impl Comparison {
     ) -> Self {
         let mut lead = Self::default();
         let [mut seen, mut size, mut variance, mut whole, mut paired] = [0.0; 5];
-        let (mut scores, mut score_variance) = (Moments::default(), 0.0);
+        let mut scores = Moments::default();
+        let mut score_variance = 0.0;
         for (case, &weight) in weights.iter().enumerate() {
             let noise = weight * weight * noise[case];
             whole += noise;

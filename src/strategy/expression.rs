@@ -162,25 +162,26 @@ mod tests {
     }
 
     proptest! {
-        #[test]
-        fn a_sum_of_products_has_the_value_that_rust_gives_it(
-            terms in prop::collection::vec((any::<bool>(), -1e6..1e6_f64, 1e-6..1e6_f64), 1..12),
-        ) {
-            let (mut text, mut sum) = ("score".to_owned(), 0.5_f64);
-            for (adds, a, b) in terms {
-                text += &format!("{}{a:e} * score/ {b}", if adds { "+" } else { " - " });
-                sum += if adds { a * 0.5 / b } else { -(a * 0.5 / b) };
+            #[test]
+            fn a_sum_of_products_has_the_value_that_rust_gives_it(
+                terms in prop::collection::vec((any::<bool>(), -1e6..1e6_f64, 1e-6..1e6_f64), 1..12),
+            ) {
+    let mut text = "score".to_owned();
+    let mut sum = 0.5_f64;
+                for (adds, a, b) in terms {
+                    text += &format!("{}{a:e} * score/ {b}", if adds { "+" } else { " - " });
+                    sum += if adds { a * 0.5 / b } else { -(a * 0.5 / b) };
+                }
+                prop_assert_eq!(value(&text), Ok(sum));
             }
-            prop_assert_eq!(value(&text), Ok(sum));
-        }
 
-        #[test]
-        fn parentheses_around_any_text_that_parses_change_nothing(
-            text in r"(score|min\(|abs\(|[-+*/^(),.12eé\u{a0} ]){0,8}",
-        ) {
-            if let Ok(plain) = value(&text) {
-                prop_assert_eq!(value(&format!("({text})")).map(|value| value.to_string()), Ok(plain.to_string()));
+            #[test]
+            fn parentheses_around_any_text_that_parses_change_nothing(
+                text in r"(score|min\(|abs\(|[-+*/^(),.12eé\u{a0} ]){0,8}",
+            ) {
+                if let Ok(plain) = value(&text) {
+                    prop_assert_eq!(value(&format!("({text})")).map(|value| value.to_string()), Ok(plain.to_string()));
+                }
             }
         }
-    }
 }

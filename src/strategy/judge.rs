@@ -95,8 +95,12 @@ impl Race {
 
     /// `None` until a case that carries weight has been run.
     pub fn estimate(&self, arm: Arm) -> Option<Estimate> {
-        let (record, pool) = (self.records.get(&arm)?, self.latest());
-        let (mut sum, mut seen, mut variance, mut cases) = (0.0, 0.0, 0.0, 0);
+        let record = self.records.get(&arm)?;
+        let pool = self.latest();
+        let mut sum = 0.0;
+        let mut seen = 0.0;
+        let mut variance = 0.0;
+        let mut cases = 0;
         for (case, weight) in self.cases.weights.iter().enumerate() {
             let cell = record.moments(case);
             if cell.count > 0 {
@@ -119,12 +123,14 @@ impl Race {
     /// cannot be said: nothing was repeated, the cases are too few for any gain to show, or they are graded
     /// without noise, where all depends on how evenly a gain is spread.
     pub fn detectable_gain(&self, arm: Arm, plan: &VerdictPlan) -> Option<f64> {
-        let (record, weights) = (self.records.get(&arm)?, &self.cases.weights);
+        let record = self.records.get(&arm)?;
+        let weights = &self.cases.weights;
         let pool = Pool::new(&[record], weights);
         if !pool.repeated {
             return None;
         }
-        let (cases, repeats) = (plan.counted().count(), plan.most_repeats());
+        let cases = plan.counted().count();
+        let repeats = plan.most_repeats();
         let own_cases = || (0..weights.len()).filter(|case| weights[*case] > 0.0);
         let trials_per_case = f64::from(repeats) * cases as f64 / own_cases().count() as f64;
         let se = if self.noisy() { pool.sd(weights) * (2.0 / trials_per_case).sqrt() } else { 0.0 };

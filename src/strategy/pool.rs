@@ -32,7 +32,8 @@ impl Pool {
             }
         }
         // Averaged as shares of the objective, so that a light case on a large scale swamps no other.
-        let (mut all_squares, mut all_freedom) = (0.0, 0.0);
+        let mut all_squares = 0.0;
+        let mut all_freedom = 0.0;
         for ((squares, freedom), weight) in within.iter().zip(weights) {
             all_squares += weight * weight * squares;
             all_freedom += weight * weight * freedom;
@@ -66,7 +67,9 @@ impl Pool {
 /// is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident.
 /// `None` until enough noisy cases have been repeated on both sides.
 pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> Option<f64> {
-    let (mut apart, mut together, mut freedom) = (0.0, 0.0, 0.0);
+    let mut apart = 0.0;
+    let mut together = 0.0;
+    let mut freedom = 0.0;
     for other in others.iter().filter(|other| other.rounds() > 1) {
         for (case, weight) in weights.iter().enumerate() {
             let [mut ours, mut theirs, mut gaps] = [Moments::default(); 3];

@@ -163,7 +163,8 @@ struct Contest<'a> {
 
 impl<'a> Contest<'a> {
     fn new(judge: &'a Race, candidate: Arm, incumbent: Arm) -> Self {
-        let (weights, theirs) = (&judge.cases.weights, judge.record(incumbent));
+        let weights = &judge.cases.weights;
+        let theirs = judge.record(incumbent);
         let mut records = Vec::new();
         if judge.noisy() {
             let others = judge.recent(candidate).into_iter().filter(|arm| *arm != incumbent);
@@ -218,7 +219,8 @@ impl<'a> Contest<'a> {
     /// After a full pass on noisy tasks: decides, or runs the most telling cases again.
     fn race(&self) -> Step {
         let rounds = self.judge.record(self.candidate).rounds();
-        let (ahead, standing) = (self.lead.delta > 0.0, self.standing());
+        let ahead = self.lead.delta > 0.0;
+        let standing = self.standing();
         // Noise was seen once, but not on a case that counts.
         let quiet = self.lead.information == 0.0;
         if standing == Standing::Lost || (!ahead && (quiet || self.lead.discordant == 0)) {
@@ -307,7 +309,8 @@ impl<'a> Contest<'a> {
 
     /// The half of the cases that is worth repeating.
     fn telling(&self) -> Vec<&'a Group> {
-        let (cases, mut ranked) = (&self.judge.cases, self.ranked());
+        let cases = &self.judge.cases;
+        let mut ranked = self.ranked();
         ranked.truncate(enough(ranked.iter().copied(), self.judge.batch_size(cases.len() / 2)));
         ranked.retain(|group| group.iter().any(|case| cases.weights[*case] > 0.0));
         ranked

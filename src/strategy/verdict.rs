@@ -175,7 +175,8 @@ fn measure<L: TrialSource>(
 ) -> Result<(), L::Error> {
     let cases = plan.weights.len();
     let mut rng = ChaCha8Rng::seed_from_u64(plan.seed.wrapping_add(repeats.start.into()));
-    let (mut sides, mut probes) = (Vec::new(), Vec::new());
+    let mut sides = Vec::new();
+    let mut probes = Vec::new();
     for repeat in repeats.map(|repeat| FRESH_REPEATS_FROM + repeat) {
         let mut order: Vec<usize> = (0..arms.len()).collect();
         order.shuffle(&mut rng);
@@ -218,17 +219,22 @@ fn over_repeats(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusi
 /// Tests each case's share of the difference. A t test of independent terms stays valid at the 5% level
 /// when their variances differ (Bakirov and Székely), so unequal weights cost power and nothing else.
 fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion) -> Conclusion {
-    let (cases, repeats) = (measured.cases, measured.repeats as usize);
-    let (mut shares, mut within) = (Vec::with_capacity(cases), 0.0);
-    let (mut lowest, mut highest) = (f64::INFINITY, f64::NEG_INFINITY);
+    let cases = measured.cases;
+    let repeats = measured.repeats as usize;
+    let mut shares = Vec::with_capacity(cases);
+    let mut within = 0.0;
+    let mut lowest = f64::INFINITY;
+    let mut highest = f64::NEG_INFINITY;
     for case in plan.counted() {
         let scale = plan.weights[case] * cases as f64;
-        let (before, after) = (old.case(case).mean, new.case(case).mean);
+        let before = old.case(case).mean;
+        let after = new.case(case).mean;
         shares.push(scale * gap(before, after));
         let gaps: Moments =
             old.0.iter().zip(&new.0).map(|(old, new)| scale * gap(old[case], new[case])).collect();
         within += gaps.variance().unwrap_or(0.0) / cases as f64;
-        (lowest, highest) = (lowest.min(before), highest.max(before));
+        lowest = lowest.min(before);
+        highest = highest.max(before);
     }
     // When every case ties, one not drawn could still differ: by the scores' range, or a whole pass or fail.
     let unseen = [highest - lowest, highest.abs(), 1.0].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);

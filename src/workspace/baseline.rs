@@ -131,7 +131,8 @@ impl Baseline {
         let unreadable = |error| cannot_read(&full, error);
         for entry in std::fs::read_dir(&full).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
-            let (path, stat) = (folder.join(entry.file_name()), entry.metadata().map_err(unreadable)?);
+            let path = folder.join(entry.file_name());
+            let stat = entry.metadata().map_err(unreadable)?;
             let ignored = inside_ignored || self.rules.is_ignored(&path, stat.is_dir());
             let is_tracked =
                 || tracked.range(path.clone()..).next().is_some_and(|next| next.starts_with(&path));

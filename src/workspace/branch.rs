@@ -78,7 +78,8 @@ impl Delivery {
     pub fn uncommitted(&self) -> Result<Vec<RelPath>> {
         let mut found = Vec::new();
         for path in self.moved.iter().filter(|_| top_of(&self.root).is_some()) {
-            let (folder, full) = (self.folder_of(path), self.root.join(path.as_path()));
+            let folder = self.folder_of(path);
+            let full = self.root.join(path.as_path());
             let words = ["status", "--porcelain", "--ignored", "--untracked-files=all", "--"].map(OsStr::new);
             if !output(git(&folder, words.into_iter().chain([full.strip_prefix(&folder)?.as_os_str()])))?
                 .is_empty()
@@ -105,7 +106,8 @@ impl Delivery {
 
     /// Refuses a branch that cannot be made.
     pub fn check_branch(&self, name: &str) -> Result<()> {
-        let (root, reference) = (&self.root, format!("refs/heads/{name}"));
+        let root = &self.root;
+        let reference = format!("refs/heads/{name}");
         let refuse = |problem: String| Err(invalid!("--branch {name}: {problem}"));
         let Some(top) = top_of(root) else {
             return refuse(format!(
@@ -139,7 +141,8 @@ impl Delivery {
     /// The user's index, working tree and current branch stay as they are.
     pub fn commit(&self, name: &str, message: &str) -> Result<Option<Branched>> {
         let ask = |arguments: &[&str]| output(git(&self.root, arguments));
-        let (git_dir, head) = (ask(&["rev-parse", "--absolute-git-dir"])?, ask(&["rev-parse", "HEAD"])?);
+        let git_dir = ask(&["rev-parse", "--absolute-git-dir"])?;
+        let head = ask(&["rev-parse", "HEAD"])?;
         let tree = self.stage(&git_dir, &head)?;
         let listed = ask(&["diff-tree", "-r", "--name-status", "--relative", "-z", &head, &tree])?;
         let words: Vec<&str> = listed.split_terminator('\0').collect();
@@ -153,8 +156,8 @@ impl Delivery {
         if changes.is_empty() {
             return Ok(None);
         }
-        let (mut job, mut is_anonymous) =
-            (git(&self.root, ["commit-tree", &tree, "-p", &head]).stdin(message), false);
+        let mut job = git(&self.root, ["commit-tree", &tree, "-p", &head]).stdin(message);
+        let mut is_anonymous = false;
         for role in ["GIT_AUTHOR", "GIT_COMMITTER"] {
             if !succeeds(git(&self.root, ["var", &format!("{role}_IDENT")]))? {
                 job = job.env(format!("{role}_NAME"), AUTHOR.0).env(format!("{role}_EMAIL"), AUTHOR.1);
@@ -170,7 +173,8 @@ impl Delivery {
     /// Adds the merged files to the tree of `head`, from a working tree and an index of our own.
     fn stage(&self, git_dir: &str, head: &str) -> Result<String> {
         let top = top_of(&self.root).context("the repository is gone")?;
-        let (prefix, work) = (self.root.strip_prefix(&top)?, self.scratch.path().join("work"));
+        let prefix = self.root.strip_prefix(&top)?;
+        let work = self.scratch.path().join("work");
         let kept: Vec<_> =
             self.files.iter().filter_map(|file| Some((file.path.clone(), file.new?))).collect();
         self.objects.write_files(&work.join(prefix), &kept)?;

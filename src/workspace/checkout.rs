@@ -55,7 +55,8 @@ pub struct Snapshot {
 
 impl Checkout {
     pub(super) fn new(home: PathBuf, role: Purpose, objects: Arc<Objects>, rules: Arc<Rules>) -> Self {
-        let (root, known) = (home.join("workspace"), BTreeMap::new());
+        let root = home.join("workspace");
+        let known = BTreeMap::new();
         Self {
             home,
             root,
@@ -137,7 +138,9 @@ impl Checkout {
 
     /// Stores the workspace as it is, and drops litter from it.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
-        let (mut edits, mut rewrites, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut rewrites = Vec::new();
+        let mut warnings = Vec::new();
         for finding in self.survey()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
@@ -278,7 +281,8 @@ impl Checkout {
         let clock = tempfile::tempfile_in(&self.home).and_then(|file| file.metadata());
         self.clock =
             Stamp::from(&clock.with_context(|| format!("cannot write in {}", self.home.display()))?).ctime;
-        (self.tree, self.used) = (Some(tree), false);
+        self.tree = Some(tree);
+        self.used = false;
         Ok(())
     }
 }

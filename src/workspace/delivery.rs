@@ -31,7 +31,9 @@ impl Delivery {
         let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
         let objects = Objects::borrowing(&scratch.path().join("store.git"), &[store.dir.join("objects")])?;
 
-        let (mut files, mut moved, mut sides) = (Vec::new(), Vec::new(), [const { Vec::new() }; 3]);
+        let mut files = Vec::new();
+        let mut moved = Vec::new();
+        let mut sides = [const { Vec::new() }; 3];
         for Change { path, old, new } in store.changes(Some(base), candidate)? {
             let present = read_entry(&objects, root, path.as_path())?;
             let mut entries = [old, present, new];
@@ -88,7 +90,8 @@ impl Delivery {
             .prefix(".metaharness-apply-")
             .tempdir_in(&self.root)
             .with_context(|| format!("cannot write to {}; nothing was changed", self.root.display()))?;
-        let (mut away, mut into) = (Vec::new(), Vec::new());
+        let mut away = Vec::new();
+        let mut into = Vec::new();
         for (number, file) in self.pending().enumerate() {
             let full = self.root.join(file.path.as_path());
             let present = first_non_folder(&self.root, file.path.as_path())
@@ -201,7 +204,8 @@ fn align_line_ends(objects: &Objects, entries: [Entry; 3]) -> Result<[Entry; 3]>
         let [Some(base), Some(ours), Some(theirs)] = [0, 1, 2].map(|side| style(&blobs[side])) else {
             return Ok(entries);
         };
-        let (end, mut aligned) = (if ours == base { theirs } else { ours }, entries);
+        let end = if ours == base { theirs } else { ours };
+        let mut aligned = entries;
         for ((entry, blob), own) in aligned.iter_mut().zip(&blobs).zip([base, ours, theirs]) {
             let convert = |line: &[u8]| {
                 line.strip_suffix(own.as_bytes())
@@ -232,7 +236,8 @@ mod tests {
             }
             Baseline::scan(&root, Rules::default()).unwrap().snapshot(&store).unwrap().0
         };
-        let (base, candidate) = (snapshot("old", &["a", "b"]), snapshot("new", &["a", "b/c/d", "z/last"]));
+        let base = snapshot("old", &["a", "b"]);
+        let candidate = snapshot("new", &["a", "b/c/d", "z/last"]);
         let root = folder.path().join("old");
         let delivery = Delivery::plan(&store, base, candidate, &root).unwrap();
         let before = snapshot("old", &["z"]);

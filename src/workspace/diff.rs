@@ -58,7 +58,9 @@ impl Objects {
         binary: bool,
         work: impl FnOnce(&Diff) -> Result<(), git2::Error>,
     ) -> Result<Vec<RelPath>> {
-        let (mut options, mut too_large, mut any) = (DiffOptions::new(), Vec::new(), false);
+        let mut options = DiffOptions::new();
+        let mut too_large = Vec::new();
+        let mut any = false;
         options.show_binary(binary).force_text(!binary).id_abbrev(40).disable_pathspec_match(true);
         for Change { path, old, new } in self.changes(Some(old), new)? {
             let sizes: Vec<usize> =

@@ -69,7 +69,8 @@ impl History {
         }
         let top = git.workdir().and_then(|top| top.canonicalize().ok());
         let prefix = top.and_then(|top| Some(folder.strip_prefix(top).ok()?.to_owned())).unwrap_or_default();
-        let (git_dir, common_dir) = (git.path().to_owned(), git.commondir().to_owned());
+        let git_dir = git.path().to_owned();
+        let common_dir = git.commondir().to_owned();
         Ok(Self { folder, git_dir, common_dir, prefix, is_shallow: git.is_shallow() })
     }
 
@@ -138,7 +139,8 @@ impl History {
 
     /// The object folders of the repository and of its initialized submodules.
     pub fn object_dirs(&self) -> Vec<PathBuf> {
-        let (mut pending, mut found) = (Vec::from_iter(self.git().ok()), Vec::new());
+        let mut pending = Vec::from_iter(self.git().ok());
+        let mut found = Vec::new();
         while let Some(git) = pending.pop() {
             let dir = git.commondir().join("objects");
             if !found.contains(&dir) {

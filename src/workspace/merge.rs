@@ -18,7 +18,8 @@ impl Objects {
     /// Combines what `ours` and `theirs` changed since `base`.
     pub fn merge(&self, base: TreeId, ours: TreeId, theirs: TreeId) -> Result<Merged> {
         let entry = |side: &IndexEntry| Kind::of(side.mode).map(|kind| Entry { kind, id: side.id });
-        let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
+        let mut edits = Vec::new();
+        let mut conflicts = Vec::new();
         let their_changes = self.changes(Some(base), theirs)?;
         self.with(|git| {
             let [base, ours, theirs] = [base, ours, theirs].map(|tree| git.find_tree(tree.0));

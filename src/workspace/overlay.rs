@@ -81,12 +81,14 @@ impl Objects {
             let pack = Pack::start(&dir, Compression::none())?;
             self.add_to_pack(&pack, tree, &Holdings::default())?;
             pack.finish()?;
-            let (git, (name, email)) = (Repository::open(folder)?, AUTHOR);
+            let git = Repository::open(folder)?;
+            let (name, email) = AUTHOR;
             let mut config = git.config()?;
             config.set_str("user.name", name)?;
             config.set_str("user.email", email)?;
             config.set_bool("core.protectNTFS", false)?;
-            let (tree, author) = (git.find_tree(tree.0)?, Signature::now(name, email)?);
+            let tree = git.find_tree(tree.0)?;
+            let author = Signature::now(name, email)?;
             git.commit(Some("HEAD"), &author, &author, "Start", &tree, &[])?;
             let mut index = git.index()?;
             index.read_tree(&tree)?;

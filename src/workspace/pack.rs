@@ -52,11 +52,12 @@ impl Pack {
     pub fn add(&self, kind: ObjectType, data: &[u8]) -> Result<Oid> {
         let id = object_id(kind, data)?;
         let mut record = Vec::with_capacity(data.len() + 64);
-        let (mut byte, mut size) =
-            (if kind == ObjectType::Tree { 0x20 } else { 0x30 } | (data.len() & 15) as u8, data.len() >> 4);
+        let mut byte = if kind == ObjectType::Tree { 0x20 } else { 0x30 } | (data.len() & 15) as u8;
+        let mut size = data.len() >> 4;
         while size > 0 {
             record.push(byte | 0x80);
-            (byte, size) = ((size & 0x7f) as u8, size >> 7);
+            byte = (size & 0x7f) as u8;
+            size = size >> 7;
         }
         record.push(byte);
         let mut encoder = flate2::write::ZlibEncoder::new(record, self.level);
@@ -82,8 +83,9 @@ impl Pack {
         pack.seek(SeekFrom::Start(8))?;
         pack.write_all(&(index.len() as u32).to_be_bytes())?;
         pack.rewind()?;
-        let (mut hasher, mut buffer, mut reader) =
-            (Sha1::new(), vec![0; 1 << 18], BufReader::new(pack.as_file()));
+        let mut hasher = Sha1::new();
+        let mut buffer = vec![0; 1 << 18];
+        let mut reader = BufReader::new(pack.as_file());
         while let length @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..length]);
         }

@@ -31,7 +31,9 @@ impl Objects {
 
     pub(super) fn add_to_pack(&self, pack: &Pack, tree: TreeId, known: &Holdings) -> Result<Holdings> {
         self.with(|git| {
-            let (database, mut packed, mut pending) = (git.odb()?, HashSet::new(), vec![tree.0]);
+            let database = git.odb()?;
+            let mut packed = HashSet::new();
+            let mut pending = vec![tree.0];
             while let Some(id) = pending.pop() {
                 if known.0.contains(&id) || !packed.insert(id) {
                     continue;

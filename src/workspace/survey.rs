@@ -66,11 +66,13 @@ impl Survey<'_> {
     fn folder(&self, folder: &RelPath, inside_ignored: bool) -> Result<Vec<Finding>> {
         let full = self.root.join(folder.as_path());
         let unreadable = || format!("cannot read {}", full.display());
-        let (mut found, mut subfolders) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut subfolders = Vec::new();
         for entry in fs::read_dir(&full).with_context(unreadable)? {
             let entry = entry.with_context(unreadable)?;
             let stat = entry.metadata().with_context(unreadable)?;
-            let (path, stamp) = (folder.join(entry.file_name().as_bytes()), Stamp::from(&stat));
+            let path = folder.join(entry.file_name().as_bytes());
+            let stamp = Stamp::from(&stat);
             if let (Some(kind), Some(known)) = (Kind::of(stamp.mode), self.known.get(&path)) {
                 known.seen.store(true, Ordering::Relaxed);
                 // A second edit within the clock tick of the last look would leave the same stamp.

@@ -51,7 +51,8 @@ fn a_diff_comes_in_pieces_that_survive_the_cut_of_a_long_line_and_hold_no_secret
 
 #[test]
 fn only_a_page_is_replaced() {
-    let (project, table) = (Project::empty(), "config,task,passed\na,1,true\n");
+    let project = Project::empty();
+    let table = "config,task,passed\na,1,true\n";
     project.write("t.csv", table).run("report t.csv --out t.csv").exits(2).says("is not a page");
     assert_eq!(project.read("t.csv"), table);
     project.run("report t.csv --out .").exits(2);

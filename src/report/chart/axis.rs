@@ -30,7 +30,8 @@ impl Axis {
         let (mut low, mut high) = ends.unwrap_or((0.0, 1.0));
         if high - low <= 1e-9 * high.abs() {
             let margin = if high == 0.0 { 1.0 } else { high.abs() / 10.0 };
-            (low, high) = (if low == 0.0 { 0.0 } else { low - margin }, high + margin);
+            low = if low == 0.0 { 0.0 } else { low - margin };
+            high = high + margin;
         }
         let rough =
             (high / ticks - low / ticks).max(if unit == Unit::Index { 1.0 } else { f64::MIN_POSITIVE });
@@ -38,7 +39,8 @@ impl Axis {
         let step =
             power * [1.0, 2.0, 5.0].into_iter().find(|size| size * power * 1.3 >= rough).unwrap_or(10.0);
         if unit != Unit::Index {
-            (low, high) = ((low / step + 1e-9).floor() * step, (high / step - 1e-9).ceil() * step);
+            low = (low / step + 1e-9).floor() * step;
+            high = (high / step - 1e-9).ceil() * step;
         }
         Self { low, high, step, unit }
     }

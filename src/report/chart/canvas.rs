@@ -132,12 +132,14 @@ impl Canvas {
 
     /// Draws (words, shape, class) entries in rows from `top`, and returns where they end.
     pub fn legend(&mut self, top: f64, entries: &[(&str, &str, &str)]) -> f64 {
-        let (mut x, mut y) = (0.0, top + 10.0);
+        let mut x = 0.0;
+        let mut y = top + 10.0;
         for (words, shape, class) in entries {
             let words = fit(words, 290.0);
             let width = text_width(&words) + 36.0;
             if x > 0.0 && x + width - 14.0 > self.width {
-                (x, y) = (0.0, y + 21.0);
+                x = 0.0;
+                y = y + 21.0;
             }
             self.shape((x + 10.0, y), shape, class, 1.0);
             self.text((x + 24.0, y), "", &words);

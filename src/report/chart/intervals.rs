@@ -38,7 +38,8 @@ pub fn difference(estimate: &Estimate, sign: f64) -> Chart {
 /// A row for each rate. On a phone, its name stands above it.
 pub fn pass_rates(name: &str, rates: &[Estimate]) -> Chart {
     Chart::responsive(name, "Pass rates with their 95% Wilson intervals", |canvas| {
-        let (is_narrow, width) = (canvas.is_narrow(), canvas.width);
+        let is_narrow = canvas.is_narrow();
+        let width = canvas.width;
         let names = rates.iter().map(|rate| text_width(rate.name)).fold(40.0, f64::max).min(280.0);
         let (left, right, row) =
             if is_narrow { (12.0, width - 20.0, 42.0) } else { (names + 24.0, width - 70.0, 30.0) };

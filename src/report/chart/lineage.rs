@@ -22,7 +22,8 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
         }
     }
     let parents: HashSet<_> = candidates.iter().flat_map(|one| &one.manifest.parent_candidate_ids).collect();
-    let (mut depths, mut columns) = (HashMap::new(), Vec::<Vec<&Candidate>>::new());
+    let mut depths = HashMap::new();
+    let mut columns = Vec::<Vec<&Candidate>>::new();
     for one in candidates {
         let below =
             one.manifest.parent_candidate_ids.iter().filter_map(|parent| Some(depths.get(parent)? + 1));
@@ -31,7 +32,8 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
         columns.resize(columns.len().max(depth + 1), Vec::new());
         columns[depth].push(one);
     }
-    let (mut places, mut hidden) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut hidden = Vec::new();
     let corner = |depth: usize, row: usize| (1.0 + PITCH.0 * depth as f64, 2.0 + PITCH.1 * row as f64);
     for (depth, column) in columns.iter_mut().enumerate() {
         let is_needed = |one: &Candidate| trunk.contains(&id(one)) || parents.contains(&id(one));
@@ -55,8 +57,10 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
             for one in columns.iter().flatten().filter(|one| trunk.contains(&id(one)) == on_trunk) {
                 let (x, y) = places[&id(one)];
                 for from in one.manifest.parent_candidate_ids.iter().filter_map(|parent| places.get(parent)) {
-                    let (start, level, bend, end) =
-                        (from.0 + NODE.0, from.1 + NODE.1 / 2.0, x - 12.0, y + NODE.1 / 2.0);
+                    let start = from.0 + NODE.0;
+                    let level = from.1 + NODE.1 / 2.0;
+                    let bend = x - 12.0;
+                    let end = y + NODE.1 / 2.0;
                     let turn = (end - level).clamp(-6.0, 6.0);
                     let path = format!(
                         "M{start} {level}H{}q6 0 6 {turn}V{}q0 {turn} 6 {turn}H{x}",

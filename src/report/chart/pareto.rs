@@ -42,7 +42,8 @@ impl Front {
         let is_share = self.points.iter().all(|point| (0.0..=1.0).contains(&point.score));
         self.best().map(move |point| {
             [-1.0, 1.0].map(|side| {
-                let (cost, score) = (point.cost + side * self.noise.0, point.score - side * self.noise.1);
+                let cost = point.cost + side * self.noise.0;
+                let score = point.score - side * self.noise.1;
                 (cost.max(point.cost.min(0.0)), if is_share { score.clamp(0.0, 1.0) } else { score })
             })
         })

@@ -94,9 +94,11 @@ fn clip_line(line: DiffLine, width: usize) -> DiffLine {
 
 /// All that the page says of one candidate, in about `bytes`.
 pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, bytes: usize) -> Value {
-    let (manifest, folder) = (candidate.manifest, run.dir.candidate(candidate.manifest.candidate_id));
+    let manifest = candidate.manifest;
+    let folder = run.dir.candidate(candidate.manifest.candidate_id);
     // Escaping can make a text six times as long.
-    let (long, few) = ((bytes / 30).clamp(60, 4000), (bytes / 1500).clamp(2, 40));
+    let long = (bytes / 30).clamp(60, 4000);
+    let few = (bytes / 1500).clamp(2, 40);
     let names = |names: &[String]| first_few(names.iter().map(|name| text(name, 120)), few.min(6));
     let mut all = json!({
         "id": manifest.candidate_id,

@@ -85,7 +85,8 @@ fn grid(columns: Vec<(String, Column)>, interest: fn(&[char]) -> usize) -> Value
     if cases.is_empty() {
         return Value::Null;
     }
-    let (total, cell) = (cases.len(), |cells: &Column, case: &str| cells.get(case).copied().unwrap_or(' '));
+    let total = cases.len();
+    let cell = |cells: &Column, case: &str| cells.get(case).copied().unwrap_or(' ');
     cases.sort_by_cached_key(|case| {
         Reverse(interest(&columns.iter().map(|(_, cells)| cell(cells, case)).collect::<Vec<_>>()))
     });

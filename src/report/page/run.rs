@@ -27,8 +27,10 @@ const MOST_WARNINGS: usize = 5;
 impl Page {
     /// Works on a live or killed run. A damaged file of trials is a warning.
     pub fn of_run(run: &RunView) -> Self {
-        let (best, sign) = (run.best().map(|best| best.candidate_id), run.config.direction.sign());
-        let (mut warnings, is_noisy) = (Vec::new(), is_noisy(run));
+        let best = run.best().map(|best| best.candidate_id);
+        let sign = run.config.direction.sign();
+        let mut warnings = Vec::new();
+        let is_noisy = is_noisy(run);
         let read = |manifest| {
             let (candidate, trials) = Candidate::read(run, manifest, is_noisy, &mut warnings);
             let is_main = candidate.mark == Mark::Baseline || Some(candidate.manifest.candidate_id) == best;
@@ -142,7 +144,8 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
         .chain(COSTS.concat().into_iter().map(|name| (name, false)))
         .find(|(name, _)| having(name) > 1)?;
     let point = |one: &&Candidate| {
-        let (id, cost) = (one.manifest.candidate_id, *one.manifest.deciding_metrics().get(name)?);
+        let id = one.manifest.candidate_id;
+        let cost = *one.manifest.deciding_metrics().get(name)?;
         Some(Point {
             name: id.to_string(),
             candidate: Some(id),
@@ -203,7 +206,8 @@ fn metrics(run: &RunView) -> Option<Sheet> {
 
 /// Named figures, each with a note. What is unknown is never shown as zero.
 fn spend(run: &RunView) -> Vec<[String; 3]> {
-    let (mut proposals, mut trials) = (None::<f64>, None::<f64>);
+    let mut proposals = None::<f64>;
+    let mut trials = None::<f64>;
     let journal = read_journal(&run.dir.spend_file(), |entry: Value| {
         // A model call has a line of its own, with dollars and no unit.
         let usd = entry["usd"].as_f64().unwrap_or(0.0);
@@ -214,10 +218,8 @@ fn spend(run: &RunView) -> Vec<[String; 3]> {
         }
     });
     if journal.is_err() || proposals.is_none() {
-        (proposals, trials) = (
-            run.manifests.iter().filter_map(|manifest| manifest.cost_usd).reduce(|a, b| a + b),
-            trials.filter(|_| journal.is_ok()),
-        );
+        proposals = run.manifests.iter().filter_map(|manifest| manifest.cost_usd).reduce(|a, b| a + b);
+        trials = trials.filter(|_| journal.is_ok());
     }
     let parts = [("proposals", proposals), ("trials", trials)];
     let parts: Vec<String> =

@@ -42,7 +42,8 @@ impl Page {
     pub fn of_table(path: &Path, results: &Results, analysis: &Analysis) -> Self {
         let mut charts = trade_offs(analysis);
         let trade_offs: Vec<String> = charts.iter().map(|chart| chart.name.clone()).collect();
-        let (mut groups, mut grids) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut grids = Vec::new();
         for (nth, findings) in Findings::by_group(analysis).enumerate() {
             let mut rates: Vec<Estimate> = findings
                 .configs
@@ -57,7 +58,8 @@ impl Page {
             let name = numbered("pass-rates", nth);
             charts.push(chart::pass_rates(&name, &rates));
             grids.push(grid::of_configs(&findings.configs));
-            let (lines, others) = (findings.verdict(), findings.configs.len() - 1);
+            let lines = findings.verdict();
+            let others = findings.configs.len() - 1;
             let (label, tone) = if others == 0 {
                 ("no comparison", "open")
             } else if results.has_caveats {
@@ -132,7 +134,8 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
                 let points =
                     analysis.configs.iter().filter(|config| config.group == frontier.group).filter_map(
                         |config| {
-                            let (name, on_frontier) = (config.config.clone(), config.on_frontier);
+                            let name = config.config.clone();
+                            let on_frontier = config.on_frontier;
                             Some(Point {
                                 name,
                                 candidate: None,

@@ -20,7 +20,8 @@ fn steady(passed: &[usize]) -> impl Fn(TrialKey) -> f64 {
 
 #[test]
 fn deterministic_tasks_cost_one_pass_and_a_keep_two() {
-    let (mut judge, mut lab) = (race(40, 0), lab(steady(&[20, 19, 20, 21])));
+    let mut judge = race(40, 0);
+    let mut lab = lab(steady(&[20, 19, 20, 21]));
     judge.baseline(0, &mut lab).unwrap();
     let decisions = [1, 2, 3].map(|arm| judge.contest(arm, 0, &mut lab).unwrap());
     assert_eq!(decisions.each_ref().map(|decision| decision.keep), [false, false, true]);
@@ -226,18 +227,21 @@ fn groups_stay_whole_openings_are_used_and_nothing_is_asked_twice() {
 #[test]
 fn a_judge_rebuilt_after_any_interruption_finishes_the_same_way() {
     let value = |probe: TrialKey| coin(4, probe, 0.4 + 0.04 * (probe.arm % 5) as f64);
-    let (mut judge, mut whole) = (race(40, 4), lab(value));
+    let mut judge = race(40, 4);
+    let mut whole = lab(value);
     judge.baseline(0, &mut whole).unwrap();
     let mut best = 0;
     for arm in 1..12 {
-        let (before, start) = (judge.clone(), whole.batches.len());
+        let before = judge.clone();
+        let start = whole.batches.len();
         let decision = judge.contest(arm, best, &mut whole).unwrap();
         for stop in start..whole.batches.len() {
             let mut failing = lab(value);
             failing.limit = stop - start;
             assert_eq!(before.clone().contest(arm, best, &mut failing), Err("out of money"));
 
-            let (mut resumed, mut rest) = (race(40, 4), lab(value));
+            let mut resumed = race(40, 4);
+            let mut rest = lab(value);
             let known = whole.batches[..stop].iter().flatten().rev();
             known.clone().chain(known).for_each(|probe| resumed.observe(*probe, value(*probe)));
             assert_eq!(resumed.contest(arm, best, &mut rest).unwrap(), decision);
@@ -251,7 +255,8 @@ fn a_judge_rebuilt_after_any_interruption_finishes_the_same_way() {
 
 #[test]
 fn many_distinct_values_are_stored_exactly() {
-    let (mut judge, value) = (race(600, 0), |case| 1.0 / (case + 1) as f64);
+    let mut judge = race(600, 0);
+    let value = |case| 1.0 / (case + 1) as f64;
     (0..599).for_each(|case| judge.observe(TrialKey { arm: 7, case, repeat: 0 }, value(case)));
     let expected: Vec<_> = (0..600).map(|case| (case < 599).then(|| value(case))).collect();
     assert_eq!(judge.case_means(7), expected);

@@ -58,8 +58,8 @@ fn fixed_tasks_without_noise_give_an_exact_difference() {
 
 #[test]
 fn the_baseline_as_winner_is_measured_once() {
-    let (plan, mut lab) =
-        (plan(20, Sampling::Cases, false), lab(|probe: TrialKey| f64::from(probe.case < 5)));
+    let plan = plan(20, Sampling::Cases, false);
+    let mut lab = lab(|probe: TrialKey| f64::from(probe.case < 5));
     let same = conclude(&plan, 3, 3, &mut lab).unwrap();
     assert_eq!((same.status, same.delta, same.ci95, lab.probes().count()), (Unchanged, 0.0, None, 20));
     assert!((same.best - 0.25).abs() < 1e-12);
