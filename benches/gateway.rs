@@ -94,7 +94,10 @@ async fn start_provider() -> Result<String> {
     let url = format!("http://{}/v1", listener.local_addr()?);
     let router =
         axum::Router::new().fallback(move |body: Bytes| future::ready(answer(&body, all_open.clone())));
-    tokio::spawn(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future());
+    let listener = listener.tap_io(|stream| {
+        let _ = stream.set_nodelay(true);
+    });
+    tokio::spawn(axum::serve(listener, router).into_future());
     Ok(url)
 }
 
@@ -141,7 +144,9 @@ async fn latency(direct: &str) -> Result<Value> {
         for (_, base, times) in &mut ways {
             let started = Instant::now();
             call(&client, base, body.clone()).await?;
-            times.extend((round >= WARM_UP).then(|| started.elapsed().as_secs_f64() * 1e3));
+            if round >= WARM_UP {
+                times.push(started.elapsed().as_secs_f64() * 1e3);
+            }
         }
     }
     let mut metrics = json!({});

@@ -8,7 +8,10 @@ const fs = require("node:fs");
 const path = require("node:path");
 const { launch, metaharness, open, quickStart } = require("../tests/report/support.cjs");
 
-const [CANDIDATES, MOST_MEGABYTES, MOST_SECONDS, OPENINGS] = [1000, 20, 2, 5];
+const CANDIDATES = 1000;
+const MOST_MEGABYTES = 20;
+const MOST_SECONDS = 2;
+const OPENINGS = 5;
 const idOf = (number) => `c${String(number).padStart(4, "0")}`;
 
 function lengthen(run) {
@@ -45,9 +48,11 @@ async function main() {
   lengthen(path.join(dir, "runs/router"));
   const start = performance.now();
   metaharness(dir, "report");
-  const [written, file] = [(performance.now() - start) / 1000, path.join(dir, "report.html")];
+  const written = (performance.now() - start) / 1000;
+  const file = path.join(dir, "report.html");
   const browser = await launch();
-  const [times, work] = [[], []];
+  const times = [];
+  const work = [];
   for (let opening = 0; opening < OPENINGS; opening++) {
     let session;
     const page = await open(browser, file, async (blank) => {

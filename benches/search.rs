@@ -1,5 +1,5 @@
-//! Drives the real judge and verdict through simulated worlds whose truth is known, and fails when a
-//! required figure is missed. Seeded, so the figures are the same on every run: `cargo bench --bench search`.
+//! Runs the real race and verdict in simulated worlds whose true scores are known, and fails when a required figure
+//! is missed. It is seeded, so `cargo bench --bench search` gives the same figures on every run.
 
 #[expect(dead_code, unused_imports, reason = "the unit tests are compiled without their harness")]
 #[path = "../src/stats/mod.rs"]
@@ -22,7 +22,7 @@ const PROPOSALS: usize = 40;
 /// One finished search.
 struct Run {
     world: World,
-    judge: Race,
+    race: Race,
     best: Arm,
     keeps: u32,
     empty_keeps: u32,
@@ -32,21 +32,21 @@ impl Run {
     fn search(kind: Kind, policy: &Policy, seed: u64, proposals: usize) -> Self {
         let mut world = World::new(kind, seed);
         let groups = (0..kind.cases()).collect();
-        let mut judge = Race::new(world.weights(), groups, Policy { seed, ..policy.clone() });
+        let mut race = Race::new(world.weights(), groups, Policy { seed, ..policy.clone() });
         let mut best = 0;
         let mut keeps = 0;
         let mut empty_keeps = 0;
-        let Ok(()) = judge.baseline(best, &mut world);
+        let Ok(()) = race.baseline(best, &mut world);
         for _ in 0..proposals {
             let Some(candidate) = world.propose(best) else { break };
-            let Ok(decision) = judge.contest(candidate, best, &mut world);
+            let Ok(decision) = race.contest(candidate, best, &mut world);
             if decision.keep {
                 keeps += 1;
                 empty_keeps += u32::from(world.truth(candidate) <= world.truth(best));
                 best = candidate;
             }
         }
-        Self { world, judge, best, keeps, empty_keeps }
+        Self { world, race, best, keeps, empty_keeps }
     }
 
     fn gain(&self) -> f64 {
@@ -55,7 +55,7 @@ impl Run {
 
     fn verdict(&mut self, seed: u64) -> Conclusion {
         let weights = self.world.weights();
-        let noisy = self.judge.noise().noisy;
+        let noisy = self.race.noise().noisy;
         let plan = VerdictPlan {
             weights,
             sampling: strategy::Sampling::Cases,
@@ -85,9 +85,11 @@ fn percent(count: u32, of: u32) -> f64 {
     100.0 * f64::from(count) / f64::from(of)
 }
 
-/// Prints a row, and returns the true gain in points, the trials and the share of empty keeps.
+/// Prints a row. Returns the true gain in points, the trials, and the share of keeps that had no real gain.
 fn climb(world: &str, kind: Kind, name: &str, policy: &Policy, runs: u32) -> (f64, f64, f64) {
-    let [mut gain, mut trials, mut batches] = [Moments::default(); 3];
+    let mut gain = Moments::default();
+    let mut trials = Moments::default();
+    let mut batches = Moments::default();
     let mut keeps = 0;
     let mut empty = 0;
     for seed in 0..runs {
@@ -140,19 +142,20 @@ fn calibration(misses: &mut Misses) {
         let mut claimed = 0;
         let mut intervals = 0;
         let mut covered = 0;
-        let [mut reported, mut searched] = [Moments::default(); 2];
+        let mut reported = Moments::default();
+        let mut searched = Moments::default();
         for seed in 0..runs.into() {
             let mut run = Run::search(Kind::Null(cases), &Policy::default(), seed, PROPOSALS);
             let verdict = run.verdict(seed);
             let truth = run.world.truth(run.best);
             claimed += u32::from(verdict.status == VerdictStatus::Improved);
-            // A run that kept nothing has no interval, and earns no credit for covering.
+            // A run that kept nothing has no interval, so it does not count towards the coverage.
             if let Some([low, high]) = verdict.ci95 {
                 intervals += 1;
                 covered += u32::from((low..=high).contains(&run.gain()));
             }
             reported.add(100.0 * (verdict.best - truth));
-            searched.add(100.0 * (run.judge.estimate(run.best).expect("the winner was run").mean - truth));
+            searched.add(100.0 * (run.race.estimate(run.best).expect("the winner was run").mean - truth));
         }
         let claimed = percent(claimed, runs);
         let covered = percent(covered, intervals);
@@ -190,7 +193,7 @@ fn planted(misses: &mut Misses) {
     }
 }
 
-/// Times whole searches, the simulated trials included, to show how the judge's cost grows.
+/// Times whole searches, the simulated trials included, to show how the race's cost grows.
 fn scaling() {
     let per_contest = |cases: usize, proposals: usize| {
         let start = Instant::now();

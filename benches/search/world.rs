@@ -50,11 +50,11 @@ pub struct World {
     seed: u64,
     difficulty: Vec<f64>,
     arms: Vec<Harness>,
-    /// The planted world's edits still to come. `None` is the gain.
+    /// The edits that the planted world has yet to propose. `None` stands for the one with the gain.
     script: Vec<Option<f64>>,
-    /// Apart from the trials' generator, so that every policy meets the same proposals.
+    /// The edits have a generator of their own, so that every policy gets the same proposals.
     edits: ChaCha8Rng,
-    luck: ChaCha8Rng,
+    noise_generator: ChaCha8Rng,
     pub trials: usize,
     pub batches: usize,
 }
@@ -73,12 +73,21 @@ fn normal(rng: &mut ChaCha8Rng) -> f64 {
 impl World {
     pub fn new(kind: Kind, seed: u64) -> Self {
         let mut edits = generator(seed, 1);
-        let luck = generator(seed, 2);
+        let noise_generator = generator(seed, 2);
         let difficulty = (0..kind.cases()).map(|_| 1.0 + 1.5 * normal(&mut edits)).collect();
         let mut script: Vec<_> = DECOYS.map(Some).into_iter().chain([None]).collect();
         script.shuffle(&mut edits);
-        let mut world =
-            Self { kind, seed, difficulty, arms: vec![], script, edits, luck, trials: 0, batches: 0 };
+        let mut world = Self {
+            kind,
+            seed,
+            difficulty,
+            arms: vec![],
+            script,
+            edits,
+            noise_generator,
+            trials: 0,
+            batches: 0,
+        };
         let means = match kind {
             Kind::Local => (0..kind.cases()).map(|case| if case % 3 == 0 { 0.95 } else { 0.05 }).collect(),
             Kind::Planted { .. } => vec![0.5; kind.cases()],
@@ -123,9 +132,9 @@ impl World {
                 let mut open: Vec<_> =
                     child.means.iter_mut().filter(|mean| (**mean < 0.5) == fixes).collect();
                 open.shuffle(&mut generator(self.edits.random(), 0));
-                open.into_iter()
-                    .take(cases.unsigned_abs())
-                    .for_each(|mean| *mean = if fixes { 0.95 } else { 0.05 });
+                for mean in open.into_iter().take(cases.unsigned_abs()) {
+                    *mean = if fixes { 0.95 } else { 0.05 };
+                }
             }
             Kind::Planted { even } => {
                 let edit = self.script.pop()?;
@@ -143,15 +152,15 @@ impl World {
         Some(self.arms.len() - 1)
     }
 
-    fn trial(&mut self, probe: &TrialKey) -> f64 {
-        let mean = self.arms[probe.arm].means[probe.case];
+    fn trial(&mut self, key: &TrialKey) -> f64 {
+        let mean = self.arms[key.arm].means[key.case];
         match self.kind {
-            Kind::Number => mean + 0.04 * normal(&mut self.luck),
+            Kind::Number => mean + 0.04 * normal(&mut self.noise_generator),
             Kind::SeededNumber => {
-                let shared = normal(&mut generator(self.seed, 3 + u64::from(probe.repeat)));
-                mean + 0.04 * (0.8_f64.sqrt() * shared + 0.2_f64.sqrt() * normal(&mut self.luck))
+                let shared = normal(&mut generator(self.seed, 3 + u64::from(key.repeat)));
+                mean + 0.04 * (0.8_f64.sqrt() * shared + 0.2_f64.sqrt() * normal(&mut self.noise_generator))
             }
-            _ => f64::from(self.luck.random::<f64>() < mean),
+            _ => f64::from(self.noise_generator.random::<f64>() < mean),
         }
     }
 }
@@ -159,10 +168,10 @@ impl World {
 impl TrialSource for World {
     type Error = Infallible;
 
-    /// Has no cache: a probe asked for twice is paid for twice.
-    fn measure(&mut self, probes: &[TrialKey]) -> Result<Vec<f64>, Infallible> {
-        self.trials += probes.len();
+    /// There is no cache, so a trial that is asked for twice is counted twice.
+    fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Infallible> {
+        self.trials += keys.len();
         self.batches += 1;
-        Ok(probes.iter().map(|probe| self.trial(probe)).collect())
+        Ok(keys.iter().map(|key| self.trial(key)).collect())
     }
 }

@@ -42,7 +42,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        // So that Ctrl-C cannot stop the writing halfway.
+        // With the signals caught, Ctrl-C cannot stop the writing halfway.
         listen_for_interrupts()?;
         let (view, name) = self.choice.resolve()?;
         if view.config.overrides.ablate.is_some() && name == "best" {
@@ -63,15 +63,21 @@ impl Arguments {
         })?;
         let base = view.tree("baseline")?;
         let delivery = Delivery::plan(&view.objects()?, base, tree, &root)?;
-        self.branch.as_ref().map(|branch| delivery.check_branch(branch)).transpose()?;
-        self.refuse_clashes(&delivery, &view, id)?;
+        if let Some(branch) = &self.branch {
+            delivery.check_branch(branch)?;
+        }
+        self.refuse_conflicts(&delivery, &view, id)?;
 
         let (changes, commit) = match &self.branch {
             Some(branch) => {
                 let dirty = delivery.dirty_paths()?;
-                let branched = delivery.commit(branch, &commit_message(&view, candidate, &delivery.moved))?;
-                branched.as_ref().map(|branched| warn_of_gaps(&view, tree, branched, dirty)).transpose()?;
-                branched.map(|branched| (branched.changes, Some(branched.commit))).unwrap_or_default()
+                match delivery.commit(branch, &commit_message(&view, candidate, &delivery.moved))? {
+                    Some(branched) => {
+                        warn_about_branch(&view, tree, &branched, dirty)?;
+                        (branched.changes, Some(branched.commit))
+                    }
+                    None => (Vec::new(), None),
+                }
             }
             None => {
                 let changes: Vec<_> =
@@ -135,9 +141,10 @@ impl Arguments {
         })
     }
 
-    fn refuse_clashes(&self, delivery: &Delivery, view: &RunView, id: CandidateId) -> Result<()> {
+    fn refuse_conflicts(&self, delivery: &Delivery, view: &RunView, id: CandidateId) -> Result<()> {
         let mut uncommitted = delivery.uncommitted()?;
-        // A file that already holds the change is left alone, but a branch would take its edits along.
+        // A file that already holds the change is not written, so its uncommitted edits are safe. A commit to a
+        // branch would include them, though.
         uncommitted.retain(|path| {
             self.branch.is_some()
                 || delivery.conflicts.contains(path)
@@ -160,8 +167,8 @@ impl Arguments {
     }
 }
 
-/// Says where the branch is more than `HEAD` plus the candidate's edits, or less than what was scored.
-fn warn_of_gaps(
+/// Warns if the branch holds more than `HEAD` plus the candidate's edits, or less than what was scored.
+fn warn_about_branch(
     view: &RunView,
     tree: TreeId,
     branched: &Branched,

@@ -70,7 +70,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        if let (true, Some(folder)) = (self.all, &self.to) {
+        if self.all
+            && let Some(folder) = &self.to
+        {
             let view = RunView::find(self.choice.run.as_deref())?;
             must_be_unused(folder)?;
             let rows = write_patches(&view, &self.against, folder)?;
@@ -115,7 +117,7 @@ impl Arguments {
         if changes.is_empty() {
             say(&format!("{} has the same files as {base}.", candidate.candidate_id));
         }
-        // Only a terminal gets an altered patch: anything else may be about to apply it.
+        // Only a terminal gets an altered patch, because any other reader may be about to apply it.
         print_bytes(&if is_terminal() {
             coloured(&String::from_utf8_lossy(&patch)).into_bytes()
         } else {

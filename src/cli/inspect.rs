@@ -37,7 +37,8 @@ impl Arguments {
             "sandbox": view.config.sandbox,
         });
         if self.format.json {
-            // As in the Python tool, the later of two equals comes first, even before the best.
+            // As in the Python tool, the later of two candidates with equal scores comes first, even if the earlier
+            // one is the best.
             let ranked = view.by_score();
             let mut candidates = json!(ranked);
             for (candidate, manifest) in candidates.as_array_mut().into_iter().flatten().zip(&ranked) {

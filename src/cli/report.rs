@@ -45,7 +45,9 @@ impl Arguments {
         self.check_destinations()?;
         let source = Source::find(self.source.as_deref())?;
         let page = if self.watch { self.follow(&source)? } else { self.page(&source)? };
-        page.warnings.iter().for_each(|warning| warn(warning));
+        for warning in &page.warnings {
+            warn(warning);
+        }
         let charts = self.write(&page, false)?;
         if self.json {
             return print_json(&json!({"report": self.out.to_string_lossy(), "charts": charts}));
@@ -54,7 +56,7 @@ impl Arguments {
         print(&files.map(|file| file + "\n").collect::<String>())
     }
 
-    /// A slip of the hand must not replace a table or a run's record with a page.
+    /// Refuses destinations where a mistyped name would replace a table or a run's record with a page.
     fn check_destinations(&self) -> Result<()> {
         let is_page = ["html", "htm", "svg"].iter().any(|kind| ends_in(&self.out, kind));
         let is_earlier_page = || {
@@ -84,7 +86,7 @@ impl Arguments {
         }
     }
 
-    /// Writes the page at every change, and returns the last one, at the end or at Ctrl-C.
+    /// Writes the page at every change. Returns the last page when the source has ended or Ctrl-C is pressed.
     fn follow(&self, source: &Source) -> Result<Page> {
         listen_for_interrupts()?;
         let mut stamp = source.stamp();
@@ -95,7 +97,8 @@ impl Arguments {
             say(&format!("Keeping {} current. Ctrl-C stops this, and not the run.", self.out.display()));
         }
         while !page.is_final && sleep(pause).is_ok() {
-            let (now, start) = (source.stamp(), Instant::now());
+            let now = source.stamp();
+            let start = Instant::now();
             if now == stamp {
                 continue;
             }
@@ -112,7 +115,7 @@ impl Arguments {
         Ok(page)
     }
 
-    /// Returns the files of the charts.
+    /// Writes the page and any charts. Returns the files of the charts.
     fn write(&self, page: &Page, reloads: bool) -> Result<Vec<String>> {
         let content = match page.charts.first() {
             _ if !ends_in(&self.out, "svg") => page.html(reloads)?,

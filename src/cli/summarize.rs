@@ -43,7 +43,10 @@ impl Summarize {
             let name = run.id();
             let path = run.path().canonicalize();
             let view = path.map_err(Into::into).and_then(|path| RunView::open(RunDir::at(path)));
-            view.inspect_err(|error| warn(&format!("the run {name} is left out: {error:#}"))).ok()
+            if let Err(error) = &view {
+                warn(&format!("the run {name} is left out: {error:#}"));
+            }
+            view.ok()
         };
         let mut views: Vec<RunView> =
             RunDir::list(&runs_dir_of(&self.project)).into_iter().filter_map(read).collect();
@@ -83,7 +86,7 @@ impl Compare {
     }
 }
 
-/// A run as `key=value` lines, among them those of the Python tool, under its names.
+/// A run as `key=value` lines. They include the lines that the Python tool prints, under the same names.
 fn block(row: &Row) -> String {
     let first = [("run_dir", "run_dir"), ("benchmark", "benchmark_name"), ("backend", "backend_label")];
     let last = [

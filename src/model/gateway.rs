@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use super::provider::{LARGEST_BODY, Provider, refusal};
 use super::relay::{self, Piece, Relay, RelayedRequest};
 use super::request::{conversation, freeze, path_of};
-use super::token::{Bill, CallBudget, CallLogs, GatewayToken, Visit};
+use super::token::{ActiveCall, Bill, CallBudget, CallLogs, GatewayToken};
 use crate::config::{Api, ModelConfig, Retry};
 use crate::process::{Job, check_interrupt, locked, parse_json_line};
 
@@ -24,15 +24,15 @@ use crate::process::{Job, check_interrupt, locked, parse_json_line};
 pub struct Gateway {
     runtime: Runtime,
     address: SocketAddr,
-    desk: Desk,
+    handler: Handler,
 }
 
-/// What every request needs.
+/// Serves requests. Each request gets a clone.
 #[derive(Clone)]
-struct Desk {
+struct Handler {
     model: Arc<ModelConfig>,
     route: Route,
-    tabs: CallLogs,
+    logs: CallLogs,
 }
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Gateway {
         Self::listen(model, Route::Direct(Provider::new(model, backoff, budget)?.into()))
     }
 
-    /// Starts a gateway that needs no key, since it leaves each call to the one behind `relay`.
+    /// Starts a gateway that forwards each call to the gateway behind `relay`, and so needs no key.
     pub fn relayed(model: &ModelConfig, relay: Arc<dyn Relay>) -> Result<Self> {
         Self::listen(model, Route::Relayed(relay))
     }
@@ -55,28 +55,30 @@ impl Gateway {
     fn listen(model: &ModelConfig, route: Route) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let _inside = runtime.enter();
-        let desk = Desk { model: model.clone().into(), route, tabs: CallLogs::default() };
+        let handler = Handler { model: model.clone().into(), route, logs: CallLogs::default() };
         let listener = tokio::net::TcpSocket::new_v4()
             .and_then(|socket| {
                 socket.bind((Ipv4Addr::LOCALHOST, 0).into()).and_then(|()| socket.listen(4096))
             })
             .context("cannot open a loopback port for the model gateway")?;
         let address = listener.local_addr()?;
-        // Else the small chunks of a stream wait for one another.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let router = axum::Router::new().fallback(serve).with_state(desk.clone());
+        // Without TCP_NODELAY, the small chunks of a stream would be held back and sent together.
+        let listener = listener.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
+        let router = axum::Router::new().fallback(serve).with_state(handler.clone());
         runtime.spawn(axum::serve(listener, router).into_future());
-        Ok(Self { runtime, address, desk })
+        Ok(Self { runtime, address, handler })
     }
 
-    /// The model behind it.
+    /// The model that this gateway serves.
     pub fn model(&self) -> &ModelConfig {
-        &self.desk.model
+        &self.handler.model
     }
 
-    /// A new pass, whose calls are booked to `account`. `trace` is the caller's own trace, if it has one.
+    /// Issues a token whose calls are charged to `account`. `trace` is the caller's own trace file, if it has one.
     pub fn admit(&self, account: &str, trace: Option<Arc<File>>) -> GatewayToken {
-        GatewayToken::new(&self.desk.tabs, account, trace)
+        GatewayToken::new(&self.handler.logs, account, trace)
     }
 
     /// Points a program's SDKs at the gateway.
@@ -97,45 +99,52 @@ impl Gateway {
             .env("no_proxy", &exempt)
     }
 
-    /// Makes one call of our own, from turns of a role and a text. Without a fault, the bill has that call.
+    /// Makes one call of our own. Each turn is a role and a text. Unless the result has a fault, it holds that call.
     pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<Bill> {
-        let pass = self.admit(account, None);
+        let token = self.admit(account, None);
         let (api, body) = conversation(self.model(), turns);
-        let visit = pass.tab.visit().context("a new pass is closed")?;
-        let call = self.runtime.spawn(self.desk.clone().forward(visit, api, body, HeaderMap::new()));
+        let active = token.log.begin_call().context("a new gateway token is closed")?;
+        let call = self.runtime.spawn(self.handler.clone().forward(active, api, body, HeaderMap::new()));
         while !call.is_finished() {
             check_interrupt()?;
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
-        Ok(pass.close()?)
+        Ok(token.close()?)
     }
 
-    /// Starts a call for another machine's gateway. The pass has no other holder once the call is over.
+    /// Starts a call that another machine's gateway has relayed. Once the call is over, the returned `Arc` is the
+    /// only reference to its token.
     pub fn run_errand(
         &self,
-        errand: RelayedRequest,
+        request: RelayedRequest,
         deliver: impl Fn(Piece) + Send + Sync + 'static,
     ) -> Result<Arc<GatewayToken>> {
-        let pass = Arc::new(self.admit(&errand.account, None));
-        let visit = pass.tab.visit().context("a new pass is closed")?;
-        let headers = errand.headers();
-        let answer = self.desk.clone().forward(visit, errand.api, errand.body, headers);
-        let held = pass.clone();
-        self.runtime.spawn(async move { relay::report(answer.await, &held, deliver).await });
-        Ok(pass)
+        let token = Arc::new(self.admit(&request.account, None));
+        let active = token.log.begin_call().context("a new gateway token is closed")?;
+        let headers = request.headers();
+        let answer = self.handler.clone().forward(active, request.api, request.body, headers);
+        let task_token = token.clone();
+        self.runtime.spawn(async move { relay::send_answer(answer.await, &task_token, deliver).await });
+        Ok(token)
     }
 }
 
-impl Desk {
-    /// The call of whoever holds a live token, in either provider's header.
-    fn visit(&self, headers: &HeaderMap) -> Option<Visit> {
+impl Handler {
+    /// Begins a call if the request has a live token, in OpenAI's header or in Anthropic's.
+    fn begin_call(&self, headers: &HeaderMap) -> Option<ActiveCall> {
         let tokens =
             ["authorization", "x-api-key"].into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
-        let tabs = locked(&self.tabs);
-        tokens.filter_map(|token| tabs.get(token.rsplit(' ').next()?)).find_map(|tab| tab.visit())
+        let logs = locked(&self.logs);
+        tokens.filter_map(|token| logs.get(token.rsplit(' ').next()?)).find_map(|log| log.begin_call())
     }
 
-    async fn forward(self, visit: Visit, api: Api, body: Map<String, Value>, headers: HeaderMap) -> Response {
+    async fn forward(
+        self,
+        active: ActiveCall,
+        api: Api,
+        body: Map<String, Value>,
+        headers: HeaderMap,
+    ) -> Response {
         let (caller, response) = oneshot::channel();
         // The call gets a task of its own, since this one is dropped when the caller hangs up.
         match self.route {
@@ -144,20 +153,20 @@ impl Desk {
                     Ok(request) => request,
                     Err(why) => return refusal(StatusCode::BAD_REQUEST, why),
                 };
-                tokio::spawn(async move { provider.call(visit, request, headers, caller).await })
+                tokio::spawn(async move { provider.call(active, request, headers, caller).await })
             }
             Route::Relayed(relay) => {
-                let errand = RelayedRequest::new(&visit, api, body, &headers);
-                tokio::spawn(relay::call(relay, visit, errand, caller))
+                let request = RelayedRequest::new(&active, api, body, &headers);
+                tokio::spawn(relay::call(relay, active, request, caller))
             }
         };
         response.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the gateway is stopping"))
     }
 }
 
-async fn serve(State(desk): State<Desk>, request: Request) -> Response {
+async fn serve(State(handler): State<Handler>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let Some(visit) = desk.visit(&head.headers) else {
+    let Some(active) = handler.begin_call(&head.headers) else {
         return refusal(
             StatusCode::UNAUTHORIZED,
             "this key belongs to no running trial; use OPENAI_API_KEY or ANTHROPIC_API_KEY as given",
@@ -165,7 +174,7 @@ async fn serve(State(desk): State<Desk>, request: Request) -> Response {
     };
     let path = head.uri.path().trim_start_matches("/v1");
     if (&head.method, path) == (&Method::GET, "/models") {
-        let list = json!({"object": "list", "data": [{"id": desk.model.name, "object": "model"}]});
+        let list = json!({"object": "list", "data": [{"id": handler.model.name, "object": "model"}]});
         return ([("content-type", "application/json")], list.to_string()).into_response();
     }
     let api = [Api::Chat, Api::Responses, Api::Messages].into_iter().find(|&api| path_of(api) == path);
@@ -176,7 +185,7 @@ async fn serve(State(desk): State<Desk>, request: Request) -> Response {
         );
     };
     match axum::body::to_bytes(body, LARGEST_BODY).await.ok().and_then(|bytes| parse_json_line(&bytes)) {
-        Some(body) => desk.forward(visit, api, body, head.headers).await,
+        Some(body) => handler.forward(active, api, body, head.headers).await,
         None => refusal(StatusCode::BAD_REQUEST, "the body must be a JSON object of at most 64 MiB"),
     }
 }

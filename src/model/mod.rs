@@ -1,4 +1,4 @@
-//! The frozen model: a loopback gateway that meters every call, and a client for our own calls.
+//! Access to the frozen model: a loopback gateway that meters every call, and a client for our own calls.
 
 mod gateway;
 mod provider;

@@ -1,6 +1,7 @@
-//! Takes one call to the provider: waits its turn, retries, relays the reply and meters it.
+//! Makes one call to the provider: waits until it may start, retries, forwards the reply and meters it.
 //!
-//! A call runs to its end whether or not its caller stays, since usage comes last and is billed either way.
+//! A call runs to its end even if its caller hangs up, because the usage comes last and the provider charges for it
+//! either way.
 
 use std::io;
 use std::sync::Arc;
@@ -15,24 +16,24 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::reply::{Reply, Usage};
-use super::request::{Frozen, path_of, versioned};
-use super::token::{Call, CallBudget, CallLog, Fault, Hold, Visit};
+use super::request::{FrozenRequest, path_of, versioned};
+use super::token::{ActiveCall, Call, CallBudget, CallLog, Fault, Hold};
 use crate::config::{Api, ModelConfig, Retry, seconds};
 use crate::process::{clip, parse_json_line};
 
 /// The most bytes of a request or a reply.
 pub const LARGEST_BODY: usize = 64 << 20;
-/// The headers of a caller's that reach the provider.
+/// The request headers that are forwarded to the provider.
 pub const FORWARDED_HEADERS: [&str; 3] = ["anthropic-version", "anthropic-beta", "openai-beta"];
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// How long a server may take to close a stream after its last event. Waiting keeps the connection for reuse.
-const LINGER: Duration = Duration::from_millis(500);
-/// How often a waiting call looks whether it may go on.
-const GLANCE: Duration = Duration::from_millis(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
+/// How often a waiting call checks whether it may continue.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// What providers say, under status 400 or 429, of an account that has no money.
 const UNPAID: [&str; 2] = ["insufficient_quota", "credit balance is too low"];
 
-/// The model's real key, from the environment. The error has the remedy.
+/// Reads the model's real key from the environment. The error says how to fix the problem.
 pub fn read_key(model: &ModelConfig) -> Result<Option<String>, String> {
     let Some(name) = &model.api_key_env else { return Ok(None) };
     match std::env::var(name).unwrap_or_default().trim() {
@@ -51,7 +52,7 @@ pub fn refusal(status: StatusCode, message: &str) -> Response {
         .into_response()
 }
 
-/// The refusal that tells a caller of this fault.
+/// The error response that reports this fault to a caller.
 pub fn refusal_for(fault: &Fault) -> Response {
     match fault {
         Fault::Outage(problem) => refusal(StatusCode::SERVICE_UNAVAILABLE, problem),
@@ -60,44 +61,51 @@ pub fn refusal_for(fault: &Fault) -> Response {
     }
 }
 
-/// The way to one model.
+/// The client for one model.
 pub struct Provider {
     pub model: ModelConfig,
     base: String,
     key: Option<String>,
     client: reqwest::Client,
-    turns: Semaphore,
+    /// Limits how many calls run at once.
+    permits: Semaphore,
     backoff: Retry,
     budget: Arc<dyn CallBudget>,
     has_answered: AtomicBool,
 }
 
-/// Why a try gave no reply, and how long the provider asked us to wait.
-struct Miss(Fault, Option<Duration>);
+/// An attempt that gave no reply.
+struct FailedAttempt {
+    fault: Fault,
+    /// How long the provider asked us to wait.
+    retry_after: Option<Duration>,
+}
 
-impl From<reqwest::Error> for Miss {
+impl From<reqwest::Error> for FailedAttempt {
     fn from(error: reqwest::Error) -> Self {
         Self::outage(format!("the model's server failed: {:#}", anyhow::Error::new(error)))
     }
 }
 
-impl Miss {
+impl FailedAttempt {
     fn outage(problem: String) -> Self {
-        Self(Fault::Outage(problem), None)
+        Self { fault: Fault::Outage(problem), retry_after: None }
     }
 }
 
-/// One call on its way.
-struct Trip {
+/// The state of a call while it is being made.
+struct CallState {
     call: Call,
     hides_usage: bool,
-    /// Until the reply's head is sent.
+    /// Takes the response. It is `None` once the head of a streamed response has been sent.
     caller: Option<oneshot::Sender<Response>>,
-    /// After that, for a stream.
+    /// Takes the chunks of a streamed response.
     stream: Option<mpsc::UnboundedSender<io::Result<Bytes>>>,
-    /// What the caller gets once the call is booked, so that no answer comes before its bill.
+    /// A response that is not streamed. It is held back until the call is recorded, so that a caller never has an
+    /// answer whose cost is still missing.
     whole: Option<Response>,
-    tail: Vec<u8>,
+    /// The lines of a stream that the caller has not been sent yet.
+    unsent: Vec<u8>,
     has_last_event: bool,
     is_billed: bool,
 }
@@ -119,24 +127,24 @@ impl Provider {
             base: versioned(&model.base_url),
             key: read_key(model).map_err(anyhow::Error::msg)?,
             client: client.build().context("cannot set up the model's client")?,
-            turns: Semaphore::new(model.concurrency),
+            permits: Semaphore::new(model.concurrency),
             backoff: Retry { attempts: model.retries.saturating_add(1), ..backoff },
             budget,
             has_answered: AtomicBool::new(false),
         })
     }
 
-    /// Makes a call, books it to the visit's pass, and answers `caller`.
+    /// Makes a call, records it in its token's log, and answers `caller`.
     pub async fn call(
         &self,
-        visit: Visit,
-        request: Frozen,
+        active: ActiveCall,
+        request: FrozenRequest,
         headers: HeaderMap,
         caller: oneshot::Sender<Response>,
     ) {
-        let tab = &*visit.0;
+        let log = &*active.log;
         let started = Instant::now();
-        let Frozen { api, body, hides_usage, most_output } = request;
+        let FrozenRequest { api, body, hides_usage, most_output } = request;
         let bytes = Bytes::from(body.to_string());
         let prices = self.model.usd_per_million;
         let call = Call {
@@ -151,107 +159,121 @@ impl Provider {
             request: body,
             response: Reply::default(),
             error: None,
-            trace_length: tab.trace_length(),
+            trace_length: log.trace_length(),
         };
-        let _turn = self.turns.acquire().await;
-        // No token of text is shorter than a byte.
+        let _permit = self.permits.acquire().await;
+        // A token is at least one byte long, so the request's length bounds its input tokens.
         let worst = prices.map_or(0.0, |prices| prices.cost(bytes.len() as u64, 0, most_output));
-        let Some(held) = self.hold(tab, worst).await else {
+        let Some(held) = self.hold(log, worst).await else {
             let closed = || refusal(StatusCode::UNAUTHORIZED, "this key's trial is over");
-            return drop(caller.send(tab.fault().as_ref().map_or_else(closed, refusal_for)));
+            let _ = caller.send(log.fault().as_ref().map_or_else(closed, refusal_for));
+            return;
         };
         let caller = Some(caller);
-        let mut trip = Trip {
+        let mut state = CallState {
             call,
             hides_usage,
             caller,
             stream: None,
             whole: None,
-            tail: Vec::new(),
+            unsent: Vec::new(),
             has_last_event: false,
             is_billed: false,
         };
-        let mut fault = self.persist(tab, &mut trip, &headers, &bytes).await.err();
+        let mut fault = self.try_with_retries(log, &mut state, &headers, &bytes).await.err();
 
-        let Trip { mut call, caller, stream, whole, tail, is_billed, .. } = trip;
+        let CallState { mut call, caller, stream, whole, unsent, is_billed, .. } = state;
         if is_billed {
-            (call.usage, call.usage_estimated) = call.response.usage(bytes.len());
+            let (usage, is_estimated) = call.response.usage(bytes.len());
+            call.usage = usage;
+            call.usage_estimated = is_estimated;
             call.cost_usd = prices.map(|prices| call.usage.cost(&prices));
         }
         if let Some(Fault::Outage(problem) | Fault::Fatal(problem)) = &fault {
             call.error = Some(problem.clone());
         }
-        if let Err(error) = self.budget.settle(&tab.account, held, call.cost_usd) {
+        if let Err(error) = self.budget.settle(&log.account, held, call.cost_usd) {
             fault = Some(Fault::Fatal(format!("{error:#}")));
         }
         call.hung_up |= caller.as_ref().is_some_and(oneshot::Sender::is_closed);
         call.seconds = started.elapsed().as_micros() as f64 / 1e6;
-        tab.blame(fault.clone());
-        tab.record(call, bytes.len());
+        log.record_fault(fault.clone());
+        log.record(call, bytes.len());
         if let Some((caller, response)) = caller.zip(fault.as_ref().map(refusal_for).or(whole)) {
-            drop(caller.send(response));
+            let _ = caller.send(response);
         } else if let Some(stream) = stream {
-            drop(stream.send(fault.map_or(Ok(tail.into()), |_| Err(io::Error::other("the stream broke")))));
+            let last =
+                if fault.is_some() { Err(io::Error::other("the stream broke")) } else { Ok(unsent.into()) };
+            let _ = stream.send(last);
         }
     }
 
-    /// Waits for money. `None` if the call is not to be made.
-    async fn hold(&self, tab: &CallLog, worst: f64) -> Option<f64> {
-        // After a fault the trial is void, so more calls would be wasted.
-        while !tab.is_closed() && tab.fault().is_none() {
+    /// Waits until the budget has set money aside for the call. Returns `None` if the call must not be made.
+    async fn hold(&self, log: &CallLog, worst: f64) -> Option<f64> {
+        // After a fault the trial gets no score, so more calls would be wasted.
+        while !log.is_closed() && log.fault().is_none() {
             match self.budget.hold(worst) {
                 Hold::Granted(held) => return Some(held),
-                Hold::Wait => tokio::time::sleep(GLANCE).await,
-                Hold::Refused => tab.blame(Some(Fault::OutOfMoney)),
+                Hold::Wait => tokio::time::sleep(POLL_INTERVAL).await,
+                Hold::Refused => log.record_fault(Some(Fault::OutOfMoney)),
             }
         }
         None
     }
 
     /// Tries until there is a reply, the retries run out, or the trial ends.
-    async fn persist(
+    async fn try_with_retries(
         &self,
-        tab: &CallLog,
-        trip: &mut Trip,
+        log: &CallLog,
+        state: &mut CallState,
         headers: &HeaderMap,
         body: &Bytes,
     ) -> Result<(), Fault> {
         loop {
-            let Err(Miss(fault, asked)) = self.try_once(trip, headers, body).await else { return Ok(()) };
-            let may_repeat = matches!(fault, Fault::Outage(_)) && !trip.is_billed;
-            let Some(wait) = self.backoff.wait_after(trip.call.retries + 1).filter(|_| may_repeat) else {
+            let Err(FailedAttempt { fault, retry_after }) = self.try_once(state, headers, body).await else {
+                return Ok(());
+            };
+            let may_repeat = matches!(fault, Fault::Outage(_)) && !state.is_billed;
+            let Some(wait) = self.backoff.wait_after(state.call.retries + 1).filter(|_| may_repeat) else {
                 return Err(fault);
             };
-            // Calls that were turned away together must not come back together.
+            // The wait is varied at random, so that calls that were refused together are not retried together.
             let spread = 1.0 + f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 1024.0;
             let until =
-                Instant::now() + wait.mul_f64(spread).max(asked.unwrap_or_default()).min(LONGEST_WAIT);
+                Instant::now() + wait.mul_f64(spread).max(retry_after.unwrap_or_default()).min(LONGEST_WAIT);
             while Instant::now() < until {
-                if tab.is_closed() {
+                if log.is_closed() {
                     return Err(fault);
                 }
-                tokio::time::sleep(GLANCE).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
-            trip.call.retries += 1;
+            state.call.retries += 1;
         }
     }
 
-    async fn try_once(&self, trip: &mut Trip, headers: &HeaderMap, body: &Bytes) -> Result<(), Miss> {
-        let api = trip.call.api;
+    async fn try_once(
+        &self,
+        state: &mut CallState,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Result<(), FailedAttempt> {
+        let api = state.call.api;
         let mut response = self.request(api, headers).body(body.clone()).send().await?;
         let status = response.status();
-        let asked = retry_after(response.headers());
+        let retry_after = retry_after(response.headers());
         let kind = response.headers().get(header::CONTENT_TYPE).cloned();
         let kind = [(header::CONTENT_TYPE, kind.unwrap_or(HeaderValue::from_static("application/json")))];
-        trip.call.status = status.as_u16();
+        state.call.status = status.as_u16();
         if status.is_success() && kind[0].1.as_bytes().starts_with(b"text/event-stream") {
             self.has_answered.store(true, Ordering::Relaxed);
             let (sender, mut receiver) = mpsc::unbounded_channel();
             let body = Body::from_stream(futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)));
-            drop(trip.caller.take().map(|caller| caller.send((status, kind, body).into_response())));
-            trip.stream = Some(sender);
-            trip.is_billed = true;
-            return self.relay(trip, response).await;
+            if let Some(caller) = state.caller.take() {
+                let _ = caller.send((status, kind, body).into_response());
+            }
+            state.stream = Some(sender);
+            state.is_billed = true;
+            return self.forward_stream(state, response).await;
         }
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= LARGEST_BODY) {
@@ -264,21 +286,21 @@ impl Provider {
             let value = parse_json_line::<Value>(&bytes).unwrap_or_default();
             reply.read(api, &value);
             if !value.is_object() || reply.error.as_ref().is_some_and(is_providers_fault) {
-                return Err(Miss::outage(format!(
+                return Err(FailedAttempt::outage(format!(
                     "the model's server answered {status}, but with: {}",
                     text()
                 )));
             }
             self.has_answered.store(true, Ordering::Relaxed);
             reply.is_complete = true;
-            trip.call.response = reply;
-            trip.is_billed = true;
+            state.call.response = reply;
+            state.is_billed = true;
         } else if let Some(fault) = self.fault_of(api, status, &text()) {
-            return Err(Miss(fault, asked));
+            return Err(FailedAttempt { fault, retry_after });
         } else {
-            trip.call.error = Some(text());
+            state.call.error = Some(text());
         }
-        trip.whole = Some((status, kind, bytes).into_response());
+        state.whole = Some((status, kind, bytes).into_response());
         Ok(())
     }
 
@@ -287,8 +309,9 @@ impl Provider {
         let mut request = self.client.post(url).header(header::CONTENT_TYPE, "application/json");
         let [version, others @ ..] = FORWARDED_HEADERS;
         for name in others {
-            request =
-                headers.get_all(name).iter().fold(request, |request, value| request.header(name, value));
+            for value in headers.get_all(name) {
+                request = request.header(name, value);
+            }
         }
         if api == Api::Messages {
             let given = headers.get(version).cloned();
@@ -303,14 +326,18 @@ impl Provider {
         }
     }
 
-    /// Passes a stream on in whole lines, reading each event on the way.
-    async fn relay(&self, trip: &mut Trip, mut response: reqwest::Response) -> Result<(), Miss> {
+    /// Forwards a stream in whole lines, and reads each event on the way.
+    async fn forward_stream(
+        &self,
+        state: &mut CallState,
+        mut response: reqwest::Response,
+    ) -> Result<(), FailedAttempt> {
         let mut pending = Vec::new();
         let mut total = 0;
         let mut is_over = false;
         while !is_over && total <= LARGEST_BODY {
-            let next = match trip.has_last_event {
-                true => tokio::time::timeout(LINGER, response.chunk()).await.unwrap_or(Ok(None)),
+            let next = match state.has_last_event {
+                true => tokio::time::timeout(CLOSE_TIMEOUT, response.chunk()).await.unwrap_or(Ok(None)),
                 false => response.chunk().await,
             };
             match next {
@@ -318,35 +345,39 @@ impl Provider {
                     total += chunk.len();
                     pending.extend_from_slice(&chunk);
                 }
-                Err(error) if !trip.call.response.is_complete => return Err(error.into()),
+                Err(error) if !state.call.response.is_complete => return Err(error.into()),
                 _ => is_over = true,
             }
             let whole =
                 if is_over { pending.len() } else { memchr::memrchr(b'\n', &pending).map_or(0, |at| at + 1) };
             let lines = self.without_key(pending.drain(..whole).collect());
-            lines.split_inclusive(|&byte| byte == b'\n').for_each(|line| trip.take_line(line));
-            if let Some(error) = trip.call.response.error.as_ref().filter(|error| is_providers_fault(error)) {
-                return Err(Miss::outage(format!(
+            for line in lines.split_inclusive(|&byte| byte == b'\n') {
+                state.take_line(line);
+            }
+            if let Some(error) = state.call.response.error.as_ref().filter(|error| is_providers_fault(error))
+            {
+                return Err(FailedAttempt::outage(format!(
                     "the model's stream ended with {}",
                     clip(&error.to_string(), 600)
                 )));
             }
-            if let Some(stream) = &trip.stream
-                && !trip.tail.is_empty()
-                && !trip.call.response.is_complete
+            if let Some(stream) = &state.stream
+                && !state.unsent.is_empty()
+                && !state.call.response.is_complete
             {
-                trip.call.hung_up |= stream.send(Ok(std::mem::take(&mut trip.tail).into())).is_err();
+                state.call.hung_up |= stream.send(Ok(std::mem::take(&mut state.unsent).into())).is_err();
             }
         }
-        trip.call.hung_up |= trip.stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed);
-        trip.call.error = trip.call.response.error.as_ref().map(Value::to_string);
-        match trip.call.response.is_complete || trip.call.error.is_some() {
+        state.call.hung_up |= state.stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed);
+        state.call.error = state.call.response.error.as_ref().map(Value::to_string);
+        match state.call.response.is_complete || state.call.error.is_some() {
             true => Ok(()),
-            false => Err(Miss::outage("the model's stream broke off before its end".into())),
+            false => Err(FailedAttempt::outage("the model's stream broke off before its end".into())),
         }
     }
 
-    /// Servers quote the key in their errors. A very short one is a placeholder, and may be a word.
+    /// Removes the key, which servers quote in their errors. A very short key is left, because it is a placeholder
+    /// and may be an ordinary word.
     fn without_key(&self, bytes: Vec<u8>) -> Vec<u8> {
         match self.key.as_deref().filter(|key| key.len() >= 8) {
             Some(key) if memchr::memmem::find(&bytes, key.as_bytes()).is_some() => {
@@ -356,7 +387,8 @@ impl Provider {
         }
     }
 
-    /// What an error status means for the run. `None` if the request is to blame, as with a prompt that is too long.
+    /// What an error status means for the run. Returns `None` if the request itself is at fault, as with a prompt
+    /// that is too long.
     fn fault_of(&self, api: Api, status: StatusCode, text: &str) -> Option<Fault> {
         let problem =
             format!("the model's server at {}{} answered {status}: {text}", self.base, path_of(api));
@@ -365,14 +397,14 @@ impl Provider {
             None => "Export the key in a variable, and name that variable in `api_key_env`.".into(),
         };
         // Once the model has answered, the config is right, and a 403 or 404 is about one request.
-        let is_unproven = !self.has_answered.load(Ordering::Relaxed);
+        let has_never_answered = !self.has_answered.load(Ordering::Relaxed);
         let remedy = match status.as_u16() {
             401 => &*check_key,
-            403 if is_unproven => &*check_key,
+            403 if has_never_answered => &*check_key,
             code if code == 402 || UNPAID.iter().any(|words| text.contains(words)) => {
                 "Add credit to the account."
             }
-            404 | 405 if is_unproven => {
+            404 | 405 if has_never_answered => {
                 "Check the model's `base_url` and `name`, and that the server has this API."
             }
             300..=399 => "Set the model's `base_url` to the address that it redirects to.",
@@ -383,28 +415,30 @@ impl Provider {
     }
 }
 
-impl Trip {
+impl CallState {
     fn take_line(&mut self, line: &[u8]) {
         let data = line.strip_prefix(b"data:").unwrap_or_default().trim_ascii();
         if data == b"[DONE]" {
             self.call.response.is_complete = true;
             self.has_last_event = true;
-        } else if let Some(event) = data.starts_with(b"{").then(|| parse_json_line::<Value>(data)).flatten() {
+        } else if data.starts_with(b"{")
+            && let Some(event) = parse_json_line::<Value>(data)
+        {
             self.call.response.read(self.call.api, &event);
             self.has_last_event |= matches!(
                 event["type"].as_str(),
                 Some("message_stop" | "response.completed" | "response.incomplete")
             );
-            // A caller that did not ask for this chunk would look for a first choice in it.
+            // Only we asked for this usage chunk. The caller would fail on it, because it has no first choice.
             if self.hides_usage && event["usage"].is_object() && event["choices"][0].is_null() {
                 return;
             }
         }
-        self.tail.extend_from_slice(line);
+        self.unsent.extend_from_slice(line);
     }
 }
 
-/// Whether an error that came with status 200 is other than a complaint about the request.
+/// Whether an error that came with status 200 is the provider's fault, and not a complaint about the request.
 fn is_providers_fault(error: &Value) -> bool {
     let blames_request = |key: &str| {
         let kind = error[key].to_string().to_lowercase();

@@ -1,4 +1,5 @@
-//! Model calls that one machine's gateway leaves to another's, which has the key, the cap and the queue.
+//! Relays model calls from one machine's gateway to another's, which has the key, the spending cap and the queue of
+//! calls.
 
 use std::io;
 use std::sync::Arc;
@@ -14,13 +15,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::provider::{FORWARDED_HEADERS, refusal_for};
-use super::token::{Bill, Fault, GatewayToken, Visit};
+use super::token::{ActiveCall, Bill, Fault, GatewayToken};
 use crate::config::Api;
 
-/// How often a call that is under way looks whether its trial is over.
-const GLANCE: Duration = Duration::from_millis(50);
-/// A piece costs the relay about as much as a whole call, so a stream does not go token by token.
-const STREAM_PACE: Duration = Duration::from_millis(500);
+/// How often a running call checks whether its trial is over.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// The shortest time between two chunks of a relayed stream. Relaying a chunk costs about as much as relaying a whole
+/// call, so tokens are not sent one by one.
+const CHUNK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A call, as its caller made it.
 #[derive(Serialize, Deserialize)]
@@ -31,10 +33,11 @@ pub struct RelayedRequest {
     headers: Vec<(String, String)>,
 }
 
-/// Part of what comes back. The bill comes before the end of the answer, as it does without a relay.
+/// One part of the answer to a relayed call. The call's cost is sent before the end of the answer, which is also the
+/// order without a relay.
 #[derive(Serialize, Deserialize)]
 pub enum Piece {
-    /// `whole` is the body, unless that is a stream.
+    /// The status and the headers. `whole` is the body, or `None` if the body follows as a stream.
     Head {
         status: u16,
         headers: Vec<(String, String)>,
@@ -47,10 +50,10 @@ pub enum Piece {
     },
 }
 
-/// The way to the other gateway.
+/// The connection to the other gateway.
 pub trait Relay: Send + Sync {
     /// Starts a call, and returns its number. `pieces` is dropped if the other gateway is lost.
-    fn send(&self, errand: RelayedRequest, pieces: mpsc::UnboundedSender<Piece>) -> u64;
+    fn send(&self, request: RelayedRequest, pieces: mpsc::UnboundedSender<Piece>) -> u64;
 
     /// Says that the call's trial is over, so that it is not tried again or waited for.
     fn withdraw(&self, call: u64);
@@ -66,8 +69,13 @@ fn from_pairs(pairs: &[(String, String)]) -> HeaderMap {
 }
 
 impl RelayedRequest {
-    pub(super) fn new(visit: &Visit, api: Api, body: Map<String, Value>, headers: &HeaderMap) -> Self {
-        Self { account: visit.0.account.clone(), api, body, headers: to_pairs(headers, &FORWARDED_HEADERS) }
+    pub(super) fn new(active: &ActiveCall, api: Api, body: Map<String, Value>, headers: &HeaderMap) -> Self {
+        Self {
+            account: active.log.account.clone(),
+            api,
+            body,
+            headers: to_pairs(headers, &FORWARDED_HEADERS),
+        }
     }
 
     pub(super) fn headers(&self) -> HeaderMap {
@@ -75,66 +83,84 @@ impl RelayedRequest {
     }
 }
 
-/// The near end: has the call made, books it to the visit's pass, and answers `caller`.
+/// Runs on the caller's machine. It relays the call, records it in its token's log, and answers `caller`.
 pub(super) async fn call(
     relay: Arc<dyn Relay>,
-    visit: Visit,
-    errand: RelayedRequest,
+    active: ActiveCall,
+    request: RelayedRequest,
     caller: oneshot::Sender<Response>,
 ) {
-    let tab = &*visit.0;
+    let log = &*active.log;
     let mut caller = Some(caller);
     let mut stream = None;
-    let trace_length = tab.trace_length();
+    let trace_length = log.trace_length();
     let (sender, mut pieces) = mpsc::unbounded_channel();
-    // After a fault the trial is void, so more calls would be wasted.
-    let mut open = tab.fault().is_none().then(|| relay.send(errand, sender));
+    // After a fault the trial gets no score, so more calls would be wasted.
+    let mut open = match log.fault() {
+        None => Some(relay.send(request, sender)),
+        Some(_) => {
+            // With no sender left, the loop below ends at once.
+            drop(sender);
+            None
+        }
+    };
     let is_broken = loop {
-        if let Some(call) = open.take_if(|_| tab.is_closed()) {
+        if log.is_closed()
+            && let Some(call) = open.take()
+        {
             relay.withdraw(call);
         }
-        let Ok(piece) = tokio::time::timeout(GLANCE, pieces.recv()).await else { continue };
+        let Ok(piece) = tokio::time::timeout(POLL_INTERVAL, pieces.recv()).await else { continue };
         match piece {
             Some(Piece::Head { status, headers, whole }) => {
-                let body = whole.map(Body::from).unwrap_or_else(|| {
-                    let (sender, mut chunks) = mpsc::unbounded_channel::<io::Result<String>>();
-                    stream = Some(sender);
-                    Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx)))
-                });
+                let body = match whole {
+                    Some(whole) => Body::from(whole),
+                    None => {
+                        let (sender, mut chunks) = mpsc::unbounded_channel::<io::Result<String>>();
+                        stream = Some(sender);
+                        Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx)))
+                    }
+                };
                 let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
                 let response = (status, from_pairs(&headers), body).into_response();
-                drop(caller.take().map(|caller| caller.send(response)));
+                if let Some(caller) = caller.take() {
+                    let _ = caller.send(response);
+                }
             }
-            Some(Piece::Chunk(text)) => drop(stream.as_ref().map(|stream| stream.send(Ok(text)))),
+            Some(Piece::Chunk(text)) => {
+                if let Some(stream) = &stream {
+                    let _ = stream.send(Ok(text));
+                }
+            }
             Some(Piece::Bill(Bill { calls, fault })) => {
-                tab.blame(fault);
+                log.record_fault(fault);
                 for mut call in calls {
                     call.trace_length = trace_length;
                     call.hung_up = caller.as_ref().is_some_and(oneshot::Sender::is_closed)
                         || stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed);
                     let request_bytes = call.request.to_string().len();
-                    tab.record(call, request_bytes);
+                    log.record(call, request_bytes);
                 }
             }
             Some(Piece::End { is_broken: broke }) => break broke,
             None => {
-                tab.blame(tab.fault().or(Some(Fault::Outage("the driver was lost".into()))));
+                log.record_fault(log.fault().or(Some(Fault::Outage("the driver was lost".into()))));
                 break true;
             }
         }
     };
-    if let Some((caller, fault)) = caller.zip(tab.fault()) {
-        drop(caller.send(refusal_for(&fault)));
+    if let Some((caller, fault)) = caller.zip(log.fault()) {
+        let _ = caller.send(refusal_for(&fault));
     } else if let Some(stream) = stream.filter(|_| is_broken) {
-        drop(stream.send(Err(io::Error::other("the stream broke"))));
+        let _ = stream.send(Err(io::Error::other("the stream broke")));
     }
 }
 
-/// The far end: takes apart the answer to the one call of `pass`.
-pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: impl Fn(Piece)) {
+/// Runs on the machine that has the key. It delivers, piece by piece, the response to the one call made with `token`.
+pub(super) async fn send_answer(response: Response, token: &GatewayToken, deliver: impl Fn(Piece)) {
     let mut has_billed = false;
     let mut deliver = |piece: Piece| {
-        let bill = pass.bill();
+        let bill = token.bill();
         if !bill.calls.is_empty() || (bill.fault.is_some() && !has_billed) {
             has_billed = true;
             deliver(Piece::Bill(bill));
@@ -149,7 +175,8 @@ pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: imp
     if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
     {
         deliver(Piece::Head { status, headers, whole: None });
-        is_broken = gather(body, STREAM_PACE, |bytes| deliver(Piece::Chunk(text(bytes)))).await;
+        is_broken =
+            forward_in_batches(body, CHUNK_INTERVAL, |bytes| deliver(Piece::Chunk(text(bytes)))).await;
     } else {
         let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
         deliver(Piece::Head { status, headers, whole: Some(text(&whole)) });
@@ -157,8 +184,9 @@ pub(super) async fn report(response: Response, pass: &GatewayToken, deliver: imp
     deliver(Piece::End { is_broken });
 }
 
-/// Passes a stream on at most once per `pace`, but its start and its end at once. Returns whether it broke.
-async fn gather(body: Body, pace: Duration, mut pass_on: impl FnMut(&[u8])) -> bool {
+/// Forwards a stream at most once per `interval`, but its start and its end without delay. Returns whether the stream
+/// broke.
+async fn forward_in_batches(body: Body, interval: Duration, mut forward: impl FnMut(&[u8])) -> bool {
     let mut chunks = body.into_data_stream();
     let mut held = Vec::new();
     let mut due = Instant::now();
@@ -171,12 +199,12 @@ async fn gather(body: Body, pace: Duration, mut pass_on: impl FnMut(&[u8])) -> b
             Err(_) => {}
         }
         if !held.is_empty() && Instant::now() >= due {
-            pass_on(&std::mem::take(&mut held));
-            due = Instant::now() + pace;
+            forward(&std::mem::take(&mut held));
+            due = Instant::now() + interval;
         }
     };
     if !held.is_empty() {
-        pass_on(&held);
+        forward(&held);
     }
     is_broken
 }
@@ -190,31 +218,40 @@ mod tests {
         (sender, Body::from_stream(futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx))))
     }
 
-    fn finish(gathering: impl Future<Output = bool>) -> bool {
-        let bounded = async { tokio::time::timeout(Duration::from_secs(60), gathering).await };
+    fn finish(forwarding: impl Future<Output = bool>) -> bool {
+        let bounded = async { tokio::time::timeout(Duration::from_secs(60), forwarding).await };
         tokio::runtime::Runtime::new().unwrap().block_on(bounded).unwrap()
     }
 
     #[test]
-    fn a_stream_is_gathered_and_keeps_what_came_before_it_broke() {
+    fn a_stream_is_batched_and_keeps_what_came_before_it_broke() {
         let (sender, body) = open_stream();
         let mut seen = Vec::new();
-        ["a", "b", "c"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
+        for text in ["a", "b", "c"] {
+            sender.send(Ok(text)).unwrap();
+        }
         sender.send(Err(io::Error::other("broke"))).unwrap();
-        assert!(finish(gather(body, Duration::from_secs(3600), |bytes| seen.push(bytes.to_vec()))));
+        assert!(finish(
+            forward_in_batches(body, Duration::from_secs(3600), |bytes| seen.push(bytes.to_vec()))
+        ));
         assert_eq!(seen, [&b"a"[..], b"bc"]);
     }
 
     #[test]
-    fn what_is_held_goes_on_while_the_stream_is_silent() {
+    fn held_chunks_are_forwarded_while_the_stream_is_silent() {
         let (sender, body) = open_stream();
         let mut seen = Vec::new();
-        ["a", "b"].into_iter().for_each(|text| sender.send(Ok(text)).unwrap());
+        for text in ["a", "b"] {
+            sender.send(Ok(text)).unwrap();
+        }
         let mut sender = Some(sender);
-        let gathering = gather(body, Duration::from_millis(50), |bytes| {
+        let forwarding = forward_in_batches(body, Duration::from_millis(50), |bytes| {
             seen.extend_from_slice(bytes);
-            sender.take_if(|_| seen == b"ab");
+            if seen == b"ab" {
+                // Dropping the sender ends the stream.
+                sender.take();
+            }
         });
-        assert!(!finish(gathering));
+        assert!(!finish(forwarding));
     }
 }

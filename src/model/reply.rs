@@ -44,7 +44,8 @@ pub struct Reply {
     /// Whether a stream came to its proper end.
     #[serde(skip)]
     pub is_complete: bool,
-    /// Uncached input, cache reads, cache writes and output. Streams give running totals.
+    /// The tokens of uncached input, cache reads, cache writes and output. A stream gives running totals, so a later
+    /// count replaces an earlier one.
     #[serde(skip)]
     counts: [Option<u64>; 4],
 }
@@ -70,7 +71,9 @@ impl Reply {
             (Api::Responses, _) => {
                 for item in items(&value["output"]) {
                     self.read_block(item);
-                    items(&item["content"]).for_each(|part| self.read_block(part));
+                    for part in items(&item["content"]) {
+                        self.read_block(part);
+                    }
                 }
                 self.stop(value["incomplete_details"].get("reason").unwrap_or(&value["status"]));
             }
@@ -82,7 +85,9 @@ impl Reply {
             }
             (Api::Messages, "message_stop") => self.is_complete = true,
             (Api::Messages, _) => {
-                items(&value["content"]).for_each(|block| self.read_block(block));
+                for block in items(&value["content"]) {
+                    self.read_block(block);
+                }
                 self.stop(&value.get("delta").unwrap_or(value)["stop_reason"]);
             }
         }
@@ -116,7 +121,7 @@ impl Reply {
 
     fn add_arguments(&mut self, part: &Value) {
         if let Some(call) = self.tool_calls.last_mut().filter(|_| !as_text(part).is_empty()) {
-            // Messages opens a streamed call with an empty object.
+            // The Messages API starts a streamed tool call with an empty object as its arguments.
             if call.arguments == "{}" {
                 call.arguments.clear();
             }
@@ -147,7 +152,7 @@ impl Reply {
             }
         };
         for (known, count) in self.counts.iter_mut().zip(counts) {
-            // Bounded, so that no sum overflows.
+            // The counts are capped, so that no sum of them overflows.
             *known = count.map(|count| count.min(u32::MAX.into())).or(*known);
         }
     }
@@ -155,11 +160,12 @@ impl Reply {
     /// The usage, and whether part of it had to be estimated, at four bytes a token.
     pub fn usage(&self, request_bytes: usize) -> (Usage, bool) {
         let [input, cached, written, output] = self.counts;
-        let said = self.text.len() + self.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+        let output_bytes =
+            self.text.len() + self.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>();
         let cached_input_tokens = cached.unwrap_or(0);
         let cache_write_tokens = written.unwrap_or(0);
         let uncached = input.unwrap_or(request_bytes.div_ceil(4) as u64);
-        let estimate = said.div_ceil(4) as u64;
+        let estimate = output_bytes.div_ceil(4) as u64;
         let usage = Usage {
             input_tokens: uncached + cached_input_tokens + cache_write_tokens,
             cached_input_tokens,
@@ -183,7 +189,9 @@ mod tests {
 
     fn read(api: Api, events: Value) -> Reply {
         let mut reply = Reply::default();
-        items(&events).for_each(|event| reply.read(api, event));
+        for event in items(&events) {
+            reply.read(api, event);
+        }
         reply
     }
 

@@ -4,11 +4,11 @@ use serde_json::{Map, Value, json};
 
 use crate::config::{Api, ModelConfig};
 
-/// The output that is allowed for, when neither the config nor the request has a limit.
+/// The number of output tokens that money is set aside for when neither the config nor the request has a limit.
 const UNLIMITED_OUTPUT: u64 = 32_768;
 
 /// A request as the provider gets it.
-pub struct Frozen {
+pub struct FrozenRequest {
     pub api: Api,
     pub body: Value,
     /// Whether the stream's usage chunk is there only because we asked for it.
@@ -34,17 +34,23 @@ pub fn versioned(base_url: &str) -> String {
 }
 
 /// Applies the model's name, temperature and output limit. The error says why the request is refused.
-pub fn freeze(model: &ModelConfig, api: Api, mut body: Map<String, Value>) -> Result<Frozen, &'static str> {
+pub fn freeze(
+    model: &ModelConfig,
+    api: Api,
+    mut body: Map<String, Value>,
+) -> Result<FrozenRequest, &'static str> {
     if body.get("background").is_some_and(|value| value == true) {
         return Err("a background response cannot be metered; leave out `background`");
     }
     body.insert("model".into(), model.name.as_str().into());
-    // Routers take other models to fall back on.
+    // With these keys a router would fall back on other models.
     for key in ["models", "fallbacks"] {
         body.shift_remove(key);
     }
     let chosen = body.shift_remove("temperature").filter(|value| model.allow_temperature && !value.is_null());
-    body.extend(chosen.or(model.temperature.map(Value::from)).map(|value| ("temperature".to_owned(), value)));
+    if let Some(temperature) = chosen.or(model.temperature.map(Value::from)) {
+        body.insert("temperature".into(), temperature);
+    }
 
     let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
     let asked = limits.map(|key| body.shift_remove(key).and_then(|value| value.as_u64()).filter(|&n| n > 0));
@@ -55,7 +61,9 @@ pub fn freeze(model: &ModelConfig, api: Api, mut body: Map<String, Value>) -> Re
         Api::Chat | Api::Messages => "max_tokens",
         Api::Responses => "max_output_tokens",
     };
-    body.extend(limit.map(|limit| (key.to_owned(), limit.into())));
+    if let Some(limit) = limit {
+        body.insert(key.into(), limit.into());
+    }
 
     let mut body = Value::Object(body);
     let streams = !matches!(body["stream"], Value::Null | Value::Bool(false));
@@ -67,16 +75,16 @@ pub fn freeze(model: &ModelConfig, api: Api, mut body: Map<String, Value>) -> Re
     }
     let most_output =
         limit.unwrap_or(UNLIMITED_OUTPUT).saturating_mul(body["n"].as_u64().unwrap_or(1).max(1));
-    Ok(Frozen { api, body, hides_usage, most_output })
+    Ok(FrozenRequest { api, body, hides_usage, most_output })
 }
 
-/// A request of our own, from turns of a role and a text.
+/// Builds a request of our own. Each turn is a role and a text.
 pub fn conversation(model: &ModelConfig, turns: &[(&str, String)]) -> (Api, Map<String, Value>) {
     let api = model.api.unwrap_or(if model.is_at("anthropic.com") { Api::Messages } else { Api::Chat });
     let turns = turns.iter().map(|(role, text)| json!({"role": role, "content": text})).collect();
     let mut body = Map::from_iter([(if api == Api::Responses { "input" } else { "messages" }.into(), turns)]);
     if api == Api::Messages {
-        // This API has no default.
+        // The Messages API requires a limit.
         body.insert("max_tokens".into(), model.max_tokens.unwrap_or(8192).into());
     }
     (api, body)

@@ -1,4 +1,4 @@
-//! A pass: one caller's token, and the calls that were made with it.
+//! A gateway token, which lets one caller use the model, and the log of the calls that were made with it.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,34 +13,35 @@ use super::reply::{Reply, Usage};
 use crate::config::Api;
 use crate::process::{Interrupted, check_interrupt, locked};
 
-/// The most text that one pass keeps for its trace. Later calls keep only their figures.
-const MOST_KEPT: usize = 16 << 20;
+/// The most bytes of text that one token keeps for its trace. Calls beyond that keep only their figures.
+const MOST_KEPT_BYTES: usize = 16 << 20;
 
-/// The answer to a request for money.
+/// The budget's answer to a request to set money aside.
 pub enum Hold {
     /// This much is set aside.
     Granted(f64),
-    /// Calls in flight may yet leave room.
+    /// There is no room now, but calls that are still running may cost less than was set aside for them.
     Wait,
     Refused,
 }
 
-/// Whoever pays for calls.
+/// The budget that pays for calls.
 pub trait CallBudget: Send + Sync {
     /// Sets money aside for a call that costs at most `worst`.
     fn hold(&self, worst: f64) -> Hold;
 
-    /// Releases a hold and books the call to `account`. `usd` is `None` when the price is unknown.
+    /// Releases the money that was set aside, and charges the call to `account`. `usd` is `None` when the price is
+    /// unknown.
     fn settle(&self, account: &str, held: f64, usd: Option<f64>) -> Result<()>;
 }
 
-/// Why a trial's result is not the candidate's own. The gravest comes last.
+/// A failure that is not the candidate's, so that its trial gets no score. Later variants are more serious.
 #[derive(Clone, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Fault {
-    /// Worth another try.
+    /// The provider failed, and may work on another try.
     Outage(String),
     OutOfMoney,
-    /// No call can succeed. The text has the remedy.
+    /// No call can succeed. The text says how to fix that.
     Fatal(String),
 }
 
@@ -48,7 +49,7 @@ pub enum Fault {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
     pub api: Api,
-    /// 0 if the provider gave none.
+    /// The HTTP status, or 0 if the provider gave none.
     pub status: u16,
     pub seconds: f64,
     pub retries: u32,
@@ -56,7 +57,7 @@ pub struct Call {
     pub usage: Usage,
     pub cost_usd: Option<f64>,
     pub usage_estimated: bool,
-    /// Whether the caller left before the end.
+    /// Whether the caller closed the connection before the end of the answer.
     pub hung_up: bool,
     pub request: Value,
     pub response: Reply,
@@ -74,13 +75,13 @@ pub struct Bill {
 }
 
 impl Bill {
-    /// Adds the calls of `other`, and keeps the graver fault.
+    /// Adds the calls of `other`, and keeps the more serious of the two faults.
     pub fn add(&mut self, other: Self) {
         self.calls.extend(other.calls);
-        self.blame(other.fault);
+        self.record_fault(other.fault);
     }
 
-    fn blame(&mut self, fault: Option<Fault>) {
+    fn record_fault(&mut self, fault: Option<Fault>) {
         if fault > self.fault {
             self.fault = fault;
         }
@@ -95,12 +96,12 @@ impl Bill {
 #[derive(Default)]
 struct State {
     bill: Bill,
-    kept: usize,
+    kept_bytes: usize,
     in_flight: usize,
     is_closed: bool,
 }
 
-/// The gateway's side of a pass.
+/// The calls that were made with one token. The token and the gateway share it.
 pub(super) struct CallLog {
     pub account: String,
     trace: Option<Arc<File>>,
@@ -108,18 +109,23 @@ pub(super) struct CallLog {
     idle: Condvar,
 }
 
-/// The live passes, by token.
+/// The logs of the live tokens, by the token's text.
 pub(super) type CallLogs = Arc<Mutex<HashMap<String, Arc<CallLog>>>>;
 
-/// A call in flight, for which its pass waits when it closes.
-pub(super) struct Visit(pub Arc<CallLog>);
+/// A call that is running. A token that is being closed waits until all of these are dropped.
+pub(super) struct ActiveCall {
+    pub log: Arc<CallLog>,
+}
 
 impl CallLog {
-    /// Begins a call, unless the pass is closed.
-    pub fn visit(self: &Arc<Self>) -> Option<Visit> {
+    /// Begins a call, unless the token is closed.
+    pub fn begin_call(self: &Arc<Self>) -> Option<ActiveCall> {
         let mut state = locked(&self.state);
-        state.in_flight += usize::from(!state.is_closed);
-        (!state.is_closed).then(|| Visit(self.clone()))
+        if state.is_closed {
+            return None;
+        }
+        state.in_flight += 1;
+        Some(ActiveCall { log: self.clone() })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -130,8 +136,8 @@ impl CallLog {
         locked(&self.state).bill.fault.clone()
     }
 
-    pub fn blame(&self, fault: Option<Fault>) {
-        locked(&self.state).bill.blame(fault);
+    pub fn record_fault(&self, fault: Option<Fault>) {
+        locked(&self.state).bill.record_fault(fault);
     }
 
     pub fn trace_length(&self) -> u64 {
@@ -141,40 +147,40 @@ impl CallLog {
     /// Keeps a finished call, whose request was `request_bytes` long.
     pub fn record(&self, mut call: Call, request_bytes: usize) {
         let mut state = locked(&self.state);
-        if state.kept > MOST_KEPT {
+        if state.kept_bytes > MOST_KEPT_BYTES {
             call.request = "[… cut: the trace is too long …]".into();
             call.response = Reply::default();
         }
-        state.kept += request_bytes + call.response.text.len();
+        state.kept_bytes += request_bytes + call.response.text.len();
         state.bill.calls.push(call);
     }
 }
 
-impl Drop for Visit {
+impl Drop for ActiveCall {
     fn drop(&mut self) {
-        locked(&self.0.state).in_flight -= 1;
-        self.0.idle.notify_all();
+        locked(&self.log.state).in_flight -= 1;
+        self.log.idle.notify_all();
     }
 }
 
-/// Leave to call the model. The token dies with it.
+/// Permission to call the model. The gateway refuses the token once this is dropped.
 pub struct GatewayToken {
     token: String,
-    pub(super) tab: Arc<CallLog>,
-    tabs: CallLogs,
+    pub(super) log: Arc<CallLog>,
+    logs: CallLogs,
 }
 
 impl GatewayToken {
-    pub(super) fn new(tabs: &CallLogs, account: &str, trace: Option<Arc<File>>) -> Self {
+    pub(super) fn new(logs: &CallLogs, account: &str, trace: Option<Arc<File>>) -> Self {
         let token = format!("mh-{}", uuid::Uuid::new_v4().simple());
-        let tab = Arc::new(CallLog {
+        let log = Arc::new(CallLog {
             account: account.into(),
             trace,
             state: Mutex::default(),
             idle: Condvar::new(),
         });
-        locked(tabs).insert(token.clone(), tab.clone());
-        Self { token, tab, tabs: tabs.clone() }
+        locked(logs).insert(token.clone(), log.clone());
+        Self { token, log, logs: logs.clone() }
     }
 
     /// What the caller gives as its API key.
@@ -182,31 +188,32 @@ impl GatewayToken {
         &self.token
     }
 
-    /// The calls that have ended since the last bill. A fault stays on all later bills.
+    /// Takes the calls that have ended since this was last called. A fault is also part of every later result.
     pub fn bill(&self) -> Bill {
-        let mut state = locked(&self.tab.state);
-        state.kept = 0;
+        let mut state = locked(&self.log.state);
+        state.kept_bytes = 0;
         Bill { calls: std::mem::take(&mut state.bill.calls), fault: state.bill.fault.clone() }
     }
 
-    /// Refuses further calls, and gives up those that wait for money or for another try.
+    /// Refuses further calls, and cancels those that are waiting for money or for another try.
     pub fn shut(&self) {
-        locked(&self.tab.state).is_closed = true;
+        locked(&self.log.state).is_closed = true;
     }
 
-    /// Shuts it, waits for the calls that the provider is working on, and gives the last bill.
+    /// Refuses further calls, waits for those that the provider is working on, and returns the calls that were not
+    /// taken yet.
     pub fn close(self) -> Result<Bill, Interrupted> {
         self.settle()?;
         Ok(self.bill())
     }
 
-    /// Shuts it, and waits until all its calls are booked.
+    /// Refuses further calls, and waits until all running calls are recorded.
     pub fn settle(&self) -> Result<(), Interrupted> {
         self.shut();
-        let mut state = locked(&self.tab.state);
+        let mut state = locked(&self.log.state);
         while state.in_flight > 0 {
             check_interrupt()?;
-            let waited = self.tab.idle.wait_timeout(state, Duration::from_millis(50));
+            let waited = self.log.idle.wait_timeout(state, Duration::from_millis(50));
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
         Ok(())
@@ -216,6 +223,6 @@ impl GatewayToken {
 impl Drop for GatewayToken {
     fn drop(&mut self) {
         self.shut();
-        locked(&self.tabs).remove(&self.token);
+        locked(&self.logs).remove(&self.token);
     }
 }

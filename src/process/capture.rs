@@ -10,7 +10,7 @@ use super::secrets;
 
 const HEAD: usize = 256 << 10;
 const TAIL: usize = 768 << 10;
-/// A longer line is passed over by listeners.
+/// Listeners are not given a line that is longer than this.
 const LONGEST_LINE: usize = 16 << 20;
 pub(super) const CUT_MARK: &str = " bytes cut …]\n";
 
@@ -47,7 +47,7 @@ fn join_cut(head: &[u8], tail: &[u8], total: u64) -> String {
     format!("{}\n[… {cut}{CUT_MARK}{}", String::from_utf8_lossy(head), String::from_utf8_lossy(tail))
 }
 
-/// `text`, or its head and tail, marked as cut, when it is longer than `limit` bytes.
+/// Returns `text`. If it is longer than `limit` bytes, its middle is replaced by a note on a line of its own.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
@@ -65,14 +65,16 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// The lines that `bytes` completes go to `each`. Empty `bytes` is the end of the stream.
+    /// Calls `each` with every line that `bytes` completes. An empty `bytes` marks the end of the stream.
     pub fn push<E>(&mut self, bytes: &[u8], mut each: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let bytes = if bytes.is_empty() && !self.partial.is_empty() { b"\n" } else { bytes };
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', bytes) {
             if self.partial.is_empty() && !self.overlong {
                 each(&bytes[start..end])?;
-            } else if !std::mem::take(&mut self.overlong) {
+            } else if self.overlong {
+                self.overlong = false;
+            } else {
                 self.partial.extend_from_slice(&bytes[start..end]);
                 each(&std::mem::take(&mut self.partial))?;
             }
@@ -88,8 +90,8 @@ impl Lines {
     }
 }
 
-/// Parses a line of a child's JSON, mending what other languages' encoders let through: invalid UTF-8
-/// and lone surrogates become U+FFFD, and numbers that are not finite become `null`.
+/// Parses a line of a child's JSON, and repairs what other languages' encoders let through: invalid UTF-8 and lone
+/// surrogates become U+FFFD, and numbers that are not finite become `null`.
 pub fn parse_json_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     // The closing quote is optional, or a line that was cut inside a string would take quadratic time.
     static TOKEN: LazyLock<Option<regex::Regex>> =
@@ -103,16 +105,16 @@ pub fn parse_json_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     serde_json::from_slice(line).ok().or_else(|| {
         let text = String::from_utf8_lossy(line);
         let escape = ESCAPE.as_ref()?;
-        let mended = TOKEN.as_ref()?.replace_all(&text, |token: &regex::Captures| match &token[0] {
+        let repaired = TOKEN.as_ref()?.replace_all(&text, |token: &regex::Captures| match &token[0] {
             string if string.starts_with('"') => {
-                let mend =
+                let repair =
                     |found: &regex::Captures| found.get(1).map_or(&found[0], |_| "\u{fffd}").to_owned();
-                escape.replace_all(string, mend).into_owned()
+                escape.replace_all(string, repair).into_owned()
             }
             number if number.parse().is_ok_and(|number: f64| !number.is_finite()) => "null".to_owned(),
             number => number.to_owned(),
         });
-        serde_json::from_str(&mended).ok()
+        serde_json::from_str(&repaired).ok()
     })
 }
 
@@ -131,7 +133,9 @@ mod tests {
     fn a_long_stream_keeps_its_head_and_tail_in_bounded_memory() {
         let mut capture = Capture::default();
         capture.push(b"first\xff");
-        (0..1000).for_each(|_| capture.push(&[b'.'; 65536]));
+        for _ in 0..1000 {
+            capture.push(&[b'.'; 65536]);
+        }
         capture.push(b"last");
         assert!(capture.head.capacity() + capture.tail.capacity() < 4 << 20);
         let text = capture.into_text();

@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// What a program may not do. The rest of the machine stays as the user has it.
+/// The paths that a program may not write or read. The rest of the machine stays as the user has it.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Confinement {
     pub read_only: Vec<PathBuf>,
-    /// Files and folders that cannot be read. Paths that do not exist are passed over.
+    /// Files and folders that cannot be read. Paths that do not exist are skipped.
     pub hidden: Vec<PathBuf>,
     /// Folders that stay as they are, even below a read-only or hidden one.
     pub writable: Vec<PathBuf>,
-    /// Files and folders that can be read, although they are below a hidden one. What is hidden in them stays so.
+    /// Files and folders that can be read although they are below a hidden one. A hidden path inside them stays
+    /// hidden.
     pub shown: Vec<PathBuf>,
 }
 
@@ -30,15 +31,16 @@ impl Confinement {
     }
 
     pub(super) fn from_arguments(arguments: impl Iterator<Item = OsString>) -> Option<Self> {
-        let (arguments, mut walls): (Vec<OsString>, _) = (arguments.collect(), Self::default());
+        let arguments: Vec<OsString> = arguments.collect();
+        let mut confinement = Self::default();
         for [flag, path] in arguments.as_chunks().0 {
             match flag.to_str() {
-                Some("--read-only") => walls.read_only.push(path.into()),
-                Some("--hide") => walls.hidden.push(path.into()),
-                Some("--show") => walls.shown.push(path.into()),
-                _ => walls.writable.push(path.into()),
+                Some("--read-only") => confinement.read_only.push(path.into()),
+                Some("--hide") => confinement.hidden.push(path.into()),
+                Some("--show") => confinement.shown.push(path.into()),
+                _ => confinement.writable.push(path.into()),
             }
         }
-        (!arguments.is_empty()).then_some(walls)
+        (!arguments.is_empty()).then_some(confinement)
     }
 }

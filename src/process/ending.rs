@@ -14,7 +14,8 @@ impl Ending {
     /// `EX_TEMPFAIL`: the exit status by which a program says that the fault is not the candidate's.
     pub const TRY_AGAIN: Self = Self::Exited(75);
 
-    /// Whether it was told to end, or is a shell that says so of its child.
+    /// Whether a signal that a shutdown sends ended it. A shell reports such an end of its child as 128 plus the
+    /// signal.
     pub(super) fn may_be_shutdown(self) -> bool {
         let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGKILL, libc::SIGTERM];
         signals.iter().any(|&signal| [Self::Signalled(signal), Self::Exited(128 + signal)].contains(&self))

@@ -1,4 +1,5 @@
-//! Ctrl-C. The first one winds the run down; a second exits at once, and the supervisors clean up.
+//! Handles Ctrl-C. The first one stops the run in order. A second one exits at once, and the supervisors then end the
+//! children.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -35,7 +36,7 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// Winds this process down as a signal would.
+/// Makes this process stop as it would after a signal.
 pub fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);
 }
@@ -45,7 +46,7 @@ pub fn check_interrupt() -> Result<(), Interrupted> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }
 }
 
-/// Sleeps, but not through a signal.
+/// Sleeps, and fails as soon as a signal comes.
 pub fn sleep(time: Duration) -> Result<(), Interrupted> {
     let start = Instant::now();
     while let Some(left) = time.checked_sub(start.elapsed()) {

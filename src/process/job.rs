@@ -17,9 +17,10 @@ use super::capture::{CUT_MARK, Capture, Lines};
 use super::supervisor::{self, Report, Request};
 use super::{Confinement, Ending, check_interrupt, clip, sleep};
 
-/// How long a program may linger after it has given its result.
-const LINGER: Duration = Duration::from_secs(5);
-/// A machine that shuts down signals its processes one by one. A program that went first must not be scored.
+/// How long a program may keep running after it has given its result.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long to wait for a signal of our own after a program was ended by one. A machine that shuts down signals its
+/// processes one by one, and a program that was signalled before us must not be scored.
 pub const SHUTDOWN_LAG: Duration = Duration::from_millis(500);
 /// These would point a child's git at the user's repository, as they do inside a git hook.
 const GIT_VARIABLES: [&str; 5] =
@@ -36,11 +37,11 @@ pub struct Job {
     confinement: Option<Confinement>,
 }
 
-/// What a program left. All of its descendants are dead.
+/// The ending and the output of a program. All of its descendants are dead.
 #[derive(Debug)]
 pub struct Finished {
     pub ending: Ending,
-    /// The head and tail, if it was long.
+    /// Long output is cut down to its head and its tail.
     pub stdout: String,
     pub stderr: String,
     pub seconds: f64,
@@ -49,7 +50,7 @@ pub struct Finished {
 /// What a line of output means for the deadline.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Pace {
-    /// Nothing.
+    /// The deadline stays as it is.
     Same,
     /// A unit of work is done: the next one gets the full time.
     Renew,
@@ -62,7 +63,7 @@ pub trait Listener {
     /// Takes one line, without its end.
     fn line(&mut self, line: &[u8]) -> Result<Pace>;
 
-    /// Called when the lines at hand have been given: the time to save them.
+    /// Called when all the lines that have arrived so far have been given, which is the time to save them.
     fn caught_up(&mut self) -> Result<()> {
         Ok(())
     }
@@ -74,7 +75,7 @@ impl<F: FnMut(&[u8]) -> Pace> Listener for F {
     }
 }
 
-/// This program. On Linux the name still works when the binary is replaced during a long run.
+/// The path of this program. On Linux it still works after the binary has been replaced during a long run.
 pub fn own_binary() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
@@ -110,7 +111,7 @@ impl Job {
         self
     }
 
-    /// Keeps one of our own environment variables from it.
+    /// Removes a variable that the program would inherit from us.
     pub fn without_env(mut self, name: impl AsRef<OsStr>) -> Self {
         self.removed_env.push(name.as_ref().into());
         self
@@ -139,8 +140,8 @@ impl Job {
         let program = self.argv.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(argv = ?self.argv, folder = ?self.folder, "starting");
         let mut running = self.start().with_context(|| format!("cannot start {program}"))?;
-        super::suspend::enrol(&running.control);
-        let (report, stopped) = running.pump(&self.stdin, self.timeout, listener)?;
+        super::suspend::register(&running.control);
+        let (report, stopped) = running.exchange(&self.stdin, self.timeout, listener)?;
         check_interrupt()?;
         let (ending, seconds) = match report {
             Report::NotStarted(why) => bail!("cannot start {program}: {why}"),
@@ -155,7 +156,7 @@ impl Job {
     }
 
     pub(super) fn start(&self) -> Result<Running> {
-        let (control, theirs) = UnixStream::pair()?;
+        let (control, supervisor_end) = UnixStream::pair()?;
         let (stdin_reader, stdin) = std::io::pipe()?;
         let (stdout, stdout_writer) = std::io::pipe()?;
         let (stderr, stderr_writer) = std::io::pipe()?;
@@ -173,7 +174,7 @@ impl Job {
             command.env_remove(name);
         }
         command.envs(self.env.iter().cloned()).env("PWD", &self.folder).process_group(0);
-        command.stdin(Stdio::from(OwnedFd::from(theirs))).stdout(stdout_writer).stderr(stderr_writer);
+        command.stdin(Stdio::from(OwnedFd::from(supervisor_end))).stdout(stdout_writer).stderr(stderr_writer);
         rustix::io::ioctl_fionbio(&stdin, true)?;
         let supervisor = command.spawn()?;
         Ok(Running {
@@ -195,8 +196,9 @@ pub(super) struct Running {
 }
 
 impl Running {
-    /// Returns the supervisor's report, and the ending if it was we who asked for it.
-    fn pump(
+    /// Writes the input and reads the output until the program ends. Returns the supervisor's report, and also the
+    /// ending if we stopped the program.
+    fn exchange(
         &mut self,
         mut input: &[u8],
         timeout: Duration,
@@ -204,13 +206,14 @@ impl Running {
     ) -> Result<(Report, Option<Ending>)> {
         let mut buffer = vec![0; 1 << 16];
         let mut lines = Lines::default();
-        let mut said = Vec::new();
+        let mut messages = Vec::new();
         let mut left = timeout;
         let mut at_deadline = Ending::TimedOut;
         let mut stopped = None;
-        let mut last = Instant::now();
+        let mut last_tick = Instant::now();
         let mut reported = false;
-        // Once the report is in, only what the pipes already hold is read: a stray writer cannot keep us.
+        // Once the supervisor has reported, only what the pipes already hold is read, so that a leftover process that
+        // keeps writing cannot hold us up.
         let mut last_reads = 64;
         while last_reads > 0 {
             if input.is_empty() {
@@ -222,13 +225,13 @@ impl Running {
                 left.clamp(Duration::from_millis(5), Duration::from_millis(100))
             };
             let [has_report, writable, readable @ ..] = self.wait(wait, reported)?;
-            // Time during which we were suspended (Ctrl-Z) is not held against the program.
-            left = left.saturating_sub(last.elapsed().min(Duration::from_secs(1)));
-            last = Instant::now();
+            // Time during which we were suspended (Ctrl-Z) does not count towards the deadline.
+            left = left.saturating_sub(last_tick.elapsed().min(Duration::from_secs(1)));
+            last_tick = Instant::now();
             if reported {
                 last_reads = if readable.contains(&true) { last_reads - 1 } else { 0 };
             }
-            if let (true, Some(stdin)) = (writable, &mut self.stdin) {
+            if writable && let Some(stdin) = &mut self.stdin {
                 match stdin.write(input) {
                     Ok(length) => input = &input[length..],
                     Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
@@ -236,7 +239,10 @@ impl Running {
                 }
             }
             for stream in [0, 1] {
-                let (true, Some(pipe)) = (readable[stream], &mut self.outputs[stream]) else { continue };
+                if !readable[stream] {
+                    continue;
+                }
+                let Some(pipe) = &mut self.outputs[stream] else { continue };
                 let length = pipe.read(&mut buffer)?;
                 self.captures[stream].push(&buffer[..length]);
                 if length == 0 {
@@ -247,7 +253,8 @@ impl Running {
                         match listener.line(line)? {
                             Pace::Renew if at_deadline == Ending::TimedOut => left = timeout,
                             Pace::Done if at_deadline == Ending::TimedOut => {
-                                (left, at_deadline) = (LINGER, Ending::Stopped)
+                                left = EXIT_TIMEOUT;
+                                at_deadline = Ending::Stopped;
                             }
                             _ => {}
                         }
@@ -257,9 +264,9 @@ impl Running {
                 }
             }
             if has_report {
-                // A reset means that the supervisor left without reading our request to stop.
+                // The connection is reset if the supervisor exited without reading our request to stop.
                 let length = (&*self.control).read(&mut buffer).unwrap_or(0);
-                said.extend_from_slice(&buffer[..length]);
+                messages.extend_from_slice(&buffer[..length]);
                 reported = length == 0;
             }
             if stopped.is_none() && !reported && (left.is_zero() || check_interrupt().is_err()) {
@@ -267,7 +274,7 @@ impl Running {
                 let _ = (&*self.control).write_all(&[Request::Stop as u8]);
             }
         }
-        Ok(supervisor::read_reports(&said, stopped))
+        Ok(supervisor::read_reports(&messages, stopped))
     }
 
     /// Which of control, stdin, stdout and stderr are ready.
@@ -316,7 +323,7 @@ impl Finished {
         }
     }
 
-    /// How it ended, with the end of its errors or else of its output.
+    /// How it ended, followed by its standard error, or by its standard output if the error is empty.
     pub fn explain(&self) -> String {
         let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         match output.trim() {

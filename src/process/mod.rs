@@ -1,4 +1,4 @@
-//! Everything outside is a process with a deadline, bounded output and no survivors.
+//! Runs other programs. Each has a deadline and bounded output, and none of its descendants outlives it.
 
 #![expect(
     clippy::disallowed_types,

@@ -19,57 +19,70 @@ use rustix::thread::{CapabilitySet, UnshareFlags, remove_capability_from_boundin
 
 use super::Confinement;
 
-pub(super) fn enter(walls: &Confinement) -> io::Result<()> {
+pub(super) fn enter(confinement: &Confinement) -> io::Result<()> {
     enter_namespaces().map_err(|error| io::Error::other(format!("cannot make a user namespace: {error}")))?;
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?;
-    // Opened first, since they may be covered next.
-    let kept: Vec<_> =
-        walls.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
-    let shown: Vec<_> = walls.shown.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
-    let at = |path: &Path, result: io::Result<()>| {
+    // These are opened first, because the mounts below may hide their paths.
+    let writable: Vec<_> =
+        confinement.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+    let shown: Vec<_> =
+        confinement.shown.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+    let with_path = |path: &Path, result: io::Result<()>| {
         result.map_err(|error| io::Error::other(format!("cannot confine {}: {error}", path.display())))
     };
-    for path in walls.read_only.iter().filter(|path| path.exists()) {
-        at(path, mount_bind_recursive(path, path).map_err(Into::into))?;
-        at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE))?;
+    for path in confinement.read_only.iter().filter(|path| path.exists()) {
+        with_path(path, mount_bind_recursive(path, path).map_err(Into::into))?;
+        with_path(path, restrict(path, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE))?;
     }
-    let mut covers = Vec::new();
-    let (inner, outer): (Vec<_>, Vec<_>) =
-        walls.hidden.iter().partition(|path| walls.shown.iter().any(|shown| path.starts_with(shown)));
+    let mut hidden_folders = Vec::new();
+    let (inner, outer): (Vec<_>, Vec<_>) = confinement
+        .hidden
+        .iter()
+        .partition(|path| confinement.shown.iter().any(|shown| path.starts_with(shown)));
     for path in outer {
-        at(path, hide(path, &mut covers))?;
+        with_path(path, hide(path, &mut hidden_folders))?;
     }
     for (path, opened) in shown {
         if opened.metadata()?.is_dir() {
-            at(path, fs::create_dir_all(path))?;
+            with_path(path, fs::create_dir_all(path))?;
         } else if !path.exists() {
-            at(path, path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, "")))?;
+            with_path(
+                path,
+                path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, "")),
+            )?;
         }
-        at(path, mount_bind(format!("/proc/self/fd/{}", opened.as_raw_fd()), path).map_err(Into::into))?;
-        at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
+        with_path(
+            path,
+            mount_bind(format!("/proc/self/fd/{}", opened.as_raw_fd()), path).map_err(Into::into),
+        )?;
+        with_path(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
     }
     for path in inner {
-        at(path, hide(path, &mut covers))?;
+        with_path(path, hide(path, &mut hidden_folders))?;
     }
-    for (path, folder) in kept {
-        at(path, fs::create_dir_all(path))?;
-        at(path, mount_bind(format!("/proc/self/fd/{}", folder.as_raw_fd()), path).map_err(Into::into))?;
+    for (path, folder) in writable {
+        with_path(path, fs::create_dir_all(path))?;
+        with_path(
+            path,
+            mount_bind(format!("/proc/self/fd/{}", folder.as_raw_fd()), path).map_err(Into::into),
+        )?;
     }
-    // A cover may itself lie under a later one.
-    for path in covers.into_iter().filter(|path| path.exists()) {
-        at(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
+    // A mount that hides a folder may itself be hidden by a later one.
+    for path in hidden_folders.into_iter().filter(|path| path.exists()) {
+        with_path(path, restrict(path, libc::MOUNT_ATTR_RDONLY, 0))?;
     }
-    // Root would regain these on exec, and could then unmount the covers.
+    // Root would regain these capabilities on exec, and could then undo the mounts that hide paths.
     remove_capability_from_bounding_set(CapabilitySet::SYS_ADMIN)?;
     remove_capability_from_bounding_set(CapabilitySet::SYS_PTRACE)?;
     Ok(())
 }
 
-/// A folder's cover is added to `covers`, and stays writable until all mount points in it are made.
-fn hide<'a>(path: &'a Path, covers: &mut Vec<&'a Path>) -> io::Result<()> {
+/// Hides a path by mounting over it. A folder is added to `hidden_folders`, and stays writable until all the mount
+/// points in it are made.
+fn hide<'a>(path: &'a Path, hidden_folders: &mut Vec<&'a Path>) -> io::Result<()> {
     if path.is_dir() {
         mount("tmpfs", path, "tmpfs", MountFlags::empty(), c"mode=0755,size=64k")?;
-        covers.push(path);
+        hidden_folders.push(path);
     } else if path.exists() {
         // A device on a `nodev` mount cannot be opened, even by root.
         mount_bind("/dev/null", path)?;
@@ -87,8 +100,8 @@ fn enter_namespaces() -> io::Result<()> {
     let user = geteuid().as_raw();
     let group = getegid().as_raw();
     let (mut ready, mut signal) = io::pipe()?;
-    // Root keeps its reach over other users' files only if all ids are mapped, which takes a process
-    // that stays outside.
+    // Root keeps its access to other users' files only if all ids are mapped, and only a process outside the
+    // namespace can map them.
     // SAFETY: this process has one thread, and the child leaves through `_exit`.
     let mapper = if user == 0 { unsafe { libc::fork() } } else { -1 };
     if mapper == 0 {
@@ -126,7 +139,8 @@ fn map_all_ids(pid: u32) -> io::Result<()> {
     Ok(())
 }
 
-/// Adds attributes to a mount. Unlike a remount, this leaves the locked ones alone. Needs Linux 5.12.
+/// Adds attributes to a mount. Unlike a remount, this does not touch the attributes that the kernel has locked. It
+/// needs Linux 5.12.
 fn restrict(path: &Path, attributes: u64, flags: i32) -> io::Result<()> {
     let path = CString::new(path.as_os_str().as_bytes())?;
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
-/// Runs `work` on the items, `jobs` at a time. `admit` is called for one item at a time, in order, just
-/// before its work. After an error nothing new starts, but what is running, and so paid for, finishes.
+/// Runs `work` on the items, `jobs` at a time. `prepare` is called for one item at a time, in order, just before its
+/// work. After an error nothing new starts, but the work that is running finishes, since it is already paid for.
 /// Returns the results of the items that were reached, in order.
 pub fn in_parallel<T: Sync, A, R: Send>(
     items: &[T],
     jobs: usize,
-    admit: impl Fn(&T) -> Result<A> + Sync,
+    prepare: impl Fn(&T) -> Result<A> + Sync,
     work: impl Fn(&T, A) -> Result<R> + Sync,
 ) -> Vec<Result<R>> {
     let queue = Mutex::new(items.iter().enumerate());
@@ -19,14 +19,15 @@ pub fn in_parallel<T: Sync, A, R: Send>(
     let next = || {
         let mut queue = queue.lock().ok()?;
         let (at, item) = queue.next().filter(|_| !failed.load(Ordering::Relaxed))?;
-        let admitted = admit(item);
-        // Another job may have failed while this one waited to be admitted.
-        (!failed.fetch_or(admitted.is_err(), Ordering::Relaxed)).then_some((at, item, admitted))
+        let prepared = prepare(item);
+        // Another job may have failed while this one was being prepared.
+        let had_failed = failed.fetch_or(prepared.is_err(), Ordering::Relaxed);
+        if had_failed { None } else { Some((at, item, prepared)) }
     };
     let worker = || {
         let mut results = Vec::new();
-        while let Some((at, item, admitted)) = next() {
-            let result = admitted.and_then(|admitted| work(item, admitted));
+        while let Some((at, item, prepared)) = next() {
+            let result = prepared.and_then(|prepared| work(item, prepared));
             failed.fetch_or(result.is_err(), Ordering::Relaxed);
             results.push((at, result));
         }
@@ -35,11 +36,9 @@ pub fn in_parallel<T: Sync, A, R: Send>(
     let mut results = std::thread::scope(|scope| {
         let others: Vec<_> = (1..jobs.min(items.len())).map(|_| scope.spawn(worker)).collect();
         let mut results = worker();
-        results.extend(
-            others
-                .into_iter()
-                .flat_map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
-        );
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
         results
     });
     results.sort_by_key(|(at, _)| *at);

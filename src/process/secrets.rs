@@ -43,7 +43,7 @@ fn variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
 
-/// Leaked, so that readers hold no lock. There is one more for each declared variable.
+/// The result is leaked, so that readers need to hold no lock. That happens once more for each declared variable.
 fn find(declared: Vec<String>) -> &'static Secrets {
     Box::leak(Box::new(Secrets::among(variables(), declared)))
 }
@@ -53,7 +53,7 @@ pub fn secrets() -> &'static Secrets {
     *FOUND.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// From now on the variable `name` is a secret, whatever it is called.
+/// Treats the variable `name` as a secret from now on, even if its name does not suggest one.
 pub fn declare_secret(name: &str) {
     let mut found = FOUND.write().unwrap_or_else(PoisonError::into_inner);
     if !found.declared.iter().any(|other| other == name) {
@@ -95,7 +95,7 @@ impl Secrets {
                 } else {
                     url_password().map_or("", |(_, password)| password)
                 };
-            // A bare number is a limit such as MAX_TOKENS, and may well be part of a score.
+            // A plain number is a limit such as MAX_TOKENS, and the same digits may well appear in a score.
             let is_placeholder = PLACEHOLDERS.contains(&secret.to_lowercase().replace('_', "-").as_str());
             if secret.len() < SHORTEST || is_placeholder || (!is_declared && secret.parse::<f64>().is_ok()) {
                 continue;
@@ -134,7 +134,7 @@ impl Secrets {
         let mut pending = Vec::new();
         let longest = self.values.iter().map(String::len).max().unwrap_or(0);
         while from.by_ref().take(1 << 20).read_to_end(&mut pending)? > 0 {
-            // The end is held back, since a secret may straddle it.
+            // The end is held back, since a secret may begin there and continue in the next chunk.
             let clean = self.redact(&pending).into_owned();
             let (ready, held) = clean.split_at(clean.len().saturating_sub(longest));
             to.write_all(ready)?;

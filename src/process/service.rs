@@ -1,4 +1,4 @@
-//! A supervised program that stays, and that we talk to while it runs.
+//! A supervised program that keeps running while we exchange messages with it.
 
 use std::io::{PipeReader, PipeWriter, Read};
 use std::thread::JoinHandle;
@@ -9,7 +9,7 @@ use super::Job;
 use super::capture::Capture;
 use super::job::Running;
 
-/// Dropping it kills the program and all of its descendants.
+/// A running program. Dropping this kills it and all of its descendants.
 pub struct Service {
     running: Running,
     errors: JoinHandle<String>,

@@ -21,11 +21,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Confinement, Ending};
 
-/// The supervisor's `argv[0]`. It differs from ours, so that killing us by name spares it.
+/// The supervisor's `argv[0]`. It differs from ours, so that a `killall metaharness` leaves it alive to clean up.
 pub(super) const NAME: &str = "mh-supervisor";
 /// How long descendants may go on after the program has exited, to flush a pipeline.
-const SETTLE: Duration = Duration::from_millis(200);
-/// From SIGTERM to SIGKILL.
+const FLUSH_TIME: Duration = Duration::from_millis(200);
+/// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// How the program ended.
@@ -64,23 +64,23 @@ pub(super) fn arguments(
     [vec![folder.into()], confinement, vec!["--".into()], argv.to_vec()].concat()
 }
 
-/// Reads what the supervisor said. `stopped` is the ending for a program that we asked to stop.
-pub(super) fn read_reports(said: &[u8], stopped: Option<Ending>) -> (Report, Option<Ending>) {
+/// Reads the supervisor's messages. `stopped` is the ending for a program that we asked to stop.
+pub(super) fn read_reports(messages: &[u8], stopped: Option<Ending>) -> (Report, Option<Ending>) {
     let mut group = None;
-    for message in serde_json::Deserializer::from_slice(said).into_iter().flatten() {
+    for message in serde_json::Deserializer::from_slice(messages).into_iter().flatten() {
         match message {
             Message::Started(pid) => group = Pid::from_raw(pid),
             Message::Ended { report, asked } => return (report, stopped.filter(|_| asked)),
         }
     }
-    // The supervisor itself was killed, so this is all that can still be reached.
+    // The supervisor itself was killed, so the program's process group is all that we can still end.
     if let Some(group) = group {
         let _ = rustix::process::kill_process_group(group, Signal::KILL);
     }
     (Report::Signalled { signal: Signal::KILL.as_raw(), seconds: 0.0 }, stopped)
 }
 
-/// Hands over the program's stdin; the supervisor's own is the socket.
+/// Sends the program's stdin over the socket, because the supervisor's own stdin is that socket.
 pub(super) fn send_descriptor(socket: &UnixStream, descriptor: &impl AsFd) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut extra = SendAncillaryBuffer::new(&mut space);
@@ -111,12 +111,12 @@ pub fn supervise_if_asked() {
     let Ok(control) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else {
         std::process::exit(1)
     };
-    let tell = |message: &Message| (&control).write_all(&serde_json::to_vec(message)?);
+    let send = |message: &Message| (&control).write_all(&serde_json::to_vec(message)?);
     let ended = start(arguments, &control).and_then(|child| {
-        let _ = tell(&Message::Started(child.as_raw_nonzero().get()));
-        Ok(Watch::start(child, control.try_clone()?).finish())
+        let _ = send(&Message::Started(child.as_raw_nonzero().get()));
+        Ok(Supervisor::start(child, control.try_clone()?).finish())
     });
-    let _ = tell(&ended.unwrap_or_else(|error| Message::Ended {
+    let _ = send(&ended.unwrap_or_else(|error| Message::Ended {
         report: Report::NotStarted(error.to_string()),
         asked: false,
     }));
@@ -136,7 +136,8 @@ fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) ->
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         rustix::thread::set_name(c"mh-supervisor")?;
     }
-    // Only the closing of the socket may end a supervisor. Handlers, unlike SIG_IGN, are not inherited.
+    // Only the closing of the socket may end a supervisor, so these signals get a handler that does nothing. The
+    // program would inherit SIG_IGN, but it does not inherit a handler.
     for signal in signal_hook::consts::TERM_SIGNALS.iter().chain(&[signal_hook::consts::SIGHUP]) {
         signal_hook::flag::register(*signal, std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)))?;
     }
@@ -165,37 +166,37 @@ fn enter_sandbox(_: &Confinement) -> io::Result<()> {
     Err(io::Error::other("the sandbox needs Linux"))
 }
 
-enum News {
+enum Event {
     ProgramEnded(WaitStatus),
     AllDead,
     Asked(Request),
-    OwnerDied,
+    ParentDied,
 }
 
-struct Watch {
+struct Supervisor {
     program: Pid,
-    news: Receiver<News>,
+    events: Receiver<Event>,
     started: Instant,
     paused: Option<Instant>,
     report: Option<Report>,
     all_dead: bool,
-    owner_died: bool,
+    parent_died: bool,
     stop_asked: bool,
 }
 
-impl Watch {
+impl Supervisor {
     fn start(program: Pid, mut control: UnixStream) -> Self {
         let started = Instant::now();
-        let (from_reaper, news) = mpsc::channel();
-        let from_owner = from_reaper.clone();
+        let (from_reaper, events) = mpsc::channel();
+        let from_parent = from_reaper.clone();
         std::thread::spawn(move || {
             loop {
                 match rustix::process::wait(WaitOptions::empty()) {
                     Ok(Some((pid, status))) if pid == program => {
-                        drop(from_reaper.send(News::ProgramEnded(status)))
+                        let _ = from_reaper.send(Event::ProgramEnded(status));
                     }
                     Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                    Err(_) => return from_reaper.send(News::AllDead),
+                    Err(_) => return from_reaper.send(Event::AllDead),
                 }
             }
         });
@@ -203,18 +204,18 @@ impl Watch {
             let mut byte = [0];
             while control.read_exact(&mut byte).is_ok() {
                 let request = [Request::Pause, Request::Continue].into_iter().find(|&it| it as u8 == byte[0]);
-                let _ = from_owner.send(News::Asked(request.unwrap_or(Request::Stop)));
+                let _ = from_parent.send(Event::Asked(request.unwrap_or(Request::Stop)));
             }
-            from_owner.send(News::OwnerDied)
+            from_parent.send(Event::ParentDied)
         });
         Self {
             program,
-            news,
+            events,
             started,
             paused: None,
             report: None,
             all_dead: false,
-            owner_died: false,
+            parent_died: false,
             stop_asked: false,
         }
     }
@@ -222,8 +223,8 @@ impl Watch {
     fn wait(&mut self, time: Duration, until: fn(&Self) -> bool) {
         let start = Instant::now();
         while !until(self) {
-            match self.news.recv_timeout(time.saturating_sub(start.elapsed())) {
-                Ok(News::ProgramEnded(status)) => {
+            match self.events.recv_timeout(time.saturating_sub(start.elapsed())) {
+                Ok(Event::ProgramEnded(status)) => {
                     let seconds = self.started.elapsed().as_secs_f64();
                     self.report = Some(match status.exit_status() {
                         Some(code) => Report::Exited { code, seconds },
@@ -232,44 +233,47 @@ impl Watch {
                         }
                     });
                 }
-                Ok(News::AllDead) => self.all_dead = true,
-                Ok(News::Asked(Request::Stop)) => self.stop_asked = true,
-                Ok(News::Asked(Request::Pause)) => {
+                Ok(Event::AllDead) => self.all_dead = true,
+                Ok(Event::Asked(Request::Stop)) => self.stop_asked = true,
+                Ok(Event::Asked(Request::Pause)) => {
                     self.paused = Some(Instant::now());
                     self.signal_all(Signal::STOP);
                 }
-                Ok(News::Asked(Request::Continue)) => {
-                    // The pause is not the program's time.
+                Ok(Event::Asked(Request::Continue)) => {
+                    // The pause does not count towards the program's running time.
                     self.started += self.paused.take().map(|since| since.elapsed()).unwrap_or_default();
                     self.signal_all(Signal::CONT);
                 }
-                Ok(News::OwnerDied) => self.owner_died = true,
+                Ok(Event::ParentDied) => self.parent_died = true,
                 Err(_) => return,
             }
         }
     }
 
     fn finish(mut self) -> Message {
-        self.wait(Duration::MAX, |watch| watch.report.is_some() || watch.stop_asked || watch.owner_died);
+        self.wait(Duration::MAX, |supervisor| {
+            supervisor.report.is_some() || supervisor.stop_asked || supervisor.parent_died
+        });
         let asked = self.report.is_none();
-        let over = |watch: &Self| watch.all_dead || watch.owner_died;
+        let over = |supervisor: &Self| supervisor.all_dead || supervisor.parent_died;
         if !asked {
-            self.wait(SETTLE, over);
+            self.wait(FLUSH_TIME, over);
         }
         if !over(&self) {
             self.signal_all(Signal::TERM);
-            // What is left over after a normal exit has no work to save.
-            self.wait(if asked { GRACE } else { SETTLE }, over);
+            // Processes that remain after a normal exit have no work to save, so they get less time.
+            self.wait(if asked { GRACE } else { FLUSH_TIME }, over);
         }
-        // Repeated, because they may fork meanwhile; bounded, because a setuid program cannot be killed.
+        // The signal is repeated, because the processes may fork in the meantime. The loop is bounded, because a
+        // setuid program cannot be killed.
         for _ in 0..500 {
             if self.all_dead {
                 break;
             }
             self.signal_all(Signal::KILL);
-            self.wait(Duration::from_millis(20), |watch| watch.all_dead);
+            self.wait(Duration::from_millis(20), |supervisor| supervisor.all_dead);
         }
-        // Without adoption, orphans are known only by their group.
+        // Only Linux lets us adopt orphans. Elsewhere they can be found only through their process group.
         #[cfg(not(target_os = "linux"))]
         self.signal_all(Signal::KILL);
         let unkillable = Report::Signalled {
@@ -288,24 +292,24 @@ impl Watch {
     }
 }
 
-/// This process's descendants, from `/proc`; none where there is no such thing.
+/// This process's descendants, read from `/proc`. The list is empty on a system without `/proc`.
 fn descendants() -> Vec<Pid> {
     let parent_and_pid = |entry: io::Result<std::fs::DirEntry>| {
         let entry = entry.ok()?;
         let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The name before the last `)` may hold anything.
+        // The program's name comes before the last `)`, and may hold any character.
         let parent: i32 =
             String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?;
         Some((parent, pid))
     };
     let mut links: Vec<(i32, i32)> =
         std::fs::read_dir("/proc").into_iter().flatten().filter_map(parent_and_pid).collect();
-    let mut family = vec![std::process::id() as i32];
+    let mut pids = vec![std::process::id() as i32];
     let mut next = 0;
-    while let Some(&parent) = family.get(next) {
-        family.extend(links.extract_if(.., |link| link.0 == parent).map(|link| link.1));
+    while let Some(&parent) = pids.get(next) {
+        pids.extend(links.extract_if(.., |link| link.0 == parent).map(|link| link.1));
         next += 1;
     }
-    family.into_iter().skip(1).filter_map(Pid::from_raw).collect()
+    pids.into_iter().skip(1).filter_map(Pid::from_raw).collect()
 }

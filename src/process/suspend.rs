@@ -1,4 +1,4 @@
-//! Ctrl-Z. Children have sessions of their own, so the terminal does not stop them with us.
+//! Handles Ctrl-Z. Children have sessions of their own, so the terminal does not suspend them along with us.
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -12,7 +12,8 @@ use super::supervisor::Request;
 
 /// The sockets of the supervisors whose programs are running.
 static RUNNING: Mutex<Vec<Weak<UnixStream>>> = Mutex::new(Vec::new());
-/// How long we have been suspended in all. It is locked until the last pause is in it.
+/// How long we have been suspended in all. It stays locked during a pause, so that nobody reads it before that pause
+/// is added.
 static PAUSED: Mutex<Duration> = Mutex::new(Duration::ZERO);
 
 /// The time on a clock that stands still while we are suspended.
@@ -21,8 +22,8 @@ pub fn working_time() -> Instant {
     Instant::now() - *paused
 }
 
-/// From now on this supervisor's program is suspended and continued with us.
-pub(super) fn enrol(control: &Arc<UnixStream>) {
+/// Registers a supervisor, so that its program is suspended and continued along with us.
+pub(super) fn register(control: &Arc<UnixStream>) {
     let mut running = locked(&RUNNING);
     running.retain(|other| other.strong_count() > 0);
     running.push(Arc::downgrade(control));
@@ -32,7 +33,7 @@ pub(super) fn listen() -> std::io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGTSTP])?;
     std::thread::spawn(move || {
         for _ in signals.forever() {
-            // Held throughout, so that no program starts in between.
+            // The locks are held for the whole pause, so that no program starts during it.
             let running = locked(&RUNNING);
             let mut paused = locked(&PAUSED);
             let since = Instant::now();
@@ -50,12 +51,14 @@ pub(super) fn listen() -> std::io::Result<()> {
     Ok(())
 }
 
-/// Unlike SIGSTOP, this does nothing where there is no shell to continue us.
+/// Suspends this process through the default action of SIGTSTP. Unlike SIGSTOP, that does nothing if there is no
+/// shell to continue us.
 #[expect(unsafe_code, reason = "no safe call sets a handler aside")]
 fn stop_by_default() {
     // SAFETY: all zeroes is a valid `sigaction` and means the default, and the handler is put back as it was.
     unsafe {
-        let (default, mut handler): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        let default: libc::sigaction = std::mem::zeroed();
+        let mut handler: libc::sigaction = std::mem::zeroed();
         libc::sigaction(SIGTSTP, &default, &mut handler);
         libc::raise(SIGTSTP);
         libc::sigaction(SIGTSTP, &handler, std::ptr::null_mut());

@@ -1,4 +1,4 @@
-//! A candidate as the page sees it: its manifest, and what its search trials add.
+//! A candidate as the page and its charts show it: its manifest, and what its search trials add.
 
 use indexmap::IndexMap;
 
@@ -10,7 +10,7 @@ use crate::strategy::figure;
 
 /// A candidate's trials of one case.
 #[derive(Clone, Copy, Default)]
-pub struct Tried {
+pub struct CaseResults {
     pub passed: u32,
     pub trials: u32,
     pub score: Moments,
@@ -22,7 +22,7 @@ pub struct Candidate<'a> {
     pub mark: Mark,
     /// The 95% interval of its score.
     pub interval: Option<[f64; 2]>,
-    pub(super) cases: IndexMap<String, Tried>,
+    pub(super) cases: IndexMap<String, CaseResults>,
 }
 
 /// Whether repeats of a trial were seen to differ.
@@ -31,8 +31,8 @@ pub(super) fn is_noisy(run: &RunView) -> bool {
 }
 
 impl<'a> Candidate<'a> {
-    /// Also returns its trials, which are too large to keep for every candidate. Only the search's are read:
-    /// a page may lie where a proposer can open it.
+    /// Reads a candidate. Its trials are returned separately, because they are too large to keep for every candidate.
+    /// Only the search's trials are read, because a proposer might be able to open the page.
     pub(super) fn read(
         run: &RunView,
         manifest: &'a Manifest,
@@ -40,15 +40,19 @@ impl<'a> Candidate<'a> {
         warnings: &mut Vec<String>,
     ) -> (Self, Vec<Trial>) {
         let mut trials = Vec::new();
-        let mut cases = IndexMap::<String, Tried>::new();
+        let mut cases = IndexMap::<String, CaseResults>::new();
         let read = run.trials(manifest.candidate_id, Stage::Search, |trial: Trial| {
-            let tried = cases.entry(trial.name()).or_default();
-            tried.passed += u32::from(trial.status == TrialStatus::Passed);
-            tried.trials += 1;
-            trial.score.into_iter().for_each(|score| tried.score.add(score));
+            let case = cases.entry(trial.name()).or_default();
+            case.passed += u32::from(trial.status == TrialStatus::Passed);
+            case.trials += 1;
+            if let Some(score) = trial.score {
+                case.score.add(score);
+            }
             trials.push(trial);
         });
-        warnings.extend(read.err().map(|error| format!("{error:#}")));
+        if let Err(error) = read {
+            warnings.push(format!("{error:#}"));
+        }
         let is_partial = manifest.objective.is_some() && !manifest.complete && manifest.trial_count > 0;
         let mut candidate =
             Self { manifest, mark: Mark::of(manifest.outcome, is_partial), interval: None, cases };

@@ -1,4 +1,4 @@
-//! What is said of a candidate that is applied, and the message of its commit.
+//! Describes a candidate that is being applied, for a warning and for the message of its commit.
 
 use super::{RunView, one_line, shorten, verdict_lines};
 use crate::input::some_of;
@@ -6,7 +6,7 @@ use crate::process::secrets;
 use crate::store::{CandidateId, Manifest};
 use crate::workspace::RelPath;
 
-/// What is known of the candidate's worth: a headline, then any figures.
+/// The verdict on the candidate, or why there is none: a headline, then any figures.
 pub fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
     match &view.board.verdict {
         Some(verdict) if verdict.best_candidate_id != candidate.candidate_id => vec![format!(
@@ -18,7 +18,7 @@ pub fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
     }
 }
 
-/// `merged` are the files that had changed since the run began.
+/// The message of the commit that applies a candidate. `merged` are the files that have changed since the run began.
 pub fn commit_message(view: &RunView, candidate: &Manifest, merged: &[RelPath]) -> String {
     let id = candidate.candidate_id;
     let mut lines = standing(view, candidate);

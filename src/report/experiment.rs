@@ -32,18 +32,20 @@ pub fn experiment_text(experiment: &Experiment, tables: &MatrixTables) -> Result
     let open = tables.outcomes.iter().filter(|outcome| outcome.status != CellStatus::Finished);
     let (pending, begun): (Vec<_>, Vec<_>) = open.partition(|outcome| outcome.status == CellStatus::Pending);
     let mut notes: Vec<String> = begun.into_iter().map(cell_line).collect();
-    notes.extend((!pending.is_empty()).then(|| format!("Cells not begun: {}", pending.len())));
+    if !pending.is_empty() {
+        notes.push(format!("Cells not begun: {}", pending.len()));
+    }
     for outcome in &tables.outcomes {
-        notes.extend(outcome.allowance.map(|allowance| {
-            format!(
+        if let Some(allowance) = outcome.allowance {
+            notes.push(format!(
                 "{}: {} samples a case, as the optimized harness cost {} baseline passes in {}{}",
                 outcome.cell.title(),
                 allowance.samples,
                 figure(allowance.cost_ratio),
                 allowance.unit,
                 if allowance.is_limited { "; `control.max_samples` held it below equal cost" } else { "" }
-            )
-        }));
+            ));
+        }
     }
     if let Some(steps @ 1..) = record["unpriced_steps"].as_u64() {
         notes.push(format!("The cost of {steps} steps is unknown, and is not in these dollars."));
@@ -78,7 +80,7 @@ fn arm_table(tables: &MatrixTables) -> String {
     ];
     let show = |row: &Row, key: &str| match key {
         "improved_count" if row["kind"] != "optimize" => String::new(),
-        // It is the test score again.
+        // For an arm that does not search, this would only repeat the test score.
         "mean_best_objective" if row["kind"] != "optimize" && !row["mean_best_test_objective"].is_null() => {
             String::new()
         }

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::scores::ScoreFindings;
-use super::table::{Sheet, named};
+use super::table::{DisplayTable, named};
 use super::words::{dollars, p_value, percent};
 use super::{Row, one_line};
 use crate::stats::{Analysis, Comparison, Summary};
 use crate::strategy::figure;
 
-/// A record with no nesting: an interval gets `_low` and `_high`, and an object's keys follow its own.
+/// Flattens each record into a row. An interval becomes `KEY_low` and `KEY_high`, and each member of an object
+/// becomes `KEY_MEMBER`.
 pub fn stats_rows(records: &[impl serde::Serialize]) -> Vec<Row> {
     let flat = |record| {
         let mut row = Row::new();
@@ -63,7 +64,8 @@ impl<'a> Findings<'a> {
         (leader, self.comparisons.iter().filter(|pair| winner(pair) == Some(&leader.config)).count())
     }
 
-    /// The scores, if every trial passed, as those of `metric` tasks do. The pass rates then say nothing.
+    /// The scores, but only if every trial passed, as the trials of `metric` tasks do. The pass rates then say
+    /// nothing.
     fn scores_alone(&self) -> Option<&ScoreFindings<'a>> {
         self.scores.as_ref().filter(|_| self.configs.iter().all(|config| config.passed == config.n))
     }
@@ -75,7 +77,7 @@ impl<'a> Findings<'a> {
             Some(scores) => scores.winner().is_some(),
             None => {
                 beaten + 1 == self.configs.len()
-                    && !self.scores.as_ref().is_some_and(|scores| scores.beats(&leader.config))
+                    && !self.scores.as_ref().is_some_and(|scores| scores.is_beaten(&leader.config))
             }
         }
     }
@@ -148,8 +150,8 @@ impl<'a> Findings<'a> {
         lines
     }
 
-    pub fn rates(&self) -> Sheet {
-        Sheet::of(self.configs.iter().map(|config| {
+    pub fn rates(&self) -> DisplayTable {
+        DisplayTable::of(self.configs.iter().map(|config| {
             let [low, high] = config.wilson95.map(percent);
             let place =
                 if config.on_frontier { Some("yes") } else { config.within_noise.then_some("within noise") };
@@ -169,9 +171,10 @@ impl<'a> Findings<'a> {
         }))
     }
 
-    /// Medians over successes, rates of recovery and planning, and spend; unless the table has none.
-    pub fn effort(&self) -> Option<Sheet> {
-        let sheet = Sheet::of(self.configs.iter().map(|config| {
+    /// The table of medians over successes, rates of recovery and planning, and spending. It is `None` if the trials
+    /// have none of these.
+    pub fn effort(&self) -> Option<DisplayTable> {
+        let table = DisplayTable::of(self.configs.iter().map(|config| {
             let medians = &config.median_over_successes;
             let partly = if config.unpriced_trials > 0 { " + unknown" } else { "" };
             named([
@@ -185,11 +188,11 @@ impl<'a> Findings<'a> {
                 ("total", config.total_cost_usd.map(|usd| dollars(usd) + partly)),
             ])
         }));
-        (sheet.header.len() > 1).then_some(sheet)
+        (table.header.len() > 1).then_some(table)
     }
 
-    pub fn pairs(&self) -> Option<Sheet> {
-        let sheet = Sheet::of(self.comparisons.iter().map(|pair| {
+    pub fn pairs(&self) -> Option<DisplayTable> {
+        let table = DisplayTable::of(self.comparisons.iter().map(|pair| {
             let finding = match winner(pair) {
                 Some(winner) => format!("{} is better", if *winner == pair.b { "b" } else { "a" }),
                 None if pair.tasks == 0 => "no shared task".into(),
@@ -214,10 +217,10 @@ impl<'a> Findings<'a> {
                 ("power", pair.power.map(power)),
             ])
         }));
-        (!sheet.rows.is_empty() && self.scores_alone().is_none()).then_some(sheet)
+        (!table.rows.is_empty() && self.scores_alone().is_none()).then_some(table)
     }
 
-    pub fn slices(&self) -> Option<Sheet> {
+    pub fn slices(&self) -> Option<DisplayTable> {
         let rows = self.analysis.slices.iter().flat_map(|slice| {
             slice.configs.iter().filter(|config| config.group.as_deref() == self.group).map(move |config| {
                 let wins = slice
@@ -236,7 +239,7 @@ impl<'a> Findings<'a> {
                 ])
             })
         });
-        Some(Sheet::of(rows)).filter(|sheet| !sheet.rows.is_empty())
+        Some(DisplayTable::of(rows)).filter(|table| !table.rows.is_empty())
     }
 }
 
@@ -254,7 +257,7 @@ pub fn stats_text(analysis: &Analysis) -> String {
         if findings.scores_alone().is_none() {
             text += &format!("\n{}", findings.rates().text());
         }
-        for (caption, sheet) in [
+        for (caption, table) in [
             ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),
             ("Scores (the mean of the tasks' means)", findings.scores.as_ref().map(ScoreFindings::means)),
             (
@@ -264,7 +267,9 @@ pub fn stats_text(analysis: &Analysis) -> String {
             ("Effort (seconds, tokens, cost and turns are medians over successes)", findings.effort()),
             ("By tag", findings.slices()),
         ] {
-            text.extend(sheet.map(|sheet| format!("\n{caption}:\n{}", sheet.text())));
+            if let Some(table) = table {
+                text += &format!("\n{caption}:\n{}", table.text());
+            }
         }
         text
     };

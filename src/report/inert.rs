@@ -21,7 +21,7 @@ pub fn for_terminal(text: &str) -> Cow<'_, str> {
     neutralize(text, |c| c == '\n' || c == '\t')
 }
 
-/// The same, on one line.
+/// Like [`for_terminal`], but line ends and tabs become spaces.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     neutralize(text, |_| false)
 }

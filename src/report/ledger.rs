@@ -75,7 +75,7 @@ pub fn ledger(run: &RunView) -> Vec<Row> {
     run.manifests.iter().map(|manifest| row(run, manifest, Some(manifest.candidate_id) == best)).collect()
 }
 
-/// One case by name, and more by their number.
+/// The name of the case if there is one, or else how many there are.
 fn cases(names: &[String], count: usize) -> String {
     match names {
         [] => String::new(),

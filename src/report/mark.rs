@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::store::Outcome;
 
-/// What a mark says. Shapes differ as well as colours.
+/// The outcome that a symbol stands for. Symbols differ in shape as well as in colour.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mark {
@@ -33,7 +33,7 @@ impl Mark {
         }
     }
 
-    /// Its words in a legend, its shape and its class.
+    /// Its text in a legend, its SVG path and its CSS class.
     pub fn look(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Baseline => ("Baseline", SQUARE, "solid ink"),

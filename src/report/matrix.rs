@@ -46,12 +46,16 @@ fn ordered(columns: &[&str], row: &Value) -> Row {
 fn trial_row(experiment: &Experiment, outcome: &mut CellOutcome) -> Row {
     let cell = &outcome.cell;
     let arm = outcome.cell.arm;
-    let view = cell.run.path().exists().then(|| RunView::open(cell.run.clone())).transpose();
-    let view = view.unwrap_or_else(|error| {
-        outcome.status = CellStatus::Failed;
-        outcome.error = Some(format!("{error:#}"));
-        None
-    });
+    let mut view = None;
+    if cell.run.path().exists() {
+        match RunView::open(cell.run.clone()) {
+            Ok(opened) => view = Some(opened),
+            Err(error) => {
+                outcome.status = CellStatus::Failed;
+                outcome.error = Some(format!("{error:#}"));
+            }
+        }
+    }
     let mut row = view.as_ref().map(summary).unwrap_or_default();
     if arm.kind != Kind::Optimize || view.is_none() {
         row.insert("backend_label".into(), arm.backend().unwrap_or(&arm.name).into());

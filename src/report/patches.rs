@@ -10,7 +10,7 @@ use crate::store::{CandidateId, write_bytes};
 
 /// Writes `ID.patch` to `folder` for each candidate but the baseline. `against` is a candidate, or `parent`.
 pub fn write_patches(view: &RunView, against: &str, folder: &Path) -> Result<Vec<Row>> {
-    let fixed = (against != "parent").then(|| view.candidate(against)).transpose()?;
+    let fixed = if against == "parent" { None } else { Some(view.candidate(against)?) };
     let objects = view.objects()?;
     let mut rows = Vec::<Row>::new();
     for candidate in view.manifests.iter().filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {

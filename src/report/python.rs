@@ -20,19 +20,19 @@ use crate::store::{
 use crate::strategy::tidy;
 use crate::workspace::{Objects, STATE_DIR, TreeId};
 
-/// Top-level folders that its reports leave out.
+/// Top-level folders that the Python tool's reports leave out.
 const TRANSIENT: [&str; 5] = [".venv", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 
-/// What only such a run has.
+/// The state that only a run of the Python tool needs.
 #[derive(Default)]
 pub struct PythonRun {
     /// How many transient files each proposal changed.
     transient: BTreeMap<CandidateId, usize>,
-    /// It has no snapshots, so `workspace/` folders are stored here when they are asked for.
+    /// Such a run has no snapshots, so its `workspace/` folders are stored here when they are asked for.
     store: OnceLock<TempDir>,
 }
 
-/// Such a run, in the form of our own records.
+/// A run of the Python tool, in the form of our own records.
 pub(super) struct Converted {
     pub config: RunConfig,
     pub manifests: Vec<Manifest>,
@@ -48,7 +48,8 @@ fn is_transient(path: &Path) -> bool {
         || path.extension().is_some_and(|ending| ending == "pyc" || ending == "pyo")
 }
 
-/// A JSON object, or `null` if there is no file. `-Infinity`, its word for no score, is read as `null`.
+/// Reads a JSON object, or gives `null` if there is no file. The Python tool writes `-Infinity` for a missing score,
+/// which is read as `null`.
 fn read(file: &Path) -> Result<Value> {
     match std::fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Value::Null),
@@ -59,7 +60,7 @@ fn read(file: &Path) -> Result<Value> {
     }
 }
 
-/// Reads a record in which `null` stands for the default, also for a metric.
+/// Reads a record. A key or a metric whose value is `null` is treated as absent.
 fn record<T: DeserializeOwned>(mut value: Value, file: &Path) -> Result<T> {
     if let Some(members) = value.as_object_mut() {
         members.retain(|_, value| !value.is_null());
@@ -97,11 +98,11 @@ pub(super) fn convert(dir: &RunDir, mut config: RunConfig) -> Result<Converted> 
         let proposal = read(&folder.proposal("result.json"))?;
         let evaluation = read(&folder.evaluation("result.json"))?;
         let claims = read(&folder.proposal("change_manifest.json"))?;
-        python.transient.insert(id, enter_proposal(&mut manifest, &proposal, &claims));
+        python.transient.insert(id, fill_in_proposal(&mut manifest, &proposal, &claims));
         manifest.validation_summary = text(&read(&folder.validation_file())?["summary"]);
         manifest.evaluation_summary = text(&evaluation["summary"]);
         results.insert(id, task_results(&evaluation["metadata"]));
-        enter_comparison(&mut manifest, &manifests, &results);
+        fill_in_comparison(&mut manifest, &manifests, &results);
         manifest.origin = if id == CandidateId::BASELINE { Origin::Baseline } else { Origin::Proposer };
         manifest.round = id.0.div_ceil(config.proposal_batch_size.max(1)) as u32;
         manifest.decided_at = manifest.updated_at.clone();
@@ -110,23 +111,24 @@ pub(super) fn convert(dir: &RunDir, mut config: RunConfig) -> Result<Converted> 
         }
         manifests.push(manifest);
     }
-    enter_backend(&mut config, &first_proposal);
+    fill_in_backend(&mut config, &first_proposal);
     config.benchmark_name = benchmark_name(&config.baseline);
     config.sandbox = "off".into();
     let board = leaderboard(dir, &config, &manifests)?;
     Ok(Converted { config, manifests, board, python })
 }
 
-/// Returns how many changed files were left out as transient.
-fn enter_proposal(manifest: &mut Manifest, proposal: &Value, claims: &Value) -> usize {
+/// Copies a proposal's facts into the manifest. Returns how many changed files were left out as transient.
+fn fill_in_proposal(manifest: &mut Manifest, proposal: &Value, claims: &Value) -> usize {
     let (transient, mut changed): (Vec<String>, Vec<String>) =
         items(&proposal["changed_files"]).map(text).partition(|path| is_transient(Path::new(path)));
     changed.sort();
     manifest.changed_files = changed;
     manifest.proposal_summary = text(&proposal["summary"]);
-    // It writes 0 when a CLI reported no usage.
-    [manifest.token_input, manifest.token_output] =
-        ["input_tokens", "output_tokens"].map(|key| proposal["token_usage"][key].as_u64().filter(|&n| n > 0));
+    // The Python tool writes 0 when a CLI reported no usage.
+    let tokens = |key: &str| proposal["token_usage"][key].as_u64().filter(|&n| n > 0);
+    manifest.token_input = tokens("input_tokens");
+    manifest.token_output = tokens("output_tokens");
     manifest.cost_usd = proposal["cost_usd"].as_f64();
     manifest.tool_call_count = proposal["tool_call_count"].as_u64().unwrap_or(0) as u32;
     let descriptions = items(&claims["changes"]).map(|change| text(&change["description"]));
@@ -136,7 +138,8 @@ fn enter_proposal(manifest: &mut Manifest, proposal: &Value, claims: &Value) -> 
     transient.len()
 }
 
-/// 0.2.2 has only `details`, and an evaluator written against the library may give only `task_results`.
+/// Both forms are read, because version 0.2.2 has only `details`, and an evaluator written against the library may
+/// give only `task_results`.
 fn task_results(metadata: &Value) -> TaskResults {
     let details = items(&metadata["details"]).map(|task| (text(&task["id"]), task["status"] == "passed"));
     let listed = metadata["task_results"].as_object().into_iter().flatten();
@@ -170,8 +173,8 @@ pub(super) fn trials(folder: &CandidateDir, stage: Stage) -> Result<Vec<Trial>> 
     Ok(task_results(&result["metadata"]).into_iter().map(trial).collect())
 }
 
-/// Sets the candidate beside its parent, which is among the `earlier`.
-fn enter_comparison(
+/// Compares the candidate with its parent, which is one of `earlier`, and puts the result into its manifest.
+fn fill_in_comparison(
     manifest: &mut Manifest,
     earlier: &[Manifest],
     results: &BTreeMap<CandidateId, TaskResults>,
@@ -182,24 +185,25 @@ fn enter_comparison(
     manifest.metrics = manifest.search_metrics.clone();
     let parent =
         earlier.iter().find(|other| manifest.parent_candidate_ids.first() == Some(&other.candidate_id));
-    let (Some(parent), Some(score)) = (parent, manifest.objective) else { return };
+    let Some(parent) = parent else { return };
+    let Some(score) = manifest.objective else { return };
     manifest.compared_with = Some(parent.candidate_id);
     manifest.delta = parent.objective.map(|before| tidy(score - before));
-    let turned = |to: bool| -> Vec<String> {
+    let changed_to = |to: bool| -> Vec<String> {
         let before = results[&parent.candidate_id].iter();
         before
             .filter(|&(id, &passed)| passed != to && after.get(id) == Some(&to))
             .map(|(id, _)| id.clone())
             .collect()
     };
-    manifest.fixed = turned(true);
-    manifest.broken = turned(false);
+    manifest.fixed = changed_to(true);
+    manifest.broken = changed_to(false);
     manifest.fixed_count = manifest.fixed.len();
     manifest.broken_count = manifest.broken.len();
 }
 
-/// The backend's settings are only recorded with each proposal.
-fn enter_backend(config: &mut RunConfig, metadata: &Value) {
+/// Copies the backend's settings from a proposal, which is the only place where they are recorded.
+fn fill_in_backend(config: &mut RunConfig, metadata: &Value) {
     let mut words = items(&metadata["command"]).skip_while(|word| *word != "-m" && *word != "--model");
     config.model = words.nth(1).map(text);
     config.use_oss = metadata["use_oss"].as_bool();
@@ -239,7 +243,7 @@ impl PythonRun {
         self.transient.get(&id).copied().unwrap_or(0)
     }
 
-    /// A store that lasts as long as the view.
+    /// A temporary store, which lasts as long as this value does.
     pub(super) fn objects(&self) -> Result<Objects> {
         if let Some(folder) = self.store.get() {
             return Ok(Objects::open(folder.path()));

@@ -25,7 +25,7 @@ impl<'a> Round<'a> {
     /// `threshold` is the score that passes.
     pub fn of(view: &RunView, manifest: &'a Manifest, threshold: f64) -> Result<Self> {
         let mut trial = None;
-        // A version that repeats an earlier one has that one's trial.
+        // A version that equals an earlier one was not graded again, so the earlier one's trial is used.
         let first = view.manifests.iter().find(|other| other.tree == manifest.tree).unwrap_or(manifest);
         if manifest.outcome == Outcome::Baseline
             || (manifest.proposal_applied && manifest.outcome != Outcome::NoChange)
@@ -51,12 +51,12 @@ impl<'a> Round<'a> {
         if self.passed { "PASS" } else { "FAIL" }
     }
 
-    /// Rounded down, so that a score under the threshold never looks as if it met it.
+    /// The score as text. It is rounded down, so that a score under the threshold never looks as if it met it.
     fn mark(&self) -> String {
         self.score.map_or("no score".into(), |score| format!("{:.2}", (score * 100.0 + 1e-6).floor() / 100.0))
     }
 
-    fn story(&self) -> String {
+    fn description(&self) -> String {
         let (Some(rubric), Some(issues)) = (&self.rubric, self.issue_count) else {
             return format!("{} ({})", self.mark(), shorten(&self.feedback, 200));
         };
@@ -73,11 +73,11 @@ impl<'a> Round<'a> {
 /// A line for each round, then the result.
 pub fn rounds_text(rounds: &[Round], best: &Round, threshold: f64) -> String {
     let mut text: String =
-        rounds.iter().map(|round| format!("round {}: {}\n", round.round, round.story())).collect();
-    let is_unsound = best.rubric.as_ref().is_some_and(|rubric| rubric.checks_passed < 1.0);
-    let unsound = if is_unsound { ", and it fails a model-free check" } else { "" };
+        rounds.iter().map(|round| format!("round {}: {}\n", round.round, round.description())).collect();
+    let fails_check = best.rubric.as_ref().is_some_and(|rubric| rubric.checks_passed < 1.0);
+    let check_note = if fails_check { ", and it fails a model-free check" } else { "" };
     text += &format!(
-        "{}: the best is round {}, at {}; the threshold is {}{unsound}.\n",
+        "{}: the best is round {}, at {}; the threshold is {}{check_note}.\n",
         best.result(),
         best.round,
         best.mark(),

@@ -1,4 +1,4 @@
-//! What a candidate's rubric marks come to over all its documents.
+//! Sums up a candidate's rubric marks over all its documents.
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -15,14 +15,14 @@ pub struct RubricSummary<'a> {
     pub composite: f64,
     pub checks_passed: f64,
     pub dimensions: IndexMap<&'a str, f64>,
-    /// Of equals, the first in the alphabet.
+    /// The dimension with the lowest mean. A tie goes to the first in the alphabet.
     pub weakest_dimension: &'a str,
-    /// Per document, by class.
+    /// The mean number of issues in a document, by class.
     pub issues: IndexMap<&'a str, f64>,
 }
 
 impl<'a> RubricSummary<'a> {
-    /// `None` for a candidate that no rubric has graded.
+    /// Returns `None` for a candidate that no rubric has graded.
     pub fn of(manifest: &'a Manifest) -> Option<Self> {
         let named = |prefix: &str| -> IndexMap<&'a str, f64> {
             manifest

@@ -1,6 +1,6 @@
 //! One group's mean scores and their comparisons, in words and rows.
 
-use super::table::{Sheet, named};
+use super::table::{DisplayTable, named};
 use super::words::{p_value, plural};
 use crate::stats::{Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 use crate::strategy::{figure, signed};
@@ -12,7 +12,7 @@ pub(super) struct ScoreFindings<'a> {
 }
 
 impl<'a> ScoreFindings<'a> {
-    /// `None` if the group's scores say no more than its passes.
+    /// Returns `None` if the group's scores say no more than its pass rates.
     pub fn of(analysis: &'a Analysis, group: &Option<String>) -> Option<Self> {
         let scores: Vec<_> = analysis.scores.iter().filter(|one| one.group == *group).collect();
         let comparisons = analysis.score_comparisons.iter().filter(|pair| pair.group == *group).collect();
@@ -32,8 +32,8 @@ impl<'a> ScoreFindings<'a> {
             .find(|config| others > 0 && self.wins(config) == others)
     }
 
-    /// Whether another is shown to score better than `config`.
-    pub fn beats(&self, config: &str) -> bool {
+    /// Whether another configuration is shown to score better than `config`.
+    pub fn is_beaten(&self, config: &str) -> bool {
         let mut own = self.comparisons.iter().filter(|pair| pair.a == config || pair.b == config);
         own.any(|pair| pair.better.as_ref().is_some_and(|better| better != config))
     }
@@ -71,8 +71,8 @@ impl<'a> ScoreFindings<'a> {
         lines
     }
 
-    pub fn means(&self) -> Sheet {
-        Sheet::of(self.scores.iter().map(|one| {
+    pub fn means(&self) -> DisplayTable {
+        DisplayTable::of(self.scores.iter().map(|one| {
             named([
                 ("config", Some(one.config.clone())),
                 ("mean score", one.mean.map(figure)),
@@ -82,8 +82,8 @@ impl<'a> ScoreFindings<'a> {
         }))
     }
 
-    pub fn pairs(&self) -> Option<Sheet> {
-        let sheet = Sheet::of(self.comparisons.iter().map(|pair| {
+    pub fn pairs(&self) -> Option<DisplayTable> {
+        let table = DisplayTable::of(self.comparisons.iter().map(|pair| {
             let finding = match &pair.better {
                 Some(better) if *better == pair.a => "a is better",
                 Some(_) => "b is better",
@@ -109,6 +109,6 @@ impl<'a> ScoreFindings<'a> {
                 ("Holm p", pair.p_holm.map(p_value)),
             ])
         }));
-        (!sheet.rows.is_empty()).then_some(sheet)
+        (!table.rows.is_empty()).then_some(table)
     }
 }

@@ -17,19 +17,19 @@ pub(super) const RESULTS_FILE: &str = "results.csv";
 /// Something to report on.
 pub enum Source {
     Run(Box<RunView>),
-    /// Its folder.
+    /// The experiment's folder.
     Experiment(PathBuf),
     Table(PathBuf),
 }
 
 impl Source {
-    /// With no path, the newest run.
+    /// Finds what `path` names. Without a path, that is the newest run.
     pub fn find(path: Option<&Path>) -> Result<Self> {
         let run = || Ok(Self::Run(Box::new(RunView::find(path)?)));
         let Some(path) = path else { return run() };
         let named = runs_dir_of(Path::new(".")).join(path);
         let folder = if path.ends_with(EXPERIMENT_FILE) { path.parent().unwrap_or(path) } else { path };
-        // A project may keep its matrix under the same name.
+        // A project's own description of an experiment may also be called `experiment.json`.
         let is_config = |folder: &Path| {
             folder.join(crate::config::CONFIG_FILE).exists() && !folder.join(RESULTS_FILE).exists()
         };
@@ -54,7 +54,7 @@ impl Source {
         })
     }
 
-    /// A value that changes when a report would, and costs far less.
+    /// A value that changes whenever the report would, and is much cheaper to compute.
     pub fn stamp(&self) -> impl PartialEq + use<> {
         let (files, is_live) = match self {
             Self::Run(run) => (vec![run.dir.events_file(), run.dir.leaderboard_file()], run.dir.is_live()),

@@ -24,7 +24,8 @@ impl RunView {
         })
     }
 
-    /// A keep alone may be luck, so it takes a verdict. The Python tool's runs keep its meaning of the word.
+    /// Whether the run improved on the baseline. A kept candidate may only have been lucky, so this needs a verdict.
+    /// For the Python tool's runs it keeps that tool's meaning, which is that the best is not the baseline.
     fn improved(&self) -> bool {
         match self.python {
             Some(_) => self.best().is_some_and(|best| best.candidate_id != CandidateId::BASELINE),
@@ -119,7 +120,7 @@ pub fn summary(run: &RunView) -> Row {
         "best_changed_files": changed[..changed.len().min(MOST_CHANGED_FILES)],
         "best_changed_file_count": changed.len(),
         "best_changed_files_truncated_count": changed.len().saturating_sub(MOST_CHANGED_FILES),
-        // Litter never enters our snapshots, so there is none to leave out.
+        // Tool caches never enter our snapshots, so only the Python tool's runs have files to leave out.
         "best_transient_files_omitted_count": run.python.as_ref().zip(best).map_or(0, |(python, best)| python.transient_count(best.candidate_id)),
         "started_at": run.config.started_at,
         "completed_at": run.board.completed_at,

@@ -30,7 +30,7 @@ pub fn cell(value: &Value) -> String {
 
 /// A header and one line per row. Nothing is quoted.
 pub fn tsv(columns: &[&str], rows: &[Row]) -> String {
-    // Six decimals, unless they would show a small number as 0.
+    // Numbers get six decimals, or an exponent if six decimals would show them as 0.
     let float = |number: f64| {
         if number != 0.0 && number.abs() < 1e-6 { format!("{number:.6e}") } else { format!("{number:.6}") }
     };
@@ -47,18 +47,20 @@ pub fn tsv(columns: &[&str], rows: &[Row]) -> String {
 pub fn text_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt() + "\n"
 }
 
-/// Cells for people, under a header.
+/// A table whose cells are already formatted for people to read.
 #[derive(serde::Serialize)]
-pub(super) struct Sheet {
+pub(super) struct DisplayTable {
     pub header: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-impl Sheet {
+impl DisplayTable {
     /// Leaves out the columns that no record has.
     pub fn of(records: impl IntoIterator<Item = Vec<(String, Option<String>)>>) -> Self {
         let records: Vec<_> = records.into_iter().collect();

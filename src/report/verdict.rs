@@ -84,17 +84,16 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
             format!("Verdict: unchanged. {best} scores the same as the baseline on {tasks}.")
         }
     }];
-    lines.extend(verdict.note.as_ref().map(|note| format!("There are no figures: {note}.")));
+    if let Some(note) = &verdict.note {
+        lines.push(format!("There are no figures: {note}."));
+    }
     let sample =
         format!("{} × {}", plural(verdict.cases, "case"), plural(verdict.repeats as usize, "fresh repeat"));
     if best == CandidateId::BASELINE {
-        lines.extend(verdict.baseline.map(|score| {
-            format!(
-                "It scores {} on {}{sample}.",
-                figure(score),
-                if is_test { "the test tasks, " } else { "" }
-            )
-        }));
+        if let Some(score) = verdict.baseline {
+            let tasks = if is_test { "the test tasks, " } else { "" };
+            lines.push(format!("It scores {} on {tasks}{sample}.", figure(score)));
+        }
         return lines;
     }
     if let (Some(before), Some(after), Some(delta)) = (verdict.baseline, verdict.best, verdict.delta) {
@@ -104,25 +103,25 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
             figure(before),
             figure(after),
             signed(delta),
-            doubt(verdict)
+            uncertainty(verdict)
         ));
     }
     let searched = run
         .baseline()
         .and_then(|baseline| baseline.search_objective)
         .zip(run.best().and_then(|best| best.search_objective));
-    lines.extend(match searched {
-        _ if !is_test => Some(
+    if !is_test {
+        lines.push(
             "This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split`."
                 .into(),
-        ),
-        Some((before, after)) => Some(format!(
+        );
+    } else if let Some((before, after)) = searched {
+        lines.push(format!(
             "On the search tasks, which it was fitted to: {} → {}.",
             figure(before),
             figure(after)
-        )),
-        None => None,
-    });
+        ));
+    }
     if verdict.status == VerdictStatus::Inconclusive && verdict.note.is_none() {
         let cases = verdict.more_cases.map(|cases| plural(cases, "more case"));
         let ways: Vec<String> = cases
@@ -151,7 +150,7 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     lines
 }
 
-fn doubt(verdict: &Verdict) -> String {
+fn uncertainty(verdict: &Verdict) -> String {
     match (verdict.ci95, verdict.p_value) {
         (Some([low, high]), Some(p)) => {
             format!("95% interval {} to {}, {}", signed(low), signed(high), chance(p))

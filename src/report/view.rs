@@ -1,4 +1,4 @@
-//! A run folder, read.
+//! Reads a run folder for the reports.
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub struct RunView {
     pub config: RunConfig,
     /// By id.
     pub manifests: Vec<Manifest>,
-    /// Only its status, spending and verdict are used; the rest follows from the manifests.
+    /// The leaderboard. Only its status, spending and verdict are used, since the rest follows from the manifests.
     pub board: Leaderboard,
     /// Present if the Python metaharness made the run.
     pub python: Option<PythonRun>,
@@ -29,7 +29,7 @@ pub struct RunView {
 impl RunView {
     /// Reads a run.
     pub fn open(dir: RunDir) -> Result<Self> {
-        // Asked first: a run that ends while we read must not pass for a killed one.
+        // This is checked first, so that a run that ends while we read is not mistaken for a killed one.
         let is_live = dir.is_live();
         let config = dir.config()?;
         if config.is_from_python() {
@@ -41,10 +41,14 @@ impl RunView {
         }
         let mut board = dir.leaderboard().ok().flatten().unwrap_or_default();
         if board.status == RunStatus::Running {
-            // The leaderboard lacks the unfinished round. In a live run, an open step is yet to say what it cost.
+            // The leaderboard lacks the unfinished round, so the spending is read from the journal. In a live run, a
+            // step that is still running is not counted as one of unknown cost.
             match Spent::read(&dir.spend_file()) {
                 Ok(spent) if is_live => board.spent_usd = spent.usd.or(board.spent_usd),
-                Ok(spent) => (board.spent_usd, board.unpriced_steps) = (spent.usd, spent.unpriced_steps),
+                Ok(spent) => {
+                    board.spent_usd = spent.usd;
+                    board.unpriced_steps = spent.unpriced_steps;
+                }
                 Err(_) => {}
             }
             if !is_live {
@@ -85,7 +89,8 @@ impl RunView {
 
     /// The candidate that was kept last, or else the baseline.
     pub fn best(&self) -> Option<&Manifest> {
-        // The Python tool's keeps may be left from an earlier run of the same name.
+        // In a run of the Python tool, kept candidates may be left from an earlier run of the same name, so its
+        // leaderboard decides.
         let named = self.board.best_candidate_id.filter(|_| self.python.is_some());
         self.manifests.iter().rfind(|manifest| named.map_or(manifest.led(), |id| manifest.candidate_id == id))
     }
@@ -134,10 +139,13 @@ impl RunView {
     }
 
     /// Gives each of a candidate's trials in one stage to `each`.
-    pub fn trials(&self, id: CandidateId, stage: Stage, each: impl FnMut(Trial)) -> Result<()> {
+    pub fn trials(&self, id: CandidateId, stage: Stage, mut each: impl FnMut(Trial)) -> Result<()> {
         match self.python {
             Some(_) => {
-                python::trials(&self.dir.candidate(id), stage).map(|trials| trials.into_iter().for_each(each))
+                for trial in python::trials(&self.dir.candidate(id), stage)? {
+                    each(trial);
+                }
+                Ok(())
             }
             None => read_journal(&self.dir.candidate(id).trials_file(stage), each),
         }
@@ -148,7 +156,8 @@ impl RunView {
         Some(self.dir.candidate(manifest.candidate_id).workspace()).filter(|folder| folder.is_dir())
     }
 
-    /// The fully scored, the partly scored and the unscored, each by objective. The later of two equals is first.
+    /// The fully scored candidates, then the partly scored, then the unscored, each from best to worst. Of two with
+    /// equal scores, the later comes first.
     pub fn by_score(&self) -> Vec<&Manifest> {
         let sign = self.config.direction.sign();
         let key = |one: &Manifest| (one.complete, one.objective.map(|score| score * sign), one.candidate_id);
@@ -170,12 +179,14 @@ impl RunView {
         self.board.verdict.as_ref().filter(|verdict| verdict.best_candidate_id == id)
     }
 
-    /// Where the run's baseline is now. A project that was moved or copied, with its runs, gets its own changes.
+    /// Where the run's baseline is now. If the project was moved or copied together with its runs, this is the folder
+    /// in the new place.
     pub fn baseline_folder(&self) -> PathBuf {
         let config = &self.config;
         let moved = || {
             if self.python.is_some() {
-                // Its runs record only where the baseline was, so only the usual layout can be followed.
+                // The Python tool records only where the baseline was, so a move can be followed only in the usual
+                // layout.
                 let project =
                     self.dir.path().ancestors().nth(2).filter(|dir| dir.join(CONFIG_FILE).is_file())?;
                 return Some(project.join(config.baseline.file_name()?)).filter(|folder| folder.is_dir());

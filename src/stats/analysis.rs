@@ -23,7 +23,7 @@ pub struct Options {
     pub effect: f64,
     /// The k of each pass@k.
     pub ks: Vec<usize>,
-    /// The frontier's cost; by default the first that the group has.
+    /// The cost on the frontier's axis. The default is the first kind of cost that the group has.
     pub cost: Option<Cost>,
     pub noise_pass_rate: f64,
     pub noise_cost: Option<f64>,
@@ -48,7 +48,7 @@ pub struct Comparison {
     pub group: Option<String>,
     pub a: String,
     pub b: String,
-    /// `b` less `a`. Without a shared task there is none.
+    /// `b` minus `a`, or `None` if they share no task.
     pub delta: Option<f64>,
     pub p_value: Option<f64>,
     pub p_holm: Option<f64>,
@@ -76,13 +76,14 @@ impl Comparison {
         let paired = Paired::over_cases(&differences, 1.0);
         let se = paired.map(|paired| paired.se());
         let is_enough = |se: f64| power(effect, se) >= ENOUGH_POWER;
-        // A rate too near 100% to gain the effect is told apart from one that much lower.
+        // A rate that is too close to 100% to rise by the effect is compared with a rate that is lower by the effect.
         let from = a.pass_rate.min(1.0 - effect);
         Self {
             group: a.group.clone(),
             a: a.config.clone(),
             b: b.config.clone(),
-            delta: (tasks > 0).then(|| without_dust(differences.iter().sum::<f64>() / tasks as f64)),
+            delta: (tasks > 0)
+                .then(|| without_rounding_error(differences.iter().sum::<f64>() / tasks as f64)),
             p_value: test.map(|(p, _)| p),
             p_holm: None,
             significant: false,
@@ -101,8 +102,8 @@ impl Comparison {
     }
 }
 
-/// Fractions that cancel leave rounding behind, which must not show as a gain or a loss.
-fn without_dust(rate: f64) -> f64 {
+/// Fractions that cancel out leave a rounding error, which must not show as a gain or a loss.
+fn without_rounding_error(rate: f64) -> f64 {
     if rate.abs() < 1e-12 { 0.0 } else { rate }
 }
 
@@ -122,7 +123,7 @@ pub struct Analysis {
     pub frontiers: Vec<Frontier>,
     pub slices: Vec<Slice>,
     pub effect: f64,
-    /// Only of the groups whose scores say more than their passes.
+    /// Scores are given only for the groups in which they say more than passing or failing does.
     pub scores: Vec<Scores>,
     pub score_comparisons: Vec<ScoreComparison>,
 }
@@ -136,13 +137,16 @@ pub fn analyze(trials: &[Observation], options: &Options) -> Analysis {
         }
     }
     let slices = tagged.into_iter().map(|(tag, trials)| {
-        let Analysis { configs, comparisons, .. } = unsliced(trials, options);
+        let Analysis { configs, comparisons, .. } = analyze_without_slices(trials, options);
         Slice { tag: tag.clone(), configs, comparisons }
     });
-    Analysis { slices: slices.collect(), ..unsliced(trials, options) }
+    Analysis { slices: slices.collect(), ..analyze_without_slices(trials, options) }
 }
 
-fn unsliced<'a>(trials: impl IntoIterator<Item = &'a Observation>, options: &Options) -> Analysis {
+fn analyze_without_slices<'a>(
+    trials: impl IntoIterator<Item = &'a Observation>,
+    options: &Options,
+) -> Analysis {
     let mut groups = IndexMap::<_, IndexMap<_, Vec<_>>>::new();
     for trial in trials {
         groups.entry(&trial.group).or_default().entry(&trial.config).or_default().push(trial);

@@ -1,4 +1,4 @@
-//! Intervals, tests and estimators. Pure: no I/O, and no other module of the crate.
+//! Intervals, tests and estimators. This module does no I/O, and uses no other module of the crate.
 
 mod analysis;
 mod moments;

@@ -15,7 +15,8 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
 }
 
-/// A running mean and sum of squares (Welford's method, which survives a large offset).
+/// A running mean and sum of squares. It uses Welford's method, which stays accurate when all values share a large
+/// offset.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moments {
     pub count: u32,
@@ -43,7 +44,7 @@ impl Moments {
         self.count += other.count;
     }
 
-    /// The sample variance. One number has none.
+    /// The sample variance, or `None` for fewer than two values.
     pub fn variance(&self) -> Option<f64> {
         (self.count > 1).then(|| self.squares / f64::from(self.count - 1))
     }
@@ -52,7 +53,9 @@ impl Moments {
 impl FromIterator<f64> for Moments {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
         let mut moments = Self::default();
-        values.into_iter().for_each(|value| moments.add(value));
+        for value in values {
+            moments.add(value);
+        }
         moments
     }
 }

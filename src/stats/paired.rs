@@ -1,15 +1,15 @@
-//! A t test of paired differences that stays honest on few or coarse values.
+//! A t test of paired differences that does not overstate the evidence of few or coarse values.
 //!
-//! A plain t test calls three wins out of three certain, because they have no spread. Adding one imagined
-//! win and one imagined loss to the spread, in the manner of Bonett and Price's interval for paired
-//! proportions, cures that and follows the exact sign test closely. The estimate itself is not moved.
+//! A plain t test calls three wins out of three certain, because they have no spread. This one adds a pseudo-pair of
+//! one win and one loss to the spread, in the manner of Bonett and Price's interval for paired proportions. It then
+//! follows the exact sign test closely. The estimate itself does not move.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::power::POWER_MARGIN;
 use super::{Moments, differ};
 
-/// Advice to take more samples than this is no advice.
+/// The largest sample size that is ever recommended, since a larger one is of no practical use.
 const LARGEST_SAMPLE: usize = 1_000_000;
 
 /// The mean of at least two paired differences, with its uncertainty.
@@ -19,40 +19,46 @@ pub struct Paired {
     /// The sample variance of one difference.
     pub variance: f64,
     count: usize,
-    /// What the imagined pair adds to the sum of squares.
-    imagined: f64,
+    /// What the pseudo-pair adds to the sum of squares.
+    pseudo_squares: f64,
 }
 
 impl Paired {
-    /// For differences on a sample of cases, where a case not drawn may go the other way by a typical
-    /// amount. `unseen` stands in for that amount when every difference is zero.
+    /// Tests differences on a sample of cases. A case outside the sample may differ in the other direction by a
+    /// typical amount, so the pseudo-pair has that size. `unseen` is its size when every difference is zero.
     pub fn over_cases(differences: &[f64], unseen: f64) -> Option<Self> {
         let plain = Self::plain(differences)?;
         let sizes: Moments = differences.iter().filter(|d| **d != 0.0).map(|d| d.abs()).collect();
         let typical = if sizes.count == 0 { unseen } else { sizes.mean };
-        Some(Self { imagined: 2.0 * (typical.powi(2) + plain.mean.powi(2)), ..plain })
+        Some(Self { pseudo_squares: 2.0 * (typical.powi(2) + plain.mean.powi(2)), ..plain })
     }
 
-    /// For repeats of one measurement. Without ties this is the plain t test. Ties show that the values lie
-    /// on a grid, and the imagined pair is then one step either side of the mean.
+    /// Tests repeats of one measurement. Without ties this is the plain t test. Ties show that the values lie on a
+    /// grid, and the pseudo-pair is then one step to either side of the mean.
     pub fn over_repeats(differences: &[f64]) -> Option<Self> {
         let plain = Self::plain(differences)?;
         let mut levels = differences.to_vec();
         levels.sort_by(f64::total_cmp);
         let size = levels.iter().fold(0.0, |size, level| level.abs().max(size));
-        // A difference carries the rounding of the two larger numbers that it came from.
+        // A difference has the rounding error of the two larger numbers that it came from, so ties are judged at that
+        // larger scale.
         levels.dedup_by(|a, b| !differ(*a + 1e3 * size, *b + 1e3 * size));
         if levels.len() == differences.len() {
             return Some(plain);
         }
         let step = levels.windows(2).map(|pair| pair[1] - pair[0]).fold(size, f64::min);
-        Some(Self { imagined: 2.0 * step.powi(2), ..plain })
+        Some(Self { pseudo_squares: 2.0 * step.powi(2), ..plain })
     }
 
     fn plain(differences: &[f64]) -> Option<Self> {
         let variance = differences.iter().copied().collect::<Moments>().variance()?;
         let count = differences.len();
-        Some(Self { mean: differences.iter().sum::<f64>() / count as f64, variance, count, imagined: 0.0 })
+        Some(Self {
+            mean: differences.iter().sum::<f64>() / count as f64,
+            variance,
+            count,
+            pseudo_squares: 0.0,
+        })
     }
 
     /// The standard error of the mean.
@@ -61,7 +67,7 @@ impl Paired {
     }
 
     fn se_with(&self, count: usize, variance: f64) -> f64 {
-        ((variance + self.imagined / (count - 1) as f64) / count as f64).sqrt()
+        ((variance + self.pseudo_squares / (count - 1) as f64) / count as f64).sqrt()
     }
 
     /// The 95% interval. It leaves out zero exactly when the p-value is below 0.05.

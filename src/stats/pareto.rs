@@ -31,7 +31,7 @@ impl Cost {
         }
     }
 
-    /// A configuration's median over all its trials: a failure takes time and money too.
+    /// A configuration's median over all its trials, since a failed trial takes time and money too.
     pub fn of(self, config: &Summary) -> Option<f64> {
         match self {
             Self::Seconds => config.median_seconds,
@@ -60,7 +60,7 @@ impl Frontier {
     /// Marks the configurations that no other beats on both axes, and those within noise of one of them.
     pub(super) fn mark(&self, configs: &mut [Summary]) {
         let at_most = |a: f64, b: f64| a <= b || (a.is_finite() && !differ(a, b));
-        // An unknown cost must not win a place.
+        // An unknown cost counts as infinite, so that it does not help a configuration onto the frontier.
         let cost = |config: &Summary| self.cost.and_then(|cost| cost.of(config)).unwrap_or(f64::INFINITY);
         let points: Vec<(f64, f64)> = configs.iter().map(|config| (config.pass_rate, cost(config))).collect();
         let covers = |a: (f64, f64), b: (f64, f64)| at_most(b.0, a.0) && at_most(a.1, b.1);

@@ -14,10 +14,10 @@ const MOST_STEPS: f64 = 2e7;
 const FINEST_GRID: u32 = 2520;
 /// Up to this many differences, every assignment of signs can be listed.
 const MOST_LISTED: usize = 20;
-/// Above this many, the sum is as good as normal.
+/// Above this many differences, the normal approximation of their sum is accurate enough.
 const MOST_SAMPLED: usize = 1000;
 const DRAWS: usize = 20_000;
-/// Sums this close are ties that rounding has split.
+/// Sums that are this close count as equal, since only rounding separates them.
 const SLACK: f64 = 1e-9;
 
 /// How a p-value was found.
@@ -32,7 +32,7 @@ pub enum Method {
 /// The two-sided p-value of differences in pass rate, one per task.
 pub fn sign_flip(differences: &[f64]) -> (f64, Method) {
     let mut sizes: Vec<f64> = differences.iter().map(|d| d.abs()).filter(|&size| size > SLACK).collect();
-    // Sorted, so that the order of the rows cannot change a sampled p-value.
+    // The sizes are sorted, so that the order of the rows cannot change a sampled p-value.
     sizes.sort_by(f64::total_cmp);
     let observed = differences.iter().sum::<f64>().abs() - SLACK;
     let (p, method) = if observed <= 0.0 {

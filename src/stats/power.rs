@@ -1,4 +1,4 @@
-//! What a two-sided test at the 5% level can see, by the normal approximation.
+//! The effects that a two-sided test at the 5% level can detect, by the normal approximation.
 
 use statrs::distribution::{ContinuousCDF, Normal};
 

@@ -19,7 +19,7 @@ pub fn pass_at(k: usize, passed: usize, n: usize) -> Option<f64> {
     (k <= n).then(|| 1.0 - (0..k).map(miss).product::<f64>())
 }
 
-/// Passes among trials.
+/// How many of `n` trials passed.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub passed: usize,
@@ -41,7 +41,9 @@ impl Tally {
 impl FromIterator<bool> for Tally {
     fn from_iter<I: IntoIterator<Item = bool>>(trials: I) -> Self {
         let mut tally = Self::default();
-        trials.into_iter().for_each(|passed| tally.add(passed));
+        for passed in trials {
+            tally.add(passed);
+        }
         tally
     }
 }

@@ -8,7 +8,8 @@ use super::permutation::holm;
 use super::power::ALPHA;
 use super::{Moments, Observation, Paired, differ};
 
-/// Fewer tasks can show no difference, so their repeats are tested, as in a run's verdict.
+/// A test over fewer tasks than this cannot reach significance, so their repeats are tested instead, as in a run's
+/// verdict.
 pub const FEWEST_TASKS: usize = 6;
 pub const FEWEST_REPEATS: usize = 3;
 
@@ -37,9 +38,9 @@ pub struct Scores {
 #[serde(rename_all = "lowercase")]
 pub enum Over {
     Tasks,
-    /// The result then holds for these tasks only.
+    /// Each repeat gives one difference, so the result holds for these tasks only.
     Repeats,
-    /// The same, with one difference for all repeats of one search's winner.
+    /// Each search gives one difference, from all repeats of its winner. This result too holds for these tasks only.
     Searches,
 }
 
@@ -59,7 +60,7 @@ pub struct ScoreComparison {
     pub tasks: usize,
 }
 
-/// One group's scores, and the comparisons of these `pairs`; nothing if the scores only repeat `passed`.
+/// One group's scores, and the comparisons of these `pairs`. Both are empty if the scores only repeat `passed`.
 pub(super) fn analyze_scores(
     configs: &[Vec<&Observation>],
     pairs: &[(usize, usize)],
@@ -76,7 +77,8 @@ pub(super) fn analyze_scores(
     let tested = comparisons.iter_mut().zip(pairs).filter(|(pair, _)| pair.p_value.is_some());
     for ((pair, &(a, b)), adjusted) in tested.zip(holm(&raw)) {
         let ahead = &scores[if (pair.delta > Some(0.0)) != minimize { b } else { a }];
-        // A trial without a score is in no mean, so crashing on what is hard would pay.
+        // A trial without a score is left out of the mean, so a configuration could raise its mean by crashing on
+        // hard tasks. One with such a trial is therefore never called better.
         let is_shown = adjusted < ALPHA && ahead.unscored_trials == 0;
         pair.p_holm = Some(adjusted);
         pair.better = is_shown.then(|| ahead.config.clone());
@@ -126,8 +128,8 @@ impl Scores {
 
     /// The mean over `tasks` at one repeat, if it has a score for each.
     fn at_repeat(&self, repeat: &str, tasks: &BTreeSet<&String>) -> Option<f64> {
-        let pass = self.by_repeat.get(repeat)?;
-        let scores: Option<Vec<f64>> = tasks.iter().map(|task| Some(pass.get(*task)?.mean)).collect();
+        let by_task = self.by_repeat.get(repeat)?;
+        let scores: Option<Vec<f64>> = tasks.iter().map(|task| Some(by_task.get(*task)?.mean)).collect();
         mean(scores?.into_iter())
     }
 }
@@ -147,7 +149,8 @@ impl ScoreComparison {
                 by_search.entry(search).or_default().add(difference);
             }
         }
-        // However often two winners are measured, that does not tell which way to search is better.
+        // Repeated measurements of two winners do not show which way to search is better. Only several searches of
+        // each kind do.
         let are_both_searches = !(a.searches.is_empty() || b.searches.is_empty() || by_search.is_empty());
         let is_enough = by_search.len() >= FEWEST_REPEATS;
         let (over, test, differences) = if is_enough || are_both_searches {
@@ -158,11 +161,11 @@ impl ScoreComparison {
         } else {
             let by_task: Vec<f64> =
                 tasks.iter().map(|task| gap(a.by_task[*task].mean, b.by_task[*task].mean)).collect();
-            // When every task ties, one not drawn could still differ by as much as a score.
+            // When every task ties, a task outside the sample could still differ by as much as a whole score.
             let largest = tasks.iter().map(|task| a.by_task[*task].mean.abs()).fold(0.0, f64::max);
             (Over::Tasks, Paired::over_cases(&by_task, if largest > 0.0 { largest } else { 1.0 }), by_task)
         };
-        // The squares of extreme numbers overflow or vanish.
+        // The squares of extreme numbers overflow or underflow, and a test of them would mean nothing.
         let test = test.filter(|test| test.mean.is_finite() && (test.se().is_normal() || test.mean == 0.0));
         Self {
             group: a.group.clone(),

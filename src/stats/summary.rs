@@ -136,8 +136,8 @@ fn tally_by<'a>(
     tallies
 }
 
-/// The independent passes over the tasks. Seeds mark them only if each seed ran most tasks: a seed that was
-/// derived for one task or trial does not, and the repeat's label is used instead.
+/// Tallies each independent run through the tasks. Seeds identify these runs only if each seed was used for most
+/// tasks. A seed that was derived for one task or trial does not, and the repeat's label is then used instead.
 fn by_seed<'a>(trials: &[&'a Observation]) -> BTreeMap<&'a String, Tally> {
     let seeds = tally_by(trials, |trial| trial.seed.as_ref());
     let tasks: BTreeSet<_> = trials.iter().map(|trial| &trial.task).collect();

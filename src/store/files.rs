@@ -32,7 +32,7 @@ fn make_parent(path: &Path) -> io::Result<&Path> {
     fs::create_dir_all(folder).map(|()| folder)
 }
 
-/// A file that takes its name only when it is whole.
+/// A file that is written under a temporary name, and gets its own name only when it is complete.
 pub struct Staged {
     path: PathBuf,
     file: NamedTempFile,
@@ -48,22 +48,29 @@ impl Staged {
         Ok(Self { path: path.to_owned(), file })
     }
 
-    /// Adds bytes. A secret must not straddle two calls.
+    /// Adds bytes. A secret that is split between two calls is not removed.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.as_file().write_all(&secrets().redact(bytes)).map_err(cannot_write(&self.path))
     }
 
     /// Gives the file its name. With `durable`, it also survives a power cut.
     pub fn finish(self, durable: bool) -> Result<()> {
-        let sync = |file: &File| if durable { file.sync_all() } else { Ok(()) };
-        let renamed = sync(self.file.as_file())
-            .and_then(|()| self.file.persist(&self.path).map_err(|error| error.error));
-        let folder = |_| if durable { File::open(make_parent(&self.path)?)?.sync_all() } else { Ok(()) };
-        renamed.and_then(folder).map_err(cannot_write(&self.path))
+        let rename = || {
+            if durable {
+                self.file.as_file().sync_all()?;
+            }
+            self.file.persist(&self.path).map_err(|error| error.error)?;
+            if durable {
+                File::open(make_parent(&self.path)?)?.sync_all()?;
+            }
+            Ok(())
+        };
+        rename().map_err(cannot_write(&self.path))
     }
 }
 
-/// Replaces a file in one step. For what can be made again, or only informs.
+/// Replaces a file in one step, without waiting for the disk. Use it for files that can be made again or that only
+/// inform.
 pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = Staged::new(path)?;
     file.write(bytes)?;
@@ -119,17 +126,18 @@ impl Journal {
         Ok(Self { file: open().map_err(cannot_write(path))?, path: path.to_owned() })
     }
 
-    /// Adds records in one write, which a kill cannot undo.
+    /// Adds records in one write. Once it returns, they survive a kill of this process.
     pub fn append<'a, T: Serialize + 'a>(&self, records: impl IntoIterator<Item = &'a T>) -> Result<()> {
         let mut bytes = Vec::new();
         for record in records {
             serde_json::to_writer(&mut bytes, record)?;
             bytes.push(b'\n');
         }
-        // On a full disk, half a line must not run into the next record.
-        let written = (&self.file)
-            .write_all(&secrets().redact(&bytes))
-            .inspect_err(|_| drop(drop_torn_line(&self.file)));
+        let written = (&self.file).write_all(&secrets().redact(&bytes));
+        if written.is_err() {
+            // A full disk can leave half a line, which the next record would otherwise continue.
+            let _ = drop_torn_line(&self.file);
+        }
         written.map_err(cannot_write(&self.path))
     }
 
@@ -156,7 +164,8 @@ fn drop_torn_line(file: &File) -> io::Result<()> {
     if end < length { file.set_len(end) } else { Ok(()) }
 }
 
-/// Gives each record of a journal to `each`. A missing file is empty, and an unfinished last line is no record.
+/// Calls `each` with every record of a journal. A missing file counts as empty, and an unfinished last line is
+/// skipped.
 pub fn read_journal<T: DeserializeOwned>(path: &Path, mut each: impl FnMut(T)) -> Result<()> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut reader = match File::open(path) {

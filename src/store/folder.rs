@@ -21,12 +21,12 @@ pub struct RunDir(PathBuf);
 /// One candidate's folder.
 pub struct CandidateDir(PathBuf);
 
-/// The right to write to a run. The kernel takes it back when its holder dies.
+/// The lock that a process needs in order to write to a run. The kernel releases it when that process dies.
 pub struct RunLock {
     _file: File,
 }
 
-/// A run folder in the making, under a hidden name: a run exists whole, or not at all.
+/// A run folder that is being created. It has a hidden name until it is complete, so that nobody sees half a run.
 pub struct NewRun {
     pub staging: RunDir,
     target: RunDir,
@@ -98,7 +98,7 @@ impl RunDir {
         self.0.join("bootstrap.json")
     }
 
-    /// Exists while files that were tampered with await repair.
+    /// This file exists while files that were tampered with have not been restored.
     pub fn tampering_file(&self) -> PathBuf {
         self.0.join("tampering.json")
     }
@@ -167,10 +167,10 @@ impl RunDir {
         self.candidate_ids().par_iter().with_min_len(64).map(read).filter_map(Result::transpose).collect()
     }
 
-    /// Takes the run for writing.
+    /// Locks the run for writing.
     pub fn lock(&self) -> Result<RunLock> {
         let file = File::open(&self.0).with_context(|| format!("cannot open {}", self.0.display()))?;
-        // A report may hold it for a moment, to see whether the run is live.
+        // A report may hold the lock for a moment, to see whether the run is live.
         for _ in 0..20 {
             match file.try_lock() {
                 Ok(()) => return Ok(RunLock { _file: file }),
@@ -184,7 +184,7 @@ impl RunDir {
         ))
     }
 
-    /// Whether a process holds the run.
+    /// Whether a process holds the run's lock.
     pub fn is_live(&self) -> bool {
         File::open(&self.0)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
@@ -207,7 +207,7 @@ impl NewRun {
     pub fn start(target: &RunDir) -> Result<Self> {
         target.must_be_new()?;
         let runs_dir = target.0.parent().context("a run needs a runs folder")?;
-        // Only a folder that is ours alone may be told to ignore itself.
+        // The `.gitignore` goes only into an empty folder, because it would also hide any files of the user's.
         if fs::read_dir(runs_dir).into_iter().flatten().next().is_none() {
             write_bytes(&runs_dir.join(".gitignore"), b"*\n")?;
         }
@@ -233,7 +233,9 @@ impl NewRun {
             self.target.must_be_new()?;
             bail!("cannot create {}: {error}", self.target.0.display());
         }
-        self.target.0.parent().map(|runs_dir| File::open(runs_dir)?.sync_all()).transpose()?;
+        if let Some(runs_dir) = self.target.0.parent() {
+            File::open(runs_dir)?.sync_all()?;
+        }
         self.lock.take().context("the run was published twice")
     }
 }

@@ -21,7 +21,7 @@ pub enum Outcome {
     ScopeViolation,
     ClassViolation,
     LeakageViolation,
-    /// Only in a run of the Python metaharness: scored, in a round that did not end.
+    /// The candidate was scored in a round that did not end. Only runs of the Python metaharness have this.
     Unknown,
 }
 
@@ -93,7 +93,7 @@ pub struct Manifest {
     pub change_manifest_components: Vec<String>,
     pub change_attribution_summary: String,
     pub change_attribution_verdict_counts: BTreeMap<String, usize>,
-    /// Where `workspace/` was written. Readers go by the run folder, which may have moved.
+    /// Where `workspace/` was written. Readers ignore it and look in the run folder, since that may have moved.
     pub workspace_dir: Option<String>,
     pub updated_at: String,
 
@@ -134,17 +134,18 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Whether it became the best of its run.
+    /// Whether it was the best of its run at some time.
     pub fn led(&self) -> bool {
         matches!(self.outcome, Outcome::Baseline | Outcome::Keep)
     }
 
-    /// Whether it was put to trials, even if none finished. A tree's trials are kept with the first that was.
+    /// Whether trials were started for it, even if none finished. When several candidates have the same tree, its
+    /// trials are stored with the first one for which this is true.
     pub fn was_entered(&self) -> bool {
         self.trial_count > 0 || self.compared_with.is_some()
     }
 
-    /// The metrics that go with its score. Early records have only the search's.
+    /// The metrics that go with its score. Manifests from earlier versions have only the search's metrics.
     pub fn deciding_metrics(&self) -> &Metrics {
         if self.metrics.is_empty() { &self.search_metrics } else { &self.metrics }
     }

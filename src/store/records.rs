@@ -14,7 +14,7 @@ use crate::workspace::{IgnoreFile, TreeId};
 /// The format of the run folders that this version writes.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// The present, as records have it.
+/// The current time, in the form that records use.
 pub fn now() -> String {
     chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, false)
 }
@@ -102,18 +102,18 @@ pub enum StopReason {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verdict {
     pub status: VerdictStatus,
-    /// `search` stands for any tasks that chose the winner.
+    /// The tasks that the verdict was measured on. `search` stands for any tasks that chose the winner.
     pub on: Split,
     pub baseline: Option<f64>,
     pub best: Option<f64>,
-    /// `best` less `baseline`, so negative is good when minimizing.
+    /// `best` minus `baseline`, so a negative value is good when minimizing.
     pub delta: Option<f64>,
     pub ci95: Option<[f64; 2]>,
     pub p_value: Option<f64>,
     pub best_candidate_id: CandidateId,
     pub cases: usize,
     pub repeats: u32,
-    /// What would settle an inconclusive verdict.
+    /// How many more cases or repeats would settle an inconclusive verdict.
     pub more_cases: Option<usize>,
     pub more_repeats: Option<u32>,
     /// How many different winners of this run have seen the test tasks.
@@ -129,7 +129,7 @@ impl Verdict {
     /// The `note` of a verdict that the dollar cap cut short.
     pub const CAPPED: &str = "--max-usd was reached first; resume with a higher cap";
 
-    /// An inconclusive verdict on `best`, for the figures to be entered in.
+    /// An inconclusive verdict on `best`, whose figures the caller fills in.
     pub fn without_figures(on: Split, best: CandidateId, cases: usize) -> Self {
         Self {
             status: VerdictStatus::Inconclusive,
@@ -164,7 +164,7 @@ pub struct Leaderboard {
     pub stop_reason: Option<StopReason>,
     /// The error, for a failed run.
     pub error: Option<String>,
-    /// The dollars that are known; `None` when no step's cost is.
+    /// The sum of the known costs, or `None` if no step's cost is known.
     pub spent_usd: Option<f64>,
     /// Steps whose cost is unknown, and so missing from `spent_usd`.
     pub unpriced_steps: u64,

@@ -70,7 +70,8 @@ pub struct Trial {
     pub feedback: String,
     pub metrics: Metrics,
     pub seconds: f64,
-    /// The round that paid for it. A resume replays an unfinished round from what earlier ones knew.
+    /// The round in which it was run and paid for. A resume needs this to replay an unfinished round with only the
+    /// trials of earlier rounds.
     pub round: u32,
     /// The hash of the task's content.
     pub task_hash: String,
@@ -91,10 +92,11 @@ impl Trial {
         case_name(&self.task, self.case.as_deref())
     }
 
-    /// The score that counts. When lower is better, the 0 of a crash would be a prize.
+    /// The score that counts. When lower is better, a crash or a timeout has none, because its 0 would look like an
+    /// excellent result.
     pub fn counted_score(&self, direction: Direction) -> Option<f64> {
-        let broke = matches!(self.status, TrialStatus::Error | TrialStatus::Timeout);
-        self.score.filter(|_| !(broke && direction == Direction::Minimize))
+        let has_failed = matches!(self.status, TrialStatus::Error | TrialStatus::Timeout);
+        self.score.filter(|_| !(has_failed && direction == Direction::Minimize))
     }
 
     /// The metric `tokens`, or else the sum of its parts.

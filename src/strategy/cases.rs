@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-/// The cases that one execution runs. They are asked for together or not at all.
+/// The cases that one execution runs. They are always measured together.
 pub type Group = Vec<usize>;
 
 #[derive(Clone, Debug)]
@@ -35,17 +35,20 @@ impl Cases {
 
     /// The first groups that hold at least `size` cases.
     pub fn screen(&self, size: usize) -> &[Group] {
-        &self.groups[..enough(&self.groups, size)]
+        &self.groups[..groups_needed(&self.groups, size)]
     }
 }
 
-/// How many groups from the front it takes to hold `size` cases.
-pub fn enough<'a>(groups: impl IntoIterator<Item = &'a Group>, size: usize) -> usize {
+/// How many of the first groups are needed to hold `size` cases.
+pub fn groups_needed<'a>(groups: impl IntoIterator<Item = &'a Group>, size: usize) -> usize {
     let mut held = 0;
-    let needed = groups.into_iter().take_while(|group| {
-        let short = held < size;
+    let mut needed = 0;
+    for group in groups {
+        if held >= size {
+            break;
+        }
         held += group.len();
-        short
-    });
-    needed.count()
+        needed += 1;
+    }
+    needed
 }

@@ -3,17 +3,17 @@
 use super::record::Record;
 use crate::stats::{Moments, differ};
 
-/// A lead below this share of the differences that it sums is rounding.
+/// A lead that is smaller than this share of the differences that it sums is only a rounding error.
 const CANCELLATION: f64 = 1e-10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Comparison {
     /// The weighted mean difference on the cases that both arms have run.
     pub delta: f64,
-    /// The error that noise puts on `delta`.
+    /// The standard error of `delta` that comes from noise.
     pub se: f64,
-    /// The lead in standard errors, with each case counted by how often it was run. Unlike `delta`, it is
-    /// not held back by the cases that were not worth repeating. Zero when there is no noise to go by.
+    /// The lead in standard errors, with each case weighted by how often it was run. Unlike `delta`, it is not
+    /// diluted by the cases that were not worth repeating. It is zero when no noise has been seen.
     pub z: f64,
     /// The precision behind `z`. A full pass against an incumbent that is known exactly gives 1.
     pub information: f64,
@@ -36,7 +36,15 @@ impl Comparison {
         correlation: f64,
     ) -> Self {
         let mut lead = Self::default();
-        let [mut seen, mut size, mut variance, mut whole, mut paired] = [0.0; 5];
+        // The weight of the cases that both arms have run.
+        let mut seen = 0.0;
+        // The sum of the differences without their signs.
+        let mut size = 0.0;
+        let mut variance = 0.0;
+        // The variance of one full pass.
+        let mut whole = 0.0;
+        // The lead on the shared seeds alone.
+        let mut paired = 0.0;
         let mut scores = Moments::default();
         let mut score_variance = 0.0;
         for (case, &weight) in weights.iter().enumerate() {
@@ -53,19 +61,20 @@ impl Comparison {
             if weight == 0.0 || theirs.count == 0 {
                 continue;
             }
-            // The incumbent's other seeds help as far as seeds do not matter: a control variate.
+            // This is a control variate: the less the seed matters, the more the incumbent's results at other seeds
+            // count.
             let follow = if shared.count == ours.count { correlation } else { 0.0 };
-            let bar = theirs.mean + follow * (shared.mean - theirs.mean);
+            let reference = theirs.mean + follow * (shared.mean - theirs.mean);
             let spread = (1.0 - follow * follow) / f64::from(ours.count)
                 + (1.0 - follow).powi(2) / f64::from(theirs.count);
-            let share = if differ(ours.mean, bar) { weight * (ours.mean - bar) } else { 0.0 };
+            let share = if differ(ours.mean, reference) { weight * (ours.mean - reference) } else { 0.0 };
             lead.discordant += candidate.pairs(incumbent, case).filter(|(a, b)| differ(*a, *b)).count();
             paired += weight * (ours.mean - shared.mean);
             lead.delta += share;
             size += share.abs();
             seen += weight;
             variance += noise * spread;
-            // Mantel and Haenszel's weighting of strata.
+            // The cases are weighted as Mantel and Haenszel weight strata.
             scores.add(share / spread);
             score_variance += noise / spread;
         }
@@ -77,7 +86,7 @@ impl Comparison {
         lead.se = variance.sqrt() / seen;
         if score_variance > 0.0 {
             let count = f64::from(scores.count);
-            // The cases not yet run may differ from these, however quiet the trials are.
+            // The cases that have not been run may differ from these, even if the trials have little noise.
             let unseen =
                 (1.0 - seen).max(0.0) * (scores.squares + scores.mean.powi(2) - score_variance).max(0.0);
             let total = score_variance + unseen;

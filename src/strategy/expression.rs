@@ -23,7 +23,7 @@ impl Expression {
         if parser.rest.trim().is_empty() { Ok(expression) } else { Err(parser.expected("an operator")) }
     }
 
-    /// The value, which need not be finite. The error is the name of a metric that `lookup` lacks.
+    /// Computes the value, which may be infinite or NaN. The error is the name of a metric that `lookup` lacks.
     pub fn evaluate(&self, lookup: &dyn Fn(&str) -> Option<f64>) -> Result<f64, &str> {
         Ok(match self {
             Self::Number(number) => *number,
@@ -50,14 +50,16 @@ impl<'a> Parser<'a> {
     }
 
     fn eat(&mut self, symbol: char) -> bool {
-        self.rest.trim_start().strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn need(&mut self, symbol: char) -> Result<(), String> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
     }
 
-    /// Operators that bind at least as tightly as `strength`.
+    /// Parses an operand and the operators after it that bind at least as tightly as `strength`.
     fn operation(&mut self, strength: u8, depth: usize) -> Result<Expression, String> {
         if depth > DEEPEST {
             return Err(format!("nests more than {DEEPEST} deep; simplify it"));
@@ -121,9 +123,9 @@ impl<'a> Parser<'a> {
                 || "_.".contains(*c)
                 || (is_number && "+-".contains(*c) && rest[..*at].ends_with(['e', 'E']))
         };
-        let word;
-        (word, self.rest) =
-            rest.split_at(rest.char_indices().find(|next| !belongs(next)).map_or(rest.len(), |(at, _)| at));
+        let end = rest.char_indices().find(|next| !belongs(next)).map_or(rest.len(), |(at, _)| at);
+        let (word, after) = rest.split_at(end);
+        self.rest = after;
         word
     }
 }
@@ -162,26 +164,26 @@ mod tests {
     }
 
     proptest! {
-            #[test]
-            fn a_sum_of_products_has_the_value_that_rust_gives_it(
-                terms in prop::collection::vec((any::<bool>(), -1e6..1e6_f64, 1e-6..1e6_f64), 1..12),
-            ) {
-    let mut text = "score".to_owned();
-    let mut sum = 0.5_f64;
-                for (adds, a, b) in terms {
-                    text += &format!("{}{a:e} * score/ {b}", if adds { "+" } else { " - " });
-                    sum += if adds { a * 0.5 / b } else { -(a * 0.5 / b) };
-                }
-                prop_assert_eq!(value(&text), Ok(sum));
+        #[test]
+        fn a_sum_of_products_has_the_value_that_rust_gives_it(
+            terms in prop::collection::vec((any::<bool>(), -1e6..1e6_f64, 1e-6..1e6_f64), 1..12),
+        ) {
+            let mut text = "score".to_owned();
+            let mut sum = 0.5_f64;
+            for (adds, a, b) in terms {
+                text += &format!("{}{a:e} * score/ {b}", if adds { "+" } else { " - " });
+                sum += if adds { a * 0.5 / b } else { -(a * 0.5 / b) };
             }
+            prop_assert_eq!(value(&text), Ok(sum));
+        }
 
-            #[test]
-            fn parentheses_around_any_text_that_parses_change_nothing(
-                text in r"(score|min\(|abs\(|[-+*/^(),.12eé\u{a0} ]){0,8}",
-            ) {
-                if let Ok(plain) = value(&text) {
-                    prop_assert_eq!(value(&format!("({text})")).map(|value| value.to_string()), Ok(plain.to_string()));
-                }
+        #[test]
+        fn parentheses_around_any_text_that_parses_change_nothing(
+            text in r"(score|min\(|abs\(|[-+*/^(),.12eé\u{a0} ]){0,8}",
+        ) {
+            if let Ok(plain) = value(&text) {
+                prop_assert_eq!(value(&format!("({text})")).map(|value| value.to_string()), Ok(plain.to_string()));
             }
         }
+    }
 }

@@ -1,12 +1,12 @@
-//! Which candidates to keep, and whether the winner is really better. Pure: no I/O.
+//! Decides which candidates to keep, and whether the winner is really better. This module does no I/O.
 
 mod boundary;
 mod cases;
 mod comparison;
 mod expression;
 mod frontier;
-mod judge;
 mod number;
+mod observations;
 mod pool;
 mod race;
 mod record;
@@ -17,8 +17,8 @@ mod verdict;
 
 pub use expression::Expression;
 pub use frontier::{case_wins, dominates, draw_weighted, frontier, merge_promise};
-pub use judge::{Noise, Policy, Race};
 pub use number::{compare, figure, signed, tidy};
+pub use observations::{Noise, Policy, Race};
 pub use race::PASSES_PER_CANDIDATE;
 pub use source::{Arm, TrialKey, TrialSource};
 pub use verdict::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude};

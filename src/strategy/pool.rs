@@ -1,11 +1,12 @@
-//! What recent arms, taken together, reveal about each case: its noise, and how well it tells arms apart.
+//! Pools the results of recent arms to estimate, for each case, its noise and how well it tells arms gap_squares.
 
 use super::record::Record;
 use crate::stats::Moments;
 
 /// A case's own variance is blended with the average case's, which counts as this many repeats.
 const PRIOR_REPEATS: f64 = 2.0;
-/// Weighs room to improve against spread, so that a case that always fails ranks above one that always passes.
+/// The weight of a case's room to improve, relative to its spread. It makes a case that always fails rank above one
+/// that always passes.
 const HEADROOM: f64 = 0.1;
 
 #[derive(Clone, Debug)]
@@ -31,7 +32,8 @@ impl Pool {
                 overall[case].merge(cell);
             }
         }
-        // Averaged as shares of the objective, so that a light case on a large scale swamps no other.
+        // The cases are averaged with their weights in the objective, so that a case with little weight and large
+        // scores does not dominate.
         let mut all_squares = 0.0;
         let mut all_freedom = 0.0;
         for ((squares, freedom), weight) in within.iter().zip(weights) {
@@ -57,30 +59,32 @@ impl Pool {
         self.overall[case].variance().unwrap_or(self.noise[case])
     }
 
-    /// How much a case can show in a screen. One that every arm passes cannot show a gain.
-    pub fn promise(&self, case: usize) -> f64 {
+    /// How useful a case is in a screen. A case that every arm passes cannot show a gain.
+    pub fn usefulness(&self, case: usize) -> f64 {
         self.spread(case) + HEADROOM * (self.best_mean - self.overall[case].mean).powi(2)
     }
 }
 
-/// How strongly other arms follow the incumbent from one seed to the next, from 0 to nearly 1. The estimate
-/// is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident.
+/// The correlation, from 0 to nearly 1, between the incumbent's results and other arms' results at the same seed. The
+/// estimate is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident. It is
 /// `None` until enough noisy cases have been repeated on both sides.
 pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> Option<f64> {
-    let mut apart = 0.0;
-    let mut together = 0.0;
+    let mut gap_squares = 0.0;
+    let mut total_squares = 0.0;
     let mut freedom = 0.0;
     for other in others.iter().filter(|other| other.rounds() > 1) {
         for (case, weight) in weights.iter().enumerate() {
-            let [mut ours, mut theirs, mut gaps] = [Moments::default(); 3];
+            let mut ours = Moments::default();
+            let mut theirs = Moments::default();
+            let mut gaps = Moments::default();
             for (a, b) in other.pairs(incumbent, case) {
                 ours.add(weight * a);
                 theirs.add(weight * b);
                 gaps.add(weight * (a - b));
             }
             if ours.squares + theirs.squares > 0.0 {
-                apart += gaps.squares;
-                together += ours.squares + theirs.squares;
+                gap_squares += gaps.squares;
+                total_squares += ours.squares + theirs.squares;
                 freedom += f64::from(gaps.count - 1);
             }
         }
@@ -88,6 +92,6 @@ pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64])
     if freedom < 3.0 {
         return None;
     }
-    let seen: f64 = 1.0 - apart / together;
+    let seen: f64 = 1.0 - gap_squares / total_squares;
     Some((seen - 2.0 * (1.0 - seen * seen) / freedom.sqrt()).clamp(0.0, 0.999))
 }

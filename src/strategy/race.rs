@@ -5,20 +5,21 @@
 use std::ops::Range;
 
 use super::boundary::{Boundary, Standing};
-use super::cases::{Group, enough};
+use super::cases::{Group, groups_needed};
 use super::comparison::Comparison;
-use super::judge::Race;
+use super::observations::Race;
 use super::pool::{Pool, seed_correlation};
 use super::source::{Arm, TrialKey, TrialSource};
 use super::{figure, signed};
 
-/// From the search benchmark: on noisy tasks a race averages about this many passes a candidate.
+/// On noisy tasks, a race runs about this many passes for each candidate. The figure comes from the search benchmark.
 pub const PASSES_PER_CANDIDATE: f64 = 2.2;
 /// The fewest cases worth a batch of their own.
 const SMALLEST_BATCH: usize = 12;
 /// The first screen is this fraction of the cases, or the smallest batch.
 const FIRST_SCREEN_DIVISOR: usize = 8;
-/// The incumbent's repeats for each of the candidate's: later challengers profit from them too.
+/// How many repeats the incumbent gets for each repeat of the candidate. It gets more because later challengers are
+/// compared with them too.
 const INCUMBENT_RATIO: f64 = 1.3;
 /// The incumbent is measured again after this many challengers, and each time their number doubles.
 const CHALLENGERS_PER_CHECK: usize = 8;
@@ -128,7 +129,7 @@ impl Race {
         if size + SMALLEST_BATCH > self.cases.len() { self.cases.len() } else { size }
     }
 
-    /// The probes that complete these groups at these repeats.
+    /// The trials that the arm still lacks for these groups at these repeats.
     fn missing<'a>(
         &self,
         arm: Arm,
@@ -136,97 +137,92 @@ impl Race {
         repeats: Range<u32>,
     ) -> Vec<TrialKey> {
         let record = self.record(arm);
-        let mut probes = Vec::new();
+        let mut keys = Vec::new();
         for group in groups {
             for repeat in repeats.clone() {
                 if group.iter().any(|case| record.get(*case, repeat).is_none()) {
-                    probes.extend(group.iter().map(|&case| TrialKey { arm, case, repeat }));
+                    keys.extend(group.iter().map(|&case| TrialKey { arm, case, repeat }));
                 }
             }
         }
-        probes.sort_unstable_by_key(|probe| (probe.repeat, probe.case));
-        probes
+        keys.sort_unstable_by_key(|key| (key.repeat, key.case));
+        keys
     }
 }
 
 /// A contest as it stands between two batches.
 struct Contest<'a> {
-    judge: &'a Race,
+    race: &'a Race,
     candidate: Arm,
     incumbent: Arm,
     pool: Pool,
     boundary: Boundary,
     lead: Comparison,
-    /// Whether it is known yet how far the noise follows the seed.
-    seeds_known: bool,
+    /// Whether the correlation between results at the same seed has been estimated yet.
+    has_seed_correlation: bool,
 }
 
 impl<'a> Contest<'a> {
-    fn new(judge: &'a Race, candidate: Arm, incumbent: Arm) -> Self {
-        let weights = &judge.cases.weights;
-        let theirs = judge.record(incumbent);
+    fn new(race: &'a Race, candidate: Arm, incumbent: Arm) -> Self {
+        let weights = &race.cases.weights;
+        let theirs = race.record(incumbent);
         let mut records = Vec::new();
-        if judge.noisy() {
-            let others = judge.recent(candidate).into_iter().filter(|arm| *arm != incumbent);
-            records.extend(others.map(|arm| judge.record(arm)));
+        if race.noisy() {
+            let others = race.recent(candidate).into_iter().filter(|arm| *arm != incumbent);
+            records.extend(others.map(|arm| race.record(arm)));
         }
         let correlation = seed_correlation(theirs, &records, weights);
         records.push(theirs);
         let pool = Pool::new(&records, weights);
-        let lead = Comparison::new(
-            judge.record(candidate),
-            theirs,
-            weights,
-            &pool.noise,
-            correlation.unwrap_or(0.0),
-        );
+        let lead =
+            Comparison::new(race.record(candidate), theirs, weights, &pool.noise, correlation.unwrap_or(0.0));
         Self {
-            judge,
+            race,
             candidate,
             incumbent,
             pool,
             boundary: Boundary::new(weights.len()),
             lead,
-            seeds_known: correlation.is_some(),
+            has_seed_correlation: correlation.is_some(),
         }
     }
 
-    /// After a fixed stage: drops a candidate that is behind, or goes on to the next stage.
+    /// The step after a fixed stage. It drops a candidate that is behind, or goes on to the next stage.
     fn stage(&self) -> Step {
         if self.lead.delta < 0.0 {
             return self.reject("behind in a stage");
         }
-        let Race { cases, policy, .. } = self.judge;
-        let run = |groups, passes| self.judge.missing(self.candidate, groups, 0..passes);
-        let next =
-            policy.stages.iter().map(|size| run(cases.screen(*size), 1)).find(|probes| !probes.is_empty());
+        let Race { cases, policy, .. } = self.race;
+        let run = |groups, passes| self.race.missing(self.candidate, groups, 0..passes);
+        let next = policy.stages.iter().map(|size| run(cases.screen(*size), 1)).find(|keys| !keys.is_empty());
         Step::Measure(next.unwrap_or_else(|| run(&cases.groups, policy.fixed_passes().unwrap_or(1))))
     }
 
-    /// Part-way through the first pass: drops a loser, or doubles the screen with the most telling cases.
+    /// A step during the first pass. It drops a candidate that has lost, or doubles the screen with the most
+    /// informative cases.
     fn screen(&self) -> Step {
         if self.lead.delta < 0.0 && self.standing() == Standing::Lost {
             return self.reject("behind in a screen");
         }
-        let record = self.judge.record(self.candidate);
+        let record = self.race.record(self.candidate);
         let mut unseen = self.ranked();
         unseen.retain(|group| group.iter().any(|case| record.values(*case).next().is_none()));
-        let more = self.judge.batch_size(2 * self.lead.cases) - self.lead.cases;
-        unseen.truncate(enough(unseen.iter().copied(), more));
-        Step::Measure(self.judge.missing(self.candidate, unseen, 0..1))
+        let more = self.race.batch_size(2 * self.lead.cases) - self.lead.cases;
+        unseen.truncate(groups_needed(unseen.iter().copied(), more));
+        Step::Measure(self.race.missing(self.candidate, unseen, 0..1))
     }
 
-    /// After a full pass on noisy tasks: decides, or runs the most telling cases again.
+    /// A step after a full pass on noisy tasks. It decides, or runs the most informative cases again.
     fn race(&self) -> Step {
-        let rounds = self.judge.record(self.candidate).rounds();
+        let rounds = self.race.record(self.candidate).rounds();
         let ahead = self.lead.delta > 0.0;
         let standing = self.standing();
-        // Noise was seen once, but not on a case that counts.
-        let quiet = self.lead.information == 0.0;
-        if standing == Standing::Lost || (!ahead && (quiet || self.lead.discordant == 0)) {
+        // There is no information if noise was seen only on cases that carry no weight.
+        let has_no_information = self.lead.information == 0.0;
+        if standing == Standing::Lost || (!ahead && (has_no_information || self.lead.discordant == 0)) {
             return self.reject(if ahead { "too small a lead to tell from noise" } else { "not better" });
         }
-        if rounds > 1 && (standing == Standing::Won || quiet) {
+        if rounds > 1 && (standing == Standing::Won || has_no_information) {
             return if ahead {
                 self.accept()
             } else {
@@ -236,23 +232,23 @@ impl<'a> Contest<'a> {
         if rounds >= MOST_ROUNDS {
             return self.settle();
         }
-        let few = self.judge.cases.len() < SMALLEST_BATCH;
+        let few = self.race.cases.len() < SMALLEST_BATCH;
         let next = (rounds + if few { rounds.div_ceil(2) } else { 1 }).min(MOST_ROUNDS);
-        let telling = self.telling();
-        let mut probes = self.judge.missing(self.candidate, telling.iter().copied(), 0..next);
-        if probes.is_empty() {
+        let most_informative = self.most_informative();
+        let mut keys = self.race.missing(self.candidate, most_informative.iter().copied(), 0..next);
+        if keys.is_empty() {
             return self.settle();
         }
         let theirs =
             ((INCUMBENT_RATIO * f64::from(next)).round() as u32).max(self.boundary.incumbent_rounds());
-        probes.extend(self.judge.missing(self.incumbent, telling, 0..theirs));
-        Step::Measure(probes)
+        keys.extend(self.race.missing(self.incumbent, most_informative, 0..theirs));
+        Step::Measure(keys)
     }
 
     fn standing(&self) -> Standing {
-        // If noise follows the seed, the first seed may just be a hard one. A second round will tell.
-        let first_round = self.judge.record(self.candidate).rounds() == 1;
-        if first_round && !self.seeds_known && self.lead.ahead_in_pairs {
+        // If results depend on the seed, the first seed may just be a hard one. A second round shows whether it was.
+        let first_round = self.race.record(self.candidate).rounds() == 1;
+        if first_round && !self.has_seed_correlation && self.lead.ahead_in_pairs {
             Standing::Open
         } else {
             self.boundary.standing(&self.lead)
@@ -268,7 +264,7 @@ impl<'a> Contest<'a> {
         }
     }
 
-    /// Decides on what there is.
+    /// Decides from the trials so far, without measuring more.
     fn settle(&self) -> Step {
         if self.lead.delta > LIKELY_LEAD * self.lead.se {
             self.accept()
@@ -277,51 +273,51 @@ impl<'a> Contest<'a> {
         }
     }
 
-    /// Drops the candidate, unless the incumbent is due to be measured again first, so that a lucky score
-    /// cannot turn every challenger away.
+    /// Drops the candidate, unless the incumbent is due to be measured again first. Without that, one lucky score
+    /// could make the incumbent beat every challenger.
     fn reject(&self, why: &str) -> Step {
-        let judge = self.judge;
-        if judge.racing() {
+        let race = self.race;
+        if race.racing() {
             let later =
-                judge.records.range(..=self.candidate).rev().take_while(|(arm, _)| **arm > self.incumbent);
+                race.records.range(..=self.candidate).rev().take_while(|(arm, _)| **arm > self.incumbent);
             let checks = (later.count() / CHALLENGERS_PER_CHECK).checked_ilog2().map_or(0, |log| log + 1);
             let due = self.boundary.incumbent_rounds() + checks;
-            let mut probes = judge.missing(self.incumbent, &judge.cases.groups, 0..1 + checks);
-            if judge.record(self.incumbent).rounds() < due {
-                probes.extend(judge.missing(self.incumbent, self.telling(), 1 + checks..due));
+            let mut keys = race.missing(self.incumbent, &race.cases.groups, 0..1 + checks);
+            if race.record(self.incumbent).rounds() < due {
+                keys.extend(race.missing(self.incumbent, self.most_informative(), 1 + checks..due));
             }
-            if !probes.is_empty() {
-                return Step::Measure(probes);
+            if !keys.is_empty() {
+                return Step::Measure(keys);
             }
         }
         self.decide(false, why)
     }
 
-    /// All groups, from the one that tells arms apart best for its cost.
+    /// All groups, starting with the one that tells arms apart best for its number of trials.
     fn ranked(&self) -> Vec<&'a Group> {
-        let cases = &self.judge.cases;
-        let promise = |case: &usize| cases.weights[*case].powi(2) * self.pool.promise(*case);
-        let per_trial = |group: &Group| group.iter().map(promise).sum::<f64>() / group.len() as f64;
+        let cases = &self.race.cases;
+        let usefulness = |case: &usize| cases.weights[*case].powi(2) * self.pool.usefulness(*case);
+        let per_trial = |group: &Group| group.iter().map(usefulness).sum::<f64>() / group.len() as f64;
         let mut ranked: Vec<_> = cases.groups.iter().map(|group| (per_trial(group), group)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         ranked.into_iter().map(|(_, group)| group).collect()
     }
 
     /// The half of the cases that is worth repeating.
-    fn telling(&self) -> Vec<&'a Group> {
-        let cases = &self.judge.cases;
+    fn most_informative(&self) -> Vec<&'a Group> {
+        let cases = &self.race.cases;
         let mut ranked = self.ranked();
-        ranked.truncate(enough(ranked.iter().copied(), self.judge.batch_size(cases.len() / 2)));
+        ranked.truncate(groups_needed(ranked.iter().copied(), self.race.batch_size(cases.len() / 2)));
         ranked.retain(|group| group.iter().any(|case| cases.weights[*case] > 0.0));
         ranked
     }
 
     fn decide(&self, keep: bool, why: &str) -> Step {
         let Comparison { delta, se, pairs, cases, .. } = self.lead;
-        let shown = if self.judge.policy.minimize { -delta } else { delta };
-        let known = self.judge.noisy() && se > 0.0;
+        let shown = if self.race.policy.minimize { -delta } else { delta };
+        let known = self.race.noisy() && se > 0.0;
         let error = if known { format!(" (standard error {})", figure(se)) } else { String::new() };
-        let all = self.judge.cases.len();
+        let all = self.race.cases.len();
         let reason = format!(
             "{why}: {}{error} against the incumbent in {pairs} paired {} on {cases} of {all} {}",
             signed(shown),

@@ -1,17 +1,18 @@
-//! Everything measured on one arm, stored so that the order of arrival leaves no trace.
+//! All the values measured on one arm. The order in which they arrive does not affect any result.
 
 use std::collections::BTreeMap;
 
 use crate::stats::{Moments, differ};
 
-/// One repeat's values by case, with NaN for a gap. Pass/fail scores take a byte each.
+/// One repeat's values by case, with NaN for a case that was not run. While there are few distinct values, as with
+/// values/fail scores, each case takes one byte.
 #[derive(Clone, Debug)]
-enum Pass {
+enum RepeatValues {
     Coded { codes: Vec<u8>, values: Vec<f64> },
     Plain(Vec<f64>),
 }
 
-impl Pass {
+impl RepeatValues {
     fn new(cases: usize) -> Self {
         Self::Coded { codes: vec![0; cases], values: vec![f64::NAN] }
     }
@@ -28,10 +29,10 @@ impl Pass {
         match self {
             Self::Plain(values) => values[case] = value,
             Self::Coded { codes, values } => {
-                let code = values.iter().position(|known| *known == value).unwrap_or_else(|| {
+                let code = values.iter().position(|known| *known == value).unwrap_or(values.len());
+                if code == values.len() {
                     values.push(value);
-                    values.len() - 1
-                });
+                }
                 if let Ok(code) = u8::try_from(code) {
                     codes[case] = code;
                 } else {
@@ -47,12 +48,12 @@ impl Pass {
 /// One arm's values by repeat and case.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
-    passes: BTreeMap<u32, Pass>,
+    repeats: BTreeMap<u32, RepeatValues>,
 }
 
 impl Record {
     pub const fn new() -> Self {
-        Self { passes: BTreeMap::new() }
+        Self { repeats: BTreeMap::new() }
     }
 
     /// Stores a value, unless the trial has one. Returns whether another repeat of the case disagrees.
@@ -60,17 +61,17 @@ impl Record {
         if self.get(case, repeat).is_some() {
             return false;
         }
-        self.passes.entry(repeat).or_insert_with(|| Pass::new(cases)).set(case, value);
+        self.repeats.entry(repeat).or_insert_with(|| RepeatValues::new(cases)).set(case, value);
         self.values(case).any(|(_, other)| differ(value, other))
     }
 
     pub fn get(&self, case: usize, repeat: u32) -> Option<f64> {
-        self.passes.get(&repeat)?.get(case)
+        self.repeats.get(&repeat)?.get(case)
     }
 
     /// A case's repeats and their values, in the order of the repeats.
     pub fn values(&self, case: usize) -> impl Iterator<Item = (u32, f64)> {
-        self.passes.iter().filter_map(move |(repeat, pass)| Some((*repeat, pass.get(case)?)))
+        self.repeats.iter().filter_map(move |(repeat, values)| Some((*repeat, values.get(case)?)))
     }
 
     pub fn moments(&self, case: usize) -> Moments {
@@ -84,6 +85,6 @@ impl Record {
 
     /// How many repeats have been started.
     pub fn rounds(&self) -> u32 {
-        self.passes.len() as u32
+        self.repeats.len() as u32
     }
 }

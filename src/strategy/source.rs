@@ -1,9 +1,10 @@
-//! What the search asks of whoever runs the trials.
+//! The interface through which the search has trials run.
 
-/// A distinct tree. Number arms in the order they appear: the latest ones say most about the noise.
+/// The number of a distinct tree. Arms must be numbered in the order in which they appear, because the noise is
+/// estimated from the latest ones.
 pub type Arm = usize;
 
-/// One trial. All arms get the same seed at the same repeat.
+/// Identifies one trial. All arms get the same seed at the same repeat.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct TrialKey {
     pub arm: Arm,
@@ -15,6 +16,6 @@ pub struct TrialKey {
 pub trait TrialSource {
     type Error;
 
-    /// Runs a batch and returns a value for each probe, in order. Values are finite, and higher is better.
-    fn measure(&mut self, probes: &[TrialKey]) -> Result<Vec<f64>, Self::Error>;
+    /// Runs a batch and returns a value for each key, in order. Values are finite, and higher is better.
+    fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Self::Error>;
 }

@@ -15,10 +15,10 @@ pub const FRESH_REPEATS_FROM: u32 = 1_000_000;
 /// On noisy tasks each arm gets about this many trials, in at most `MOST_REPEATS` passes.
 const TRIALS_PER_ARM: usize = 240;
 const MOST_REPEATS: usize = 10;
-/// A test over repeats has too little power with fewer.
+/// With fewer repeats than this, a test over repeats has too little power.
 const FEWEST_NOISY_REPEATS: usize = 5;
-/// Agreeing passes before a difference counts as exact. With two, a coin flip would pass for an exact gain
-/// once in 16 verdicts; with three, once in 64.
+/// How many passes must agree before a difference counts as exact. With two, a coin flip would look like an exact
+/// gain once in 16 verdicts. With three, it does once in 64.
 const PASSES_FOR_EXACT: u32 = 3;
 
 /// What the verdict generalizes over.
@@ -26,7 +26,7 @@ const PASSES_FOR_EXACT: u32 = 3;
 pub enum Sampling {
     /// The cases are a sample of others like them. A case's repeats are one cluster.
     Cases,
-    /// The tasks are the whole question, and only the repeats are a sample.
+    /// Only these very tasks matter, so only the repeats are a sample.
     Fixed,
 }
 
@@ -36,7 +36,7 @@ pub struct VerdictPlan {
     pub weights: Vec<f64>,
     /// A single case is always treated as `Fixed`.
     pub sampling: Sampling,
-    /// Whether the search saw noise. It sets the cost; the verdict is valid either way.
+    /// Whether the search saw noise. This only sets the number of trials, and the verdict is valid either way.
     pub noisy: bool,
     /// Overrides the number of repeats. `Fixed` takes at least three.
     pub repeats: Option<u32>,
@@ -69,8 +69,8 @@ impl VerdictPlan {
 
     /// The repeats to start with. The rest follow only if an arm disagrees with itself.
     pub fn first_repeats(&self) -> u32 {
-        let hoped_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
-        match (hoped_exact, self.confirmed) {
+        let may_be_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
+        match (may_be_exact, self.confirmed) {
             (true, true) => 1,
             (true, false) => PASSES_FOR_EXACT,
             (false, _) => self.most_repeats(),
@@ -88,23 +88,24 @@ pub enum VerdictStatus {
     Unchanged,
 }
 
-/// In all figures higher is better, as in the lab's values.
+/// The result of a verdict. In all its figures higher is better, as in the values of a trial source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conclusion {
     pub status: VerdictStatus,
     pub baseline: f64,
     pub best: f64,
     pub delta: f64,
-    /// Of zero width when the difference is exact; `None` when the winner is the baseline.
+    /// The 95% interval of `delta`. Its width is zero when the difference is exact, and it is `None` when the winner
+    /// is the baseline.
     pub ci95: Option<[f64; 2]>,
-    /// Two-sided. `None` when nothing was left to chance.
+    /// The two-sided p-value. It is `None` when nothing was left to chance.
     pub p_value: Option<f64>,
     /// The cases that carry weight.
     pub cases: usize,
     pub repeats: u32,
-    /// If inconclusive: the added cases with which a new verdict would show this difference with 80% power.
+    /// For an inconclusive verdict, how many more cases a new one would need to show this difference with 80% power.
     pub more_cases: Option<usize>,
-    /// Likewise for added repeats. `None` when repeats cannot do it, because the cases disagree.
+    /// The same for more repeats. It is `None` when repeats cannot help, because the cases disagree with each other.
     pub more_repeats: Option<u32>,
 }
 
@@ -128,19 +129,19 @@ impl Table {
 }
 
 /// Measures both arms afresh and says whether `best` is better than `baseline`.
-pub fn conclude<L: TrialSource>(
+pub fn conclude<S: TrialSource>(
     plan: &VerdictPlan,
     baseline: Arm,
     best: Arm,
-    lab: &mut L,
-) -> Result<Conclusion, L::Error> {
+    source: &mut S,
+) -> Result<Conclusion, S::Error> {
     let arms = if baseline == best { &[baseline][..] } else { &[baseline, best] };
     let mut tables = vec![Table::default(); arms.len()];
     let mut repeats = plan.first_repeats();
-    measure(plan, arms, 0..repeats, &mut tables, lab)?;
+    measure(plan, arms, 0..repeats, &mut tables, source)?;
     let noisy = tables.iter().any(|table| table.noisy(plan));
     if noisy && repeats < plan.most_repeats() {
-        measure(plan, arms, repeats..plan.most_repeats(), &mut tables, lab)?;
+        measure(plan, arms, repeats..plan.most_repeats(), &mut tables, source)?;
         repeats = plan.most_repeats();
     }
     let score = tables[0].mean(plan);
@@ -165,28 +166,28 @@ pub fn conclude<L: TrialSource>(
     })
 }
 
-/// Adds repeats to each arm's table in one batch. The arms take turns, so that drift falls on both alike.
-fn measure<L: TrialSource>(
+/// Adds repeats to each arm's table in one batch. The arms take turns, so that a drift over time affects both alike.
+fn measure<S: TrialSource>(
     plan: &VerdictPlan,
     arms: &[Arm],
     repeats: Range<u32>,
     tables: &mut [Table],
-    lab: &mut L,
-) -> Result<(), L::Error> {
+    source: &mut S,
+) -> Result<(), S::Error> {
     let cases = plan.weights.len();
     let mut rng = ChaCha8Rng::seed_from_u64(plan.seed.wrapping_add(repeats.start.into()));
     let mut sides = Vec::new();
-    let mut probes = Vec::new();
+    let mut keys = Vec::new();
     for repeat in repeats.map(|repeat| FRESH_REPEATS_FROM + repeat) {
         let mut order: Vec<usize> = (0..arms.len()).collect();
         order.shuffle(&mut rng);
         for side in order {
             sides.push(side);
-            probes.extend((0..cases).map(|case| TrialKey { arm: arms[side], case, repeat }));
+            keys.extend((0..cases).map(|case| TrialKey { arm: arms[side], case, repeat }));
         }
     }
-    let values = lab.measure(&probes)?;
-    assert_eq!(values.len(), probes.len(), "a lab answers every probe");
+    let values = source.measure(&keys)?;
+    assert_eq!(values.len(), keys.len(), "a trial source gives one value for each key");
     for (side, pass) in sides.into_iter().zip(values.chunks(cases.max(1))) {
         tables[side].0.push(pass.to_vec());
     }
@@ -216,8 +217,8 @@ fn over_repeats(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusi
     conclusion
 }
 
-/// Tests each case's share of the difference. A t test of independent terms stays valid at the 5% level
-/// when their variances differ (Bakirov and Székely), so unequal weights cost power and nothing else.
+/// Tests each case's share of the difference. A t test of independent terms stays valid at the 5% level when their
+/// variances differ (Bakirov and Székely), so unequal weights only reduce its power.
 fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion) -> Conclusion {
     let cases = measured.cases;
     let repeats = measured.repeats as usize;
@@ -236,7 +237,8 @@ fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion
         lowest = lowest.min(before);
         highest = highest.max(before);
     }
-    // When every case ties, one not drawn could still differ: by the scores' range, or a whole pass or fail.
+    // When every case ties, a case outside the sample could still differ, by the range of the scores or by a whole
+    // pass or fail.
     let unseen = [highest - lowest, highest.abs(), 1.0].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
     let test = Paired::over_cases(&shares, unseen).expect("a sample of cases has at least two");
     let mut conclusion = tested(&test, measured);

@@ -17,14 +17,14 @@ use crate::config::{Pattern, Project, SCHEMA_FILE};
 use crate::input::invalid;
 use crate::process::{check_interrupt, secrets};
 
-/// Above this, compressing would take longer than all the rest of the snapshot.
+/// Above this many bytes, compressing would take longer than all the rest of the snapshot.
 const COMPRESS_UP_TO: u64 = 32 << 20;
 
 /// The baseline as it is on disk.
 pub struct Baseline {
     root: PathBuf,
     pub(super) files: Vec<(RelPath, Kind, u64)>,
-    /// Where the files are that come from elsewhere than `root`.
+    /// The sources of the files that do not come from `root`.
     pub(super) laid: BTreeMap<RelPath, PathBuf>,
     pub rules: Rules,
     /// FIFOs, sockets and devices, which cannot be stored.
@@ -87,7 +87,8 @@ fn repository_facts(root: &Path) -> Option<(Vec<IgnoreFile>, BTreeSet<PathBuf>)>
     };
     let tracked: BTreeSet<PathBuf> =
         git.index().map(|index| index.iter().filter_map(tracked).collect()).unwrap_or_default();
-    // A repository that ignores the whole baseline, like a home folder with `*`, has no say in it.
+    // If a repository ignores the whole baseline, as one in a home folder may do with `*`, its ignore files do not
+    // apply.
     if !prefix.as_os_str().is_empty() && git.is_path_ignored(prefix).unwrap_or(false) {
         return Some((Vec::new(), tracked));
     }
@@ -102,10 +103,12 @@ fn repository_facts(root: &Path) -> Option<(Vec<IgnoreFile>, BTreeSet<PathBuf>)>
 }
 
 impl Baseline {
-    /// Lists what git does not ignore under `root`, less what `rules` excludes.
+    /// Lists the files under `root` that git does not ignore and `rules` does not exclude.
     pub fn scan(root: &Path, mut rules: Rules) -> Result<Self> {
         let (above, tracked) = repository_facts(root).unwrap_or_default();
-        above.into_iter().try_for_each(|file| rules.add(file))?;
+        for file in above {
+            rules.add(file)?;
+        }
         let mut baseline = Self {
             root: root.to_owned(),
             files: Vec::new(),
@@ -176,7 +179,7 @@ impl Baseline {
                 let clean = secrets().redact(&bytes);
                 (pack.add(ObjectType::Blob, &clean)?, *clean != *bytes)
             };
-            if let (true, Ok(mut redacted)) = (held_secret, redacted.lock()) {
+            if held_secret && let Ok(mut redacted) = redacted.lock() {
                 redacted.push(path.clone());
             }
             Ok((path.clone(), Some(Entry { kind: *kind, id })))

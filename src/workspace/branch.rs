@@ -1,4 +1,4 @@
-//! A delivery and the user's repository: what is uncommitted, and a commit on a new branch.
+//! The git side of applying a candidate: finding the user's uncommitted edits, and committing to a new branch.
 //!
 //! This runs the real `git`, since only that applies all of the user's settings: identity, line ends, filters.
 
@@ -19,7 +19,7 @@ pub struct Branched {
     pub commit: String,
     /// Each path that it changes, from the delivery's folder, with `added`, `modified` or `deleted`.
     pub changes: Vec<(String, &'static str)>,
-    /// Whether git knew no name and address for the user.
+    /// Whether git had no name and address for the user.
     pub is_anonymous: bool,
 }
 
@@ -65,7 +65,7 @@ fn top_of(folder: &Path) -> Option<PathBuf> {
 }
 
 impl Delivery {
-    /// The nearest folder above `path` that exists. Git must be asked there, as it may be in a submodule.
+    /// The nearest existing folder above `path`. Git must be run there, because the path may be in a submodule.
     fn folder_of(&self, path: &RelPath) -> PathBuf {
         let above = path.as_path().ancestors().skip(1).map(|folder| self.root.join(folder));
         above
@@ -77,7 +77,10 @@ impl Delivery {
     /// The paths with edits that were made since the snapshot and are in no commit. Outside git, there are none.
     pub fn uncommitted(&self) -> Result<Vec<RelPath>> {
         let mut found = Vec::new();
-        for path in self.moved.iter().filter(|_| top_of(&self.root).is_some()) {
+        if top_of(&self.root).is_none() {
+            return Ok(found);
+        }
+        for path in &self.moved {
             let folder = self.folder_of(path);
             let full = self.root.join(path.as_path());
             let words = ["status", "--porcelain", "--ignored", "--untracked-files=all", "--"].map(OsStr::new);
@@ -115,7 +118,7 @@ impl Delivery {
                 root.display()
             ));
         };
-        // Fails with git's own advice if git is missing, or does not trust the repository.
+        // This fails with git's own advice if git is missing or does not trust the repository.
         output(git(root, ["rev-parse", "--git-dir"]))?;
         if name.starts_with('-') || name == "HEAD" || !succeeds(git(root, ["check-ref-format", &reference]))?
         {

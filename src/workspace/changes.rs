@@ -10,7 +10,7 @@ use super::{Change, Objects, RelPath, TreeId};
 
 const FOLDER: i32 = 0o040_000;
 
-/// A folder's mode and id by name. As in git's order, a subfolder's name ends in `/`.
+/// The mode and the id of each entry of a folder, by name. A subfolder's name ends in `/`, which gives git's order.
 type Listing = BTreeMap<Vec<u8>, (i32, Oid)>;
 
 fn list(git: &Repository, tree: Option<Oid>) -> Result<Listing> {
@@ -47,7 +47,9 @@ fn apply(
             true => apply(git, old, group, skip + name.len(), put)?.map(|id| (FOLDER, id)),
             false => group[0].1.map(|entry| (entry.kind as i32, entry.id)),
         };
-        listing.extend(new.map(|new| (name, new)));
+        if let Some(new) = new {
+            listing.insert(name, new);
+        }
     }
     if listing.is_empty() && skip > 0 {
         return Ok(None);
@@ -74,9 +76,9 @@ fn compare(
     }
     let mut sides: BTreeMap<Vec<u8>, [Option<(i32, Oid)>; 2]> = BTreeMap::new();
     for (side, tree) in [old, new].into_iter().enumerate() {
-        list(git, tree)?
-            .into_iter()
-            .for_each(|(name, item)| sides.entry(name).or_default()[side] = Some(item));
+        for (name, item) in list(git, tree)? {
+            sides.entry(name).or_default()[side] = Some(item);
+        }
     }
     for (name, pair) in sides.into_iter().filter(|(_, [old, new])| old != new) {
         if let Some(name) = name.strip_suffix(b"/") {

@@ -1,4 +1,5 @@
-//! A work slot: a reusable folder that is moved from tree to tree by touching only what differs.
+//! A checkout is a reusable folder that holds one tree. It moves to another tree by changing only the files that
+//! differ.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,21 +13,21 @@ use git2::ObjectType;
 use super::files::has_room;
 use super::objects::{LARGE, read_small};
 use super::pack::object_id;
-use super::survey::{Finding, Known, Survey};
+use super::scan::{Finding, KnownFile, Scan};
 use super::tree::{Edit, Entry, Kind};
 use super::{Objects, RelPath, Rules, Stamp, TreeId, remove_all};
 
 /// With fewer free bytes than this, a disk counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
 
-/// What a slot is for. Proposers and trials never share one.
+/// What a checkout is used for. Proposers and trials never share one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
     Proposer,
     Trial,
     /// The solver of `agent` tasks on the repository with this number.
     Solver(usize),
-    /// Their checks.
+    /// The checks of the `agent` tasks on the repository with this number.
     Check(usize),
 }
 
@@ -34,11 +35,12 @@ pub enum Purpose {
 pub struct Checkout {
     home: PathBuf,
     root: PathBuf,
-    role: Purpose,
+    purpose: Purpose,
     objects: Arc<Objects>,
     rules: Arc<Rules>,
     tree: Option<TreeId>,
-    known: BTreeMap<RelPath, Known>,
+    known: BTreeMap<RelPath, KnownFile>,
+    /// The file system's time when the workspace was last known to hold exactly `tree`.
     clock: (i64, i64),
     /// Whether a program may have written here since the last walk.
     used: bool,
@@ -46,21 +48,21 @@ pub struct Checkout {
     pub is_set_up: bool,
 }
 
-/// What a slot held.
+/// The stored content of a checkout.
 pub struct Snapshot {
     pub tree: TreeId,
-    /// What could not be stored as it was, in words.
+    /// A message for each file that could not be stored as it was.
     pub warnings: Vec<String>,
 }
 
 impl Checkout {
-    pub(super) fn new(home: PathBuf, role: Purpose, objects: Arc<Objects>, rules: Arc<Rules>) -> Self {
+    pub(super) fn new(home: PathBuf, purpose: Purpose, objects: Arc<Objects>, rules: Arc<Rules>) -> Self {
         let root = home.join("workspace");
         let known = BTreeMap::new();
         Self {
             home,
             root,
-            role,
+            purpose,
             objects,
             rules,
             tree: None,
@@ -71,7 +73,7 @@ impl Checkout {
         }
     }
 
-    /// The slot's own folder, which holds the workspace and scratch space.
+    /// The checkout's own folder, which holds the workspace and scratch space.
     pub fn home(&self) -> &Path {
         &self.home
     }
@@ -87,7 +89,8 @@ impl Checkout {
         self.root.clone()
     }
 
-    /// Fails if the slot's disk is full. A program that failed just then has shown nothing about a candidate.
+    /// Fails if the checkout's disk is full. A program that failed on a full disk has shown nothing about a
+    /// candidate.
     pub fn ensure_room(&self) -> Result<()> {
         if !has_room(&self.home, LEAST_ROOM) {
             bail!(
@@ -106,28 +109,28 @@ impl Checkout {
         Ok(folder)
     }
 
-    /// Makes the workspace hold exactly `tree`, and the cache paths.
+    /// Makes the workspace hold exactly `tree`. Only the cache paths are kept beside it.
     pub fn checkout(&mut self, tree: TreeId) -> Result<()> {
         if !self.used && self.tree == Some(tree) {
             return Ok(());
         }
         let mut wanted: BTreeMap<RelPath, Option<Entry>> = BTreeMap::new();
-        for finding in self.survey()? {
+        for finding in self.scan()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
-                    self.restamp(&path, stamp)
+                    self.update_stamp(&path, stamp)
                 }
                 Finding::Touched(path, ..) | Finding::Missing(path) => {
                     wanted.insert(path.clone(), self.known.get(&path).map(|known| known.entry));
                 }
-                other => self.sweep(other)?,
+                other => self.remove_unstored(other)?,
             }
         }
         wanted.extend(
             self.objects.changes(self.tree, tree)?.into_iter().map(|change| (change.path, change.new)),
         );
         self.write(wanted.into_iter().collect())?;
-        self.settle(tree)
+        self.mark_clean(tree)
     }
 
     /// Moves a clean checkout of `tree` to `target`. Returns false if that is on another file system.
@@ -136,15 +139,15 @@ impl Checkout {
         Ok(fs::rename(&self.root, target).is_ok())
     }
 
-    /// Stores the workspace as it is, and drops litter from it.
+    /// Stores the workspace as it is, and deletes the ignored and excluded files from it.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         let mut edits = Vec::new();
-        let mut rewrites = Vec::new();
+        let mut unstored = Vec::new();
         let mut warnings = Vec::new();
-        for finding in self.survey()? {
+        for finding in self.scan()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
-                    self.restamp(&path, stamp)
+                    self.update_stamp(&path, stamp)
                 }
                 Finding::Touched(path, kind, stamp) => {
                     let full = self.root.join(path.as_path());
@@ -164,45 +167,50 @@ impl Checkout {
                             "{path} is a FIFO, socket or device, and was left out of the snapshot"
                         ));
                     }
-                    rewrites.push(other);
+                    unstored.push(other);
                 }
             }
         }
-        rewrites.into_iter().try_for_each(|finding| self.sweep(finding))?;
+        for finding in unstored {
+            self.remove_unstored(finding)?;
+        }
         let tree = self.objects.edit_tree(self.tree, edits.clone())?;
-        // Written again from the store, so that no odd mode, hard link or secret lives on in the slot.
+        // The edited files are written again from the store, so that no unusual mode, hard link or secret stays in
+        // the checkout.
         self.write(edits)?;
-        self.settle(tree)?;
+        self.mark_clean(tree)?;
         Ok(Snapshot { tree, warnings })
     }
 
-    /// All that programs have changed since the checkout, litter included. Equal lists mean no further change.
+    /// Lists everything that programs have changed since the tree was checked out, ignored files included. If two
+    /// calls give equal lists, nothing changed between them.
     pub fn traces(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
-        let mut traces = Vec::new();
-        for finding in self.survey()? {
+        let mut changes = Vec::new();
+        for finding in self.scan()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {}
-                Finding::Touched(path, _, stamp) => traces.push((path.as_path().into(), Some(stamp))),
+                Finding::Touched(path, _, stamp) => changes.push((path.as_path().into(), Some(stamp))),
                 Finding::Missing(path) | Finding::NewFolder(path) | Finding::Special(path) => {
-                    traces.push((path.as_path().into(), None))
+                    changes.push((path.as_path().into(), None))
                 }
-                Finding::Litter(path) => {
+                Finding::Ignored(path) => {
                     let below = walkdir::WalkDir::new(self.root.join(path.as_path()))
                         .follow_root_links(false)
                         .into_iter()
                         .flatten();
-                    traces.extend(below.map(|entry| entry.into_path()).map(|path| {
-                        (path.clone(), fs::symlink_metadata(path).ok().as_ref().map(Stamp::from))
-                    }));
+                    for entry in below {
+                        let stamp = fs::symlink_metadata(entry.path()).ok().as_ref().map(Stamp::from);
+                        changes.push((entry.into_path(), stamp));
+                    }
                 }
             }
         }
-        traces.sort_by(|a, b| a.0.cmp(&b.0));
-        self.used = !traces.is_empty();
-        Ok(traces)
+        changes.sort_by(|a, b| a.0.cmp(&b.0));
+        self.used = !changes.is_empty();
+        Ok(changes)
     }
 
-    fn survey(&mut self) -> Result<Vec<Finding>> {
+    fn scan(&mut self) -> Result<Vec<Finding>> {
         // A program may have removed the workspace, or put a link in its place.
         if !fs::symlink_metadata(&self.root).is_ok_and(|stat| stat.is_dir()) {
             remove_all(&self.root)?;
@@ -214,8 +222,8 @@ impl Checkout {
     }
 
     fn walk(&self) -> Result<Vec<Finding>> {
-        let keep_state_dir = self.role == Purpose::Proposer;
-        Survey { root: &self.root, known: &self.known, rules: &self.rules, clock: self.clock, keep_state_dir }
+        let keep_state_dir = self.purpose == Purpose::Proposer;
+        Scan { root: &self.root, known: &self.known, rules: &self.rules, clock: self.clock, keep_state_dir }
             .run()
     }
 
@@ -226,20 +234,22 @@ impl Checkout {
             true => git2::Oid::hash_file(ObjectType::Blob, &full).ok(),
             false => object_id(ObjectType::Blob, &read_small(&full, kind).ok()?).ok(),
         };
-        (known.stamp.mode, known.stamp.size) == (stamp.mode, stamp.size) && id() == Some(known.entry.id)
+        known.stamp.mode == stamp.mode && known.stamp.size == stamp.size && id() == Some(known.entry.id)
     }
 
-    fn restamp(&mut self, path: &RelPath, stamp: Stamp) {
+    fn update_stamp(&mut self, path: &RelPath, stamp: Stamp) {
         if let Some(known) = self.known.get_mut(path) {
             known.stamp = stamp;
         }
     }
 
-    fn sweep(&self, finding: Finding) -> Result<()> {
+    fn remove_unstored(&self, finding: Finding) -> Result<()> {
         match finding {
-            Finding::Litter(path) | Finding::Special(path) => remove_all(&self.root.join(path.as_path()))?,
-            // This fails, rightly, if a file or a cache is in it.
-            Finding::NewFolder(path) => drop(fs::remove_dir(self.root.join(path.as_path()))),
+            Finding::Ignored(path) | Finding::Special(path) => remove_all(&self.root.join(path.as_path()))?,
+            Finding::NewFolder(path) => {
+                // This fails if a file or a cache is in the folder, which must then stay.
+                let _ = fs::remove_dir(self.root.join(path.as_path()));
+            }
             Finding::Touched(..) | Finding::Missing(_) => {}
         }
         Ok(())
@@ -247,20 +257,23 @@ impl Checkout {
 
     fn write(&mut self, edits: Vec<Edit>) -> Result<()> {
         let is_fresh = self.known.is_empty() && fs::read_dir(&self.root)?.next().is_none();
-        for (path, entry) in edits.iter().filter(|_| !is_fresh) {
-            self.known.remove(path);
-            self.clear(path.as_path(), entry.is_none())?;
+        if !is_fresh {
+            for (path, entry) in &edits {
+                self.known.remove(path);
+                self.clear(path.as_path(), entry.is_none())?;
+            }
         }
         let files: Vec<(RelPath, Entry)> =
             edits.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect();
         let stamps = self.objects.write_files(&self.root, &files)?;
         self.known.extend(
-            files.into_iter().zip(stamps).map(|((path, entry), stamp)| (path, Known::new(entry, stamp))),
+            files.into_iter().zip(stamps).map(|((path, entry), stamp)| (path, KnownFile::new(entry, stamp))),
         );
         Ok(())
     }
 
-    /// Removes what is at `path`, without ever going through a link above it.
+    /// Removes what is at `path`, and never follows a link above it. With `prune`, the folders that this leaves empty
+    /// are removed too.
     fn clear(&self, path: &Path, prune: bool) -> Result<()> {
         let mut full = self.root.clone();
         for name in path.parent().into_iter().flatten() {
@@ -276,8 +289,9 @@ impl Checkout {
         Ok(())
     }
 
-    fn settle(&mut self, tree: TreeId) -> Result<()> {
-        // The file system's clock, not ours: it may be coarser.
+    /// Records that the workspace now holds exactly `tree`.
+    fn mark_clean(&mut self, tree: TreeId) -> Result<()> {
+        // The time is read from the file system, whose clock may be coarser than ours.
         let clock = tempfile::tempfile_in(&self.home).and_then(|file| file.metadata());
         self.clock =
             Stamp::from(&clock.with_context(|| format!("cannot write in {}", self.home.display()))?).ctime;

@@ -5,22 +5,22 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use super::objects::read_small;
 use super::tree::{Entry, Kind};
 use super::{Change, Objects, RelPath, TreeId};
 
-/// A candidate's changes, merged with what a folder holds now. Making one only reads the folder.
+/// A candidate's changes, merged with what a folder holds now. Planning a delivery only reads the folder.
 pub struct Delivery {
     pub(super) root: PathBuf,
-    /// Borrows the run's objects, so that nothing of the user's is added to the run.
+    /// A temporary store that can also read the run's objects, so that none of the user's files is added to the run.
     pub(super) objects: Objects,
     pub(super) scratch: TempDir,
     /// Each path that the candidate changed: what the folder has, and what it is to have.
     pub(super) files: Vec<Change>,
-    /// The paths among them that are neither as in the baseline nor as in the candidate.
+    /// The paths among them whose content in the folder differs from both the baseline and the candidate.
     pub moved: Vec<RelPath>,
     pub conflicts: Vec<RelPath>,
 }
@@ -43,7 +43,9 @@ impl Delivery {
                     entries = align_line_ends(&objects, [old, present, new])?.map(Some);
                 }
             }
-            sides.iter_mut().zip(entries).for_each(|(side, entry)| side.push((path.clone(), entry)));
+            for (side, entry) in sides.iter_mut().zip(entries) {
+                side.push((path.clone(), entry));
+            }
             files.push(Change { path, old: present, new: None });
         }
         let [base, ours, theirs] = sides.map(|edits| objects.edit_tree(None, edits));
@@ -51,7 +53,9 @@ impl Delivery {
         let results = objects.changes(None, merged.tree)?;
         let results: std::collections::BTreeMap<_, _> =
             results.iter().map(|file| (&file.path, file.new)).collect();
-        files.iter_mut().for_each(|file| file.new = results.get(&file.path).copied().flatten());
+        for file in &mut files {
+            file.new = results.get(&file.path).copied().flatten();
+        }
 
         let mut delivery =
             Self { root: root.to_owned(), objects, scratch, files, moved, conflicts: merged.conflicts };
@@ -68,7 +72,8 @@ impl Delivery {
         self.files.iter().filter(|file| file.old != file.new)
     }
 
-    /// Whether something that stays is where the file, or a folder above it, must go.
+    /// Whether the place of the file, or of a folder above it, is taken by something that this delivery does not
+    /// delete.
     fn is_blocked(&self, file: &Change) -> bool {
         let stays = |full: &Path| {
             !self.pending().any(|other| other.new.is_none() && self.root.join(other.path.as_path()) == full)
@@ -85,13 +90,13 @@ impl Delivery {
 
     /// Writes the pending changes to the folder: all of them, or none.
     pub fn write(&self) -> Result<()> {
-        // On the folder's own file system, so that each step is a rename, which can be undone.
+        // The files are staged on the folder's own file system, so that each step is a rename, which can be undone.
         let stage = tempfile::Builder::new()
             .prefix(".metaharness-apply-")
             .tempdir_in(&self.root)
             .with_context(|| format!("cannot write to {}; nothing was changed", self.root.display()))?;
-        let mut away = Vec::new();
-        let mut into = Vec::new();
+        let mut moves_out = Vec::new();
+        let mut moves_in = Vec::new();
         for (number, file) in self.pending().enumerate() {
             let full = self.root.join(file.path.as_path());
             let present = first_non_folder(&self.root, file.path.as_path())
@@ -106,30 +111,36 @@ impl Delivery {
                         fs::Permissions::from_mode(mode_for(entry.kind, stat.mode())),
                     )?;
                 }
-                into.push((staged, full.clone()));
+                moves_in.push((staged, full.clone()));
             }
-            away.extend(present.map(|_| (full, stage.path().join(format!("old-{number}")))));
+            if present.is_some() {
+                moves_out.push((full, stage.path().join(format!("old-{number}"))));
+            }
         }
-        // A folder that gives way to a file goes after the files in it.
-        away.sort_by(|a, b| b.0.cmp(&a.0));
+        // When a file replaces a folder, the files in the folder must be moved out before the folder itself.
+        moves_out.sort_by(|a, b| b.0.cmp(&a.0));
         let mut done = Vec::new();
-        for (from, to) in away.iter().chain(&into) {
+        for (from, to) in moves_out.iter().chain(&moves_in) {
             let Err(error) = rename(from, to, &mut done) else { continue };
             let name = if from.starts_with(stage.path()) { to } else { from }.display();
-            let stuck = done.iter().rev().filter(|step| step.undo().is_err()).count();
-            return Err(match stuck {
-                0 => anyhow!("cannot replace {name}: {error}; nothing was changed"),
-                _ => anyhow!(
-                    "cannot replace {name}: {error}; your earlier files are in {}",
-                    stage.keep().display()
-                ),
-            });
+            let mut is_restored = true;
+            for step in done.iter().rev() {
+                if step.undo().is_err() {
+                    is_restored = false;
+                }
+            }
+            if is_restored {
+                bail!("cannot replace {name}: {error}; nothing was changed");
+            }
+            bail!("cannot replace {name}: {error}; your earlier files are in {}", stage.keep().display());
         }
         // As git does, drop the folders that a deletion left empty.
         for file in self.pending().filter(|file| file.new.is_none()) {
             let folders =
                 file.path.as_path().ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-            folders.for_each(|folder| drop(fs::remove_dir(self.root.join(folder))));
+            for folder in folders {
+                let _ = fs::remove_dir(self.root.join(folder));
+            }
         }
         Ok(())
     }
@@ -157,10 +168,12 @@ fn rename<'a>(from: &'a Path, to: &'a Path, done: &mut Vec<Step<'a>>) -> io::Res
         fs::create_dir(folder)?;
         done.push(Step::Created(folder));
     }
-    fs::rename(from, to).map(|()| done.push(Step::Renamed(from, to)))
+    fs::rename(from, to)?;
+    done.push(Step::Renamed(from, to));
+    Ok(())
 }
 
-/// The user's permissions, changed only if the file gains or loses the right to run.
+/// The user's permissions, changed only if the file becomes executable or stops being so.
 fn mode_for(kind: Kind, mode: u32) -> u32 {
     0o777
         & match kind {
@@ -183,13 +196,16 @@ fn first_non_folder(root: &Path, path: &Path) -> Option<PathBuf> {
 fn read_entry(objects: &Objects, root: &Path, path: &Path) -> Result<Option<Entry>> {
     let full = root.join(path);
     let kind = full.symlink_metadata().ok().and_then(|stat| Kind::of(stat.mode()));
-    let (Some(kind), None) = (kind, first_non_folder(root, path)) else { return Ok(None) };
+    let Some(kind) = kind else { return Ok(None) };
+    if first_non_folder(root, path).is_some() {
+        return Ok(None);
+    }
     let bytes = read_small(&full, kind).with_context(|| format!("cannot read {}", full.display()))?;
     objects.with(|git| Ok(Some(Entry { kind, id: git.blob(&bytes)? })))
 }
 
-/// Gives the baseline's, the folder's and the candidate's version of a text the same line ends, so that
-/// a checkout or an editor that converted them is no conflict. The side that changed them has its way.
+/// Gives the baseline's, the folder's and the candidate's version of a text the same line ends, so that a conversion
+/// by git or an editor causes no conflict. If one side changed the line ends, its choice is used.
 fn align_line_ends(objects: &Objects, entries: [Entry; 3]) -> Result<[Entry; 3]> {
     objects.with(|git| {
         let blobs = entries.iter().map(|entry| git.find_blob(entry.id)).collect::<Result<Vec<_>, _>>()?;

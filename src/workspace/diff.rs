@@ -15,7 +15,7 @@ impl Objects {
         let too_large = self.with_diff(old, new, true, |diff| {
             diff.print(DiffFormat::Patch, |delta, _, line| {
                 match line.origin() {
-                    'F' => patch.extend(mend_header(line.content(), &delta)),
+                    'F' => patch.extend(fix_header(line.content(), &delta)),
                     // libgit2 says that a binary file differs when only its mode does, which git refuses.
                     'B' if delta.old_file().id() == delta.new_file().id() => {}
                     origin @ ('+' | '-' | ' ') => patch.extend([&[origin as u8], line.content()].concat()),
@@ -46,11 +46,11 @@ impl Objects {
                 }
                 true
             })
-        })
-        .map(drop)
+        })?;
+        Ok(())
     }
 
-    /// Returns the paths that were left out for their size.
+    /// Calls `work` with the diff, if it is not empty. Returns the paths that were left out for their size.
     fn with_diff(
         &self,
         old: TreeId,
@@ -86,14 +86,14 @@ impl Objects {
     }
 }
 
-/// As git does, ends a name that holds a space with a tab, so that its end is not in doubt.
-fn mend_header(header: &[u8], delta: &git2::DiffDelta) -> Vec<u8> {
+/// Puts a tab after a file name that holds a space, as git does, so that it is clear where the name ends.
+fn fix_header(header: &[u8], delta: &git2::DiffDelta) -> Vec<u8> {
     let spaced = delta.new_file().path_bytes().is_some_and(|path| path.contains(&b' '));
-    let mend = |line: &[u8]| match line.strip_suffix(b"\n") {
+    let fix = |line: &[u8]| match line.strip_suffix(b"\n") {
         Some(text) if spaced && (text.starts_with(b"--- a/") || text.starts_with(b"+++ b/")) => {
             [text, b"\t\n"].concat()
         }
         _ => line.to_vec(),
     };
-    header.split_inclusive(|&byte| byte == b'\n').flat_map(mend).collect()
+    header.split_inclusive(|&byte| byte == b'\n').flat_map(fix).collect()
 }

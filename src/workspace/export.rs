@@ -24,7 +24,7 @@ impl Objects {
     /// Creates files and their folders, in parallel. Nothing may be in their way.
     pub(super) fn write_files(&self, root: &Path, files: &[(RelPath, Entry)]) -> Result<Vec<Stamp>> {
         let folders = files.iter().flat_map(|(path, _)| path.as_path().parent());
-        // All folders come first, so that no link of this snapshot can stand in for one.
+        // All folders are created first, so that no file is written through a link that this snapshot holds.
         for folder in folders.chain([Path::new("")]).collect::<BTreeSet<_>>() {
             let folder = root.join(folder);
             std::fs::create_dir_all(&folder)

@@ -36,7 +36,7 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-/// Whether the disk of `path` has this many bytes free, as far as it tells.
+/// Whether the disk of `path` has this many bytes free. A disk that does not report its space is taken to have them.
 pub fn has_room(path: &Path, bytes: u64) -> bool {
     !rustix::fs::statvfs(path)
         .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
@@ -52,9 +52,11 @@ pub fn remove_all(path: &Path) -> Result<()> {
     fn unlock_all(folder: &Path) {
         let _ = unlock(folder);
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| unlock_all(&entry.path()));
+        for entry in entries {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                unlock_all(&entry.path());
+            }
+        }
     }
     let removed = match fs::symlink_metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(()),
@@ -67,7 +69,7 @@ pub fn remove_all(path: &Path) -> Result<()> {
     removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// Lays a file or folder over `to`, replacing what is in the way. No link is followed on either side.
+/// Copies a file or folder over `to`, replacing what is in the way. No link is followed on either side.
 pub fn copy_over(from: &Path, to: &Path) -> Result<()> {
     let failed = || format!("cannot copy {} to {}", from.display(), to.display());
     let kind = fs::symlink_metadata(from).with_context(failed)?.file_type();
@@ -88,8 +90,8 @@ pub fn copy_over(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes a file, and the folders above it, for a program to read in a slot or a temporary folder. It may hold
-/// secrets, and a kill may leave it half written: whatever is kept goes through `store`.
+/// Writes a file, and the folders above it, for a program to read in a checkout or a temporary folder. Secrets are
+/// not removed, and a kill may leave it half written, so files that are kept must be written through `store`.
 pub fn write_scratch(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
     folder.and_then(|()| fs::write(path, content)).with_context(|| format!("cannot write {}", path.display()))

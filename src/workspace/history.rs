@@ -8,13 +8,13 @@ use git2::{Commit, Repository, Sort};
 use super::objects::discover;
 use super::{Objects, TreeId};
 
-/// A folder of a git repository: its top, or a subfolder that stands for itself.
+/// A folder of a git repository. It is either the top, or a subfolder that is treated as if it were the top.
 #[derive(Clone, Debug)]
 pub struct History {
     pub folder: PathBuf,
     git_dir: PathBuf,
     common_dir: PathBuf,
-    /// The way from the top of the working tree to `folder`.
+    /// The path from the top of the working tree to `folder`.
     prefix: PathBuf,
     pub is_shallow: bool,
 }
@@ -58,7 +58,8 @@ impl Since {
 }
 
 impl History {
-    /// The error completes "the folder …", with the fix.
+    /// Opens the repository that holds `folder`. The error continues a sentence that starts with "the folder", and
+    /// gives the fix.
     pub fn open(folder: &Path) -> Result<Self, String> {
         let folder = folder.canonicalize().map_err(|_| "does not exist; name a git checkout")?;
         let git = discover(&folder).ok_or(
@@ -93,7 +94,8 @@ impl History {
         Ok(Revision { id: commit.id().to_string(), tree: tree.map(TreeId) })
     }
 
-    /// The commit that `name` stands for. The error completes "the commit …", with the fix.
+    /// Finds the commit that `name` stands for. The error continues a sentence that starts with "the commit", and
+    /// gives the fix.
     pub fn find(&self, name: &str) -> Result<Revision, String> {
         let found = self.git().and_then(|git| self.revision(&git.revparse_single(name)?.peel_to_commit()?));
         found.map_err(|_| match self.is_shallow {

@@ -8,7 +8,7 @@ use super::tree::{Entry, Kind};
 use super::{Objects, Stamp, TreeId};
 
 impl Objects {
-    /// Stores the files and links under `root`, less `.git` and the relative paths that `leave_out` names.
+    /// Stores the files and links under `root`, except `.git` and the relative paths that `leave_out` picks.
     pub fn import(&self, root: &Path, leave_out: impl Fn(&Path) -> bool) -> Result<TreeId> {
         let is_wanted = |entry: &walkdir::DirEntry| {
             !entry.file_name().eq_ignore_ascii_case(".git")

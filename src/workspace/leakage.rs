@@ -10,11 +10,11 @@ use super::{Objects, RelPath, TreeId};
 pub struct Leak {
     pub token: String,
     pub path: RelPath,
-    /// `None` when it is in the name of a new file.
+    /// The line's number, or `None` if the token is in the name of a new file.
     pub line: Option<u32>,
 }
 
-/// Tokens that a candidate must not add, in any case.
+/// Tokens that a candidate must not add, in upper or lower case.
 pub struct LeakageGate {
     tokens: Vec<String>,
     finder: AhoCorasick,

@@ -9,7 +9,7 @@ use super::{Objects, RelPath, TreeId};
 /// The result of a merge.
 #[derive(Debug)]
 pub struct Merged {
-    /// Where text conflicts, it holds conflict markers; any other conflict keeps our side.
+    /// The merged files. A conflict in text has conflict markers, and any other conflict keeps our side.
     pub tree: TreeId,
     pub conflicts: Vec<RelPath>,
 }
@@ -48,7 +48,8 @@ impl Objects {
                 index.iter().map(|side| (RelPath::new(&side.path), side)).collect();
             for change in their_changes {
                 let path = change.path.as_path();
-                // Below or above a conflict, a file and a folder would meet under one name.
+                // A change above or below a conflicting path is skipped, because a file and a folder could end up
+                // with the same name.
                 if !conflicts
                     .iter()
                     .any(|other| path.starts_with(other.as_path()) || other.as_path().starts_with(path))

@@ -1,6 +1,6 @@
-//! Snapshots of file trees, the work slots they are checked out into, diffs and the write scope.
+//! Snapshots of file trees, the checkouts that hold them on disk, diffs and the write scope.
 
-#![expect(clippy::disallowed_methods, reason = "snapshots and slots are written byte for byte")]
+#![expect(clippy::disallowed_methods, reason = "snapshots and checkouts are written byte for byte")]
 
 mod baseline;
 mod branch;
@@ -17,12 +17,12 @@ mod merge;
 mod objects;
 mod overlay;
 mod pack;
-mod parcel;
 mod path;
 mod pool;
 mod rules;
+mod scan;
 mod scope;
-mod survey;
+mod transfer;
 mod tree;
 mod variant;
 
@@ -34,9 +34,9 @@ pub use files::{Stamp, copy_over, has_room, remove_all, write_scratch};
 pub use history::{History, Logged, Since};
 pub use leakage::{Leak, LeakageGate};
 pub use objects::Objects;
-pub use parcel::{Holdings, receive_file};
 pub use path::RelPath;
 pub use pool::{CheckoutPool, Lease};
 pub use rules::{IgnoreFile, Rules, STATE_DIR};
 pub use scope::Scope;
+pub use transfer::{Holdings, receive_file};
 pub use tree::{Change, TreeId};

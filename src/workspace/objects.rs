@@ -1,4 +1,5 @@
-//! The run's private git store: blobs and commits, from and to raw bytes. No filter or attribute applies.
+//! The run's private git store. It reads and writes blobs and commits as raw bytes, so no git filter or attribute
+//! applies.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, Write};
@@ -61,15 +62,18 @@ impl Objects {
                 "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tfsyncObjectFiles = true\n\tprotectNTFS = false\n",
             ),
         ];
-        let made =
-            ["objects/pack", "refs/heads"].iter().try_for_each(|folder| fs::create_dir_all(dir.join(folder)));
-        made.and_then(|()| {
-            files.iter().try_for_each(|(name, text)| {
+        let create = || -> io::Result<()> {
+            for folder in ["objects/pack", "refs/heads"] {
+                fs::create_dir_all(dir.join(folder))?;
+            }
+            for (name, text) in files {
                 let mut file = File::create(dir.join(name))?;
-                file.write_all(text.as_bytes()).and_then(|()| file.sync_all())
-            })
-        })
-        .with_context(|| format!("cannot create {}", dir.display()))?;
+                file.write_all(text.as_bytes())?;
+                file.sync_all()?;
+            }
+            Ok(())
+        };
+        create().with_context(|| format!("cannot create {}", dir.display()))?;
         Ok(Self::open(dir))
     }
 
@@ -82,16 +86,16 @@ impl Objects {
     pub(super) fn with<T>(&self, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
         let idle = self.idle.lock().ok().and_then(|mut idle| idle.pop());
         let repository =
-            idle.map_or_else(|| Repository::open_bare(&self.dir), Ok).map_err(|error| self.trouble(error))?;
+            idle.map_or_else(|| Repository::open_bare(&self.dir), Ok).map_err(|error| self.explain(error))?;
         let result = work(&repository)
-            .map_err(|error| error.downcast().map_or_else(|other| other, |git| self.trouble(git)));
+            .map_err(|error| error.downcast().map_or_else(|other| other, |git| self.explain(git)));
         if let Ok(mut idle) = self.idle.lock() {
             idle.push(repository);
         }
         result
     }
 
-    fn trouble(&self, error: git2::Error) -> anyhow::Error {
+    fn explain(&self, error: git2::Error) -> anyhow::Error {
         let fix = match error.class() {
             git2::ErrorClass::Os | git2::ErrorClass::Filesystem => "check the disk's space and permissions",
             _ => "if it is damaged, `git fsck` there names the object to restore from a copy",
@@ -99,7 +103,7 @@ impl Objects {
         anyhow!("the snapshot store {}: {}; {fix}", self.dir.display(), error.message())
     }
 
-    /// Stores the file or link at `path`, less any secret. Also says whether it held one.
+    /// Stores the file or link at `path` with its secrets removed. Also returns whether it held one.
     pub(super) fn put_file(&self, path: &Path, kind: Kind, size: u64) -> Result<(Oid, bool)> {
         let unreadable = || format!("cannot read {}", path.display());
         if size <= LARGE {
@@ -108,7 +112,7 @@ impl Objects {
             return self.with(|git| Ok((git.odb()?.write(ObjectType::Blob, &clean)?, *clean != *bytes)));
         }
         let mut file = File::open(path).with_context(unreadable)?;
-        let mut counter = Counter(0);
+        let mut counter = ByteCounter(0);
         secrets().redact_stream(&mut file, &mut counter).with_context(unreadable)?;
         file.rewind()?;
         self.with(|git| {
@@ -137,7 +141,7 @@ impl Objects {
             if database.read_header(entry.id)?.0 as u64 > LARGE
                 && let Ok(loose) = File::open(self.loose_path(entry.id))
             {
-                // libgit2 would map all of it.
+                // The object is streamed from its file, because libgit2 would map all of it into memory.
                 let mut content = BufReader::with_capacity(1 << 16, flate2::read::ZlibDecoder::new(loose));
                 let copied = content.skip_until(0).and_then(|_| io::copy(&mut content, &mut file));
                 return copied
@@ -162,11 +166,11 @@ impl Objects {
             let parent = |name: &String| git.find_reference(&format!("refs/heads/{name}"))?.peel_to_commit();
             let parents: Vec<git2::Commit> = parents.iter().map(parent).collect::<Result<_, _>>()?;
             let parents: Vec<&git2::Commit> = parents.iter().collect();
-            // `Repository::commit` reports success when the disk is full.
+            // The commit is written by hand, because `Repository::commit` reports success when the disk is full.
             let commit =
                 git.commit_create_buffer(&author, &author, name, &git.find_tree(tree.0)?, &parents)?;
             let id = git.odb()?.write(ObjectType::Commit, &commit)?;
-            // The run's lock is ours, so a lock on this branch can only be left from a kill.
+            // We hold the run's lock, so a lock on this branch can only have been left by a killed process.
             let _ = fs::remove_file(self.dir.join(format!("refs/heads/{name}.lock")));
             git.reference(&format!("refs/heads/{name}"), id, true, "")?;
             Ok(id.to_string())
@@ -179,9 +183,9 @@ pub(super) fn read_small(path: &Path, kind: Kind) -> io::Result<Vec<u8>> {
     if kind == Kind::Link { Ok(fs::read_link(path)?.into_os_string().into_vec()) } else { fs::read(path) }
 }
 
-struct Counter(usize);
+struct ByteCounter(usize);
 
-impl Write for Counter {
+impl Write for ByteCounter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0 += bytes.len();
         Ok(bytes.len())

@@ -1,4 +1,4 @@
-//! Trees made from other trees: a commit with files laid over it, and a repository that holds nothing else.
+//! Makes trees from other trees, and makes a git repository that holds a single tree.
 
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -19,7 +19,8 @@ impl Objects {
         let objects = Self::create(dir)?;
         let lines: Vec<&[u8]> =
             object_dirs.iter().flat_map(|dir| [dir.as_os_str().as_bytes(), b"\n"]).collect();
-        // It lives no longer than the process, so nothing in it need survive a power cut.
+        // This store lives no longer than the process, so its config leaves out the syncing that survives a power
+        // cut.
         std::fs::write(dir.join("config"), "[core]\n\tbare = true\n\tprotectNTFS = false\n")
             .and_then(|()| std::fs::create_dir_all(dir.join("objects/info")))
             .and_then(|()| std::fs::write(dir.join("objects/info/alternates"), lines.concat()))
@@ -32,7 +33,7 @@ impl Objects {
         Ok(self.changes(None, tree)?.into_iter().map(|change| change.path).collect())
     }
 
-    /// `tree` with its submodules as plain files. One whose commit is not at hand is left out.
+    /// `tree` with its submodules as plain files. A submodule whose commit is not in the store is left out.
     pub fn with_submodules(&self, tree: TreeId) -> Result<TreeId> {
         let mut edits = Vec::new();
         for link in self.changes(None, tree)?.into_iter().filter(|change| change.new.is_none()) {
@@ -55,20 +56,20 @@ impl Objects {
         taken.retain(|file| covers(file.path.as_path()));
         let files: HashSet<&Path> = taken.iter().map(|file| file.path.as_path()).collect();
         let folders: HashSet<&Path> = files.iter().flat_map(|file| file.ancestors()).collect();
-        // A file where `top` has a folder, or the reverse, must go too.
-        let goes = |path: &Path| {
+        // A file must also be removed where `top` has a folder, and a folder where `top` has a file.
+        let is_removed = |path: &Path| {
             covers(path) || folders.contains(path) || path.ancestors().any(|part| files.contains(part))
         };
-        let gone = self.paths(base)?.into_iter().filter(|path| goes(path.as_path()));
-        let mut edits: BTreeMap<RelPath, Option<Entry>> = gone.map(|path| (path, None)).collect();
+        let removed = self.paths(base)?.into_iter().filter(|path| is_removed(path.as_path()));
+        let mut edits: BTreeMap<RelPath, Option<Entry>> = removed.map(|path| (path, None)).collect();
         edits.extend(taken.iter().map(|file| (file.path.clone(), file.new)));
         self.edit_tree(Some(base), edits.into_iter().collect())
     }
 
-    /// `tree` less the paths that `goes` picks.
-    pub fn without(&self, tree: TreeId, goes: impl Fn(&Path) -> bool) -> Result<TreeId> {
-        let gone = self.paths(tree)?.into_iter().filter(|path| goes(path.as_path()));
-        self.edit_tree(Some(tree), gone.map(|path| (path, None)).collect())
+    /// `tree` without the paths that `is_removed` picks.
+    pub fn without(&self, tree: TreeId, is_removed: impl Fn(&Path) -> bool) -> Result<TreeId> {
+        let removed = self.paths(tree)?.into_iter().filter(|path| is_removed(path.as_path()));
+        self.edit_tree(Some(tree), removed.map(|path| (path, None)).collect())
     }
 
     /// Makes `folder` a git repository with one commit, `tree`, and no other object. Git ignores `ignored`.

@@ -1,6 +1,8 @@
-//! Writes many objects as one git pack: two files and one sync, where loose objects take thousands.
+//! Writes many objects as one git pack. That takes two files, where loose objects would take thousands, each with its
+//! own sync.
 //!
-//! libgit2's pack builder needs the objects stored first. The format is in git's `gitformat-pack`.
+//! We write the pack ourselves, because libgit2's pack builder needs the objects to be stored first. The format is in
+//! git's `gitformat-pack`.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -57,7 +59,7 @@ impl Pack {
         while size > 0 {
             record.push(byte | 0x80);
             byte = (size & 0x7f) as u8;
-            size = size >> 7;
+            size >>= 7;
         }
         record.push(byte);
         let mut encoder = flate2::write::ZlibEncoder::new(record, self.level);

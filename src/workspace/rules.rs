@@ -11,34 +11,37 @@ use crate::config::Pattern;
 
 /// The workspace folder for the proposer's instructions and experience.
 pub const STATE_DIR: &str = ".metaharness";
-/// Tool caches, which are litter whether or not the baseline ignores them.
-const LITTER: [&str; 5] = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
+/// Tool caches, which stay out of snapshots whether or not the baseline ignores them.
+const TOOL_CACHES: [&str; 5] = ["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"];
 
 /// The text of an ignore file that applies to the baseline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct IgnoreFile {
     /// The folder of the baseline from which it applies.
     pub folder: String,
-    /// For a file above the baseline: the way from it down to the baseline.
+    /// For an ignore file above the baseline, the path from its folder down to the baseline.
     pub prefix: String,
     pub text: String,
 }
 
-/// Decides about paths that are in no snapshot yet.
+/// Decides whether a path that is in no snapshot yet belongs in one.
 #[derive(Default)]
 pub struct Rules {
     excluded: Vec<Pattern>,
     cached: Vec<Pattern>,
-    /// By folder, the weakest first.
+    /// The ignore files of each folder. A later one overrides an earlier one.
     ignores: HashMap<PathBuf, Vec<(PathBuf, Gitignore)>>,
     files: Vec<IgnoreFile>,
 }
 
 impl Rules {
-    /// `excluded` paths are litter in a slot; `cached` ones stay there.
+    /// Neither `excluded` nor `cached` paths enter a snapshot. The former are deleted from a checkout, and the latter
+    /// stay there.
     pub fn new(excluded: Vec<Pattern>, cached: Vec<Pattern>, files: &[IgnoreFile]) -> Result<Self> {
         let mut rules = Self { excluded, cached, ..Self::default() };
-        files.iter().try_for_each(|file| rules.add(file.clone()))?;
+        for file in files {
+            rules.add(file.clone())?;
+        }
         Ok(rules)
     }
 
@@ -50,7 +53,7 @@ impl Rules {
     pub(super) fn add(&mut self, file: IgnoreFile) -> Result<()> {
         let mut builder = GitignoreBuilder::new(".");
         for line in file.text.trim_start_matches('\u{feff}').lines() {
-            // Git passes over a malformed line too.
+            // Git skips a malformed line too.
             let _ = builder.add_line(None, line);
         }
         self.ignores
@@ -83,7 +86,7 @@ impl Rules {
             || self.excluded.iter().any(|pattern| pattern.covers(path))
     }
 
-    /// Whether the ignore files name this very path; the caller knows about the folders above it.
+    /// Whether the ignore files match this very path. The caller must check the folders above it.
     pub(super) fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
         for folder in path.ancestors().skip(1) {
             let below = path.strip_prefix(folder).unwrap_or(path);
@@ -94,7 +97,7 @@ impl Rules {
                 }
             }
         }
-        path.file_name().is_some_and(|name| LITTER.iter().any(|litter| name == *litter))
+        path.file_name().is_some_and(|name| TOOL_CACHES.iter().any(|cache| name == *cache))
     }
 
     /// Whether a new file at `path` would be dropped.

@@ -12,7 +12,7 @@ struct Class {
     folders: &'static [&'static str],
 }
 
-/// The first that matches wins.
+/// A path belongs to the first class that matches it.
 const CLASSES: [Class; 8] = [
     Class {
         name: "skill",
@@ -55,7 +55,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The error names the entry and the fix.
+    /// Checks the entries. The error names the faulty one and the fix.
     pub fn new(entries: &[WriteEntry]) -> Result<Self, String> {
         let check = |(at, entry): (usize, &WriteEntry)| {
             let checked = Pattern::parse(&entry.path)
@@ -65,7 +65,7 @@ impl Scope {
         Ok(Self { entries: entries.iter().enumerate().map(check).collect::<Result<_, _>>()? })
     }
 
-    /// The entries; none means that everything is allowed.
+    /// The entries' patterns. If there are none, everything is allowed.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         self.entries.iter().map(|(pattern, _)| pattern)
     }

@@ -1,4 +1,4 @@
-//! A project's baseline as a cell of an experiment has it: some files removed, others laid over it.
+//! A project's baseline as a cell of an experiment changes it, with some files removed and others added or replaced.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;

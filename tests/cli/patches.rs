@@ -63,12 +63,14 @@ fn put(tree: &mut Tree, path: PathBuf, node: Node) {
 }
 
 fn edit(tree: &mut Tree, (kind, index, path, node): (u8, prop::sample::Index, PathBuf, Node)) {
-    let Some(old) = (!tree.is_empty()).then(|| tree.keys().nth(index.index(tree.len())).unwrap().clone())
-    else {
+    if tree.is_empty() {
         return put(tree, path, node);
-    };
+    }
+    let old = tree.keys().nth(index.index(tree.len())).unwrap().clone();
     match (kind, tree.get_mut(&old).unwrap(), node) {
-        (0, _, _) => drop(tree.remove(&old)),
+        (0, _, _) => {
+            tree.remove(&old);
+        }
         (1, Node::File(_, exec), _) => *exec = !*exec,
         (2, Node::File(bytes, _), Node::File(more, _)) => bytes.extend(more),
         (3, _, node) => put(tree, old, node),
@@ -117,7 +119,9 @@ fn assert_reproduced(parent: &Tree, children: &[Tree]) {
     project.write("metaharness.json", r#"{"objective": "x", "accept": "greedy"}"#);
     project.tasks(serde_json::json!([{"id": "t", "type": "file_phrase", "path": "absent"}]));
     write(parent, &project.dir.join("baseline"));
-    children.iter().zip(1..).for_each(|(child, n)| write(child, &project.out.join(format!("c{n:04}"))));
+    for (child, n) in children.iter().zip(1..) {
+        write(child, &project.out.join(format!("c{n:04}")));
+    }
     project.proposer("find . -mindepth 1 -delete; cp -a $OUT/$METAHARNESS_CANDIDATE_ID/. .");
     project.optimize(&format!("--budget {}", children.len()));
     for ((child, n), outcome) in children.iter().zip(1..).zip(project.column("outcome").as_array().unwrap()) {
@@ -141,7 +145,9 @@ proptest! {
         edits in prop::collection::vec(prop::collection::vec((0..7u8, any::<prop::sample::Index>(), paths(), nodes()), 1..9), 4),
     ) {
         let mut parent = Tree::new();
-        files.into_iter().for_each(|(path, node)| put(&mut parent, path, node));
+        for (path, node) in files {
+            put(&mut parent, path, node);
+        }
         let child = |edits: Vec<_>| edits.into_iter().fold(parent.clone(), |mut tree, one| { edit(&mut tree, one); tree });
         assert_reproduced(&parent, &edits.into_iter().map(child).collect::<Vec<_>>());
     }
@@ -167,7 +173,9 @@ fn each_small_kind_of_edit_is_a_change_by_itself() {
     let child = |(path, node): (&str, Option<Node>)| {
         let mut tree = parent.clone();
         tree.remove(Path::new(path));
-        tree.extend(node.map(|node| (path.into(), node)));
+        if let Some(node) = node {
+            tree.insert(path.into(), node);
+        }
         tree
     };
     assert_reproduced(&parent, &edits.map(child));

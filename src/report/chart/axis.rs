@@ -31,7 +31,7 @@ impl Axis {
         if high - low <= 1e-9 * high.abs() {
             let margin = if high == 0.0 { 1.0 } else { high.abs() / 10.0 };
             low = if low == 0.0 { 0.0 } else { low - margin };
-            high = high + margin;
+            high += margin;
         }
         let rough =
             (high / ticks - low / ticks).max(if unit == Unit::Index { 1.0 } else { f64::MIN_POSITIVE });
@@ -85,7 +85,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Keeps marks at an axis's end clear of its labels.
+    /// The margin that keeps marks at the ends of an axis away from its labels.
     const INSET: f64 = 14.0;
 
     /// Draws the grid and the y axis, whose title stands above it.

@@ -8,10 +8,10 @@ use crate::store::CandidateId;
 
 /// The charts' colours and strokes, for the page and for exported files.
 pub const STYLE: &str = include_str!("chart.css");
-/// A chart is laid out again for a phone, since shrinking it would shrink its text.
+/// The widths of the two layouts. A phone gets a layout of its own, since shrinking a chart would shrink its text.
 const WIDTHS: [f64; 2] = [960.0, 330.0];
 
-/// A chart in its layouts: wide, and narrow if it has two.
+/// A chart in its wide layout, and possibly in a narrow one too.
 #[derive(Serialize)]
 pub struct Chart {
     /// The name of its exported file.
@@ -20,7 +20,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    /// `draw` returns the height that it used.
+    /// Draws a chart at both widths. `draw` returns the height that it used.
     pub(super) fn responsive(name: &str, title: &str, draw: impl Fn(&mut Canvas) -> f64) -> Self {
         Self::at_widths(name, title, &WIDTHS, draw)
     }
@@ -64,7 +64,7 @@ pub fn text_width(text: &str) -> f64 {
     6.8 * console::measure_text_width(text) as f64
 }
 
-/// `text`, cut in the middle to fit: names of configurations often differ only at the end.
+/// Shortens `text` to fit. The cut is in the middle, because names of configurations often differ only at the end.
 pub fn fit(text: &str, width: f64) -> String {
     if text_width(text) <= width {
         return text.into();
@@ -98,7 +98,7 @@ impl Canvas {
         self.path(class, &format!("M{:.1} {:.1}L{:.1} {:.1}", from.0, from.1, to.0, to.1));
     }
 
-    /// A staircase: level from each point until the next.
+    /// Draws a step line, which stays level from each point until the next.
     pub fn steps(&mut self, class: &str, points: &[(f64, f64)]) {
         let Some((x, y)) = points.first() else { return };
         let rest: String = points[1..].iter().map(|(x, y)| format!("H{x:.1}V{y:.1}")).collect();
@@ -122,7 +122,7 @@ impl Canvas {
         self.shape(at, shape, class, scale);
     }
 
-    /// Gives what `draw` draws a tooltip, and makes a click on it open the candidate.
+    /// Groups the shapes that `draw` draws under a tooltip. A click on them opens the candidate.
     pub fn item(&mut self, candidate: Option<CandidateId>, tip: &str, draw: impl FnOnce(&mut Self)) {
         let link = candidate.map(|id| format!(" data-candidate=\"{id}\"")).unwrap_or_default();
         self.body += &format!("<g{link}><title>{}</title>", escape(tip));
@@ -139,7 +139,7 @@ impl Canvas {
             let width = text_width(&words) + 36.0;
             if x > 0.0 && x + width - 14.0 > self.width {
                 x = 0.0;
-                y = y + 21.0;
+                y += 21.0;
             }
             self.shape((x + 10.0, y), shape, class, 1.0);
             self.text((x + 24.0, y), "", &words);

@@ -41,8 +41,9 @@ pub fn pass_rates(name: &str, rates: &[Estimate]) -> Chart {
         let is_narrow = canvas.is_narrow();
         let width = canvas.width;
         let names = rates.iter().map(|rate| text_width(rate.name)).fold(40.0, f64::max).min(280.0);
-        let (left, right, row) =
-            if is_narrow { (12.0, width - 20.0, 42.0) } else { (names + 24.0, width - 70.0, 30.0) };
+        let left = if is_narrow { 12.0 } else { names + 24.0 };
+        let right = if is_narrow { width - 20.0 } else { width - 70.0 };
+        let row = if is_narrow { 42.0 } else { 30.0 };
         let x = |rate: f64| left + rate * (right - left);
         let bottom = 4.0 + row * rates.len() as f64;
         for quarter in 0..=4 {

@@ -1,4 +1,5 @@
-//! The family tree of a run's candidates: a column for each generation, with the winner's line on top.
+//! The lineage of a run's candidates. Each generation has a column, and the winner and its ancestors are in the top
+//! row.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,13 +13,13 @@ const PITCH: (f64, f64) = (136.0, 36.0);
 /// Beyond this row, a generation's childless candidates are only counted.
 const MOST_ROWS: usize = 8;
 
-/// Draws the tree. It is as wide as the run is deep.
+/// Draws the tree. Its width grows with the number of generations.
 pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
     let id = |one: &Candidate| one.manifest.candidate_id;
-    let mut trunk: HashSet<CandidateId> = best.into_iter().collect();
+    let mut best_line: HashSet<CandidateId> = best.into_iter().collect();
     for one in candidates.iter().rev() {
-        if trunk.contains(&id(one)) {
-            trunk.extend(&one.manifest.parent_candidate_ids);
+        if best_line.contains(&id(one)) {
+            best_line.extend(&one.manifest.parent_candidate_ids);
         }
     }
     let parents: HashSet<_> = candidates.iter().flat_map(|one| &one.manifest.parent_candidate_ids).collect();
@@ -36,25 +37,26 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
     let mut hidden = Vec::new();
     let corner = |depth: usize, row: usize| (1.0 + PITCH.0 * depth as f64, 2.0 + PITCH.1 * row as f64);
     for (depth, column) in columns.iter_mut().enumerate() {
-        let is_needed = |one: &Candidate| trunk.contains(&id(one)) || parents.contains(&id(one));
+        let is_needed = |one: &Candidate| best_line.contains(&id(one)) || parents.contains(&id(one));
         column.sort_by_key(|one| !is_needed(one));
         let shown = column.iter().filter(|one| is_needed(one)).count().max(MOST_ROWS);
         if column.len() > shown + 1 {
-            hidden.push((corner(depth, shown), column.drain(shown..).count()));
+            hidden.push((corner(depth, shown), column.len() - shown));
+            column.truncate(shown);
         }
-        // In the order of their parents, so that few lines cross.
+        // The candidates are put in the order of their parents, so that few lines cross.
         column.sort_by_cached_key(|one| {
             let parent: Option<&(f64, f64)> =
                 one.manifest.parent_candidate_ids.first().and_then(|parent| places.get(parent));
-            (!trunk.contains(&id(one)), parent.map(|at| at.1 as usize))
+            (!best_line.contains(&id(one)), parent.map(|at| at.1 as usize))
         });
         places.extend(column.iter().enumerate().map(|(row, one)| (id(one), corner(depth, row))));
     }
     let lowest = places.values().chain(hidden.iter().map(|(at, _)| at)).map(|at| at.1).fold(0.0, f64::max);
     let width = (PITCH.0 * columns.len() as f64 - PITCH.0 + NODE.0 + 2.0).max(320.0);
     Chart::at_widths("lineage", "Which candidate came from which", &[width], |canvas| {
-        for on_trunk in [false, true] {
-            for one in columns.iter().flatten().filter(|one| trunk.contains(&id(one)) == on_trunk) {
+        for on_best_line in [false, true] {
+            for one in columns.iter().flatten().filter(|one| best_line.contains(&id(one)) == on_best_line) {
                 let (x, y) = places[&id(one)];
                 for from in one.manifest.parent_candidate_ids.iter().filter_map(|parent| places.get(parent)) {
                     let start = from.0 + NODE.0;
@@ -67,7 +69,7 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
                         bend - 6.0,
                         end - turn
                     );
-                    canvas.path(if on_trunk { "line c0" } else { "edge" }, &path);
+                    canvas.path(if on_best_line { "line c0" } else { "edge" }, &path);
                 }
             }
         }

@@ -30,7 +30,7 @@ pub struct Front {
 }
 
 impl Front {
-    /// How many can share a chart and still be told apart.
+    /// How many groups can share a chart and still be told apart.
     pub const MOST: usize = SHAPES.len();
 
     fn best(&self) -> impl Iterator<Item = &Point> {
@@ -69,7 +69,7 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
         let mut taken = Vec::new();
         let has_band = fronts.iter().any(|front| front.noise != (0.0, 0.0));
         for (nth, front) in fronts.iter().enumerate() {
-            // Noise on one axis alone must still have a width to be seen.
+            // With noise on only one axis, the band would have no area, so it gets a margin to be visible.
             let margin =
                 if front.noise.0 == 0.0 || front.noise.1 == 0.0 { 3.0 * f64::from(has_band) } else { 0.0 };
             let boxes = front.band().map(|[a, b]| {
@@ -84,7 +84,8 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
             path.sort_by(|a, b| if cheap_is_left { a.0.total_cmp(&b.0) } else { b.0.total_cmp(&a.0) });
             canvas.steps(&format!("line c{nth} dash{nth}"), &path);
             for pair in path.windows(2) {
-                let [(x, y), (next_x, next_y)] = [pair[0], pair[1]];
+                let (x, y) = pair[0];
+                let (next_x, next_y) = pair[1];
                 taken.push(Area { centre: (x.midpoint(next_x), y), size: ((next_x - x).abs(), 2.0) });
                 taken.push(Area { centre: (next_x, y.midpoint(next_y)), size: (2.0, (next_y - y).abs()) });
             }
@@ -120,7 +121,9 @@ pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), ch
             ["solid soft", "hollow soft", "band soft"]
         };
         legend.extend([("On the frontier", CIRCLE, classes[0]), ("Beaten on both axes", CIRCLE, classes[1])]);
-        legend.extend(has_band.then_some(("Within noise", "m-8-6h16v12h-16z", classes[2])));
+        if has_band {
+            legend.push(("Within noise", "m-8-6h16v12h-16z", classes[2]));
+        }
         let end = frame.label_x(canvas, 0.0, x.0);
         canvas.legend(end, &legend)
     })
@@ -143,9 +146,10 @@ impl Area {
     }
 }
 
-/// Puts a name in the nearest free place, with a line to its point if that is far. With none, the tooltip must do.
+/// Puts a name in the nearest free place, with a line to its point if that is far away. If no place is free, only the
+/// point's tooltip has the name.
 fn place_label(canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Area>, (x, y): (f64, f64), point: &Point) {
-    const WAYS: [(f64, f64); 8] = [
+    const DIRECTIONS: [(f64, f64); 8] = [
         (-1.0, -1.0),
         (1.0, 1.0),
         (1.0, 0.0),
@@ -158,7 +162,7 @@ fn place_label(canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Area>, (x, y)
     let name = fit(&point.name, if canvas.is_narrow() { 130.0 } else { 220.0 });
     let width = text_width(&name);
     for reach in [11.0, 24.0, 38.0, 52.0] {
-        for (across, down) in WAYS {
+        for (across, down) in DIRECTIONS {
             let rise = if across == 0.0 { 4.0 } else { 0.0 };
             let area =
                 Area::around((x + across * (reach + width / 2.0), y + down * (reach + rise)), width + 6.0);

@@ -36,7 +36,11 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
         let leaders = || candidates.iter().filter(|one| one.manifest.led());
         let mut path: Vec<_> = leaders().filter_map(|one| Some(frame.at(place(one), one.score()?))).collect();
         let best = path.last().copied();
-        path.extend(best.zip(candidates.last()).map(|((_, y), last)| (frame.at(place(last), 0.0).0, y)));
+        if let Some((_, y)) = best
+            && let Some(last) = candidates.last()
+        {
+            path.push((frame.at(place(last), 0.0).0, y));
+        }
         canvas.steps("line c0 pale", &path);
         for one in candidates {
             let Some([(x, low), (_, high)]) =
@@ -47,7 +51,7 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
             let caps = if room < 12.0 { "" } else { "m-4 0h8m-4 0" };
             canvas.path(whisker, &format!("M{x:.1} {low:.1}{caps}V{high:.1}{caps}"));
         }
-        // The leaders come last, so that nothing hides them.
+        // The candidates that were once the best are drawn last, so that nothing hides them.
         for one in candidates.iter().filter(|one| !one.manifest.led()).chain(leaders()) {
             let (x, y) = frame.at(place(one), one.score().unwrap_or(0.0));
             let at = (x, if one.score().is_some() { y } else { frame.bottom + 22.0 });
@@ -82,11 +86,11 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
 /// The running total of what the proposals are known to have cost.
 pub fn spend(candidates: &[Candidate]) -> Option<Chart> {
     let mut total = 0.0;
-    let add = |one: &Candidate| {
+    let mut totals = Vec::new();
+    for one in candidates {
         total += one.manifest.cost_usd.unwrap_or(0.0);
-        (one.manifest.candidate_id.0 as f64, total)
-    };
-    let totals: Vec<(f64, f64)> = candidates.iter().map(add).collect();
+        totals.push((one.manifest.candidate_id.0 as f64, total));
+    }
     (total > 0.0).then(|| {
         Chart::responsive("spend", "Dollars spent on proposals, summed over the candidates", |canvas| {
             let x = Axis::over(

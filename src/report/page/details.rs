@@ -1,4 +1,4 @@
-//! Each candidate's story, diff, trials and proposer's trace, cut to its share of the page.
+//! Each candidate's description, diff, trials and proposer's trace, cut down to its share of the page.
 
 use std::fs::File;
 use std::io::Read;
@@ -18,7 +18,7 @@ use crate::strategy::{figure, signed};
 /// The bytes that all candidates share, and the most that one gets.
 const ALL_BYTES: usize = 11_000_000;
 const MOST_BYTES: usize = 600_000;
-/// Sums that only restate the score.
+/// These metrics are sums that only restate the score, so they are not shown.
 const BOOKKEEPING: [&str; 2] = ["weight_hit", "weight_total"];
 
 /// The bytes for one of `count` candidates. The baseline and the best always get the most.
@@ -42,26 +42,31 @@ fn text(text: &str, most: usize) -> String {
     for_terminal(&clip(&console::strip_ansi_codes(text), most)).into_owned()
 }
 
-/// The start of a file; nothing if it cannot be read.
+/// The start of a file, or nothing if it cannot be read.
 fn head(file: &Path, most: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     let read = File::open(file).and_then(|file| file.take(most as u64).read_to_end(&mut bytes));
     if read.is_ok() { bytes } else { Vec::new() }
 }
 
-/// What is left of a candidate's share, counted as the bytes will stand in the page.
-struct Room(usize);
+/// The bytes that are left of a candidate's share. Text is counted as it will stand in the page, after escaping.
+struct SpaceLeft(usize);
 
-impl Room {
-    /// The first items that fit in one of `parts` of the room, and how many of `total` are left out.
+impl SpaceLeft {
+    /// Takes the first items that fit into 1/`parts` of the bytes that are left, and says how many of `total` are
+    /// left out.
     fn fill(&mut self, parts: usize, total: usize, items: impl Iterator<Item = Value>) -> Value {
         let floor = self.0 - self.0 / parts;
-        let fits = |item: &Value| {
-            let left = self.0.checked_sub(embedded(item).len() + 1).filter(|&left| left >= floor);
-            left.map(|left| self.0 = left).is_some()
-        };
-        let items: Vec<Value> = items.take_while(fits).collect();
-        json!({"omitted": total - items.len(), "items": items})
+        let mut taken = Vec::new();
+        for item in items {
+            let size = embedded(&item).len() + 1;
+            if self.0 < floor + size {
+                break;
+            }
+            self.0 -= size;
+            taken.push(item);
+        }
+        json!({"omitted": total - taken.len(), "items": taken})
     }
 
     fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
@@ -81,9 +86,8 @@ fn diff_item(line: &DiffLine) -> Value {
 fn clip_line(line: DiffLine, width: usize) -> DiffLine {
     let text = clip(&line.text, width).into_owned();
     // The note that stands for the middle is on a line of its own.
-    let (Some((head, _)), Some((_, tail))) = (text.split_once('\n'), text.rsplit_once('\n')) else {
-        return line;
-    };
+    let Some((head, rest)) = text.split_once('\n') else { return line };
+    let Some((_, tail)) = rest.split_once('\n') else { return line };
     let old_tail_start = line.text.len() - tail.len();
     let moved = |at: usize| at.saturating_sub(old_tail_start) + text.len() - tail.len();
     let in_head = line.changed.iter().map(|range| range.start..range.end.min(head.len()));
@@ -97,9 +101,9 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     let manifest = candidate.manifest;
     let folder = run.dir.candidate(candidate.manifest.candidate_id);
     // Escaping can make a text six times as long.
-    let long = (bytes / 30).clamp(60, 4000);
-    let few = (bytes / 1500).clamp(2, 40);
-    let names = |names: &[String]| first_few(names.iter().map(|name| text(name, 120)), few.min(6));
+    let text_limit = (bytes / 30).clamp(60, 4000);
+    let list_limit = (bytes / 1500).clamp(2, 40);
+    let names = |names: &[String]| first_few(names.iter().map(|name| text(name, 120)), list_limit.min(6));
     let mut all = json!({
         "id": manifest.candidate_id,
         "parents": manifest.parent_candidate_ids,
@@ -112,22 +116,22 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
         "fixed": manifest.fixed_count,
         "broken": manifest.broken_count,
         "cost": manifest.cost_usd.map(dollars),
-        "idea": text(manifest.idea(), long),
-        "why": text(&manifest.outcome_summary, long),
-        "evaluation": text(&manifest.evaluation_summary, long),
+        "idea": text(manifest.idea(), text_limit),
+        "why": text(&manifest.outcome_summary, text_limit),
+        "evaluation": text(&manifest.evaluation_summary, text_limit),
         "predicted": names(&manifest.predicted_fixes),
         "warnings": names(&manifest.warnings),
-        "metrics": figures(manifest.deciding_metrics(), 2 * few),
+        "metrics": figures(manifest.deciding_metrics(), 2 * list_limit),
     });
-    let mut room = Room(bytes.saturating_sub(embedded(&all).len()));
-    all["diff"] = room.diff(3, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
+    let mut space = SpaceLeft(bytes.saturating_sub(embedded(&all).len()));
+    all["diff"] = space.diff(3, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
     if let Some(patch) = whole_patch(run, candidate) {
-        all["whole"] = room.diff(3, &patch);
+        all["whole"] = space.diff(3, &patch);
     }
-    let steps = steps(run, candidate, long);
-    all["steps"] = room.fill(2, steps.len(), steps.into_iter());
+    let steps = steps(run, candidate, text_limit);
+    all["steps"] = space.fill(2, steps.len(), steps.into_iter());
 
-    // What changed and what failed explains a candidate best, so that is what a small share keeps.
+    // Broken, fixed and failed cases explain a candidate best, so they come first in case not all trials fit.
     trials.sort_by_cached_key(|trial| {
         let name = trial.name();
         (
@@ -138,14 +142,14 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     });
     let trial = |trial: &Trial| {
         let [input, expected, output] =
-            [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), long));
+            [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), text_limit));
         json!({
             "case": clip(&trial.name(), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
             "seconds": figure(trial.seconds), "input": input, "expected": expected, "output": output,
-            "feedback": text(&trial.feedback, long), "metrics": figures(&trial.metrics, 2 * few),
+            "feedback": text(&trial.feedback, text_limit), "metrics": figures(&trial.metrics, 2 * list_limit),
         })
     };
-    all["trials"] = room.fill(1, trials.len(), trials.iter().map(trial));
+    all["trials"] = space.fill(1, trials.len(), trials.iter().map(trial));
     all
 }
 
@@ -160,7 +164,8 @@ pub fn listing(details: &Value) -> Value {
     json!({"id": id, "outcome": outcome, "mark": mark, "score": score, "words": words})
 }
 
-/// The winner against the baseline, unless that is its own diff or the run has no snapshots.
+/// The patch from the baseline to the winner. It is `None` for other candidates, if it equals the winner's own diff,
+/// or if the run has no snapshots.
 fn whole_patch(run: &RunView, candidate: &Candidate) -> Option<Vec<u8>> {
     let manifest = candidate.manifest;
     let is_deep = manifest.parent_candidate_ids.first().is_some_and(|parent| parent.0 > 0);
@@ -169,20 +174,22 @@ fn whole_patch(run: &RunView, candidate: &Candidate) -> Option<Vec<u8>> {
 }
 
 /// The prompt, then what the proposer did: an agent's events, or a script's output.
-fn steps(run: &RunView, candidate: &Candidate, long: usize) -> Vec<Value> {
+fn steps(run: &RunView, candidate: &Candidate, text_limit: usize) -> Vec<Value> {
     let folder = run.dir.candidate(candidate.manifest.candidate_id);
     let file = |(title, name): (&str, &str)| {
-        let content =
-            text(String::from_utf8_lossy(&head(&folder.proposal(name), MOST_BYTES)).trim_end(), 2 * long);
+        let content = text(
+            String::from_utf8_lossy(&head(&folder.proposal(name), MOST_BYTES)).trim_end(),
+            2 * text_limit,
+        );
         (!content.is_empty()).then(|| json!({"title": title, "output": content}))
     };
     let event = |event: &Value| {
         let [said, command, output] =
-            ["text", "command", "output"].map(|key| text(&as_text(&event[key]), long));
+            ["text", "command", "output"].map(|key| text(&as_text(&event[key]), text_limit));
         let files: Vec<_> = event["file_changes"].as_array().into_iter().flatten().map(as_text).collect();
         let title = event["tool_name"].as_str().or(event["kind"].as_str()).unwrap_or("event");
         let is_empty = said.is_empty() && command.is_empty() && output.is_empty() && files.is_empty();
-        (!is_empty).then(|| json!({"title": text(title, 80), "text": said, "command": command, "output": output, "files": text(&files.join(", "), long)}))
+        (!is_empty).then(|| json!({"title": text(title, 80), "text": said, "command": command, "output": output, "files": text(&files.join(", "), text_limit)}))
     };
     let events: Vec<Value> = read_json(&folder.proposal("events.json")).unwrap_or_default();
     let outputs = [("Output", "stdout.txt"), ("Error output", "stderr.txt")].into_iter().filter_map(file);

@@ -16,7 +16,7 @@ pub struct Page {
     pub(super) data: Value,
     /// By candidate, the embedded JSON that the script parses only when that candidate is opened.
     pub(super) records: Vec<(CandidateId, String)>,
-    /// The main one first.
+    /// The main chart comes first.
     pub charts: Vec<Chart>,
     pub warnings: Vec<String>,
     /// Whether its run or experiment has ended.
@@ -44,7 +44,9 @@ impl Page {
             "data": embedded(&self.data),
             "records": self.records,
         });
-        if let (Value::Object(values), Value::Object(shared)) = (&mut values, shared) {
+        if let Value::Object(values) = &mut values
+            && let Value::Object(shared) = shared
+        {
             values.extend(shared);
         }
         Ok(templates.get_template("body.html")?.render(minijinja::value::Serde(&values))?)

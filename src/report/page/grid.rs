@@ -1,6 +1,7 @@
 //! The grid of cases against candidates or configurations. A column is a string with a letter for each case.
 //!
-//! `p` passed, `f` failed, `m` passed in some repeats, `n` has a number, `+` fixed, `-` broken, a space not run.
+//! The letters are `p` for passed, `f` for failed, `m` for passed in some repeats, `n` for a numeric score, `+` for
+//! fixed, `-` for broken, and a space for not run.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -9,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use crate::process::clip;
-use crate::report::candidate::{Candidate, Tried};
+use crate::report::candidate::{Candidate, CaseResults};
 use crate::stats::{Summary, differ};
 
 const MOST_CELLS: usize = 1_500_000;
@@ -29,14 +30,15 @@ fn letter(passed: usize, trials: usize) -> char {
 pub fn of_run(candidates: &[Candidate], sign: f64) -> Value {
     let by_id: HashMap<_, _> = candidates.iter().map(|one| (one.manifest.candidate_id, one)).collect();
     let is_number =
-        |case: &Tried| case.passed == case.trials && case.score.count > 0 && case.score.mean != 1.0;
+        |case: &CaseResults| case.passed == case.trials && case.score.count > 0 && case.score.mean != 1.0;
     let columns = candidates.iter().filter(|one| !one.cases.is_empty()).map(|one| {
         let manifest = one.manifest;
         let parent = manifest.parent_candidate_ids.first().and_then(|parent| by_id.get(parent));
         let is_listed =
             manifest.fixed.len() == manifest.fixed_count && manifest.broken.len() == manifest.broken_count;
         let cells = one.cases.iter().map(|(name, case)| {
-            // The manifest's lists are the ledger's. Only when they are cut short are the trials compared here.
+            // The manifest's lists of fixed and broken cases are used, so that the grid agrees with the ledger. The
+            // trials are compared here only when those lists are cut short.
             let before = parent.filter(|_| !is_listed).and_then(|parent| parent.cases.get(name));
             let gain =
                 before.filter(|before| differ(before.score.mean, case.score.mean)).and_then(|before| {
@@ -79,7 +81,7 @@ pub fn of_configs(configs: &[&Summary]) -> Value {
     })
 }
 
-/// Orders the cases by `interest`, and keeps as many as fit. `null` if there are none.
+/// Orders the cases by `interest`, and keeps as many as fit. Returns `null` if there are none.
 fn grid(columns: Vec<(String, Column)>, interest: fn(&[char]) -> usize) -> Value {
     let mut cases: IndexSet<&str> = columns.iter().flat_map(|(_, cells)| cells.keys().copied()).collect();
     if cases.is_empty() {

@@ -1,7 +1,7 @@
 //! The HTML report: one file that needs no network.
 //!
-//! Words, tables and charts are made here and need no script. The grid and the candidates' diffs and traces
-//! travel as JSON, and the page draws only those in view, which keeps a long run quick to open.
+//! Words, tables and charts are made here and need no script. The grid and the candidates' diffs and traces are
+//! embedded as JSON, and the page draws only those in view, which keeps a long run quick to open.
 
 mod details;
 mod document;

@@ -12,7 +12,7 @@ use crate::proposer::REVISER;
 use crate::report::candidate::{Candidate, is_noisy};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::mark::Mark;
-use crate::report::table::{Sheet, named};
+use crate::report::table::{DisplayTable, named};
 use crate::report::words::{dollars, plural};
 use crate::report::{RunView, spending, stopping, verdict_lines};
 use crate::run::CONTEXT_METRICS;
@@ -20,25 +20,28 @@ use crate::stats::{NOISE_SHARE, median};
 use crate::store::{Manifest, Outcome, RunStatus, read_journal};
 use crate::strategy::{VerdictStatus, figure, frontier, signed};
 
-/// What a score is plotted against when the project names no `pareto` axis: the first that is reported.
+/// When the project names no `pareto` axis, the score is plotted against the first of these metrics that is reported.
 const COSTS: [&[&str]; 3] = [&["cost_usd", "tokens"], &CONTEXT_METRICS, &["seconds"]];
 const MOST_WARNINGS: usize = 5;
 
 impl Page {
-    /// Works on a live or killed run. A damaged file of trials is a warning.
+    /// Makes the page of a run, which may be live or killed. A damaged file of trials gives a warning.
     pub fn of_run(run: &RunView) -> Self {
         let best = run.best().map(|best| best.candidate_id);
         let sign = run.config.direction.sign();
         let mut warnings = Vec::new();
         let is_noisy = is_noisy(run);
-        let read = |manifest| {
+        let mut candidates = Vec::new();
+        let mut listings = Vec::new();
+        let mut records = Vec::new();
+        for manifest in &run.manifests {
             let (candidate, trials) = Candidate::read(run, manifest, is_noisy, &mut warnings);
-            let is_main = candidate.mark == Mark::Baseline || Some(candidate.manifest.candidate_id) == best;
+            let is_main = candidate.mark == Mark::Baseline || Some(manifest.candidate_id) == best;
             let details = details(run, &candidate, trials, share(run.manifests.len(), is_main));
-            (candidate, (listing(&details), (manifest.candidate_id, embedded(&details))))
-        };
-        let (candidates, (listings, records)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            run.manifests.iter().map(read).unzip();
+            candidates.push(candidate);
+            listings.push(listing(&details));
+            records.push((manifest.candidate_id, embedded(&details)));
+        }
         warnings.truncate(MOST_WARNINGS);
 
         let title = if sign > 0.0 { "Score" } else { "Score (lower is better)" };
@@ -47,15 +50,14 @@ impl Page {
             charts.extend([chart::scores(&candidates, title), chart::lineage(&candidates, best)]);
         }
         charts.extend(trade_off(run, &candidates, title).into_iter().chain(chart::spend(&candidates)));
-        charts.extend(run.board.verdict.as_ref().filter(|verdict| verdict.best_candidate_id.0 > 0).and_then(
-            |verdict| {
-                let name = "The winner's difference from the baseline, with its 95% interval";
-                Some(chart::difference(
-                    &Estimate { name, value: verdict.delta?, interval: verdict.ci95? },
-                    sign,
-                ))
-            },
-        ));
+        if let Some(verdict) = &run.board.verdict
+            && verdict.best_candidate_id.0 > 0
+            && let Some(value) = verdict.delta
+            && let Some(interval) = verdict.ci95
+        {
+            let name = "The winner's difference from the baseline, with its 95% interval";
+            charts.push(chart::difference(&Estimate { name, value, interval }, sign));
+        }
         let grid = grid::of_run(&candidates, sign);
         let started = chrono::DateTime::parse_from_rfc3339(&run.config.started_at).ok();
         let facts = [run.config.benchmark_name.clone(), format!("proposer: {}", run.backend_label())]
@@ -86,7 +88,8 @@ impl Page {
     }
 }
 
-/// The terminal's words, as a label, a headline and the rest, with the figures that they rest on.
+/// The verdict as the terminal prints it, split into a label, a headline and further lines, with the figures that it
+/// rests on.
 fn verdict(run: &RunView) -> Value {
     let lines = verdict_lines(run);
     let Some(verdict) = &run.board.verdict else {
@@ -180,7 +183,7 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
 }
 
 /// Every metric of the baseline and the best, whatever reported it.
-fn metrics(run: &RunView) -> Option<Sheet> {
+fn metrics(run: &RunView) -> Option<DisplayTable> {
     let baseline = run.baseline()?;
     let best = run.best().filter(|best| best.candidate_id != baseline.candidate_id);
     let sets = [
@@ -201,15 +204,15 @@ fn metrics(run: &RunView) -> Option<Sheet> {
             ("best, in search", d),
         ])
     };
-    Some(Sheet::of(names.into_iter().take(200).map(row))).filter(|sheet| !sheet.rows.is_empty())
+    Some(DisplayTable::of(names.into_iter().take(200).map(row))).filter(|table| !table.rows.is_empty())
 }
 
-/// Named figures, each with a note. What is unknown is never shown as zero.
+/// The tiles about spending, each with a name, a figure and a note. An unknown amount is never shown as zero.
 fn spend(run: &RunView) -> Vec<[String; 3]> {
     let mut proposals = None::<f64>;
     let mut trials = None::<f64>;
     let journal = read_journal(&run.dir.spend_file(), |entry: Value| {
-        // A model call has a line of its own, with dollars and no unit.
+        // A model call has a line of its own in the journal, with dollars but with no units.
         let usd = entry["usd"].as_f64().unwrap_or(0.0);
         if entry["units"].as_u64() > Some(0) || usd > 0.0 {
             let is_revision = run.config.overrides.revise.is_some() && entry["on"]["trials"] == REVISER;

@@ -9,7 +9,7 @@ use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::findings::Findings;
 use crate::report::results::is_finished;
 use crate::report::scores::ScoreFindings;
-use crate::report::table::Sheet;
+use crate::report::table::DisplayTable;
 use crate::report::words::{dollars, plural};
 use crate::report::{Results, cell};
 use crate::stats::{Analysis, Cost};
@@ -94,9 +94,9 @@ impl Page {
             "facts": facts.collect::<Vec<_>>(),
             "groups": groups,
             "trade_offs": trade_offs,
-            "cells": sheet(cells.iter().copied(), &CELL_KEYS),
+            "cells": table_of(cells.iter().copied(), &CELL_KEYS),
             "has_open_cells": !cells.iter().all(|cell| is_finished(cell)),
-            "aggregates": sheet(experiment["aggregates"].as_array().into_iter().flatten(), &AGGREGATE_KEYS),
+            "aggregates": table_of(experiment["aggregates"].as_array().into_iter().flatten(), &AGGREGATE_KEYS),
         });
         Self {
             template: include_str!("assets/table.html"),
@@ -114,7 +114,7 @@ fn numbered(name: &str, nth: usize) -> String {
     if nth == 0 { name.into() } else { format!("{name}-{}", nth + 1) }
 }
 
-fn sheet<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)]) -> Option<Sheet> {
+fn table_of<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)]) -> Option<DisplayTable> {
     let row = |record: &Value| {
         keys.iter()
             .map(|&(key, heading)| {
@@ -122,10 +122,10 @@ fn sheet<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)]) ->
             })
             .collect()
     };
-    Some(Sheet::of(records.map(row))).filter(|sheet| !sheet.header.is_empty())
+    Some(DisplayTable::of(records.map(row))).filter(|table| !table.header.is_empty())
 }
 
-/// Groups with the same cost share a chart, a few at a time.
+/// The charts of pass rate against cost. Groups with the same kind of cost share a chart, a few at a time.
 fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
     let mut charts = Vec::new();
     for cost in Cost::ALL {
@@ -171,7 +171,8 @@ fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
     charts
 }
 
-/// An experiment's total includes its searches, which no trial of its table shows.
+/// What was spent. An experiment's own total is used if there is one, because it includes the searches, which no
+/// trial of its table shows.
 fn spent(experiment: &Value, analysis: &Analysis) -> Option<String> {
     let (usd, is_partial) = match experiment.get("spent_usd") {
         Some(usd) => (usd.as_f64(), experiment["unpriced_steps"].as_u64() > Some(0)),

@@ -2,32 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use super::{coin, even, lab, uniform};
+use super::{coin, even, source_of, uniform};
 use crate::strategy::{Noise, Policy, Race, TrialKey};
 
-fn judge(cases: usize, policy: Policy) -> Race {
+fn race_with(cases: usize, policy: Policy) -> Race {
     Race::new(even(cases), (0..cases).collect(), policy)
 }
 
-fn race(cases: usize, seed: u64) -> Race {
-    judge(cases, Policy { seed, ..Policy::default() })
+fn seeded_race(cases: usize, seed: u64) -> Race {
+    race_with(cases, Policy { seed, ..Policy::default() })
 }
 
 /// Arm `n` passes the first `passed[n]` cases, every time.
 fn steady(passed: &[usize]) -> impl Fn(TrialKey) -> f64 {
-    move |probe| f64::from(probe.case < passed[probe.arm])
+    move |key| f64::from(key.case < passed[key.arm])
 }
 
 #[test]
 fn deterministic_tasks_cost_one_pass_and_a_keep_two() {
-    let mut judge = race(40, 0);
-    let mut lab = lab(steady(&[20, 19, 20, 21]));
-    judge.baseline(0, &mut lab).unwrap();
-    let decisions = [1, 2, 3].map(|arm| judge.contest(arm, 0, &mut lab).unwrap());
+    let mut race = seeded_race(40, 0);
+    let mut source = source_of(steady(&[20, 19, 20, 21]));
+    race.baseline(0, &mut source).unwrap();
+    let decisions = [1, 2, 3].map(|arm| race.contest(arm, 0, &mut source).unwrap());
     assert_eq!(decisions.each_ref().map(|decision| decision.keep), [false, false, true]);
-    assert_eq!([0, 1, 2, 3].map(|arm| lab.trials(arm)), [80, 40, 40, 80]);
-    assert_eq!(judge.noise(), Noise { noisy: false, sd: 0.0 });
-    assert_eq!(judge.estimate(3).unwrap().se, Some(0.0));
+    assert_eq!([0, 1, 2, 3].map(|arm| source.trials(arm)), [80, 40, 40, 80]);
+    assert_eq!(race.noise(), Noise { noisy: false, sd: 0.0 });
+    assert_eq!(race.estimate(3).unwrap().se, Some(0.0));
     assert_eq!(
         decisions[2].reason,
         "better, and the same when run again: +0.025 against the incumbent in 80 paired trials on 40 of 40 cases"
@@ -36,44 +36,44 @@ fn deterministic_tasks_cost_one_pass_and_a_keep_two() {
 
 #[test]
 fn rounding_is_neither_noise_nor_gain() {
-    let mut lab = lab(|probe: TrialKey| match (probe.arm, probe.case) {
-        (0, 0) if probe.repeat == 0 => 0.3,
+    let mut source = source_of(|key: TrialKey| match (key.arm, key.case) {
+        (0, 0) if key.repeat == 0 => 0.3,
         (0, 0) => 0.1 + 0.2,
         (0, _) => 0.0,
         (_, case) => [0.0, 0.1, 0.2][case],
     });
-    let mut judge = race(3, 0);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!(!judge.noise().noisy);
-    assert_eq!(judge.contest(1, 0, &mut lab).unwrap().delta, Some(0.0));
+    let mut race = seeded_race(3, 0);
+    race.baseline(0, &mut source).unwrap();
+    assert!(!race.noise().noisy);
+    assert_eq!(race.contest(1, 0, &mut source).unwrap().delta, Some(0.0));
 }
 
 #[test]
 fn reasons_show_the_true_sign_when_minimizing() {
-    let mut judge = judge(1, Policy { minimize: true, ..Policy::default() });
-    let mut lab = lab(|probe: TrialKey| -[10.0, 20.0, -1.0][probe.arm]);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!(judge.contest(1, 0, &mut lab).unwrap().reason.starts_with("not better: +10 "));
-    let won = judge.contest(2, 0, &mut lab).unwrap();
+    let mut race = race_with(1, Policy { minimize: true, ..Policy::default() });
+    let mut source = source_of(|key: TrialKey| -[10.0, 20.0, -1.0][key.arm]);
+    race.baseline(0, &mut source).unwrap();
+    assert!(race.contest(1, 0, &mut source).unwrap().reason.starts_with("not better: +10 "));
+    let won = race.contest(2, 0, &mut source).unwrap();
     assert!(won.keep && won.reason.contains(": -11 "), "{won:?}");
     assert_eq!(won.delta, Some(11.0));
 }
 
 #[test]
 fn a_lucky_first_pass_is_caught_when_it_is_run_again() {
-    let mut lab = lab(|probe: TrialKey| {
-        if probe.arm == 0 {
+    let mut source = source_of(|key: TrialKey| {
+        if key.arm == 0 {
             5.0
-        } else if probe.repeat == 0 {
+        } else if key.repeat == 0 {
             6.0
         } else {
             2.0
         }
     });
-    let mut judge = race(1, 0);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!(!judge.contest(1, 0, &mut lab).unwrap().keep);
-    assert!(judge.noise().noisy && judge.noise().sd > 0.0);
+    let mut race = seeded_race(1, 0);
+    race.baseline(0, &mut source).unwrap();
+    assert!(!race.contest(1, 0, &mut source).unwrap().keep);
+    assert!(race.noise().noisy && race.noise().sd > 0.0);
 }
 
 #[test]
@@ -81,11 +81,11 @@ fn after_one_flaky_trial_a_single_fix_is_kept_and_ties_and_losses_are_not() {
     for seed in 0..20 {
         let flake = TrialKey { arm: 0, case: 3, repeat: 1 };
         let passed = steady(&[50, 50, 49, 51]);
-        let mut lab = lab(|probe| if probe == flake { 0.0 } else { passed(probe) });
-        let mut judge = race(100, seed);
-        judge.baseline(0, &mut lab).unwrap();
-        assert!(judge.noise().noisy);
-        let kept = [1, 2, 3].map(|arm| judge.contest(arm, 0, &mut lab).unwrap().keep);
+        let mut source = source_of(|key| if key == flake { 0.0 } else { passed(key) });
+        let mut race = seeded_race(100, seed);
+        race.baseline(0, &mut source).unwrap();
+        assert!(race.noise().noisy);
+        let kept = [1, 2, 3].map(|arm| race.contest(arm, 0, &mut source).unwrap().keep);
         assert_eq!(kept, [false, false, true], "seed {seed}");
     }
 }
@@ -94,10 +94,11 @@ fn after_one_flaky_trial_a_single_fix_is_kept_and_ties_and_losses_are_not() {
 fn a_screen_does_not_drop_a_steady_gain_that_lost_one_case() {
     for seed in 0..40 {
         let flake = TrialKey { arm: 0, case: 3, repeat: 1 };
-        let mut lab = lab(|p: TrialKey| f64::from(p != flake && [0..50, 1..60][p.arm].contains(&p.case)));
-        let mut judge = race(100, seed);
-        judge.baseline(0, &mut lab).unwrap();
-        assert!(judge.contest(1, 0, &mut lab).unwrap().keep, "seed {seed}");
+        let mut source =
+            source_of(|p: TrialKey| f64::from(p != flake && [0..50, 1..60][p.arm].contains(&p.case)));
+        let mut race = seeded_race(100, seed);
+        race.baseline(0, &mut source).unwrap();
+        assert!(race.contest(1, 0, &mut source).unwrap().keep, "seed {seed}");
     }
 }
 
@@ -106,11 +107,11 @@ fn fixed_repeats_are_exact_and_only_greedy_keeps_any_lead() {
     let mut kept = [0, 0];
     for seed in 0..100 {
         for (kept, is_greedy) in kept.iter_mut().zip([true, false]) {
-            let mut judge = judge(20, Policy { is_greedy, repeats: Some(3), ..Policy::default() });
-            let mut lab = lab(|probe| uniform(seed, probe));
-            judge.baseline(0, &mut lab).unwrap();
-            let decision = judge.contest(1, 0, &mut lab).unwrap();
-            assert_eq!((lab.trials(0), lab.trials(1)), (60, 60));
+            let mut race = race_with(20, Policy { is_greedy, repeats: Some(3), ..Policy::default() });
+            let mut source = source_of(|key| uniform(seed, key));
+            race.baseline(0, &mut source).unwrap();
+            let decision = race.contest(1, 0, &mut source).unwrap();
+            assert_eq!((source.trials(0), source.trials(1)), (60, 60));
             assert!(decision.reason.contains("in 60 paired trials"));
             assert!(!is_greedy || decision.keep == (decision.delta.unwrap() > 0.0));
             *kept += u32::from(decision.keep);
@@ -121,71 +122,71 @@ fn fixed_repeats_are_exact_and_only_greedy_keeps_any_lead() {
 
 #[test]
 fn greedy_runs_everything_once() {
-    let mut judge = judge(30, Policy { is_greedy: true, ..Policy::default() });
-    let mut lab = lab(steady(&[10, 11]));
-    judge.baseline(0, &mut lab).unwrap();
-    assert!(judge.contest(1, 0, &mut lab).unwrap().keep);
-    assert_eq!(lab.probes().count(), 60);
-    assert_eq!(judge.estimate(1).unwrap().se, None);
+    let mut race = race_with(30, Policy { is_greedy: true, ..Policy::default() });
+    let mut source = source_of(steady(&[10, 11]));
+    race.baseline(0, &mut source).unwrap();
+    assert!(race.contest(1, 0, &mut source).unwrap().keep);
+    assert_eq!(source.keys().count(), 60);
+    assert_eq!(race.estimate(1).unwrap().se, None);
 }
 
 #[test]
 fn stages_drop_a_loser_early_and_a_keep_runs_the_rest() {
-    let mut judge = judge(200, Policy { stages: vec![50, 10, 200], ..Policy::default() });
-    let mut lab = lab(|probe: TrialKey| [0.5, 0.4, 0.6][probe.arm]);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!(!judge.contest(1, 0, &mut lab).unwrap().keep);
-    assert!(judge.contest(2, 0, &mut lab).unwrap().keep);
-    assert_eq!(lab.batches.iter().map(Vec::len).collect::<Vec<_>>(), [400, 10, 10, 40, 150, 200]);
-    assert!(!judge.estimate(1).unwrap().complete);
-    assert_eq!(judge.case_means(1).iter().flatten().count(), 10);
+    let mut race = race_with(200, Policy { stages: vec![50, 10, 200], ..Policy::default() });
+    let mut source = source_of(|key: TrialKey| [0.5, 0.4, 0.6][key.arm]);
+    race.baseline(0, &mut source).unwrap();
+    assert!(!race.contest(1, 0, &mut source).unwrap().keep);
+    assert!(race.contest(2, 0, &mut source).unwrap().keep);
+    assert_eq!(source.batches.iter().map(Vec::len).collect::<Vec<_>>(), [400, 10, 10, 40, 150, 200]);
+    assert!(!race.estimate(1).unwrap().complete);
+    assert_eq!(race.case_means(1).iter().flatten().count(), 10);
 }
 
 #[test]
 fn a_race_drops_a_clear_loser_early_and_runs_a_keep_in_full() {
-    let mut lab = lab(|probe: TrialKey| coin(1, probe, [0.6, 0.05, 0.9][probe.arm]));
-    let mut judge = race(200, 1);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!((judge.noise().sd - (0.24_f64 / 200.0).sqrt()).abs() < 0.005);
-    assert!(!judge.contest(1, 0, &mut lab).unwrap().keep);
-    assert!(lab.trials(1) <= 50);
-    assert!(judge.contest(2, 0, &mut lab).unwrap().keep);
-    assert!(judge.estimate(2).unwrap().complete);
+    let mut source = source_of(|key: TrialKey| coin(1, key, [0.6, 0.05, 0.9][key.arm]));
+    let mut race = seeded_race(200, 1);
+    race.baseline(0, &mut source).unwrap();
+    assert!((race.noise().sd - (0.24_f64 / 200.0).sqrt()).abs() < 0.005);
+    assert!(!race.contest(1, 0, &mut source).unwrap().keep);
+    assert!(source.trials(1) <= 50);
+    assert!(race.contest(2, 0, &mut source).unwrap().keep);
+    assert!(race.estimate(2).unwrap().complete);
 }
 
 #[test]
 fn a_lucky_incumbent_is_measured_again_and_beaten() {
-    let mut lab = lab(|probe: TrialKey| match probe.arm {
-        0 if probe.repeat < 2 => coin(2, probe, 0.9),
-        0 => coin(2, probe, 0.4),
-        _ => coin(2, probe, 0.65),
+    let mut source = source_of(|key: TrialKey| match key.arm {
+        0 if key.repeat < 2 => coin(2, key, 0.9),
+        0 => coin(2, key, 0.4),
+        _ => coin(2, key, 0.65),
     });
-    let mut judge = race(50, 2);
-    judge.baseline(0, &mut lab).unwrap();
-    assert!((1..20).any(|arm| judge.contest(arm, 0, &mut lab).unwrap().keep));
+    let mut race = seeded_race(50, 2);
+    race.baseline(0, &mut source).unwrap();
+    assert!((1..20).any(|arm| race.contest(arm, 0, &mut source).unwrap().keep));
 }
 
 #[test]
 fn noise_that_follows_the_seed_cancels_out() {
     for seed in 0..20 {
-        let mut lab =
-            lab(|probe: TrialKey| uniform(seed, TrialKey { arm: 0, ..probe }) + 0.02 * probe.arm as f64);
-        let mut judge = race(10, seed);
-        judge.baseline(0, &mut lab).unwrap();
-        assert!(judge.contest(1, 0, &mut lab).unwrap().keep, "seed {seed}");
+        let mut source =
+            source_of(|key: TrialKey| uniform(seed, TrialKey { arm: 0, ..key }) + 0.02 * key.arm as f64);
+        let mut race = seeded_race(10, seed);
+        race.baseline(0, &mut source).unwrap();
+        assert!(race.contest(1, 0, &mut source).unwrap().keep, "seed {seed}");
     }
 }
 
 #[test]
 fn decisions_do_not_depend_on_the_scale() {
     let keeps = |scale: f64, offset: f64| {
-        let mut lab =
-            lab(|probe: TrialKey| offset + scale * (uniform(3, probe) + 0.06 * (probe.arm % 5) as f64));
-        let mut judge = race(30, 3);
-        judge.baseline(0, &mut lab).unwrap();
+        let mut source =
+            source_of(|key: TrialKey| offset + scale * (uniform(3, key) + 0.06 * (key.arm % 5) as f64));
+        let mut race = seeded_race(30, 3);
+        race.baseline(0, &mut source).unwrap();
         (
-            (1..15).map(|arm| judge.contest(arm, 0, &mut lab).unwrap().keep).collect::<Vec<_>>(),
-            lab.batches.len(),
+            (1..15).map(|arm| race.contest(arm, 0, &mut source).unwrap().keep).collect::<Vec<_>>(),
+            source.batches.len(),
         )
     };
     assert_eq!(keeps(1.0, 0.0), keeps(1e-9, 0.0));
@@ -202,51 +203,54 @@ fn groups_stay_whole_openings_are_used_and_nothing_is_asked_twice() {
         let weights = raw.iter().map(|weight| weight / raw.iter().sum::<f64>()).collect();
         let stages = if seed % 3 == 0 { vec![4, 25] } else { vec![] };
         let policy = Policy { seed, stages, repeats: (seed % 5 == 0).then_some(2), ..Policy::default() };
-        let mut judge = Race::new(weights, groups.clone(), policy);
-        let mut lab = lab(|probe: TrialKey| uniform(seed, probe) + 0.07 * (probe.arm % 4) as f64);
-        judge.baseline(0, &mut lab).unwrap();
-        let (openings, mut best): (Vec<_>, _) = ((1..10).flat_map(|arm| judge.opening(arm)).collect(), 0);
+        let mut race = Race::new(weights, groups.clone(), policy);
+        let mut source = source_of(|key: TrialKey| uniform(seed, key) + 0.07 * (key.arm % 4) as f64);
+        race.baseline(0, &mut source).unwrap();
+        let openings: Vec<_> = (1..10).flat_map(|arm| race.opening(arm)).collect();
+        let mut best = 0;
         for arm in 1..10 {
-            if judge.contest(arm, best, &mut lab).unwrap().keep {
-                assert!(judge.estimate(arm).unwrap().complete);
+            if race.contest(arm, best, &mut source).unwrap().keep {
+                assert!(race.estimate(arm).unwrap().complete);
                 best = arm;
             }
         }
-        let asked: BTreeSet<TrialKey> = lab.probes().collect();
-        assert_eq!(asked.len(), lab.probes().count());
-        assert!(openings.iter().all(|probe| asked.contains(probe)));
-        for batch in &lab.batches {
-            for probe in batch {
-                let mut mates = (0..cases).filter(|case| groups[*case] == groups[probe.case]);
-                assert!(mates.all(|case| batch.contains(&TrialKey { case, ..*probe })));
+        let asked: BTreeSet<TrialKey> = source.keys().collect();
+        assert_eq!(asked.len(), source.keys().count());
+        assert!(openings.iter().all(|key| asked.contains(key)));
+        for batch in &source.batches {
+            for key in batch {
+                let mut mates = (0..cases).filter(|case| groups[*case] == groups[key.case]);
+                assert!(mates.all(|case| batch.contains(&TrialKey { case, ..*key })));
             }
         }
     }
 }
 
 #[test]
-fn a_judge_rebuilt_after_any_interruption_finishes_the_same_way() {
-    let value = |probe: TrialKey| coin(4, probe, 0.4 + 0.04 * (probe.arm % 5) as f64);
-    let mut judge = race(40, 4);
-    let mut whole = lab(value);
-    judge.baseline(0, &mut whole).unwrap();
+fn a_race_rebuilt_after_any_interruption_finishes_the_same_way() {
+    let value = |key: TrialKey| coin(4, key, 0.4 + 0.04 * (key.arm % 5) as f64);
+    let mut race = seeded_race(40, 4);
+    let mut whole = source_of(value);
+    race.baseline(0, &mut whole).unwrap();
     let mut best = 0;
     for arm in 1..12 {
-        let before = judge.clone();
+        let before = race.clone();
         let start = whole.batches.len();
-        let decision = judge.contest(arm, best, &mut whole).unwrap();
+        let decision = race.contest(arm, best, &mut whole).unwrap();
         for stop in start..whole.batches.len() {
-            let mut failing = lab(value);
+            let mut failing = source_of(value);
             failing.limit = stop - start;
             assert_eq!(before.clone().contest(arm, best, &mut failing), Err("out of money"));
 
-            let mut resumed = race(40, 4);
-            let mut rest = lab(value);
+            let mut resumed = seeded_race(40, 4);
+            let mut rest = source_of(value);
             let known = whole.batches[..stop].iter().flatten().rev();
-            known.clone().chain(known).for_each(|probe| resumed.observe(*probe, value(*probe)));
+            for key in known.clone().chain(known) {
+                resumed.observe(*key, value(*key));
+            }
             assert_eq!(resumed.contest(arm, best, &mut rest).unwrap(), decision);
             assert_eq!(rest.batches, whole.batches[stop..]);
-            assert_eq!((resumed.noise(), resumed.estimate(arm)), (judge.noise(), judge.estimate(arm)));
+            assert_eq!((resumed.noise(), resumed.estimate(arm)), (race.noise(), race.estimate(arm)));
         }
         best = if decision.keep { arm } else { best };
     }
@@ -255,10 +259,12 @@ fn a_judge_rebuilt_after_any_interruption_finishes_the_same_way() {
 
 #[test]
 fn many_distinct_values_are_stored_exactly() {
-    let mut judge = race(600, 0);
+    let mut race = seeded_race(600, 0);
     let value = |case| 1.0 / (case + 1) as f64;
-    (0..599).for_each(|case| judge.observe(TrialKey { arm: 7, case, repeat: 0 }, value(case)));
+    for case in 0..599 {
+        race.observe(TrialKey { arm: 7, case, repeat: 0 }, value(case));
+    }
     let expected: Vec<_> = (0..600).map(|case| (case < 599).then(|| value(case))).collect();
-    assert_eq!(judge.case_means(7), expected);
-    assert_eq!(judge.estimate(6), None);
+    assert_eq!(race.case_means(7), expected);
+    assert_eq!(race.estimate(6), None);
 }

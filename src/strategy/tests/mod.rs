@@ -1,4 +1,4 @@
-//! Seeded tests of the judge and the verdict, on labs whose truth is known.
+//! Seeded tests of the race and the verdict, on trial sources whose true scores are known.
 
 mod contests;
 mod verdicts;
@@ -8,53 +8,53 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{TrialKey, TrialSource};
 
-/// A lab that computes each value from its probe, and logs the batches.
-struct Logged<F> {
+/// A trial source that computes each value from its key, and logs the batches.
+struct LoggingSource<F> {
     value: F,
     batches: Vec<Vec<TrialKey>>,
-    /// The lab fails once it has run this many batches.
+    /// It fails once it has run this many batches.
     limit: usize,
 }
 
-fn lab<F: Fn(TrialKey) -> f64>(value: F) -> Logged<F> {
-    Logged { value, batches: Vec::new(), limit: usize::MAX }
+fn source_of<F: Fn(TrialKey) -> f64>(value: F) -> LoggingSource<F> {
+    LoggingSource { value, batches: Vec::new(), limit: usize::MAX }
 }
 
-impl<F> Logged<F> {
-    fn probes(&self) -> impl Iterator<Item = TrialKey> {
+impl<F> LoggingSource<F> {
+    fn keys(&self) -> impl Iterator<Item = TrialKey> {
         self.batches.iter().flatten().copied()
     }
 
     fn trials(&self, arm: usize) -> usize {
-        self.probes().filter(|probe| probe.arm == arm).count()
+        self.keys().filter(|key| key.arm == arm).count()
     }
 }
 
-impl<F: Fn(TrialKey) -> f64> TrialSource for Logged<F> {
+impl<F: Fn(TrialKey) -> f64> TrialSource for LoggingSource<F> {
     type Error = &'static str;
 
-    fn measure(&mut self, probes: &[TrialKey]) -> Result<Vec<f64>, Self::Error> {
-        assert!(!probes.is_empty(), "an empty batch");
+    fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Self::Error> {
+        assert!(!keys.is_empty(), "an empty batch");
         if self.batches.len() >= self.limit {
             return Err("out of money");
         }
-        self.batches.push(probes.to_vec());
-        Ok(probes.iter().map(|probe| (self.value)(*probe)).collect())
+        self.batches.push(keys.to_vec());
+        Ok(keys.iter().map(|key| (self.value)(*key)).collect())
     }
 }
 
-/// A uniform number that depends on nothing but the seed and the probe.
-fn uniform(seed: u64, probe: TrialKey) -> f64 {
-    let mut key = [0; 32];
-    let parts = [seed, probe.arm as u64, probe.case as u64, probe.repeat.into()];
-    for (bytes, part) in key.chunks_mut(8).zip(parts) {
+/// A uniform number that depends on nothing but the seed and the key.
+fn uniform(seed: u64, key: TrialKey) -> f64 {
+    let mut full_seed = [0; 32];
+    let parts = [seed, key.arm as u64, key.case as u64, key.repeat.into()];
+    for (bytes, part) in full_seed.chunks_mut(8).zip(parts) {
         bytes.copy_from_slice(&part.to_le_bytes());
     }
-    ChaCha8Rng::from_seed(key).random()
+    ChaCha8Rng::from_seed(full_seed).random()
 }
 
-fn coin(seed: u64, probe: TrialKey, chance: f64) -> f64 {
-    f64::from(uniform(seed, probe) < chance)
+fn coin(seed: u64, key: TrialKey, chance: f64) -> f64 {
+    f64::from(uniform(seed, key) < chance)
 }
 
 fn even(cases: usize) -> Vec<f64> {

@@ -4,7 +4,8 @@ const browser = document.getElementById("browser");
 const list = el("div.list");
 const detail = el("div.detail");
 const search = el("input.control", { type: "search", placeholder: "Filter by id, outcome or idea", ariaLabel: "Filter the candidates" });
-const [TRIALS_AT_ONCE, ENTRIES_AT_ONCE] = [100, 60];
+const TRIALS_AT_ONCE = 100;
+const ENTRIES_AT_ONCE = 60;
 
 function icon(candidate) {
   const [, shape, classes] = data.marks[candidate.mark];
@@ -20,7 +21,7 @@ function icon(candidate) {
 const standing = (one) => (one.id === data.best ? `${one.outcome}, best` : one.outcome);
 const scoreOf = (one) => one.score && (one.mark === "partial" ? `~${one.score}` : one.score);
 
-/** Names and values, less the empty ones. */
+/** A list of names and values, without the empty ones. */
 function terms(spec, pairs, wrap) {
   const filled = pairs.filter(([, value]) => value?.length);
   return el(spec, filled.flatMap(([name, value]) => wrap(el("dt", name), value)));
@@ -64,10 +65,12 @@ function diffPane(diff, command) {
   return [lines.length > 0 && el("div.diff", lines), leftOut(diff, "lines", command)];
 }
 
-/** A row that opens. Its body is built when it first does. */
+/** A row that can be expanded. Its body is built the first time that it is. */
 function fold(summary, body, open) {
   const node = el("details", { open }, el("summary.row", summary));
-  const fill = () => node.children.length === 1 && node.append(body());
+  const fill = () => {
+    if (node.children.length === 1) node.append(body());
+  };
   node.ontoggle = fill;
   if (open) fill();
   return node;
@@ -133,7 +136,7 @@ function showCandidate(id, wanted) {
   const tabs = panes.map(([name, , build]) => {
     const onclick = () => {
       memory.tab = name;
-      tabs.forEach((tab) => (tab.ariaPressed = tab.textContent === name));
+      for (const tab of tabs) tab.ariaPressed = tab.textContent === name;
       pane.replaceChildren(...[build()].flat().filter(Boolean));
       pane.scrollTop = 0;
     };
@@ -162,9 +165,15 @@ function showCandidate(id, wanted) {
   for (const entry of list.children) entry.ariaCurrent = entry.value === one.id;
 }
 
+/** Shows a candidate, and remembers it for the next reload. */
+function chooseCandidate(id, wanted) {
+  memory.candidate = id;
+  showCandidate(id, wanted);
+}
+
 /** Chooses a candidate from elsewhere on the page, and with `wanted` its trials of that case. */
 function openCandidate(id, wanted) {
-  showCandidate((memory.candidate = id), wanted);
+  chooseCandidate(id, wanted);
   search.value = "";
   showList(id);
   (matchMedia("(max-width: 760px)").matches ? detail : browser).scrollIntoView();
@@ -180,7 +189,7 @@ function showList(id) {
   const entry = (one) =>
     el(
       "button.entry",
-      { value: one.id, ariaCurrent: one.id === memory.shown, onclick: () => showCandidate((memory.candidate = one.id)) },
+      { value: one.id, ariaCurrent: one.id === memory.shown, onclick: () => chooseCandidate(one.id) },
       el("span.row", icon(one), el("b", one.id), el("span.clip.quiet", standing(one)), el("span.push", scoreOf(one))),
       el("span.clip.quiet", one.words),
     );

@@ -1,6 +1,6 @@
 // The grid of cases. Only one window of it is in the document at a time.
 
-// By the letters of grid.rs: the class, the sign and the words.
+// For each letter that grid.rs writes: the cell's class, its sign and its description.
 const CELLS = {
   "+": ["fixed", "+", "Fixed"],
   "-": ["broken", "−", "Broken"],
@@ -10,7 +10,9 @@ const CELLS = {
   n: ["number", "#", "Has a score"],
   " ": ["absent", "·", "Not run"],
 };
-const [ROWS, COLUMNS, FEW_COLUMNS] = [16, 30, 9];
+const ROWS = 16;
+const COLUMNS = 30;
+const FEW_COLUMNS = 9;
 
 function showGrid(host, grid) {
   const view = (memory[`grid${host.dataset.grid}`] ??= { row: 0, column: 0, keptOnly: false });

@@ -1,6 +1,7 @@
-//! The judge holds a search's observations and says what they show. Its contests are in `race`.
+//! The observations of a race, and the estimates that follow from them. The contests are in `race.rs`.
 //!
-//! All it does follows from its policy and the set of observations, so `observe` alone rebuilds it.
+//! A race depends only on its policy and on the set of its observations, so calling `observe` for each of them
+//! rebuilds it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
@@ -14,21 +15,23 @@ use super::source::{Arm, TrialKey, TrialSource};
 use super::verdict::VerdictPlan;
 use crate::stats::detectable;
 
-/// How many arms are pooled. Older ones describe a harness that the search has left behind.
+/// How many of the latest arms the noise is estimated from. Older arms are too unlike the current harness.
 const POOLED_ARMS: usize = 12;
-/// The verdict needs six fixed cases; a sample holds that many four times in five when it expects this many.
+/// A verdict needs six cases that the winner has fixed. A sample that is expected to hold this many has at least six
+/// in four runs out of five.
 const FIXES_FOR_POWER: f64 = 7.9;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// Keep whatever scores strictly better, and do not race.
     pub is_greedy: bool,
-    /// Exactly this many full passes for every arm, and no probing for noise.
+    /// Gives every arm exactly this many full passes, and runs no extra ones to look for noise.
     pub repeats: Option<u32>,
     /// Sizes of fixed, nested screens. A candidate that is behind on one is dropped.
     pub stages: Vec<usize>,
     pub seed: u64,
-    /// Only gives the figures in a reason their true sign: values are always higher for better.
+    /// Whether a lower score is better. This only sets the sign of the figures in a decision's reason, since higher
+    /// values are always better here.
     pub minimize: bool,
 }
 
@@ -47,13 +50,14 @@ pub struct Noise {
     pub sd: f64,
 }
 
-/// An arm's score so far. The winner's is flattered by its selection; the verdict's is not.
+/// An arm's score so far. The winner's is too high on average, because it won by that score. The verdict's figures
+/// have no such bias.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(test, derive(PartialEq))]
 pub struct Estimate {
     /// The weighted mean of the case means seen.
     pub mean: f64,
-    /// The error that noise puts on `mean`. Unknown until something has been repeated.
+    /// The standard error of `mean` that comes from noise. It is unknown until some trial has been repeated.
     pub se: Option<f64>,
     pub complete: bool,
 }
@@ -64,7 +68,7 @@ pub struct Race {
     pub(super) policy: Policy,
     pub(super) records: BTreeMap<Arm, Record>,
     /// The arms on which two repeats have disagreed.
-    unsteady: BTreeSet<Arm>,
+    noisy_arms: BTreeSet<Arm>,
     /// The pool of the latest arms, kept until the next observation.
     latest: OnceLock<Pool>,
 }
@@ -75,17 +79,17 @@ impl Race {
         let cases = Cases::new(weights, &groups, policy.seed);
         policy.stages.retain(|size| *size > 0 && cases.screen(*size).len() < cases.groups.len());
         policy.stages.sort_unstable();
-        Self { cases, policy, records: BTreeMap::new(), unsteady: BTreeSet::new(), latest: OnceLock::new() }
+        Self { cases, policy, records: BTreeMap::new(), noisy_arms: BTreeSet::new(), latest: OnceLock::new() }
     }
 
     /// Records a trial's value. A trial that is already known keeps the value it has.
-    pub fn observe(&mut self, probe: TrialKey, value: f64) {
-        assert!(value.is_finite(), "{probe:?} has no finite value");
-        let record = self.records.entry(probe.arm).or_default();
-        if record.insert(probe.case, probe.repeat, value, self.cases.len()) {
-            self.unsteady.insert(probe.arm);
+    pub fn observe(&mut self, key: TrialKey, value: f64) {
+        assert!(value.is_finite(), "{key:?} has no finite value");
+        let record = self.records.entry(key.arm).or_default();
+        if record.insert(key.case, key.repeat, value, self.cases.len()) {
+            self.noisy_arms.insert(key.arm);
         }
-        self.latest.take();
+        self.latest = OnceLock::new();
     }
 
     pub fn noise(&self) -> Noise {
@@ -93,7 +97,7 @@ impl Race {
         Noise { noisy, sd: if noisy { self.latest().sd(&self.cases.weights) } else { 0.0 } }
     }
 
-    /// `None` until a case that carries weight has been run.
+    /// The arm's score, or `None` until a case that carries weight has been run.
     pub fn estimate(&self, arm: Arm) -> Option<Estimate> {
         let record = self.records.get(&arm)?;
         let pool = self.latest();
@@ -119,9 +123,11 @@ impl Race {
         cells.map(|cell| (cell.count > 0).then_some(cell.mean)).collect()
     }
 
-    /// The smallest gain over `arm` that `plan` finds with 80% power, if its cases are like these. `None` when that
-    /// cannot be said: nothing was repeated, the cases are too few for any gain to show, or they are graded
-    /// without noise, where all depends on how evenly a gain is spread.
+    /// The smallest gain over `arm` that `plan` detects with 80% power, if its cases are like these.
+    ///
+    /// Returns `None` if that is unknown: nothing was repeated, the cases are too few for any gain to show, or the
+    /// scores are neither noisy nor pass/fail, so that the answer depends on how evenly a gain is spread over the
+    /// cases.
     pub fn detectable_gain(&self, arm: Arm, plan: &VerdictPlan) -> Option<f64> {
         let record = self.records.get(&arm)?;
         let weights = &self.cases.weights;
@@ -140,7 +146,7 @@ impl Race {
         if cases < 6 {
             return None;
         }
-        // The verdict's imagined pair widens its error by about this much.
+        // The pseudo-pair of the verdict's t test widens its standard error by about this factor.
         let through_noise = detectable(se * (1.0 + 4.0 / cases as f64).sqrt(), cases);
         let mut values = own_cases().flat_map(|case| record.values(case));
         if values.all(|(_, value)| value == 0.0 || value.abs() == 1.0) {
@@ -151,7 +157,7 @@ impl Race {
     }
 
     pub(super) fn noisy(&self) -> bool {
-        !self.unsteady.is_empty()
+        !self.noisy_arms.is_empty()
     }
 
     pub(super) fn record(&self, arm: Arm) -> &Record {
@@ -159,30 +165,33 @@ impl Race {
         self.records.get(&arm).unwrap_or(&UNMEASURED)
     }
 
-    /// The arms to pool: those up to `newest`, and the last that showed noise, so rare noise is not forgotten.
+    /// The arms that the noise is estimated from: the latest ones up to `newest`, and the last one that showed noise,
+    /// so that rare noise is not forgotten.
     pub(super) fn recent(&self, newest: Arm) -> BTreeSet<Arm> {
         let latest = self.records.range(..=newest).rev().take(POOLED_ARMS).map(|(arm, _)| *arm);
-        latest.chain(self.unsteady.range(..=newest).next_back().copied()).collect()
+        latest.chain(self.noisy_arms.range(..=newest).next_back().copied()).collect()
     }
 
     fn latest(&self) -> &Pool {
         self.latest.get_or_init(|| {
             let mut arms = self.recent(Arm::MAX);
-            arms.extend(
-                self.records.iter().rev().find(|(_, record)| record.rounds() > 1).map(|(arm, _)| *arm),
-            );
+            if let Some((arm, _)) = self.records.iter().rev().find(|(_, record)| record.rounds() > 1) {
+                arms.insert(*arm);
+            }
             Pool::new(&arms.iter().map(|arm| self.record(*arm)).collect::<Vec<_>>(), &self.cases.weights)
         })
     }
 
-    pub(super) fn measure<L: TrialSource>(
+    pub(super) fn measure<S: TrialSource>(
         &mut self,
-        probes: &[TrialKey],
-        lab: &mut L,
-    ) -> Result<(), L::Error> {
-        let values = lab.measure(probes)?;
-        assert_eq!(values.len(), probes.len(), "a lab answers every probe");
-        probes.iter().zip(values).for_each(|(probe, value)| self.observe(*probe, value));
+        keys: &[TrialKey],
+        source: &mut S,
+    ) -> Result<(), S::Error> {
+        let values = source.measure(keys)?;
+        assert_eq!(values.len(), keys.len(), "a trial source gives one value for each key");
+        for (key, value) in keys.iter().zip(values) {
+            self.observe(*key, value);
+        }
         Ok(())
     }
 }

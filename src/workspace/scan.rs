@@ -1,4 +1,4 @@
-//! The stat walk: what in a work slot may differ from what was last seen there.
+//! Finds, from file metadata alone, what in a checkout may have changed since it was last seen.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,14 +13,14 @@ use super::files::unlock;
 use super::tree::{Entry, Kind};
 use super::{RelPath, Rules, STATE_DIR, Stamp};
 
-/// A file of the slot's tree, as it was last seen.
-pub(super) struct Known {
+/// A file of the checkout's tree, as it was last seen.
+pub(super) struct KnownFile {
     pub entry: Entry,
     pub stamp: Stamp,
     seen: AtomicBool,
 }
 
-impl Known {
+impl KnownFile {
     pub fn new(entry: Entry, stamp: Stamp) -> Self {
         Self { entry, stamp, seen: AtomicBool::new(false) }
     }
@@ -31,30 +31,36 @@ pub(super) enum Finding {
     /// A file or link that is new, or may have changed.
     Touched(RelPath, Kind, Stamp),
     Missing(RelPath),
-    /// Ignored or excluded, with all that is below it.
-    Litter(RelPath),
+    /// A path that is ignored or excluded. It stands for everything below it too.
+    Ignored(RelPath),
     /// A FIFO, socket or device.
     Special(RelPath),
-    /// A folder that holds no known file. It comes after what is in it.
+    /// A folder that holds no known file. It is listed after its content.
     NewFolder(RelPath),
 }
 
-/// What a walk compares with.
-pub(super) struct Survey<'a> {
+/// A folder to walk through, and what it is compared with.
+pub(super) struct Scan<'a> {
     pub root: &'a Path,
-    pub known: &'a BTreeMap<RelPath, Known>,
+    pub known: &'a BTreeMap<RelPath, KnownFile>,
     pub rules: &'a Rules,
     /// The file system's clock at the end of the last walk or checkout.
     pub clock: (i64, i64),
     pub keep_state_dir: bool,
 }
 
-impl Survey<'_> {
+impl Scan<'_> {
     pub fn run(&self) -> Result<Vec<Finding>> {
         unlock(self.root).with_context(|| format!("cannot open {}", self.root.display()))?;
         let found = self.folder(&RelPath::default(), false);
-        let missing = self.known.iter().filter(|(_, known)| !known.seen.swap(false, Ordering::Relaxed));
-        let missing: Vec<Finding> = missing.map(|(path, _)| Finding::Missing(path.clone())).collect();
+        let mut missing = Vec::new();
+        for (path, known) in self.known {
+            // The flag is cleared for the next scan, even if this one failed.
+            let was_seen = known.seen.swap(false, Ordering::Relaxed);
+            if !was_seen {
+                missing.push(Finding::Missing(path.clone()));
+            }
+        }
         Ok(missing.into_iter().chain(found?).collect())
     }
 
@@ -75,7 +81,8 @@ impl Survey<'_> {
             let stamp = Stamp::from(&stat);
             if let (Some(kind), Some(known)) = (Kind::of(stamp.mode), self.known.get(&path)) {
                 known.seen.store(true, Ordering::Relaxed);
-                // A second edit within the clock tick of the last look would leave the same stamp.
+                // An edit in the same clock tick as the last scan could leave the stamp unchanged, so such a recent
+                // file is always reported.
                 if known.stamp != stamp || stamp.ctime >= self.clock {
                     found.push(Finding::Touched(path, kind, stamp));
                 }
@@ -92,7 +99,7 @@ impl Survey<'_> {
                 || self.rules.is_ignored(plain, stat.is_dir());
             let holds_known = stat.is_dir() && self.holds_known(&path);
             if ignored && !holds_known && !(stat.is_dir() && self.rules.leads_to_cache(plain)) {
-                found.push(Finding::Litter(path));
+                found.push(Finding::Ignored(path));
             } else if stat.is_dir() {
                 if stamp.mode & 0o700 != 0o700 {
                     unlock(&entry.path()).with_context(unreadable)?;
@@ -107,7 +114,9 @@ impl Survey<'_> {
         }
         let descend = |(path, ignored, holds_known): (RelPath, bool, bool)| {
             let mut found = self.folder(&path, ignored)?;
-            found.extend((!holds_known).then_some(Finding::NewFolder(path)));
+            if !holds_known {
+                found.push(Finding::NewFolder(path));
+            }
             Ok(found)
         };
         let below: Vec<Vec<Finding>> = subfolders.into_par_iter().map(descend).collect::<Result<_>>()?;

@@ -1,4 +1,4 @@
-//! Snapshots for a store on another machine: packs that leave out what that store is known to have.
+//! Sends snapshots to a store on another machine, as packs that leave out what that store is known to have.
 
 use std::collections::HashSet;
 use std::io::Read;
@@ -11,13 +11,13 @@ use git2::{ObjectType, Oid};
 use super::pack::Pack;
 use super::{Objects, TreeId};
 
-/// Some objects of a store.
+/// A set of git objects, by their ids.
 #[derive(Default)]
 pub struct Holdings(HashSet<Oid>);
 
 impl Objects {
-    /// Writes what `tree` needs beside `known` as a pack in the store `outbox`. Returns the pack's files, which
-    /// are named by their content, and its objects.
+    /// Writes the objects of `tree` that are not in `known` as a pack in the store `outbox`. Returns the pack's
+    /// files, which are named by their content, and the objects in it.
     pub fn pack_tree(
         &self,
         tree: TreeId,
@@ -35,9 +35,10 @@ impl Objects {
             let mut packed = HashSet::new();
             let mut pending = vec![tree.0];
             while let Some(id) = pending.pop() {
-                if known.0.contains(&id) || !packed.insert(id) {
+                if known.0.contains(&id) || packed.contains(&id) {
                     continue;
                 }
+                packed.insert(id);
                 let object = database.read(id)?;
                 pack.add(object.kind(), object.data())?;
                 if object.kind() == ObjectType::Tree {
@@ -54,7 +55,7 @@ impl Objects {
     }
 }
 
-/// Saves a file that another machine has sent, so that it appears whole.
+/// Saves a file that another machine has sent. It gets its name only when it is complete.
 pub fn receive_file(folder: &Path, name: &str, mut content: impl Read) -> Result<()> {
     ensure!(Path::new(name).file_name() == Some(name.as_ref()), "the file name {name:?} is not plain");
     let failed = || format!("cannot write {}", folder.join(name).display());
