@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 import unittest
@@ -27,6 +29,18 @@ from scripted_server import (
 )
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "baselines/coding-tool"
+# Takes a CLI's place on the path. It reads the prompt, stops metaharness, which is the parent of
+# its supervisor, and becomes the CLI.
+STOPPER = """#!/bin/bash
+if [ "$1" != --version ]; then
+  cat > {folder}/prompt
+  exec < {folder}/prompt
+  read -r _ _ _ run _ < /proc/$PPID/stat
+  echo $run > {folder}/pid
+  kill -STOP $run
+fi
+exec {cli} "$@"
+"""
 
 
 def skill(name, description):
@@ -40,13 +54,13 @@ class Proposer:
     remedy = ""
     # Without the CLI's own retries, a 429 reaches metaharness.
     options: ClassVar = {}
-    hang_seconds = 6
 
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="agents-")).resolve()
         self.addCleanup(shutil.rmtree, self.root)
         self.project = self.root / "project"
         self.outer = self.root / "outer"
+        self.bin = self.root / "bin"
         self.run_folder = self.project / "runs/r"
         self.candidate = self.run_folder / "candidates/c0001"
         shutil.copytree(EXAMPLE, self.project, ignore=shutil.ignore_patterns("runs"))
@@ -75,23 +89,21 @@ class Proposer:
         return Run(shlex.join(["printf", r"%s\n", *missing]) + " >> AGENTS.md")
 
     def optimize(self, script, *flags, exit_code=0):
-        done = self.attempt(script, *flags)
-        self.assertEqual(done.returncode, exit_code, done.stdout + done.stderr)
-        self.assertTrue(self.requests, done.stderr)
-
-    def attempt(self, script, *flags):
         (self.project / "metaharness.json").write_text(json.dumps(self.config))
         command = ["optimize", str(self.project), "--backend", self.cli]
         command += ["--budget", "1", "--run-name", "r", *flags]
         with ScriptedServer(script) as server:
             env = configure(self.cli, self.root / "home", server.url)
             env["METAHARNESS_WORK_DIR"] = str(self.outer / "work")
+            env["PATH"] = f"{self.bin}:{env['PATH']}"
             self.prepare_home(self.root / "home")
-            done = metaharness(command, env, timeout=120)
+            done = metaharness(command, env, timeout=600)
             # Before the server closes, which would release an agent that still waits for it.
             self.assertEqual(self.survivors(), [])
-        self.requests, self.stderr = server.requests, done.stderr
-        return done
+        self.requests = server.requests
+        self.stderr = done.stderr
+        self.assertEqual(done.returncode, exit_code, done.stdout + done.stderr)
+        self.assertTrue(self.requests, done.stderr)
 
     def survivors(self):
         """The processes that still work in this test's folder."""
@@ -107,7 +119,7 @@ class Proposer:
         return [json.loads(manifest.read_text())["outcome"] for manifest in manifests]
 
     def test_an_improvement_is_kept(self):
-        leftovers = Run("nohup sleep 300 >/dev/null 2>&1 & env | grep API_KEY")
+        leftovers = Run("nohup sleep 900 >/dev/null 2>&1 & env | grep API_KEY")
         self.optimize(steps(self.improvement(), leftovers, Answer("Named the scripts.")))
         self.assertEqual(self.outcomes(), ["baseline", "keep"])
         result = json.loads((self.candidate / "proposal/result.json").read_text())
@@ -137,14 +149,20 @@ class Proposer:
 
     def test_a_silent_server_is_no_failed_idea(self):
         self.config["retry"]["attempts"] = 1
-        # On a busy machine the time may be up before the CLI has asked anything.
-        for seconds in self.hang_seconds, 4 * self.hang_seconds:
-            shutil.rmtree(self.run_folder, ignore_errors=True)
-            done = self.attempt(lambda request: Hang(), "--proposal-timeout", str(seconds))
-            if self.requests:
-                break
-        self.assertTrue(self.requests, done.stderr)
-        self.assertEqual((done.returncode, self.outcomes()), (1, ["baseline"]), done.stderr)
+        # Time in which metaharness is stopped does not count, so the CLI may take any time to ask.
+        stopper = STOPPER.format(
+            folder=shlex.quote(str(self.bin)), cli=shlex.quote(shutil.which(self.cli))
+        )
+        write(self.bin / self.cli, stopper)
+        (self.bin / self.cli).chmod(0o755)
+
+        def continue_and_hang(_request):
+            os.kill(int((self.bin / "pid").read_text()), signal.SIGCONT)
+            return Hang()
+
+        self.optimize(continue_and_hang, "--proposal-timeout", "6", exit_code=1)
+        self.assertIn("the model did not answer before the timeout", self.stderr)
+        self.assertEqual(self.outcomes(), ["baseline"])
 
     def test_only_the_candidates_instructions_reach_the_model(self):
         subprocess.run(["git", "init", "--quiet", self.outer], check=True)
@@ -192,13 +210,11 @@ class Gemini(Proposer, unittest.TestCase):
     cli = "gemini"
     remedy = "GEMINI_API_KEY"
     options: ClassVar = {"request_retries": 0}
-    hang_seconds = 20
 
 
 class Pi(Proposer, unittest.TestCase):
     cli = "pi"
     remedy = "/login"
-    hang_seconds = 12
 
     def prepare_home(self, home):
         path = home / ".pi/agent/settings.json"
@@ -210,4 +226,3 @@ class Claude(Proposer, unittest.TestCase):
     cli = "claude"
     remedy = "ANTHROPIC_API_KEY"
     options: ClassVar = {"request_retries": 0}
-    hang_seconds = 8
