@@ -2,6 +2,7 @@
 # Sourced by the test scripts. Sets `root`, `binary` and `cache` from these variables:
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where tools are installed (default: ~/.cache/metaharness-tests)
+#   CI                      if `true`, `isolated` fails unless metaharness gets its sandbox there
 # A script that tests no built binary sets `needs_binary=no` first.
 
 fail() {
@@ -91,6 +92,23 @@ isolated() {
   fi
   home=$(mktemp -d)
   trap 'rm -rf "$home"' EXIT
-  "${enter[@]}" sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}" \
-    env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary" "${@:2}"
+  enter+=(sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}")
+  enter+=(env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
+  # Checked here, since CI does not reach the tests, and most of them would pass without a sandbox.
+  if [ "${CI:-}" = true ]; then
+    require_sandbox "${enter[@]}"
+  fi
+  "${enter[@]}" "${@:2}"
 }
+
+# require_sandbox [PREFIX...]: fails unless metaharness gets its sandbox when these words start it.
+require_sandbox() (
+  project=$(mktemp -d)
+  trap 'rm -rf "$project"' EXIT
+  cd "$project" || exit
+  mkdir baseline
+  touch baseline/file
+  echo '{"objective": "None.", "sandbox": "require"}' >metaharness.json
+  echo '[{"id": "t", "type": "command", "command": "true"}]' >tasks.json
+  said=$("$@" "$binary" optimize --budget 0 2>&1) || fail "under CI=true the tests need a sandbox: $said"
+)
