@@ -2,12 +2,11 @@
 # Installs the working tree by four routes: git, the crate, a wheel and the sdist. With the sources deleted, each
 # program must unpack every example exactly, and take the router to a held-out gain.
 #
-# The routes share a target folder, so dependencies compile once. To save minutes they use the dev profile, and start
-# from a copy of the checkout's dependencies.
+# The crate is compiled once, unoptimized, from the sdist, which shows that the sdist holds all that the build needs.
+# The other routes must hold every file of the sdist, byte for byte. Their installers then reuse its compiled output.
 #
-# Usage: scripts/test-install.sh [--full | --release]
-#   --full                  also the sdist, which is otherwise only packed
-#   --release               the same, and builds what users get
+# Usage: scripts/test-install.sh [--release]
+#   --release               builds what users get: each route compiles an optimized program by itself
 #   METAHARNESS_TEST_CACHE  where maturin and the target folder go (default: ~/.cache/metaharness-tests)
 set -euo pipefail
 needs_binary=no
@@ -22,13 +21,14 @@ install_python "$tools" "$maturin"
 export CARGO_TARGET_DIR=$cache/install-target
 export CARGO_INCREMENTAL=0
 case ${1:-} in
-  "" | --full) profile=dev ;;
+  "") profile=dev ;;
   --release) profile=release ;;
-  *) fail "unknown argument $1: give --full, --release or nothing" ;;
+  *) fail "unknown argument $1: give --release or nothing" ;;
 esac
+# The checkout has compiled the dependencies already.
 if [ $profile = dev ] && [ -d "$root/target/debug" ] && [ ! -e "$CARGO_TARGET_DIR/debug" ]; then
-  mkdir -p "$CARGO_TARGET_DIR"
-  cp -a "$root/target/debug" "$CARGO_TARGET_DIR"
+  mkdir -p "$CARGO_TARGET_DIR/debug"
+  cp -a "$root"/target/debug/{.fingerprint,build,deps} "$CARGO_TARGET_DIR/debug"
 fi
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 largest_package=$((2 * 1024 * 1024))
@@ -40,6 +40,7 @@ clean_up() {
 }
 trap 'clean_up; rm -rf "$scratch"' EXIT
 sources=$scratch/sources
+checkout=$sources/$name
 
 quietly() {
   "$@" >"$scratch/log" 2>&1 || {
@@ -48,13 +49,34 @@ quietly() {
   }
 }
 
-# compile ROUTE COMMAND...: runs a command that must compile the crate, and not reuse another route's output.
-compile() {
+# build ROUTE COMMAND...: runs a command that may reuse another route's output.
+build() {
   local start=$SECONDS
-  quietly cargo clean --profile $profile --package metaharness --manifest-path "$sources/$name/Cargo.toml"
   quietly "${@:2}"
-  grep -q 'Compiling metaharness' "$scratch/log" || fail "$1: nothing was compiled"
   echo "$1: built in $((SECONDS - start)) s; crates compiled: $(grep -c 'Compiling ' "$scratch/log")"
+}
+
+# compile ROUTE COMMAND...: runs a command that must compile the crate itself.
+compile() {
+  quietly cargo clean --profile $profile --package metaharness --manifest-path "$checkout/Cargo.toml"
+  build "$@"
+  grep -q 'Compiling metaharness' "$scratch/log" || fail "$1: nothing was compiled"
+}
+
+# add_litter FOLDER: what git ignores in a used checkout must reach neither a package nor the program.
+add_litter() {
+  for folder in router/runs harnesses/.venv coding-tool/baseline/local; do
+    mkdir "$1/baselines/$folder"
+    touch "$1/baselines/$folder/litter"
+  done
+}
+
+# check_sources FOLDER: it holds every file of the sdist. Packing rewrites the manifest, which cargo reads anew.
+check_sources() {
+  local file
+  while IFS= read -r -d '' file; do
+    cmp "$unpacked_sdist/$file" "$1/$file" || fail "$1: $file is not as in the sdist"
+  done < <(cd "$unpacked_sdist" && find . ! -type d ! -path ./PKG-INFO ! -path ./Cargo.toml -print0)
 }
 
 # check_package FILE: a package of sources is small, has its licences, and holds nothing that git ignores.
@@ -93,21 +115,19 @@ PYTHON
 }
 
 # A new repository of the working tree, so that uncommitted edits are tested too.
-mkdir -p "$sources/$name"
+mkdir -p "$checkout"
 cd "$root"
-git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - |
-  tar -x -C "$sources/$name"
-cd "$sources/$name"
+git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$checkout"
+cd "$checkout"
+# Packing spells out this default. Were it implied in the other routes, cargo would compile the crate's route again.
+grep -qxF '[lib]' Cargo.toml || printf '\n[lib]\nname = "metaharness"\n' >>Cargo.toml
 git init --quiet
 git add --all --force
 git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet --no-verify -m Test
+[ "$(git ls-files '*Cargo.toml')" = Cargo.toml ] || fail "cargo install --git would find a second package"
 cp -RL baselines "$scratch/examples"
 rm -r "$scratch/examples/router/quickstart"
-# What git ignores in a used checkout must reach neither a package nor the program.
-for folder in router/runs harnesses/.venv coding-tool/baseline/local; do
-  mkdir "baselines/$folder"
-  touch "baselines/$folder/litter"
-done
+add_litter .
 version=$(cargo pkgid | sed 's/.*[#@]//')
 
 quietly cargo package --locked --no-verify
@@ -117,27 +137,39 @@ quietly "$tools/bin/maturin" sdist --out "$sources"
 sdist=$sources/metaharness_cli-$version.tar.gz
 check_package "$sdist"
 
-compile wheel "$tools/bin/maturin" build --profile $profile --out "$sources"
-cd "$scratch"
-python3 -m venv wheel
-quietly wheel/bin/pip install --no-index "$sources/metaharness_cli-$version"-py3-none-*.whl
-
-compile git cargo install --profile $profile --locked --git "file://$sources/$name" --root git
-
+tar -xzf "$sdist" -C "$sources"
+unpacked_sdist=$sources/metaharness_cli-$version
 tar -xzf "$crate" -C "$sources"
-compile crate cargo install --profile $profile --locked --path "$sources/metaharness-$version" --root crate
+unpacked_crate=$sources/metaharness-$version
+clone=$sources/clone
+git clone --quiet "$checkout" "$clone"
+for folder in "$checkout" "$unpacked_crate" "$clone"; do
+  check_sources "$folder"
+done
 
-routes=(git crate wheel)
-if [ $# -gt 0 ]; then
-  python3 -m venv sdist
-  compile sdist env MATURIN_PEP517_ARGS="--profile $profile" sdist/bin/pip install --verbose --no-cache-dir "$sdist"
-  routes+=(sdist)
+if [ $profile = release ]; then
+  builder=compile
+  sdist_source=$sdist
+  git_source=(--git "file://$checkout")
 else
-  echo "SKIPPED installing the sdist: it runs only with --full or --release"
+  builder=build
+  add_litter "$unpacked_sdist"
+  sdist_source=$unpacked_sdist
+  # With --git, cargo would take the same files for another crate, and compile them again.
+  git_source=(--path "$clone")
 fi
 
+cd "$scratch"
+python3 -m venv sdist
+compile sdist env MATURIN_PEP517_ARGS="--profile $profile" sdist/bin/pip install --verbose --no-cache-dir "$sdist_source"
+$builder wheel env -C "$checkout" "$tools/bin/maturin" build --profile $profile --out "$sources"
+python3 -m venv wheel
+quietly wheel/bin/pip install --no-index "$sources/metaharness_cli-$version"-py3-none-*.whl
+$builder crate cargo install --profile $profile --locked --path "$unpacked_crate" --root crate
+$builder git cargo install --profile $profile --locked "${git_source[@]}" --root git
+
 clean_up
-for route in "${routes[@]}"; do
-  check_program "$route"
+for route in sdist wheel crate git; do
+  check_program $route
 done
-echo "These routes work: ${routes[*]} ($SECONDS s)."
+echo "All four routes work ($SECONDS s)."
