@@ -3,7 +3,7 @@
 # The first run downloads about 750 MB. The tests get a network with nothing but loopback.
 #
 # Usage: scripts/test-model.sh [--full] [pytest arguments]
-#   --full                  also the single-call harnesses, the tool-using ones and `refine`
+#   --full                  also the long tests, which .github/workflows/weekly.yml runs
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where Ollama and the model are installed (default: ~/.cache/metaharness-tests)
 #   METAHARNESS_DATA        a folder that holds humaneval/HumanEval.jsonl.gz; without it, HumanEval is skipped

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Lints the GitHub workflows and the nightly recipe with actionlint and shellcheck, and then runs their shell steps
-# on local repositories: tests/workflows/test_*.py.
+# on local repositories, and .ci/run with stand-ins: tests/workflows/test_*.py.
 #
 # Usage: scripts/test-workflows.sh [unittest arguments, such as -k inconclusive]
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)

@@ -60,4 +60,5 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - uses: Swatinem/rust-cache@v2
       - run: cargo clippy --locked --all-targets -- -D warnings
+      # GitHub sets CI=true, under which a test that needs the sandbox fails. macOS has none, and these need none.
       - run: "cargo test --locked --test cli examples::"

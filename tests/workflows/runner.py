@@ -1,7 +1,7 @@
 """Runs the shell steps of a workflow's jobs here, with a bare repository in place of GitHub.
 
-Checkouts and artifacts are imitated, and other actions do nothing. `gh`, `sudo` and `npm` only
-note their arguments. An expression that this file does not know is an error.
+Checkouts and artifacts are imitated, and other actions do nothing. `gh`, `sudo`, `npm`, `rustup`
+and `cargo` only note their arguments. An expression that this file does not know is an error.
 """
 
 import json
@@ -67,6 +67,8 @@ class Hub:
     folder: Path
     file: str
     context: dict = field(default_factory=dict)
+    other_repositories: dict = field(default_factory=dict)
+    """The paths of their files, which are empty, by each repository's name."""
 
     def __post_init__(self):
         self.workflow = yaml.safe_load((ROOT / self.file).read_text())
@@ -77,7 +79,7 @@ class Hub:
         stubs = self.folder / "stubs"
         stubs.mkdir()
         stub = STUB.format(python=sys.executable, calls=str(self._calls), pulls=str(self.pulls))
-        for name in ["gh", "sudo", "npm"]:
+        for name in ["gh", "sudo", "npm", "rustup", "cargo"]:
             (stubs / name).write_text(stub)
             (stubs / name).chmod(0o755)
         self._base = {
@@ -174,7 +176,12 @@ class Hub:
         return "failure"
 
     def _act(self, action, inputs, work):
-        if action == "actions/checkout":
+        if action == "actions/checkout" and "repository" in inputs:
+            for path in self.other_repositories[inputs["repository"]]:
+                file = work / inputs["path"] / path
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.touch()
+        elif action == "actions/checkout":
             depth = [] if inputs.get("fetch-depth") == "0" else ["--depth=1"]
             self.git(work, "clone", "-q", *depth, self.remote.as_uri(), ".")
             if inputs.get("persist-credentials") == "False":

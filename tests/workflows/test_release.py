@@ -49,6 +49,7 @@ class Release(unittest.TestCase):
         rust = pinned("Cargo.toml", 'rust-version = "')
         self.assertEqual(pinned(release, 'RUST: "'), rust)
         self.assertEqual(pinned(test, 'RUSTUP_TOOLCHAIN: "'), rust)
+        self.assertEqual(pinned(".github/workflows/weekly.yml", 'RUSTUP_TOOLCHAIN: "'), rust)
         self.assertEqual(pinned(release, "MATURIN: v"), pinned("pyproject.toml", "maturin=="))
         tested = pinned("scripts/lib/common.sh", "claude=")
         self.assertEqual(pinned("docs/nightly.yml", "claude-code@"), tested)

@@ -1,0 +1,126 @@
+"""Every suite, and every slow part of one, is run by `.ci/run` or by the weekly workflow."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import yaml
+from runner import ROOT, Hub
+
+SUITES = sorted(ROOT.glob("scripts/test-*.sh"))
+ALLOW_NAMESPACES = "sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"
+
+
+def write_program(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.tree = self.folder / "tree"
+        self.log = self.folder / "log"
+
+    def write_stand_in(self, path, then=""):
+        """A program that notes its name and arguments, and then runs the shell code `then`."""
+        write_program(path, f'echo {path.name} "$@" >> {self.log}\n{then}')
+
+    def calls(self):
+        return self.log.read_text().splitlines()
+
+
+class CiRun(Case):
+    """The real script, with stand-ins for all that it starts."""
+
+    def setUp(self):
+        super().setUp()
+        self.bin = self.folder / "bin"
+        for path in [
+            *(self.tree / "scripts" / suite.name for suite in SUITES),
+            *(self.folder / "cache/lint/bin" / name for name in ["pip", "ruff", "mypy"]),
+            *(self.bin / name for name in ["cargo", "apt-get"]),
+        ]:
+            self.write_stand_in(path, 'test "$CI" = true')
+        self.write_stand_in(self.bin / "python3", 'echo "$0"')
+        (self.tree / ".ci").mkdir()
+        (self.tree / ".ci/run").symlink_to(ROOT / ".ci/run")
+
+    def run_ci(self, *flags, status=0):
+        """Returns the result of each row of the table at the end."""
+        env = {
+            "PATH": f"{self.bin}:{os.environ['PATH']}",
+            "METAHARNESS_TEST_CACHE": str(self.folder / "cache"),
+        }
+        done = subprocess.run(
+            [self.tree / ".ci/run", *flags], env=env, capture_output=True, text=True, timeout=300
+        )
+        self.assertEqual(done.returncode, status, done.stdout + done.stderr)
+        rows = re.findall(r"^ *\d+  (\w+) +(.*)$", done.stdout, re.MULTILINE)
+        return {name: result for result, name in rows}
+
+    def suites_called(self):
+        return sorted(call for call in self.calls() if call.startswith("test-"))
+
+    def test_it_runs_every_suite(self):
+        table = self.run_ci()
+        self.assertEqual(self.suites_called(), [suite.name for suite in SUITES])
+        self.assertEqual({table[f"scripts/{suite.name}"] for suite in SUITES}, {"passed"})
+
+    def test_quick_runs_the_linters_and_cargo_test_and_no_suite(self):
+        table = self.run_ci("--quick")
+        self.assertLessEqual({"mypy", "ruff check .", "cargo test --locked"}, set(self.calls()))
+        self.assertEqual(self.suites_called(), [])
+        self.assertEqual(set(table.values()), {"passed"})
+
+    def test_a_failed_suite_fails_the_run_and_the_others_still_run(self):
+        self.write_stand_in(self.tree / "scripts/test-cluster.sh", "exit 255")
+        table = self.run_ci(status=123)
+        self.assertEqual(table["scripts/test-cluster.sh"], "FAILED")
+        self.assertEqual(table["in all"], "FAILED")
+        self.assertEqual(len(self.suites_called()), len(SUITES))
+
+    def test_a_failed_step_ends_the_run(self):
+        self.write_stand_in(self.folder / "cache/lint/bin/mypy", "exit 1")
+        table = self.run_ci(status=1)
+        self.assertEqual(table["mypy"], "FAILED")
+        self.assertEqual(self.calls()[-1], "mypy")
+
+
+class Workflows(Case):
+    def test_the_weekly_workflow_passes_every_flag_that_adds_tests(self):
+        hub = Hub(self.folder, ".github/workflows/weekly.yml")
+        # YAML reads the key `on` as true.
+        self.assertIn("schedule", hub.workflow[True])
+        hub.other_repositories["openai/human-eval"] = ["data/HumanEval.jsonl.gz"]
+        for suite in SUITES:
+            self.write_stand_in(self.tree / "scripts" / suite.name)
+        has_data = 'test -e "$METAHARNESS_DATA/humaneval/HumanEval.jsonl.gz"'
+        self.write_stand_in(self.tree / "scripts/test-model.sh", has_data)
+        hub.publish(self.tree)
+        job = hub.run("slow")
+        self.assertEqual(job.result, "success", job.log)
+        documented = [
+            f"{suite.name} {flag}"
+            for suite in SUITES
+            for flag in set(re.findall(r"--[a-z]+", usage(suite))) - {"--bench"}
+        ]
+        self.assertCountEqual(self.calls(), documented)
+
+    def test_ubuntu_allows_the_sandbox_before_any_test(self):
+        for file, job in ("test.yml", "linux"), ("weekly.yml", "slow"):
+            workflow = yaml.safe_load((ROOT / ".github/workflows" / file).read_text())
+            script = "\n".join(step.get("run", "") for step in workflow["jobs"][job]["steps"])
+            first_test = re.search(r"\.ci/run|cargo test|scripts/test-", script)
+            self.assertIn(ALLOW_NAMESPACES, script[: first_test.start()], file)
+
+
+def usage(script):
+    """The part of a script's opening comment that says how to call it."""
+    return re.search(r"^# Usage:.*(\n#.*)*", script.read_text(), re.MULTILINE)[0]
