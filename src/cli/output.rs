@@ -14,8 +14,9 @@ use serde::Serialize;
 use crate::process::secrets;
 use crate::report::{Row, for_terminal, tsv};
 
-/// Chooses colours and starts the debug log. Call it before anything is printed.
+/// Chooses colours, and starts the debug log and the warnings about files. Call it before anything is printed.
 pub fn prepare() {
+    crate::input::on_warning(warn);
     // The rule that clap's help follows. `console` alone would let CLICOLOR_FORCE beat NO_COLOR.
     console::set_colors_enabled(AutoStream::choice(&std::io::stdout()) != ColorChoice::Never);
     console::set_colors_enabled_stderr(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never);

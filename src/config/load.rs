@@ -9,7 +9,7 @@ use super::check::check;
 use super::python::parse_config;
 use super::task::load_tasks;
 use super::{Config, Overrides, Split, Suite, Task, Toolchain, default_runs_dir};
-use crate::input::{MAX_CONFIG_BYTES, invalid, read_text};
+use crate::input::{invalid, read_json};
 
 /// The config file's name.
 pub const CONFIG_FILE: &str = "metaharness.json";
@@ -52,8 +52,7 @@ fn locate(path: &Path) -> Result<(PathBuf, PathBuf)> {
 /// The runs folder of the project at `path`. Reports must work even when its config no longer does.
 pub fn runs_dir_of(path: &Path) -> PathBuf {
     let configured = locate(path).ok().and_then(|(dir, file)| {
-        let text = read_text(&file, MAX_CONFIG_BYTES).ok()?;
-        let config: serde_json::Value = crate::input::parse_document(&file, &text).ok()?;
+        let (config, _) = read_json(&file).ok()?;
         Some(dir.join(config.get("runs_dir").and_then(|runs| runs.as_str()).unwrap_or("runs")))
     });
     configured.unwrap_or_else(|| path.join(default_runs_dir(path)))

@@ -1,17 +1,14 @@
 //! What the Python metaharness allows in a project's files, beyond what the types that read them do.
 
-use std::ops::Range;
 use std::path::Path;
 
 use anyhow::Result;
-use jsonc_parser::ast::{Object, ObjectProp};
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Config;
-use crate::input::{MAX_CONFIG_BYTES, read_text};
+use crate::input::read_json;
 
 /// Keys at the top, and options of a backend, for which `null` means the default.
 const NULLABLE: [&str; 9] = [
@@ -26,39 +23,26 @@ const NULLABLE: [&str; 9] = [
     "use_oss",
 ];
 
-/// Reads `metaharness.json`. What only the Python tool uses is blanked first, so that errors keep their lines.
+/// Reads `metaharness.json`, without what only the Python tool uses.
 pub(super) fn parse_config(file: &Path) -> Result<Config> {
-    let text = read_text(file, MAX_CONFIG_BYTES)?;
-    let mut bytes = text.as_bytes().to_vec();
-    for span in unused_members(&text).unwrap_or_default() {
-        bytes[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+    let (mut value, place) = read_json(file)?;
+    if let Some(top) = value.as_object_mut() {
+        remove_unused_members(top);
     }
-    crate::input::parse_document(file, &String::from_utf8_lossy(&bytes))
+    place.parse(value)
 }
 
-/// The nulls, and the options of backends that cannot run here. `None` if the text is no JSON object.
-fn unused_members(text: &str) -> Option<Vec<Range<usize>>> {
-    let document = parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default()).ok()?.value?;
-    let top = document.as_object()?;
-    let is_null = |member: &ObjectProp| {
-        member.value.as_null_keyword().is_some() && NULLABLE.contains(&member.name.as_str())
+/// Removes the nulls, and the options of backends that cannot run here.
+fn remove_unused_members(top: &mut Map<String, Value>) {
+    let remove_nulls = |members: &mut Map<String, Value>| {
+        members.retain(|key, value| !(value.is_null() && NULLABLE.contains(&key.as_str())));
     };
-    let mut spans = members(top, is_null);
-    if let Some(backends) = top.get_object("backends") {
-        let plugins = top.get_object("backend_plugins");
-        let is_declared = |name: &str| plugins.is_some_and(|plugins| plugins.get(name).is_some());
-        spans.extend(members(backends, |member| is_python_only(member.name.as_str(), is_declared)));
-        let options = backends.properties.iter().filter_map(|member| member.value.as_object());
-        spans.extend(options.flat_map(|options| members(options, is_null)));
+    remove_nulls(top);
+    let plugins = top.get("backend_plugins").cloned().unwrap_or_default();
+    if let Some(Value::Object(backends)) = top.get_mut("backends") {
+        backends.retain(|name, _| !is_python_only(name, |name| plugins.get(name).is_some()));
+        backends.values_mut().filter_map(Value::as_object_mut).for_each(remove_nulls);
     }
-    Some(spans)
-}
-
-/// Where the chosen members stand, each with the comma after it.
-fn members(object: &Object, is_chosen: impl Fn(&ObjectProp) -> bool) -> Vec<Range<usize>> {
-    let ends = object.properties.iter().skip(1).map(|next| next.range.start).chain([object.range.end - 1]);
-    let spans = object.properties.iter().zip(ends).filter(|(member, _)| is_chosen(member));
-    spans.map(|(member, end)| member.range.start..end).collect()
 }
 
 /// The Python tool's own backends go before a plugin of the same name. Ours do not: a project whose plugin is

@@ -177,7 +177,7 @@ fn load_cases(task: &Arc<Task>, dataset: &Dataset, seed: u64) -> Result<Vec<Case
     // A command grader needs no expected answer, but gets one if the table has it.
     let optional =
         if is_pytest { Some("entry_point") } else { dataset.expected.is_none().then_some("expected") };
-    let rows = read_table(&dataset.path, &columns, optional.as_slice())?;
+    let rows = read_table(&dataset.path, &dataset.format, &columns, optional.as_slice())?;
     let rows = settle(dataset, rows)?;
     let (mut cases, mut ids) = (Vec::with_capacity(rows.len()), HashSet::new());
     for (row, number) in rows.into_iter().zip(1u64..) {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::grader::{Grader, GraderSpec};
 use super::patterns::relative_path;
 use super::{AgentTask, CheckSource, Pattern, seconds};
-use crate::input::{MAX_CONFIG_BYTES, as_text, invalid, read_text, sha256};
+use crate::input::{JsonPlace, TableFormat, as_text, invalid, read_json_records, sha256};
 
 /// A task as written. One flat struct gives better errors than a tagged enum.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,8 @@ pub struct TaskSpec {
     input: Option<String>,
     expected: Option<String>,
     case_id: Option<String>,
+    encoding: Option<String>,
+    delimiter: Option<String>,
     grader: Option<GraderSpec>,
     protocol: Option<Protocol>,
     sample: Option<usize>,
@@ -84,9 +86,19 @@ impl TaskType {
                 "model",
                 "command",
             ],
-            Self::Dataset => {
-                &["path", "input", "expected", "case_id", "command", "grader", "protocol", "sample", "cases"]
-            }
+            Self::Dataset => &[
+                "path",
+                "input",
+                "expected",
+                "case_id",
+                "encoding",
+                "delimiter",
+                "command",
+                "grader",
+                "protocol",
+                "sample",
+                "cases",
+            ],
         }
     }
 }
@@ -143,6 +155,9 @@ pub enum TaskKind {
 pub struct Dataset {
     /// Absolute.
     pub path: PathBuf,
+    /// Only the machine that reads the file needs it.
+    #[serde(skip)]
+    pub format: TableFormat,
     pub input: String,
     /// Only a command grader and a rubric can do without.
     pub expected: Option<String>,
@@ -205,7 +220,8 @@ impl Task {
 
 /// Reads and checks a task file. Data sets' paths are relative to `project_dir`.
 pub fn load_tasks(file: &Path, project_dir: &Path) -> Result<Vec<Task>> {
-    let specs: Vec<TaskSpec> = crate::input::parse_records(file, &read_text(file, MAX_CONFIG_BYTES)?)?;
+    let parse = |(value, place): (Value, JsonPlace)| place.parse(value);
+    let specs: Vec<TaskSpec> = read_json_records(file)?.into_iter().map(parse).collect::<Result<_>>()?;
     let name = file.display();
     let mut ids = HashSet::new();
     let mut tasks = Vec::new();
@@ -307,6 +323,7 @@ impl TaskSpec {
                 let free = matches!(grader, Grader::Command(_) | Grader::Rubric(_));
                 TaskKind::Dataset(Dataset {
                     path: project_dir.join(need("path", &self.path)?),
+                    format: TableFormat::new(self.encoding.as_deref(), self.delimiter.as_deref())?,
                     input: self.input.clone().unwrap_or("input".into()),
                     expected: self.expected.clone().or((!free).then(|| "expected".into())),
                     case_id: self.case_id.clone(),

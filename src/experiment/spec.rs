@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::{Overrides, Placement, SearchMode, SelectionPolicy, parse_time, resolve};
-use crate::input::{MAX_CONFIG_BYTES, invalid, parse_document, read_text};
+use crate::input::{invalid, read_json};
 use crate::process::Secrets;
 
 const MOST_TRIALS: u32 = 10_000;
@@ -184,13 +184,13 @@ impl Spec {
     }
 
     fn read(file: &Path) -> Result<Self> {
-        let text = read_text(file, MAX_CONFIG_BYTES)?;
-        let mut spec: Self = parse_document(file, &text)?;
+        let (value, place) = read_json(file)?;
+        let mut spec: Self = place.parse(value.clone())?;
         let overlays = spec.variants.iter_mut().flat_map(|variant| &mut variant.overlay);
         for path in spec.project_dirs.iter_mut().chain(&mut spec.results_dir).chain(overlays) {
             *path = resolve(&file.parent().unwrap_or(file).join(&*path));
         }
-        spec.source = Some((file.to_owned(), parse_document(file, &text)?));
+        spec.source = Some((file.to_owned(), value));
         Ok(spec)
     }
 

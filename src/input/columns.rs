@@ -1,7 +1,6 @@
 //! Finds a table's columns by name, whatever their case and padding.
 
-use super::suggest;
-use super::text::excerpt;
+use super::error::{excerpt, suggest};
 
 /// Whether two names differ only in case, in padding, and in what stands between their words.
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -17,10 +16,11 @@ fn find_column(names: &[&str], wanted: &str) -> Result<Option<usize>, String> {
     let is_exact = names.contains(&wanted);
     let fits = |&at: &usize| if is_exact { names[at] == wanted } else { same_name(names[at], wanted) };
     let mut found = (0..names.len()).filter(fits);
-    match (found.next(), found.next()) {
-        (first, None) => Ok(first),
-        _ => Err(format!("more than one column is named `{wanted}`; rename one")),
+    let first = found.next();
+    if found.next().is_some() {
+        return Err(format!("more than one column is named `{wanted}`; rename one"));
     }
+    Ok(first)
 }
 
 /// The positions of the `required` columns, then of the `optional` ones.

@@ -1,103 +1,59 @@
-//! CSV and TSV: finds the delimiter and the header, and refuses what the `csv` crate would silently misread.
+//! CSV and TSV: finds the delimiter and the header, and reads the rows under it.
+
+use std::borrow::Cow;
+use std::path::Path;
 
 use csv::StringRecord;
+use regex::{Captures, Regex};
 
 use super::columns::{find_columns, same_name};
-use super::table::{MAX_ROWS, Place, Row};
-use super::text::{MAX_RECORD_BYTES, line_at};
+use super::dialect::{Dialect, Fault, row_start};
+use super::row::{Place, Row};
+use super::text::line_at;
+use super::warning::warn;
 
 /// How many rows may stand above the header.
 const HEADER_WITHIN: usize = 30;
 /// How much of the text is searched for the header.
-const SNIFFED_BYTES: usize = 256 << 10;
-const MOST_COLUMNS: usize = 100_000;
-/// What spreadsheets and people call a row of totals.
-const TOTALS: [&str; 8] = ["total", "totals", "grand total", "sum", "average", "mean", "summe", "gesamt"];
+const SEARCHED_BYTES: usize = 256 << 10;
+const USUAL_DELIMITERS: &[u8] = b",\t;|";
 
-#[derive(Clone, Copy)]
-struct Dialect {
+/// A row that may be the header, as one delimiter splits it.
+struct Header {
     delimiter: u8,
-    /// Whether quotes enclose cells, or are just text.
-    quoting: bool,
-    /// Whether spaces around cells are layout, as in `a, b, c`.
-    padded: bool,
+    names: StringRecord,
+    /// Where it begins in the text.
+    start: usize,
 }
 
-enum Fault {
-    OpenQuote,
-    AfterQuote,
-    LongRow,
-    WideRow,
-    ManyRows,
-}
-
-impl Fault {
-    fn message(&self) -> String {
-        match self {
-            Self::OpenQuote => "a quote is never closed; close it, or double it".into(),
-            Self::AfterQuote => {
-                "text follows a cell's closing quote; put quotes around the whole cell and double those inside".into()
-            }
-            Self::LongRow => format!("a row is longer than the limit of {} MiB; shorten it", MAX_RECORD_BYTES >> 20),
-            Self::WideRow => format!("more than the limit of {MOST_COLUMNS} columns; remove some"),
-            Self::ManyRows => format!("more than the limit of {MAX_ROWS} rows; use a part of the file"),
-        }
+impl Header {
+    /// Whether a space follows each delimiter, as in `a, b, c`. Then spaces around cells are layout.
+    fn is_padded(&self) -> bool {
+        let mut later = self.names.iter().skip(1).filter(|name| !name.is_empty()).peekable();
+        !b"\t ".contains(&self.delimiter) && later.peek().is_some() && later.all(|name| name.starts_with(' '))
     }
 }
 
-impl Dialect {
-    fn reader(self, text: &str) -> csv::Reader<&[u8]> {
-        csv::ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(self.delimiter)
-            .quoting(self.quoting)
-            .from_reader(text.as_bytes())
-    }
+/// A file's text from its header on, with its quotes and limits checked.
+struct Table<'a> {
+    path: &'a Path,
+    text: Cow<'a, str>,
+    first_line: usize,
+    dialect: Dialect,
+}
 
-    /// The length of the cell with which `rest` begins, up to its delimiter or line end.
-    fn cell_length(self, rest: &[u8]) -> Result<usize, Fault> {
-        let padding = |at: usize| rest[at..].iter().take_while(|&&byte| self.padded && byte == b' ').count();
-        let mut at = padding(0);
-        if !self.quoting || rest.get(at) != Some(&b'"') {
-            return Ok(memchr::memchr2(self.delimiter, b'\n', rest).unwrap_or(rest.len()));
-        }
-        while rest.get(at) == Some(&b'"') {
-            at += memchr::memchr(b'"', &rest[at + 1..]).ok_or(Fault::OpenQuote)? + 2;
-        }
-        at += padding(at);
-        match rest.get(at) {
-            Some(&next) if next != self.delimiter && next != b'\n' => Err(Fault::AfterQuote),
-            _ => Ok(at),
-        }
-    }
-
-    /// Checks the quotes and the limits, holding nothing. `each` gets every cell as written, and what ends it.
-    /// The error holds the offset of the row at fault.
-    fn walk(self, text: &str, mut each: impl FnMut(&str, u8)) -> Result<(), (usize, Fault)> {
-        let bytes = text.as_bytes();
-        let (mut at, mut row_start, mut columns, mut rows) = (0, 0, 0, 0);
-        while at < bytes.len() {
-            let end = at + self.cell_length(&bytes[at..]).map_err(|fault| (row_start, fault))?;
-            columns += 1;
-            if end - row_start > MAX_RECORD_BYTES {
-                return Err((row_start, Fault::LongRow));
-            } else if columns > MOST_COLUMNS {
-                return Err((row_start, Fault::WideRow));
-            }
-            let ending = bytes.get(end).copied().unwrap_or(b'\n');
-            each(&text[at..end], ending);
-            at = end + 1;
-            if ending == b'\n' {
-                // A row of bare delimiters is blank, and the header is not counted.
-                rows += usize::from(end - row_start >= columns);
-                if rows > MAX_ROWS + 1 {
-                    return Err((row_start, Fault::ManyRows));
-                }
-                (row_start, columns) = (at, 0);
-            }
-        }
-        Ok(())
+/// The rows of `text`, whose line ends are `\n`.
+pub(super) fn rows(
+    path: &Path,
+    text: &str,
+    delimiter: Option<u8>,
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>, String> {
+    match find_header(text, delimiter, required) {
+        Some(header) => Table::under(&header, path, text)?.rows(required, optional),
+        None if text.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c)) => Ok(Vec::new()),
+        None => Err("has no header near its start; name the columns in the first row".into()),
     }
 }
 
@@ -105,128 +61,146 @@ fn is_blank(record: &StringRecord) -> bool {
     record.iter().all(|cell| cell.trim().is_empty())
 }
 
-/// How many of the `wanted` names the record holds.
-fn hits(record: &StringRecord, wanted: &[&str]) -> usize {
-    wanted.iter().filter(|name| record.iter().any(|cell| same_name(cell, name))).count()
+fn has_name(record: &StringRecord, name: &str) -> bool {
+    record.iter().any(|cell| same_name(cell, name))
 }
 
-/// Where a record begins. The reader's position is that of the empty lines before it.
 fn offset(text: &str, record: &StringRecord) -> usize {
-    let start = record.position().map_or(0, |at| at.byte() as usize);
-    start + text.as_bytes()[start..].iter().take_while(|&&byte| byte == b'\n').count()
+    record.position().map_or(0, |position| row_start(text, position))
 }
 
-/// Finds the dialect and the header's offset together: the pair under which most wanted names appear.
-fn sniff(text: &str, wanted: &[&str]) -> Option<(Dialect, usize)> {
-    let text = &text[..text.floor_char_boundary(SNIFFED_BYTES)];
-    let (delimiters, skip) = match text.trim_start_matches(['\n', '"']).as_bytes() {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', mark, ..]
-            if mark.is_ascii() && !b"\"\n".contains(mark) =>
-        {
-            (vec![*mark], 1)
+/// The delimiter that a first line such as `sep=;` names, as Excel reads it.
+fn sep_line(text: &str) -> Option<u8> {
+    match text.trim_start_matches(['\n', '"']).as_bytes() {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', mark, ..] => {
+            Some(*mark).filter(|mark| mark.is_ascii() && !b"\"\n".contains(mark))
         }
-        _ => (b",\t;|".to_vec(), 0),
-    };
-    let mut best: Option<((usize, usize), Dialect, usize)> = None;
+        _ => None,
+    }
+}
+
+/// Finds the row and the delimiter under which most of the `wanted` names appear.
+fn find_header(text: &str, stated: Option<u8>, wanted: &[&str]) -> Option<Header> {
+    let text = &text[..text.floor_char_boundary(SEARCHED_BYTES)];
+    let in_file = sep_line(text);
+    let delimiters = stated.or(in_file).map_or(USUAL_DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+    let mut best: Option<Header> = None;
+    let mut best_hits = 0;
+    let mut best_width = 0;
     for delimiter in delimiters {
-        let dialect = Dialect { delimiter, quoting: true, padded: false };
-        let records = dialect.reader(text).into_records().map_while(Result::ok).skip(skip);
-        for (nth, record) in records.filter(|record| !is_blank(record)).take(HEADER_WITHIN + 1).enumerate() {
-            let hits = hits(&record, wanted);
-            // With no hit at all, the widest first row makes the best error message.
-            let fit = (hits, if hits > 0 || nth == 0 { record.len() } else { 0 });
-            if best.is_none_or(|(most, by, _)| hits > most.0 || (fit > most && delimiter != by.delimiter)) {
-                let mut later = record.iter().skip(1).filter(|name| !name.is_empty()).peekable();
-                let padded = !b"\t ".contains(&delimiter)
-                    && later.peek().is_some()
-                    && later.all(|name| name.starts_with(' '));
-                best = Some((fit, Dialect { padded, ..dialect }, offset(text, &record)));
+        let records = Dialect { delimiter, quoting: true }.reader(text.as_bytes()).into_records();
+        let records = records.map_while(Result::ok).skip(usize::from(in_file.is_some()));
+        for (nth, names) in records.filter(|record| !is_blank(record)).take(HEADER_WITHIN + 1).enumerate() {
+            let hits = wanted.iter().filter(|name| has_name(&names, name)).count();
+            // If no row has a wanted name, the widest first row makes the best error message.
+            let width = if hits > 0 || nth == 0 { names.len() } else { 0 };
+            // A tie goes to the earlier row, unless another delimiter finds more columns.
+            let is_wider = best.as_ref().is_none_or(|best| delimiter != best.delimiter && width > best_width);
+            if hits > best_hits || (hits == best_hits && is_wider) {
+                best = Some(Header { delimiter, start: offset(text, &names), names });
+                best_hits = hits;
+                best_width = width;
             }
         }
     }
-    best.map(|(_, dialect, start)| (dialect, start))
+    best
 }
 
-/// The rows of `text`, whose line ends are `\n`.
-pub(super) fn rows(text: &str, required: &[&str], optional: &[&str]) -> Result<Vec<Row>, String> {
-    let Some((mut dialect, start)) = sniff(text, required) else {
-        return match text.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c)) {
-            true => Ok(Vec::new()),
-            false => Err("has no header near its start; name the columns in the first row".into()),
-        };
-    };
-    let table = &text[start..];
-    let mut checked = dialect.walk(table, |_, _| {});
-    // Much TSV is written without any quoting, and its texts may begin with a quote.
-    let is_bare_tsv = dialect.delimiter == b'\t' && !table.starts_with('"');
-    if is_bare_tsv && matches!(checked, Err((_, Fault::OpenQuote | Fault::AfterQuote))) {
-        dialect.quoting = false;
-        checked = dialect.walk(table, |_, _| {});
-    }
-    let mut trimmed = String::new();
-    if dialect.padded && checked.is_ok() {
-        checked = dialect.walk(table, |cell, ending| {
-            trimmed.push_str(cell.trim_matches(' '));
-            trimmed.push(ending.into());
-        });
-    }
-    let line = |at: usize| line_at(text.as_bytes(), start + at);
-    checked.map_err(|(at, fault)| format!("line {}: {}", line(at), fault.message()))?;
-    read(if dialect.padded { &trimmed } else { table }, line(0), dialect, required, optional)
+/// Drops the spaces around cells. The reader's own trimming comes too late: it takes a quote after a space for text.
+fn without_padding(text: &str, delimiter: u8) -> Cow<'_, str> {
+    let bare = format!(r"[^\x{delimiter:02x}\n]");
+    let cell = Regex::new(&format!(r#" *"(?:[^"]|"")*"{bare}*|{bare}+"#)).expect("any ASCII delimiter fits");
+    cell.replace_all(text, |found: &Captures| found[0].trim_matches(' ').to_owned())
 }
 
-/// Reads a table that begins with its header, which stands on `line`.
-fn read(
-    text: &str,
-    mut line: usize,
-    dialect: Dialect,
-    required: &[&str],
-    optional: &[&str],
-) -> Result<Vec<Row>, String> {
-    let mut records = dialect.reader(text).into_records();
-    let Some(Ok(header)) = records.next() else { return Ok(Vec::new()) };
-    let names: Vec<&str> = header.iter().collect();
-    let columns = find_columns(&names, required, optional).map_err(|why| format!("header: {why}"))?;
-    let needed = columns[..required.len()].iter().flatten().max().map_or(0, |last| last + 1);
-    let (mut rows, mut counted, mut first_width) = (Vec::new(), 0, None);
-    let (mut totals, mut ends_in_total) = (0, false);
-    for record in records {
-        let record = record.map_err(|error| error.to_string())?;
-        if is_blank(&record) || record == header {
-            continue;
+impl<'a> Table<'a> {
+    fn under(header: &Header, path: &'a Path, file: &'a str) -> Result<Self, String> {
+        let first_line = line_at(file.as_bytes(), header.start);
+        let text = &file[header.start..];
+        let text = if header.is_padded() { without_padding(text, header.delimiter) } else { text.into() };
+        let mut dialect = Dialect { delimiter: header.delimiter, quoting: true };
+        let mut checked = dialect.check(&text);
+        // Much TSV is written without any quoting, and its cells may begin with a quote.
+        let may_be_unquoted = dialect.delimiter == b'\t' && !text.starts_with('"');
+        if may_be_unquoted
+            && matches!(checked, Err((_, Fault::OpenQuote | Fault::AfterQuote | Fault::LongRow)))
+        {
+            dialect.quoting = false;
+            checked = dialect.check(&text);
         }
-        let start = offset(text, &record);
-        line += line_at(&text.as_bytes()[counted..], start - counted) - 1;
-        counted = start;
-        if required.len() > 1 && required.iter().all(|name| hits(&record, &[name]) > 0) {
-            if record.iter().zip(&header).all(|(again, name)| same_name(again, name)) {
+        checked.map_err(|(at, fault)| {
+            format!("line {}: {fault}", first_line + line_at(text.as_bytes(), at) - 1)
+        })?;
+        Ok(Self { path, text, first_line, dialect })
+    }
+
+    fn rows(&self, required: &[&str], optional: &[&str]) -> Result<Vec<Row>, String> {
+        let mut reader = self.dialect.reader(self.text.as_bytes());
+        let Some(Ok(header)) = reader.records().next() else { return Ok(Vec::new()) };
+        let names: Vec<&str> = header.iter().collect();
+        let columns = find_columns(&names, required, optional).map_err(|why| format!("header: {why}"))?;
+        let needed = columns[..required.len()].iter().flatten().max().map_or(0, |last| last + 1);
+        let mut rows = Vec::new();
+        let mut record = StringRecord::new();
+        let mut line = self.first_line;
+        let mut previous_start = 0;
+        let mut first_width = None;
+        let mut has_warned = false;
+        while reader.read_record(&mut record).map_err(|error| error.to_string())? {
+            if is_blank(&record) || record == header {
                 continue;
             }
-            return Err(format!("line {line}: a second header, with other columns; make the parts alike"));
+            let start = offset(&self.text, &record);
+            line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[previous_start..start]).count();
+            previous_start = start;
+            if required.len() > 1 && required.iter().all(|name| has_name(&record, name)) {
+                if record.iter().zip(&header).all(|(again, name)| same_name(again, name)) {
+                    continue;
+                }
+                return Err(format!(
+                    "line {line}: a second header, with other columns; make the parts alike"
+                ));
+            }
+            // Delimiters at the end of every row are harmless. In only some rows, they show that cells have shifted.
+            let widest = names.len().max(*first_width.get_or_insert(record.len()));
+            let overflows =
+                record.len() > widest || record.iter().skip(names.len()).any(|cell| !cell.trim().is_empty());
+            if record.len() < needed || overflows {
+                return Err(format!(
+                    "line {line}: {} cells under a header of {}; complete or remove the row, and put quotes \
+                     around text that holds {:?}",
+                    record.len(),
+                    names.len(),
+                    char::from(self.dialect.delimiter)
+                ));
+            }
+            if !has_warned {
+                let written = &self.text[start..reader.position().byte() as usize];
+                has_warned = self.warn_of_joined_rows(written, line, names.len());
+            }
+            let cell = |at: &Option<usize>| at.and_then(|at| record.get(at)).into();
+            rows.push(Row { place: Place::Line(line), cells: columns.iter().map(cell).collect() });
         }
-        // Delimiters at the end of every row are harmless. In a few rows, they show that the cells have shifted.
-        let widest = names.len().max(*first_width.get_or_insert(record.len()));
-        let overflows =
-            record.len() > widest || record.iter().skip(names.len()).any(|cell| !cell.trim().is_empty());
-        if record.len() < needed || overflows {
-            return Err(format!(
-                "line {line}: {} cells under a header of {}; complete or remove the row, and put quotes \
-                 around text that holds {:?}",
-                record.len(),
-                names.len(),
-                char::from(dialect.delimiter)
+        Ok(rows)
+    }
+
+    /// In TSV that was written without quoting, two stray quotes make one cell of all the rows between them.
+    /// That cannot be told from a real cell of several lines, so it is only a warning. Returns whether it warned.
+    fn warn_of_joined_rows(&self, written: &str, line: usize, width: usize) -> bool {
+        if self.dialect.delimiter != b'\t' || self.text.starts_with('"') {
+            return false;
+        }
+        let written = written.trim_end_matches('\n');
+        let mut lines = written.lines().filter(|line| !line.is_empty());
+        let looks_joined = written.contains('\n') && lines.all(|line| line.split('\t').count() >= width);
+        if looks_joined {
+            warn(&format!(
+                "{}: quotes make one row of lines {line} to {}, though each looks like a row; if they are rows, \
+                 put quotes around each cell that begins with a quote, and double those inside it",
+                self.path.display(),
+                line + written.lines().count() - 1
             ));
         }
-        let label = record.iter().map(str::trim).find(|cell| !cell.is_empty()).unwrap_or_default();
-        ends_in_total = TOTALS.iter().any(|total| label.trim_end_matches(':').eq_ignore_ascii_case(total));
-        totals += usize::from(ends_in_total);
-        let cell = |at: &Option<usize>| at.and_then(|at| record.get(at)).into();
-        rows.push(Row { place: Place::Line(line), cells: columns.iter().map(cell).collect() });
+        looks_joined
     }
-    if ends_in_total && totals == 1 && rows.len() > 1 {
-        return Err(format!(
-            "line {line}: looks like a row of totals; remove it, or move it up if it is data"
-        ));
-    }
-    Ok(rows)
 }

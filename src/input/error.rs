@@ -11,6 +11,19 @@ macro_rules! invalid {
 }
 pub(crate) use invalid;
 
+/// The problem when `bytes` of memory cannot be had. A plain allocation would abort instead.
+pub(super) fn out_of_memory(bytes: usize) -> String {
+    format!("needs {} MiB of memory, more than there is; use a part of it", bytes >> 20)
+}
+
+/// As much of a user's text as a message should quote.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// The fix for an unknown name: the nearest known one, or else all of them.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
@@ -30,7 +43,10 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
 pub fn first_few(items: impl IntoIterator<Item: ToString>, most: usize) -> Vec<String> {
     let mut items = items.into_iter();
     let mut named: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    named.extend(Some(items.count()).filter(|&more| more > 0).map(|more| format!("and {more} more")));
+    let more = items.count();
+    if more > 0 {
+        named.push(format!("and {more} more"));
+    }
     named
 }
 

@@ -6,7 +6,8 @@ use sha2::{Digest, Sha256};
 
 /// The SHA-256 of all that `reader` holds, in hexadecimal.
 pub fn sha256(mut reader: impl std::io::Read) -> std::io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match reader.read(&mut buffer)? {
             0 => break,

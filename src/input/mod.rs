@@ -2,22 +2,33 @@
 
 mod columns;
 mod delimited;
+mod dialect;
+mod encoding;
 mod error;
 mod hash;
 mod json;
+mod json_error;
+mod json_limits;
+mod json_place;
 mod notation;
 #[cfg(test)]
 mod properties;
-mod strict;
+mod row;
 mod table;
 mod text;
 mod value;
+mod warning;
 
 pub(crate) use error::invalid;
-pub use error::{Invalid, first_few, some_of, suggest};
+pub use error::{Invalid, excerpt, first_few, some_of, suggest};
 pub use hash::sha256;
-pub use json::{parse_document, parse_records, parse_value};
+pub use json::{read_json, read_json_records};
+pub use json_place::{JsonPlace, parse_value};
 pub use notation::Notation;
-pub use table::{MAX_ROWS, Row, read_table};
-pub use text::{MAX_CONFIG_BYTES, excerpt, read_prose, read_text};
+pub use row::{MAX_ROWS, Row};
+pub use table::{TableFormat, read_table};
+#[expect(unused_imports, reason = "offered as a limit for `read_text`")]
+pub use text::MAX_CONFIG_BYTES;
+pub use text::{read_prose, read_text};
 pub use value::{as_object, as_text, merge_json, parse_number};
+pub use warning::on_warning;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::parse_number;
+use super::value::parse_number;
 
 /// The number that `text` is with a decimal point, and with a decimal comma.
 fn readings(text: &str) -> [Option<f64>; 2] {
@@ -35,7 +35,7 @@ pub struct Notation {
 }
 
 impl Notation {
-    /// Takes note of one of the table's numbers.
+    /// Records which decimal mark `text` uses, if it can be read in only one way.
     pub fn learn(&mut self, text: &str) {
         match text.contains([',', '.']).then(|| readings(text)) {
             Some([Some(_), None]) => self.point = true,
@@ -44,7 +44,8 @@ impl Notation {
         }
     }
 
-    /// The number, if `text` is one. Where nothing settles it, `1.234` is a fraction, unless it `is_count`.
+    /// The number, if `text` is one. If the table's other numbers do not show the decimal mark, `1.234` is read
+    /// as a fraction, except in a column of counts, where it is an error.
     pub fn read(&self, text: &str, is_count: bool) -> Result<Option<f64>, String> {
         let (point, comma) = match readings(text) {
             [Some(point), Some(comma)] if point != comma => (point, comma),
@@ -55,7 +56,8 @@ impl Notation {
             (false, true) => Ok(Some(comma)),
             (false, false) if !is_count && !text.contains(',') => Ok(Some(point)),
             _ => {
-                let (small, large) = if point.abs() < comma.abs() { (point, comma) } else { (comma, point) };
+                let small = if point.abs() < comma.abs() { point } else { comma };
+                let large = if small == point { comma } else { point };
                 Err(format!("could be {small} or {large}; write {small:.4} or {large}"))
             }
         }

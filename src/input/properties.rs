@@ -47,15 +47,24 @@ proptest! {
     #[test]
     fn comments_and_trailing_commas_never_change_a_value(
         value in value(),
-        gap in soup(" ~\n~// \"[, /*\n~/* é\n \" // ] */~/**/~/*/*/", 4),
+        gap in soup(" ~\n~// \"[, /*\n~/* é\n \" // ] */~/**/~/***/~/*/*/~/*// x */", 4),
     ) {
         let text = format!("{gap}{}{gap}", loosely(&value, &gap));
-        prop_assert_eq!(parse_document::<Value>(Path::new("f"), &text).unwrap(), value);
+        prop_assert_eq!(parse_document(Path::new("f"), text).unwrap().0, value);
+    }
+
+    #[test]
+    fn numbers_are_read_exactly_as_serde_json_reads_them(
+        text in "-?(0|[1-9][0-9]{0,24})(\\.[0-9]{1,24})?(e-?[0-9]{1,3})?",
+    ) {
+        let ours = parse_document(Path::new("f"), text.clone()).map(|(value, _)| value.to_string());
+        let theirs = serde_json::from_str::<Value>(&text).map(|value| value.to_string());
+        prop_assert_eq!(ours.ok(), theirs.ok());
     }
 
     #[test]
     fn json_is_accepted_only_as_another_parser_reads_it(text in soup("[~[~]~]~{\"a\":~}~,~1~\"x\"~\"~/*~*/~//~\n~\\", 9)) {
-        if let Ok(ours) = parse_document::<Value>(Path::new("f"), &text) {
+        if let Ok((ours, _)) = parse_document(Path::new("f"), text.clone()) {
             let theirs: Value = jsonc_parser::parse_to_serde_value(&text, &Default::default()).unwrap();
             prop_assert_eq!(ours, theirs);
         }
@@ -76,7 +85,7 @@ proptest! {
         let table = String::from_utf8(writer.into_inner().unwrap()).unwrap();
         let text = format!("\u{feff}{title}{table}").replace('\n', line_end);
         let bytes = if utf16 { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() };
-        let read = parse_table(Path::new("f.csv"), decode(bytes).unwrap(), &["text", "label"], &[]).unwrap();
+        let read = parse_table(Path::new("f.csv"), decode(bytes, None, "").unwrap().text, None, &["text", "label"], &[]).unwrap();
         prop_assert_eq!(read.into_iter().map(|row| json!(row.cells)).collect::<Value>(), json!(rows));
     }
 
@@ -85,8 +94,8 @@ proptest! {
         start in select(vec!["", "sep=", "```\n", "a,b\n", "a, b\n", "a\tb\n", "{\"a\":1,\"b\":"]),
         rest in soup("a~b~é~\u{feff}~,~;~\t~ ~\"~\n~\r~}~1~\n```", 20),
     ) {
-        let text = decode(format!("{start}{rest}").into_bytes()).unwrap();
-        match parse_table(Path::new("f"), text, &["a", "b"], &["c"]) {
+        let text = decode(format!("{start}{rest}").into_bytes(), None, "").unwrap().text;
+        match parse_table(Path::new("f"), text, None, &["a", "b"], &["c"]) {
             Ok(rows) => prop_assert!(!rows.is_empty() && rows.iter().all(|row| row.cells.len() == 3)),
             Err(error) => prop_assert!(error.to_string().starts_with("f:")),
         }

@@ -4,53 +4,73 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
+use encoding_rs::Encoding;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::columns::find_columns;
-use super::json::each_record;
-use super::strict::Limits;
-use super::text::{MAX_DATA_BYTES, read_text, unfence};
-use super::{delimited, invalid};
+use super::delimited;
+use super::error::{excerpt, invalid};
+use super::json::{check_records, each_record, mend_comments};
+use super::json_limits::{FileLimits, KEYS_MAY_REPEAT};
+use super::row::{MAX_ROWS, Place, Row};
+use super::text::{MAX_DATA_BYTES, read_encoded, unfence};
 
-/// The most rows that a table may have, and the most cases in a suite.
-pub const MAX_ROWS: usize = 2_000_000;
-const JSON_LIMITS: Limits = Limits { records: MAX_ROWS, values: 50_000_000 };
+const JSON_LIMITS: FileLimits = FileLimits { records: MAX_ROWS, values: 50_000_000 };
+const ENCODING_REMEDY: &str = "save it as UTF-8 (a `dataset` task can name its `encoding` instead)";
 
-/// Where a row stands in its file.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
-    /// In CSV.
-    Line(usize),
-    /// In JSON, counted from 1.
-    Record(usize),
+/// What the user says about a table's file. What is not stated is found from the file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableFormat {
+    encoding: Option<&'static Encoding>,
+    delimiter: Option<u8>,
 }
 
-impl fmt::Display for Place {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Line(line) => write!(formatter, "line {line}"),
-            Self::Record(number) => write!(formatter, "record {number}"),
-        }
+impl TableFormat {
+    /// From the `encoding` key, which is any WHATWG label, and the `delimiter` key.
+    pub fn new(encoding: Option<&str>, delimiter: Option<&str>) -> Result<Self, String> {
+        Ok(Self {
+            encoding: encoding.map(parse_encoding).transpose()?,
+            delimiter: delimiter.map(parse_delimiter).transpose()?,
+        })
     }
 }
 
-/// One record's cells, in the order in which the columns were asked for.
-#[derive(Debug)]
-pub struct Row {
-    pub place: Place,
-    /// CSV cells are always text. An absent optional column gives `null`.
-    pub cells: Vec<Value>,
+fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        format!(
+            "`encoding` is {:?}, which is not known; write a name such as \"utf-8\", \"windows-1250\" or \"shift_jis\"",
+            excerpt(label)
+        )
+    })
+}
+
+fn parse_delimiter(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" => Ok(b'\t'),
+        [byte] if !b"\"\r\n\0".contains(byte) => Ok(*byte),
+        _ => Err(format!(
+            "`delimiter` is {:?}; write \"tab\", or one ASCII character that is not a quote or a line end",
+            excerpt(text)
+        )),
+    }
 }
 
 /// Reads the `required` columns, then the `optional` ones. Names match whatever their case and padding.
-pub fn read_table(path: &Path, required: &[&str], optional: &[&str]) -> Result<Vec<Row>> {
-    parse_table(path, read_text(path, MAX_DATA_BYTES)?, required, optional)
+pub fn read_table(
+    path: &Path,
+    format: &TableFormat,
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>> {
+    let text = read_encoded(path, MAX_DATA_BYTES, format.encoding, ENCODING_REMEDY)?;
+    parse_table(path, text, format.delimiter, required, optional)
 }
 
 pub(super) fn parse_table(
     path: &Path,
     mut text: String,
+    delimiter: Option<u8>,
     required: &[&str],
     optional: &[&str],
 ) -> Result<Vec<Row>> {
@@ -59,46 +79,39 @@ pub(super) fn parse_table(
     let is_json = match name.trim_end_matches(".gz").rsplit('.').next() {
         Some("json" | "jsonl" | "ndjson") => true,
         Some("csv" | "tsv") => false,
-        _ => text.trim_start().starts_with(['{', '[']),
+        _ => delimiter.is_none() && text.trim_start().starts_with(['{', '[']),
     };
     let rows = match is_json {
-        true => from_json(path, text, required, optional)?,
-        false => delimited::rows(&text, required, optional),
+        true => json_rows(path, &mend_comments(text), required, optional)?,
+        false => delimited::rows(path, &text, delimiter, required, optional)
+            .map_err(|problem| invalid!("{}: {problem}", path.display()))?,
     };
-    match rows {
-        Ok(rows) if rows.is_empty() => Err(invalid!("{}: has no rows; add at least one", path.display())),
-        rows => rows.map_err(|problem| invalid!("{}: {problem}", path.display())),
+    if rows.is_empty() {
+        return Err(invalid!("{}: has no rows; add at least one", path.display()));
     }
+    Ok(rows)
 }
 
-/// The outer error is in the JSON itself, and the inner one in the table that it holds.
-fn from_json(
-    path: &Path,
-    text: String,
-    required: &[&str],
-    optional: &[&str],
-) -> Result<Result<Vec<Row>, String>> {
-    let (mut rows, mut fault) = (Vec::new(), None);
-    each_record(path, text, JSON_LIMITS, |Members(members)| {
-        if fault.is_some() {
-            return;
-        }
+fn json_rows(path: &Path, text: &str, required: &[&str], optional: &[&str]) -> Result<Vec<Row>> {
+    check_records::<KEYS_MAY_REPEAT>(path, text, JSON_LIMITS)?;
+    let mut rows = Vec::new();
+    each_record(path, text, |Members(members), _| {
         let place = Place::Record(rows.len() + 1);
         let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
+        let columns = find_columns(&names, required, optional)
+            .map_err(|problem| invalid!("{}: {place}: {problem}", path.display()))?;
         let cell = |column: &Option<usize>| column.map_or(Value::Null, |at| members[at].1.clone());
-        match find_columns(&names, required, optional) {
-            Ok(columns) => rows.push(Row { place, cells: columns.iter().map(cell).collect() }),
-            Err(why) => fault = Some(format!("{place}: {why}")),
-        }
+        rows.push(Row { place, cells: columns.iter().map(cell).collect() });
+        Ok(())
     })?;
     if matches!(&rows[..], [only] if are_whole_columns(&only.cells[..required.len()])) {
         let fix = "write an object for each row, as pandas does with `orient=\"records\"`";
-        fault = fault.or(Some(format!("holds whole columns in one object; {fix}")));
+        return Err(invalid!("{}: holds whole columns in one object; {fix}", path.display()));
     }
-    Ok(fault.map_or(Ok(rows), Err))
+    Ok(rows)
 }
 
-/// Whether these are lists of one length, or objects keyed by row number: a table that would pass for one row.
+/// Whether the cells are lists of one length, or objects keyed by row number. Then they are a whole table.
 fn are_whole_columns(cells: &[Value]) -> bool {
     let height = |cell: &Value| match cell {
         Value::Array(items) if cells.len() > 1 => items.len(),
@@ -139,7 +152,7 @@ mod tests {
     use super::*;
 
     fn cells(text: &str) -> Result<Value, String> {
-        let rows = parse_table(Path::new("f"), text.into(), &["text", "label"], &[]);
+        let rows = parse_table(Path::new("f"), text.into(), None, &["text", "label"], &[]);
         Ok(rows.map_err(|error| error.to_string())?.into_iter().map(|row| json!(row.cells)).collect())
     }
 
@@ -169,7 +182,39 @@ mod tests {
             cells("text\tlabel\n\"Well\t1\n\"No,\" she said\t2\n"),
             Ok(json!([["\"Well", "1"], ["\"No,\" she said", "2"]]))
         );
-        assert_eq!(cells("label,text\ntotal,a\ntotal,b\n"), Ok(json!([["a", "total"], ["b", "total"]])));
+        assert_eq!(
+            cells("text, label\n5\" nail , \" a, \"\"b\"\"\"\n"),
+            Ok(json!([["5\" nail", " a, \"b\""]]))
+        );
+    }
+
+    #[test]
+    fn a_last_row_is_data_whatever_its_first_word() {
+        assert_eq!(
+            cells("text,label\nkind,nett\nmean,gemein\n"),
+            Ok(json!([["kind", "nett"], ["mean", "gemein"]]))
+        );
+    }
+
+    #[test]
+    fn a_stated_delimiter_is_the_only_one_tried() {
+        let read = |text: &str| parse_table(Path::new("f"), text.into(), Some(b':'), &["text"], &[]);
+        for text in ["text:label\na;b,c:1\n", "sep=;\ntext\na;b,c\n", "[id]:text\n1:a;b,c\n"] {
+            assert_eq!(read(text).unwrap()[0].cells, ["a;b,c"], "{text:?}");
+        }
+        assert!(read("text,label\na,1\n").unwrap_err().to_string().contains("no column `text`"));
+    }
+
+    #[test]
+    fn the_format_keys_are_checked() {
+        let format = TableFormat::new(Some("CP1250"), Some("tab")).unwrap();
+        assert_eq!(format, TableFormat { encoding: Some(encoding_rs::WINDOWS_1250), delimiter: Some(b'\t') });
+        for label in ["", "polish", "iso-2022-kr"] {
+            assert!(TableFormat::new(Some(label), None).unwrap_err().starts_with("`encoding` is"), "{label}");
+        }
+        for text in ["", ";;", "§", "\"", "\n"] {
+            assert!(TableFormat::new(None, Some(text)).unwrap_err().starts_with("`delimiter` is"), "{text}");
+        }
     }
 
     #[test]
@@ -182,7 +227,8 @@ mod tests {
             ("text,label\n\"a,1\n\"b\",2\n", "line 2: text follows"),
             ("text,label\n\"say \\\"hi\\\"\",1\n", "line 2: text follows"),
             ("text,label\na,1\nlabel,text\n2,b\n", "line 3: a second header"),
-            ("text,label\na,1\nb,2\nTotal:,3\n", "line 4: looks like a row of totals"),
+            ("text, label\n\"a\" \"b\", 1\n", "line 2: text follows"),
+            ("text, label\n\na, \"1\nb, 2\n", "line 3: a quote is never closed"),
             ("\"text\"\t\"label\"\n\"a\"\t\"1\n", "line 2: a quote is never closed"),
             ("text,lable\na,1\n", "did you mean `lable`?"),
             ("text,Label,LABEL\na,1,2\n", "more than one column"),

@@ -5,19 +5,21 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 
-use super::invalid;
+use super::encoding::{guess_encoding, known_encoding, to_utf8};
+use super::error::{invalid, out_of_memory};
+use super::warning::warn;
 
 /// The most that a config or task file may hold.
 pub const MAX_CONFIG_BYTES: u64 = 64 << 20;
 /// The most that a data set or table may hold, once unzipped.
-pub const MAX_DATA_BYTES: u64 = 512 << 20;
+pub(super) const MAX_DATA_BYTES: u64 = 512 << 20;
 /// The most that one row of a table, or one JSON record, may hold.
-pub const MAX_RECORD_BYTES: usize = 16 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
-/// How the files begin that are most often taken for a table.
+/// The first bytes of the formats that are most often given in place of a table, and what to say of each.
 const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (b"PK\x03\x04", "a workbook or archive, not text; save it as CSV (UTF-8)"),
     (b"\xd0\xcf\x11\xe0", "a workbook, not text; save it as CSV (UTF-8)"),
@@ -29,7 +31,23 @@ const OTHER_FORMATS: [(&[u8], &str); 6] = [
 
 /// The file's text: unzipped, decoded, and with `\n` for every line end. Refuses more than `limit` bytes.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    read_bytes(path, limit).and_then(decode).map_err(|problem| invalid!("{}: {problem}", path.display()))
+    read_encoded(path, limit, None, "save it as UTF-8")
+}
+
+/// [`read_text`] for a file whose encoding may be `stated`. `remedy` tells the user how to correct a wrong one.
+pub(super) fn read_encoded(
+    path: &Path,
+    limit: u64,
+    stated: Option<&'static Encoding>,
+    remedy: &str,
+) -> Result<String> {
+    let name = path.display();
+    let decoded = read_bytes(path, limit).and_then(|bytes| decode(bytes, stated, remedy));
+    let decoded = decoded.map_err(|problem| invalid!("{name}: {problem}"))?;
+    if let Some(guess) = decoded.guess.map(Encoding::name) {
+        warn(&format!("{name}: not UTF-8, so it was read as {guess}; if that guess is wrong, {remedy}"));
+    }
+    Ok(decoded.text)
 }
 
 /// Text for a proposer to read. An empty file is what a failed export leaves, and would waste a run.
@@ -58,96 +76,71 @@ fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, String> {
     }
     let unzip = || flate2::read::MultiGzDecoder::new(bytes.as_slice()).take(limit + 1);
     let damaged = |error| format!("damaged gzip data: {error}; fetch the file again");
-    // Measured before it is held, so that a small file cannot fill the memory.
+    // The data is unzipped once just to measure it, so that a small file cannot fill the memory.
     let mut plain = hold(std::io::copy(&mut unzip(), &mut std::io::sink()).map_err(damaged)?)?;
     unzip().read_to_end(&mut plain).map_err(damaged)?;
     Ok(plain)
 }
 
-/// An empty buffer. A plain allocation would abort under a memory cap.
 fn room_for(size: usize) -> Result<Vec<u8>, String> {
     let mut buffer = Vec::new();
-    buffer
-        .try_reserve_exact(size)
-        .map_err(|_| format!("needs {} MiB of memory, more than there is; use a part of it", size >> 20))?;
+    buffer.try_reserve_exact(size).map_err(|_| out_of_memory(size))?;
     Ok(buffer)
 }
 
-pub(super) fn decode(bytes: Vec<u8>) -> Result<String, String> {
+#[derive(Debug)]
+pub(super) struct Decoded {
+    pub text: String,
+    /// The encoding, if it had to be guessed.
+    guess: Option<&'static Encoding>,
+}
+
+pub(super) fn decode(
+    mut bytes: Vec<u8>,
+    stated: Option<&'static Encoding>,
+    remedy: &str,
+) -> Result<Decoded, String> {
     if let Some((_, problem)) = OTHER_FORMATS.iter().find(|(start, _)| bytes.starts_with(start)) {
         return Err((*problem).into());
     }
-    let mut bytes = match Encoding::for_bom(&bytes).or_else(|| unmarked_utf16(&bytes)) {
-        Some((encoding, _)) if encoding == UTF_8 => bytes,
-        Some((encoding, _)) => convert(&bytes, encoding)?,
-        None if str::from_utf8(&bytes).is_err() && is_western(&bytes) => convert(&bytes, WINDOWS_1252)?,
-        None => bytes,
-    };
+    let known = known_encoding(&bytes, stated);
+    let encoding = known.unwrap_or_else(|| guess_encoding(&bytes));
+    if encoding != UTF_8 {
+        let text = to_utf8(&bytes, encoding)?;
+        bytes = text.ok_or_else(|| format!("not valid {}; {remedy}", encoding.name()))?.into_bytes();
+    }
     tidy_lines(&mut bytes);
     if let Some(at) = memchr::memchr(0, &bytes) {
-        return Err(format!(
-            "line {}: holds NUL bytes, so it is not text; save it as UTF-8",
-            line_at(&bytes, at)
-        ));
+        return Err(format!("line {}: holds NUL bytes, so it is not text; {remedy}", line_at(&bytes, at)));
     }
-    String::from_utf8(bytes).map_err(|error| {
+    let text = String::from_utf8(bytes).map_err(|error| {
         let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
-        format!("line {line}: neither UTF-8 nor Windows-1252; save the whole file as UTF-8")
-    })
-}
-
-fn unmarked_utf16(bytes: &[u8]) -> Option<(&'static Encoding, usize)> {
-    match bytes {
-        [1..=255, 0, 1..=255, 0, ..] => Some((UTF_16LE, 0)),
-        [0, 1..=255, 0, 1..=255, ..] => Some((UTF_16BE, 0)),
-        _ => None,
-    }
-}
-
-/// Whether bytes that are not UTF-8 look like Windows-1252, in which accented letters stand alone or in pairs.
-/// Other code pages (Cyrillic, Chinese, Japanese) make whole words of such bytes, and would be read as nonsense.
-fn is_western(bytes: &[u8]) -> bool {
-    let (mut apart, mut in_words) = (0, 0);
-    for run in bytes.split(u8::is_ascii) {
-        *(if run.len() < 4 { &mut apart } else { &mut in_words }) += run.len();
-    }
-    // Accented letters that are valid UTF-8 rule it out too: that is damage or a mix.
-    apart > in_words && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
-}
-
-fn convert(bytes: &[u8], encoding: &'static Encoding) -> Result<Vec<u8>, String> {
-    let mut decoder = encoding.new_decoder_without_bom_handling();
-    let most = decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(usize::MAX);
-    let mut text = room_for(most)?;
-    text.resize(most, 0);
-    let (result, _, length) = decoder.decode_to_utf8_without_replacement(bytes, &mut text, true);
-    if result != DecoderResult::InputEmpty {
-        return Err(format!("not valid {}; save it again as UTF-8", encoding.name()));
-    }
-    text.truncate(length);
-    text.shrink_to_fit();
-    Ok(text)
+        format!("line {line}: not valid UTF-8; correct that line, or {remedy}")
+    })?;
+    Ok(Decoded { text, guess: known.is_none().then_some(encoding) })
 }
 
 /// Makes every line end `\n`. Drops the byte-order marks that joined files hold at the start of a line, and
 /// the Ctrl-Z with which Windows' `copy` ends them.
 fn tidy_lines(bytes: &mut Vec<u8>) {
     bytes.pop_if(|last| *last == 0x1a);
-    let (mut from, mut to) = (0, 0);
+    // The bytes are moved down in place, since a copy would double the memory.
+    let mut from = 0;
+    let mut to = 0;
     while let Some(plain) = memchr::memchr2(b'\r', MARK[0], &bytes[from..]) {
         bytes.copy_within(from..from + plain, to);
-        (from, to) = (from + plain, to + plain);
-        let (length, kept) = match &bytes[from..] {
-            // Python's `csv` doubles the return when it writes on Windows.
-            [b'\r', b'\r', b'\n', ..] | [b'\r', b'\n', ..] => (1, None),
-            [b'\r', ..] => (1, Some(b'\n')),
-            rest if rest.starts_with(MARK) && (to == 0 || bytes[to - 1] == b'\n') => (MARK.len(), None),
-            _ => (1, Some(MARK[0])),
-        };
-        from += length;
-        if let Some(byte) = kept {
-            bytes[to] = byte;
-            to += 1;
+        from += plain;
+        to += plain;
+        let starts_line = to == 0 || bytes[to - 1] == b'\n';
+        match &bytes[from..] {
+            // Python's `csv` doubles the carriage return when it writes on Windows.
+            [b'\r', b'\r', b'\n', ..] | [b'\r', b'\n', ..] => from += 1,
+            rest if starts_line && rest.starts_with(MARK) => from += MARK.len(),
+            rest => {
+                bytes[to] = if rest[0] == b'\r' { b'\n' } else { rest[0] };
+                from += 1;
+                to += 1;
+            }
         }
     }
     bytes.drain(to..from);
@@ -168,43 +161,68 @@ pub(super) fn unfence(text: &mut String) {
     }
 }
 
-/// As much of a user's text as a message should quote.
-pub fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use encoding_rs::{GBK, SHIFT_JIS, UTF_16LE, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
+
     use super::*;
 
-    #[test]
-    fn every_common_encoding_gives_the_same_text() {
-        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-        for bytes in [b"caf\xe9".to_vec(), "\u{feff}café".into(), utf16("\u{feff}café"), utf16("café")] {
-            assert_eq!(decode(bytes).unwrap(), "café");
-        }
-        assert_eq!(decode(b"a\xe7\xe3o \x93\xe9\x94".to_vec()).unwrap(), "ação “é”");
+    fn read(bytes: impl Into<Vec<u8>>, stated: Option<&'static Encoding>) -> Result<Decoded, String> {
+        decode(bytes.into(), stated, "mend it")
+    }
+
+    fn utf16(text: &str) -> Vec<u8> {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
     }
 
     #[test]
-    fn other_and_mixed_encodings_are_refused_with_the_line() {
-        let saved_as = |encoding: &'static Encoding, text| encoding.encode(text).0.into_owned();
-        for bytes in [
-            b"caf\xc3\xa9\ncaf\xe9".to_vec(),
-            saved_as(encoding_rs::WINDOWS_1251, "text\nи счёт не пришёл"),
-            saved_as(encoding_rs::SHIFT_JIS, "text\nこんにちは"),
-            saved_as(encoding_rs::GBK, "text\n发票在哪里"),
+    fn unicode_is_read_without_a_guess() {
+        let big_endian = b"\0c\0a\0f\0\xe9".to_vec();
+        for bytes in ["café".into(), "\u{feff}café".into(), utf16("\u{feff}café"), utf16("café"), big_endian]
+        {
+            let decoded = read(bytes, None).unwrap();
+            assert_eq!(decoded.text, "café");
+            assert_eq!(decoded.guess, None);
+        }
+    }
+
+    #[test]
+    fn a_code_page_is_guessed_even_from_one_western_letter() {
+        let western = ["café", "£5", "naïve", "5 µm", "±1", "è", "ação “é”", "Größe"];
+        let others = [(WINDOWS_1251, "и счёт не пришёл"), (SHIFT_JIS, "こんにちは"), (GBK, "发票在哪里")];
+        for (encoding, cell) in western.map(|cell| (WINDOWS_1252, cell)).into_iter().chain(others) {
+            let text = format!("input,expected\n{cell},1\n");
+            let decoded = read(encoding.encode(&text).0, None).unwrap();
+            assert_eq!(decoded.text, text);
+            assert_eq!(decoded.guess, Some(encoding));
+        }
+    }
+
+    #[test]
+    fn a_stated_encoding_is_used_unless_the_file_has_a_mark() {
+        for (bytes, stated) in [
+            (WINDOWS_1250.encode("Łódź").0.into_owned(), WINDOWS_1250),
+            (utf16("Łódź"), UTF_16LE),
+            ("\u{feff}Łódź".into(), WINDOWS_1250),
         ] {
-            assert!(decode(bytes).unwrap_err().starts_with("line 2: neither"));
+            let decoded = read(bytes, Some(stated)).unwrap();
+            assert_eq!(decoded.text, "Łódź");
+            assert_eq!(decoded.guess, None);
         }
     }
 
     #[test]
-    fn line_ends_and_the_seams_of_joined_files_are_tidied() {
+    fn bytes_that_do_not_fit_their_encoding_are_refused() {
+        let damaged = "line 2: not valid UTF-8; correct that line, or mend it";
+        assert_eq!(read(b"caf\xc3\xa9\rcaf\xe9", None).unwrap_err(), damaged);
+        assert_eq!(read(b"a\ncaf\xe9", Some(UTF_8)).unwrap_err(), damaged);
+        assert_eq!(read(b"\xff\xfea\0b", None).unwrap_err(), "not valid UTF-16LE; mend it");
+        assert!(read(utf16("Łódź"), None).unwrap_err().contains("NUL bytes"));
+    }
+
+    #[test]
+    fn line_ends_and_the_marks_in_joined_files_are_tidied() {
         let joined = "\u{feff}a\r\nb\r\rc\r\r\n\u{feff}ｄ\u{feff}\n\x1a";
-        assert_eq!(decode(joined.into()).unwrap(), "a\nb\n\nc\nｄ\u{feff}\n");
+        assert_eq!(read(joined, None).unwrap().text, "a\nb\n\nc\nｄ\u{feff}\n");
     }
 }

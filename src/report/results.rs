@@ -11,7 +11,7 @@ use super::cells::{Notation, Unit, flag, gist, label, labels};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
 use crate::config::Direction;
-use crate::input::{Row, as_text, invalid, read_table};
+use crate::input::{Row, TableFormat, as_text, invalid, read_table};
 use crate::stats::Observation;
 use crate::store::{RunConfig, RunDir, Stage, Trial, TrialStatus, read_json};
 
@@ -77,8 +77,8 @@ impl Results {
                 folder.display()
             ));
         }
-        let (open, all) =
-            (results.cells().iter().filter(|cell| !is_finished(cell)).count(), results.cells().len());
+        let open = results.cells().iter().filter(|cell| !is_finished(cell)).count();
+        let all = results.cells().len();
         if results.experiment["pilot"] == true {
             results.warnings.push("this is a pilot: it shows that the cells run, not which is best".into());
         }
@@ -124,13 +124,16 @@ impl Results {
                 ));
             }
             if is_unmarked || has_expression(&config) {
-                trials.into_iter().for_each(|trial| (trial.score, trial.minimize) = (None, false));
+                for trial in trials {
+                    trial.score = None;
+                    trial.minimize = false;
+                }
             }
         }
     }
 
     fn of_table(file: &Path) -> Result<Self> {
-        let rows = read_table(file, &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
+        let rows = read_table(file, &TableFormat::default(), &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
         let mut notation = Notation::default();
         for row in &rows {
             NUMBERS.iter().chain(&[SCORE]).for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
@@ -158,7 +161,8 @@ impl Results {
 
     /// Candidates are the configurations, and stages the groups.
     fn of_run(run: &RunView) -> Result<Self> {
-        let (mut results, direction) = (Self::default(), run.config.direction);
+        let mut results = Self::default();
+        let direction = run.config.direction;
         let is_plain = !has_expression(&run.config);
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
@@ -216,7 +220,9 @@ fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, Stri
     Ok(Observation {
         config: name(0)?,
         task: name(1)?,
-        passed: yes(2)?.ok_or_else(|| empty(2, "write false for a trial that crashed"))?,
+        passed: yes(2)
+            .map_err(|problem| format!("{problem}, or remove the row"))?
+            .ok_or_else(|| empty(2, "write false for a trial that crashed"))?,
         group: label(&cells[3]),
         repeat: label(&cells[4]),
         seed: label(&cells[5]),
@@ -244,7 +250,10 @@ fn enter_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -
         Ok((score, minimize.unwrap_or(false)))
     };
     let scores = rows.iter().map(read).collect::<Result<Vec<_>, String>>()?;
-    trials.iter_mut().zip(scores).for_each(|(trial, score)| (trial.score, trial.minimize) = score);
+    for (trial, (score, minimize)) in trials.iter_mut().zip(scores) {
+        trial.score = score;
+        trial.minimize = minimize;
+    }
     Ok(())
 }
 

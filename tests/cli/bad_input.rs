@@ -16,7 +16,7 @@ fn a_bad_config_is_refused() {
     for (keys, words) in [
         (
             json!({"default_budgte": 3}),
-            "metaharness.json:3:18 at `default_budgte`: unknown key `default_budgte`; did you mean `default_budget`?",
+            "metaharness.json:3:3 at `default_budgte`: unknown key `default_budgte`; did you mean `default_budget`?",
         ),
         (
             json!({"backends": {"codex": {"modle": "x"}}}),

@@ -38,17 +38,30 @@ fn a_gzip_bomb_is_refused() {
 
 #[test]
 fn one_enormous_line_is_refused() {
-    for (name, start, filler, cause) in [
-        ("d.csv", "", "a", "line 1: a row is longer than the limit of 16 MiB"),
-        ("d.csv", "input,expected\na,", "b", "line 2: a row is longer than the limit of 16 MiB"),
-        ("d.csv", "input,expected\na", ",", "line 2: more than the limit of 100000 columns"),
-        ("d.csv", "input,expected\n\"", "a\n", "line 2: a quote is never closed"),
-        ("d.jsonl", "\n{\"input\": \"", "a", "d.jsonl:2: a record is longer than the limit of 16 MiB"),
-        ("d.json", "[{\"input\": [", "0,", "a record holds more than the limit of 1000000 values"),
-        ("tasks.json", "", "1", "a record is longer"),
-        ("metaharness.json", "{}", "/* ", "a record is longer"),
+    for (name, start, filler, end, cause) in [
+        ("d.csv", "", "a", "", "line 1: a row is longer than the limit of 16 MiB"),
+        ("d.csv", "input,expected\na,", "é", "", "line 2: a row is longer than the limit of 16 MiB"),
+        ("d.csv", "input,expected\na", ",", "", "line 2: more than the limit of 100000 columns"),
+        (
+            "d.csv",
+            "input,expected\n\"",
+            "a\n",
+            "",
+            "line 2: a row is longer than the limit of 16 MiB; shorten it, or close its quote",
+        ),
+        (
+            "d.jsonl",
+            "\n{\"input\": \"",
+            "a",
+            "\"}",
+            "d.jsonl:2:41943053: a record is longer than the limit of 16 MiB",
+        ),
+        ("d.jsonl", "\n{\"input\": \"", "a", "", "d.jsonl:2:41943051 at `input`: EOF while parsing a string"),
+        ("d.json", "[{\"input\": [", "0,", "", "a record holds more than the limit of 1000000 values"),
+        ("tasks.json", "", "1", "", "number out of range"),
+        ("metaharness.json", "{}", "/* ", "", "EOF while parsing a block comment"),
     ] {
-        let text = start.to_owned() + &filler.repeat(40 * MIB / filler.len());
+        let text = start.to_owned() + &filler.repeat(40 * MIB / filler.len()) + end;
         assert_refused(&echoing(name, text, "exact"), cause);
     }
 }

@@ -64,6 +64,49 @@ fn a_data_set_gives_the_same_cases_however_it_was_saved() {
 }
 
 #[test]
+fn a_guessed_encoding_is_named_once_and_the_keys_replace_the_guesses() {
+    let polish = b"input:expected\n\xa3\xf3d\x9f:a,b\n";
+    let with_keys = |keys: Value| {
+        let task = |id: &str| {
+            let mut task = json!({"id": id, "type": "dataset", "path": "d.csv", "command": "cat"});
+            task.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+            task
+        };
+        let project = echoing("d.csv", polish, "exact");
+        project.tasks(json!([task("a"), task("b")]));
+        project
+    };
+    let guessed = with_keys(json!({"delimiter": ":"})).optimize("--budget 0").says("`encoding`");
+    assert_eq!(guessed.stderr.matches("d.csv: not UTF-8, so it was read as windows-1252").count(), 1);
+
+    let project = with_keys(json!({"delimiter": ":", "encoding": "windows-1250"}));
+    assert!(!project.run("check").exits(0).stderr.contains("UTF-8"));
+    assert_eq!(trials(&project, &["input", "expected"]), json!([["Łódź", "a,b"], ["Łódź", "a,b"]]));
+
+    with_keys(json!({"encoding": "polish"})).run("optimize").exits(2).says("`encoding` is \"polish\"");
+    with_keys(json!({"delimiter": "::"})).run("optimize").exits(2).says("`delimiter` is \"::\"");
+}
+
+#[test]
+fn rows_that_two_stray_quotes_join_are_warned_of() {
+    let joined = "input\texpected\na\t1\n\"Never again\t2\nb\t3\na screen of 27\"\t4\n";
+    echoing("d.tsv", joined, "exact")
+        .optimize("--budget 0")
+        .says("d.tsv: quotes make one row of lines 3 to 5");
+    let quoted = "input\texpected\n\"if a:\n\tb\"\t1\n";
+    assert!(!echoing("d.tsv", quoted, "exact").optimize("--budget 0").stderr.contains("quotes"));
+}
+
+#[test]
+fn a_row_of_totals_is_no_trial() {
+    let project = Project::empty();
+    for (row, cause) in [("Total,,1", "`task` has no value"), ("Total,all,2", "`2` in the column `passed`")] {
+        project.write("t.csv", format!("config,task,passed\na,1,1\na,2,1\n{row}\n"));
+        project.run("stats t.csv").exits(2).says(&format!("line 4: {cause}")).says("or remove the row");
+    }
+}
+
+#[test]
 fn expected_numbers_are_read_in_their_columns_notation() {
     for written in [
         ["12000", "0.25", "-1234.5", "1.125"],
@@ -84,9 +127,9 @@ fn a_data_set_that_could_be_misread_is_refused_with_the_cause() {
         ("d.csv", b"input;expected\na;1,234\n", "line 2: `1,234` could be 1.234 or 1234"),
         ("d.csv", b"input;expected\na;0,5\nb;0.5\nc;1.234\n", "line 4: `1.234` could be"),
         ("d.csv", b"input,expected\ra,1\rb,#DIV/0!\r", "line 3: `#DIV/0!` is not a plain number"),
-        ("d.csv", b"input,expected\na,1\nb,2\nTotal,3\n", "line 4: looks like a row of totals"),
+        ("d.csv", b"input,expected\na,1\n\"b,2\nc,3\n", "line 3: a quote is never closed"),
         ("d.csv", b"input,expected\n,1\n,2\n", "the column `input` is empty"),
-        ("d.csv", b"input,expected\n\xef\xf0\xe8\xe2\xe5\xf2,1\n", "line 2: neither UTF-8 nor Windows-1252"),
+        ("d.csv", b"input,expected\ncaf\xc3\xa9,1\ncaf\xe9,2\n", "line 3: not valid UTF-8"),
         ("d.csv", b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
         ("d.csv.gz", &gzip(b"input,expected\na,1\n")[..20], "damaged gzip data"),
         ("d.json", br#"{"input": ["a", "b"], "expected": [1, 2]}"#, "holds whole columns"),
