@@ -1,12 +1,15 @@
 //! Turns bytes into UTF-8 with `encoding_rs`. `chardetng` chooses the encoding where nothing states it.
 
+use std::collections::HashSet;
+
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::error::out_of_memory;
 
-/// The detector is slow, so it sees only this much of the words that are not ASCII.
-const SAMPLE_BYTES: usize = 256 << 10;
+/// The detector sees this much of the distinct words that are not ASCII. Its scores add up, so with more,
+/// a long column of prices such as `£5` outweighs its preference for Windows-1252 and is taken for Japanese.
+const SAMPLE_BYTES: usize = 200;
 /// A Western top-level domain makes the detector prefer Windows-1252 to other Latin code pages.
 /// Without one, it reads `£5` as `Ł5` and `naïve` as `naīve`.
 const WESTERN_DOMAIN: &[u8] = b"fr";
@@ -30,8 +33,11 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
-    let words = bytes.split_inclusive(u8::is_ascii_whitespace).filter(|word| !word.is_ascii());
-    let sample: Vec<u8> = words.flatten().copied().take(SAMPLE_BYTES).collect();
+    let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b",;\"".contains(byte);
+    let words = bytes.split_inclusive(ends_word).filter(|word| !word.is_ascii());
+    let mut seen = HashSet::new();
+    let sample: Vec<u8> =
+        words.filter(|word| seen.insert(*word)).flatten().copied().take(SAMPLE_BYTES).collect();
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&sample, sample.len() < SAMPLE_BYTES);
     detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Deny)

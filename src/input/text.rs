@@ -199,6 +199,14 @@ mod tests {
     }
 
     #[test]
+    fn a_long_column_of_one_western_symbol_is_read_as_written() {
+        for symbol in ['£', '°', '½', '§', '€'] {
+            let text: String = (0..2000).map(|row| format!("{row},{symbol}{row}\n")).collect();
+            assert!(read(WINDOWS_1252.encode(&text).0, None).unwrap().text == text, "{symbol}");
+        }
+    }
+
+    #[test]
     fn a_stated_encoding_is_used_unless_the_file_has_a_mark() {
         for (bytes, stated) in [
             (WINDOWS_1250.encode("Łódź").0.into_owned(), WINDOWS_1250),
