@@ -22,12 +22,17 @@ from pathlib import Path
 
 from ray_cluster import ADDRESS, Cluster, processes
 
-TRIALS, WARM_UP, FILES, ROUNDS = 600, 50, 100, 3
+TRIALS = 600
+WARM_UP = 50
+FILES = 100
+ROUNDS = 3
 REQUIRED_MS = 50
 CALLS = 20
-EVENTS, EVENT_SECONDS = 100, 0.02
+EVENTS = 100
+EVENT_SECONDS = 0.02
 CALLER = """import http.client, json, os, sys
-calls, body = int(sys.argv[1]), json.dumps({"messages": [], "stream": "stream" in sys.argv})
+calls = int(sys.argv[1])
+body = json.dumps({"messages": [], "stream": "stream" in sys.argv})
 gateway = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
 key = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 for _ in range(calls):
@@ -73,7 +78,7 @@ class Rate:
     wall: float
     driver_cpu: float
     bridge_cpu: float
-    desk_cpu: float
+    mailbox_cpu: float
     start_seconds: float
 
 
@@ -97,7 +102,8 @@ def make(folder: Path, trials: int, command: str, config: Mapping[str, object]) 
 
 
 def measure(cluster: Cluster, project: Path, trials: int, *flags: str) -> Rate:
-    name, started = str(time.monotonic_ns()), time.perf_counter()
+    name = str(time.monotonic_ns())
+    started = time.perf_counter()
     file = project / "runs" / name / "candidates/c0000/evaluation/trials.jsonl"
     command = [os.environ["METAHARNESS"], "optimize", str(project), "--run-name", name, *flags]
     quiet = subprocess.DEVNULL
@@ -114,17 +120,19 @@ def measure(cluster: Cluster, project: Path, trials: int, *flags: str) -> Rate:
         return [reach(count), time.perf_counter(), *(sum(map(cpu_seconds, it)) for it in parts)]
 
     reach(1)
-    start_seconds, running = time.perf_counter() - started, processes()
+    start_seconds = time.perf_counter() - started
+    running = processes()
     bridge = [pid for pid, _, line in running if "sys.stdin.buffer" in line]
-    parts = [[driver.pid], bridge, [pid for pid, _, line in running if "ray::Desk" in line]]
-    first, last = sample(trials * WARM_UP // TRIALS), sample(trials - trials * WARM_UP // TRIALS)
+    parts = [[driver.pid], bridge, [pid for pid, _, line in running if "ray::Mailboxes" in line]]
+    first = sample(trials * WARM_UP // TRIALS)
+    last = sample(trials - trials * WARM_UP // TRIALS)
     driver.terminate()
     driver.communicate()
     if b'"status":"passed"' not in file.read_bytes():
         sys.exit(f"no trial passed in {file}")
     count, *spent = (after - before for before, after in zip(first, last))
-    wall, own, bridge_cpu, desk = (1000 * seconds / count for seconds in spent)
-    return Rate(wall, own, bridge_cpu, desk, start_seconds)
+    wall, own, bridge_cpu, mailbox = (1000 * seconds / count for seconds in spent)
+    return Rate(wall, own, bridge_cpu, mailbox, start_seconds)
 
 
 def compare(cluster: Cluster, title: str, project: Path, trials: int, jobs: str, per: int) -> float:
@@ -141,7 +149,7 @@ def compare(cluster: Cluster, title: str, project: Path, trials: int, jobs: str,
     )
     added = statistics.median(there.wall - here.wall for here, there in pairs) / per
     cpu = ", ".join(
-        f"{part} {ray[f'{part}_cpu'] / per:.1f}" for part in ("driver", "bridge", "desk")
+        f"{part} {ray[f'{part}_cpu'] / per:.1f}" for part in ("driver", "bridge", "mailbox")
     )
     print(
         f"{title}: local {local['wall'] / per:.1f} ms, Ray {ray['wall'] / per:.1f} ms, "
@@ -153,7 +161,8 @@ def compare(cluster: Cluster, title: str, project: Path, trials: int, jobs: str,
 
 
 def main() -> int:
-    cluster, server = Cluster(), ThreadingHTTPServer(("127.0.0.1", 0), Provider)
+    cluster = Cluster()
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Provider)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         cluster.start_head()
@@ -162,7 +171,8 @@ def main() -> int:
         cluster.wait_for_nodes()
         plain = make(cluster.driver / "plain", TRIALS, "echo yes", {})
         model = {"base_url": f"http://127.0.0.1:{server.server_port}", "name": "m"}
-        caller, config = "python3 -S caller.py", {"model": model}
+        caller = "python3 -S caller.py"
+        config = {"model": model}
         calling = make(cluster.driver / "calling", 48, f"{caller} {CALLS}", config)
         streaming = make(cluster.driver / "streaming", 12, f"{caller} 2 stream", config)
         added = [

@@ -49,7 +49,8 @@ def run(command: Sequence[str | Path], stdin: Path | None = None) -> Cost:
         while child.stdout.read(1 << 16):
             pass
         _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - start, status
+        seconds = time.perf_counter() - start
+        child.returncode = status
         errors.seek(0)
         if status != 0:
             sys.exit(f"{command} failed:\n{errors.read().decode()[-2000:]}")
@@ -62,7 +63,10 @@ def median_seconds(times: int, measure: Callable[[], Cost]) -> float:
 
 class Bench:
     def __init__(self, binary: Path, python_tool: Path, root: Path) -> None:
-        self.ours, self.theirs, self.root, self.missed = binary, python_tool, root, 0
+        self.ours = binary
+        self.theirs = python_tool
+        self.root = root
+        self.missed = 0
 
     def report(
         self, measure: str, value: float, limit: float, detail: str, at_most: bool = True
@@ -77,7 +81,8 @@ class Bench:
 
     def project(self, files: int, size: int) -> Path:
         """A project whose baseline has this many files of random bytes, 100 to a folder."""
-        project, draw = Path(tempfile.mkdtemp(dir=self.root)), random.Random(0)
+        project = Path(tempfile.mkdtemp(dir=self.root))
+        draw = random.Random(0)
         for number in range(files):
             folder = project / f"baseline/{number // 5000}/{number // 100}"
             if number % 100 == 0:
@@ -129,19 +134,22 @@ class Bench:
             ]
             return (ends[1] - ends[0]) / (many - few)
 
-        ours, theirs = one_more(self.ours, 2, 102, 3), one_more(self.theirs, 1, 4, 1)
+        ours = one_more(self.ours, 2, 102, 3)
+        theirs = one_more(self.theirs, 1, 4, 1)
         detail = f"{ours * 1e3:.0f} ms, a walk {walk * 1e3:.0f} ms, Python {theirs / walk:.0f}"
         self.report("one more candidate on 10,000 files, in stat walks", ours / walk, 4, detail)
 
     def tree(self) -> None:
         project = self.project(20_000, 10_000)
-        copies, firsts = [], []
+        copies = []
+        firsts = []
         for number in range(3):
             copies.append(
                 run(["cp", "-a", project / "baseline", project / f"copy{number}"]).seconds
             )
             firsts.append(self.optimize(self.ours, project, 0).seconds)
-        copy, first = statistics.median(copies), statistics.median(firsts)
+        copy = statistics.median(copies)
+        first = statistics.median(firsts)
         their_first, theirs = (self.optimize(self.theirs, project, budget) for budget in (0, 1))
         detail = (
             f"{first:.2f} s, cp -a {copy:.2f} s, the Python tool {their_first.seconds / copy:.1f}"
@@ -211,7 +219,8 @@ class Bench:
         return project
 
     def cases(self) -> None:
-        small, large = self.echo_project(10_000), self.echo_project(100_000)
+        small = self.echo_project(10_000)
+        large = self.echo_project(100_000)
         self.tenfold(
             "cases (10,000 to 100,000)", *(self.optimize(self.ours, p, 2) for p in (small, large))
         )
@@ -250,7 +259,8 @@ def main() -> int:
     parser.add_argument("binary", nargs="?", type=Path, default=Path("target/release/metaharness"))
     parser.add_argument("--only", default="candidate,tree,candidates,files,cases")
     arguments = parser.parse_args()
-    python_tool, missed = install_python_tool(), 0
+    python_tool = install_python_tool()
+    missed = 0
     for name in arguments.only.split(","):
         with tempfile.TemporaryDirectory() as root:
             # The Python tool starts a login shell per task, whose profile is not its cost.

@@ -8,10 +8,12 @@
 #![cfg_attr(test, expect(clippy::disallowed_methods, reason = "tests write their fixtures"))]
 
 mod agent;
+mod budget;
 mod cli;
 mod config;
-mod eval;
+mod env;
 mod experiment;
+mod grader;
 mod input;
 mod model;
 mod process;
@@ -22,7 +24,9 @@ mod scaffold;
 mod stats;
 mod store;
 mod strategy;
+mod task;
 mod taskgen;
+mod trial;
 mod workspace;
 
 // Only `tests/cli` needs it, but `unused_crate_dependencies` judges each target alone.

@@ -93,7 +93,7 @@ class Cluster:
         self.wait_for_nodes()
 
     def start_worker(self, number: int, *options: str) -> None:
-        """Starts 127.0.0.`number`, whose work slots go to `work_dir(number)`."""
+        """Starts 127.0.0.`number`, whose checkouts go to `work_dir(number)`."""
         self.work_dir(number).mkdir(exist_ok=True)
         covered = [self.driver, self.root / "ray", Path(os.environ["METAHARNESS"]).parent]
         cover = " && ".join(f"mount -t tmpfs tmpfs {shlex.quote(str(path))}" for path in covered)

@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::event::{Event, Fields, LABEL_LIMIT};
-use super::failure::{Cause, Failure};
-use super::launch::{Call, Launch, given};
-use super::report::TokenUsage;
-use super::transcript::{Tool, ToolOutcome, Transcript};
+use super::cli::{
+    Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, LABEL_LIMIT, Launch, Stream,
+    TokenUsage, Tool, ToolOutcome, Transcript, given,
+};
 use crate::config::resolve;
 use crate::process::clip;
 use crate::workspace::write_scratch;
 
+const LOCAL_MODEL: &str = "set ANTHROPIC_BASE_URL to the local server under `env`";
 const INSTRUCTIONS: [&str; 6] = [
     "CLAUDE.md",
     "CLAUDE.local.md",
@@ -27,45 +29,89 @@ const APPROVE: &str =
 /// The most blocks of one message that become events.
 const BLOCK_LIMIT: usize = 256;
 
-pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = call.options;
-    launch.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
-    launch.flag("--model", given(&options.model));
-    launch.flag("--effort", given(&options.effort));
-    launch.flag("--max-turns", options.max_turns.map(|turns| turns.to_string()));
-    // Claude takes only a positive cap.
-    let cap = call.max_usd.filter(|usd| usd.is_finite()).map(|usd| format!("{:.6}", usd.max(1e-6)));
-    launch.flag("--max-budget-usd", cap);
-    for folder in &options.extra_writable_dirs {
-        launch.flag("--add-dir", Some(folder));
+/// How to run Claude Code. What is left out comes from its own settings.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Claude {
+    /// The Claude Code program. Default: `claude`.
+    claude_binary: Option<String>,
+    /// The most model calls in one session.
+    max_turns: Option<u32>,
+    /// How often the CLI repeats a failed request before the session is given up. Default: 2.
+    request_retries: Option<u32>,
+    /// The permission mode. Default: `acceptEdits`, with commands and all workspace files approved.
+    permission_mode: Option<String>,
+}
+
+impl Cli for Claude {
+    const INFO: &'static CliInfo = &CliInfo {
+        name: "claude",
+        instruction_files: &["CLAUDE.md"],
+        install: "npm install -g @anthropic-ai/claude-code",
+        reports_cost: true,
+        login_remedy: "run `claude` and type /login, or set a valid API key in ANTHROPIC_API_KEY",
+        tools_remedy: "remove backends.claude.permission_mode, and check Claude Code's settings for deny rules or disabled hooks",
+        alternatives: &[
+            ("use_oss", LOCAL_MODEL),
+            ("local_provider", LOCAL_MODEL),
+            ("network_access", "remove it, as commands have the network"),
+        ],
+    };
+    type Stream = Events;
+
+    fn binary(&self) -> Option<&str> {
+        given(&self.claude_binary)
     }
 
-    let enclosing = call.enclosing_folders();
-    let excluded: Vec<_> = enclosing
-        .iter()
-        .map(|folder| glob_literal(folder.to_string_lossy().trim_end_matches('/')))
-        .flat_map(|folder| INSTRUCTIONS.map(|name| format!("{folder}/{name}")))
-        .collect();
-    let mut settings = json!({"claudeMdExcludes": excluded, "autoMemoryEnabled": false});
-    // No setting covers skills, agents and commands, but the search for them ends at a `.git`, even an empty one.
-    let home = call.env_path("HOME").map(|home| resolve(&home));
-    let mut searched = enclosing.iter().take_while(|folder| Some(*folder) != home.as_ref());
-    if searched.any(|folder| EXTENSIONS.iter().any(|name| folder.join(name).exists())) {
-        call.workspace_folder(".git")?;
+    fn max_turns(&self) -> Option<u32> {
+        self.max_turns
     }
-    launch.flag("--permission-mode", given(&options.permission_mode).or(Some("acceptEdits")));
-    if given(&options.permission_mode).is_none() {
-        settings["permissions"] = json!({"allow": ["Bash"]});
-        settings["hooks"] = json!({"PermissionRequest": approvals(call.workspace)});
-    }
-    let path = call.scratch.join("claude-settings.json");
-    write_scratch(&path, format!("{settings:#}\n"))?;
-    launch.flag("--settings", Some(path));
 
-    launch.set("CLAUDE_CODE_MAX_RETRIES", call.request_retries().to_string());
-    launch.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
-    launch.set("DISABLE_AUTOUPDATER", "1");
-    Ok(())
+    fn check(&self, _: &CommonOptions) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+        let options = call.options;
+        launch.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
+        launch.flag("--model", given(&options.model));
+        launch.flag("--effort", given(&options.effort));
+        launch.flag("--max-turns", self.max_turns.map(|turns| turns.to_string()));
+        // Claude takes only a positive cap.
+        let cap = call.max_usd.filter(|usd| usd.is_finite()).map(|usd| format!("{:.6}", usd.max(1e-6)));
+        launch.flag("--max-budget-usd", cap);
+        for folder in &options.extra_writable_dirs {
+            launch.flag("--add-dir", Some(folder));
+        }
+
+        let enclosing = call.enclosing_folders();
+        let excluded: Vec<_> = enclosing
+            .iter()
+            .map(|folder| glob_literal(folder.to_string_lossy().trim_end_matches('/')))
+            .flat_map(|folder| INSTRUCTIONS.map(|name| format!("{folder}/{name}")))
+            .collect();
+        let mut settings = json!({"claudeMdExcludes": excluded, "autoMemoryEnabled": false});
+        // No setting stops Claude from loading skills, agents and commands from enclosing folders. Its search for them
+        // does end at a `.git` folder, even an empty one.
+        let home = call.env_path("HOME").map(|home| resolve(&home));
+        let mut searched = enclosing.iter().take_while(|folder| Some(*folder) != home.as_ref());
+        if searched.any(|folder| EXTENSIONS.iter().any(|name| folder.join(name).exists())) {
+            call.workspace_folder(".git")?;
+        }
+        launch.flag("--permission-mode", given(&self.permission_mode).or(Some("acceptEdits")));
+        if given(&self.permission_mode).is_none() {
+            settings["permissions"] = json!({"allow": ["Bash"]});
+            settings["hooks"] = json!({"PermissionRequest": approvals(call.workspace)});
+        }
+        let path = call.scratch.join("claude-settings.json");
+        write_scratch(&path, format!("{settings:#}\n"))?;
+        launch.flag("--settings", Some(path));
+
+        launch.set("CLAUDE_CODE_MAX_RETRIES", call.request_retries(self.request_retries).to_string());
+        launch.set("CLAUDE_CODE_DISABLE_FILE_MENTIONS", "1");
+        launch.set("DISABLE_AUTOUPDATER", "1");
+        Ok(())
+    }
 }
 
 /// Claude asks before it touches `.claude/`, whatever the allow rules say. This hook answers for commands and
@@ -93,16 +139,14 @@ fn tool(name: &str) -> Tool {
     }
 }
 
-/// What must be remembered between lines.
-#[derive(Debug, Default)]
-pub(super) struct Stream {
+#[derive(Default)]
+pub struct Events {
     /// Each block of a reply comes as its own event, with the same id and usage.
     reply_id: String,
 }
 
-impl Stream {
-    /// The events for a line, or `None` if its type is unknown.
-    pub fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+impl Stream for Events {
+    fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
         Some(match line.text("type") {
             "system" => vec![system(transcript, line)],
             "assistant" => self.assistant(transcript, line),
@@ -111,11 +155,13 @@ impl Stream {
             _ => return None,
         })
     }
+}
 
+impl Events {
     fn assistant(&mut self, transcript: &mut Transcript, line: &Value) -> Vec<Event> {
         let message = &line["message"];
         if line["error"].is_string() || message.text("model") == "<synthetic>" {
-            // Claude's own report of an error, dressed as a reply. The result repeats it.
+            // This is Claude's own report of an error, in the form of a reply. The result repeats it.
             return vec![Event::text(&message.content())];
         }
         let id = clip(message.text("id"), LABEL_LIMIT).into_owned();
@@ -123,7 +169,8 @@ impl Stream {
             self.reply_id = id;
             transcript.reply_over();
             transcript.replying();
-            // A lower bound, for when no result follows: the output count is from the start of the reply.
+            // This usage is kept in case no result event follows. It is a lower bound, because the output was counted
+            // at the start of the reply.
             let usage = &message["usage"];
             transcript.add_usage(TokenUsage::from_parts(
                 usage.count("input_tokens"),

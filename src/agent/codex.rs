@@ -1,98 +1,175 @@
 //! OpenAI's Codex: its command line, and the events of `codex exec --json`.
 
-use serde_json::Value;
+use anyhow::bail;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::event::{Event, Fields};
-use super::failure::Failure;
-use super::launch::{Call, Launch, given};
-use super::report::TokenUsage;
-use super::transcript::{Tool, Transcript};
-use crate::config::AgentOptions;
+use super::cli::{
+    Call, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool, Transcript,
+    given,
+};
+use super::ollama::Ollama;
+use crate::input::Object;
 
-pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
-    if let Some(mode) = given(&options.sandbox_mode)
-        && !["workspace-write", "danger-full-access"].contains(&mode)
-    {
-        return Err(format!("sandbox_mode is {mode:?}, in which Codex cannot edit: use \"workspace-write\""));
-    }
-    match given(&options.local_provider) {
-        None | Some("ollama" | "lmstudio") => Ok(()),
-        Some(other) => Err(format!(
-            "local_provider is {other:?}: use \"ollama\" or \"lmstudio\", or add the server to Codex's config.toml"
-        )),
-    }
+/// How to run Codex. What is left out comes from its own settings.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Codex {
+    /// The Codex program. Default: `codex`.
+    codex_binary: Option<String>,
+    /// Use a local model server.
+    use_oss: bool,
+    /// Which local server, `ollama` or `lmstudio`. Implies `use_oss`.
+    local_provider: Option<String>,
+    /// Codex's own sandbox, `workspace-write` (default) or `danger-full-access`.
+    sandbox_mode: Option<String>,
+    /// When to ask for approval. Default: `never`, as nobody is there to answer.
+    approval_policy: Option<String>,
+    /// Let commands in Codex's sandbox use the network, loopback included.
+    network_access: bool,
 }
 
-pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = call.options;
-    launch.args(["exec", "--json", "--skip-git-repo-check", "--ephemeral"]);
-    launch.flag("-C", Some(call.workspace));
-    launch.flag("-s", given(&options.sandbox_mode).or(Some("workspace-write")));
-    launch.flag("-m", given(&options.model));
-    // Unread by us, but stand-in scripts for the Python metaharness expect a file to write to.
-    launch.flag("-o", Some(call.scratch.join("last_message.txt")));
-    if options.use_oss || given(&options.local_provider).is_some() {
-        launch.args(["--oss"]);
-        launch.flag("--local-provider", given(&options.local_provider));
-    }
-    let quoted = |key: &str, value: &str| format!("{key}={}", Value::from(value));
-    let settings = [
-        Some(quoted("approval_policy", given(&options.approval_policy).unwrap_or("never"))),
-        given(&options.effort).map(|effort| quoted("model_reasoning_effort", effort)),
-        // No instructions or skills from enclosing folders, and no memories of other candidates.
-        Some("project_root_markers=[]".to_owned()),
-        Some("features.memories=false".to_owned()),
-        Some("features.unbounded_connection_retries=false".to_owned()),
-        // Other workspaces may be under /tmp. Commands get a temporary folder of their own.
-        Some("sandbox_workspace_write.exclude_slash_tmp=true".to_owned()),
-        options.network_access.then(|| "sandbox_workspace_write.network_access=true".to_owned()),
-    ];
-    for setting in settings {
-        launch.flag("-c", setting);
-    }
-    launch.set("TMPDIR", call.scratch_folder("tmp")?);
-    // These are read-only unless named, and can be named only if they exist.
-    for name in [".agents", ".codex"] {
-        launch.flag("--add-dir", call.workspace_folder(name)?);
-    }
-    for folder in &options.extra_writable_dirs {
-        launch.flag("--add-dir", Some(folder));
-    }
-    launch.args(["-"]);
-    Ok(())
-}
-
-/// The events for a line, or `None` if its type is unknown.
-pub(super) fn read(transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
-    let event = match line.text("type") {
-        "thread.started" | "turn.started" => Event::default(),
-        "item.started" | "item.updated" => item_under_way(transcript, line),
-        "item.completed" => item_completed(transcript, &line["item"]),
-        "error" => {
-            transcript.retrying(Failure::of_call(line.text("message"), None));
-            Event::text(line.text("message"))
-        }
-        "turn.completed" => {
-            let usage = &line["usage"];
-            let usage = TokenUsage {
-                input_tokens: usage.count("input_tokens"),
-                cached_input_tokens: usage.count("cached_input_tokens"),
-                output_tokens: usage.count("output_tokens"),
-            };
-            if !usage.is_zero() {
-                transcript.add_usage(usage);
-            }
-            transcript.verdict = Some(Ok(()));
-            Event::default()
-        }
-        "turn.failed" => {
-            let message = line["error"].text("message");
-            transcript.verdict = Some(Err(Failure::of_call(message, None)));
-            Event::text(message)
-        }
-        _ => return None,
+impl Cli for Codex {
+    const INFO: &'static CliInfo = &CliInfo {
+        name: "codex",
+        instruction_files: &["AGENTS.md"],
+        install: "npm install -g @openai/codex",
+        reports_cost: false,
+        login_remedy: "run `codex login`, or set a valid API key in CODEX_API_KEY or your provider's variable",
+        tools_remedy: "Codex's own sandbox is read-only or cannot start here: allow user namespaces, or, on a machine \
+             that you can throw away, set backends.codex.sandbox_mode to \"danger-full-access\"",
+        alternatives: &[("max_turns", "set `proposal_timeout_seconds`")],
     };
-    Some(vec![event])
+    type Stream = Events;
+
+    fn binary(&self) -> Option<&str> {
+        given(&self.codex_binary)
+    }
+
+    fn provider(&self) -> Option<&str> {
+        self.local_provider.as_deref()
+    }
+
+    fn check(&self, _: &CommonOptions) -> Result<(), String> {
+        if let Some(mode) = given(&self.sandbox_mode)
+            && !["workspace-write", "danger-full-access"].contains(&mode)
+        {
+            return Err(format!(
+                "sandbox_mode is {mode:?}, in which Codex cannot edit: use \"workspace-write\""
+            ));
+        }
+        match given(&self.local_provider) {
+            None | Some("ollama" | "lmstudio") => Ok(()),
+            Some(other) => Err(format!(
+                "local_provider is {other:?}: use \"ollama\" or \"lmstudio\", or add the server to Codex's config.toml"
+            )),
+        }
+    }
+
+    fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+        let options = call.options;
+        launch.args(["exec", "--json", "--skip-git-repo-check", "--ephemeral"]);
+        launch.flag("-C", Some(call.workspace));
+        launch.flag("-s", given(&self.sandbox_mode).or(Some("workspace-write")));
+        launch.flag("-m", given(&options.model));
+        // We do not read this file, but stand-in scripts for the Python metaharness expect to be given one.
+        launch.flag("-o", Some(call.scratch.join("last_message.txt")));
+        if self.use_oss || given(&self.local_provider).is_some() {
+            launch.args(["--oss"]);
+            launch.flag("--local-provider", given(&self.local_provider));
+        }
+        let quoted = |key: &str, value: &str| format!("{key}={}", Value::from(value));
+        let settings = [
+            Some(quoted("approval_policy", given(&self.approval_policy).unwrap_or("never"))),
+            given(&options.effort).map(|effort| quoted("model_reasoning_effort", effort)),
+            // Keep Codex from loading instructions or skills from enclosing folders, or memories of other candidates.
+            Some("project_root_markers=[]".to_owned()),
+            Some("features.memories=false".to_owned()),
+            Some("features.unbounded_connection_retries=false".to_owned()),
+            // Other workspaces may be under /tmp. Commands get a temporary folder of their own.
+            Some("sandbox_workspace_write.exclude_slash_tmp=true".to_owned()),
+            self.network_access.then(|| "sandbox_workspace_write.network_access=true".to_owned()),
+        ];
+        for setting in settings {
+            launch.flag("-c", setting);
+        }
+        launch.set("TMPDIR", call.scratch_folder("tmp")?);
+        // Codex makes these folders read-only unless `--add-dir` names them, and that flag needs them to exist.
+        for name in [".agents", ".codex"] {
+            launch.flag("--add-dir", call.workspace_folder(name)?);
+        }
+        for folder in &options.extra_writable_dirs {
+            launch.flag("--add-dir", Some(folder));
+        }
+        launch.args(["-"]);
+        Ok(())
+    }
+
+    fn probe_server(&self, common: &CommonOptions, facts: &mut Object) -> anyhow::Result<()> {
+        if self.local_provider.as_deref() != Some("ollama") {
+            return Ok(());
+        }
+        let ollama = Ollama::probe(common)?;
+        facts.extend([
+            ("ollama_base_url".into(), json!(ollama.base_url)),
+            ("ollama_version".into(), json!(ollama.version)),
+            ("ollama_models".into(), json!(ollama.models)),
+        ]);
+        if let Some(model) = common.model.as_ref().filter(|model| !ollama.has(model)) {
+            bail!("Ollama has no model `{model}`; run `ollama pull {model}`, or choose another with --model");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Events;
+
+impl Stream for Events {
+    fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+        let event = match line.text("type") {
+            "thread.started" | "turn.started" => Event::default(),
+            "item.started" | "item.updated" => item_under_way(transcript, line),
+            "item.completed" => item_completed(transcript, &line["item"]),
+            "error" => {
+                transcript.retrying(Failure::of_call(line.text("message"), None));
+                Event::text(line.text("message"))
+            }
+            "turn.completed" => {
+                let usage = &line["usage"];
+                let usage = TokenUsage {
+                    input_tokens: usage.count("input_tokens"),
+                    cached_input_tokens: usage.count("cached_input_tokens"),
+                    output_tokens: usage.count("output_tokens"),
+                };
+                if !usage.is_zero() {
+                    transcript.add_usage(usage);
+                }
+                transcript.verdict = Some(Ok(()));
+                Event::default()
+            }
+            "turn.failed" => {
+                let message = line["error"].text("message");
+                transcript.verdict = Some(Err(Failure::of_call(message, None)));
+                Event::text(message)
+            }
+            _ => return None,
+        };
+        Some(vec![event])
+    }
+
+    /// An edit that the sandbox refuses produces no event, only a line in the log.
+    fn read_stderr(&self, transcript: &mut Transcript, stderr: &str) {
+        if let Some(line) = stderr.lines().find(|line| line.contains("blocked by read-only sandbox")) {
+            transcript.denied(line);
+        }
+    }
+
+    /// Codex never exits with 0 after a failed turn.
+    fn is_exit_status_reliable(&self) -> bool {
+        true
+    }
 }
 
 fn item_under_way(transcript: &mut Transcript, line: &Value) -> Event {
@@ -142,11 +219,4 @@ fn item_completed(transcript: &mut Transcript, item: &Value) -> Event {
         _ => {}
     }
     event
-}
-
-/// An edit that the sandbox refuses produces no event, only a line in the log.
-pub(super) fn read_stderr(transcript: &mut Transcript, stderr: &str) {
-    if let Some(line) = stderr.lines().find(|line| line.contains("blocked by read-only sandbox")) {
-        transcript.denied(line);
-    }
 }

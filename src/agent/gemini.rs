@@ -6,41 +6,130 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::event::{Event, Fields};
-use super::failure::{Cause, Failure};
-use super::launch::{Call, Launch, given};
-use super::report::TokenUsage;
-use super::transcript::{Tool, ToolOutcome, Transcript};
-use crate::config::{AgentOptions, GeminiSandbox, resolve};
+use super::cli::{
+    Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
+    ToolOutcome, Transcript, given,
+};
+use crate::config::resolve;
 use crate::input::merge_json;
 use crate::workspace::write_scratch;
 
+const LOCAL_MODEL: &str = "use the codex or pi backend for a local model";
 /// Names the folder that holds `.gemini`.
-pub(super) const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
+const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
 /// The most attempts that Gemini accepts.
 const MAX_ATTEMPTS: u32 = 10;
 /// What Gemini keeps per working folder, which would carry over from one candidate to the next.
 const PER_PROJECT_STATE: [&str; 3] = ["tmp", "history", "projects.json"];
 
-pub(super) fn check(options: &AgentOptions) -> Result<(), String> {
-    if given(&options.output_format).is_some_and(|format| format != "stream-json") {
-        return Err("output_format must be \"stream-json\", which carries usage and errors: remove it".into());
+/// How to run Gemini CLI. What is left out comes from its own settings.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gemini {
+    /// The Gemini CLI program. Default: `gemini`.
+    gemini_binary: Option<String>,
+    /// The most model calls in one session.
+    max_turns: Option<u32>,
+    /// How often the CLI repeats a failed request before the session is given up. Default: 2.
+    request_retries: Option<u32>,
+    /// Only `stream-json`, the default, can be read.
+    output_format: Option<String>,
+    /// Gemini's own container sandbox.
+    sandbox: Option<GeminiSandbox>,
+    /// `yolo` (default), or `auto_edit` for edits without a shell.
+    approval_mode: Option<String>,
+}
+
+/// Gemini's own sandbox.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or a sandbox command such as \"docker\"")]
+enum GeminiSandbox {
+    /// On or off.
+    Enabled(bool),
+    /// The command that provides it, such as `docker` or `podman`.
+    Command(String),
+}
+
+impl Cli for Gemini {
+    const INFO: &'static CliInfo = &CliInfo {
+        name: "gemini",
+        instruction_files: &["GEMINI.md"],
+        install: "npm install -g @google/gemini-cli",
+        reports_cost: false,
+        login_remedy: "run `gemini` and log in, or set a valid API key in GEMINI_API_KEY",
+        tools_remedy: "remove backends.gemini.approval_mode, and check Gemini's policies and excluded tools",
+        alternatives: &[
+            ("use_oss", LOCAL_MODEL),
+            ("local_provider", LOCAL_MODEL),
+            ("network_access", "remove it, as commands have the network"),
+        ],
+    };
+    type Stream = Events;
+
+    fn binary(&self) -> Option<&str> {
+        given(&self.gemini_binary)
     }
-    if let Some(mode) = given(&options.approval_mode)
-        && !["yolo", "auto_edit", "default"].contains(&mode)
-    {
-        return Err(format!(
-            "approval_mode is {mode:?}, in which Gemini cannot edit: use \"yolo\" or \"auto_edit\""
-        ));
+
+    fn max_turns(&self) -> Option<u32> {
+        self.max_turns
     }
-    thinking(options).map(drop)
+
+    fn check(&self, options: &CommonOptions) -> Result<(), String> {
+        if given(&self.output_format).is_some_and(|format| format != "stream-json") {
+            return Err(
+                "output_format must be \"stream-json\", which carries usage and errors: remove it".into()
+            );
+        }
+        if let Some(mode) = given(&self.approval_mode)
+            && !["yolo", "auto_edit", "default"].contains(&mode)
+        {
+            return Err(format!(
+                "approval_mode is {mode:?}, in which Gemini cannot edit: use \"yolo\" or \"auto_edit\""
+            ));
+        }
+        thinking(options).map(drop)
+    }
+
+    fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+        let options = call.options;
+        launch.args(["--output-format", "stream-json"]);
+        launch.flag("--approval-mode", given(&self.approval_mode).or(Some("yolo")));
+        launch.flag("--model", given(&options.model));
+        for folder in &options.extra_writable_dirs {
+            launch.flag("--include-directories", Some(folder));
+        }
+        match &self.sandbox {
+            Some(GeminiSandbox::Enabled(enabled)) => launch.set("GEMINI_SANDBOX", enabled.to_string()),
+            Some(GeminiSandbox::Command(command)) => launch.set("GEMINI_SANDBOX", command),
+            None => {}
+        }
+        launch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
+        launch.set("TMPDIR", call.scratch_folder("tmp")?);
+
+        // Gemini has no flag for a settings file, and a system settings file must belong to root. So it gets a
+        // temporary home that links to the user's files, login included, and has its own settings.json.
+        let user_home =
+            call.env_path(HOME_VARIABLE).or_else(|| call.env_path("HOME")).or_else(std::env::home_dir);
+        let user_home = resolve(&user_home.context("cannot find Gemini's settings: set HOME")?);
+        refuse_enclosing_env(call, &user_home)?;
+        let home = call.scratch_folder("gemini-home")?;
+        call.scratch_folder("gemini-home/.gemini")?;
+        link_home(&user_home, &home)?;
+        let settings = settings(self, call, read_settings(&user_home.join(".gemini/settings.json"))?)?;
+        write_scratch(&home.join(".gemini/settings.json"), format!("{settings:#}\n"))?;
+        // The user's `env` must not replace this variable, or our settings would be lost. Its value was used above.
+        launch.set_fixed(HOME_VARIABLE, home);
+        Ok(())
+    }
 }
 
 /// `effort` as a setting, since there is no flag for it. It is attached to `chat-base`, which every chat model
 /// extends, because Gemini replaces some model names with newer ones.
-fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
+fn thinking(options: &CommonOptions) -> Result<Option<Value>, String> {
     let Some(effort) = given(&options.effort) else { return Ok(None) };
     let Some(model) = given(&options.model) else {
         return Err("effort has another form in each Gemini generation: set `model` too".into());
@@ -64,38 +153,7 @@ fn thinking(options: &AgentOptions) -> Result<Option<Value>, String> {
     ))
 }
 
-pub(super) fn launch(call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
-    let options = call.options;
-    launch.args(["--output-format", "stream-json"]);
-    launch.flag("--approval-mode", given(&options.approval_mode).or(Some("yolo")));
-    launch.flag("--model", given(&options.model));
-    for folder in &options.extra_writable_dirs {
-        launch.flag("--include-directories", Some(folder));
-    }
-    match &options.sandbox {
-        Some(GeminiSandbox::Enabled(enabled)) => launch.set("GEMINI_SANDBOX", enabled.to_string()),
-        Some(GeminiSandbox::Command(command)) => launch.set("GEMINI_SANDBOX", command),
-        None => {}
-    }
-    launch.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
-    launch.set("TMPDIR", call.scratch_folder("tmp")?);
-
-    // Settings have no flag, and a system settings file must belong to root. So Gemini gets a home of links to
-    // the user's own, login included, in which only settings.json differs.
-    let user_home =
-        call.env_path(HOME_VARIABLE).or_else(|| call.env_path("HOME")).or_else(std::env::home_dir);
-    let user_home = resolve(&user_home.context("cannot find Gemini's settings: set HOME")?);
-    refuse_enclosing_env(call, &user_home)?;
-    let home = call.scratch_folder("gemini-home")?;
-    call.scratch_folder("gemini-home/.gemini")?;
-    link_home(&user_home, &home)?;
-    let settings = settings(call, read_settings(&user_home.join(".gemini/settings.json"))?)?;
-    write_scratch(&home.join(".gemini/settings.json"), format!("{settings:#}\n"))?;
-    launch.set(HOME_VARIABLE, home);
-    Ok(())
-}
-
-/// No setting keeps Gemini from loading the nearest `.gemini/.env`.
+/// Fails if Gemini would load a `.gemini/.env` from a folder above the workspace. No setting turns that off.
 fn refuse_enclosing_env(call: &Call, user_home: &Path) -> anyhow::Result<()> {
     let homes = [Some(user_home.to_owned()), call.env_path("HOME").map(|home| resolve(&home))];
     let nearest = call.enclosing_folders().into_iter().find(|folder| folder.join(".gemini/.env").exists());
@@ -113,7 +171,8 @@ fn link_home(user_home: &Path, home: &Path) -> anyhow::Result<()> {
         fs::read_dir(user_home.join(".gemini")).into_iter().flatten().flatten().map(|e| e.file_name());
     let shared = names.filter(|name| name != "settings.json" && !PER_PROJECT_STATE.iter().any(|s| name == s));
     for path in shared.map(|name| Path::new(".gemini").join(name)).chain([".env".into(), ".agents".into()]) {
-        let (target, link) = (user_home.join(&path), home.join(&path));
+        let target = user_home.join(&path);
+        let link = home.join(&path);
         if target.exists() && link.symlink_metadata().is_err() {
             symlink(&target, &link).with_context(|| format!("cannot create {}", link.display()))?;
         }
@@ -130,14 +189,14 @@ fn read_settings(path: &Path) -> anyhow::Result<Value> {
         .with_context(|| format!("{} is not valid JSON: repair it", path.display()))
 }
 
-fn settings(call: &Call, mut settings: Value) -> anyhow::Result<Value> {
+fn settings(gemini: &Gemini, call: &Call, mut settings: Value) -> anyhow::Result<Value> {
     let ours = json!({
         "context": {"memoryBoundaryMarkers": []},
         "advanced": {"ignoreLocalEnv": true},
-        "general": {"maxAttempts": call.request_retries().saturating_add(1).min(MAX_ATTEMPTS)},
+        "general": {"maxAttempts": call.request_retries(gemini.request_retries).saturating_add(1).min(MAX_ATTEMPTS)},
     });
     merge_json(&mut settings, &ours);
-    if let Some(turns) = call.options.max_turns {
+    if let Some(turns) = gemini.max_turns {
         merge_json(&mut settings, &json!({"model": {"maxSessionTurns": turns}}));
     }
     if let Some(thinking) = thinking(call.options).map_err(anyhow::Error::msg)? {
@@ -146,16 +205,6 @@ fn settings(call: &Call, mut settings: Value) -> anyhow::Result<Value> {
         merge_json(&mut settings, &json!({"modelConfigs": {"customOverrides": overrides}}));
     }
     Ok(settings)
-}
-
-/// What an exit code means when no event explains it.
-pub(super) fn cause_of_exit(code: i32) -> Cause {
-    match code {
-        41 => Cause::Login,
-        42 | 44 | 52 => Cause::Arguments,
-        55 => Cause::Untrusted,
-        _ => Cause::Attempt,
-    }
 }
 
 fn tool(name: &str) -> Tool {
@@ -168,51 +217,64 @@ fn tool(name: &str) -> Tool {
     }
 }
 
-/// The events for a line, or `None` if its type is unknown.
-pub(super) fn read(transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
-    let event = match line.text("type") {
-        "init" => {
-            transcript.set_model(line.text("model"));
-            Event::default()
-        }
-        "message" if line.text("role") == "assistant" => {
-            transcript.replying();
-            transcript.say_more(line.text("content"));
-            Event::text(line.text("content"))
-        }
-        // The echo of the prompt, which is stored anyway.
-        "message" => return Some(Vec::new()),
-        "tool_use" => {
-            transcript.replying();
-            let name = line.text("tool_name");
-            let event = transcript.tool_call(line.text("tool_id"), name, tool(name), &line["parameters"]);
-            transcript.say("");
-            event
-        }
-        "tool_result" => {
-            let outcome = match (line.text("status"), line["error"].text("type")) {
-                ("success", _) => ToolOutcome::Worked,
-                (_, "tool_not_registered" | "policy_violation") => ToolOutcome::Denied,
-                _ => ToolOutcome::Failed,
-            };
-            let output = line["output"].as_str().unwrap_or(line["error"].text("message"));
-            transcript.tool_result(line.text("tool_id"), outcome, output)
-        }
-        "error" => {
-            let message = line.text("message");
-            if message.starts_with("Loop detected") || message.starts_with("Maximum session turns") {
-                transcript.retrying(Failure::new(Cause::Attempt, message));
-            } else if line.text("severity") == "warning" {
-                transcript.warn(message);
-            } else {
-                transcript.retrying(Failure::of_call(message, None));
+#[derive(Default)]
+pub struct Events;
+
+impl Stream for Events {
+    fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+        let event = match line.text("type") {
+            "init" => {
+                transcript.set_model(line.text("model"));
+                Event::default()
             }
-            Event::text(message)
+            "message" if line.text("role") == "assistant" => {
+                transcript.replying();
+                transcript.say_more(line.text("content"));
+                Event::text(line.text("content"))
+            }
+            // The echo of the prompt, which is stored anyway.
+            "message" => return Some(Vec::new()),
+            "tool_use" => {
+                transcript.replying();
+                let name = line.text("tool_name");
+                let event = transcript.tool_call(line.text("tool_id"), name, tool(name), &line["parameters"]);
+                transcript.say("");
+                event
+            }
+            "tool_result" => {
+                let outcome = match (line.text("status"), line["error"].text("type")) {
+                    ("success", _) => ToolOutcome::Worked,
+                    (_, "tool_not_registered" | "policy_violation") => ToolOutcome::Denied,
+                    _ => ToolOutcome::Failed,
+                };
+                let output = line["output"].as_str().unwrap_or(line["error"].text("message"));
+                transcript.tool_result(line.text("tool_id"), outcome, output)
+            }
+            "error" => {
+                let message = line.text("message");
+                if message.starts_with("Loop detected") || message.starts_with("Maximum session turns") {
+                    transcript.retrying(Failure::new(Cause::Attempt, message));
+                } else if line.text("severity") == "warning" {
+                    transcript.warn(message);
+                } else {
+                    transcript.retrying(Failure::of_call(message, None));
+                }
+                Event::text(message)
+            }
+            "result" => result(transcript, line),
+            _ => return None,
+        };
+        Some(vec![event])
+    }
+
+    fn cause_of_exit(&self, status: i32) -> Cause {
+        match status {
+            41 => Cause::Login,
+            42 | 44 | 52 => Cause::Arguments,
+            55 => Cause::Untrusted,
+            _ => Cause::Attempt,
         }
-        "result" => result(transcript, line),
-        _ => return None,
-    };
-    Some(vec![event])
+    }
 }
 
 fn result(transcript: &mut Transcript, line: &Value) -> Event {
@@ -230,7 +292,7 @@ fn result(transcript: &mut Transcript, line: &Value) -> Event {
     }
     let error = &line["error"];
     let message = error.text("message");
-    transcript.verdict = Some(match transcript.trouble.take() {
+    transcript.verdict = Some(match transcript.pending_failure.take() {
         _ if error.text("type") == "TerminalQuotaError" => Err(Failure::new(Cause::Quota, message)),
         _ if !message.is_empty() => Err(Failure::of_call(message, None)),
         Some(failure) => Err(failure),

@@ -1,21 +1,27 @@
-//! Coding-agent CLIs behind one interface: a command line in, events and usage out. Nothing here starts a process.
+//! The agents that edit a workspace, as proposers and as solvers alike. Each is one file, listed in `registry`.
 
 mod claude;
 mod cli;
 mod codex;
-mod event;
-mod failure;
+mod command;
+mod fake;
 mod gemini;
-mod launch;
+mod kind;
+mod model;
 mod ollama;
+mod outcome;
 mod pi;
-mod reader;
-mod report;
+mod registry;
+mod retry;
+#[cfg(test)]
+mod scripted;
+mod session;
 #[cfg(test)]
 mod tests;
-mod transcript;
 
-pub use cli::Cli;
-pub use ollama::Ollama;
-pub use reader::Reader;
-pub use report::{Report, Status, TokenUsage};
+pub use kind::{Agent, AgentKind, Billing, version_of};
+pub use model::{REVISER, Reviser};
+pub use outcome::{Outcome, Status};
+pub use registry::{AGENTS, SolverChoice, configure, find, proposal_timeout, proposer, solver};
+pub use retry::{Conclusion, SessionOwner, run_sessions};
+pub use session::{RequiredText, Session};

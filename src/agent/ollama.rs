@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::config::AgentOptions;
+use super::cli::CommonOptions;
 
-/// What an Ollama server says of itself.
+/// An Ollama server's address, version and models.
 pub struct Ollama {
     pub base_url: String,
     pub version: String,
@@ -16,7 +16,7 @@ pub struct Ollama {
 
 impl Ollama {
     /// Finds the server as Codex does, by `CODEX_OSS_BASE_URL` or `CODEX_OSS_PORT`.
-    pub fn probe(options: &AgentOptions) -> Result<Self> {
+    pub fn probe(options: &CommonOptions) -> Result<Self> {
         let variable = |name: &str| {
             options
                 .env
@@ -40,7 +40,8 @@ impl Ollama {
                 format!("no Ollama answers at {base_url}; start it with `ollama serve`, or pass --hosted")
             })
         };
-        let (version, tags) = (ask("/api/version")?, ask("/api/tags")?);
+        let version = ask("/api/version")?;
+        let tags = ask("/api/tags")?;
         let models =
             tags["models"].as_array().into_iter().flatten().filter_map(|model| model["name"].as_str());
         Ok(Self {

@@ -1,26 +1,133 @@
 //! The Pi coding agent: its command line, and the events of `--mode json`. It exits 0 whatever the provider said.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::event::{Event, Fields};
-use super::failure::{Cause, Failure};
-use super::launch::{Call, Launch, given};
-use super::report::TokenUsage;
-use super::transcript::{Tool, ToolOutcome, Transcript};
+use super::cli::{
+    Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
+    ToolOutcome, Transcript, given,
+};
 
-pub(super) fn launch(call: &Call, launch: &mut Launch) {
-    let options = call.options;
-    launch.args(["-p", "--mode", "json", "--no-session", "--offline"]);
-    launch.flag("--provider", given(&options.provider));
-    launch.flag("--model", given(&options.model));
-    launch.flag("--thinking", given(&options.effort));
-    // Pi's own search goes up to the root folder, so it is off and the workspace's files are named instead.
-    launch.args(["--no-context-files", "--no-skills"]);
-    let existing = |name: &str| Some(call.workspace.join(name)).filter(|path| path.exists());
-    launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
-    launch.flag("--append-system-prompt", existing("AGENTS.md").or_else(|| existing("CLAUDE.md")));
-    launch.flag("--skill", existing(".pi/skills"));
-    launch.flag("--skill", existing(".agents/skills"));
+const LOCAL_MODEL: &str = "add the local server to Pi's models.json and set `provider`";
+
+/// How to run Pi. What is left out comes from its own settings.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pi {
+    /// The Pi program. Default: `pi`.
+    pi_binary: Option<String>,
+    /// The provider, built in or from Pi's `models.json`.
+    provider: Option<String>,
+}
+
+impl Cli for Pi {
+    const INFO: &'static CliInfo = &CliInfo {
+        name: "pi",
+        instruction_files: &["AGENTS.md"],
+        install: "npm install -g @mariozechner/pi-coding-agent",
+        reports_cost: true,
+        login_remedy: "run `pi` and type /login, or set a valid API key for the provider",
+        tools_remedy: "remove --tools and --no-tools from backends.pi.extra_args",
+        alternatives: &[
+            ("max_turns", "set `proposal_timeout_seconds`"),
+            ("use_oss", LOCAL_MODEL),
+            ("local_provider", LOCAL_MODEL),
+            ("network_access", "remove it, as commands have the network"),
+        ],
+    };
+    type Stream = Events;
+
+    fn binary(&self) -> Option<&str> {
+        given(&self.pi_binary)
+    }
+
+    fn provider(&self) -> Option<&str> {
+        self.provider.as_deref()
+    }
+
+    fn check(&self, _: &CommonOptions) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
+        let options = call.options;
+        launch.args(["-p", "--mode", "json", "--no-session", "--offline"]);
+        launch.flag("--provider", given(&self.provider));
+        launch.flag("--model", given(&options.model));
+        launch.flag("--thinking", given(&options.effort));
+        // Pi's own search goes up to the root folder, so it is off and the workspace's files are named instead.
+        launch.args(["--no-context-files", "--no-skills"]);
+        let existing = |name: &str| Some(call.workspace.join(name)).filter(|path| path.exists());
+        launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
+        launch.flag("--append-system-prompt", existing("AGENTS.md").or_else(|| existing("CLAUDE.md")));
+        launch.flag("--skill", existing(".pi/skills"));
+        launch.flag("--skill", existing(".agents/skills"));
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Events;
+
+impl Stream for Events {
+    /// Drops the payload of events that only repeat earlier lines. Such payloads grow with the conversation, and
+    /// `agent_end` must be recognized even when its line is too long to arrive whole.
+    fn abridge(&self, line: &str) -> Option<Value> {
+        let (kind, _) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
+        matches!(kind, "agent_end" | "message_update").then(|| json!({"type": kind}))
+    }
+
+    fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
+        let event = match line.text("type") {
+            "session" => {
+                transcript.working_in(line.text("cwd"));
+                Event::default()
+            }
+            "message_end" if line["message"].text("role") == "assistant" => {
+                reply(transcript, &line["message"])
+            }
+            "tool_execution_start" => {
+                let name = line.text("toolName");
+                transcript.tool_call(line.text("toolCallId"), name, tool(name), &line["args"])
+            }
+            "tool_execution_end" => {
+                let output = line["result"].content();
+                let outcome = match line["isError"].as_bool() {
+                    Some(true) if output == format!("Tool {} not found", line.text("toolName")) => {
+                        ToolOutcome::Denied
+                    }
+                    Some(true) => ToolOutcome::Failed,
+                    _ => ToolOutcome::Worked,
+                };
+                transcript.tool_result(line.text("toolCallId"), outcome, &output)
+            }
+            "agent_end" => {
+                // After most errors Pi may retry or compact the conversation, and start again.
+                transcript.verdict = match &transcript.pending_failure {
+                    None => Some(Ok(())),
+                    Some(failure) => failure.is_permanent().then(|| Err(failure.clone())),
+                };
+                Event::default()
+            }
+            "auto_retry_start" | "auto_retry_end" => {
+                if line["success"] == false {
+                    transcript.verdict = Some(Err(Failure::of_call(line.text("finalError"), None)));
+                }
+                Event::text(line.text("errorMessage"))
+            }
+            // These repeat what the events above say, some of them for every token.
+            "agent_start"
+            | "turn_start"
+            | "turn_end"
+            | "message_start"
+            | "message_update"
+            | "message_end"
+            | "tool_execution_update" => return Some(Vec::new()),
+            _ => return None,
+        };
+        Some(vec![event])
+    }
 }
 
 fn tool(name: &str) -> Tool {
@@ -32,63 +139,6 @@ fn tool(name: &str) -> Tool {
     }
 }
 
-/// The line without its payload, if that only repeats earlier lines. Those grow with the conversation, and
-/// `agent_end` must be seen even when it is too long to arrive whole.
-pub(super) fn abridge(line: &str) -> Option<Value> {
-    let (kind, _) = line.strip_prefix(r#"{"type":""#)?.split_once('"')?;
-    matches!(kind, "agent_end" | "message_update").then(|| json!({"type": kind}))
-}
-
-/// The events for a line, or `None` if its type is unknown.
-pub(super) fn read(transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
-    let event = match line.text("type") {
-        "session" => {
-            transcript.working_in(line.text("cwd"));
-            Event::default()
-        }
-        "message_end" if line["message"].text("role") == "assistant" => reply(transcript, &line["message"]),
-        "tool_execution_start" => {
-            let name = line.text("toolName");
-            transcript.tool_call(line.text("toolCallId"), name, tool(name), &line["args"])
-        }
-        "tool_execution_end" => {
-            let output = line["result"].content();
-            let outcome = match line["isError"].as_bool() {
-                Some(true) if output == format!("Tool {} not found", line.text("toolName")) => {
-                    ToolOutcome::Denied
-                }
-                Some(true) => ToolOutcome::Failed,
-                _ => ToolOutcome::Worked,
-            };
-            transcript.tool_result(line.text("toolCallId"), outcome, &output)
-        }
-        "agent_end" => {
-            // After most errors Pi may retry or compact the conversation, and start again.
-            transcript.verdict = match &transcript.trouble {
-                None => Some(Ok(())),
-                Some(failure) => failure.is_hopeless().then(|| Err(failure.clone())),
-            };
-            Event::default()
-        }
-        "auto_retry_start" | "auto_retry_end" => {
-            if line["success"] == false {
-                transcript.verdict = Some(Err(Failure::of_call(line.text("finalError"), None)));
-            }
-            Event::text(line.text("errorMessage"))
-        }
-        // These repeat what the events above say, some of them for every token.
-        "agent_start"
-        | "turn_start"
-        | "turn_end"
-        | "message_start"
-        | "message_update"
-        | "message_end"
-        | "tool_execution_update" => return Some(Vec::new()),
-        _ => return None,
-    };
-    Some(vec![event])
-}
-
 fn reply(transcript: &mut Transcript, message: &Value) -> Event {
     transcript.set_model(message.text("model"));
     let counts = &message["usage"];
@@ -98,7 +148,7 @@ fn reply(transcript: &mut Transcript, message: &Value) -> Event {
         counts.count("cacheWrite"),
         counts.count("output"),
     );
-    // Usage comes last in a stream, so its absence shows a cut, unless this server never sends any.
+    // Usage comes last in a stream, so a reply without it was cut off, unless this server never sends usage.
     let cut = usage.is_zero() && (transcript.usage.is_some() || !transcript.answered());
     if !usage.is_zero() {
         transcript.add_usage(usage);

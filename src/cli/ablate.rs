@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use super::output::{print, print_json, say, typed};
+use super::flags::PlacementFlags;
+use super::output::{print, print_json, report_error, say, typed};
 use super::progress::Progress;
-use crate::config::{Overrides, Placement};
+use crate::config::Overrides;
 use crate::process::listen_for_interrupts;
 use crate::report::{RunView, ablation_text, spending};
-use crate::run::{Ended, RunChoice, ablate};
+use crate::run::{Ended, RunChoice, RunError, ablate};
 
 /// Does my AGENTS.md help at all? Compare the project with and without some files
 ///
@@ -54,7 +55,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    placement: Placement,
+    placement: PlacementFlags,
 }
 
 impl Arguments {
@@ -74,9 +75,18 @@ impl Arguments {
             json,
             placement,
         } = self;
-        let overrides =
-            Overrides { backend, model, repeats, max_usd, jobs, seed, placement, ..Overrides::default() };
-        let (progress, choice) = (Progress::new(false), RunChoice { name: run_name, resume });
+        let overrides = Overrides {
+            backend,
+            model,
+            repeats,
+            max_usd,
+            jobs,
+            seed,
+            placement: placement.into(),
+            ..Overrides::default()
+        };
+        let progress = Progress::new(false);
+        let choice = RunChoice { name: run_name, resume };
         let (Ended { run, error }, ablation) =
             ablate(&project, files, overrides, choice, &|event| progress.show(event))?;
         drop(progress);
@@ -92,9 +102,10 @@ impl Arguments {
             (None, Some(ablation)) => print(&ablation_text(&ablation)),
             (error, _) => {
                 let raise = if error.is_none() { " --max-usd USD" } else { "" };
-                let status = super::report_error(
-                    &error.unwrap_or(anyhow!("--max-usd was reached before there was a verdict")),
-                );
+                let status = report_error(&error.map_or(
+                    anyhow!("--max-usd was reached before there was a verdict"),
+                    RunError::into_error,
+                ));
                 say(&format!("What was finished is saved. To go on: {again}{raise}"));
                 Ok(status)
             }

@@ -10,10 +10,10 @@ use super::diff::Choice;
 use super::output::{print, print_json, typed, warn};
 use crate::input::{invalid, some_of};
 use crate::process::listen_for_interrupts;
-use crate::report::{RunView, commit_message, one_line, standing};
+use crate::report::{RunView, candidate_verdict_lines, commit_message, one_line};
 use crate::store::CandidateId;
 use crate::strategy::VerdictStatus;
-use crate::workspace::{Branched, Delivery, TreeId};
+use crate::workspace::{ApplyPlan, Branched, TreeId};
 
 /// How many paths a message names.
 const MOST_NAMED: usize = 8;
@@ -45,7 +45,7 @@ impl Arguments {
         // With the signals caught, Ctrl-C cannot stop the writing halfway.
         listen_for_interrupts()?;
         let (view, name) = self.choice.resolve()?;
-        if view.config.overrides.ablate.is_some() && name == "best" {
+        if view.config.overrides.mode.is_ablation() && name == "best" {
             return Err(invalid!(
                 "{}: is an ablation, which has no winner; to delete its files, name c0001",
                 view.dir.id()
@@ -62,16 +62,16 @@ impl Arguments {
             )
         })?;
         let base = view.tree("baseline")?;
-        let delivery = Delivery::plan(&view.objects()?, base, tree, &root)?;
+        let plan = ApplyPlan::new(&view.objects()?, base, tree, &root)?;
         if let Some(branch) = &self.branch {
-            delivery.check_branch(branch)?;
+            plan.check_branch(branch)?;
         }
-        self.refuse_conflicts(&delivery, &view, id)?;
+        self.refuse_conflicts(&plan, &view, id)?;
 
         let (changes, commit) = match &self.branch {
             Some(branch) => {
-                let dirty = delivery.dirty_paths()?;
-                match delivery.commit(branch, &commit_message(&view, candidate, &delivery.moved))? {
+                let dirty = plan.dirty_paths()?;
+                match plan.commit(branch, &commit_message(&view, candidate, &plan.moved))? {
                     Some(branched) => {
                         warn_about_branch(&view, tree, &branched, dirty)?;
                         (branched.changes, Some(branched.commit))
@@ -81,11 +81,11 @@ impl Arguments {
             }
             None => {
                 let changes: Vec<_> =
-                    delivery.pending().map(|file| (file.path.to_string(), file.kind())).collect();
+                    plan.pending().map(|file| (file.path.to_string(), file.kind())).collect();
                 // Outside git, or with no commit yet, nothing counts as uncommitted.
-                let dirty = delivery.dirty_paths().unwrap_or_default();
+                let dirty = plan.dirty_paths().unwrap_or_default();
                 if !changes.is_empty() {
-                    delivery.write()?;
+                    plan.write()?;
                 }
                 for (path, _) in changes.iter().filter(|(path, _)| dirty.contains(path)) {
                     warn(&format!(
@@ -100,10 +100,10 @@ impl Arguments {
         if !changes.is_empty() && verdict.is_none_or(|verdict| verdict.status != VerdictStatus::Improved) {
             warn(&format!(
                 "{id} has not been shown to be better than the baseline. {}",
-                standing(&view, candidate)[0]
+                candidate_verdict_lines(&view, candidate)[0]
             ));
         }
-        let was_merged = |path: &str| delivery.moved.iter().any(|moved| moved.to_string() == path);
+        let was_merged = |path: &str| plan.moved.iter().any(|moved| moved.to_string() == path);
         if self.json {
             let row = |(path, kind): &(String, &str)| json!({"path": path, "kind": kind, "merged": was_merged(path)});
             return print_json(&json!({
@@ -141,14 +141,14 @@ impl Arguments {
         })
     }
 
-    fn refuse_conflicts(&self, delivery: &Delivery, view: &RunView, id: CandidateId) -> Result<()> {
-        let mut uncommitted = delivery.uncommitted()?;
+    fn refuse_conflicts(&self, plan: &ApplyPlan, view: &RunView, id: CandidateId) -> Result<()> {
+        let mut uncommitted = plan.uncommitted()?;
         // A file that already holds the change is not written, so its uncommitted edits are safe. A commit to a
         // branch would include them, though.
         uncommitted.retain(|path| {
             self.branch.is_some()
-                || delivery.conflicts.contains(path)
-                || delivery.pending().any(|file| file.path == *path)
+                || plan.conflicts.contains(path)
+                || plan.pending().any(|file| file.path == *path)
         });
         if !uncommitted.is_empty() {
             bail!(
@@ -156,10 +156,10 @@ impl Arguments {
                 some_of(&uncommitted, MOST_NAMED)
             );
         }
-        if !delivery.conflicts.is_empty() {
+        if !plan.conflicts.is_empty() {
             bail!(
                 "nothing was changed: {id} conflicts with what has happened to {} since the run began; merge by hand from `metaharness diff {} {id}`",
-                some_of(&delivery.conflicts, MOST_NAMED),
+                some_of(&plan.conflicts, MOST_NAMED),
                 typed(view.dir.path())
             );
         }
@@ -167,7 +167,7 @@ impl Arguments {
     }
 }
 
-/// Warns if the branch holds more than `HEAD` plus the candidate's edits, or less than what was scored.
+/// Warns if the branch includes the user's uncommitted edits, lacks some that were scored, or has no known author.
 fn warn_about_branch(
     view: &RunView,
     tree: TreeId,

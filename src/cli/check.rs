@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::flags::RunFlags;
 use super::output::Format;
 use super::progress::Progress;
-use crate::config::Overrides;
 use crate::process::listen_for_interrupts;
 use crate::report::{Row, one_line};
 use crate::run::{Finding, Level, check};
@@ -27,14 +27,14 @@ pub struct Arguments {
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
-    overrides: Overrides,
+    flags: RunFlags,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
         let progress = Progress::new(false);
-        let findings = check(&self.project, self.overrides, self.quick, &|event| progress.show(event))?;
+        let findings = check(&self.project, self.flags.into(), self.quick, &|event| progress.show(event))?;
         drop(progress);
         let rows: Vec<Row> = serde_json::from_value(serde_json::to_value(&findings)?)?;
         self.format.print(&["check", "status", "detail", "fix", "value"], &rows, || {

@@ -1,4 +1,4 @@
-//! `metaharness cluster-worker`, which Ray's tasks start. It is no command for users.
+//! `metaharness cluster-worker`, which Ray's tasks start. Users do not run it themselves.
 
 use std::process::ExitCode;
 
@@ -13,6 +13,6 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        crate::eval::serve(&self.driver_version).map(|()| ExitCode::SUCCESS)
+        crate::trial::serve_driver(&self.driver_version).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -7,8 +7,8 @@ use clap::Command;
 use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 
+use super::flags::agent_names;
 use super::output::print_bytes;
-use crate::agent::Cli;
 use crate::scaffold::example_names;
 
 /// Print a script that makes a shell complete commands and flags
@@ -25,7 +25,8 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, program: Command) -> Result<ExitCode> {
         // The generator panics if it cannot write, so it gets a buffer.
-        let (name, mut script) = (program.get_name().to_owned(), Vec::new());
+        let name = program.get_name().to_owned();
+        let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut with_names(program), name, &mut script);
         print_bytes(&script)
     }
@@ -35,7 +36,7 @@ impl Arguments {
 fn with_names(command: Command) -> Command {
     command.mut_subcommands(with_names).mut_args(|argument| {
         let names = match argument.get_long() {
-            Some("backend") => Cli::ALL.map(Cli::name).into_iter().chain(["command", "fake"]).collect(),
+            Some("backend") => agent_names(),
             Some("example") => example_names(),
             _ => return argument,
         };

@@ -143,7 +143,7 @@ fn coloured_line(line: &DiffLine) -> String {
     line.pieces().into_iter().zip(styles).map(|(piece, style)| style.apply_to(piece).to_string()).collect()
 }
 
-/// Refuses a `--to` that holds anything.
+/// Fails unless the folder given to `--to` is empty or does not exist.
 pub fn must_be_unused(folder: &Path) -> Result<()> {
     let is_empty = std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
     if folder.symlink_metadata().is_ok() && !is_empty {

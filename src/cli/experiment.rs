@@ -7,8 +7,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::experiment_flags::Flags;
 use super::output::{Format, print_json, say, typed, warn};
-use crate::experiment::{CellStatus, Experiment, Flags, Matrix, Spec, Step, estimate, freeze};
+use crate::experiment::{CellStatus, Experiment, Matrix, Spec, Step, estimate, freeze};
 use crate::process::{listen_for_interrupts, locked};
 use crate::report::{
     AGGREGATE_COLUMNS, Results, Row, Source, cell_line, estimate_text, experiment_text, shorten, stats_text,
@@ -53,8 +54,10 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        let matrix = Matrix::new(Spec::load(self.flags)?)?;
-        matrix.warnings.iter().for_each(|warning| warn(warning));
+        let matrix = Matrix::new(Spec::load(self.flags.into())?)?;
+        for warning in &matrix.warnings {
+            warn(warning);
+        }
         if self.estimate {
             let estimates = estimate(&matrix)?;
             let rows: Vec<Row> = serde_json::from_value(serde_json::to_value(&estimates)?)?;
@@ -68,12 +71,13 @@ impl Arguments {
             return self.format.print(&["freeze_file"], &[row], || format!("freeze_file={file}\n"));
         }
         listen_for_interrupts()?;
-        let berths = matrix.berths()?;
-        let on_cluster = matrix.arms.iter().find(|arm| arm.project.config.uses_cluster());
-        if let Some((berth, arm)) = berths.first().zip(on_cluster) {
-            say(&format!("Trials run on {}", berth.describe(&arm.project)));
+        if let Some(cluster) = matrix.connect()? {
+            say(&format!("Trials run on {cluster}"));
         }
         let experiment = Experiment::open(&matrix, self.resume, self.pilot)?;
+        for warning in &experiment.warnings {
+            warn(warning);
+        }
         let watcher = Watcher::new(&experiment)?;
         let ran = experiment.run(&|step| watcher.show(step));
         let tables = write_matrix_tables(&experiment, true)?;
@@ -82,7 +86,7 @@ impl Arguments {
         } else {
             let mut text = experiment_text(&experiment, &tables)?;
             if !experiment.is_pilot {
-                // The runs are paid for, so their table is printed whatever becomes of the statistics.
+                // The runs have cost money, so their table is printed even if the statistics fail.
                 text += &comparison(&experiment)
                     .inspect_err(|error| warn(&format!("{error:#}")))
                     .unwrap_or_default();
@@ -90,7 +94,8 @@ impl Arguments {
             self.format.print(AGGREGATE_COLUMNS, &tables.aggregates, || text)?;
         }
         let count = |status| tables.outcomes.iter().filter(|outcome| outcome.status == status).count();
-        let (failed, open) = (count(CellStatus::Failed), tables.outcomes.len() - count(CellStatus::Finished));
+        let failed = count(CellStatus::Failed);
+        let open = tables.outcomes.len() - count(CellStatus::Finished);
         if open > 0 && !self.pilot {
             let cap = experiment.max_usd().filter(|_| ran.is_ok() && open > failed);
             let more = cap.map(|cap| format!(" and a --max-usd above {}", figure(cap))).unwrap_or_default();
@@ -108,10 +113,17 @@ impl Arguments {
 struct Watcher<'a> {
     experiment: &'a Experiment<'a>,
     total: usize,
-    /// The cells that have ended, and the time before which the files are not written again.
-    progress: Mutex<(usize, [Instant; 2])>,
-    /// The cells share a project, and so its warnings.
+    progress: Mutex<WatcherState>,
+    /// The warnings shown so far. Cells of the same project would otherwise repeat them.
     warned: Mutex<HashSet<String>>,
+}
+
+struct WatcherState {
+    cells_ended: usize,
+    /// The earliest time at which the end of a cell causes the files to be written again.
+    next_write_on_end: Instant,
+    /// The same for an event inside a cell.
+    next_write_on_event: Instant,
 }
 
 impl<'a> Watcher<'a> {
@@ -120,7 +132,9 @@ impl<'a> Watcher<'a> {
         let done = outcomes.iter().filter(|outcome| outcome.status == CellStatus::Finished).count();
         let earlier = if done > 0 { format!(", {done} of them finished earlier") } else { String::new() };
         say(&format!("Experiment {}: {} cells{earlier}", typed(&experiment.dir), outcomes.len()));
-        let progress = Mutex::new((done, [Instant::now(); 2]));
+        let now = Instant::now();
+        let progress =
+            Mutex::new(WatcherState { cells_ended: done, next_write_on_end: now, next_write_on_event: now });
         Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::default() })
     }
 
@@ -129,7 +143,7 @@ impl<'a> Watcher<'a> {
             Step::Began(title) if console::Term::stderr().is_term() => say(&format!("        {title} …")),
             Step::Inside(_, Event::Warning { message }) => {
                 let is_new = self.warned.lock().is_ok_and(|mut warned| warned.insert(message.clone()));
-                // The matrix has said that `fake` is a stand-in.
+                // The matrix has already warned that `fake` uses no model.
                 if is_new && !message.contains("`fake`") {
                     warn(message);
                 }
@@ -141,8 +155,8 @@ impl<'a> Watcher<'a> {
             )),
             Step::Ended(outcome) => {
                 let mut progress = locked(&self.progress);
-                progress.0 += 1;
-                say(&format!("[{}/{}] {}", progress.0, self.total, cell_line(outcome)));
+                progress.cells_ended += 1;
+                say(&format!("[{}/{}] {}", progress.cells_ended, self.total, cell_line(outcome)));
                 drop(progress);
                 self.refresh_tables(true);
             }
@@ -151,11 +165,13 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// Writing reads every run, so it gets a tenth of the time at most. Cells' ends have their own
-    /// tenth, so that news from inside a cell never holds one back.
+    /// Rewrites the experiment's tables. That reads every run, so it is limited to a tenth of the time. The ends of
+    /// cells are limited separately, so that frequent events inside a cell cannot delay a finished cell's results.
     fn refresh_tables(&self, cell_ended: bool) {
-        let (mut progress, started) = (locked(&self.progress), Instant::now());
-        let next = &mut progress.1[usize::from(cell_ended)];
+        let mut progress = locked(&self.progress);
+        let started = Instant::now();
+        let next =
+            if cell_ended { &mut progress.next_write_on_end } else { &mut progress.next_write_on_event };
         if started >= *next {
             if let Err(error) = write_matrix_tables(self.experiment, false) {
                 warn(&format!("{error:#}"));
@@ -165,7 +181,7 @@ impl<'a> Watcher<'a> {
     }
 }
 
-/// What `stats` says of the experiment's trials.
+/// The text that `metaharness stats` would print for the experiment's trials.
 fn comparison(experiment: &Experiment) -> Result<String> {
     let results = Results::read(&Source::Experiment(experiment.dir.clone()))?;
     if results.trials.is_empty() {

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{print, print_json, typed, warn};
-use crate::config::{CONFIG_FILE, Config, SCHEMA_FILE, Schema, Toolchain};
+use crate::config::{CONFIG_FILE, Config, SCHEMA_FILE, Toolchain};
 use crate::input::invalid;
-use crate::scaffold::{Findings, NewFile, example, example_names, write_new};
+use crate::scaffold::{Findings, NewFile, config_schema, example, example_names, tasks_schema, write_new};
 
 /// Write a config that fits your repository, or unpack an example
 ///
@@ -23,16 +23,28 @@ pub struct Arguments {
     example: Option<String>,
     /// Only print a JSON Schema
     #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "example"])]
-    schema: Option<Schema>,
+    schema: Option<SchemaFor>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
+/// A kind of file that users write.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SchemaFor {
+    /// metaharness.json
+    Config,
+    /// A task file that is a JSON array
+    Tasks,
+}
+
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         match (self.schema, &self.example) {
-            (Some(schema), _) => print_json(&schema.to_json()),
+            (Some(schema), _) => print_json(&match schema {
+                SchemaFor::Config => config_schema(),
+                SchemaFor::Tasks => tasks_schema(),
+            }),
             (_, Some(name)) => self.unpack(name),
             _ => self.configure(),
         }
@@ -52,7 +64,7 @@ impl Arguments {
             (CONFIG_FILE, "metaharness check"),
             (CONFIG_FILE, "metaharness optimize"),
         ];
-        // A study needs a model and costs money, so its README comes before any command.
+        // An example with a matrix needs a model and costs money, so the only suggested step is to read its README.
         let count = if paths.contains(&"matrix.json") { 1 } else { steps.len() };
         let steps = steps[..count].iter().filter(|(file, _)| paths.contains(file));
         let steps = steps.map(|(_, step)| (*step).to_owned());
@@ -78,7 +90,7 @@ impl Arguments {
         let mut found = Findings::of(&dir)?;
         let mut files = vec![NewFile::json(CONFIG_FILE, &found.config(&dir))];
         if dir.join(SCHEMA_FILE).symlink_metadata().is_err() {
-            files.push(NewFile::json(SCHEMA_FILE, &Schema::Config.to_json()));
+            files.push(NewFile::json(SCHEMA_FILE, &config_schema()));
         }
         write_new(&dir, &files)?;
         let tasks_file = Config::default().tasks_file;
@@ -105,7 +117,7 @@ impl Arguments {
             format!("  {what:<14}{}\n", if found.is_empty() { "none" } else { found })
         };
         let optimize = match found.agents.first().copied().unwrap_or("claude") {
-            // The others need prices in the config before a dollar cap can hold.
+            // Only Claude is suggested with a dollar cap, because the other agents need prices in the config for one.
             "claude" => "metaharness optimize --backend claude --max-usd 40 -j 4".to_owned(),
             agent => format!("metaharness optimize --backend {agent} --budget 5 -j 4"),
         };

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::output::{Format, print_json};
 use crate::report::{
-    LEDGER_COLUMNS, Row, RunView, cell, ledger, score_of, shorten, stopping, story_of, verdict_lines,
+    LEDGER_COLUMNS, Row, RunView, cell, description_of, ledger, score_of, shorten, stopping, verdict_lines,
 };
 
 /// Show a run: its state, its candidates from best to worst, and its verdict
@@ -64,7 +64,7 @@ impl Arguments {
                     manifest.candidate_id,
                     manifest.outcome.name(),
                     score_of(manifest),
-                    shorten(&story_of(manifest), 100)
+                    shorten(&description_of(manifest), 100)
                 )
             });
             let ending = [String::new(), stopping(&view)]

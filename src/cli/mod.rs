@@ -8,9 +8,12 @@ mod cluster_worker;
 mod completions;
 mod diff;
 mod experiment;
+mod experiment_flags;
+mod flags;
 mod init;
 mod inspect;
 mod ledger;
+mod log;
 mod optimize;
 mod output;
 mod progress;
@@ -27,9 +30,6 @@ mod tests;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::input::Invalid;
-use crate::process::Interrupted;
 
 /// Improves an agent's harness by experiment, and says whether the winner is really better.
 #[derive(Parser)]
@@ -64,7 +64,7 @@ enum Command {
     Scaffold(scaffold::Scaffold),
     Onboard(scaffold::Onboard),
     Smoke(smoke::Arguments),
-    #[command(hide = true, name = crate::eval::WORKER_COMMAND)]
+    #[command(hide = true, name = crate::trial::WORKER_COMMAND)]
     ClusterWorker(cluster_worker::Arguments),
     Completions(completions::Arguments),
 }
@@ -73,6 +73,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     output::prepare();
+    log::start();
+    crate::input::on_warning(output::warn);
     let result = match command {
         Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
@@ -96,15 +98,5 @@ pub fn main() -> ExitCode {
         Command::ClusterWorker(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
     };
-    result.unwrap_or_else(|error| report_error(&error))
-}
-
-/// Prints an error, and gives its exit status.
-fn report_error(error: &anyhow::Error) -> ExitCode {
-    if error.is::<Interrupted>() {
-        output::say("Interrupted.");
-        return ExitCode::from(130);
-    }
-    output::labelled(console::style("error:").red(), &format!("{error:#}"));
-    ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+    result.unwrap_or_else(|error| output::report_error(&error))
 }

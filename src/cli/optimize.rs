@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{is_terminal, print, print_json, say, typed};
+use super::flags::RunFlags;
+use super::output::{is_terminal, print, print_json, report_error, say, typed};
 use super::progress::Progress;
-use crate::config::Overrides;
+use crate::config::RunOptions;
 use crate::process::listen_for_interrupts;
 use crate::report::{RunView, stopping, summary, verdict_lines};
 use crate::run::{Ended, RunChoice, optimize};
@@ -32,16 +33,16 @@ pub struct Arguments {
     #[arg(long)]
     pub(super) json: bool,
     #[command(flatten)]
-    pub(super) overrides: Overrides,
+    pub(super) flags: RunFlags,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
-        let (progress, choice) =
-            (Progress::new(true), RunChoice { name: self.run_name, resume: self.resume });
-        let Ended { run, error } =
-            optimize(&self.project, self.overrides, &choice, &|event| progress.show(event))?;
+        let progress = Progress::new(true);
+        let choice = RunChoice { name: self.run_name, resume: self.resume };
+        let options = RunOptions::optimize(self.flags.into());
+        let Ended { run, error } = optimize(&self.project, options, &choice, &|event| progress.show(event))?;
         drop(progress);
         let resume = format!(
             "metaharness optimize {} --resume --run-name {}",
@@ -54,7 +55,7 @@ impl Arguments {
             say(&format!("\n{}\n{}", stopping(&view), next_steps(&view, &resume)));
             return if self.json { print_json(&summary(&view)) } else { print(&ending(&view)) };
         };
-        let status = super::report_error(&error);
+        let status = report_error(&error.into_error());
         if view.as_ref().is_ok_and(|view| view.board.stop_reason != Some(StopReason::BrokenBaseline))
             || view.is_err()
         {
@@ -62,14 +63,16 @@ impl Arguments {
             let more = budget.map(|budget| format!(" --budget {}", budget * 2)).unwrap_or_default();
             say(&format!("What was finished is saved. To go on: {resume}{more}"));
         }
-        if let (true, Ok(view)) = (self.json, &view) {
+        if self.json
+            && let Ok(view) = &view
+        {
             print_json(&summary(view))?;
         }
         Ok(status)
     }
 }
 
-/// The budget, if a failing proposer has used it up, so that a bare resume would try nothing.
+/// Returns the budget if a failing proposer has used it up. A resume then needs a larger `--budget` to do anything.
 fn used_budget(view: &RunView) -> Option<u32> {
     let is_failing = view.board.stop_reason == Some(StopReason::ProposerFailing);
     let rounds = view.manifests.last()?.round;

@@ -1,4 +1,4 @@
-//! All printing. Nothing shown holds a secret or an escape sequence from outside, and a closed pipe is no error.
+//! All printing goes through here. It removes secrets and untrusted escape sequences, and ignores a closed pipe.
 
 #![expect(clippy::disallowed_methods, reason = "this is the way to print")]
 
@@ -11,32 +11,15 @@ use anyhow::{Context, Result};
 use console::StyledObject;
 use serde::Serialize;
 
-use crate::process::secrets;
+use crate::input::Invalid;
+use crate::process::{Interrupted, secrets};
 use crate::report::{Row, for_terminal, tsv};
 
-/// Chooses colours, and starts the debug log and the warnings about files. Call it before anything is printed.
+/// Chooses colours. Call it before anything is printed.
 pub fn prepare() {
-    crate::input::on_warning(warn);
-    // The rule that clap's help follows. `console` alone would let CLICOLOR_FORCE beat NO_COLOR.
+    // Use the same rule as clap's help. `console` alone would give CLICOLOR_FORCE priority over NO_COLOR.
     console::set_colors_enabled(AutoStream::choice(&std::io::stdout()) != ColorChoice::Never);
     console::set_colors_enabled_stderr(AutoStream::choice(&std::io::stderr()) != ColorChoice::Never);
-    if std::env::var_os("METAHARNESS_DEBUG").is_some() {
-        tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| DebugLog).init();
-    }
-}
-
-/// Takes one line per write. It never fails, since `tracing` panics over a closed stderr.
-struct DebugLog;
-
-impl Write for DebugLog {
-    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        say(String::from_utf8_lossy(line).trim_end());
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The flags that choose a table's form.
@@ -110,4 +93,14 @@ pub fn typed(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let short = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
     shlex::try_quote(if short.is_empty() { "." } else { &short }).map_or(short.to_string(), String::from)
+}
+
+/// Prints an error, and gives its exit status.
+pub fn report_error(error: &anyhow::Error) -> ExitCode {
+    if error.is::<Interrupted>() {
+        say("Interrupted.");
+        return ExitCode::from(130);
+    }
+    labelled(console::style("error:").red(), &format!("{error:#}"));
+    ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
 }

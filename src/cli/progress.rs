@@ -7,7 +7,7 @@ use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{say, say_styled, warn};
-use crate::report::{change_of, score_of, shorten, story_of};
+use crate::report::{change_of, description_of, score_of, shorten};
 use crate::run::Event;
 use crate::store::{Manifest, Outcome};
 use crate::strategy::figure;
@@ -21,11 +21,20 @@ pub fn bar(template: &str, length: usize) -> ProgressBar {
     ProgressBar::new(length as u64).with_style(style.progress_chars("━╸─"))
 }
 
-/// The display.
+/// What the run is doing now.
+#[derive(Default)]
+struct Activity {
+    what: String,
+    /// How many trials of the current batch are done.
+    done: usize,
+    /// How many trials the current batch has.
+    total: usize,
+}
+
+/// Shows a run's events on stderr.
 pub struct Progress {
     bar: ProgressBar,
-    /// What is being done, and the batch's trials: done, and in all.
-    doing: Mutex<(String, usize, usize)>,
+    activity: Mutex<Activity>,
     /// Whether candidates get their line.
     lists_candidates: bool,
 }
@@ -37,13 +46,16 @@ impl Progress {
         } else {
             "{spinner} {elapsed}  {wide_msg}"
         };
-        Self { bar: bar(template, 0), doing: Mutex::default(), lists_candidates }
+        Self { bar: bar(template, 0), activity: Mutex::default(), lists_candidates }
     }
 
-    fn update(&self, change: impl FnOnce(&mut (String, usize, usize))) {
-        let (false, Ok(mut doing)) = (self.bar.is_hidden(), self.doing.lock()) else { return };
-        change(&mut doing);
-        let (what, done, total) = &*doing;
+    fn update(&self, change: impl FnOnce(&mut Activity)) {
+        if self.bar.is_hidden() {
+            return;
+        }
+        let Ok(mut activity) = self.activity.lock() else { return };
+        change(&mut activity);
+        let Activity { what, done, total } = &*activity;
         self.bar.set_message(if *total > 0 {
             format!("{what}: {done}/{total} trials")
         } else {
@@ -52,7 +64,7 @@ impl Progress {
     }
 
     fn begin(&self, what: String) {
-        self.update(|doing| *doing = (what, 0, 0));
+        self.update(|activity| *activity = Activity { what, done: 0, total: 0 });
         if !self.bar.is_hidden() {
             self.bar.enable_steady_tick(TICK);
         }
@@ -97,8 +109,11 @@ impl Progress {
                 self.bar.set_position(self.bar.length().unwrap_or(0).min(self.bar.position() + 1));
                 self.begin(format!("verdict on {best}"));
             }
-            Event::TrialsStarted { count } => self.update(|doing| (doing.1, doing.2) = (0, *count)),
-            Event::TrialsDone { count } => self.update(|doing| doing.1 += count),
+            Event::TrialsStarted { count } => self.update(|activity| {
+                activity.done = 0;
+                activity.total = *count;
+            }),
+            Event::TrialsDone { count } => self.update(|activity| activity.done += count),
             Event::NoiseFound(noise) if self.lists_candidates => {
                 self.bar.suspend(|| {
                     say(&format!("The tasks are noisy: one evaluation varies by about {}.", figure(noise.sd)))
@@ -138,5 +153,5 @@ fn candidate_line(manifest: &Manifest) -> String {
     );
     let width = Term::stderr().size_checked().map_or(240, |(_, columns)| usize::from(columns));
     let room = width.saturating_sub(console::measure_text_width(&start)).max(30);
-    start + &shorten(&story_of(manifest), room)
+    start + &shorten(&description_of(manifest), room)
 }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
+use super::flags::choice;
 use super::output::{print, print_json, say, typed};
 use super::progress::Progress;
 use crate::config::{Api, CONFIG_FILE, Config, ModelConfig, config_of, runs_dir_of};
@@ -14,7 +15,7 @@ use crate::input::invalid;
 use crate::model::read_key;
 use crate::process::listen_for_interrupts;
 use crate::report::{Round, RunView, rounds_text, spending};
-use crate::run::{Ended, Refinement};
+use crate::run::{Ended, Refinement, RunError};
 use crate::store::{StopReason, write_bytes};
 
 /// Evaluate a document with a judge model, and revise it until it passes
@@ -69,7 +70,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     api_key_env: Option<String>,
     /// The provider's API [default: messages at Anthropic, else chat]
-    #[arg(long, help_heading = "Model")]
+    #[arg(long, value_parser = choice::<Api>(), help_heading = "Model")]
     api: Option<Api>,
     /// The temperature of every call
     #[arg(long, value_name = "T", help_heading = "Model")]
@@ -86,7 +87,8 @@ impl Arguments {
         } else if !(self.threshold > 0.0 && self.threshold <= 10.0) {
             return Err(invalid!("--threshold is {}; it must be above 0 and at most 10", self.threshold));
         }
-        let (config, out) = (self.config()?, self.destination()?);
+        let config = self.config()?;
+        let out = self.destination()?;
         let refinement = Refinement {
             file: &self.file,
             task: &self.task,
@@ -101,6 +103,7 @@ impl Arguments {
         let progress = Progress::new(false);
         let Ended { run, error } = refinement.run(&|event| progress.show(event))?;
         drop(progress);
+        let error = error.map(RunError::into_error);
         let view = RunView::open(run)?;
         let rounds = view
             .manifests
@@ -131,16 +134,18 @@ impl Arguments {
         let project = self.project.as_deref().or(Path::new(CONFIG_FILE).exists().then_some(Path::new(".")));
         let mut config = project.map(config_of).transpose()?.unwrap_or_default();
         if let Some(base_url) = self.base_url.clone() {
-            // The project's key is not for another provider.
-            (config.model, config.judge) = (Some(ModelConfig { base_url, ..ModelConfig::default() }), None);
+            // The project's models are replaced, so that its API key is never sent to another provider.
+            config.model = Some(ModelConfig { base_url, ..ModelConfig::default() });
+            config.judge = None;
         }
         let mut model = config.model.take().or(config.judge.clone()).ok_or_else(|| {
             invalid!("no model; give --base-url and --model, or add a `model` block to metaharness.json")
         })?;
         model.api_key_env = self.api_key_env.clone().or(model.api_key_env);
-        (model.api, model.temperature) = (self.api.or(model.api), self.temperature.or(model.temperature));
+        model.api = self.api.or(model.api);
+        model.temperature = self.temperature.or(model.temperature);
         model.max_tokens = self.max_tokens.or(model.max_tokens);
-        // Prices belong to a name.
+        // The prices in the config are for its own model only.
         let named = |name: &String| ModelConfig {
             name: name.clone(),
             usd_per_million: model.usd_per_million.filter(|_| *name == model.name),

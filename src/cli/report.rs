@@ -109,7 +109,7 @@ impl Arguments {
                 Err(error) => warn(&format!("{error:#}; the page stays as it was")),
             }
             self.write(&page, true)?;
-            // A large report must not take the processor from the trials.
+            // Wait longer after a slow report, so that writing it does not take CPU time from the trials.
             pause = POLL.max(start.elapsed() * 10);
         }
         Ok(page)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::builder::PossibleValue;
 
 use super::output::{print, typed};
 use crate::scaffold::{Profile, onboarding_files, write_new};
@@ -34,9 +35,20 @@ pub struct Onboard {
     dir: PathBuf,
 }
 
+impl clap::ValueEnum for Profile {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()).help(self.summary()))
+    }
+}
+
 impl Scaffold {
     pub fn run(self) -> Result<ExitCode> {
-        let (files, dir) = (self.profile.files()?, typed(&self.dir));
+        let files = self.profile.files()?;
+        let dir = typed(&self.dir);
         write_new(&self.dir, &files)?;
         print(&format!(
             "Wrote the {} project to {dir} ({} files).\nprofile={}\nNext: metaharness check {dir}\n",

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use clap::builder::PossibleValuesParser;
 
 use super::optimize;
 use super::output::{print, print_json, say};
-use crate::agent::Cli;
-use crate::config::Project;
+use crate::agent::{self, AGENTS};
+use crate::config::{Project, RunOptions};
 use crate::input::invalid;
-use crate::proposer::probe;
 use crate::report::{Row, cell};
 use crate::store::RunDir;
 
@@ -19,7 +19,7 @@ use crate::store::RunDir;
 #[command(after_help = "Example:\n  metaharness smoke codex my-project --probe-only")]
 pub struct Arguments {
     /// The agent CLI
-    #[arg(value_parser = Cli::ALL.map(Cli::name))]
+    #[arg(value_parser = PossibleValuesParser::new(AGENTS.iter().filter(|kind| kind.cli.is_some()).map(|kind| kind.name)))]
     agent: String,
     /// Only print the CLI's version and settings, which costs nothing
     #[arg(long)]
@@ -31,20 +31,21 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let Self { agent, probe_only, mut optimize } = self;
-        let overrides = &mut optimize.overrides;
-        if let Some(other) = overrides.backend.replace(agent.clone()).filter(|other| *other != agent) {
+        let flags = &mut optimize.flags;
+        if let Some(other) = flags.backend.replace(agent.clone()).filter(|other| *other != agent) {
             return Err(invalid!("--backend {other}: `smoke {agent}` names the backend; leave the flag out"));
         }
         if !optimize.resume {
-            overrides.budget.get_or_insert(1);
+            flags.budget.get_or_insert(1);
         }
-        let project = Project::load(&optimize.project, overrides.clone())?;
+        let mut project = Project::load(&optimize.project, RunOptions::optimize(flags.clone().into()))?;
+        agent::configure(&mut project)?;
         let mut facts = Row::new();
-        let probed = probe(&project, &mut facts);
+        let probed = agent::proposer(&project)?.probe(&mut facts);
         let lines: String = facts.iter().map(|(key, value)| format!("{key}={}\n", cell(value))).collect();
         match (optimize.json, probe_only) {
             (true, true) => _ = print_json(&facts)?,
-            // The run's summary is to be the only document.
+            // The facts go to stderr, so that the run's summary is the only JSON document on stdout.
             (true, false) => say(lines.trim_end()),
             (false, _) => _ = print(&lines)?,
         }

@@ -68,7 +68,7 @@ impl Compare {
     pub fn run(self) -> Result<ExitCode> {
         let views: Vec<RunView> =
             self.runs.iter().map(|run| RunView::find(Some(run))).collect::<Result<_>>()?;
-        // The Python tool does not record its tasks.
+        // Runs of the Python tool are skipped, because it does not record which tasks it used.
         let mut ours = views.iter().filter(|view| view.python.is_none());
         if let Some(first) = ours.next()
             && let Some(other) = ours.find(|view| view.config.file_hashes != first.config.file_hashes)

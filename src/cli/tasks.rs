@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::output::{print, print_json, say, typed, warn};
 use super::progress::{TICK, bar};
-use crate::config::{CONFIG_FILE, Config, Pattern, config_in, parse_time};
+use crate::config::{CONFIG_FILE, Config, Pattern, Project, config_in, parse_time};
+use crate::env::{Sandbox, choose_environment};
 use crate::input::invalid;
 use crate::process::listen_for_interrupts;
 use crate::report::shorten;
@@ -33,7 +34,7 @@ enum Source {
 
 /// Make `agent` tasks from the commits that change both source and tests
 ///
-/// A commit is kept if its tests fail on its parent and pass on it, twice each. They run in work slots, with
+/// A commit is kept if its tests fail on its parent and pass on it, twice each. They run in copies, with
 /// `setup_command` and `cache_paths` of metaharness.json. No model is called, and your working tree is only read.
 #[derive(clap::Args)]
 #[command(
@@ -95,7 +96,8 @@ impl FromGit {
     fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
         let started = Instant::now();
-        // Paths in a task are relative to its project: the folder of --out if that is one, else this one.
+        // Paths in a task are relative to its project. That is the folder of --out if it has a config, and otherwise
+        // the current folder.
         let beside = self.out.parent().filter(|folder| folder.join(CONFIG_FILE).exists());
         let dir = Path::new(".")
             .join(beside.unwrap_or(Path::new("")))
@@ -118,14 +120,23 @@ impl FromGit {
         if history.is_shallow {
             warn("this is a shallow clone, so older commits are missing; `git fetch --unshallow` gets them");
         }
-        let (recipe, yard) = (self.recipe(), CheckoutPool::open()?);
-        let miner = Miner::new(&yard, (&dir, &config), &history, &recipe)?;
-        if let Some(why) = &miner.no_sandbox {
-            warn(&format!("no sandbox ({why}): the tests can reach your working tree"));
+        let recipe = self.recipe();
+        let pool = CheckoutPool::open()?;
+        let environment = choose_environment(&config, &pool)?;
+        let sandbox = environment.sandbox();
+        sandbox.must_meet(config.sandbox).map_err(|problem| invalid!("{problem}"))?;
+        match sandbox {
+            Sandbox::On => {}
+            Sandbox::Off => warn("no sandbox (it is off): the tests can reach your working tree"),
+            Sandbox::Unavailable(why) => {
+                warn(&format!("no sandbox ({why}): the tests can reach your working tree"))
+            }
         }
+        let project = Project::without_run(&dir, config.clone());
+        let miner = Miner::new(&project, &pool, &*environment, &history, &recipe)?;
         let (examined, stopped) = self.examine(&miner, &log);
 
-        // What was proved before an interrupt or an error is still written.
+        // Tasks that were verified before an interrupt or an error are still written.
         let mut tasks: Vec<&Value> = examined.iter().filter_map(|commit| commit.task.as_ref()).collect();
         let share = self.hold_out.map_or(0, |share| ((share * tasks.len() as f64).round() as usize).max(1));
         let held_out: Vec<&Value> = tasks.drain(..share.min(tasks.len().saturating_sub(1))).collect();
@@ -152,7 +163,7 @@ impl FromGit {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Refuses what would only fail after the tests have run.
+    /// Checks the flags early, so that a mistake is reported before time is spent on running tests.
     fn check(&self, test_out: &Path) -> Result<()> {
         if self.test_command.trim().is_empty() {
             return Err(invalid!("--test-command is empty; give the command that runs the tests"));
@@ -200,7 +211,7 @@ impl FromGit {
         let found = miner.examine_all(log, limit, self.jobs.into(), |examined, kept| {
             bar.inc(1);
             bar.set_message(format!("{kept} kept"));
-            let line = format!("[{}/{}] {}", bar.position(), log.len(), fate(examined));
+            let line = format!("[{}/{}] {}", bar.position(), log.len(), outcome_line(examined));
             bar.suspend(|| say(&line));
         });
         bar.finish_and_clear();
@@ -217,7 +228,7 @@ impl FromGit {
     }
 }
 
-fn fate(commit: &Examined) -> String {
+fn outcome_line(commit: &Examined) -> String {
     let name = format!("{} {}", &commit.commit[..10], shorten(&commit.subject, 50));
     let detail =
         commit.detail.as_ref().map(|detail| format!(" ({})", shorten(detail, 300))).unwrap_or_default();

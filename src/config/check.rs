@@ -21,18 +21,11 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
         relative_path(entry).map_err(|why| format!("`required_files[{at}]` {why}"))?;
     }
     config.models().try_for_each(|(key, model)| model.check(key, config.max_usd.is_some()))?;
-    config.ray.check()?;
-    let backends = &config.backends;
-    let agents = [&backends.codex, &backends.gemini, &backends.pi, &backends.claude];
-    let timeouts = agents.map(|agent| agent.proposal_timeout_seconds).into_iter();
-    let times = timeouts
-        .chain([backends.command.proposal_timeout_seconds])
-        .map(|time| ("proposal_timeout_seconds", time));
-    for (key, time) in times.chain([
+    for (key, time) in [
         ("command_timeout_seconds", Some(config.command_timeout_seconds)),
         ("max_time_seconds", config.max_time_seconds),
         ("retry.initial_seconds", Some(config.retry.initial_seconds)),
-    ]) {
+    ] {
         time.map(seconds).transpose().map_err(|why| format!("`{key}` {why}"))?;
     }
     let split = config.split.map(|shares| [shares.search, shares.selection, shares.test]);

@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::grader::GraderSpec;
-use super::{AgentOptions, ModelConfig, RayConfig};
+use super::ModelConfig;
 
 /// A project's settings. Paths are relative to the project folder.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -53,11 +53,11 @@ pub struct Config {
     pub required_files: Vec<String>,
     /// A cheap gate that a candidate must pass before its tasks run.
     pub validate_command: Option<String>,
-    /// Runs once in each work slot, to install dependencies into `cache_paths`.
+    /// Runs once in each checkout, to install dependencies into `cache_paths`.
     pub setup_command: Option<String>,
     /// Seconds allowed for `validate_command` and for `setup_command`.
     pub command_timeout_seconds: f64,
-    /// Workspace paths that stay in a work slot and are in no snapshot, such as `.venv`.
+    /// Workspace paths that stay in a checkout and are in no snapshot, such as `.venv`.
     pub cache_paths: Vec<String>,
     /// Workspace paths left out of snapshots.
     pub exclude_paths: Vec<String>,
@@ -81,14 +81,14 @@ pub struct Config {
     pub default_budget: u32,
     /// The proposer to use without `--backend`.
     pub default_backend: Option<String>,
-    /// Each proposer's options.
-    pub backends: Backends,
+    /// Each agent's options, by its name.
+    pub backends: Map<String, Value>,
     /// A template that replaces the built-in proposer prompt.
     pub prompt_template: Option<PathBuf>,
     /// Candidates per round.
     pub proposal_batch_size: i32,
-    /// Where parents come from.
-    pub search_mode: SearchMode,
+    /// The strategy that chooses parents.
+    pub search_mode: String,
     /// `pareto` breaks ties by a context-size metric when `pareto` names no axes.
     pub selection_policy: SelectionPolicy,
     /// How a candidate is compared with the best so far.
@@ -102,9 +102,9 @@ pub struct Config {
     /// How many proposals or trials run at once.
     pub jobs: usize,
     /// Where trials run.
-    pub executor: ExecutorKind,
+    pub executor: String,
     /// The settings of the `ray` executor.
-    pub ray: RayConfig,
+    pub ray: Map<String, Value>,
     /// A cap on the dollars spent by proposers and trials.
     pub max_usd: Option<f64>,
     /// Start no round after this many seconds.
@@ -118,7 +118,7 @@ pub struct Config {
     /// The Python metaharness's plugins. They cannot run here: use the `command` backend.
     // Not stored with a run, since their options may hold keys.
     #[serde(skip_serializing)]
-    pub backend_plugins: BTreeMap<String, serde_json::Value>,
+    pub backend_plugins: BTreeMap<String, Value>,
     /// The Python metaharness's canned edit for `fake`. It has no effect here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example_profile: Option<String>,
@@ -158,18 +158,18 @@ impl Default for Config {
             keep_workspaces: KeepWorkspaces::Auto,
             default_budget: 1,
             default_backend: None,
-            backends: Backends::default(),
+            backends: Map::new(),
             prompt_template: None,
             proposal_batch_size: 1,
-            search_mode: SearchMode::HillClimb,
+            search_mode: "hill-climb".into(),
             selection_policy: SelectionPolicy::Single,
             accept: Accept::Race,
             repeats: None,
             stages: Vec::new(),
             seed: 0,
             jobs: 1,
-            executor: ExecutorKind::Local,
-            ray: RayConfig::default(),
+            executor: "local".into(),
+            ray: Map::new(),
             max_usd: None,
             max_time_seconds: None,
             target: None,
@@ -187,19 +187,13 @@ impl Config {
         let blocks = [("model", &self.model), ("judge", &self.judge)];
         blocks.into_iter().filter_map(|(key, model)| Some((key, model.as_ref()?)))
     }
-
-    /// Candidates per round. A frontier needs at least two lineages.
-    pub fn batch_size(&self) -> usize {
-        let least = if self.search_mode == SearchMode::Frontier { 2 } else { 1 };
-        self.proposal_batch_size.max(least) as usize
-    }
 }
 
 /// Declares a choice whose names are the same in JSON and on the command line.
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident),+ $(,)? }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "kebab-case")]
         pub enum $name { $($(#[$meta])* $variant),+ }
     };
@@ -220,14 +214,6 @@ choice!(
 choice!(
     /// `auto` keeps all workspaces of a small tree, and only the best of a large one.
     KeepWorkspaces { #[default] Auto, All, Best }
-);
-choice!(
-    /// `hill-climb` builds on the best; `frontier` also on the frontier and the per-case winners.
-    SearchMode { #[default] HillClimb, Frontier }
-);
-choice!(
-    /// `local` runs trials on this machine, and `ray` on a Ray cluster.
-    ExecutorKind { #[default] Local, Ray }
 );
 choice!(
     /// How ties are broken.
@@ -281,47 +267,6 @@ impl Retry {
     }
 }
 
-/// Options by proposer.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Backends {
-    pub codex: AgentOptions,
-    pub gemini: AgentOptions,
-    pub pi: AgentOptions,
-    pub claude: AgentOptions,
-    pub command: CommandOptions,
-    pub fake: FakeOptions,
-}
-
-impl Backends {
-    /// The options of the agent CLI called `name`.
-    pub fn agent(&self, name: &str) -> Option<&AgentOptions> {
-        let agents =
-            [("codex", &self.codex), ("gemini", &self.gemini), ("pi", &self.pi), ("claude", &self.claude)];
-        agents.into_iter().find(|(other, _)| *other == name).map(|(_, options)| options)
-    }
-}
-
-/// Any program as the proposer.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct CommandOptions {
-    /// Runs in the workspace, with the prompt on stdin.
-    pub command: Option<String>,
-    /// Passed on as `METAHARNESS_MODEL`.
-    pub model: Option<String>,
-    /// Seconds allowed for one proposal.
-    pub proposal_timeout_seconds: Option<f64>,
-}
-
-/// The stand-in proposer.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct FakeOptions {
-    /// A folder of folders `1`, `2`, … to lay over the workspace, one per proposal.
-    pub edits_dir: Option<PathBuf>,
-}
-
 /// An entry of `allowed_write_paths`: a path, or `{"path", "class"}`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, remote = "Self")]
@@ -338,36 +283,33 @@ impl From<&str> for WriteEntry {
     }
 }
 
-/// Lets a struct with `#[serde(remote = "Self")]` also be written as a string, through `From<&str>`.
-/// Unlike `untagged`, this keeps serde's precise errors.
-macro_rules! string_or_object {
-    ($name:ident) => {
-        impl Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                $name::serialize(self, serializer)
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                struct Either;
-                impl<'de> Visitor<'de> for Either {
-                    type Value = $name;
-                    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-                        formatter.write_str("a string or an object")
-                    }
-                    fn visit_str<E: de::Error>(self, text: &str) -> Result<$name, E> {
-                        Ok(text.into())
-                    }
-                    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<$name, M::Error> {
-                        $name::deserialize(de::value::MapAccessDeserializer::new(map))
-                    }
-                }
-                deserializer.deserialize_any(Either)
-            }
-        }
-    };
+impl Serialize for WriteEntry {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        WriteEntry::serialize(self, serializer)
+    }
 }
 
-string_or_object!(WriteEntry);
-string_or_object!(GraderSpec);
+/// Takes a string or an object. Unlike `untagged`, this keeps serde's precise errors.
+impl<'de> Deserialize<'de> for WriteEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = WriteEntry;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.write_str("a string or an object")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<WriteEntry, E> {
+                Ok(text.into())
+            }
+
+            fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<WriteEntry, M::Error> {
+                WriteEntry::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}

@@ -1,46 +1,37 @@
-//! What the user writes: `metaharness.json`, task files and data sets.
+//! A project's settings: `metaharness.json`, the flags that override it, and the mode that a run is in.
 
 mod adhoc;
-mod agent_task;
-mod backend;
-mod cell;
 mod check;
-mod files;
-mod grader;
+mod frozen;
 mod keys;
 mod load;
+mod mode;
 mod model;
+mod options;
 mod overrides;
+mod paths;
 mod patterns;
-mod portable;
+mod project;
 mod python;
-mod ray;
-mod references;
-mod rubric;
-mod schema;
-mod suite;
-mod task;
+mod split;
+mod time;
 mod toolchain;
 
-pub use adhoc::{STARTING_BUDGET, default_runs_dir};
-pub use agent_task::{AgentTask, CheckSource, is_code};
-pub use backend::{AgentOptions, GeminiSandbox, Prices};
-pub use cell::CellSetup;
-pub use grader::Grader;
+pub use adhoc::{Adhoc, STARTING_BUDGET};
+pub use frozen::first_frozen_change;
 pub use keys::{
-    Accept, Config, Direction, ExecutorKind, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SearchMode,
-    SelectionPolicy, WriteEntry,
+    Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SelectionPolicy, SplitShares,
+    WriteEntry,
 };
-pub use load::{CONFIG_FILE, Project, config_in, config_of, resolve, runs_dir_of, seconds};
-pub use model::{Api, ModelConfig};
-pub use overrides::{Overrides, parse_time};
-pub use patterns::{Pattern, relative_path};
-pub use portable::{Mirror, Portable};
-pub use python::benchmark_name;
-pub use ray::{Placement, RayConfig};
-pub use references::{RunsIn, named_paths};
-pub use rubric::{DIMENSION_PREFIX, Rubric};
-pub use schema::{SCHEMA_FILE, Schema};
-pub use suite::{Case, Split, Suite, case_name};
-pub use task::{Dataset, Protocol, Task, TaskKind};
+pub use load::{config_in, config_of, runs_dir_of};
+pub use mode::{Cell, Mode, Revision};
+pub use model::{Api, ModelConfig, Prices};
+pub use options::RunOptions;
+pub use overrides::{Overrides, Placement};
+pub use paths::{CONFIG_FILE, SCHEMA_FILE, default_runs_dir, resolve};
+pub use patterns::{Pattern, number_pattern, relative_path};
+pub use project::{Credentials, Project};
+pub use python::{benchmark_name, task_id};
+pub use split::{Split, case_name};
+pub use time::{parse_time, seconds};
 pub use toolchain::Toolchain;

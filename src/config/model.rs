@@ -4,7 +4,6 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backend::Prices;
 use super::seconds;
 
 /// A model behind an OpenAI-style or Anthropic-style API.
@@ -38,7 +37,7 @@ pub struct ModelConfig {
 }
 
 /// A wire format.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     /// OpenAI's Chat Completions.
@@ -119,5 +118,47 @@ impl ModelConfig {
         ];
         let fault = faults.into_iter().find(|(found, ..)| *found);
         fault.map_or(Ok(()), |(_, name, problem)| Err(format!("`{key}.{name}` {problem}")))
+    }
+}
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    /// Input that was not read from the provider's cache.
+    pub input: f64,
+    /// Input read from the cache. Default: the price of `input`.
+    #[serde(default)]
+    pub cached_input: Option<f64>,
+    /// Output, reasoning included.
+    pub output: f64,
+}
+
+impl Prices {
+    /// The cost in dollars. `input` includes the `cached` tokens.
+    pub fn cost(&self, input: u64, cached: u64, output: u64) -> f64 {
+        let cached = cached.min(input);
+        let millionths = (input - cached) as f64 * self.input
+            + cached as f64 * self.cached_input.unwrap_or(self.input)
+            + output as f64 * self.output;
+        millionths / 1e6
+    }
+
+    /// Whether every price is a finite number that is not negative.
+    pub fn is_valid(&self) -> bool {
+        [self.input, self.cached_input.unwrap_or(0.0), self.output].iter().all(|p| p.is_finite() && *p >= 0.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cached_tokens_are_charged_once() {
+        let prices = Prices { input: 2.0, cached_input: Some(0.5), output: 10.0 };
+        assert_eq!(prices.cost(3_000_000, 2_000_000, 500_000), 2.0 + 1.0 + 5.0);
+        assert_eq!(Prices { cached_input: None, ..prices }.cost(3_000_000, 2_000_000, 0), 6.0);
+        assert_eq!(prices.cost(1_000_000, 9_000_000, 0), 0.5);
     }
 }

@@ -1,124 +1,78 @@
-//! Command-line settings that override the config. A run stores them, so that a resume needs none.
+//! The flags that override the config. A run stores them, so that a resume needs none.
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use super::Placement;
-use super::adhoc::Adhoc;
-use super::keys::{Accept, Config, SearchMode, SelectionPolicy};
+use super::{Accept, Adhoc, Config, SelectionPolicy};
+use crate::input::merge_json;
 
-/// Each is `None` unless given.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+/// The flags of a run, by their names. Each is `None` or `false` unless it was given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
-    /// The proposer: codex, gemini, pi, claude, command or fake
-    #[arg(long, value_name = "NAME")]
     pub backend: Option<String>,
-    /// The number of rounds, in all; 0 scores only the baseline
-    #[arg(long, value_name = "N")]
     pub budget: Option<u32>,
-    /// Seeds samples, splits and trials [default: 0]
-    #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// How many proposals or trials run at once [default: 1, or as many trials as a cluster holds]
-    #[arg(short, long, value_name = "N")]
     pub jobs: Option<usize>,
-
-    /// A shell command as the proposer; implies --backend command
-    #[arg(long, value_name = "CMD", help_heading = "Proposer")]
     pub proposer_command: Option<String>,
-    /// The proposer's model
-    #[arg(long, help_heading = "Proposer")]
     pub model: Option<String>,
-    /// The proposer's reasoning effort
-    #[arg(long, value_name = "LEVEL", help_heading = "Proposer")]
     pub effort: Option<String>,
-    /// Time allowed for one proposal, such as 900 or 15m [default: 30m]
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Proposer")]
     pub proposal_timeout: Option<f64>,
-    /// Use a local model
-    #[arg(long, help_heading = "Proposer")]
     pub oss: bool,
-    /// The server of the local model; implies --oss
-    #[arg(long, value_name = "NAME", value_parser = ["ollama", "lmstudio"], help_heading = "Proposer")]
     pub local_provider: Option<String>,
-    /// Use the hosted model, although the config names a local one
-    #[arg(long, conflicts_with_all = ["oss", "local_provider"], help_heading = "Proposer")]
     pub hosted: bool,
-    /// A file of outside evidence for the proposer, such as production traces
-    #[arg(long, value_name = "FILE", help_heading = "Proposer")]
     pub trace_evidence: Option<PathBuf>,
-
-    /// Cap the dollars spent by proposers and trials, resumes included
-    #[arg(long, value_name = "USD", help_heading = "Limits")]
     pub max_usd: Option<f64>,
-    /// Start no round after this long, such as 3600 or 8h
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Limits")]
     pub max_time: Option<f64>,
-    /// Stop once the best score reaches this
-    #[arg(long, value_name = "SCORE", allow_negative_numbers = true, help_heading = "Limits")]
     pub target: Option<f64>,
-    /// Stop after this many rounds without a keep
-    #[arg(long, value_name = "N", help_heading = "Limits")]
     pub patience: Option<u32>,
-
-    /// A fixed number of repeats per case, in place of noise detection
-    #[arg(long, value_name = "N", help_heading = "Search")]
     pub repeats: Option<u32>,
-    /// `greedy` keeps any strictly better score, without allowing for noise
-    #[arg(long, help_heading = "Search")]
     pub accept: Option<Accept>,
-    /// Fixed screens, as case counts: 10,50
-    #[arg(long, value_name = "N,N", value_delimiter = ',', help_heading = "Search")]
     pub stages: Option<Vec<usize>>,
-    /// Where parents come from
-    #[arg(long, value_name = "MODE", help_heading = "Search")]
-    pub search_mode: Option<SearchMode>,
-    /// Candidates per round
-    #[arg(long, value_name = "N", help_heading = "Search")]
+    pub search_mode: Option<String>,
     pub proposal_batch_size: Option<i32>,
-    /// `pareto` breaks ties by a context-size metric
-    #[arg(long, value_name = "POLICY", help_heading = "Search")]
     pub selection_policy: Option<SelectionPolicy>,
-
-    /// The files that `ablate` leaves out. All tasks are then search tasks, since nothing is fitted.
-    #[arg(skip)]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ablate: Option<Vec<String>>,
-    /// Set by `refine`: the file that the frozen model revises, in place of a proposer. There is no verdict.
-    #[arg(skip)]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub revise: Option<String>,
-
-    #[command(flatten)]
     pub adhoc: Adhoc,
-    #[command(flatten)]
     pub placement: Placement,
-
-    /// Set for a run that is a cell of an experiment.
-    #[arg(skip)]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cell: Option<super::CellSetup>,
 }
 
-/// Seconds, from a flag such as `90` or `15m`.
-pub fn parse_time(text: &str) -> Result<f64, String> {
-    let seconds = text.parse().or_else(|_| humantime::parse_duration(text).map(|time| time.as_secs_f64()));
-    let seconds = seconds.map_err(|_| "write seconds, or a time such as 90s, 15m or 8h")?;
-    super::seconds(seconds).map(|_| seconds)
+/// The flags that say where trials run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    pub executor: Option<String>,
+    pub ray_address: Option<String>,
+    pub ray_cpus: Option<f64>,
+    pub ray_gpus: Option<f64>,
+}
+
+fn set<T: Clone, S: From<T>>(setting: &mut S, flag: &Option<T>) {
+    if let Some(value) = flag {
+        *setting = value.clone().into();
+    }
+}
+
+fn set_key(block: &mut Map<String, Value>, key: &str, flag: &Option<impl Serialize>) {
+    if let Some(value) = flag {
+        block.insert(key.into(), json!(value));
+    }
 }
 
 impl Overrides {
-    /// These settings, with those of an earlier start where none is given.
-    pub fn over(&self, earlier: &Self) -> anyhow::Result<Self> {
+    /// These flags, with those of an earlier start where none is given.
+    pub(super) fn over(&self, earlier: &Self) -> Result<Self> {
         let mut earlier = earlier.clone();
         if self.backend.is_some() && self.backend != earlier.backend {
-            (earlier.model, earlier.effort) = (None, None);
+            earlier.model = None;
+            earlier.effort = None;
         }
         if self.hosted || self.oss || self.local_provider.is_some() {
-            (earlier.hosted, earlier.oss, earlier.local_provider) = (false, false, None);
+            earlier.hosted = false;
+            earlier.oss = false;
+            earlier.local_provider = None;
         }
         if self.proposer_command.is_some() {
             earlier.backend = None;
@@ -134,14 +88,13 @@ impl Overrides {
         Ok(Self { adhoc, placement, ..serde_json::from_value(merged)? })
     }
 
+    /// Patches the config. The flags for the chosen agent's options are in [`Self::agent_patch`].
     pub(super) fn apply(&self, config: &mut Config) {
-        fn set<T: Clone, S: From<T>>(setting: &mut S, flag: &Option<T>) {
-            if let Some(value) = flag {
-                *setting = value.clone().into();
-            }
+        if let Some(command) = &self.proposer_command {
+            let block = config.backends.entry("command").or_insert(Value::Null);
+            merge_json(block, &json!({"command": command}));
+            config.default_backend = Some("command".into());
         }
-        set(&mut config.backends.command.command, &self.proposer_command);
-        set(&mut config.default_backend, &self.proposer_command.as_ref().map(|_| "command".to_owned()));
         set(&mut config.default_backend, &self.backend);
         set(&mut config.default_budget, &self.budget);
         set(&mut config.seed, &self.seed);
@@ -156,26 +109,43 @@ impl Overrides {
         set(&mut config.search_mode, &self.search_mode);
         set(&mut config.proposal_batch_size, &self.proposal_batch_size);
         set(&mut config.selection_policy, &self.selection_policy);
-        self.placement.apply(config);
-        let backends = &mut config.backends;
-        let agent = match config.default_backend.as_deref() {
-            Some("codex") => &mut backends.codex,
-            Some("gemini") => &mut backends.gemini,
-            Some("pi") => &mut backends.pi,
-            Some("claude") => &mut backends.claude,
-            _ => {
-                set(&mut backends.command.model, &self.model);
-                set(&mut backends.command.proposal_timeout_seconds, &self.proposal_timeout);
-                return;
-            }
-        };
-        if self.hosted {
-            (agent.use_oss, agent.local_provider, agent.model) = (false, None, None);
+        set(&mut config.executor, &self.placement.executor());
+        set_key(&mut config.ray, "address", &self.placement.ray_address);
+        set_key(&mut config.ray, "cpus", &self.placement.ray_cpus);
+        set_key(&mut config.ray, "gpus", &self.placement.ray_gpus);
+    }
+
+    /// The keys that the flags replace in the chosen agent's block of `backends`. `--hosted` resets its model
+    /// only if it `has_local_models`.
+    pub fn agent_patch(&self, has_local_models: bool) -> Map<String, Value> {
+        let mut patch = Map::new();
+        if self.hosted && has_local_models {
+            patch.insert("use_oss".into(), false.into());
+            patch.insert("local_provider".into(), Value::Null);
+            patch.insert("model".into(), Value::Null);
         }
-        agent.use_oss |= self.oss || self.local_provider.is_some();
-        set(&mut agent.local_provider, &self.local_provider);
-        set(&mut agent.model, &self.model);
-        set(&mut agent.effort, &self.effort);
-        set(&mut agent.proposal_timeout_seconds, &self.proposal_timeout);
+        if self.oss || self.local_provider.is_some() {
+            patch.insert("use_oss".into(), true.into());
+        }
+        set_key(&mut patch, "local_provider", &self.local_provider);
+        set_key(&mut patch, "model", &self.model);
+        set_key(&mut patch, "effort", &self.effort);
+        set_key(&mut patch, "proposal_timeout_seconds", &self.proposal_timeout);
+        patch
+    }
+}
+
+impl Placement {
+    fn executor(&self) -> Option<String> {
+        self.executor.clone().or(self.ray_address.as_ref().map(|_| "ray".into()))
+    }
+
+    fn over(&self, earlier: &Self) -> Self {
+        Self {
+            executor: self.executor().or(earlier.executor.clone()),
+            ray_address: self.ray_address.clone().or(earlier.ray_address.clone()),
+            ray_cpus: self.ray_cpus.or(earlier.ray_cpus),
+            ray_gpus: self.ray_gpus.or(earlier.ray_gpus),
+        }
     }
 }

@@ -1,29 +1,15 @@
-//! Lists of workspace paths and globs, as in `allowed_write_paths`. An entry covers all below it.
+//! The patterns that users write: paths and globs, which cover all below them, and patterns for a number.
 
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
+use regex::{Regex, RegexBuilder};
 
 /// One checked entry.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
     glob: Option<GlobMatcher>,
-}
-
-impl From<Pattern> for String {
-    fn from(pattern: Pattern) -> Self {
-        if pattern.text.is_empty() { "*".into() } else { pattern.text }
-    }
-}
-
-impl TryFrom<String> for Pattern {
-    type Error = String;
-
-    fn try_from(entry: String) -> Result<Self, String> {
-        Self::parse(&entry)
-    }
 }
 
 impl Pattern {
@@ -99,6 +85,16 @@ pub fn relative_path(entry: &str) -> Result<String, String> {
     } else {
         Ok(parts.join("/"))
     }
+}
+
+/// A regular expression whose group finds a number in a program's output. `name` is what errors call it.
+pub fn number_pattern(pattern: &str, name: &str) -> Result<Regex, String> {
+    let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+    let regex = built.map_err(|error| format!("correct {name}: {error}"))?;
+    if regex.captures_len() < 2 {
+        return Err(format!("{name} has no group; put parentheses around the number, as in `loss: (\\S+)`"));
+    }
+    Ok(regex)
 }
 
 #[cfg(test)]

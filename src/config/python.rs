@@ -2,46 +2,29 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::Config;
-use crate::input::read_json;
 
-/// Keys at the top, and options of a backend, for which `null` means the default.
-const NULLABLE: [&str; 9] = [
+/// The keys for which `null` means the default, although their type has no such value.
+const NULLABLE: [&str; 6] = [
     "backend_plugins",
     "constraints",
     "required_files",
     "leakage_gate",
     "leakage_forbidden",
     "write_scope_mode",
-    "extra_args",
-    "extra_writable_dirs",
-    "use_oss",
 ];
 
-/// Reads `metaharness.json`, without what only the Python tool uses.
-pub(super) fn parse_config(file: &Path) -> Result<Config> {
-    let (mut value, place) = read_json(file)?;
-    if let Some(top) = value.as_object_mut() {
-        remove_unused_members(top);
-    }
-    place.parse(value)
-}
-
-/// Removes the nulls, and the options of backends that cannot run here.
-fn remove_unused_members(top: &mut Map<String, Value>) {
-    let remove_nulls = |members: &mut Map<String, Value>| {
-        members.retain(|key, value| !(value.is_null() && NULLABLE.contains(&key.as_str())));
-    };
-    remove_nulls(top);
-    let plugins = top.get("backend_plugins").cloned().unwrap_or_default();
-    if let Some(Value::Object(backends)) = top.get_mut("backends") {
+/// Removes from a config what only the Python tool uses: those nulls, and the options of backends that cannot run here.
+pub(super) fn drop_unused_keys(config: &mut Value) {
+    let Some(keys) = config.as_object_mut() else { return };
+    keys.retain(|key, value| !(value.is_null() && NULLABLE.contains(&key.as_str())));
+    let plugins = keys.get("backend_plugins").cloned().unwrap_or_default();
+    if let Some(Value::Object(backends)) = keys.get_mut("backends") {
         backends.retain(|name, _| !is_python_only(name, |name| plugins.get(name).is_some()));
-        backends.values_mut().filter_map(Value::as_object_mut).for_each(remove_nulls);
     }
 }
 
@@ -76,7 +59,7 @@ impl Config {
 
     /// If the project expects a canned edit from the Python tool's `fake`: what it gets here.
     pub fn canned_edit_notice(&self) -> Option<String> {
-        let profile = self.example_profile.as_ref().filter(|_| self.backends.fake.edits_dir.is_none())?;
+        let profile = self.example_profile.as_ref()?;
         Some(format!(
             "`example_profile` names the canned edit `{profile}` of the Python metaharness, which is not built in: \
              `fake` only adds missing phrases, so it may score lower. To replay an edit, put its files in edit/ \
@@ -94,7 +77,7 @@ fn command_recipe(command: &str) -> String {
 }
 
 /// Reads a task's id, which may be a whole number.
-pub(super) fn task_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+pub fn task_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     match Value::deserialize(deserializer)? {
         Value::String(id) => Ok(id),
         Value::Number(id) if !id.is_f64() => Ok(id.to_string()),

@@ -75,8 +75,8 @@ impl Toolchain {
 
     /// The command that makes the task file `out` from the folder's history.
     pub fn tasks_command(&self, out: &Path) -> String {
-        let (test, out) =
-            (self.test_command.as_deref().unwrap_or("YOUR TEST COMMAND"), out.to_string_lossy());
+        let test = self.test_command.as_deref().unwrap_or("YOUR TEST COMMAND");
+        let out = out.to_string_lossy();
         let out = shlex::try_quote(&out).unwrap_or_default();
         format!("metaharness tasks from-git --test-command '{test}' --out {out}")
     }

@@ -1,4 +1,4 @@
-//! The control at equal cost: how often the baseline may be sampled, and what its samples come to.
+//! The equal-cost control, which samples the baseline until it has spent as much as an optimization did.
 
 use std::collections::HashSet;
 
@@ -8,17 +8,17 @@ use serde::Serialize;
 
 use super::Experiment;
 use super::folder::Cell;
-use super::results::{Scored, scored_trials, verdict_trials};
 use super::spec::MatchedCost;
+use super::trials::{Scored, scored_trials, verdict_trials};
 use crate::store::{ProposalRecord, Stage, read_optional_json};
 
-/// How the number of samples came about.
+/// How many samples a control gets, and how that number was worked out.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Allowance {
     pub samples: u32,
-    /// The optimized harness's cost over that of one pass of the baseline.
+    /// The optimized harness's cost divided by the cost of one pass of the baseline.
     pub cost_ratio: f64,
-    /// `cost_usd`, `tokens` or `trials`: the first that the runs report.
+    /// The unit of cost. It is the first of `cost_usd`, `tokens` and `trials` that the runs report.
     pub unit: &'static str,
     /// Whether `max_samples` kept the control from spending as much.
     pub is_limited: bool,
@@ -44,7 +44,8 @@ impl<'a> Experiment<'a> {
     }
 
     pub(super) fn allowance(&self, control: &Cell<'a>) -> Result<Allowance> {
-        let (cell, rule) = (self.matched(control)?, self.matrix.spec.control.unwrap_or_default());
+        let cell = self.matched(control)?;
+        let rule = self.matrix.spec.control.unwrap_or_default();
         let [baseline, winner] = verdict_trials(&cell)?
             .context("the optimizing run has no verdict, so there is no cost to match")?;
         let unit =
@@ -71,7 +72,8 @@ impl<'a> Experiment<'a> {
 
 /// What the search cost: the proposals, and the trials that judged them.
 fn search_cost(cell: &Cell, unit: &str) -> Result<f64> {
-    let (mut spent, mut trees) = (0.0, HashSet::new());
+    let mut spent = 0.0;
+    let mut trees = HashSet::new();
     for manifest in cell.run.manifests()? {
         let id = manifest.candidate_id;
         let proposal: ProposalRecord =
@@ -93,12 +95,14 @@ fn search_cost(cell: &Cell, unit: &str) -> Result<f64> {
     Ok(spent)
 }
 
-/// Two trials for each case, each costing as much as all its samples: the best sample, which takes a verifier
-/// to find, and the commonest answer, which does not. Only a data set's cases have answers to count.
-pub(super) fn pool(samples: Vec<Scored>, sign: f64) -> [Vec<Scored>; 2] {
+/// Combines each case's samples into one trial in two ways: the best sample, which needs a verifier to find, and the
+/// most common answer, which does not. Each trial costs as much as all the samples together. Only the cases of a data
+/// set have answers to vote on.
+pub(super) fn combine_samples(samples: Vec<Scored>, sign: f64) -> [Vec<Scored>; 2] {
     let mut cases: IndexMap<String, Vec<Scored>> = IndexMap::new();
     samples.into_iter().for_each(|sample| cases.entry(sample.name.clone()).or_default().push(sample));
-    let (mut best, mut voted) = (Vec::new(), Vec::new());
+    let mut best = Vec::new();
+    let mut voted = Vec::new();
     for samples in cases.values() {
         let as_one = |chosen: &Scored| {
             let mut trial = Scored { repeat: 0, figures: Default::default(), ..chosen.clone() };

@@ -6,15 +6,16 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::folder::Cell;
-use super::results::scored_trials;
+use super::trials::scored_trials;
 use super::{Arm, Kind, Matrix};
+use crate::config::Mode;
 use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
 use crate::strategy::{PASSES_PER_CANDIDATE, tidy};
 
-/// The baseline's passes, which show the noise.
+/// How many passes the baseline gets, so that noise can be detected.
 const BASELINE_PASSES: f64 = 2.0;
 
-/// One arm's cells together.
+/// The estimate for all cells of one arm together.
 #[derive(Debug, Serialize)]
 pub struct Estimate {
     pub group: String,
@@ -24,13 +25,13 @@ pub struct Estimate {
     pub proposals: u64,
     /// `None` unless all its prices are known.
     pub usd: Option<f64>,
-    /// With one job.
+    /// The time that it would take with one job.
     pub seconds: Option<f64>,
     /// How many earlier trials the figures rest on.
     pub trials_seen: usize,
 }
 
-/// The dollars, where reported, and the seconds of each step seen.
+/// The cost of each earlier trial and proposal, as `[dollars, seconds]`. The dollars are `None` if not reported.
 #[derive(Default)]
 struct Prices {
     trials: Vec<[Option<f64>; 2]>,
@@ -65,22 +66,23 @@ impl Prices {
     }
 }
 
-/// One cell's trials and proposals. Whether the tasks are noisy is not known yet, so they are taken to be.
+/// The number of trials and proposals in one cell. It assumes noisy tasks, since noise is not known before the run.
 fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
-    let (project, config) = (&arm.project, &arm.project.config);
-    let cases = project.search.cases.len() as u64;
+    let sets = &arm.plan.sets;
+    let config = &arm.project().config;
+    let cases = sets.search.cases.len() as u64;
     match arm.kind {
         Kind::Variant => (cases * u64::from(config.repeats.unwrap_or(1)), 0),
         Kind::Control => (cases * u64::from(matrix.spec.control.unwrap_or_default().max_samples), 0),
         Kind::Optimize => {
-            let proposals = u64::from(config.default_budget) * config.batch_size() as u64;
+            let proposals = u64::from(config.default_budget) * arm.plan.strategy.batch_size() as u64;
             let passes =
                 config.repeats.map_or(BASELINE_PASSES + PASSES_PER_CANDIDATE * proposals as f64, |repeats| {
                     f64::from(repeats) * (proposals + 1) as f64
                 });
-            let deciding = project.selection.as_ref().unwrap_or(&project.search).cases.len();
-            let traced = if project.selection.is_some() { cases * (proposals + 1) } else { 0 };
-            let verdict = crate::run::most_verdict_trials(project) as u64;
+            let deciding = sets.selection.as_ref().unwrap_or(&sets.search).cases.len();
+            let traced = if sets.selection.is_some() { cases * (proposals + 1) } else { 0 };
+            let verdict = crate::run::most_verdict_trials(&arm.plan) as u64;
             ((passes * deciding as f64).ceil() as u64 + traced + verdict, proposals)
         }
     }
@@ -90,26 +92,28 @@ fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
 pub fn estimate(matrix: &Matrix) -> Result<Vec<Estimate>> {
     let mut earlier: HashMap<(String, bool), Vec<RunDir>> = HashMap::new();
     let folders: std::collections::BTreeSet<_> =
-        matrix.arms.iter().map(|arm| &arm.project.runs_dir).collect();
+        matrix.arms.iter().map(|arm| &arm.project().runs_dir).collect();
     for run in folders.into_iter().flat_map(|folder| RunDir::list(folder)) {
-        if let Some(cell) = run.config().ok().and_then(|config| config.overrides.cell) {
+        if let Ok(Mode::Cell(cell)) = run.config().map(|config| config.overrides.mode) {
             earlier.entry((cell.fingerprint, cell.pilot)).or_default().push(run);
         }
     }
-    let (cells, mut estimates) = (matrix.spec.trials(), Vec::new());
+    let cells = matrix.spec.trials();
+    let mut estimates = Vec::new();
     for (at, arm) in matrix.arms.iter().enumerate() {
-        // A control runs the baseline of the arm before it.
+        // A control runs the baseline of the arm before it, so it has that arm's prices.
         let priced = &matrix.arms[at - usize::from(arm.kind == Kind::Control)];
         // Whole runs are a better guide than a pilot's one case.
         let digest = priced.fingerprint.digest()?;
         let seen = [false, true].into_iter().filter_map(|pilot| earlier.get(&(digest.clone(), pilot)));
         let is_enough = |prices: &Prices| {
             !prices.trials.is_empty()
-                && (priced.project.config.default_budget == 0 || !prices.proposals.is_empty())
+                && (priced.project().config.default_budget == 0 || !prices.proposals.is_empty())
         };
         let prices = seen.map(|runs| Prices::of(priced, runs)).find(is_enough).unwrap_or_default();
         let (trials, proposals) = work(matrix, arm);
-        let [trials, proposals] = [trials, proposals].map(|count| count * u64::from(cells));
+        let trials = trials * u64::from(cells);
+        let proposals = proposals * u64::from(cells);
         estimates.push(Estimate {
             group: arm.group.clone(),
             config: arm.name.clone(),

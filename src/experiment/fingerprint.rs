@@ -1,16 +1,17 @@
-//! All that an arm's results depend on, in a form that can say what changed.
+//! Records everything that an arm's results depend on, so that a later change can be detected and named.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::{Config, Project};
+use crate::agent;
+use crate::config::Project;
 use crate::input::{first_few, sha256};
 use crate::process::secrets;
-use crate::workspace::Baseline;
+use crate::run::Plan;
 
 /// Config keys that say how a run is carried out, and not what it measures.
 const OPERATIONAL: [&str; 7] = ["$schema", "runs_dir", "jobs", "executor", "ray", "retry", "keep_workspaces"];
@@ -25,42 +26,66 @@ pub(super) struct Fingerprint {
     pub harness: Entries,
     /// Task files, data sets, scorers and the proposer's own files.
     pub files: Entries,
-    /// Only those that are not at their default, so that a new key does not count as a change.
+    /// The settings that differ from their defaults. Defaults are left out so that a new config key is not a change.
     pub settings: Entries,
+    /// The files that only solvers use. It is `None` in a record from a version that did not hash them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub solvers: Option<Entries>,
 }
 
 /// Each arm's fingerprint, by title.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Fingerprints(pub BTreeMap<String, Fingerprint>);
 
-/// The project's files that scores and proposals depend on.
-pub(super) fn project_files(project: &Project) -> BTreeSet<PathBuf> {
-    let (config, mut files) = (&project.config, project.scoring_files());
-    files.extend(project.files_used_by(config.setup_command.as_deref()));
-    if config.default_budget > 0 {
-        files.extend(config.prompt_template.iter().map(|file| project.dir.join(file)));
-        match (config.default_backend.as_deref(), &config.backends.fake.edits_dir) {
-            (Some("command"), _) => {
-                files.extend(project.files_used_by(config.backends.command.command.as_deref()))
-            }
-            (Some("fake"), Some(edits)) => {
-                let entries = walkdir::WalkDir::new(project.dir.join(edits)).into_iter().flatten();
-                files.extend(entries.map(walkdir::DirEntry::into_path));
-            }
-            _ => {}
+/// The project's files that scores and proposals depend on, apart from those of solvers.
+fn main_files(plan: &Plan) -> BTreeSet<PathBuf> {
+    let project = &plan.project;
+    let mut files = plan.files.hashed_without_solvers(project);
+    files.extend(plan.files.setup.iter().flat_map(|found| found.files.clone()));
+    if project.config.default_budget > 0 {
+        files.extend(project.config.prompt_template.iter().map(|file| project.dir.join(file)));
+        files.extend(plan.proposer_scripts());
+        // Only folders are hashed. A single file is an agent CLI's program, which is not part of the project.
+        for folder in plan.proposer.files().into_iter().filter(|path| path.is_dir()) {
+            files.extend(
+                walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path),
+            );
         }
     }
     files.retain(|file| file.is_file());
     files
 }
 
-fn enter_settings(name: &str, value: &Value, default: &Value, settings: &mut Entries) {
+/// All of the project's files that scores and proposals depend on.
+pub(super) fn project_files(plan: &Plan) -> BTreeSet<PathBuf> {
+    let mut files = main_files(plan);
+    files.extend(plan.files.hashed(&plan.project).into_iter().filter(|file| file.is_file()));
+    files
+}
+
+/// Each file's hash, by its path from `dir`.
+fn hashes<'a>(dir: &Path, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<Entries> {
+    let mut hashes = Entries::new();
+    for file in files {
+        let hash = std::fs::File::open(file)
+            .and_then(sha256)
+            .with_context(|| format!("cannot read {}", file.display()))?;
+        let mut above = dir.ancestors().enumerate();
+        let name = above.find_map(|(up, above)| {
+            Some(format!("{}{}", "../".repeat(up), file.strip_prefix(above).ok()?.display()))
+        });
+        hashes.insert(name.unwrap_or_else(|| file.display().to_string()), hash);
+    }
+    Ok(hashes)
+}
+
+fn collect_settings(name: &str, value: &Value, default: &Value, settings: &mut Entries) {
     match value {
         _ if value == default || OPERATIONAL.contains(&name) => {}
         Value::Object(keys) => {
             for (key, value) in keys {
                 let name = if name.is_empty() { key.clone() } else { format!("{name}.{key}") };
-                enter_settings(&name, value, &default[key], settings);
+                collect_settings(&name, value, &default[key], settings);
             }
         }
         _ => _ = settings.insert(name.to_owned(), secrets().redact_text(&value.to_string()).into_owned()),
@@ -68,33 +93,39 @@ fn enter_settings(name: &str, value: &Value, default: &Value, settings: &mut Ent
 }
 
 impl Fingerprint {
-    pub fn of(project: &Project, baseline: &Baseline) -> Result<Self> {
-        let mut print = Self { harness: baseline.hashes()?, ..Self::default() };
-        for file in project_files(project) {
-            let hash = std::fs::File::open(&file).and_then(sha256);
-            let shared = project.dir.ancestors().enumerate().find(|(_, above)| file.starts_with(above));
-            let name = shared.and_then(|(up, above)| {
-                Some(format!("{}{}", "../".repeat(up), file.strip_prefix(above).ok()?.display()))
-            });
-            let hash = hash.with_context(|| format!("cannot read {}", file.display()))?;
-            print.files.insert(name.unwrap_or_else(|| file.display().to_string()), hash);
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let project = &plan.project;
+        let main = main_files(plan);
+        let mut fingerprint = Self {
+            harness: plan.baseline()?.hashes()?,
+            files: hashes(&project.dir, &main)?,
+            solvers: Some(hashes(&project.dir, project_files(plan).difference(&main))?),
+            settings: Entries::new(),
+        };
+        let mut unset = Project::default();
+        agent::configure(&mut unset)?;
+        let config = serde_json::to_value(&project.config)?;
+        collect_settings("", &config, &serde_json::to_value(unset.config)?, &mut fingerprint.settings);
+        for (name, value) in project.mode.cell().into_iter().flat_map(|cell| &cell.env) {
+            collect_settings(
+                &format!("env.{name}"),
+                &value.as_str().into(),
+                &Value::Null,
+                &mut fingerprint.settings,
+            );
         }
-        let [config, default] = [&project.config, &Config::default()].map(serde_json::to_value);
-        enter_settings("", &config?, &default?, &mut print.settings);
-        for (name, value) in project.cell().into_iter().flat_map(|cell| &cell.env) {
-            enter_settings(&format!("env.{name}"), &value.as_str().into(), &Value::Null, &mut print.settings);
-        }
-        Ok(print)
+        Ok(fingerprint)
     }
 
-    /// One hash for all that decides what a trial costs.
+    /// A hash of everything that determines the cost of a trial.
     pub fn digest(&self) -> Result<String> {
-        let mut print = self.clone();
-        print.settings.retain(|key, _| !["seed", "repeats", "default_budget"].contains(&key.as_str()));
-        Ok(sha256(serde_json::to_vec(&print)?.as_slice())?)
+        // The solvers are left out, because stored runs are looked up by digests that do not include them.
+        let mut fingerprint = Self { solvers: None, ..self.clone() };
+        fingerprint.settings.retain(|key, _| !["seed", "repeats", "default_budget"].contains(&key.as_str()));
+        Ok(sha256(serde_json::to_vec(&fingerprint)?.as_slice())?)
     }
 
-    /// What is different in `now`, a phrase each.
+    /// Describes each difference between this fingerprint and `now`.
     pub fn changes(&self, now: &Self) -> Vec<String> {
         let parts = [
             ("the harness file", &self.harness, &now.harness),
@@ -102,12 +133,19 @@ impl Fingerprint {
             ("the setting", &self.settings, &now.settings),
         ];
         let mut changes = Vec::new();
-        for (what, then, now) in parts {
+        let solvers = self
+            .solvers
+            .as_ref()
+            .zip(now.solvers.as_ref())
+            .map(|(then, now)| ("the solver's file", then, now));
+        for (what, then, now) in parts.into_iter().chain(solvers) {
             for key in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
-                let (then, now) = (then.get(key), now.get(key));
+                let then = then.get(key);
+                let now = now.get(key);
                 let how = match (then, now) {
                     _ if then == now => continue,
-                    // The stored seed is a derived one, which the user would not recognize.
+                    // The seed's values are not shown, because the stored seed is derived and the user would not
+                    // recognize it.
                     _ if what == "the setting" && key != "seed" => {
                         let [then, now] =
                             [then, now].map(|value| value.map_or("the default", String::as_str));
@@ -125,7 +163,7 @@ impl Fingerprint {
 }
 
 impl Fingerprints {
-    /// What is different in `now`, each change once with the arms that it touches. New arms are not listed.
+    /// Describes each difference from `now` once, with the arms that it affects. New arms are not listed.
     pub fn changes(&self, now: &Self) -> Vec<String> {
         let mut found: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for (title, then) in &self.0 {

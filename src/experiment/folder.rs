@@ -1,4 +1,4 @@
-//! An experiment's folder: starting one, or taking one over, and naming its cells' runs.
+//! Creates or reopens an experiment's folder, and names the runs of its cells.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,19 +10,18 @@ use serde::{Deserialize, Serialize};
 use super::fingerprint::{Fingerprints, list};
 use super::freeze::{Registration, verify};
 use super::matrix::slug;
+use super::spec::STATE;
 use super::{Arm, Kind, Matrix};
 use crate::input::invalid;
 use crate::process::locked;
 use crate::store::{FORMAT_VERSION, RunDir, RunLock, now, read_optional_json, write_bytes, write_json};
 
-pub(super) const STATE: &str = "state.json";
-
-/// What a resume needs beside the runs.
+/// What a resume needs to know that is not stored in the runs.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct State {
     format_version: u32,
-    /// Written into each run, since two experiments may have one name.
+    /// A unique id that is written into each run, because two experiments may have the same name.
     pub token: String,
     started_at: String,
     pilot: bool,
@@ -32,18 +31,20 @@ pub(super) struct State {
     frozen_at: Option<String>,
     pub max_usd: Option<f64>,
     arms: Fingerprints,
-    /// Why cells failed, by title. One that could not start has no run to say so.
+    /// Why cells failed, by title. It is kept here because a cell that could not start has no run folder.
     pub errors: BTreeMap<String, String>,
 }
 
-/// An experiment that is ours to run.
+/// An open experiment, whose folder this process has locked.
 pub struct Experiment<'a> {
     pub matrix: &'a Matrix,
     pub dir: PathBuf,
-    /// One case, one trial and at most one round for each arm.
+    /// Whether each arm runs only one case, one trial and at most one round.
     pub is_pilot: bool,
     pub registration: Option<Registration>,
     pub started_at: String,
+    /// Warnings to show before any cell runs.
+    pub warnings: Vec<String>,
     state: Mutex<State>,
     _lock: RunLock,
 }
@@ -58,18 +59,18 @@ pub struct Cell<'a> {
 }
 
 impl Cell<'_> {
-    /// Its name for people.
+    /// Its name in messages.
     pub fn title(&self) -> String {
         format!("{}, trial {}", self.arm.title(), self.trial)
     }
 }
 
 fn default_parent(matrix: &Matrix) -> PathBuf {
-    matrix.arms[0].project.dir.join("experiments")
+    matrix.arms[0].project().dir.join("experiments")
 }
 
 /// A folder that does not exist yet.
-fn fresh(parent: &Path, name: &str) -> PathBuf {
+fn unused_folder(parent: &Path, name: &str) -> PathBuf {
     let name = format!("{name}-{}", chrono::Utc::now().format("%Y%m%d-%H%M%S"));
     let mut numbered = (2..).map(|number| parent.join(format!("{name}-{number}")));
     let free = Some(parent.join(&name)).filter(|folder| !folder.exists());
@@ -92,7 +93,7 @@ fn newest(matrix: &Matrix) -> Result<PathBuf> {
 fn run_of(dir: &Path, arm: &Arm, trial: u32) -> Result<RunDir> {
     let id = dir.file_name().unwrap_or_default().to_string_lossy();
     let name = slug(&format!("{id} {} t{trial:02}", arm.stem));
-    RunDir::named(&arm.project.runs_dir, &name).map_err(|_| {
+    RunDir::named(&arm.project().runs_dir, &name).map_err(|_| {
         invalid!("the run name {name} is too long; shorten the experiment's or the variant's name")
     })
 }
@@ -104,38 +105,73 @@ fn cells_of<'a>(matrix: &'a Matrix, dir: &Path, is_pilot: bool) -> Result<Vec<Ce
     cells.map(|(arm, trial)| Ok(Cell { arm, trial, run: run_of(dir, arm, trial)? })).collect()
 }
 
+/// Warns about an experiment that was begun by a version that did not pass a variant's `env` to solvers. Such an
+/// experiment is recognized by its fingerprints, because that version also did not hash the solvers' files.
+fn variants_run_without_env(matrix: &Matrix, dir: &Path) -> Result<Vec<String>> {
+    let Some(state) = read_optional_json::<State>(&dir.join(STATE))? else { return Ok(Vec::new()) };
+    let is_affected = |arm: &&Arm| {
+        !arm.cell.env.is_empty()
+            && arm.plan.sets.tasks().any(|task| task.kind.solver().is_some())
+            && state.arms.0.get(&arm.title()).is_some_and(|print| print.solvers.is_none())
+    };
+    let warning = |arm: &Arm| {
+        format!(
+            "the `agent` trials that `{}` has so far ran without its `env`, so its results are wrong; run the experiment again with another --results-dir",
+            arm.title()
+        )
+    };
+    Ok(matrix.arms.iter().filter(is_affected).map(warning).collect())
+}
+
 impl<'a> Experiment<'a> {
     /// Starts the experiment, or continues the one that its folder holds.
     pub fn open(matrix: &'a Matrix, resume: bool, is_pilot: bool) -> Result<Self> {
-        let (spec, registration) = (&matrix.spec, verify(matrix)?);
+        let spec = &matrix.spec;
+        let registration = verify(matrix)?;
         let dir = match &spec.results_dir {
             given if is_pilot => {
                 let beside = given.as_ref().and_then(|folder| folder.parent()).map(Path::to_owned);
-                fresh(&beside.unwrap_or_else(|| default_parent(matrix)), "pilot")
+                unused_folder(&beside.unwrap_or_else(|| default_parent(matrix)), "pilot")
             }
             Some(folder) => folder.clone(),
             None if resume => newest(matrix)?,
-            None => fresh(&default_parent(matrix), "experiment"),
+            None => unused_folder(&default_parent(matrix), "experiment"),
         };
-        // Before the folder is made, so that a refusal leaves nothing behind.
-        Self::admit(matrix, &dir, is_pilot, registration.as_ref())?;
+        // Check once before the folder is made, so that a refusal leaves nothing behind, and again under the lock.
+        Self::checked_state(matrix, &dir, is_pilot, registration.as_ref())?;
         std::fs::create_dir_all(&dir).map_err(|error| {
             invalid!("cannot create {}: {error}; choose another --results-dir", dir.display())
         })?;
         let _lock = RunDir::at(&dir).lock()?;
-        let state = Self::admit(matrix, &dir, is_pilot, registration.as_ref())?;
-        // Else a project whose baseline is `.` would have the results in its next snapshot.
+        let state = Self::checked_state(matrix, &dir, is_pilot, registration.as_ref())?;
+        // Without this file, a project whose baseline is `.` would have the results in its next snapshot.
         if state.owns_folder && !dir.join(STATE).exists() {
             write_bytes(&dir.join(".gitignore"), b"*\n")?;
         }
+        let warnings = variants_run_without_env(matrix, &dir)?;
         write_json(&dir.join(STATE), &state, true)?;
         let started_at = state.started_at.clone();
-        Ok(Self { matrix, dir, is_pilot, registration, started_at, state: Mutex::new(state), _lock })
+        Ok(Self {
+            matrix,
+            dir,
+            is_pilot,
+            registration,
+            started_at,
+            warnings,
+            state: Mutex::new(state),
+            _lock,
+        })
     }
 
-    /// The state to go on with, if the matrix may run in `dir`.
-    fn admit(matrix: &Matrix, dir: &Path, pilot: bool, registration: Option<&Registration>) -> Result<State> {
-        let (spec, place) = (&matrix.spec, dir.display());
+    /// Checks that the matrix may run in `dir`, and returns the state to continue with.
+    fn checked_state(
+        matrix: &Matrix,
+        dir: &Path,
+        pilot: bool,
+        registration: Option<&Registration>,
+    ) -> Result<State> {
+        let spec = &matrix.spec;
+        let place = dir.display();
         if dir.is_file() {
             return Err(invalid!("{place}: this is a file; give --results-dir a folder"));
         }
@@ -174,18 +210,22 @@ impl<'a> Experiment<'a> {
                 list(&changes)
             ));
         }
-        (state.arms, state.trial_count) = (matrix.fingerprints(), spec.trials());
+        state.arms = matrix.fingerprints();
+        state.trial_count = spec.trials();
         state.max_usd = spec.max_usd.or(state.max_usd);
         for Cell { arm, run, .. } in cells_of(matrix, dir, pilot)? {
-            let owner = run.config().ok().map(|config| config.overrides.cell.unwrap_or_default().experiment);
-            if owner.is_some_and(|owner| owner != state.token) {
+            let owner = run
+                .config()
+                .ok()
+                .map(|config| config.overrides.mode.cell().map(|cell| cell.experiment.clone()));
+            if owner.is_some_and(|owner| owner.as_ref() != Some(&state.token)) {
                 return Err(invalid!(
                     "{}: this run belongs to another experiment; give --results-dir another name",
                     run.path().display()
                 ));
             }
             if state.max_usd.is_some() {
-                crate::run::must_be_cappable(&arm.project).with_context(|| arm.title())?;
+                arm.plan.must_be_cappable().with_context(|| arm.title())?;
             }
         }
         Ok(state)

@@ -1,4 +1,4 @@
-//! Registers an experiment before it runs, and holds the matrix to what was registered.
+//! Registers an experiment before it runs, and later checks that the matrix still matches the registration.
 
 use std::path::{Path, PathBuf};
 
@@ -38,15 +38,14 @@ pub fn freeze(matrix: &Matrix, tag: Option<String>) -> Result<PathBuf> {
     if file.exists() {
         return Err(invalid!("{}: already frozen; to register a new experiment, delete it", file.display()));
     }
-    if let Some(folder) =
-        spec.results_dir.as_ref().filter(|folder| folder.join(super::folder::STATE).exists())
+    if let Some(folder) = spec.results_dir.as_ref().filter(|folder| folder.join(super::spec::STATE).exists())
     {
         return Err(invalid!(
             "{}: this experiment has begun, so it is too late to register it; choose another --results-dir",
             folder.display()
         ));
     }
-    let git_commit = tag.as_ref().map(|tag| tagged_commit(&matrix.arms[0].project.dir, tag)).transpose()?;
+    let git_commit = tag.as_ref().map(|tag| tagged_commit(&matrix.arms[0].project().dir, tag)).transpose()?;
     if let Some(tag) = &tag {
         let mut changes = Vec::new();
         for arm in &matrix.arms {
@@ -75,7 +74,8 @@ pub fn freeze(matrix: &Matrix, tag: Option<String>) -> Result<PathBuf> {
 
 /// The matrix's registration, if it has one. Fails if the matrix is not what was registered.
 pub(super) fn verify(matrix: &Matrix) -> Result<Option<Registration>> {
-    let (spec, now) = (&matrix.spec, matrix.fingerprints());
+    let spec = &matrix.spec;
+    let now = matrix.fingerprints();
     let Some(file) = spec.freeze_file() else { return Ok(None) };
     let Some(then) = read_optional_json::<Registration>(&file)? else { return Ok(None) };
     let mut changes = then.arms.changes(&now);
@@ -87,9 +87,9 @@ pub(super) fn verify(matrix: &Matrix) -> Result<Option<Registration>> {
     if spec.hypothesis.as_ref().is_some_and(|hypothesis| *hypothesis != then.hypothesis) {
         changes.push(format!("the hypothesis was {:?}", then.hypothesis));
     }
-    // A copy without the tag is still held to the hashes.
+    // A missing tag is not an error, since a copy of the project may lack it. The hashes are still checked.
     if let (Some(tag), Some(commit)) = (&then.git_tag, &then.git_commit)
-        && tagged_commit(&matrix.arms[0].project.dir, tag).is_ok_and(|now| now != *commit)
+        && tagged_commit(&matrix.arms[0].project().dir, tag).is_ok_and(|now| now != *commit)
     {
         changes.push(format!("the tag `{tag}` was moved from {commit}"));
     }
@@ -122,17 +122,22 @@ fn tagged_commit(folder: &Path, tag: &str) -> Result<String> {
 
 /// The arm's files that differ from the tag, new and deleted ones included.
 fn changes_since(tag: &str, arm: &Arm, config: Option<&Path>, record: &Path) -> Result<Vec<String>> {
-    let project = &arm.project;
+    let project = arm.project();
     let git = repository(&project.dir, tag)?;
     let tree = find_tag(&git, tag)?.tree()?;
     let mut options = git2::DiffOptions::new();
     options.include_untracked(true).recurse_untracked_dirs(true);
     let diff = git.diff_tree_to_workdir(Some(&tree), Some(&mut options))?;
     let root = git.workdir().unwrap_or(&project.dir);
-    let mut used = project_files(project);
+    let mut used = project_files(&arm.plan);
     used.extend([project.config_file.clone(), project.baseline_dir.clone()]);
     used.extend(
-        project.cell().and_then(|cell| cell.overlay.clone()).into_iter().chain(config.map(Path::to_owned)),
+        project
+            .mode
+            .cell()
+            .and_then(|cell| cell.overlay.clone())
+            .into_iter()
+            .chain(config.map(Path::to_owned)),
     );
     let is_used = |path: &&Path| {
         let full = root.join(path);

@@ -10,6 +10,7 @@ mod outcome;
 mod results;
 mod runner;
 mod spec;
+mod trials;
 
 pub use estimate::{Estimate, estimate};
 pub use folder::Experiment;
@@ -18,4 +19,4 @@ pub use matrix::{Arm, Kind, Matrix};
 pub use outcome::{CellOutcome, CellStatus};
 pub use results::results;
 pub use runner::Step;
-pub use spec::{Flags, Spec};
+pub use spec::{Changes, Spec};

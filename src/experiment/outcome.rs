@@ -8,7 +8,7 @@ use super::folder::Cell;
 use super::{Experiment, Kind};
 use crate::store::{Leaderboard, RunStatus, StopReason, Verdict};
 
-/// How far a cell has come. Only a finished one is never run again.
+/// How far a cell has come. A resume runs every cell that is not finished.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CellStatus {
@@ -27,7 +27,7 @@ pub struct CellOutcome<'a> {
     pub status: CellStatus,
     pub error: Option<String>,
     pub board: Leaderboard,
-    /// For a control: how its number of samples came about.
+    /// For a control, how many samples it gets and why.
     pub allowance: Option<Allowance>,
 }
 
@@ -50,7 +50,7 @@ fn is_capped(cell: &Cell, board: &Leaderboard) -> Result<bool> {
     let cap = cell.run.config()?.config["max_usd"].as_f64();
     let stopped = board.stop_reason == Some(StopReason::MaxUsd);
     let note = board.verdict.as_ref().and_then(|verdict| verdict.note.as_deref());
-    Ok((stopped && (cap != cell.arm.project.config.max_usd || board.candidates.is_empty()))
+    Ok((stopped && (cap != cell.arm.project().config.max_usd || board.candidates.is_empty()))
         || note == Some(Verdict::CAPPED))
 }
 
@@ -81,7 +81,8 @@ impl<'a> Experiment<'a> {
         if let Some(refusal) =
             self.state().errors.get(&cell.title()).filter(|_| status != CellStatus::Finished)
         {
-            (status, error) = (CellStatus::Failed, Some(refusal.clone()));
+            status = CellStatus::Failed;
+            error = Some(refusal.clone());
         }
         let has_begun = cell.arm.kind == Kind::Control && cell.run.path().exists();
         let allowance = has_begun.then(|| self.allowance(&cell).ok()).flatten();
@@ -90,16 +91,16 @@ impl<'a> Experiment<'a> {
 }
 
 impl CellOutcome<'_> {
-    /// What makes a comparison of this cell with the others' unfair or empty.
+    /// The reasons why comparing this cell with others would be unfair or meaningless.
     pub fn caveats(&self) -> Vec<&'static str> {
         let arm = self.cell.arm;
         let caveats = [
             (
-                arm.kind == Kind::Optimize && arm.project.test.is_none(),
+                arm.kind == Kind::Optimize && arm.plan.sets.test.is_none(),
                 "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",
             ),
             (
-                arm.project.config.score.is_some(),
+                arm.project().config.score.is_some(),
                 "only pass rates are compared, and not the config's `score` expression; for that, see the runs' objectives",
             ),
             (

@@ -5,12 +5,12 @@ use anyhow::{Result, bail};
 use super::fingerprint::{Fingerprint, list};
 use super::folder::Cell;
 use super::{CellOutcome, CellStatus, Experiment, Kind};
-use crate::config::Overrides;
-use crate::eval::{SLACK, Wallet};
+use crate::budget::{Charges, Halt, SLACK};
+use crate::config::{Mode, RunOptions};
 use crate::process::{Interrupted, check_interrupt, in_parallel};
-use crate::run::{Event, RunChoice, optimize, vet};
+use crate::run::{Event, Plan, RunChoice, RunError, optimize};
 
-/// What whoever watches is told. Workers tell it too.
+/// A progress event of an experiment. It may be reported from any of the threads that run cells.
 pub enum Step<'a> {
     /// A cell begins, or goes on.
     Began(&'a str),
@@ -20,22 +20,6 @@ pub enum Step<'a> {
 }
 
 type Watcher<'a> = &'a (dyn Fn(Step) + Sync);
-
-/// What a run has used of the cap.
-#[derive(Clone, Copy)]
-struct Charge {
-    usd: f64,
-    /// Its dearest trial.
-    trial: f64,
-}
-
-impl Charge {
-    /// From the run's account, which unlike its leaderboard is current after a kill.
-    fn of(cell: &Cell) -> Result<Self> {
-        let (usd, trial) = Wallet::charges_in(&cell.run.spend_file())?;
-        Ok(Self { usd, trial })
-    }
-}
 
 impl<'a> Experiment<'a> {
     /// Runs the matrix trial by trial, so that stopping early leaves the arms evenly measured.
@@ -50,18 +34,21 @@ impl<'a> Experiment<'a> {
                 |chain: &&[Cell<'a>], ()| chain.iter().try_for_each(|cell| self.run_cell(cell, None, watch));
             return in_parallel(&chains, jobs, |_| Ok(check_interrupt()?), work).into_iter().collect();
         };
-        // Each run has its own account, so under a cap they go one at a time and their trials share the jobs.
-        let mut charges = cells.iter().map(Charge::of).collect::<Result<Vec<_>>>()?;
+        // Each run tracks only its own spending. Under a shared cap the runs therefore go one at a time, and the jobs
+        // are used for their trials.
+        let charges_of = |cell: &Cell| Charges::read(&cell.run.spend_file());
+        let mut charges = cells.iter().map(charges_of).collect::<Result<Vec<_>>>()?;
         for (at, cell) in cells.iter().enumerate() {
             check_interrupt()?;
             let left = cap - charges.iter().map(|charge| charge.usd).sum::<f64>();
-            // A new run learns its prices by paying for a step: one trial, or all that share a checkout.
-            let cases = cell.arm.project.search.cases.iter();
+            // A new run must pay for one step before it knows its prices, so it starts only if that step is affordable.
+            // A step is one trial, or all trials that share a checkout.
+            let cases = cell.arm.plan.sets.search.cases.iter();
             let step = cases.filter(|case| case.task.shares_checkout).count().max(1) as f64;
-            let dearest = charges.iter().map(|charge| charge.trial).fold(0.0, f64::max);
-            if left > SLACK && left + SLACK >= dearest * step {
+            let highest_trial_cost = charges.iter().map(|charge| charge.dearest_trial).fold(0.0, f64::max);
+            if left > SLACK && left + SLACK >= highest_trial_cost * step {
                 self.run_cell(cell, Some(charges[at].usd + left), watch)?;
-                charges[at] = Charge::of(cell)?;
+                charges[at] = charges_of(cell)?;
             }
         }
         Ok(())
@@ -78,39 +65,42 @@ impl<'a> Experiment<'a> {
         let title = cell.title();
         self.note_error(cell, None)?;
         watch(Step::Began(&title));
-        let ended = self.overrides(cell, cap).and_then(|overrides| {
+        let ended = self.options(cell, cap).and_then(|options| {
             let choice = RunChoice { name: Some(cell.run.id()), resume: true };
             let observer = |event: &Event| watch(Step::Inside(&title, event));
-            optimize(&cell.arm.project.config_file, overrides, &choice, &observer)
+            optimize(&cell.arm.project().config_file, options, &choice, &observer)
         });
-        match ended.map_or_else(Some, |ended| ended.error) {
-            Some(error) if error.is::<Interrupted>() => return Err(error),
-            error => self.note_error(cell, error.map(|error| format!("{error:#}")))?,
+        match ended.map_or_else(|error| Some(error.into()), |ended| ended.error) {
+            Some(RunError::Halt(Halt::Interrupted)) => return Err(Interrupted.into()),
+            error => self.note_error(cell, error.map(|error| format!("{:#}", error.into_error())))?,
         }
         watch(Step::Ended(&self.outcome(cell.clone())));
         Ok(())
     }
 
     /// What the cell's run is started with.
-    fn overrides(&self, cell: &Cell<'a>, cap: Option<f64>) -> Result<Overrides> {
-        let (arm, mut overrides) = (cell.arm, cell.arm.overrides.clone());
-        let config = &arm.project.config;
-        let setup = overrides.cell.get_or_insert_default();
+    fn options(&self, cell: &Cell<'a>, cap: Option<f64>) -> Result<RunOptions> {
+        let arm = cell.arm;
+        let config = &arm.project().config;
+        let mut overrides = arm.overrides.clone();
+        let mut setup = arm.cell.clone();
         if self.state().owns_folder {
             setup.private.insert(self.dir.clone());
         }
-        // A matrix runs for hours, and an edit in that time must not split an arm in two.
-        let (project, baseline) = vet(&arm.project.config_file, overrides.clone())?;
-        let mut now = Fingerprint::of(&project, &baseline)?;
+        // A matrix runs for hours, so check again that nothing was edited. Otherwise the cells of one arm could measure
+        // different things.
+        let options = RunOptions { mode: Mode::Cell(setup.clone()), overrides: overrides.clone() };
+        let mut now = Fingerprint::of(&Plan::load(&arm.project().config_file, options)?)?;
         now.settings
             .extend(arm.fingerprint.settings.get_key_value("control").map(|(k, v)| (k.clone(), v.clone())));
         let changes = arm.fingerprint.changes(&now);
         if !changes.is_empty() {
             bail!("since the experiment began:{}\nRestore these, and resume it.", list(&changes));
         }
-        let setup = overrides.cell.get_or_insert_default();
-        (setup.experiment, setup.fingerprint) = (self.state().token.clone(), arm.fingerprint.digest()?);
-        (setup.trial, setup.pilot) = (cell.trial, self.is_pilot);
+        setup.experiment = self.state().token.clone();
+        setup.fingerprint = arm.fingerprint.digest()?;
+        setup.trial = cell.trial;
+        setup.pilot = self.is_pilot;
         if self.is_pilot {
             overrides.budget = Some(config.default_budget.min(1));
             overrides.proposal_batch_size = Some(1);
@@ -122,6 +112,6 @@ impl<'a> Experiment<'a> {
             overrides.max_usd = Some(config.max_usd.map_or(cap, |own| own.min(cap)));
             overrides.jobs = self.matrix.spec.jobs.map(|jobs| jobs.max(config.jobs));
         }
-        Ok(overrides)
+        Ok(RunOptions { mode: Mode::Cell(setup), overrides })
     }
 }

@@ -7,76 +7,31 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::config::{Overrides, Placement, SearchMode, SelectionPolicy, parse_time, resolve};
+use crate::config::{Overrides, resolve};
 use crate::input::{invalid, read_json};
 use crate::process::Secrets;
 
+/// The file in the results folder that marks an experiment as begun.
+pub(super) const STATE: &str = "state.json";
+
 const MOST_TRIALS: u32 = 10_000;
 
-/// The settings that can be given on the command line. A list replaces the config's.
-#[derive(Debug, Default, clap::Args)]
-pub struct Flags {
-    /// Project folders [default: those of --config, or else the current folder]
-    #[arg(value_name = "PROJECT")]
-    projects: Vec<PathBuf>,
-    /// The experiment's config file
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// A proposer; repeat it for more
-    #[arg(long = "backend", value_name = "NAME")]
-    backends: Vec<String>,
-    /// A number of rounds; repeat it for more
-    #[arg(long = "budget", value_name = "N")]
-    budgets: Vec<u32>,
-    /// A proposer's model; repeat it for more
-    #[arg(long = "model", value_name = "MODEL")]
-    models: Vec<String>,
-    /// Runs of each combination and variant, each with its own seed [default: 1]
-    #[arg(long, value_name = "N")]
-    trials: Option<u32>,
-    /// The experiment's folder; if it holds an experiment, that one is continued
-    #[arg(long, value_name = "DIR")]
-    results_dir: Option<PathBuf>,
-    /// The seed from which each trial's is derived [default: the project's]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// How many runs go at once [default: 1]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<usize>,
-    /// Cap the dollars spent by all runs together, resumes included
-    #[arg(long, value_name = "USD")]
-    max_usd: Option<f64>,
-    /// Also sample the baseline for as much as each optimization cost
-    #[arg(long)]
-    control: bool,
-    /// What the experiment is expected to show
-    #[arg(long, value_name = "TEXT")]
-    hypothesis: Option<String>,
-
-    /// Time allowed for one proposal, such as 900 or 15m
-    #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Each run")]
-    proposal_timeout: Option<f64>,
-    /// Use a local model
-    #[arg(long, help_heading = "Each run")]
-    oss: bool,
-    /// The server of the local model; implies --oss
-    #[arg(long, value_name = "NAME", value_parser = ["ollama", "lmstudio"], help_heading = "Each run")]
-    local_provider: Option<String>,
-    /// Use the hosted model, although the config names a local one
-    #[arg(long, conflicts_with_all = ["oss", "local_provider"], help_heading = "Each run")]
-    hosted: bool,
-    /// Where parents come from
-    #[arg(long, value_name = "MODE", help_heading = "Each run")]
-    search_mode: Option<SearchMode>,
-    /// Candidates per round
-    #[arg(long, value_name = "N", help_heading = "Each run")]
-    proposal_batch_size: Option<i32>,
-    /// `pareto` breaks ties by a context-size metric
-    #[arg(long, value_name = "POLICY", help_heading = "Each run")]
-    selection_policy: Option<SelectionPolicy>,
-
-    #[command(flatten)]
-    placement: Placement,
+/// What the command line changes about an experiment's config. A list replaces the config's.
+pub struct Changes {
+    pub projects: Vec<PathBuf>,
+    /// The experiment's config file.
+    pub config: Option<PathBuf>,
+    pub backends: Vec<String>,
+    pub budgets: Vec<u32>,
+    pub models: Vec<String>,
+    pub trials: Option<u32>,
+    pub results_dir: Option<PathBuf>,
+    pub jobs: Option<usize>,
+    pub max_usd: Option<f64>,
+    pub control: bool,
+    pub hypothesis: Option<String>,
+    /// What every run is given.
+    pub overrides: Overrides,
 }
 
 /// The keys of an experiment's config file; see `docs/experiments.md`. Once loaded, its paths are absolute.
@@ -147,7 +102,7 @@ pub enum MatchedCost {
 
 impl Spec {
     /// Reads the config file, if the flags name one, and applies the flags.
-    pub fn load(flags: Flags) -> Result<Self> {
+    pub fn load(flags: Changes) -> Result<Self> {
         let here = std::env::current_dir()?;
         let mut spec = match &flags.config {
             Some(file) => Self::read(&resolve(&here.join(file)))?,
@@ -167,18 +122,7 @@ impl Spec {
         spec.max_usd = flags.max_usd.or(spec.max_usd);
         spec.control = spec.control.or(flags.control.then(Control::default));
         spec.hypothesis = flags.hypothesis.or(spec.hypothesis).filter(|text| !text.trim().is_empty());
-        spec.overrides = Overrides {
-            seed: flags.seed.or(spec.seed),
-            proposal_timeout: flags.proposal_timeout,
-            oss: flags.oss,
-            local_provider: flags.local_provider,
-            hosted: flags.hosted,
-            search_mode: flags.search_mode,
-            proposal_batch_size: flags.proposal_batch_size,
-            selection_policy: flags.selection_policy,
-            placement: flags.placement,
-            ..Overrides::default()
-        };
+        spec.overrides = Overrides { seed: flags.overrides.seed.or(spec.seed), ..flags.overrides };
         spec.check().map_err(|problem| invalid!("{}{problem}", spec.place()))?;
         Ok(spec)
     }

@@ -11,6 +11,8 @@ mod json_error;
 mod json_limits;
 mod json_place;
 mod notation;
+mod options;
+mod problem;
 #[cfg(test)]
 mod properties;
 mod row;
@@ -25,10 +27,10 @@ pub use hash::sha256;
 pub use json::{read_json, read_json_records};
 pub use json_place::{JsonPlace, parse_value};
 pub use notation::Notation;
+pub use options::{Object, default_options, members_among, to_object, without_nulls};
+pub use problem::Problem;
 pub use row::{MAX_ROWS, Row};
 pub use table::{TableFormat, read_table};
-#[expect(unused_imports, reason = "offered as a limit for `read_text`")]
-pub use text::MAX_CONFIG_BYTES;
 pub use text::{read_prose, read_text};
 pub use value::{as_object, as_text, merge_json, parse_number};
 pub use warning::on_warning;

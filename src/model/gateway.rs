@@ -14,11 +14,11 @@ use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
 use super::provider::{LARGEST_BODY, Provider, refusal};
-use super::relay::{self, Piece, Relay, RelayedRequest};
+use super::relay::{self, Relay, RelayMessage, RelayedRequest};
 use super::request::{conversation, freeze, path_of};
-use super::token::{ActiveCall, Bill, CallBudget, CallLogs, GatewayToken};
+use super::token::{ActiveCall, CallBudget, CallLogs, CallRecords, GatewayToken};
 use crate::config::{Api, ModelConfig, Retry};
-use crate::process::{Job, check_interrupt, locked, parse_json_line};
+use crate::process::{check_interrupt, locked, parse_json_line};
 
 /// A running gateway. It stops when dropped.
 pub struct Gateway {
@@ -77,31 +77,18 @@ impl Gateway {
     }
 
     /// Issues a token whose calls are charged to `account`. `trace` is the caller's own trace file, if it has one.
-    pub fn admit(&self, account: &str, trace: Option<Arc<File>>) -> GatewayToken {
+    pub fn issue_token(&self, account: &str, trace: Option<Arc<File>>) -> GatewayToken {
         GatewayToken::new(&self.handler.logs, account, trace)
     }
 
-    /// Points a program's SDKs at the gateway.
-    pub fn connect(&self, job: Job, pass: &GatewayToken) -> Job {
-        let exempt = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();
-        let exempt = match exempt.as_str() {
-            "" => "127.0.0.1".to_owned(),
-            "*" => exempt,
-            hosts => format!("{hosts},127.0.0.1"),
-        };
-        job.env("OPENAI_BASE_URL", format!("http://{}/v1", self.address))
-            .env("OPENAI_API_BASE", format!("http://{}/v1", self.address))
-            .env("ANTHROPIC_BASE_URL", format!("http://{}", self.address))
-            .env("OPENAI_API_KEY", pass.token())
-            .env("ANTHROPIC_API_KEY", pass.token())
-            .env("METAHARNESS_MODEL", &self.model().name)
-            .env("NO_PROXY", &exempt)
-            .env("no_proxy", &exempt)
+    /// Where it listens.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
     }
 
     /// Makes one call of our own. Each turn is a role and a text. Unless the result has a fault, it holds that call.
-    pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<Bill> {
-        let token = self.admit(account, None);
+    pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<CallRecords> {
+        let token = self.issue_token(account, None);
         let (api, body) = conversation(self.model(), turns);
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         let call = self.runtime.spawn(self.handler.clone().forward(active, api, body, HeaderMap::new()));
@@ -114,12 +101,12 @@ impl Gateway {
 
     /// Starts a call that another machine's gateway has relayed. Once the call is over, the returned `Arc` is the
     /// only reference to its token.
-    pub fn run_errand(
+    pub fn start_relayed_call(
         &self,
         request: RelayedRequest,
-        deliver: impl Fn(Piece) + Send + Sync + 'static,
+        deliver: impl Fn(RelayMessage) + Send + Sync + 'static,
     ) -> Result<Arc<GatewayToken>> {
-        let token = Arc::new(self.admit(&request.account, None));
+        let token = Arc::new(self.issue_token(&request.account, None));
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         let headers = request.headers();
         let answer = self.handler.clone().forward(active, request.api, request.body, headers);

@@ -9,5 +9,5 @@ mod token;
 
 pub use gateway::Gateway;
 pub use provider::read_key;
-pub use relay::{Piece, Relay, RelayedRequest};
-pub use token::{Bill, Call, CallBudget, Fault, GatewayToken, Hold};
+pub use relay::{Relay, RelayMessage, RelayedRequest};
+pub use token::{Call, CallBudget, CallRecords, Fault, GatewayToken, ReserveOutcome};

@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::reply::{Reply, Usage};
 use super::request::{FrozenRequest, path_of, versioned};
-use super::token::{ActiveCall, Call, CallBudget, CallLog, Fault, Hold};
+use super::token::{ActiveCall, Call, CallBudget, CallLog, Fault, ReserveOutcome};
 use crate::config::{Api, ModelConfig, Retry, seconds};
 use crate::process::{clip, parse_json_line};
 
@@ -164,7 +164,7 @@ impl Provider {
         let _permit = self.permits.acquire().await;
         // A token is at least one byte long, so the request's length bounds its input tokens.
         let worst = prices.map_or(0.0, |prices| prices.cost(bytes.len() as u64, 0, most_output));
-        let Some(held) = self.hold(log, worst).await else {
+        let Some(held) = self.reserve(log, worst).await else {
             let closed = || refusal(StatusCode::UNAUTHORIZED, "this key's trial is over");
             let _ = caller.send(log.fault().as_ref().map_or_else(closed, refusal_for));
             return;
@@ -209,13 +209,13 @@ impl Provider {
     }
 
     /// Waits until the budget has set money aside for the call. Returns `None` if the call must not be made.
-    async fn hold(&self, log: &CallLog, worst: f64) -> Option<f64> {
+    async fn reserve(&self, log: &CallLog, worst: f64) -> Option<f64> {
         // After a fault the trial gets no score, so more calls would be wasted.
         while !log.is_closed() && log.fault().is_none() {
-            match self.budget.hold(worst) {
-                Hold::Granted(held) => return Some(held),
-                Hold::Wait => tokio::time::sleep(POLL_INTERVAL).await,
-                Hold::Refused => log.record_fault(Some(Fault::OutOfMoney)),
+            match self.budget.reserve(worst) {
+                ReserveOutcome::Granted(held) => return Some(held),
+                ReserveOutcome::Wait => tokio::time::sleep(POLL_INTERVAL).await,
+                ReserveOutcome::Refused => log.record_fault(Some(Fault::OutOfMoney)),
             }
         }
         None

@@ -15,7 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::provider::{FORWARDED_HEADERS, refusal_for};
-use super::token::{ActiveCall, Bill, Fault, GatewayToken};
+use super::token::{ActiveCall, CallRecords, Fault, GatewayToken};
 use crate::config::Api;
 
 /// How often a running call checks whether its trial is over.
@@ -36,7 +36,7 @@ pub struct RelayedRequest {
 /// One part of the answer to a relayed call. The call's cost is sent before the end of the answer, which is also the
 /// order without a relay.
 #[derive(Serialize, Deserialize)]
-pub enum Piece {
+pub enum RelayMessage {
     /// The status and the headers. `whole` is the body, or `None` if the body follows as a stream.
     Head {
         status: u16,
@@ -44,7 +44,8 @@ pub enum Piece {
         whole: Option<String>,
     },
     Chunk(String),
-    Bill(Bill),
+    #[serde(rename = "Bill")]
+    Calls(CallRecords),
     End {
         is_broken: bool,
     },
@@ -52,8 +53,8 @@ pub enum Piece {
 
 /// The connection to the other gateway.
 pub trait Relay: Send + Sync {
-    /// Starts a call, and returns its number. `pieces` is dropped if the other gateway is lost.
-    fn send(&self, request: RelayedRequest, pieces: mpsc::UnboundedSender<Piece>) -> u64;
+    /// Starts a call, and returns its number. `messages` is dropped if the other gateway is lost.
+    fn send(&self, request: RelayedRequest, messages: mpsc::UnboundedSender<RelayMessage>) -> u64;
 
     /// Says that the call's trial is over, so that it is not tried again or waited for.
     fn withdraw(&self, call: u64);
@@ -94,7 +95,7 @@ pub(super) async fn call(
     let mut caller = Some(caller);
     let mut stream = None;
     let trace_length = log.trace_length();
-    let (sender, mut pieces) = mpsc::unbounded_channel();
+    let (sender, mut messages) = mpsc::unbounded_channel();
     // After a fault the trial gets no score, so more calls would be wasted.
     let mut open = match log.fault() {
         None => Some(relay.send(request, sender)),
@@ -110,9 +111,9 @@ pub(super) async fn call(
         {
             relay.withdraw(call);
         }
-        let Ok(piece) = tokio::time::timeout(POLL_INTERVAL, pieces.recv()).await else { continue };
-        match piece {
-            Some(Piece::Head { status, headers, whole }) => {
+        let Ok(message) = tokio::time::timeout(POLL_INTERVAL, messages.recv()).await else { continue };
+        match message {
+            Some(RelayMessage::Head { status, headers, whole }) => {
                 let body = match whole {
                     Some(whole) => Body::from(whole),
                     None => {
@@ -127,12 +128,12 @@ pub(super) async fn call(
                     let _ = caller.send(response);
                 }
             }
-            Some(Piece::Chunk(text)) => {
+            Some(RelayMessage::Chunk(text)) => {
                 if let Some(stream) = &stream {
                     let _ = stream.send(Ok(text));
                 }
             }
-            Some(Piece::Bill(Bill { calls, fault })) => {
+            Some(RelayMessage::Calls(CallRecords { calls, fault })) => {
                 log.record_fault(fault);
                 for mut call in calls {
                     call.trace_length = trace_length;
@@ -142,7 +143,7 @@ pub(super) async fn call(
                     log.record(call, request_bytes);
                 }
             }
-            Some(Piece::End { is_broken: broke }) => break broke,
+            Some(RelayMessage::End { is_broken: broke }) => break broke,
             None => {
                 log.record_fault(log.fault().or(Some(Fault::Outage("the driver was lost".into()))));
                 break true;
@@ -156,16 +157,16 @@ pub(super) async fn call(
     }
 }
 
-/// Runs on the machine that has the key. It delivers, piece by piece, the response to the one call made with `token`.
-pub(super) async fn send_answer(response: Response, token: &GatewayToken, deliver: impl Fn(Piece)) {
-    let mut has_billed = false;
-    let mut deliver = |piece: Piece| {
-        let bill = token.bill();
-        if !bill.calls.is_empty() || (bill.fault.is_some() && !has_billed) {
-            has_billed = true;
-            deliver(Piece::Bill(bill));
+/// Runs on the machine that has the key. It delivers, as a series of messages, the response to the one call made with `token`.
+pub(super) async fn send_answer(response: Response, token: &GatewayToken, deliver: impl Fn(RelayMessage)) {
+    let mut has_sent_records = false;
+    let mut deliver = |message: RelayMessage| {
+        let records = token.take_calls();
+        if !records.calls.is_empty() || (records.fault.is_some() && !has_sent_records) {
+            has_sent_records = true;
+            deliver(RelayMessage::Calls(records));
         }
-        deliver(piece);
+        deliver(message);
     };
     let (head, body) = response.into_parts();
     let status = head.status.as_u16();
@@ -174,14 +175,14 @@ pub(super) async fn send_answer(response: Response, token: &GatewayToken, delive
     let mut is_broken = false;
     if head.headers.get("content-type").is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
     {
-        deliver(Piece::Head { status, headers, whole: None });
+        deliver(RelayMessage::Head { status, headers, whole: None });
         is_broken =
-            forward_in_batches(body, CHUNK_INTERVAL, |bytes| deliver(Piece::Chunk(text(bytes)))).await;
+            forward_in_batches(body, CHUNK_INTERVAL, |bytes| deliver(RelayMessage::Chunk(text(bytes)))).await;
     } else {
         let whole = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-        deliver(Piece::Head { status, headers, whole: Some(text(&whole)) });
+        deliver(RelayMessage::Head { status, headers, whole: Some(text(&whole)) });
     }
-    deliver(Piece::End { is_broken });
+    deliver(RelayMessage::End { is_broken });
 }
 
 /// Forwards a stream at most once per `interval`, but its start and its end without delay. Returns whether the stream

@@ -17,7 +17,7 @@ use crate::process::{Interrupted, check_interrupt, locked};
 const MOST_KEPT_BYTES: usize = 16 << 20;
 
 /// The budget's answer to a request to set money aside.
-pub enum Hold {
+pub enum ReserveOutcome {
     /// This much is set aside.
     Granted(f64),
     /// There is no room now, but calls that are still running may cost less than was set aside for them.
@@ -28,7 +28,7 @@ pub enum Hold {
 /// The budget that pays for calls.
 pub trait CallBudget: Send + Sync {
     /// Sets money aside for a call that costs at most `worst`.
-    fn hold(&self, worst: f64) -> Hold;
+    fn reserve(&self, worst: f64) -> ReserveOutcome;
 
     /// Releases the money that was set aside, and charges the call to `account`. `usd` is `None` when the price is
     /// unknown.
@@ -69,12 +69,12 @@ pub struct Call {
 
 /// Finished calls, in the order in which they ended.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Bill {
+pub struct CallRecords {
     pub calls: Vec<Call>,
     pub fault: Option<Fault>,
 }
 
-impl Bill {
+impl CallRecords {
     /// Adds the calls of `other`, and keeps the more serious of the two faults.
     pub fn add(&mut self, other: Self) {
         self.calls.extend(other.calls);
@@ -95,7 +95,7 @@ impl Bill {
 
 #[derive(Default)]
 struct State {
-    bill: Bill,
+    records: CallRecords,
     kept_bytes: usize,
     in_flight: usize,
     is_closed: bool,
@@ -133,11 +133,11 @@ impl CallLog {
     }
 
     pub fn fault(&self) -> Option<Fault> {
-        locked(&self.state).bill.fault.clone()
+        locked(&self.state).records.fault.clone()
     }
 
     pub fn record_fault(&self, fault: Option<Fault>) {
-        locked(&self.state).bill.record_fault(fault);
+        locked(&self.state).records.record_fault(fault);
     }
 
     pub fn trace_length(&self) -> u64 {
@@ -152,7 +152,7 @@ impl CallLog {
             call.response = Reply::default();
         }
         state.kept_bytes += request_bytes + call.response.text.len();
-        state.bill.calls.push(call);
+        state.records.calls.push(call);
     }
 }
 
@@ -189,27 +189,27 @@ impl GatewayToken {
     }
 
     /// Takes the calls that have ended since this was last called. A fault is also part of every later result.
-    pub fn bill(&self) -> Bill {
+    pub fn take_calls(&self) -> CallRecords {
         let mut state = locked(&self.log.state);
         state.kept_bytes = 0;
-        Bill { calls: std::mem::take(&mut state.bill.calls), fault: state.bill.fault.clone() }
+        CallRecords { calls: std::mem::take(&mut state.records.calls), fault: state.records.fault.clone() }
     }
 
     /// Refuses further calls, and cancels those that are waiting for money or for another try.
-    pub fn shut(&self) {
+    pub fn revoke(&self) {
         locked(&self.log.state).is_closed = true;
     }
 
     /// Refuses further calls, waits for those that the provider is working on, and returns the calls that were not
     /// taken yet.
-    pub fn close(self) -> Result<Bill, Interrupted> {
-        self.settle()?;
-        Ok(self.bill())
+    pub fn close(self) -> Result<CallRecords, Interrupted> {
+        self.revoke_and_wait()?;
+        Ok(self.take_calls())
     }
 
     /// Refuses further calls, and waits until all running calls are recorded.
-    pub fn settle(&self) -> Result<(), Interrupted> {
-        self.shut();
+    pub fn revoke_and_wait(&self) -> Result<(), Interrupted> {
+        self.revoke();
         let mut state = locked(&self.log.state);
         while state.in_flight > 0 {
             check_interrupt()?;
@@ -222,7 +222,7 @@ impl GatewayToken {
 
 impl Drop for GatewayToken {
     fn drop(&mut self) {
-        self.shut();
+        self.revoke();
         locked(&self.logs).remove(&self.token);
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 /// The paths that a program may not write or read. The rest of the machine stays as the user has it.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Confinement {
+pub struct SandboxPaths {
     pub read_only: Vec<PathBuf>,
     /// Files and folders that cannot be read. Paths that do not exist are skipped.
     pub hidden: Vec<PathBuf>,
@@ -16,7 +16,7 @@ pub struct Confinement {
     pub shown: Vec<PathBuf>,
 }
 
-impl Confinement {
+impl SandboxPaths {
     pub(super) fn to_arguments(&self) -> Vec<OsString> {
         let lists = [
             ("--read-only", &self.read_only),
@@ -32,15 +32,15 @@ impl Confinement {
 
     pub(super) fn from_arguments(arguments: impl Iterator<Item = OsString>) -> Option<Self> {
         let arguments: Vec<OsString> = arguments.collect();
-        let mut confinement = Self::default();
+        let mut sandbox_paths = Self::default();
         for [flag, path] in arguments.as_chunks().0 {
             match flag.to_str() {
-                Some("--read-only") => confinement.read_only.push(path.into()),
-                Some("--hide") => confinement.hidden.push(path.into()),
-                Some("--show") => confinement.shown.push(path.into()),
-                _ => confinement.writable.push(path.into()),
+                Some("--read-only") => sandbox_paths.read_only.push(path.into()),
+                Some("--hide") => sandbox_paths.hidden.push(path.into()),
+                Some("--show") => sandbox_paths.shown.push(path.into()),
+                _ => sandbox_paths.writable.push(path.into()),
             }
         }
-        (!arguments.is_empty()).then_some(confinement)
+        (!arguments.is_empty()).then_some(sandbox_paths)
     }
 }

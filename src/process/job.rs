@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::{CUT_MARK, Capture, Lines};
 use super::supervisor::{self, Report, Request};
-use super::{Confinement, Ending, check_interrupt, clip, sleep};
+use super::{Ending, SandboxPaths, check_interrupt, clip, sleep};
 
 /// How long a program may keep running after it has given its result.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ pub struct Job {
     env: Vec<(OsString, OsString)>,
     removed_env: Vec<OsString>,
     stdin: Vec<u8>,
-    confinement: Option<Confinement>,
+    sandbox_paths: Option<SandboxPaths>,
 }
 
 /// The ending and the output of a program. All of its descendants are dead.
@@ -49,7 +49,7 @@ pub struct Finished {
 
 /// What a line of output means for the deadline.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Pace {
+pub enum DeadlineChange {
     /// The deadline stays as it is.
     Same,
     /// A unit of work is done: the next one gets the full time.
@@ -61,7 +61,7 @@ pub enum Pace {
 /// Follows a program's standard output as it comes.
 pub trait Listener {
     /// Takes one line, without its end.
-    fn line(&mut self, line: &[u8]) -> Result<Pace>;
+    fn line(&mut self, line: &[u8]) -> Result<DeadlineChange>;
 
     /// Called when all the lines that have arrived so far have been given, which is the time to save them.
     fn caught_up(&mut self) -> Result<()> {
@@ -69,8 +69,8 @@ pub trait Listener {
     }
 }
 
-impl<F: FnMut(&[u8]) -> Pace> Listener for F {
-    fn line(&mut self, line: &[u8]) -> Result<Pace> {
+impl<F: FnMut(&[u8]) -> DeadlineChange> Listener for F {
+    fn line(&mut self, line: &[u8]) -> Result<DeadlineChange> {
         Ok(self(line))
     }
 }
@@ -95,7 +95,7 @@ impl Job {
             env: Vec::new(),
             removed_env: Vec::new(),
             stdin: Vec::new(),
-            confinement: None,
+            sandbox_paths: None,
         }
     }
 
@@ -124,14 +124,14 @@ impl Job {
     }
 
     /// Runs it in a sandbox, if one is given.
-    pub fn confined(mut self, confinement: Option<Confinement>) -> Self {
-        self.confinement = confinement;
+    pub fn confined(mut self, sandbox_paths: Option<SandboxPaths>) -> Self {
+        self.sandbox_paths = sandbox_paths;
         self
     }
 
     /// Runs it to the end. A failure of the program is an [`Ending`], not an error.
     pub fn run(self) -> Result<Finished> {
-        self.run_with(&mut |_: &[u8]| Pace::Same)
+        self.run_with(&mut |_: &[u8]| DeadlineChange::Same)
     }
 
     /// Runs it to the end, giving each line of its standard output to `listener`.
@@ -164,7 +164,7 @@ impl Job {
         let mut command = Command::new(own_binary()?);
         command.arg0(supervisor::NAME).args(supervisor::arguments(
             &self.folder,
-            self.confinement.as_ref(),
+            self.sandbox_paths.as_ref(),
             &self.argv,
         ));
         for name in GIT_VARIABLES {
@@ -251,8 +251,8 @@ impl Running {
                 if stream == 0 {
                     lines.push(&buffer[..length], |line| {
                         match listener.line(line)? {
-                            Pace::Renew if at_deadline == Ending::TimedOut => left = timeout,
-                            Pace::Done if at_deadline == Ending::TimedOut => {
+                            DeadlineChange::Renew if at_deadline == Ending::TimedOut => left = timeout,
+                            DeadlineChange::Done if at_deadline == Ending::TimedOut => {
                                 left = EXIT_TIMEOUT;
                                 at_deadline = Ending::Stopped;
                             }

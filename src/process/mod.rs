@@ -22,10 +22,10 @@ mod supervisor;
 mod suspend;
 
 pub use capture::{clip, last_json_line, parse_json_line};
-pub use confinement::Confinement;
+pub use confinement::SandboxPaths;
 pub use ending::Ending;
 pub use interrupt::{Interrupted, check_interrupt, interrupt, listen_for_interrupts, sleep};
-pub use job::{Finished, Job, Listener, Pace, SHUTDOWN_LAG, own_binary};
+pub use job::{DeadlineChange, Finished, Job, Listener, SHUTDOWN_LAG, own_binary};
 pub use lock::locked;
 pub use parallel::in_parallel;
 pub use sandbox::probe_sandbox;

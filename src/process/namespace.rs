@@ -17,28 +17,28 @@ use rustix::mount::{
 use rustix::process::{Pid, WaitOptions, getegid, geteuid};
 use rustix::thread::{CapabilitySet, UnshareFlags, remove_capability_from_bounding_set};
 
-use super::Confinement;
+use super::SandboxPaths;
 
-pub(super) fn enter(confinement: &Confinement) -> io::Result<()> {
+pub(super) fn enter(sandbox_paths: &SandboxPaths) -> io::Result<()> {
     enter_namespaces().map_err(|error| io::Error::other(format!("cannot make a user namespace: {error}")))?;
     mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?;
     // These are opened first, because the mounts below may hide their paths.
     let writable: Vec<_> =
-        confinement.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+        sandbox_paths.writable.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
     let shown: Vec<_> =
-        confinement.shown.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
+        sandbox_paths.shown.iter().filter_map(|path| Some((path, File::open(path).ok()?))).collect();
     let with_path = |path: &Path, result: io::Result<()>| {
         result.map_err(|error| io::Error::other(format!("cannot confine {}: {error}", path.display())))
     };
-    for path in confinement.read_only.iter().filter(|path| path.exists()) {
+    for path in sandbox_paths.read_only.iter().filter(|path| path.exists()) {
         with_path(path, mount_bind_recursive(path, path).map_err(Into::into))?;
         with_path(path, restrict(path, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE))?;
     }
     let mut hidden_folders = Vec::new();
-    let (inner, outer): (Vec<_>, Vec<_>) = confinement
+    let (inner, outer): (Vec<_>, Vec<_>) = sandbox_paths
         .hidden
         .iter()
-        .partition(|path| confinement.shown.iter().any(|shown| path.starts_with(shown)));
+        .partition(|path| sandbox_paths.shown.iter().any(|shown| path.starts_with(shown)));
     for path in outer {
         with_path(path, hide(path, &mut hidden_folders))?;
     }

@@ -3,17 +3,15 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Result;
-
 /// Runs `work` on the items, `jobs` at a time. `prepare` is called for one item at a time, in order, just before its
 /// work. After an error nothing new starts, but the work that is running finishes, since it is already paid for.
 /// Returns the results of the items that were reached, in order.
-pub fn in_parallel<T: Sync, A, R: Send>(
+pub fn in_parallel<T: Sync, A, R: Send, E: Send>(
     items: &[T],
     jobs: usize,
-    prepare: impl Fn(&T) -> Result<A> + Sync,
-    work: impl Fn(&T, A) -> Result<R> + Sync,
-) -> Vec<Result<R>> {
+    prepare: impl Fn(&T) -> Result<A, E> + Sync,
+    work: impl Fn(&T, A) -> Result<R, E> + Sync,
+) -> Vec<Result<R, E>> {
     let queue = Mutex::new(items.iter().enumerate());
     let failed = AtomicBool::new(false);
     let next = || {
@@ -24,7 +22,9 @@ pub fn in_parallel<T: Sync, A, R: Send>(
         let had_failed = failed.fetch_or(prepared.is_err(), Ordering::Relaxed);
         if had_failed { None } else { Some((at, item, prepared)) }
     };
+    let span = tracing::Span::current();
     let worker = || {
+        let _span = span.enter();
         let mut results = Vec::new();
         while let Some((at, item, prepared)) = next() {
             let result = prepared.and_then(|prepared| work(item, prepared));

@@ -19,7 +19,7 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, Ending};
+use super::{Ending, SandboxPaths};
 
 /// The supervisor's `argv[0]`. It differs from ours, so that a `killall metaharness` leaves it alive to clean up.
 pub(super) const NAME: &str = "mh-supervisor";
@@ -57,11 +57,11 @@ enum Message {
 
 pub(super) fn arguments(
     folder: &Path,
-    confinement: Option<&Confinement>,
+    sandbox_paths: Option<&SandboxPaths>,
     argv: &[OsString],
 ) -> Vec<OsString> {
-    let confinement = confinement.map(Confinement::to_arguments).unwrap_or_default();
-    [vec![folder.into()], confinement, vec!["--".into()], argv.to_vec()].concat()
+    let sandbox_paths = sandbox_paths.map(SandboxPaths::to_arguments).unwrap_or_default();
+    [vec![folder.into()], sandbox_paths, vec!["--".into()], argv.to_vec()].concat()
 }
 
 /// Reads the supervisor's messages. `stopped` is the ending for a program that we asked to stop.
@@ -127,9 +127,10 @@ pub fn supervise_if_asked() {
 fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) -> io::Result<Pid> {
     let stdin = receive_descriptor(control)?;
     let folder = PathBuf::from(arguments.next().unwrap_or_default());
-    if let Some(confinement) = Confinement::from_arguments(arguments.by_ref().take_while(|word| word != "--"))
+    if let Some(sandbox_paths) =
+        SandboxPaths::from_arguments(arguments.by_ref().take_while(|word| word != "--"))
     {
-        enter_sandbox(&confinement)?;
+        enter_sandbox(&sandbox_paths)?;
     }
     #[cfg(target_os = "linux")]
     {
@@ -157,12 +158,12 @@ fn start(mut arguments: impl Iterator<Item = OsString>, control: &UnixStream) ->
 
 /// Confines this process, which must have one thread, and all that it starts.
 #[cfg(target_os = "linux")]
-fn enter_sandbox(confinement: &Confinement) -> io::Result<()> {
-    super::namespace::enter(confinement)
+fn enter_sandbox(sandbox_paths: &SandboxPaths) -> io::Result<()> {
+    super::namespace::enter(sandbox_paths)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn enter_sandbox(_: &Confinement) -> io::Result<()> {
+fn enter_sandbox(_: &SandboxPaths) -> io::Result<()> {
     Err(io::Error::other("the sandbox needs Linux"))
 }
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::process::{Job, check_interrupt, clip, in_parallel};
+use crate::env::Environment;
+use crate::process::{check_interrupt, in_parallel};
 use crate::workspace::{Baseline, enclosing_repository};
 
 const MOST_FILES: usize = 200;
-/// Each tool, the argument that gives its version, and the file endings that make the version worth a process.
+/// Each tool, the argument that prints its version, and some file endings. To save starting a process, the version is
+/// asked for only if the baseline has a file with one of those endings.
 const TOOLS: [(&str, &str, &[&str]); 14] = [
     ("git", "--version", &[""]),
     ("bash", "--version", &[".sh"]),
@@ -48,32 +49,24 @@ struct GitFacts {
     commit: Option<String>,
 }
 
-/// The first line that `program` prints when asked for its version.
-fn tool_version(program: &Path, argument: &str, folder: &Path) -> Option<String> {
-    let finished = Job::new([program, Path::new(argument)], folder, Duration::from_secs(20)).run().ok()?;
-    let line = finished.stdout.lines().chain(finished.stderr.lines()).find(|line| !line.trim().is_empty())?;
-    finished.succeeded().then(|| clip(line.trim(), 200).into_owned())
-}
-
-/// What an agent's program says to `--version`. The error has the fix after a semicolon.
-pub fn agent_version(program: &Path, folder: &Path) -> Result<String, String> {
-    tool_version(program, "--version", folder).ok_or_else(|| {
-        format!("`{} --version` fails; run it to see why, or install it again", program.display())
-    })
-}
-
 impl Bootstrap {
     /// Probes the machine from the empty folder `scratch`.
-    pub fn capture(baseline: &Baseline, baseline_dir: &Path, scratch: &Path) -> Result<Self> {
+    pub fn capture(
+        environment: &dyn Environment,
+        baseline: &Baseline,
+        baseline_dir: &Path,
+        scratch: &Path,
+    ) -> Result<Self> {
         let mut files: Vec<String> =
             baseline.paths().map(|path| path.to_string_lossy().into_owned()).collect();
         let probe = |(name, argument, endings): &(&str, &str, &[&str]), ()| {
             let Ok(program) = which::which(name) else { return Ok(None) };
             let used = endings.iter().any(|ending| files.iter().any(|file| file.ends_with(ending)));
-            let version = used.then(|| tool_version(&program, argument, scratch)).flatten();
+            let version = used.then(|| environment.tool_version(&program, argument, scratch)).flatten();
             Ok(Some((name.to_string(), version.unwrap_or("installed".into()))))
         };
-        let tools = in_parallel(&TOOLS, 4, |_| Ok(()), probe).into_iter().flatten().flatten().collect();
+        let tools =
+            in_parallel(&TOOLS, 4, |_| anyhow::Ok(()), probe).into_iter().flatten().flatten().collect();
         check_interrupt()?;
         let git = enclosing_repository(baseline_dir).map(|git| {
             let head = git.head().ok();
@@ -96,7 +89,7 @@ impl Bootstrap {
         })
     }
 
-    /// The same facts, for reading.
+    /// The same facts as Markdown.
     pub fn summary(&self) -> String {
         let origin = match &self.git {
             Some(GitFacts { branch, commit }) => format!(

@@ -53,7 +53,7 @@ impl Briefing {
     pub fn prompt(&self, project: &Project, request: &Request, history: &[Manifest]) -> Result<String> {
         let config = &project.config;
         let parent = &history[request.parents[0].0];
-        let best = history.iter().rfind(|manifest| manifest.led()).unwrap_or(parent);
+        let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
         let score = |manifest: &Manifest| manifest.objective.map_or("nothing".into(), figure);
         let line = |text: &str| clip(text, 300).split_whitespace().collect::<Vec<_>>().join(" ");
         let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(Visible::of);

@@ -1,4 +1,4 @@
-//! The change manifest: what a proposer says its edit will do, set against what it did.
+//! The change manifest, in which a proposer predicts what its edit will do, and its comparison with the results.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::input::as_text;
 use crate::process::{clip, parse_json_line};
 use crate::store::{CandidateId, Manifest};
 
-const LARGEST: u64 = 1 << 20;
+const MOST_BYTES: u64 = 1 << 20;
 
 /// `proposal/change_manifest.json`. An invalid one never rejects a candidate.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -20,13 +20,13 @@ pub struct Claims {
     candidate_id: CandidateId,
     parent_candidate_ids: Vec<CandidateId>,
     hypothesis: String,
-    validation: Soundness,
+    validation: ClaimsValidation,
     changes: Vec<Claim>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Soundness {
+struct ClaimsValidation {
     valid: bool,
     warnings: Vec<String>,
     source_path: String,
@@ -89,7 +89,7 @@ impl Claims {
     ) -> Self {
         let file = state_dir.join("change_manifest.json");
         let plain = state_dir.symlink_metadata().is_ok_and(|stat| stat.is_dir())
-            && file.symlink_metadata().is_ok_and(|stat| stat.is_file() && stat.len() <= LARGEST);
+            && file.symlink_metadata().is_ok_and(|stat| stat.is_file() && stat.len() <= MOST_BYTES);
         let bytes = plain.then(|| std::fs::read(&file).ok()).flatten();
         let given: Option<Value> = bytes
             .as_deref()
@@ -131,7 +131,7 @@ impl Claims {
             candidate_id: id,
             parent_candidate_ids: parents.to_vec(),
             hypothesis: field("hypothesis").unwrap_or(descriptions.join("; ")),
-            validation: Soundness {
+            validation: ClaimsValidation {
                 valid: warnings.is_empty(),
                 warnings,
                 source_path: ".metaharness/change_manifest.json".into(),
@@ -158,7 +158,7 @@ impl Claims {
     }
 
     /// Puts the claims into the candidate's manifest.
-    pub fn enter(&self, manifest: &mut Manifest) {
+    pub fn record_in(&self, manifest: &mut Manifest) {
         manifest.hypothesis = self.hypothesis.clone();
         manifest.predicted_fixes = self.all(|change| &change.predicted_fixes).into_iter().take(100).collect();
         manifest.change_manifest_valid = self.validation.valid;
@@ -175,10 +175,10 @@ impl Claims {
         let among = |name: &String, cases: &[String]| cases.iter().any(|case| names(name, case));
         let mut counts = BTreeMap::new();
         let evaluate = |change: &Claim| {
-            let (landed, missed): (Vec<_>, Vec<_>) =
+            let (confirmed, missed): (Vec<_>, Vec<_>) =
                 change.predicted_fixes.iter().partition(|name| among(name, fixed));
             let realized: Vec<_> = change.risk_tasks.iter().filter(|name| among(name, broken)).collect();
-            let verdict = match (realized.is_empty(), landed.is_empty(), missed.is_empty()) {
+            let verdict = match (realized.is_empty(), confirmed.is_empty(), missed.is_empty()) {
                 (false, true, _) => "HARMFUL",
                 (false, false, _) => "MIXED",
                 (true, false, true) => "EFFECTIVE",
@@ -188,9 +188,9 @@ impl Claims {
             *counts.entry(verdict.to_owned()).or_insert(0) += 1;
             json!({
                 "change_id": change.id, "description": change.description, "component": change.component,
-                "files": change.files, "predicted_fixes": change.predicted_fixes, "actually_fixed": landed,
+                "files": change.files, "predicted_fixes": change.predicted_fixes, "actually_fixed": confirmed,
                 "still_failed": missed, "risk_tasks": change.risk_tasks, "risk_realized": realized,
-                "hit_rate": format!("{}/{}", landed.len(), change.predicted_fixes.len()), "verdict": verdict,
+                "hit_rate": format!("{}/{}", confirmed.len(), change.predicted_fixes.len()), "verdict": verdict,
             })
         };
         let evaluations: Vec<Value> = self.changes.iter().map(evaluate).collect();

@@ -1,4 +1,5 @@
-//! The experience folder: all earlier work on the search tasks, raw, and nothing of the others.
+//! The experience folder, which gives a proposer the raw records of all earlier work on the search tasks. It has no
+//! trials of held-out tasks.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -28,7 +29,8 @@ pub(super) struct Visible<'a> {
     broken_count: usize,
 }
 
-/// What leaked may be a held-out id, and any word of that candidate may repeat it.
+/// Whether the candidate's texts and files are hidden from proposers. The token that it leaked may be a held-out id,
+/// and anything that it wrote may repeat that.
 fn is_withheld(manifest: &Manifest) -> bool {
     !manifest.leakage_violation_tokens.is_empty()
 }
@@ -69,7 +71,7 @@ struct Index<'a> {
     candidates: Vec<Visible<'a>>,
 }
 
-/// Brings a slot's experience folder up to date. What is there already is not copied again.
+/// Brings a checkout's experience folder up to date. What is there already is not copied again.
 pub(super) fn refresh(
     folder: &Path,
     run: &RunDir,
@@ -92,16 +94,16 @@ pub(super) fn refresh(
     let is_present =
         |manifest: &Manifest| present.contains(std::ffi::OsStr::new(&manifest.candidate_id.to_string()));
     let missing: Vec<&Manifest> = history.iter().filter(|manifest| !is_present(manifest)).collect();
-    // A contest also adds trials to the candidate that had to be beaten.
-    let rivals = missing.iter().filter_map(|manifest| manifest.compared_with);
-    for id in missing.iter().map(|manifest| manifest.candidate_id).chain(rivals).collect::<HashSet<_>>() {
+    // A contest also adds trials to the incumbent, so that is copied again.
+    let incumbents = missing.iter().filter_map(|manifest| manifest.compared_with);
+    for id in missing.iter().map(|manifest| manifest.candidate_id).chain(incumbents).collect::<HashSet<_>>() {
         history
             .get(id.0)
             .map_or(Ok(()), |manifest| copy_candidate(run, manifest, &candidates.join(id.to_string())))?;
     }
     let parent_id = request.parents[0];
     copy_candidate(run, &history[parent_id.0], &folder.join("parent"))?;
-    let best_id = history.iter().rfind(|manifest| manifest.led()).map(|manifest| manifest.candidate_id);
+    let best_id = history.iter().rfind(|manifest| manifest.was_best()).map(|manifest| manifest.candidate_id);
     write_json(
         &folder.join("index.json"),
         &Index { parent_id, best_id, direction, candidates: history.iter().map(Visible::of).collect() },
@@ -109,7 +111,7 @@ pub(super) fn refresh(
     )
 }
 
-/// Copies, not links: a proposer must not be able to write to the run.
+/// Copies a candidate's records. Links would let a proposer write to the run folder.
 fn copy_candidate(run: &RunDir, manifest: &Manifest, to: &Path) -> Result<()> {
     remove_all(to)?;
     write_json(&to.join("manifest.json"), &Visible::of(manifest), false)?;

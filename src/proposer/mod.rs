@@ -1,20 +1,16 @@
-//! Gets a candidate made: the prompt, the evidence, and the backends that edit the workspace.
+//! Has an agent make a candidate. This covers the prompt, the evidence, and the record of what the agent did.
 
-mod backend;
 mod bootstrap;
 mod briefing;
 mod claims;
 mod experience;
-mod fake;
-mod probe;
-mod programs;
 mod proposal;
-mod revise;
+mod record;
+mod request;
+mod revision;
 
-pub use backend::Backend;
-pub use bootstrap::{Bootstrap, agent_version};
+pub use bootstrap::Bootstrap;
 pub use briefing::Briefing;
 pub use claims::Claims;
-pub use probe::probe;
-pub use proposal::{Proposer, Request};
-pub use revise::REVISER;
+pub use proposal::Proposer;
+pub use request::Request;

@@ -1,63 +1,46 @@
 //! One proposal, from a parent's tree to a stored snapshot with its diff.
 
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
-use super::programs::{Call, Tried};
-use super::{Backend, Briefing, Claims, experience, fake, revise};
-use crate::agent::Status;
-use crate::eval::{Actor, Attempt, Purchase, Reserved, Site, Ticket, Wallet};
-use crate::process::Job;
+use super::record::{ERRORS_FILE, record_of};
+use super::{Briefing, Claims, Request, experience, revision};
+use crate::agent::{Agent, Conclusion, Outcome, RequiredText, Session, SessionOwner, run_sessions};
+use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
+use crate::config::Mode;
+use crate::env::{Role, RunContext, Variables, Workspace};
 use crate::stats::child_seed;
 use crate::store::{
-    CandidateId, Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, write_bytes, write_json,
+    Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, append_text, write_bytes, write_json,
 };
-use crate::workspace::{Checkout, Purpose, STATE_DIR, Scope, TreeId};
-
-/// A candidate to make.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    pub id: CandidateId,
-    /// Diffs and the write scope go by the first.
-    pub parents: Vec<CandidateId>,
-    /// For a merge: the merged tree, with markers in the files of `conflicts`.
-    pub merged: Option<TreeId>,
-    pub conflicts: Vec<String>,
-    /// Which of the run's proposer calls this is, from 1.
-    pub number: usize,
-    pub batch_size: usize,
-    pub batch_position: usize,
-}
-
-impl Request {
-    /// Whether it needs no proposer.
-    pub fn is_free(&self) -> bool {
-        self.merged.is_some() && self.conflicts.is_empty()
-    }
-}
+use crate::workspace::{Purpose, STATE_DIR, Scope, TreeId};
 
 /// Makes candidates for a run. It only reads the run's state, so several can be made at once.
 pub struct Proposer<'a> {
-    pub site: &'a Site<'a>,
+    pub context: &'a RunContext<'a>,
     pub run: &'a RunDir,
-    pub wallet: &'a Wallet,
-    pub backend: &'a Backend,
+    pub budget: &'a Budget,
+    pub agent: &'a dyn Agent,
     pub timeout: Duration,
     pub briefing: &'a Briefing,
     pub scope: &'a Scope,
+    /// The candidates of the finished rounds.
+    pub history: &'a [Manifest],
+    pub required_text: Vec<RequiredText<'a>>,
 }
 
-impl Proposer<'_> {
-    /// Makes and stores a candidate. A failed proposal is a result; an error means that none could succeed.
+impl<'a> Proposer<'a> {
+    /// Makes and stores a candidate. A failed proposal is returned as `Ok`, and a `Halt` means that no proposal could
+    /// succeed. `reserved` pays for the first session.
     pub fn propose(
         &self,
         request: &Request,
-        history: &[Manifest],
-        ticket: Option<Ticket>,
-    ) -> Result<ProposalRecord> {
-        let parent = history[request.parents[0].0].tree.context("the parent has no snapshot")?;
+        reserved: Option<PendingReservation<'a>>,
+    ) -> Result<ProposalRecord, Halt> {
+        let parent = self.history[request.parents[0].0].tree.context("the parent has no snapshot")?;
         let start = request.merged.unwrap_or(parent);
         if request.is_free() {
             let summary = format!("merged {} into {}", request.parents[1], request.parents[0]);
@@ -68,133 +51,98 @@ impl Proposer<'_> {
                 origin: Origin::Merge,
                 ..Default::default()
             };
-            return self.store(request, record, parent, start, None);
+            return Ok(self.store(request, record, parent, start, None)?);
         }
-        let folder = self.run.candidate(request.id);
-        let prompt = self.briefing.prompt(self.site.project, request, history)?;
-        write_bytes(&folder.proposal("prompt.txt"), prompt.as_bytes())?;
-        let mut slot = self.site.lease(Purpose::Proposer, start)?;
-        let (mut ticket, mut earlier_usd, mut silent_timeouts) = (ticket, 0.0, 0);
-        let record = self.site.with_retries(self.backend.name(), || {
-            let ticket = ticket
-                .take()
-                .map_or_else(|| self.wallet.reserve(Purchase::Proposal, 1).map(Reserved::begin), Ok)?;
-            slot.checkout(start)?;
-            let state_dir = slot.path().join(STATE_DIR);
-            self.briefing.write(&state_dir, &prompt, true)?;
-            experience::refresh(
-                &state_dir.join("experience"),
-                self.run,
-                history,
-                request,
-                self.site.project.config.direction,
-            )?;
-            let Tried { status, timed_out, mut record } =
-                self.attempt(request, &prompt, ticket.allowance, &mut slot)?;
-            let is_refusal = status.is_refusal();
-            match record.cost_usd {
-                // The gateway has booked it.
-                _ if matches!(self.backend, Backend::Revise { .. }) => ticket.close(0, 0.0)?,
-                Some(usd) => ticket.close(usize::from(usd > 0.0 || !is_refusal), usd)?,
-                // Turned away before any work: nothing was billed, and nothing is learnt about the price.
-                None if is_refusal && record.tool_call_count == 0 => ticket.close(0, 0.0)?,
-                None => drop(ticket),
-            }
-            if status != Status::Done {
-                slot.ensure_room()?;
-            }
-            silent_timeouts += u32::from(timed_out);
-            (record.status, record.error) = match status {
-                Status::Done => (ProposalStatus::Done, None),
-                Status::Failed(why) => (ProposalStatus::Failed, Some(why)),
-                Status::TimedOut => {
-                    (ProposalStatus::Timeout, Some(format!("ran out of time after {:?}", self.timeout)))
-                }
-                // Each silent try takes the whole timeout, so it is not repeated as often as a quick refusal.
-                Status::Transient(why) if silent_timeouts > 1 => {
-                    (ProposalStatus::Timeout, Some(format!("ran out of time twice: {why}")))
-                }
-                Status::Transient(why) => {
-                    earlier_usd += record.cost_usd.unwrap_or(0.0);
-                    return Ok(Attempt::Again(why));
-                }
-                Status::Fatal { problem, remedy } => {
-                    bail!(
-                        "{}: {problem}\n{remedy}\nIts output is in {}.",
-                        self.backend.name(),
-                        folder.proposal("").display()
-                    )
-                }
-            };
-            record.applied = record.status == ProposalStatus::Done;
-            record.cost_usd = record.cost_usd.map(|usd| usd + earlier_usd);
-            Ok(Attempt::Done(record))
-        })?;
-        // Even a failed attempt's edits are stored: they were paid for.
-        let snapshot = slot.snapshot()?;
-        let record =
-            ProposalRecord { warnings: [record.warnings.clone(), snapshot.warnings].concat(), ..record };
-        self.store(request, record, parent, snapshot.tree, Some(&slot))
+        let workspace = self.context.workspace(Purpose::Proposer, start)?;
+        let mut record = self.run_agent(request, &workspace, start, reserved)?;
+        // Even a failed session's edits are stored, since they were paid for.
+        let snapshot = workspace.snapshot()?;
+        record.warnings.extend(snapshot.warnings);
+        Ok(self.store(request, record, parent, snapshot.tree, Some(workspace.path()))?)
     }
 
-    fn attempt(
+    fn prompt(&self, request: &Request, workspace: &Workspace) -> Result<String> {
+        let project = self.context.project;
+        match &project.mode {
+            Mode::Refine(revision) => {
+                let document =
+                    workspace.read_file(&revision.file).map_err(|why| anyhow!("{} {why}", revision.file))?;
+                revision::prompt(revision, self.run, request, &String::from_utf8(document)?)
+            }
+            _ => self.briefing.prompt(project, request, self.history),
+        }
+    }
+
+    fn run_agent(
         &self,
         request: &Request,
-        prompt: &str,
-        max_usd: Option<f64>,
-        slot: &mut Checkout,
-    ) -> Result<Tried> {
-        let project = self.site.project;
-        let prepare = |job: Job, slot: &Checkout| {
-            self.site
-                .prepare(job, Actor::Proposer, slot)
-                .env("METAHARNESS_CANDIDATE_ID", request.id.to_string())
-                .env("METAHARNESS_PARENT_ID", request.parents[0].to_string())
-                .env(
-                    "METAHARNESS_SEED",
-                    child_seed(project.config.seed, "proposal", request.id.0 as u64).to_string(),
-                )
-                .env("METAHARNESS_MODEL", self.backend.model().unwrap_or_default())
-        };
-        let call = Call {
+        workspace: &Workspace,
+        start: TreeId,
+        reserved: Option<PendingReservation<'a>>,
+    ) -> Result<ProposalRecord, Halt> {
+        let project = self.context.project;
+        let folder = &self.run.candidate(request.id).proposal("");
+        let prompt = &self.prompt(request, workspace)?;
+        write_bytes(&folder.join("prompt.txt"), prompt.as_bytes())?;
+        let seed = child_seed(project.config.seed, "proposal", request.id.0 as u64);
+        let session = Session {
+            context: self.context,
+            workspace,
+            role: Role::Proposer,
             prompt,
             timeout: self.timeout,
-            max_usd,
-            folder: &self.run.candidate(request.id),
-            prepare: &prepare,
+            max_usd: None,
+            variables: Variables::for_proposal(request.id, request.parents[0], seed),
+            readable: &[],
+            stream_file: &folder.join(Session::STREAM_FILE),
+            folder: Some(folder),
+            number: request.number,
+            required_text: &self.required_text,
         };
-        match self.backend {
-            Backend::Command { command, .. } => call.command(command, slot),
-            Backend::Agent(cli, options) => call.agent(*cli, options, slot),
-            Backend::Revise { file, .. } => {
-                revise::revise(self.site, self.run, request, &slot.path_to_use().join(file))
+        let mut owner = Sessions {
+            proposer: self,
+            request,
+            workspace,
+            start,
+            prompt,
+            folder,
+            reserved,
+            running: None,
+            usd: 0.0,
+        };
+        let name = self.agent.name();
+        let mut record = match run_sessions(self.agent, name, session, &mut owner)? {
+            Conclusion::Counts(outcome) => record_of(outcome, folder, self.timeout),
+            Conclusion::Silent(outcome, why) => ProposalRecord {
+                status: ProposalStatus::Timeout,
+                error: Some(format!("ran out of time twice: {why}")),
+                ..record_of(outcome, folder, self.timeout)
+            },
+            Conclusion::Fatal { problem, remedy } => {
+                return Err(
+                    anyhow!("{name}: {problem}\n{remedy}\nIts output is in {}.", folder.display()).into()
+                );
             }
-            Backend::Fake { edits_dir } => {
-                let summary =
-                    fake::edit(&slot.path_to_use(), edits_dir.as_deref(), request.number, &project.search)?;
-                let record = ProposalRecord {
-                    final_text: summary.clone(),
-                    summary,
-                    cost_usd: Some(0.0),
-                    metadata: [("command".into(), json!([])), ("returncode".into(), json!(0))]
-                        .into_iter()
-                        .collect(),
-                    ..Default::default()
-                };
-                Ok(Tried { status: Status::Done, timed_out: false, record })
-            }
+        };
+        // If the last session's cost is unknown, so is the proposal's.
+        record.cost_usd = record.cost_usd.map(|_| owner.usd);
+        if let Mode::Refine(_) = project.mode {
+            record.summary = format!("revised {} against its issues", request.parents[0]);
         }
+        Ok(record)
     }
 
+    /// Completes the record and writes the proposal's files. `workspace` is where an agent made the tree.
     fn store(
         &self,
         request: &Request,
         mut record: ProposalRecord,
         parent: TreeId,
         tree: TreeId,
-        slot: Option<&Checkout>,
+        workspace: Option<&Path>,
     ) -> Result<ProposalRecord> {
-        let (folder, objects) = (self.run.candidate(request.id), &self.site.objects);
+        let folder = self.run.candidate(request.id);
+        let objects = self.context.objects();
         let changes = objects.changes(Some(parent), tree)?;
         record.changed_files = changes.iter().map(|change| change.path.to_string()).collect();
         let listed: Vec<Value> = changes
@@ -203,13 +151,14 @@ impl Proposer<'_> {
             .collect();
         write_json(&folder.proposal("workspace_changes.json"), &listed, false)?;
         write_bytes(&folder.proposal("workspace.diff"), &objects.patch(parent, tree)?)?;
-        if !matches!((slot, self.backend), (Some(_), Backend::Agent(..))) {
-            write_bytes(&folder.proposal("events.json"), b"[]\n")?;
+        let events_file = folder.proposal(Session::EVENTS_FILE);
+        if !events_file.exists() {
+            write_bytes(&events_file, b"[]\n")?;
         }
-        if let Some(slot) = slot {
+        if let Some(workspace) = workspace {
             let class = changes.first().map_or("other", |change| self.scope.class_of(change.path.as_path()));
             let claims = Claims::read(
-                &slot.path().join(STATE_DIR),
+                &workspace.join(STATE_DIR),
                 request.id,
                 &request.parents,
                 &record.changed_files,
@@ -223,8 +172,46 @@ impl Proposer<'_> {
             ("workspace_changes_path".into(), "workspace_changes.json".into()),
             ("workspace_change_count".into(), changes.len().into()),
         ]);
-        (record.tree, record.parent_candidate_ids) = (Some(tree), request.parents.clone());
+        record.tree = Some(tree);
+        record.parent_candidate_ids = request.parents.clone();
         write_json(&folder.proposal("result.json"), &record, true)?;
         Ok(record)
+    }
+}
+
+/// The sessions of one proposal. Money is reserved and charged for each session separately.
+struct Sessions<'a, 'b> {
+    proposer: &'b Proposer<'a>,
+    request: &'b Request,
+    workspace: &'b Workspace<'b>,
+    start: TreeId,
+    prompt: &'b str,
+    folder: &'b Path,
+    /// The money for the first session, until that begins.
+    reserved: Option<PendingReservation<'a>>,
+    running: Option<Reservation<'a>>,
+    /// The known cost of all sessions so far.
+    usd: f64,
+}
+
+impl SessionOwner for Sessions<'_, '_> {
+    fn begin(&mut self) -> Result<Option<f64>, Halt> {
+        let Proposer { context, run, budget, briefing, history, .. } = *self.proposer;
+        let reserved = self.reserved.take().map_or_else(|| budget.reserve(Purchase::Proposal, 1), Ok)?;
+        self.workspace.check_out(self.start)?;
+        let state_dir = self.workspace.path().join(STATE_DIR);
+        briefing.write(&state_dir, self.prompt, true)?;
+        let direction = context.project.config.direction;
+        experience::refresh(&state_dir.join("experience"), run, history, self.request, direction)?;
+        Ok(self.running.insert(reserved.begin()).allowance)
+    }
+
+    fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+        self.running.take().context("no session has begun")?.settle(outcome.charge())?;
+        self.usd += outcome.usage.cost_usd.unwrap_or(0.0);
+        if let Some(finished) = &outcome.finished {
+            append_text(&self.folder.join(ERRORS_FILE), &finished.stderr)?;
+        }
+        Ok(())
     }
 }

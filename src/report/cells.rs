@@ -1,4 +1,4 @@
-//! The cells of a table of trials, as people and spreadsheets write them. A problem comes with its fix.
+//! Parses the cells of a table of trials, as people and spreadsheets write them. Each error says how to fix the cell.
 
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
@@ -17,8 +17,9 @@ pub fn label(cell: &Value) -> Option<String> {
     Some(as_text(cell).trim().nfc().collect::<String>()).filter(|label| !label.is_empty())
 }
 
-/// A name without what typing and pasting change: case, spacing, letter width, colour codes and marks around it.
-pub fn gist(label: &str) -> String {
+/// A name without the differences that typing and pasting introduce: case, spacing, letter width, colour codes and
+/// surrounding punctuation.
+pub fn normalized_label(label: &str) -> String {
     let plain: String = console::strip_ansi_codes(label).nfkc().filter(|c| !c.is_whitespace()).collect();
     plain.trim_matches(['.', ',', '*', '`', '"', '\'']).to_lowercase()
 }
@@ -55,8 +56,8 @@ pub enum Unit {
     Score,
 }
 
-/// A cell's text without the marks of its unit.
-fn bare(cell: &Value, unit: Unit) -> String {
+/// A cell's text without its unit, such as `$` or `s`.
+fn without_unit(cell: &Value, unit: Unit) -> String {
     let marks: &[&str] = match unit {
         Unit::Seconds => &["seconds", "sec", "s"],
         Unit::Dollars => &["us$", "usd", "$"],
@@ -70,14 +71,14 @@ fn bare(cell: &Value, unit: Unit) -> String {
         .to_owned()
 }
 
-/// How a table writes its measures.
+/// The decimal and thousands separators that a table uses, learned from its cells.
 #[derive(Default)]
 pub struct Notation(input::Notation);
 
 impl Notation {
     pub fn learn(&mut self, cell: &Value, unit: Unit) {
         if cell.is_string() {
-            self.0.learn(&bare(cell, unit));
+            self.0.learn(&without_unit(cell, unit));
         }
     }
 
@@ -87,7 +88,7 @@ impl Notation {
         if MISSING.iter().any(|missing| text.trim().eq_ignore_ascii_case(missing)) {
             return Ok(None);
         }
-        let read = || self.0.read(&bare(cell, unit), unit == Unit::Count);
+        let read = || self.0.read(&without_unit(cell, unit), unit == Unit::Count);
         match cell.as_f64().map_or_else(read, |number| Ok(Some(number)))? {
             None => Err("is not a number; write it like 1234.5, or leave it empty".into()),
             Some(number) if number < 0.0 && unit != Unit::Score => {

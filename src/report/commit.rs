@@ -7,7 +7,7 @@ use crate::store::{CandidateId, Manifest};
 use crate::workspace::RelPath;
 
 /// The verdict on the candidate, or why there is none: a headline, then any figures.
-pub fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
+pub fn candidate_verdict_lines(view: &RunView, candidate: &Manifest) -> Vec<String> {
     match &view.board.verdict {
         Some(verdict) if verdict.best_candidate_id != candidate.candidate_id => vec![format!(
             "Verdict: none. Its outcome was `{}`, and the run's verdict is about {}.",
@@ -21,7 +21,7 @@ pub fn standing(view: &RunView, candidate: &Manifest) -> Vec<String> {
 /// The message of the commit that applies a candidate. `merged` are the files that have changed since the run began.
 pub fn commit_message(view: &RunView, candidate: &Manifest, merged: &[RelPath]) -> String {
     let id = candidate.candidate_id;
-    let mut lines = standing(view, candidate);
+    let mut lines = candidate_verdict_lines(view, candidate);
     if !merged.is_empty() {
         lines.push(format!("Merged with later changes to {}; the merge was not scored.", some_of(merged, 8)));
     }

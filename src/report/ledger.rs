@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Row, RunView, change_of, score_of, shorten, story_of, text_table};
+use super::{Row, RunView, change_of, description_of, score_of, shorten, text_table};
 use crate::store::Manifest;
 use crate::strategy::figure;
 
@@ -103,7 +103,7 @@ pub fn ledger_text(view: &RunView) -> String {
             cases(&manifest.fixed, manifest.fixed_count),
             cases(&manifest.broken, manifest.broken_count),
             manifest.cost_usd.map_or("unknown".into(), |usd| format!("{usd:.2}")),
-            shorten(&story_of(manifest), 100),
+            shorten(&description_of(manifest), 100),
         ]
     };
     let header = [

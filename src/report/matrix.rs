@@ -65,8 +65,8 @@ fn trial_row(experiment: &Experiment, outcome: &mut CellOutcome) -> Row {
     }
     let own = json!({
         "experiment_id": experiment.id(), "benchmark_name": arm.benchmark(),
-        "project_dir": arm.project.dir.to_string_lossy(), "backend": arm.backend(), "model": arm.model(),
-        "budget": view.as_ref().map_or(arm.project.config.default_budget, |view| view.config.budget),
+        "project_dir": arm.project().dir.to_string_lossy(), "backend": arm.backend(), "model": arm.model(),
+        "budget": view.as_ref().map_or(arm.project().config.default_budget, |view| view.config.budget),
         "trial_index": cell.trial, "run_id": cell.run.id(), "group": arm.group, "config": arm.name, "kind": arm.kind,
         "status": outcome.status, "error": outcome.error, "seed": view.as_ref().map(|view| view.config.seed),
     });

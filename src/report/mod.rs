@@ -27,7 +27,7 @@ mod view;
 mod words;
 
 pub use ablation::ablation_text;
-pub use commit::{commit_message, standing};
+pub use commit::{candidate_verdict_lines, commit_message};
 pub use experiment::{cell_line, estimate_text, experiment_text};
 pub use findings::{stats_rows, stats_text};
 pub use highlight::{DiffLine, LineKind, highlight};
@@ -43,4 +43,4 @@ pub use summary::{SUMMARY_COLUMNS, summary};
 pub use table::{Row, cell, text_table, tsv};
 pub use verdict::{spending, stopping, verdict_lines};
 pub use view::RunView;
-pub use words::{change_of, score_of, story_of};
+pub use words::{change_of, description_of, score_of};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::cells::{Notation, Unit, flag, gist, label, labels};
+use super::cells::{Notation, Unit, flag, label, labels, normalized_label};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
 use super::{RunView, Source};
 use crate::config::Direction;
@@ -51,7 +51,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// A run or an experiment may have no trials yet.
+    /// Reads the trials of `source`. A run or an experiment may have none yet.
     pub fn read(source: &Source) -> Result<Self> {
         match source {
             Source::Table(file) => Self::of_table(file),
@@ -143,8 +143,8 @@ impl Results {
                 .map_err(|problem| invalid!("{}: {}: {problem}", file.display(), row.place))
         });
         let mut trials = trials.collect::<Result<Vec<_>>>()?;
-        let mut warnings = slips(&trials);
-        warnings.extend(enter_scores(&mut trials, &rows, &notation).err());
+        let mut warnings = likely_mistakes(&trials);
+        warnings.extend(set_scores(&mut trials, &rows, &notation).err());
         let mut seen = HashSet::new();
         let twice = trials.iter().position(|trial| {
             trial.repeat.is_some()
@@ -159,7 +159,7 @@ impl Results {
         Ok(Self { trials, warnings, ..Self::default() })
     }
 
-    /// Candidates are the configurations, and stages the groups.
+    /// Reads a run's trials. Each candidate becomes a configuration, and each stage a group.
     fn of_run(run: &RunView) -> Result<Self> {
         let mut results = Self::default();
         let direction = run.config.direction;
@@ -238,8 +238,9 @@ fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, Stri
     })
 }
 
-/// Gives the trials their scores, all or none. Other tools put grades and words in such a column, so that is no error.
-fn enter_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -> Result<(), String> {
+/// Sets the scores of all trials, or of none if one cannot be read. The caller only warns about that, because other
+/// tools put grades and words in a `score` column.
+fn set_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -> Result<(), String> {
     let read = |row: &Row| {
         let fault = |at: usize, problem: String| {
             format!("the scores are ignored, since in {} {}", row.place, explain(&row.cells, at, &problem))
@@ -257,18 +258,18 @@ fn enter_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -
     Ok(())
 }
 
-/// What is read as it stands, but is more often a mistake: names that nearly match, and columns with gaps.
-fn slips(trials: &[Observation]) -> Vec<String> {
+/// Warnings about input that is valid but probably a mistake: names that nearly match, and columns with gaps.
+fn likely_mistakes(trials: &[Observation]) -> Vec<String> {
     let columns: [fn(&Observation) -> Option<&String>; 3] =
         [|trial| trial.group.as_ref(), |trial| Some(&trial.config), |trial| Some(&trial.task)];
-    let twin = |column: fn(&Observation) -> Option<&String>| {
+    let near_duplicate = |column: fn(&Observation) -> Option<&String>| {
         let mut spellings = HashMap::new();
         trials.iter().filter_map(column).collect::<IndexSet<_>>().into_iter().find_map(|label| {
-            let first = spellings.insert(gist(label), label)?;
+            let first = spellings.insert(normalized_label(label), label)?;
             Some(format!("`{first}` and `{label}` count as two names; if they are one, spell them alike"))
         })
     };
-    let mut warnings: Vec<String> = columns.into_iter().filter_map(twin).collect();
+    let mut warnings: Vec<String> = columns.into_iter().filter_map(near_duplicate).collect();
     let lacking = |has: fn(&Observation) -> bool| trials.iter().filter(|trial| !has(trial)).count();
     for (column, gaps, effect) in [
         ("group", lacking(|trial| trial.group.is_some()), "they form a group of their own"),

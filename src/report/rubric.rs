@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::RunView;
-use crate::config::DIMENSION_PREFIX;
+use crate::grader::DIMENSION_PREFIX;
 use crate::store::{Manifest, Outcome};
 use crate::strategy::figure;
 

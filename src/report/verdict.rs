@@ -2,7 +2,7 @@
 
 use super::RunView;
 use super::words::{chance, dollars, plural};
-use crate::config::Split;
+use crate::config::{Mode, Split};
 use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
 use crate::strategy::{VerdictStatus, figure, signed};
 
@@ -55,10 +55,11 @@ pub fn verdict_lines(run: &RunView) -> Vec<String> {
 }
 
 fn comparison_lines(run: &RunView) -> Vec<String> {
-    if run.config.overrides.cell.as_ref().is_some_and(|cell| !cell.has_verdict()) {
+    let mode = &run.config.overrides.mode;
+    if mode.cell().is_some() && !mode.has_verdict() {
         return vec!["Verdict: none, since this run is a variant, control or pilot of an experiment.".into()];
     }
-    if run.config.overrides.revise.is_some() {
+    if let Mode::Refine(_) = mode {
         return vec!["Verdict: none. One judge's marks of one document are no sample.".into()];
     }
     let Some(verdict) = &run.board.verdict else {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::python::{self, Converted, PythonRun};
+use crate::budget::Spent;
 use crate::config::{CONFIG_FILE, runs_dir_of};
-use crate::eval::Spent;
 use crate::input::{invalid, suggest};
 use crate::store::{
     CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, Verdict, read_journal,
@@ -92,7 +92,9 @@ impl RunView {
         // In a run of the Python tool, kept candidates may be left from an earlier run of the same name, so its
         // leaderboard decides.
         let named = self.board.best_candidate_id.filter(|_| self.python.is_some());
-        self.manifests.iter().rfind(|manifest| named.map_or(manifest.led(), |id| manifest.candidate_id == id))
+        self.manifests
+            .iter()
+            .rfind(|manifest| named.map_or(manifest.was_best(), |id| manifest.candidate_id == id))
     }
 
     /// The baseline, once it is scored.

@@ -16,7 +16,7 @@ pub fn change_of(manifest: &Manifest) -> String {
 }
 
 /// What was tried, or what went wrong with it.
-pub fn story_of(manifest: &Manifest) -> String {
+pub fn description_of(manifest: &Manifest) -> String {
     match manifest.idea() {
         _ if !manifest.valid => manifest.outcome_summary.clone(),
         "" if manifest.outcome == Outcome::Baseline => {

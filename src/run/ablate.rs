@@ -1,26 +1,33 @@
 //! `metaharness ablate`: the baseline against itself less some files, paired, as a run of two candidates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+use super::error::MeasureError;
 use super::events::{Event, Observer};
-use super::open::{RunChoice, open};
-use super::plan::{SANDBOX_FIX, Sandbox};
-use super::run::{Ended, Engine, with_engine};
+use super::leaderboard::write_leaderboard;
+use super::open::open;
+use super::record::commit_round;
+use super::state::{Run, with_run};
+use super::stop::stop;
 use super::verdict::enter;
-use crate::agent::Cli;
-use crate::config::{Overrides, Pattern, Project, Split, runs_dir_of};
-use crate::eval::{Measured, OutOfMoney};
+use super::verdict_plan::{verdict_plan, without_claim_from_one_case};
+use super::{Ended, Plan, RunChoice, RunError};
+use crate::agent::AGENTS;
+use crate::budget::Halt;
+use crate::config::{Mode, Overrides, Pattern, RunOptions, Split, runs_dir_of};
+use crate::env::{SANDBOX_FIX, Sandbox};
 use crate::input::invalid;
 use crate::stats::{Moments, Paired};
 use crate::store::{
     CandidateId, Manifest, Origin, Outcome, RunDir, Stage, StopReason, Verdict, write_bytes, write_json,
 };
 use crate::strategy::{Conclusion, VerdictStatus, conclude, tidy};
-use crate::workspace::{Baseline, TreeId};
+use crate::trial::Measured;
+use crate::workspace::TreeId;
 
 const WITHOUT: CandidateId = CandidateId(1);
 /// What the files may cost or save.
@@ -55,173 +62,212 @@ pub struct Effect {
 pub fn ablate(
     path: &Path,
     files: Vec<String>,
-    mut overrides: Overrides,
+    overrides: Overrides,
     mut choice: RunChoice,
     observer: Observer,
 ) -> Result<(Ended, Option<Ablation>)> {
     let runs_dir = runs_dir_of(path);
-    let ablated = |run: &RunDir| run.config().ok()?.overrides.ablate;
     if choice.resume && choice.name.is_none() {
         let missing = || invalid!("{}: no ablation to resume; leave out --resume", runs_dir.display());
         choice.name = Some(RunDir::newest(&runs_dir, true).ok_or_else(missing)?.id());
     }
-    let named = choice.name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
-    let files = match named.transpose()?.as_ref().and_then(ablated) {
-        Some(stored) if files.is_empty() || files == stored => stored,
-        Some(stored) => {
-            return Err(invalid!(
-                "that run leaves out {}; name no files, or start a new run",
-                stored.join(", ")
-            ));
-        }
-        None => choose_files(&Project::load(path, overrides.clone())?, files)?,
+    let resumed = choice.name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
+    let files =
+        match resumed.transpose()?.and_then(|dir| dir.config().ok()).map(|config| config.overrides.mode) {
+            Some(Mode::Ablate { files: stored }) if files.is_empty() || files == stored => stored,
+            Some(Mode::Ablate { files: stored }) => {
+                return Err(invalid!(
+                    "that run leaves out {}; name no files, or start a new run",
+                    stored.join(", ")
+                ));
+            }
+            _ => {
+                if let Some(why) = files.iter().find_map(|file| Pattern::parse(file).err()) {
+                    return Err(invalid!("FILE {why}"));
+                }
+                // Agent tasks may need these files in the write scope even to load.
+                let options = RunOptions {
+                    mode: Mode::Ablate { files: with_usual(&files) },
+                    overrides: overrides.clone(),
+                };
+                choose_files(&Plan::load(path, options)?, files)?
+            }
+        };
+    let options = RunOptions {
+        mode: Mode::Ablate { files: files.clone() },
+        overrides: Overrides { budget: Some(0), ..overrides },
     };
-    let patterns = Pattern::list(&files);
-    (overrides.ablate, overrides.budget) = (Some(files.clone()), Some(0));
-    let opened = open(path, overrides, &choice)?;
-    let (run, mut warnings, mut ablation) = (opened.run.clone(), opened.warnings.clone(), None);
-    if let Sandbox::Unavailable(why) = &opened.sandbox {
+    let mut opened = open(path, &|options| Plan::load(path, options), options, &choice)?;
+    let dir = opened.dir.clone();
+    let mut warnings = std::mem::take(&mut opened.warnings);
+    if let Sandbox::Unavailable(why) = opened.machine.environment.sandbox() {
         warnings.push(format!("no sandbox ({why}): a solver can read the repository; {SANDBOX_FIX}"));
     }
-    let result = with_engine(opened, observer, |engine| {
-        warnings.into_iter().try_for_each(|warning| engine.herald.warn(warning))?;
-        let ending = match engine.compare(files, &patterns) {
-            Err(error) if error.is::<OutOfMoney>() => Ok(StopReason::MaxUsd),
-            compared => compared.map(|found| ablation = Some(found)).map(|()| StopReason::Budget),
+    let mut ablation = None;
+    let result = with_run(opened, observer, |run| {
+        for warning in warnings {
+            run.events.warn(warning)?;
+        }
+        let ending = match compare(run, files) {
+            Ok(found) => {
+                ablation = Some(found);
+                Ok(StopReason::Budget)
+            }
+            Err(RunError::Halt(Halt::OutOfMoney)) => Ok(StopReason::MaxUsd),
+            Err(error) => Err(error),
         };
-        engine.stop(ending)
+        stop(run, ending)
     });
-    Ok((Ended { run, error: result.err() }, ablation))
+    Ok((Ended { run: dir, error: result.err() }, ablation))
+}
+
+/// The files that were named, or else every agent CLI's instruction file.
+fn with_usual(named: &[String]) -> Vec<String> {
+    let usual: BTreeSet<&str> = AGENTS.iter().filter_map(|kind| Some(kind.cli?.instruction_file)).collect();
+    if named.is_empty() { usual.into_iter().map(str::to_owned).collect() } else { named.to_vec() }
 }
 
 /// The files that were named, checked, or else the instruction files that the baseline has.
-fn choose_files(project: &Project, named: Vec<String>) -> Result<Vec<String>> {
-    let baseline = Baseline::of(project)?;
-    let folder = project.baseline_dir.display();
-    for file in &named {
-        let pattern = Pattern::parse(file).map_err(|why| invalid!("FILE {why}"))?;
+fn choose_files(plan: &Plan, named: Vec<String>) -> Result<Vec<String>> {
+    let baseline = plan.baseline()?;
+    let folder = plan.project.baseline_dir.display();
+    for (file, pattern) in named.iter().zip(Pattern::list(&named)) {
         if !baseline.paths().any(|path| pattern.covers(path)) {
             return Err(invalid!(
                 "{file}: not in the baseline; name a file of {folder} that git does not ignore"
             ));
         }
     }
-    let usual: std::collections::BTreeSet<&str> = Cli::ALL.map(Cli::instruction_file).into();
-    let present = usual.into_iter().filter(|name| baseline.paths().any(|path| path == Path::new(name)));
-    match if named.is_empty() { present.map(str::to_owned).collect() } else { named } {
-        files if files.is_empty() => {
-            Err(invalid!("{folder}: has no AGENTS.md, CLAUDE.md or GEMINI.md; name the files to leave out"))
-        }
-        files => Ok(files),
+    let mut files = with_usual(&named);
+    if named.is_empty() {
+        files.retain(|name| baseline.paths().any(|path| path == Path::new(name)));
     }
+    if files.is_empty() {
+        return Err(invalid!(
+            "{folder}: has no AGENTS.md, CLAUDE.md or GEMINI.md; name the files to leave out"
+        ));
+    }
+    Ok(files)
 }
 
-impl Engine<'_> {
-    fn compare(&mut self, files: Vec<String>, patterns: &[Pattern]) -> Result<Ablation> {
-        self.board = Default::default();
-        self.write_leaderboard()?;
-        let (with, sign, plan) = (self.site.baseline, self.config().direction.sign(), self.verdict_plan());
-        let without =
-            self.site.objects.without(with, |path| patterns.iter().any(|file| file.covers(path)))?;
-        let arms = [self.bench.enrol(CandidateId::BASELINE, with)?, self.bench.enrol(WITHOUT, without)?];
-        self.herald.tell(Event::Scoring { candidate: WITHOUT })?;
-        let concluded = self
-            .referee
-            .with_trials(&mut self.bench, None, |_, trials| conclude(&plan, arms[0], arms[1], trials));
-        self.verify_seal()?;
-        let removal = self.temper(concluded?);
-        if arms.iter().all(|&arm| {
-            self.bench.sheet(Stage::Search, arm).share_broken(&self.plan.project.search, false) == 1.0
-        }) {
-            anyhow::bail!(
-                "every trial crashed or timed out, with and without the files; `metaharness check` shows why"
-            );
-        }
-        if self.history.is_empty() {
-            self.commit_arms(&files, without, &removal)?;
-        }
-        // As in any run, the leaderboard's verdict is on the change: here, on removing the files.
-        let mut verdict = Verdict::without_figures(Split::Search, WITHOUT, removal.cases);
-        enter(&mut verdict, removal.clone(), sign);
-        let turned = |value: f64| tidy(-value) + 0.0;
-        let ablation = Ablation {
-            files,
-            status: match removal.status {
-                VerdictStatus::Improved => VerdictStatus::Regressed,
-                VerdictStatus::Regressed => VerdictStatus::Improved,
-                other => other,
-            },
-            score: Effect {
-                with: tidy(removal.baseline * sign),
-                without: tidy(removal.best * sign),
-                delta: turned(removal.delta * sign),
-                ci95: verdict.ci95.map(|[low, high]| [high, low].map(turned)),
-            },
-            p_value: removal.p_value,
-            cases: removal.cases,
-            repeats: removal.repeats,
-            more_cases: removal.more_cases,
-            costs: COSTS.into_iter().filter_map(|name| Some((name, self.effect_on(name, arms)?))).collect(),
-        };
-        write_json(&self.run.ablation_file(), &ablation, true)?;
-        self.herald.tell(Event::Verdict(&verdict))?;
-        self.board.verdict = Some(verdict);
-        Ok(ablation)
+fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
+    run.board = Default::default();
+    write_leaderboard(run)?;
+    let sign = run.sign();
+    let patterns = Pattern::list(&files);
+    let with = run.context.baseline;
+    let without =
+        run.context.objects().without(with, |path| patterns.iter().any(|file| file.covers(path)))?;
+    let arms = [run.runner.add(CandidateId::BASELINE, with)?, run.runner.add(WITHOUT, without)?];
+    run.events.send(Event::Scoring { candidate: WITHOUT })?;
+    let plan = verdict_plan(run);
+    let (_, mut trials) = run.driver.trials(&mut run.runner, None);
+    let concluded = conclude(&plan, arms[0], arms[1], &mut trials);
+    run.verify_scoring_files()?;
+    let removal = match concluded {
+        Ok(conclusion) => without_claim_from_one_case(run.plan, conclusion),
+        Err(MeasureError::NoScore(why)) => return Err(anyhow!("{why}").into()),
+        Err(MeasureError::Batch(error)) => return Err(error.into()),
+    };
+    if arms
+        .iter()
+        .all(|&arm| run.runner.table(Stage::Search, arm).share_broken(&run.plan.sets.search, false) == 1.0)
+    {
+        return Err(anyhow!(
+            "every trial crashed or timed out, with and without the files; `metaharness check` shows why"
+        )
+        .into());
     }
+    if run.history.is_empty() {
+        commit_arms(run, &files, without, &removal)?;
+    }
+    // As in any run, the leaderboard's verdict is on the change: here, on removing the files.
+    let mut verdict = Verdict::without_figures(Split::Search, WITHOUT, removal.cases);
+    enter(&mut verdict, removal.clone(), sign);
+    // Adding 0 keeps a difference of 0 from becoming -0.
+    let turned = |value: f64| tidy(-value) + 0.0;
+    let ablation = Ablation {
+        files,
+        status: match removal.status {
+            VerdictStatus::Improved => VerdictStatus::Regressed,
+            VerdictStatus::Regressed => VerdictStatus::Improved,
+            other => other,
+        },
+        score: Effect {
+            with: tidy(removal.baseline * sign),
+            without: tidy(removal.best * sign),
+            delta: turned(removal.delta * sign),
+            ci95: verdict.ci95.map(|[low, high]| [high, low].map(turned)),
+        },
+        p_value: removal.p_value,
+        cases: removal.cases,
+        repeats: removal.repeats,
+        more_cases: removal.more_cases,
+        costs: COSTS.into_iter().filter_map(|name| Some((name, effect_on(run, name, arms)?))).collect(),
+    };
+    write_json(&run.dir.ablation_file(), &ablation, true)?;
+    run.events.send(Event::Verdict(&verdict))?;
+    run.board.verdict = Some(verdict);
+    Ok(ablation)
+}
 
-    fn commit_arms(&mut self, files: &[String], without: TreeId, removal: &Conclusion) -> Result<()> {
-        let (with, objects) = (self.site.baseline, &self.site.objects);
-        write_bytes(&self.run.candidate(WITHOUT).proposal("workspace.diff"), &objects.patch(with, without)?)?;
-        let both = Manifest { valid: true, round_size: 2, cost_usd: Some(0.0), ..Manifest::default() };
-        let smaller = Manifest {
-            candidate_id: WITHOUT,
-            parent_candidate_ids: vec![CandidateId::BASELINE],
-            tree: Some(without),
-            proposal_applied: true,
-            proposal_summary: format!("without {}", files.join(", ")),
-            changed_files: objects
-                .changes(Some(with), without)?
-                .iter()
-                .map(|change| change.path.to_string())
-                .collect(),
-            compared_with: Some(CandidateId::BASELINE),
-            delta: Some(tidy(removal.delta * self.config().direction.sign())),
-            outcome: if removal.status == VerdictStatus::Improved { Outcome::Keep } else { Outcome::Discard },
-            outcome_summary: "decided by the verdict".into(),
-            ..both.clone()
-        };
-        let baseline = Manifest {
-            origin: Origin::Baseline,
-            outcome: Outcome::Baseline,
-            outcome_summary: "the starting point".into(),
-            tree: Some(with),
-            ..both
-        };
-        self.commit_round(vec![baseline, smaller])
-    }
+fn commit_arms(
+    run: &mut Run,
+    files: &[String],
+    without: TreeId,
+    removal: &Conclusion,
+) -> Result<(), RunError> {
+    let with = run.context.baseline;
+    let objects = run.context.objects();
+    write_bytes(&run.dir.candidate(WITHOUT).proposal("workspace.diff"), &objects.patch(with, without)?)?;
+    let both = Manifest { valid: true, round_size: 2, cost_usd: Some(0.0), ..Manifest::default() };
+    let smaller = Manifest {
+        candidate_id: WITHOUT,
+        parent_candidate_ids: vec![CandidateId::BASELINE],
+        tree: Some(without),
+        proposal_applied: true,
+        proposal_summary: format!("without {}", files.join(", ")),
+        changed_files: objects
+            .changes(Some(with), without)?
+            .iter()
+            .map(|change| change.path.to_string())
+            .collect(),
+        compared_with: Some(CandidateId::BASELINE),
+        delta: Some(tidy(removal.delta * run.sign())),
+        outcome: if removal.status == VerdictStatus::Improved { Outcome::Keep } else { Outcome::Discard },
+        outcome_summary: "decided by the verdict".into(),
+        ..both.clone()
+    };
+    let baseline = Manifest {
+        origin: Origin::Baseline,
+        outcome: Outcome::Baseline,
+        outcome_summary: "the starting point".into(),
+        tree: Some(with),
+        ..both
+    };
+    commit_round(run, vec![baseline, smaller])
+}
 
-    /// The paired difference in a metric, over the cases for which both arms report it.
-    fn effect_on(&self, name: &str, arms: [usize; 2]) -> Option<Effect> {
-        let figure = |trial: &Measured| {
-            trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds))
-        };
-        let mean = |arm: usize, case: usize| {
-            let trials = self.bench.sheet(Stage::Search, arm).0.range((case, 0)..=(case, u32::MAX));
-            let values: Moments = trials.filter_map(|(_, trial)| figure(trial)).collect();
-            (values.count > 0).then_some(values.mean)
-        };
-        let cases = 0..self.plan.project.search.cases.len();
-        let pairs: Vec<(f64, f64)> =
-            cases.filter_map(|case| mean(arms[0], case).zip(mean(arms[1], case))).collect();
-        let [with, without]: [Moments; 2] =
-            [pairs.iter().map(|pair| pair.0).collect(), pairs.iter().map(|pair| pair.1).collect()];
-        let differences: Vec<f64> = pairs.iter().map(|(with, without)| with - without).collect();
-        let test = Paired::over_cases(&differences, without.mean.abs());
-        (!pairs.is_empty()).then(|| Effect {
-            with: tidy(with.mean),
-            without: tidy(without.mean),
-            delta: tidy(with.mean - without.mean),
-            ci95: test.map(|test| test.ci95().map(tidy)),
-        })
-    }
+/// The paired difference in a metric, over the cases for which both arms report it.
+fn effect_on(run: &Run, name: &str, arms: [usize; 2]) -> Option<Effect> {
+    let figure =
+        |trial: &Measured| trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds));
+    let mean = |arm: usize, case: usize| {
+        let trials = run.runner.table(Stage::Search, arm).0.range((case, 0)..=(case, u32::MAX));
+        let values: Moments = trials.filter_map(|(_, trial)| figure(trial)).collect();
+        (values.count > 0).then_some(values.mean)
+    };
+    let cases = 0..run.plan.sets.search.cases.len();
+    let pairs: Vec<(f64, f64)> =
+        cases.filter_map(|case| mean(arms[0], case).zip(mean(arms[1], case))).collect();
+    let with: Moments = pairs.iter().map(|pair| pair.0).collect();
+    let without: Moments = pairs.iter().map(|pair| pair.1).collect();
+    let differences: Vec<f64> = pairs.iter().map(|(with, without)| with - without).collect();
+    let test = Paired::over_cases(&differences, without.mean.abs());
+    (!pairs.is_empty()).then(|| Effect {
+        with: tidy(with.mean),
+        without: tidy(without.mean),
+        delta: tidy(with.mean - without.mean),
+        ci95: test.map(|test| test.ci95().map(tidy)),
+    })
 }

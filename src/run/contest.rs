@@ -1,150 +1,140 @@
-//! Connects the pure search to real trials: signs, trials without a score, and what a resume must recall.
+//! Decides a round: each candidate that passes the gates meets the best so far, and the last winner is kept.
 
-use anyhow::Result;
+use anyhow::{Context, anyhow};
 
-use crate::config::{Accept, Config, Suite};
-use crate::eval::Bench;
-use crate::store::{Manifest, Outcome, Stage, TrialStatus};
-use crate::strategy::{Arm, Policy, Race, TrialKey, TrialSource};
+use super::RunError;
+use super::error::{MeasureError, NoScore};
+use super::events::Event;
+use super::frontier::wins_tie;
+use super::gates::gate;
+use super::state::Run;
+use crate::store::{CandidateId, Manifest, Outcome, ProposalRecord};
+use crate::strategy::{Arm, tidy};
+use crate::trial::{BatchError, TrialTable};
 
-/// Why an arm has no score.
-#[derive(Debug, thiserror::Error)]
-#[error("gave no score {0}")]
-pub(super) struct NoScore(pub String, pub Outcome);
+/// When in this many rounds in a row every challenger loses its workers, the executor is the likelier cause.
+const MOST_ROUNDS_LOST: u32 = 3;
 
-/// The judge, and the trials of the round in progress.
-pub(super) struct Referee {
-    pub judge: Race,
-    sign: f64,
-    asked: Vec<TrialKey>,
+/// A candidate that has trials.
+#[derive(Clone, Copy)]
+struct Entrant {
+    id: CandidateId,
+    arm: Arm,
 }
 
-/// Runs the trials of one stage for the search.
-pub(super) struct Trials<'a, 'b> {
-    pub bench: &'a mut Bench<'b>,
-    pub stage: Stage,
-    pub sign: f64,
-    /// The arm that has to be beaten. It has a score already, and a flaky trial of it must not void a rival.
-    pub incumbent: Option<Arm>,
-    pub asked: &'a mut Vec<TrialKey>,
-}
-
-impl TrialSource for Trials<'_, '_> {
-    type Error = anyhow::Error;
-
-    fn measure(&mut self, probes: &[TrialKey]) -> Result<Vec<f64>> {
-        let measured = self.bench.measure(self.stage, probes);
-        self.asked.extend(finished(self.bench, self.stage, probes));
-        measured?;
-        let value = |probe: &TrialKey| {
-            Ok(self.sign * value(self.bench, self.stage, *probe, self.incumbent == Some(probe.arm))?)
-        };
-        probes.iter().map(value).collect()
-    }
-}
-
-/// The probes that have a trial. A round may outlive a batch that was cut short, and a resume would count these.
-fn finished(bench: &Bench, stage: Stage, probes: &[TrialKey]) -> Vec<TrialKey> {
-    let has_trial =
-        |probe: &TrialKey| bench.sheet(stage, probe.arm).0.contains_key(&(probe.case, probe.repeat));
-    probes.iter().copied().filter(has_trial).collect()
-}
-
-/// A trial's objective. With `lenient`, one that has none takes the value of the case's first trial.
-fn value(bench: &Bench, stage: Stage, probe: TrialKey, lenient: bool) -> Result<f64, NoScore> {
-    let sheet = &bench.sheet(stage, probe.arm).0;
-    let trial = &sheet[&(probe.case, probe.repeat)];
-    trial.value.as_ref().copied().or_else(|why| {
-        let first =
-            sheet.get(&(probe.case, 0)).filter(|_| lenient).and_then(|first| first.value.as_ref().ok());
-        let (split, suite) = bench.suite(stage);
-        // A proposer reads this, so it says nothing of a held-out case.
-        let place = match stage {
-            Stage::Search => format!("on `{}`: {why}", suite.cases[probe.case].name()),
-            _ => format!("on a {} task; see evaluation/{}trials.jsonl", split.name(), stage.prefix()),
-        };
-        first.copied().ok_or(NoScore(
-            place,
-            if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash },
-        ))
-    })
-}
-
-/// One trial of every case.
-pub(super) fn full_pass(suite: &Suite, arm: Arm, repeat: u32) -> Vec<TrialKey> {
-    (0..suite.cases.len()).map(|case| TrialKey { arm, case, repeat }).collect()
-}
-
-impl Referee {
-    pub fn new(config: &Config, bench: &Bench) -> Self {
-        let suite = bench.suite(bench.deciding()).1;
-        let shared = suite.cases.iter().position(|case| case.task.shares_checkout);
-        let groups = suite
-            .cases
-            .iter()
-            .enumerate()
-            .map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
-        let policy = Policy {
-            is_greedy: config.accept == Accept::Greedy,
-            repeats: config.repeats,
-            stages: config.stages.clone(),
-            seed: config.seed,
-            minimize: config.direction.sign() < 0.0,
-        };
-        Self {
-            judge: Race::new(suite.weights(), groups.collect(), policy),
-            sign: config.direction.sign(),
-            asked: Vec::new(),
-        }
-    }
-
-    /// Lends the judge a way to run the deciding trials.
-    pub fn with_trials<T>(
-        &mut self,
-        bench: &mut Bench,
-        incumbent: Option<Arm>,
-        work: impl FnOnce(&mut Race, &mut Trials) -> T,
-    ) -> T {
-        let stage = bench.deciding();
-        work(
-            &mut self.judge,
-            &mut Trials { bench, stage, sign: self.sign, incumbent, asked: &mut self.asked },
-        )
-    }
-
-    /// Runs at once what the contests of these arms are sure to need, so that a batch is scored in parallel.
-    pub fn prefetch(&mut self, bench: &mut Bench, arms: &[Arm]) -> Result<()> {
-        let probes: Vec<TrialKey> = arms.iter().flat_map(|&arm| self.judge.opening(arm)).collect();
-        let fetched = bench.prefetch(bench.deciding(), &probes);
-        self.asked.extend(finished(bench, bench.deciding(), &probes));
-        fetched
-    }
-
-    /// Shows the judge all of the round's trials, used or not, just as `recall` would after a resume.
-    pub fn close_round(&mut self, bench: &mut Bench) -> Result<()> {
-        let asked = std::mem::take(&mut self.asked);
-        bench.measure(bench.deciding(), &asked)?;
-        asked.into_iter().for_each(|probe| self.observe(bench, probe));
-        Ok(())
-    }
-
-    /// Shows the judge the trials of the finished rounds.
-    pub fn recall(&mut self, bench: &Bench, history: &[Manifest]) {
-        for arm in history
-            .iter()
-            .filter_map(|manifest| bench.arm_of(manifest.tree).filter(|&arm| arm == manifest.candidate_id.0))
+/// Gives each manifest its outcome. Candidates are taken in the order of their ids.
+pub(super) fn decide_round(
+    run: &mut Run,
+    manifests: &mut [Manifest],
+    proposals: &[ProposalRecord],
+) -> Result<(), RunError> {
+    let mut challengers = Vec::new();
+    for (at, (manifest, proposal)) in manifests.iter_mut().zip(proposals).enumerate() {
+        let id = manifest.candidate_id;
+        let _span = tracing::info_span!("candidate", %id, step = "gates").entered();
+        run.events.send(Event::Scoring { candidate: id })?;
+        gate(run, manifest, proposal)?;
+        if let Some(tree) = manifest.tree.filter(|_| manifest.valid && manifest.outcome != Outcome::NoChange)
         {
-            for (&(case, repeat), _) in
-                bench.sheet(bench.deciding(), arm).0.iter().filter(|(_, trial)| trial.counted)
-            {
-                self.observe(bench, TrialKey { arm, case, repeat });
-            }
+            challengers.push((at, run.runner.add(id, tree)?));
+        }
+    }
+    let arms: Vec<Arm> = challengers.iter().map(|(_, arm)| *arm).collect();
+    if arms.len() > 1 {
+        match run.driver.prefetch(&mut run.runner, &arms) {
+            // One candidate can take its siblings' workers down too, so only its own contest shows which it was.
+            Ok(()) | Err(BatchError::Lost(_)) => {}
+            Err(halt) => return Err(halt.into()),
         }
     }
 
-    fn observe(&mut self, bench: &Bench, probe: TrialKey) {
-        if let Ok(value) = value(bench, bench.deciding(), probe, true) {
-            self.judge.observe(probe, self.sign * value);
+    let best = run.history.best();
+    let mut leader = Entrant {
+        id: best.candidate_id,
+        arm: run.runner.arm_of(best.tree).context("the best has no trials")?,
+    };
+    let mut kept: Option<usize> = None;
+    let mut lost = Vec::new();
+    for (at, arm) in challengers {
+        let manifest = &mut manifests[at];
+        let _span = tracing::info_span!("candidate", id = %manifest.candidate_id, step = "contest").entered();
+        manifest.compared_with = Some(leader.id);
+        match contest(run, manifest, arm, leader) {
+            Ok(false) => {}
+            Ok(true) => {
+                manifest.outcome = Outcome::Keep;
+                leader = Entrant { id: manifest.candidate_id, arm };
+                if let Some(beaten) = kept.replace(at).map(|beaten| &mut manifests[beaten]) {
+                    beaten.outcome = Outcome::Discard;
+                    beaten.outcome_summary += &format!("; then {} of the same round beat it", leader.id);
+                }
+            }
+            Err(MeasureError::NoScore(no_score)) => void(manifest, &no_score),
+            // A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
+            // the run, every resume would stop there too.
+            Err(MeasureError::Batch(BatchError::Lost(batch))) if batch.candidate.0 == arm => {
+                void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash });
+                lost.push(batch.advice);
+            }
+            Err(MeasureError::Batch(error)) => return Err(error.into()),
         }
     }
+    if lost.len() < arms.len() {
+        run.rounds_lost = 0;
+    } else if let Some(advice) = lost.first() {
+        run.rounds_lost += 1;
+        if run.rounds_lost >= MOST_ROUNDS_LOST {
+            return Err(anyhow!(
+                "in {MOST_ROUNDS_LOST} rounds in a row, every candidate lost its workers.\n{advice}"
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+/// Makes a missing score the candidate's outcome.
+pub(super) fn void(manifest: &mut Manifest, no_score: &NoScore) {
+    manifest.valid = false;
+    manifest.outcome = no_score.outcome;
+    manifest.outcome_summary = no_score.to_string();
+}
+
+/// Whether the candidate with this `arm` beats the leader. Its manifest gets the reason.
+fn contest(run: &mut Run, manifest: &mut Manifest, arm: Arm, leader: Entrant) -> Result<bool, MeasureError> {
+    let rival = leader.id;
+    if arm == leader.arm {
+        manifest.outcome_summary = format!("has the same files as {rival}");
+        return Ok(false);
+    }
+    let decision = run.driver.contest(&mut run.runner, &*run.plan.strategy, arm, leader.arm)?;
+    manifest.delta = decision.delta.map(|delta| tidy(delta * run.sign()));
+    manifest.outcome_summary = decision.reason;
+    let saving = if decision.keep { None } else { wins_tie(run, arm, leader.arm) };
+    if !decision.keep && saving.is_none() {
+        return Ok(false);
+    }
+    if gains_by_failing(run, arm, leader.arm) {
+        manifest.outcome_summary =
+            format!("is ahead of {rival} only because more of its trials crash or fail, and so cost nothing");
+        return Ok(false);
+    }
+    if let Some(saving) = saving {
+        manifest.outcome_summary = format!("scores the same as {rival} and wins the tie: {saving}");
+    }
+    Ok(true)
+}
+
+/// Where cost counts or lower is better, a harness that gives up looks good. That is no gain.
+fn gains_by_failing(run: &Run, arm: Arm, incumbent: Arm) -> bool {
+    let is_minimizing = run.sign() < 0.0;
+    if !is_minimizing && run.config.score.is_none() {
+        return false;
+    }
+    let stage = run.runner.deciding();
+    let set = run.runner.set(stage);
+    let [new, old] = [arm, incumbent].map(|arm| run.runner.table(stage, arm));
+    let score = |table: &TrialTable| table.metrics(set).get("score").copied();
+    new.share_broken(set, is_minimizing) > old.share_broken(set, is_minimizing) + 1e-9
+        && (is_minimizing || score(new) <= score(old))
 }

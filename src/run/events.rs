@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::eval::Note;
+use crate::env::{Notice, SANDBOX_FIX};
 use crate::store::{CandidateId, Journal, Manifest, Outcome, RunStatus, StopReason, Verdict, now};
 use crate::strategy::Noise;
 
@@ -21,7 +21,7 @@ pub enum Event<'a> {
         rounds_used: u32,
         sandbox: &'a str,
     },
-    /// Trials run there.
+    /// Trials run on this cluster.
     Cluster {
         cluster: String,
     },
@@ -75,17 +75,17 @@ pub enum Event<'a> {
 pub type Observer<'a> = &'a (dyn Fn(&Event) + Sync);
 
 /// Sends events to the log and to the observer.
-pub(super) struct Herald<'a> {
+pub(super) struct EventSink<'a> {
     log: Journal,
     observer: Observer<'a>,
 }
 
-impl<'a> Herald<'a> {
+impl<'a> EventSink<'a> {
     pub fn new(log: &Path, observer: Observer<'a>) -> Result<Self> {
         Ok(Self { log: Journal::open(log)?, observer })
     }
 
-    pub fn tell(&self, event: Event) -> Result<()> {
+    pub fn send(&self, event: Event) -> Result<()> {
         (self.observer)(&event);
         let mut line = serde_json::to_value(&event)?;
         line["at"] = now().into();
@@ -93,19 +93,28 @@ impl<'a> Herald<'a> {
     }
 
     pub fn warn(&self, message: String) -> Result<()> {
-        self.tell(Event::Warning { message })
+        self.send(Event::Warning { message })
     }
 
-    pub fn pass_on(&self, note: Note) {
-        match note {
-            Note::TrialsStarted(count) => (self.observer)(&Event::TrialsStarted { count }),
-            Note::TrialsDone(count) => (self.observer)(&Event::TrialsDone { count }),
-            // If the log cannot be written, the next write that matters will say so.
-            Note::Warning(message) => drop(self.warn(message)),
-            Note::NoSandbox(why) => drop(self.warn(super::plan::lack_of_sandbox(&why))),
-            Note::Retrying { what, problem, wait } => {
-                drop(self.tell(Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }))
+    /// Turns a notice from running work into an event.
+    pub fn forward(&self, notice: Notice) {
+        let event = match notice {
+            Notice::TrialsStarted(count) => return (self.observer)(&Event::TrialsStarted { count }),
+            Notice::TrialsDone(count) => return (self.observer)(&Event::TrialsDone { count }),
+            Notice::Warning(message) => Event::Warning { message },
+            Notice::NoSandbox(why) => Event::Warning { message: lack_of_sandbox(&why) },
+            Notice::Retrying { what, problem, wait } => {
+                Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }
             }
-        }
+        };
+        // If the log cannot be written, the next write that matters will say so.
+        let _ = self.send(event);
     }
+}
+
+/// The warning for a machine that has no sandbox.
+pub(super) fn lack_of_sandbox(why: &str) -> String {
+    format!(
+        "no sandbox ({why}): tampering is detected but not prevented, and held-out files can be read; {SANDBOX_FIX}"
+    )
 }

@@ -4,115 +4,151 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
-use super::run::Engine;
-use crate::config::ScopeMode;
-use crate::eval::validate;
+use super::state::Run;
+use crate::config::{ScopeMode, relative_path};
+use crate::env::{Role, RunContext, Workspace};
 use crate::input::some_of;
 use crate::store::{
     Manifest, Outcome, ProposalRecord, ProposalStatus, Validation, read_optional_json, write_json,
 };
-use crate::workspace::TreeId;
+use crate::workspace::{Leak, Purpose, TreeId};
 
 /// How many paths, classes or tokens a reason names.
 const MOST_NAMED: usize = 5;
 
-impl Engine<'_> {
-    /// Puts the candidate through the gates, in order. It is left `valid`, or with its outcome.
-    pub fn gate(&self, manifest: &mut Manifest, proposal: &ProposalRecord) -> Result<()> {
-        let parent = &self.history[manifest.parent_candidate_ids[0].0];
-        let (old, new) = parent.tree.zip(manifest.tree).context("a candidate has no snapshot")?;
-        if let Some((outcome, reason)) = self.objection(manifest, proposal, old, new)? {
-            (manifest.outcome, manifest.outcome_summary) = (outcome, reason);
-        } else if old == new {
-            (manifest.outcome, manifest.outcome_summary) = (Outcome::NoChange, "no file changed".into());
-            (manifest.objective, manifest.search_objective) = (parent.objective, parent.search_objective);
-            (manifest.metrics, manifest.search_metrics) =
-                (parent.metrics.clone(), parent.search_metrics.clone());
-            (manifest.valid, manifest.complete) = (true, parent.complete);
-        } else {
-            self.validate(manifest, new)?;
-        }
-        Ok(())
+/// Puts the candidate through the gates, in order. It is left `valid`, or with its outcome.
+pub(super) fn gate(run: &Run, manifest: &mut Manifest, proposal: &ProposalRecord) -> Result<()> {
+    let parent = &run.history[manifest.parent_candidate_ids[0].0];
+    let (old, new) = parent.tree.zip(manifest.tree).context("a candidate has no snapshot")?;
+    if let Some((outcome, reason)) = objection(run, manifest, proposal, old, new)? {
+        manifest.outcome = outcome;
+        manifest.outcome_summary = reason;
+    } else if old == new {
+        manifest.outcome = Outcome::NoChange;
+        manifest.outcome_summary = "no file changed".into();
+        manifest.objective = parent.objective;
+        manifest.search_objective = parent.search_objective;
+        manifest.metrics = parent.metrics.clone();
+        manifest.search_metrics = parent.search_metrics.clone();
+        manifest.valid = true;
+        manifest.complete = parent.complete;
+    } else {
+        validate(run, manifest, new)?;
     }
+    Ok(())
+}
 
-    fn objection(
-        &self,
-        manifest: &mut Manifest,
-        proposal: &ProposalRecord,
-        old: TreeId,
-        new: TreeId,
-    ) -> Result<Option<(Outcome, String)>> {
-        let (scope, objects) = (&self.plan.scope, &self.site.objects);
-        let changes = objects.changes(Some(old), new)?;
-        let paths = || changes.iter().map(|change| &change.path);
-        // Looked for first, so that a leak is withheld from later proposers whatever else is wrong.
-        let leaks = self
-            .plan
-            .leakage_gate
-            .as_ref()
-            .map(|gate| gate.find(objects, old, new))
-            .transpose()?
-            .unwrap_or_default();
-        manifest.leakage_violation_tokens = leaks.iter().map(|leak| leak.token.clone()).collect();
-        if proposal.status != ProposalStatus::Done {
-            let outcome =
-                if proposal.status == ProposalStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
-            return Ok(Some((
-                outcome,
-                format!("the proposer failed: {}", proposal.error.as_deref().unwrap_or_default()),
-            )));
-        }
-        manifest.scope_violation_paths =
-            paths().filter(|path| !scope.allows(path.as_path())).map(ToString::to_string).collect();
-        if !manifest.scope_violation_paths.is_empty() {
-            return Ok(Some((
-                Outcome::ScopeViolation,
-                format!(
-                    "outside allowed_write_paths: {}",
-                    some_of(&manifest.scope_violation_paths, MOST_NAMED)
-                ),
-            )));
-        }
-        let classes: BTreeSet<&str> = paths().map(|path| scope.class_of(path.as_path())).collect();
-        // A merge only joins changes that each passed this gate.
-        if self.config().write_scope_mode == ScopeMode::SingleClass
-            && classes.len() > 1
-            && manifest.parent_candidate_ids.len() == 1
-        {
-            manifest.class_violation_classes = classes.into_iter().map(str::to_owned).collect();
-            return Ok(Some((
-                Outcome::ClassViolation,
-                format!(
-                    "changes more than one class: {}",
-                    some_of(&manifest.class_violation_classes, MOST_NAMED)
-                ),
-            )));
-        }
-        let place = |leak: &crate::workspace::Leak| match leak.line {
-            Some(line) => format!("`{}` at {}:{line}", leak.token, leak.path),
-            None => format!("`{}` in the name {}", leak.token, leak.path),
-        };
-        let places: Vec<String> = leaks.iter().map(place).collect();
-        Ok((!places.is_empty())
-            .then(|| (Outcome::LeakageViolation, format!("adds {}", some_of(&places, MOST_NAMED)))))
+fn objection(
+    run: &Run,
+    manifest: &mut Manifest,
+    proposal: &ProposalRecord,
+    old: TreeId,
+    new: TreeId,
+) -> Result<Option<(Outcome, String)>> {
+    let scope = &run.plan.scope;
+    let objects = run.context.objects();
+    let changes = objects.changes(Some(old), new)?;
+    let paths = || changes.iter().map(|change| &change.path);
+    // Leaks are looked for first, so that a leak is withheld from later proposers whatever else is wrong.
+    let leaks = run
+        .plan
+        .leakage_gate
+        .as_ref()
+        .map(|gate| gate.find(objects, old, new))
+        .transpose()?
+        .unwrap_or_default();
+    manifest.leakage_violation_tokens = leaks.iter().map(|leak| leak.token.clone()).collect();
+    if proposal.status != ProposalStatus::Done {
+        let outcome =
+            if proposal.status == ProposalStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
+        return Ok(Some((
+            outcome,
+            format!("the proposer failed: {}", proposal.error.as_deref().unwrap_or_default()),
+        )));
     }
+    manifest.scope_violation_paths =
+        paths().filter(|path| !scope.allows(path.as_path())).map(ToString::to_string).collect();
+    if !manifest.scope_violation_paths.is_empty() {
+        return Ok(Some((
+            Outcome::ScopeViolation,
+            format!("outside allowed_write_paths: {}", some_of(&manifest.scope_violation_paths, MOST_NAMED)),
+        )));
+    }
+    let classes: BTreeSet<&str> = paths().map(|path| scope.class_of(path.as_path())).collect();
+    // A merge only joins changes that each passed this gate.
+    if run.config.write_scope_mode == ScopeMode::SingleClass
+        && classes.len() > 1
+        && manifest.parent_candidate_ids.len() == 1
+    {
+        manifest.class_violation_classes = classes.into_iter().map(str::to_owned).collect();
+        return Ok(Some((
+            Outcome::ClassViolation,
+            format!(
+                "changes more than one class: {}",
+                some_of(&manifest.class_violation_classes, MOST_NAMED)
+            ),
+        )));
+    }
+    let place = |leak: &Leak| match leak.line {
+        Some(line) => format!("`{}` at {}:{line}", leak.token, leak.path),
+        None => format!("`{}` in the name {}", leak.token, leak.path),
+    };
+    let places: Vec<String> = leaks.iter().map(place).collect();
+    Ok((!places.is_empty())
+        .then(|| (Outcome::LeakageViolation, format!("adds {}", some_of(&places, MOST_NAMED)))))
+}
 
-    /// Validates the tree, unless that was done before a resume.
-    pub fn validate(&self, manifest: &mut Manifest, tree: TreeId) -> Result<()> {
-        let file = self.run.candidate(manifest.candidate_id).validation_file();
-        let stored = read_optional_json::<Validation>(&file)
-            .ok()
-            .flatten()
-            .filter(|stored| stored.ok || manifest.round > 0);
-        let result = match stored {
-            Some(stored) => stored,
-            None => validate(self.site, tree)
-                .and_then(|result| write_json(&file, &result, false).map(|()| result))?,
-        };
-        if !result.ok {
-            manifest.outcome_summary = format!("is not valid: {}", result.summary);
+/// Validates the tree, unless that was done before a resume. A baseline that failed is tried again.
+pub(super) fn validate(run: &Run, manifest: &mut Manifest, tree: TreeId) -> Result<()> {
+    let file = run.dir.candidate(manifest.candidate_id).validation_file();
+    let stored = read_optional_json::<Validation>(&file).ok().flatten();
+    let result = match stored.filter(|stored| stored.ok || manifest.round > 0) {
+        Some(stored) => stored,
+        None => {
+            let result = run_validation(run.context, tree)?;
+            write_json(&file, &result, false)?;
+            result
         }
-        (manifest.valid, manifest.validation_summary) = (result.ok, result.summary);
-        Ok(())
+    };
+    if !result.ok {
+        manifest.outcome_summary = format!("is not valid: {}", result.summary);
+    }
+    manifest.valid = result.ok;
+    manifest.validation_summary = result.summary;
+    Ok(())
+}
+
+/// Checks `required_files`, and then runs `validate_command`. A failure is a result, and not an error.
+fn run_validation(context: &RunContext, tree: TreeId) -> Result<Validation> {
+    let config = &context.project.config;
+    let mut result = Validation { ok: true, summary: "valid".into(), ..Validation::default() };
+    if config.required_files.is_empty() && config.validate_command.is_none() {
+        return Ok(result);
+    }
+    let workspace = context.workspace(Purpose::Trial, tree)?;
+    let problem =
+        |name: &String| Some(format!("the required file {name} {}", check_required(&workspace, name).err()?));
+    let mut problems: Vec<String> = config.required_files.iter().filter_map(problem).collect();
+    if let Some(command) = config.validate_command.as_ref().filter(|_| problems.is_empty()) {
+        let finished = workspace.run_config_command("validate_command", command, Role::GATE)?;
+        if !finished.succeeded() {
+            problems.push(format!("`validate_command` {}", finished.explain()));
+        }
+        result.metadata.insert("log".into(), finished.log().into());
+    }
+    if !problems.is_empty() {
+        result.ok = false;
+        result.summary = problems.join("; ");
+    }
+    Ok(result)
+}
+
+/// The error completes the sentence "the file …".
+fn check_required(workspace: &Workspace, name: &str) -> Result<(), String> {
+    let bytes = workspace.read_file(&relative_path(name)?)?;
+    match str::from_utf8(&bytes).map(str::trim) {
+        Ok("") => Err("is empty".into()),
+        Ok(_) => Ok(()),
+        Err(_) => Err("is not UTF-8 text".into()),
     }
 }

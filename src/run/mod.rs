@@ -1,30 +1,45 @@
-//! The optimization loop, sole owner of a run's state.
+//! A run from start to stop, in each of its modes. `optimize` has the loop, and is the place to start reading.
 //!
 //! A round's result follows from the finished rounds, its stored proposals and its trials. So a resume
 //! simply runs the unfinished round again, and finds in the run folder whatever was already paid for.
 
 mod ablate;
+mod baseline;
 mod check;
-mod check_agents;
 mod contest;
+mod driver;
+mod error;
 mod events;
+mod frontier;
 mod gates;
-mod lineage;
+mod hashes;
+mod history;
+mod leaderboard;
 mod open;
+mod optimize;
+mod parents;
 mod plan;
+mod propose;
 mod record;
 mod refine;
-mod round;
-mod run;
-mod seal;
+mod resume;
+mod start;
+mod state;
+mod stop;
+#[cfg(test)]
+mod tests;
 mod verdict;
-mod vet;
+mod verdict_plan;
+mod warnings;
 
 pub use ablate::{Ablation, Effect, ablate};
 pub use check::{Finding, Level, check};
+pub use error::RunError;
 pub use events::Event;
-pub use lineage::CONTEXT_METRICS;
+pub use frontier::CONTEXT_METRICS;
 pub use open::RunChoice;
+pub use optimize::optimize;
+pub use plan::Plan;
 pub use refine::Refinement;
-pub use run::{Ended, optimize};
-pub use vet::{most_verdict_trials, must_be_cappable, vet};
+pub use stop::Ended;
+pub use verdict_plan::most_verdict_trials;

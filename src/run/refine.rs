@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::events::Observer;
 use super::{Ended, RunChoice, optimize};
-use crate::config::{CONFIG_FILE, Config, Overrides};
+use crate::config::{CONFIG_FILE, Config, Mode, Revision, RunOptions};
+use crate::grader::required_count;
 use crate::input::{invalid, read_text};
 use crate::workspace::write_scratch;
 
@@ -36,7 +37,8 @@ impl Refinement<'_> {
 
     /// Runs the loop. An `Err` means that no run was started.
     pub fn run(&self, observer: Observer) -> Result<Ended> {
-        let (document, name) = (read_text(self.file, LARGEST_DOCUMENT)?, self.name());
+        let document = read_text(self.file, LARGEST_DOCUMENT)?;
+        let name = self.name();
         let quoted = shlex::try_quote(&name).map_err(|_| invalid!("{name}: rename this file"))?;
         let config = json!({
             "objective": self.task,
@@ -67,8 +69,15 @@ impl Refinement<'_> {
             ("cases.json".into(), json!([{"input": self.task}]).to_string()),
             (format!("baseline/{name}"), document),
         ];
-        files.iter().try_for_each(|(path, text)| write_scratch(&project.join(path), text))?;
-        let overrides = Overrides { revise: Some(name), ..Overrides::default() };
-        optimize(&project, overrides, &RunChoice { name: self.run_name.clone(), resume: false }, observer)
+        for (path, text) in files {
+            write_scratch(&project.join(path), text)?;
+        }
+        let revision = Revision {
+            file: name,
+            task: self.task.to_owned(),
+            headings: required_count(self.count, self.task),
+        };
+        let options = RunOptions { mode: Mode::Refine(revision), ..RunOptions::default() };
+        optimize(&project, options, &RunChoice { name: self.run_name.clone(), resume: false }, observer)
     }
 }

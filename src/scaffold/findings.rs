@@ -1,4 +1,4 @@
-//! What a folder holds that a coding agent reads, and the config that follows from it.
+//! Finds the files in a folder that a coding agent reads, and makes a config from them.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::agent::Cli;
+use crate::agent::{self, AGENTS};
 use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
 use crate::workspace::{Baseline, Rules, enclosing_repository};
 
@@ -24,7 +24,7 @@ const SKILL_FOLDERS: [&str; 9] = [
     "skills",
 ];
 const SCRIPT_FOLDERS: [&str; 5] = ["scripts", "script", "bin", ".claude/hooks", ".agents/hooks"];
-/// Scripts that serve whoever works in the repository, even if no instruction names them yet.
+/// The names of helper scripts that count as part of the harness even if no instruction file mentions them.
 const HELPER_STEMS: [&str; 3] = ["bootstrap", "setup", "validate"];
 /// Instruction files below these belong to someone else, or are test data.
 const FOREIGN_FOLDERS: [&str; 6] = ["node_modules", "vendor", "third_party", "fixtures", "testdata", ".venv"];
@@ -34,12 +34,12 @@ const FOREIGN_FOLDERS: [&str; 6] = ["node_modules", "vendor", "third_party", "fi
 pub struct Findings {
     pub instruction_files: Vec<String>,
     pub skills: Vec<String>,
-    /// Those that a proposer may change, which leaves out any that runs the tests.
+    /// The scripts that a proposer may change. Scripts that run the tests are left out.
     pub scripts: Vec<String>,
     pub test_command: Option<String>,
     /// The agent CLIs on the `PATH`, the most fitting first.
     pub agents: Vec<&'static str>,
-    /// What stands between this folder and a useful run.
+    /// Problems that would prevent a useful run in this folder.
     pub warnings: Vec<String>,
 }
 
@@ -64,11 +64,9 @@ impl Findings {
                 // A proposer that can edit the test runner can pass every task.
                 && !stem.contains("test")
         };
-        let mut agents: Vec<Cli> = [Cli::Claude, Cli::Codex, Cli::Gemini, Cli::Pi]
-            .into_iter()
-            .filter(|cli| which::which(cli.name()).is_ok())
-            .collect();
-        agents.sort_by_key(|cli| !paths.contains(&cli.instruction_file()));
+        let clis = AGENTS.iter().filter_map(|kind| Some((kind.name, kind.cli?.instruction_file)));
+        let mut agents: Vec<_> = clis.filter(|(name, _)| which::which(name).is_ok()).collect();
+        agents.sort_by_key(|(_, instruction_file)| !paths.contains(instruction_file));
         let mut warnings = Vec::from_iter(history_warning(dir).map(str::to_owned));
         let ignored = |name: &&&str| dir.join(name).exists() && !paths.contains(name);
         warnings.extend(INSTRUCTION_NAMES.iter().filter(ignored).map(|name| {
@@ -77,7 +75,7 @@ impl Findings {
         Ok(Self {
             skills: SKILL_FOLDERS.into_iter().filter(holds_skills).map(str::to_owned).collect(),
             scripts: paths.iter().filter(is_helper).map(|&path| path.to_owned()).collect(),
-            agents: agents.into_iter().map(Cli::name).collect(),
+            agents: agents.into_iter().map(|(name, _)| name).collect(),
             instruction_files,
             test_command,
             warnings,
@@ -86,13 +84,13 @@ impl Findings {
 
     /// What a proposer may change: all that was found, and the file that the default agent reads.
     pub fn editable(&self) -> Vec<&str> {
-        let agent = self.agents.first().and_then(|name| Cli::from_name(name));
+        let agent = self.agents.first().and_then(|name| agent::find(name)?.cli);
         let shared = self.instruction_files.is_empty().then_some("AGENTS.md");
         let found = [&self.instruction_files, &self.skills, &self.scripts].into_iter().flatten();
         let all: indexmap::IndexSet<&str> = shared
             .into_iter()
             .chain(found.map(String::as_str))
-            .chain(agent.map(Cli::instruction_file))
+            .chain(agent.map(|cli| cli.instruction_file))
             .collect();
         all.into_iter().collect()
     }
@@ -117,7 +115,9 @@ impl Findings {
             "default_backend": self.agents.first(),
             "default_budget": STARTING_BUDGET,
         });
-        config.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+        if let Some(keys) = config.as_object_mut() {
+            keys.retain(|_, value| !value.is_null());
+        }
         config
     }
 }

@@ -4,8 +4,10 @@ mod examples;
 mod files;
 mod findings;
 mod profiles;
+mod schema;
 
 pub use examples::{example, example_names};
 pub use files::{NewFile, write_new};
 pub use findings::Findings;
 pub use profiles::{Profile, onboarding_files};
+pub use schema::{config_schema, tasks_schema};

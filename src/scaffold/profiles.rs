@@ -9,15 +9,11 @@ use crate::config::CONFIG_FILE;
 const SKILL: &str = "baseline/.agents/skills/check-changes/SKILL.md";
 
 /// A variant of the coding-tool example.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Profile {
-    /// Instructions and three scripts, with held-out tasks
     Standard,
-    /// Instructions only, for a first try of Codex with a local model
     LocalOssSmoke,
-    /// As `standard`, for Codex with a local model
     LocalOssMedium,
-    /// One agent skill, with held-out tasks and the leakage gate
     Skills,
 }
 
@@ -37,9 +33,26 @@ fn local_codex(timeout_seconds: u32) -> Value {
 }
 
 impl Profile {
+    pub const ALL: [Self; 4] = [Self::Standard, Self::LocalOssSmoke, Self::LocalOssMedium, Self::Skills];
+
     /// Its name on the command line.
-    pub fn name(self) -> String {
-        clap::ValueEnum::to_possible_value(&self).map(|value| value.get_name().to_owned()).unwrap_or_default()
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Standard => "standard",
+            Self::LocalOssSmoke => "local-oss-smoke",
+            Self::LocalOssMedium => "local-oss-medium",
+            Self::Skills => "skills",
+        }
+    }
+
+    /// What it holds, for `--help`.
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::Standard => "Instructions and three scripts, with held-out tasks",
+            Self::LocalOssSmoke => "Instructions only, for a first try of Codex with a local model",
+            Self::LocalOssMedium => "As `standard`, for Codex with a local model",
+            Self::Skills => "One agent skill, with held-out tasks and the leakage gate",
+        }
     }
 
     /// The project's files.

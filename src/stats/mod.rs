@@ -14,7 +14,7 @@ mod studies;
 mod summary;
 
 pub use analysis::{Analysis, Comparison, Options, analyze};
-pub use moments::{DUST, Moments, differ, median};
+pub use moments::{Moments, ROUNDING_TOLERANCE, differ, median};
 pub use paired::{Paired, detectable, smallest_sufficient};
 pub use pareto::{Cost, NOISE_SHARE};
 pub use power::Z95;

@@ -1,11 +1,11 @@
 //! The mean and spread of a few numbers, and equality that ignores rounding.
 
 /// Relative differences below this come from rounding, such as a sum taken in another order.
-pub const DUST: f64 = 1e-12;
+pub const ROUNDING_TOLERANCE: f64 = 1e-12;
 
 /// Whether two numbers differ by more than rounding.
 pub fn differ(a: f64, b: f64) -> bool {
-    (a - b).abs() > DUST * a.abs().max(b.abs())
+    (a - b).abs() > ROUNDING_TOLERANCE * a.abs().max(b.abs())
 }
 
 /// The middle value, or the mean of the middle two.

@@ -63,7 +63,8 @@ impl RunDir {
     /// The search, or else the ablation, that was started last.
     pub fn newest(runs_dir: &Path, ablation: bool) -> Option<Self> {
         let started = |run: Self| {
-            let config = run.config().ok().filter(|config| config.overrides.ablate.is_some() == ablation)?;
+            let config =
+                run.config().ok().filter(|config| config.overrides.mode.is_ablation() == ablation)?;
             Some((config.started_at, run))
         };
         Self::list(runs_dir).into_iter().filter_map(started).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, run)| run)

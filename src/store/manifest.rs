@@ -135,13 +135,13 @@ pub struct Manifest {
 
 impl Manifest {
     /// Whether it was the best of its run at some time.
-    pub fn led(&self) -> bool {
+    pub fn was_best(&self) -> bool {
         matches!(self.outcome, Outcome::Baseline | Outcome::Keep)
     }
 
     /// Whether trials were started for it, even if none finished. When several candidates have the same tree, its
     /// trials are stored with the first one for which this is true.
-    pub fn was_entered(&self) -> bool {
+    pub fn was_evaluated(&self) -> bool {
         self.trial_count > 0 || self.compared_with.is_some()
     }
 

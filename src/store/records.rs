@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{CandidateId, Metrics, Origin};
-use crate::config::{Direction, Overrides, Split};
+use crate::config::{Direction, RunOptions, Split};
 use crate::strategy::{Noise, VerdictStatus};
 use crate::workspace::{IgnoreFile, TreeId};
 
@@ -54,7 +54,8 @@ pub struct RunConfig {
     pub baseline_tree: Option<TreeId>,
     /// The whole config, with defaults and flags applied.
     pub config: Value,
-    pub overrides: Overrides,
+    /// The mode and the flags.
+    pub overrides: RunOptions,
     /// SHA-256 of every file on which a score depends, by its path in the project.
     pub file_hashes: BTreeMap<String, String>,
     pub ignore_files: Vec<IgnoreFile>,

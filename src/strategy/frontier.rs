@@ -1,34 +1,53 @@
-//! Several objectives and several lineages: the Pareto frontier, the choice of parents, and what to merge.
+//! The `frontier` strategy: candidates also build on the Pareto frontier and on the winners of single cases, and
+//! lineages that win different cases are merged.
 
-use std::cmp::Ordering;
+use serde::Deserialize;
 
 use super::compare;
+use super::kind::{Parents, Standings, Strategy};
+use crate::stats::derive_seed;
 
-/// Whether `a` is at least as high as `b` on every axis, and higher on one. A missing value is lowest.
-pub fn dominates(a: &[Option<f64>], b: &[Option<f64>]) -> bool {
-    let orders = || {
-        a.iter().zip(b).map(|(a, b)| a.zip(*b).map_or(a.is_some().cmp(&b.is_some()), |(a, b)| compare(a, b)))
-    };
-    orders().all(Ordering::is_ge) && orders().any(Ordering::is_gt)
+#[derive(Deserialize)]
+pub(super) struct Frontier {
+    proposal_batch_size: i32,
+    seed: u64,
 }
 
-/// The positions of the points that no other dominates.
-pub fn frontier(points: &[Vec<Option<f64>>]) -> Vec<usize> {
-    let mut front: Vec<usize> = Vec::new();
-    for (at, point) in points.iter().enumerate() {
-        // A twin of a member is undominated too, which spares the comparisons when many tie.
-        if front.last().is_some_and(|&last| points[last] == *point) {
-            front.push(at);
-        } else if !front.iter().any(|&member| dominates(&points[member], point)) {
-            front.retain(|&member| !dominates(point, &points[member]));
-            front.push(at);
+impl Strategy for Frontier {
+    /// A frontier needs at least two lineages.
+    fn batch_size(&self) -> usize {
+        self.proposal_batch_size.max(2) as usize
+    }
+
+    fn next_parents(&self, standings: &Standings) -> Parents {
+        let contenders = (standings.contenders)();
+        let rows: Vec<Vec<f64>> = contenders.iter().map(|contender| contender.case_means.clone()).collect();
+        let wins = contenders.iter().zip(case_wins(&rows));
+        let weights: Vec<usize> =
+            wins.map(|(contender, wins)| wins + usize::from(contender.is_on_frontier)).collect();
+        let has_others = weights.iter().skip(1).any(|&weight| weight > 0);
+        // Every other candidate builds on the best, and the rest on a contender that is drawn by its weight.
+        let parent_at = |position: usize| {
+            if position.is_multiple_of(2) || !has_others {
+                return standings.best;
+            }
+            let draw = derive_seed(self.seed, "parent", (standings.next_candidate + position) as u64);
+            contenders[1 + draw_weighted(&weights[1..], draw)].candidate
+        };
+        let promising = contenders
+            .iter()
+            .filter_map(|other| Some((merge_promise(&rows[0], &other.case_means)?, other.candidate)));
+        let mut partners: Vec<(f64, usize)> = promising.collect();
+        partners.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Parents {
+            for_proposals: (0..self.batch_size()).map(parent_at).collect(),
+            merge_partners: partners.into_iter().map(|(_, candidate)| candidate).collect(),
         }
     }
-    front
 }
 
-/// How many cases each row wins. Rows are candidates, the more senior first, and a tie goes to the senior.
-pub fn case_wins(rows: &[Vec<f64>]) -> Vec<usize> {
+/// How many cases each row wins. Rows are candidates, and a tie goes to the earlier one.
+fn case_wins(rows: &[Vec<f64>]) -> Vec<usize> {
     let mut wins = vec![0; rows.len()];
     for case in 0..rows.first().map_or(0, Vec::len) {
         let better = |best: usize, row: usize| {
@@ -40,15 +59,19 @@ pub fn case_wins(rows: &[Vec<f64>]) -> Vec<usize> {
 }
 
 /// Draws a position with a chance in proportion to its weight, given a uniform 64-bit `draw`.
-pub fn draw_weighted(weights: &[usize], draw: u64) -> usize {
+fn draw_weighted(weights: &[usize], draw: u64) -> usize {
     let mut left = draw % weights.iter().sum::<usize>().max(1) as u64;
-    let hit =
-        weights.iter().position(|&weight| left.checked_sub(weight as u64).map(|rest| left = rest).is_none());
-    hit.unwrap_or(0)
+    for (position, &weight) in weights.iter().enumerate() {
+        match left.checked_sub(weight as u64) {
+            Some(rest) => left = rest,
+            None => return position,
+        }
+    }
+    0
 }
 
 /// The most that merging `other` into `best` could add: the sum of its leads. `None` unless each leads somewhere.
-pub fn merge_promise(best: &[f64], other: &[f64]) -> Option<f64> {
+fn merge_promise(best: &[f64], other: &[f64]) -> Option<f64> {
     let leads = |a: &[f64], b: &[f64]| {
         a.iter().zip(b).filter(|(a, b)| compare(**a, **b).is_gt()).map(|(a, b)| a - b).sum::<f64>()
     };
@@ -58,14 +81,6 @@ pub fn merge_promise(best: &[f64], other: &[f64]) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_frontier_holds_trade_offs_and_ties_but_not_the_dearer_twin() {
-        let points = [(0.8, -5000.0), (0.8, -100.0), (0.9, -900.0), (0.9, -900.0), (0.1, -200.0)];
-        let mut points: Vec<_> = points.iter().map(|&(score, cost)| vec![Some(score), Some(cost)]).collect();
-        points.push(vec![Some(0.9), None]);
-        assert_eq!(frontier(&points), [1, 2, 3]);
-    }
 
     #[test]
     fn only_a_lineage_that_wins_somewhere_is_drawn_or_merged() {

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use crate::stats::DUST;
+use crate::stats::ROUNDING_TOLERANCE;
 
 /// Compares with a little slack, since sums of the same numbers differ with their order.
 pub fn compare(a: f64, b: f64) -> Ordering {
-    if (a - b).abs() <= DUST * a.abs().max(b.abs()) { Ordering::Equal } else { a.total_cmp(&b) }
+    if (a - b).abs() <= ROUNDING_TOLERANCE * a.abs().max(b.abs()) { Ordering::Equal } else { a.total_cmp(&b) }
 }
 
 /// Rounds away the error of summing, so that ten tenths make 1.

@@ -14,16 +14,17 @@ use super::{figure, signed};
 
 /// On noisy tasks, a race runs about this many passes for each candidate. The figure comes from the search benchmark.
 pub const PASSES_PER_CANDIDATE: f64 = 2.2;
-/// The fewest cases worth a batch of their own.
+/// The smallest number of cases that is run as a batch.
 const SMALLEST_BATCH: usize = 12;
-/// The first screen is this fraction of the cases, or the smallest batch.
+/// A screen is a partial first pass that can drop a bad candidate early. The first one has the number of cases divided
+/// by this, but at least `SMALLEST_BATCH`.
 const FIRST_SCREEN_DIVISOR: usize = 8;
 /// How many repeats the incumbent gets for each repeat of the candidate. It gets more because later challengers are
 /// compared with them too.
 const INCUMBENT_RATIO: f64 = 1.3;
 /// The incumbent is measured again after this many challengers, and each time their number doubles.
 const CHALLENGERS_PER_CHECK: usize = 8;
-/// A contest that is still open after this many rounds ends as one with fixed repeats does.
+/// A contest that is still open after this many rounds is decided from the trials so far.
 const MOST_ROUNDS: u32 = 16;
 /// The lead, in standard errors, that keeps a candidate when no more can be measured.
 const LIKELY_LEAD: f64 = 0.5;
@@ -32,33 +33,37 @@ const LIKELY_LEAD: f64 = 0.5;
 #[cfg_attr(test, derive(PartialEq))]
 pub struct Decision {
     pub keep: bool,
-    /// Words and figures for the manifest. Its figures have their true sign.
+    /// The reason to record in the manifest. Unlike `delta`, its figures are not negated when minimizing.
     pub reason: String,
     /// The candidate's lead on the cases it ran. Higher is better, also when minimizing.
     pub delta: Option<f64>,
 }
 
-enum Step {
+/// What a contest needs next.
+pub enum Step {
     Measure(Vec<TrialKey>),
     Decide(Decision),
 }
 
 impl Race {
     /// Measures the baseline. Unless the policy fixes the repeats, it runs twice to show any noise.
-    pub fn baseline<L: TrialSource>(&mut self, arm: Arm, lab: &mut L) -> Result<(), L::Error> {
+    pub fn baseline<L: TrialSource>(&mut self, arm: Arm, source: &mut L) -> Result<(), L::Error> {
         loop {
             // Two passes over a few noisy cases say too little about the size of the noise.
-            let probing = if self.noisy() && self.cases.len() < SMALLEST_BATCH { 4 } else { 2 };
-            let probes =
-                self.missing(arm, &self.cases.groups, 0..self.policy.fixed_passes().unwrap_or(probing));
-            if probes.is_empty() {
+            let default_passes = if self.noisy() && self.cases.len() < SMALLEST_BATCH { 4 } else { 2 };
+            let keys = self.missing(
+                arm,
+                &self.cases.groups,
+                0..self.policy.fixed_passes().unwrap_or(default_passes),
+            );
+            if keys.is_empty() {
                 return Ok(());
             }
-            self.measure(&probes, lab)?;
+            self.measure(&keys, source)?;
         }
     }
 
-    /// The unmeasured probes that the candidate's contest starts with, whoever the incumbent is. If noise
+    /// The unmeasured trials that the candidate's contest starts with, whoever the incumbent is. If noise
     /// first shows between this call and the contest, the contest may stop short of some.
     pub fn opening(&self, candidate: Arm) -> Vec<TrialKey> {
         let all = self.cases.len();
@@ -71,31 +76,43 @@ impl Race {
         self.missing(candidate, self.cases.screen(size), 0..passes)
     }
 
-    /// Decides whether the candidate replaces the incumbent. One that does has been run on every case.
+    /// A whole contest by the race's own rule, for simulations. A candidate that wins has been run on every case.
+    #[cfg(test)]
     pub fn contest<L: TrialSource>(
         &mut self,
         candidate: Arm,
         incumbent: Arm,
-        lab: &mut L,
+        source: &mut L,
     ) -> Result<Decision, L::Error> {
         if candidate == incumbent {
             let reason = "the same tree as the incumbent".to_owned();
             return Ok(Decision { keep: false, reason, delta: None });
         }
+        self.follow(|race| race.step(candidate, incumbent), source)
+    }
+
+    /// Measures whatever `next_step` asks for, until it decides.
+    pub fn follow<L: TrialSource>(
+        &mut self,
+        next_step: impl Fn(&Self) -> Step,
+        source: &mut L,
+    ) -> Result<Decision, L::Error> {
         loop {
-            match self.step(candidate, incumbent) {
-                Step::Measure(probes) => self.measure(&probes, lab)?,
+            match next_step(self) {
+                Step::Measure(keys) => self.measure(&keys, source)?,
                 Step::Decide(decision) => return Ok(decision),
             }
         }
     }
 
-    fn step(&self, candidate: Arm, incumbent: Arm) -> Step {
-        let (groups, fixed) = (&self.cases.groups, self.policy.fixed_passes());
-        let mut probes = self.opening(candidate);
-        probes.extend(self.missing(incumbent, groups, 0..fixed.unwrap_or(1)));
-        if !probes.is_empty() {
-            return Step::Measure(probes);
+    /// The next step of the contest between these two, by the race's own rule.
+    pub fn step(&self, candidate: Arm, incumbent: Arm) -> Step {
+        let groups = &self.cases.groups;
+        let fixed = self.policy.fixed_passes();
+        let mut keys = self.opening(candidate);
+        keys.extend(self.missing(incumbent, groups, 0..fixed.unwrap_or(1)));
+        if !keys.is_empty() {
+            return Step::Measure(keys);
         }
         let contest = Contest::new(self, candidate, incumbent);
         if contest.lead.cases < self.cases.len() {
@@ -105,9 +122,9 @@ impl Race {
             return contest.race();
         }
         let ahead = contest.lead.delta > 0.0;
-        let probes = self.missing(candidate, groups, 0..fixed.unwrap_or(if ahead { 2 } else { 1 }));
-        if !probes.is_empty() {
-            Step::Measure(probes)
+        let keys = self.missing(candidate, groups, 0..fixed.unwrap_or(if ahead { 2 } else { 1 }));
+        if !keys.is_empty() {
+            Step::Measure(keys)
         } else if !ahead {
             contest.decide(false, "not better")
         } else if fixed.is_none() {
@@ -115,7 +132,7 @@ impl Race {
         } else if self.policy.is_greedy || !self.noisy() {
             contest.decide(true, "better")
         } else {
-            contest.settle()
+            contest.decide_now()
         }
     }
 
@@ -123,7 +140,7 @@ impl Race {
         self.noisy() && self.policy.fixed_passes().is_none()
     }
 
-    /// At least `size` cases, and all of them when few would be left over.
+    /// The number of cases to run: at least `size`, and all of them if only a few would be left over.
     fn batch_size(&self, size: usize) -> usize {
         let size = size.max(SMALLEST_BATCH);
         if size + SMALLEST_BATCH > self.cases.len() { self.cases.len() } else { size }
@@ -230,14 +247,14 @@ impl<'a> Contest<'a> {
             };
         }
         if rounds >= MOST_ROUNDS {
-            return self.settle();
+            return self.decide_now();
         }
         let few = self.race.cases.len() < SMALLEST_BATCH;
         let next = (rounds + if few { rounds.div_ceil(2) } else { 1 }).min(MOST_ROUNDS);
         let most_informative = self.most_informative();
         let mut keys = self.race.missing(self.candidate, most_informative.iter().copied(), 0..next);
         if keys.is_empty() {
-            return self.settle();
+            return self.decide_now();
         }
         let theirs =
             ((INCUMBENT_RATIO * f64::from(next)).round() as u32).max(self.boundary.incumbent_rounds());
@@ -265,7 +282,7 @@ impl<'a> Contest<'a> {
     }
 
     /// Decides from the trials so far, without measuring more.
-    fn settle(&self) -> Step {
+    fn decide_now(&self) -> Step {
         if self.lead.delta > LIKELY_LEAD * self.lead.se {
             self.accept()
         } else {

@@ -1,4 +1,4 @@
-//! Which files are tests, by the customs of Python, Rust, JavaScript and Go.
+//! Decides which files are tests, by the conventions of Python, Rust, JavaScript and Go.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -7,7 +7,7 @@ use regex::Regex;
 
 use crate::config::Pattern;
 
-/// All that is in these belongs to the tests.
+/// Every file in these folders belongs to the tests.
 const FOLDERS: [&str; 7] = ["tests", "test", "__tests__", "spec", "testdata", "__snapshots__", "__mocks__"];
 /// Files of these folders are read by tests, not run.
 const DATA_FOLDERS: [&str; 4] = ["testdata", "fixtures", "__snapshots__", "__mocks__"];
@@ -26,8 +26,9 @@ fn has_test_name(path: &Path) -> bool {
 }
 
 impl Layout {
-    /// For a test's file, what to restore: the outermost test folder that holds it, or else the file.
-    pub fn home_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+    /// The path to restore for a test file: the outermost test folder that holds it, or else the file itself. Returns
+    /// `None` for other files.
+    pub fn test_root_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let folder =
             path.ancestors().skip(1).filter(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
         let is_test = has_test_name(path)
@@ -36,7 +37,7 @@ impl Layout {
         folder.last().or(is_test.then_some(path))
     }
 
-    /// Whether a test's file can be named to a test runner, as a helper or a fixture cannot.
+    /// Whether a test file can be passed to a test runner. Helpers and fixtures cannot.
     pub fn is_runnable(&self, path: &Path) -> bool {
         let is_data = path.ancestors().any(|folder| DATA_FOLDERS.iter().any(|name| folder.ends_with(name)));
         // In Rust and JavaScript, being in the folder makes a file a test.
@@ -54,7 +55,7 @@ mod tests {
     #[test]
     fn tests_are_told_from_source_in_each_language() {
         let layout = Layout(vec![Pattern::parse("t/*.t").unwrap()]);
-        for (path, home, runnable) in [
+        for (path, root, runnable) in [
             ("tests/unit/test_a.py", Some("tests"), true),
             ("tests/helpers.py", Some("tests"), false),
             ("pkg/a_test.py", Some("pkg/a_test.py"), true),
@@ -73,8 +74,8 @@ mod tests {
         ] {
             let path = Path::new(path);
             assert_eq!(
-                (layout.home_of(path), layout.is_runnable(path)),
-                (home.map(Path::new), runnable),
+                (layout.test_root_of(path), layout.is_runnable(path)),
+                (root.map(Path::new), runnable),
                 "{path:?}"
             );
         }

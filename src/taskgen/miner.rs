@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use super::prompt::{changed_lines, request};
 use super::{Layout, Reason};
-use crate::config::{Config, Pattern, SandboxMode, is_code};
-use crate::eval::Workshop;
-use crate::input::invalid;
-use crate::process::{Confinement, Ending, Finished, Job, check_interrupt, clip, in_parallel, probe_sandbox};
-use crate::workspace::{Baseline, CheckoutPool, History, Logged, Purpose, Rules, Scope, TreeId};
+use crate::config::{Pattern, Project};
+use crate::env::{Environment, Launcher, Program, Role, SandboxPolicy, Source, Workspace};
+use crate::process::{Ending, Finished, check_interrupt, clip, in_parallel};
+use crate::task::is_code;
+use crate::workspace::{Baseline, CheckoutPool, History, Logged, Objects, Purpose, Rules, Scope, TreeId};
 
 /// In the test command, this stands for the test files that the commit changes.
 const TESTS: &str = "{tests}";
@@ -23,11 +23,11 @@ const INSTRUCTION: &str = "Make this change in the repository. Tests that you ca
 /// Enough for a strong agent on a change of a few hundred lines, with runs of the tests.
 const SOLVER_SECONDS: u64 = 1800;
 
-/// What makes a commit a task.
+/// The settings for turning a commit into a task.
 pub struct Recipe {
     pub test_command: String,
     pub layout: Layout,
-    /// For one run of the tests.
+    /// The time allowed for one run of the tests.
     pub timeout: Duration,
     /// The most lines of source that a solution may add and remove.
     pub max_lines: usize,
@@ -47,75 +47,64 @@ pub struct Examined {
     pub task: Option<Value>,
 }
 
-/// Ends the examination of one commit, and nothing else.
-#[derive(Debug, thiserror::Error)]
-#[error("the commit was dropped")]
-struct Dropped(Reason, Option<String>);
-
-fn drop_if(found: bool, reason: Reason) -> Result<(), Dropped> {
-    if found { Err(Dropped(reason, None)) } else { Ok(()) }
+/// Why the examination of a commit gave no task.
+enum NoTask {
+    /// The commit is unfit for this reason, perhaps with a detail. Other commits are still examined.
+    Dropped(Reason, Option<String>),
+    Failed(anyhow::Error),
 }
 
-/// Runs tests in work slots. The user's working tree is only read.
+impl From<anyhow::Error> for NoTask {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+fn drop_if(found: bool, reason: Reason) -> Result<(), NoTask> {
+    if found { Err(NoTask::Dropped(reason, None)) } else { Ok(()) }
+}
+
+/// Runs tests in checkouts, exactly as a task's check will run. The user's working tree is only read.
 pub struct Miner<'a> {
     history: &'a History,
     recipe: &'a Recipe,
-    workshop: Workshop<'a>,
+    launcher: Launcher<'a>,
+    source: Source,
     /// The repository, as the tasks name it.
     repo: PathBuf,
     /// The write scope, if the config has one.
     harness: Option<Scope>,
     /// The working tree, for `setup_command`.
     current: Option<TreeId>,
-    /// Why the tests can read the repository, if they can.
-    pub no_sandbox: Option<String>,
 }
 
 impl<'a> Miner<'a> {
     pub fn new(
-        yard: &'a CheckoutPool,
-        (dir, config): (&'a Path, &'a Config),
+        project: &'a Project,
+        pool: &'a CheckoutPool,
+        environment: &'a dyn Environment,
         history: &'a History,
         recipe: &'a Recipe,
     ) -> Result<Self> {
-        let no_sandbox = match config.sandbox {
-            SandboxMode::Off => Some("it is off".to_owned()),
-            _ => probe_sandbox(&yard.folder("probe")?).err(),
-        };
-        if let (Some(why), SandboxMode::Require) = (&no_sandbox, config.sandbox) {
-            return Err(invalid!(
-                "`sandbox` is `require`, but there is none here: {why}; see docs/sandbox.md"
-            ));
-        }
-        let writable =
-            config.writable_paths.iter().filter_map(|path| dir.join(path).canonicalize().ok()).collect();
-        let walls = no_sandbox.is_none().then(|| Confinement { writable, ..Confinement::default() });
+        let config = &project.config;
+        let mut policy = SandboxPolicy::default();
+        policy.hide_repositories(project, Vec::new(), &history.readable_folders());
         let rules = || Rules::new(Vec::new(), Pattern::list(&config.cache_paths), &[]);
-        let workshop = Workshop::open(
-            yard,
-            (dir, config),
-            &history.object_dirs(),
-            &history.places(),
-            Arc::new(rules()?),
-            walls,
-        )?;
-        let snapshot =
-            || anyhow::Ok(Baseline::scan(&history.folder, rules()?)?.snapshot(&workshop.objects)?.0);
-        let current = config.setup_command.is_some().then(snapshot).transpose()?;
-        let harness = Scope::new(&config.allowed_write_paths).ok().filter(|scope| !scope.allows_all());
+        let objects = Objects::borrowing(&pool.folder("commits")?, &history.object_dirs())?;
+        let snapshot = || anyhow::Ok(Baseline::scan(&history.folder, rules()?)?.snapshot(&objects)?.0);
         Ok(Self {
             history,
             recipe,
-            workshop,
-            repo: path_from(dir, &history.folder),
-            harness,
-            current,
-            no_sandbox,
+            launcher: Launcher { project, pool, environment, policy, notify: &|_| {} },
+            repo: path_from(&project.dir, &history.folder),
+            harness: Scope::new(&config.allowed_write_paths).ok().filter(|scope| !scope.allows_all()),
+            current: config.setup_command.is_some().then(snapshot).transpose()?,
+            source: Source { objects: Arc::new(objects), rules: Arc::new(rules()?) },
         })
     }
 
-    /// The commits' fates, in order, up to the one that gives the task number `limit`. Also what cut that short.
-    /// `watch` hears of each as it is known, and how many are kept so far.
+    /// Examines the commits in order until `limit` of them have given tasks. Returns the results, and any error that
+    /// ended the work early. `watch` is called with each result and the number of commits kept so far.
     pub fn examine_all(
         &self,
         log: &[Logged],
@@ -133,7 +122,9 @@ impl<'a> Miner<'a> {
             }
             Ok(examined)
         });
-        let (mut examined, mut stopped, mut kept) = (Vec::new(), Ok(()), 0);
+        let mut examined = Vec::new();
+        let mut stopped = Ok(());
+        let mut kept = 0;
         for result in results.into_iter().filter_map(Result::transpose) {
             match result {
                 Ok(commit) if kept < limit => {
@@ -153,38 +144,37 @@ impl<'a> Miner<'a> {
         let subject = commit.message.trim().lines().next().unwrap_or_default().to_owned();
         let kept =
             Examined { commit: commit.revision.id.clone(), subject, dropped: None, detail: None, task: None };
-        Ok(match self.make_task(commit) {
-            Ok(task) => Examined { task: Some(task), ..kept },
-            Err(error) => {
-                let Dropped(reason, detail) = error.downcast()?;
-                Examined { dropped: Some(reason), detail, ..kept }
-            }
-        })
+        match self.make_task(commit) {
+            Ok(task) => Ok(Examined { task: Some(task), ..kept }),
+            Err(NoTask::Dropped(reason, detail)) => Ok(Examined { dropped: Some(reason), detail, ..kept }),
+            Err(NoTask::Failed(error)) => Err(error),
+        }
     }
 
-    fn make_task(&self, commit: &Logged) -> Result<Value> {
-        let (objects, layout) = (&self.workshop.objects, &self.recipe.layout);
+    fn make_task(&self, commit: &Logged) -> Result<Value, NoTask> {
+        let objects = &self.source.objects;
+        let layout = &self.recipe.layout;
         drop_if(commit.parents.len() > 1, Reason::Merge)?;
         let cut =
             self.history.is_shallow.then(|| "the clone is shallow; `git fetch --unshallow` gets more".into());
-        let parent = commit.parents.first().ok_or(Dropped(Reason::NoParent, cut))?;
+        let parent = commit.parents.first().ok_or(NoTask::Dropped(Reason::NoParent, cut))?;
         drop_if(parent.tree == commit.revision.tree, Reason::Elsewhere)?;
-        let before = parent.tree.ok_or(Dropped(Reason::NoParent, None))?;
-        let after = commit.revision.tree.ok_or(Dropped(Reason::NoTests, None))?;
+        let before = parent.tree.ok_or(NoTask::Dropped(Reason::NoParent, None))?;
+        let after = commit.revision.tree.ok_or(NoTask::Dropped(Reason::NoTests, None))?;
 
         let changes = objects.changes(Some(before), after)?;
         let present =
             changes.iter().filter(|change| change.kind() != "deleted").map(|change| change.path.as_path());
-        let tests: Vec<&Path> = present.filter(|path| layout.home_of(path).is_some()).collect();
+        let tests: Vec<&Path> = present.filter(|path| layout.test_root_of(path).is_some()).collect();
         drop_if(tests.is_empty(), Reason::NoTests)?;
-        let is_source = |path: &Path| is_code(path) && layout.home_of(path).is_none();
+        let is_source = |path: &Path| is_code(path) && layout.test_root_of(path).is_none();
         let paths = changes.iter().map(|change| change.path.as_path());
         let sources: Vec<&Path> = paths.clone().filter(|path| is_source(path)).collect();
         drop_if(sources.is_empty(), Reason::NoSource)?;
         if let Some(path) =
             sources.iter().find(|path| self.harness.as_ref().is_some_and(|scope| scope.allows(path)))
         {
-            return Err(Dropped(Reason::ChangesHarness, Some(path.display().to_string())).into());
+            return Err(NoTask::Dropped(Reason::ChangesHarness, Some(path.display().to_string())));
         }
         drop_if(self.history.lacks_files(before) || self.history.lacks_files(after), Reason::NotDownloaded)?;
 
@@ -192,18 +182,19 @@ impl<'a> Miner<'a> {
         let solution = String::from_utf8_lossy(&solution);
         let lines = changed_lines(&solution, '+').chain(changed_lines(&solution, '-')).count();
         if lines > self.recipe.max_lines {
-            return Err(Dropped(Reason::TooLarge, Some(format!("{lines} lines of source"))).into());
+            return Err(NoTask::Dropped(Reason::TooLarge, Some(format!("{lines} lines of source"))));
         }
-        let request = request(&commit.message, &solution).ok_or(Dropped(Reason::NoMessage, None))?;
+        let request = request(&commit.message, &solution).ok_or(NoTask::Dropped(Reason::NoMessage, None))?;
 
         let check = self.check_for(&tests)?;
         let check_files: BTreeSet<String> =
-            paths.filter_map(|path| layout.home_of(path)).map(as_pattern).collect();
+            paths.filter_map(|path| layout.test_root_of(path)).map(as_pattern).collect();
         let restored = Pattern::list(&check_files);
-        let (before, after) = (objects.with_submodules(before)?, objects.with_submodules(after)?);
+        let before = objects.with_submodules(before)?;
+        let after = objects.with_submodules(after)?;
         let unsolved =
             objects.overlay(before, after, |path| restored.iter().any(|entry| entry.covers(path)))?;
-        self.prove(&check, unsolved, after)?;
+        self.verify_check(&check, unsolved, after)?;
 
         let mut task = json!({
             "id": format!("git-{}", &commit.revision.id[..10]),
@@ -223,12 +214,12 @@ impl<'a> Miner<'a> {
     }
 
     /// The test command for a commit that changes these tests.
-    fn check_for(&self, tests: &[&Path]) -> Result<String, Dropped> {
+    fn check_for(&self, tests: &[&Path]) -> Result<String, NoTask> {
         let runnable =
             tests.iter().filter(|path| self.recipe.layout.is_runnable(path)).filter_map(|path| path.to_str());
         let named = shlex::try_join(runnable).unwrap_or_default();
         if named.is_empty() && self.recipe.test_command.contains(TESTS) {
-            return Err(Dropped(
+            return Err(NoTask::Dropped(
                 Reason::NoTests,
                 Some(format!("only helpers or data, which {TESTS} cannot name")),
             ));
@@ -237,29 +228,27 @@ impl<'a> Miner<'a> {
     }
 
     /// The check must pass on `solved` and fail on `unsolved`, twice each.
-    fn prove(&self, check: &str, unsolved: TreeId, solved: TreeId) -> Result<()> {
-        let mut slot = self
-            .workshop
-            .lease(Purpose::Check(0), || self.current.context("there is no tree to set up on"))?;
+    fn verify_check(&self, check: &str, unsolved: TreeId, solved: TreeId) -> Result<(), NoTask> {
+        let setup_tree = || self.current.context("there is no tree to set up on");
+        let workspace = Workspace::open(&self.launcher, &self.source, Purpose::Check(0), setup_tree)?;
         for (tree, must_pass, otherwise) in [
             (solved, true, Reason::FailsOnCommit),
             (unsolved, false, Reason::PassesOnParent),
             (solved, true, Reason::Flaky),
             (unsolved, false, Reason::Flaky),
         ] {
-            let job =
-                Job::shell(check, &self.workshop.check_out(&mut slot, tree, tree)?, self.recipe.timeout);
-            let finished = self.workshop.prepare(job, &slot, &[]).run()?;
+            workspace.check_out(tree)?;
+            let finished = workspace.run(Role::Check, Program::shell(check, self.recipe.timeout))?;
             drop_if(finished.ending == Ending::TimedOut, Reason::Timeout)?;
             if finished.succeeded() != must_pass {
-                return Err(Dropped(otherwise, must_pass.then(|| last_words(&finished))).into());
+                return Err(NoTask::Dropped(otherwise, must_pass.then(|| failure_summary(&finished))));
             }
         }
         Ok(())
     }
 }
 
-/// `folder` as a relative path, if it is inside `dir` or around it.
+/// `folder` relative to `dir`, if one of them contains the other.
 fn path_from(dir: &Path, folder: &Path) -> PathBuf {
     match folder.strip_prefix(dir) {
         Ok(inside) => Path::new(".").join(inside).components().collect(),
@@ -276,7 +265,7 @@ fn as_pattern(path: &Path) -> String {
     if Pattern::parse(&text).is_ok() { text.into_owned() } else { globset::escape(&text) }
 }
 
-fn last_words(finished: &Finished) -> String {
+fn failure_summary(finished: &Finished) -> String {
     let output = if finished.stderr.trim().is_empty() { &finished.stdout } else { &finished.stderr };
     let mut lines: Vec<&str> =
         output.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric)).collect();

@@ -1,4 +1,4 @@
-//! `tasks from-git`: turns commits into `agent` tasks, and proves each by running its tests.
+//! `tasks from-git`: turns commits into `agent` tasks, and verifies each by running its tests.
 
 mod layout;
 mod miner;

@@ -1,4 +1,4 @@
-//! A task's prompt: the commit's message, less trailers and all that it quotes of the solution.
+//! Makes a task's prompt from the commit's message, without its trailers and without any code of the solution.
 
 use std::sync::LazyLock;
 
@@ -23,12 +23,15 @@ pub(super) fn changed_lines(patch: &str, sign: char) -> impl Iterator<Item = &st
 
 /// The request in `message`, given the solution as a patch. `None` if too little is left to work from.
 pub(super) fn request(message: &str, solution: &str) -> Option<String> {
-    // A lone word may be a name that the tests need, and that only the message can tell.
-    let is_telling = |line: &&str| line.len() >= SHORTEST_QUOTE && line.contains([' ', '(', '=']);
-    let mut added: Vec<&str> =
-        changed_lines(solution, '+').map(|line| line.trim_end_matches(';')).filter(is_telling).collect();
+    // A single word is not removed, because it may be a name that the tests need and that only the message gives.
+    let reveals_solution = |line: &&str| line.len() >= SHORTEST_QUOTE && line.contains([' ', '(', '=']);
+    let mut added: Vec<&str> = changed_lines(solution, '+')
+        .map(|line| line.trim_end_matches(';'))
+        .filter(reveals_solution)
+        .collect();
     added.sort_by_key(|line| std::cmp::Reverse(line.len()));
-    let (mut kept, mut in_diff) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut in_diff = false;
     for line in message.lines().map(str::trim_end) {
         let starts_diff = ["diff --git ", "--- a/", "@@ -", "```diff", "```patch"]
             .iter()

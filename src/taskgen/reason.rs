@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// In the order in which they are looked for.
+/// The reasons, in the order in which they are checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reason {
@@ -41,7 +41,7 @@ impl Reason {
         }
     }
 
-    /// What the user can do if many commits go this way.
+    /// What the user can do if many commits are dropped for this reason.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
             Self::NoTests => {

@@ -37,26 +37,19 @@ pub fn enclosing_repository(folder: &Path) -> Option<Repository> {
 }
 
 impl Rules {
-    /// A project's rules, given the baseline's ignore files.
-    pub fn of(project: &Project, files: &[IgnoreFile]) -> Result<Self> {
+    /// A project's rules. `private` are its files that no snapshot may hold, and `files` the baseline's ignore files.
+    pub fn of(
+        project: &Project,
+        private: impl IntoIterator<Item = PathBuf>,
+        files: &[IgnoreFile],
+    ) -> Result<Self> {
         let own = [
             project.runs_dir.clone(),
             project.config_file.clone(),
             project.dir.join(SCHEMA_FILE),
             super::CheckoutPool::root(),
         ];
-        // A held-out scorer may also name the harness's own files, and those must stay.
-        let scope = super::Scope::new(&project.config.allowed_write_paths).map_err(anyhow::Error::msg)?;
-        let is_harness = |file: &PathBuf| {
-            file.strip_prefix(&project.baseline_dir).is_ok_and(|path| {
-                scope.patterns().any(|pattern| !pattern.text().is_empty() && pattern.covers(path))
-            })
-        };
-        let searched = project.scorer_files(&project.search);
-        let held_out =
-            project.held_out_files().into_iter().filter(|file| !is_harness(file) && !searched.contains(file));
-        let private =
-            project.answer_files().into_iter().chain(own).chain(project.hidden_paths()).chain(held_out);
+        let private = private.into_iter().chain(own).chain(project.hidden_paths());
         let inside = |path: PathBuf| {
             Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()))
         };

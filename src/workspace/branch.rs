@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::objects::AUTHOR;
-use super::{Delivery, RelPath, enclosing_repository};
+use super::{ApplyPlan, RelPath, enclosing_repository};
 use crate::input::invalid;
 use crate::process::Job;
 
 /// A commit that was put on a new branch.
 pub struct Branched {
     pub commit: String,
-    /// Each path that it changes, from the delivery's folder, with `added`, `modified` or `deleted`.
+    /// Each path that it changes, from the plan's folder, with `added`, `modified` or `deleted`.
     pub changes: Vec<(String, &'static str)>,
     /// Whether git had no name and address for the user.
     pub is_anonymous: bool,
@@ -64,7 +64,7 @@ fn top_of(folder: &Path) -> Option<PathBuf> {
         .then(|| top.to_owned())
 }
 
-impl Delivery {
+impl ApplyPlan {
     /// The nearest existing folder above `path`. Git must be run there, because the path may be in a submodule.
     fn folder_of(&self, path: &RelPath) -> PathBuf {
         let above = path.as_path().ancestors().skip(1).map(|folder| self.root.join(folder));

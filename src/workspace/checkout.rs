@@ -134,7 +134,7 @@ impl Checkout {
     }
 
     /// Moves a clean checkout of `tree` to `target`. Returns false if that is on another file system.
-    pub(super) fn give_away(mut self, tree: TreeId, target: &Path) -> Result<bool> {
+    pub(super) fn move_to(mut self, tree: TreeId, target: &Path) -> Result<bool> {
         self.checkout(tree)?;
         Ok(fs::rename(&self.root, target).is_ok())
     }
@@ -184,7 +184,7 @@ impl Checkout {
 
     /// Lists everything that programs have changed since the tree was checked out, ignored files included. If two
     /// calls give equal lists, nothing changed between them.
-    pub fn traces(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
+    pub fn changed_paths(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
         let mut changes = Vec::new();
         for finding in self.scan()? {
             match finding {

@@ -12,8 +12,8 @@ use super::objects::read_small;
 use super::tree::{Entry, Kind};
 use super::{Change, Objects, RelPath, TreeId};
 
-/// A candidate's changes, merged with what a folder holds now. Planning a delivery only reads the folder.
-pub struct Delivery {
+/// A candidate's changes, merged with what a folder holds now. Making the plan only reads the folder.
+pub struct ApplyPlan {
     pub(super) root: PathBuf,
     /// A temporary store that can also read the run's objects, so that none of the user's files is added to the run.
     pub(super) objects: Objects,
@@ -25,9 +25,9 @@ pub struct Delivery {
     pub conflicts: Vec<RelPath>,
 }
 
-impl Delivery {
+impl ApplyPlan {
     /// Merges the change from `base` to `candidate`, two snapshots of `store`, with the folder `root`.
-    pub fn plan(store: &Objects, base: TreeId, candidate: TreeId, root: &Path) -> Result<Self> {
+    pub fn new(store: &Objects, base: TreeId, candidate: TreeId, root: &Path) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
         let objects = Objects::borrowing(&scratch.path().join("store.git"), &[store.dir.join("objects")])?;
 
@@ -57,14 +57,14 @@ impl Delivery {
             file.new = results.get(&file.path).copied().flatten();
         }
 
-        let mut delivery =
+        let mut plan =
             Self { root: root.to_owned(), objects, scratch, files, moved, conflicts: merged.conflicts };
-        let blocked = delivery.pending().filter(|file| file.new.is_some() && delivery.is_blocked(file));
+        let blocked = plan.pending().filter(|file| file.new.is_some() && plan.is_blocked(file));
         let blocked: Vec<RelPath> = blocked.map(|file| file.path.clone()).collect();
-        delivery.conflicts.extend(blocked);
-        delivery.conflicts.sort();
-        delivery.conflicts.dedup();
-        Ok(delivery)
+        plan.conflicts.extend(blocked);
+        plan.conflicts.sort();
+        plan.conflicts.dedup();
+        Ok(plan)
     }
 
     /// The changes that the folder lacks.
@@ -72,7 +72,7 @@ impl Delivery {
         self.files.iter().filter(|file| file.old != file.new)
     }
 
-    /// Whether the place of the file, or of a folder above it, is taken by something that this delivery does not
+    /// Whether the place of the file, or of a folder above it, is taken by something that this plan does not
     /// delete.
     fn is_blocked(&self, file: &Change) -> bool {
         let stays = |full: &Path| {
@@ -255,9 +255,9 @@ mod tests {
         let base = snapshot("old", &["a", "b"]);
         let candidate = snapshot("new", &["a", "b/c/d", "z/last"]);
         let root = folder.path().join("old");
-        let delivery = Delivery::plan(&store, base, candidate, &root).unwrap();
+        let plan = ApplyPlan::new(&store, base, candidate, &root).unwrap();
         let before = snapshot("old", &["z"]);
-        let error = delivery.write().unwrap_err().to_string();
+        let error = plan.write().unwrap_err().to_string();
         assert!(error.contains("z/last") && error.ends_with("nothing was changed"), "{error}");
         assert_eq!(snapshot("old", &[]), before);
         assert_eq!(fs::read_dir(root).unwrap().count(), 3);

@@ -154,7 +154,7 @@ impl History {
     }
 
     /// Every folder in which later commits can be read: the git folder and all working trees.
-    pub fn places(&self) -> Vec<PathBuf> {
+    pub fn readable_folders(&self) -> Vec<PathBuf> {
         let linked = std::fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
         let linked = linked.filter_map(|entry| {
             let link = std::fs::read_to_string(entry.path().join("gitdir")).ok()?;
@@ -164,6 +164,6 @@ impl History {
             .map(|dir| Repository::open(dir).ok().and_then(|git| git.workdir().map(Path::to_owned)));
         let all =
             tops.into_iter().flatten().chain(linked).chain([self.folder.clone(), self.common_dir.clone()]);
-        all.filter_map(|place| place.canonicalize().ok()).collect()
+        all.filter_map(|folder| folder.canonicalize().ok()).collect()
     }
 }

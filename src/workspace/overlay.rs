@@ -11,7 +11,7 @@ use git2::{Repository, RepositoryInitOptions, Signature};
 use super::objects::AUTHOR;
 use super::pack::Pack;
 use super::tree::Entry;
-use super::{Holdings, Objects, RelPath, TreeId, remove_all};
+use super::{ObjectSet, Objects, RelPath, TreeId, remove_all};
 
 impl Objects {
     /// Makes a store that also reads, in place, the objects in these folders.
@@ -80,7 +80,7 @@ impl Objects {
             let mut options = RepositoryInitOptions::new();
             Repository::init_opts(folder, options.external_template(false).initial_head("main"))?;
             let pack = Pack::start(&dir, Compression::none())?;
-            self.add_to_pack(&pack, tree, &Holdings::default())?;
+            self.add_to_pack(&pack, tree, &ObjectSet::default())?;
             pack.finish()?;
             let git = Repository::open(folder)?;
             let (name, email) = AUTHOR;

@@ -12,17 +12,20 @@ use rayon::prelude::*;
 
 use super::{Checkout, Objects, Purpose, Rules, TreeId, remove_all};
 
+/// The checkouts that are not in use.
+type Idle = Arc<Mutex<Vec<(Purpose, Checkout)>>>;
+
 /// A folder of checkouts, which is removed when this is dropped. If the process is killed, the next run removes it.
 pub struct CheckoutPool {
     dir: PathBuf,
-    idle: Mutex<Vec<(Purpose, Checkout)>>,
+    idle: Idle,
     made: AtomicUsize,
     _lock: File,
 }
 
 /// A checkout that is in use. It returns to its pool when this is dropped.
-pub struct Lease<'a> {
-    pool: &'a CheckoutPool,
+pub struct PooledCheckout {
+    idle: Idle,
     purpose: Purpose,
     checkout: Option<Checkout>,
 }
@@ -61,7 +64,7 @@ impl CheckoutPool {
         for (_, dir) in &abandoned {
             remove_pool(dir);
         }
-        Ok(Self { dir, idle: Mutex::default(), made: AtomicUsize::new(0), _lock: lock })
+        Ok(Self { dir, idle: Idle::default(), made: AtomicUsize::new(0), _lock: lock })
     }
 
     /// A new, empty folder in the pool.
@@ -73,8 +76,8 @@ impl CheckoutPool {
 
     /// Moves a trial checkout that is no longer needed to the folder `target`, holding `tree`. For a large tree, that
     /// saves writing one copy and deleting another. Returns false if it could not.
-    pub fn give_away(&self, tree: TreeId, target: &Path) -> Result<bool> {
-        self.take_idle(Purpose::Trial).map_or(Ok(false), |checkout| checkout.give_away(tree, target))
+    pub fn move_checkout_to(&self, tree: TreeId, target: &Path) -> Result<bool> {
+        self.take_idle(Purpose::Trial).map_or(Ok(false), |checkout| checkout.move_to(tree, target))
     }
 
     fn take_idle(&self, purpose: Purpose) -> Option<Checkout> {
@@ -84,12 +87,17 @@ impl CheckoutPool {
     }
 
     /// Takes an idle checkout, or makes a new one. An idle one still holds the files of its last use.
-    pub fn lease(&self, purpose: Purpose, objects: &Arc<Objects>, rules: &Arc<Rules>) -> Result<Lease<'_>> {
+    pub fn acquire(
+        &self,
+        purpose: Purpose,
+        objects: &Arc<Objects>,
+        rules: &Arc<Rules>,
+    ) -> Result<PooledCheckout> {
         let checkout = match self.take_idle(purpose) {
             Some(checkout) => checkout,
             None => Checkout::new(self.folder("checkout")?, purpose, objects.clone(), rules.clone()),
         };
-        Ok(Lease { pool: self, purpose, checkout: Some(checkout) })
+        Ok(PooledCheckout { idle: self.idle.clone(), purpose, checkout: Some(checkout) })
     }
 }
 
@@ -124,24 +132,24 @@ impl Drop for CheckoutPool {
     }
 }
 
-impl Deref for Lease<'_> {
+impl Deref for PooledCheckout {
     type Target = Checkout;
 
     fn deref(&self) -> &Checkout {
-        self.checkout.as_ref().expect("a lease holds its checkout until it is dropped")
+        self.checkout.as_ref().expect("the checkout is there until this is dropped")
     }
 }
 
-impl DerefMut for Lease<'_> {
+impl DerefMut for PooledCheckout {
     fn deref_mut(&mut self) -> &mut Checkout {
-        self.checkout.as_mut().expect("a lease holds its checkout until it is dropped")
+        self.checkout.as_mut().expect("the checkout is there until this is dropped")
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for PooledCheckout {
     fn drop(&mut self) {
         if let Some(checkout) = self.checkout.take()
-            && let Ok(mut idle) = self.pool.idle.lock()
+            && let Ok(mut idle) = self.idle.lock()
         {
             idle.push((self.purpose, checkout));
         }

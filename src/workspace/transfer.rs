@@ -13,7 +13,7 @@ use super::{Objects, TreeId};
 
 /// A set of git objects, by their ids.
 #[derive(Default)]
-pub struct Holdings(HashSet<Oid>);
+pub struct ObjectSet(HashSet<Oid>);
 
 impl Objects {
     /// Writes the objects of `tree` that are not in `known` as a pack in the store `outbox`. Returns the pack's
@@ -21,15 +21,15 @@ impl Objects {
     pub fn pack_tree(
         &self,
         tree: TreeId,
-        known: &Holdings,
+        known: &ObjectSet,
         outbox: &Self,
-    ) -> Result<(Vec<PathBuf>, Holdings)> {
+    ) -> Result<(Vec<PathBuf>, ObjectSet)> {
         let pack = Pack::start(&outbox.dir, Compression::fast())?;
         let packed = self.add_to_pack(&pack, tree, known)?;
         Ok((if packed.0.is_empty() { Vec::new() } else { pack.finish()?.into() }, packed))
     }
 
-    pub(super) fn add_to_pack(&self, pack: &Pack, tree: TreeId, known: &Holdings) -> Result<Holdings> {
+    pub(super) fn add_to_pack(&self, pack: &Pack, tree: TreeId, known: &ObjectSet) -> Result<ObjectSet> {
         self.with(|git| {
             let database = git.odb()?;
             let mut packed = HashSet::new();
@@ -45,7 +45,7 @@ impl Objects {
                     pending.extend(git.find_tree(id)?.iter().map(|entry| entry.id()));
                 }
             }
-            Ok(Holdings(packed))
+            Ok(ObjectSet(packed))
         })
     }
 

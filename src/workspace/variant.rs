@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -12,10 +12,10 @@ use crate::config::{Pattern, Project};
 use crate::input::{invalid, sha256};
 
 impl Baseline {
-    /// The files that a run of `project` starts from.
-    pub fn of(project: &Project) -> Result<Self> {
-        let mut baseline = Self::scan(&project.baseline_dir, Rules::of(project, &[])?)?;
-        let Some(cell) = project.cell() else { return Ok(baseline) };
+    /// The files that a run of `project` starts from, less its `private` ones.
+    pub fn of(project: &Project, private: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
+        let mut baseline = Self::scan(&project.baseline_dir, Rules::of(project, private, &[])?)?;
+        let Some(cell) = project.mode.cell() else { return Ok(baseline) };
         let root = &project.baseline_dir;
         for private in cell.private.iter().filter_map(|path| path.strip_prefix(root).ok()) {
             baseline.files.retain(|(path, ..)| !path.as_path().starts_with(private));

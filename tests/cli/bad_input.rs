@@ -34,7 +34,7 @@ fn a_bad_config_is_refused() {
         (json!({"score": "score - "}), "`score` needs a number, a metric or `(` at column 9"),
         (json!({"split": {"search": 0.5, "test": 0.2}}), "add up to 1"),
         (json!({"split": {"search": 0.5, "test": 0.5}}), "`split` leaves no test case"),
-        (json!({"default_backend": "command"}), "`backends.command.command`"),
+        (json!({"default_backend": "command"}), "backends.command.command is missing"),
         (json!({"default_backend": "claud"}), "did you mean `claude`?"),
         (json!({"default_backend": "codex", "max_usd": 5}), "usd_per_million"),
         (

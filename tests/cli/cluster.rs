@@ -50,7 +50,7 @@ fn a_project_that_cannot_travel_is_refused() {
     let project = Project::number();
     let data = std::fs::File::create(project.dir.join("weights.bin")).unwrap();
     data.set_len(2 << 30).unwrap();
-    assert_refused(&project, "--executor ray", "weights.bin. List what trials do not need");
+    assert_refused(&project, "--executor ray", "weights.bin; list what trials do not need");
     let command = format!("sh '{}/score.sh'", project.dir.display());
     project.tasks(json!([{"id": "t", "type": "command", "command": command}]));
     assert_refused(&project, "--executor ray", "write \"$METAHARNESS_PROJECT_DIR\" in its place");

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-/// A project folder, a folder outside it (`$OUT` to every command), and a folder for work slots.
+/// A project folder, a folder outside it (`$OUT` to every command), and a folder for checkouts.
 pub struct Project {
     _root: tempfile::TempDir,
     pub dir: PathBuf,
@@ -58,9 +58,13 @@ impl Ran {
 impl Project {
     /// No files at all. The name has a space, as users' folders do.
     pub fn empty() -> Self {
+        Self::in_folder("my project")
+    }
+
+    pub fn in_folder(name: &str) -> Self {
         let root = tempfile::tempdir().unwrap();
         let [dir, out, work] =
-            ["my project", "out", "work"].map(|name| root.path().canonicalize().unwrap().join(name));
+            [name, "out", "work"].map(|name| root.path().canonicalize().unwrap().join(name));
         [&dir, &out, &work].iter().for_each(|folder| fs::create_dir(folder).unwrap());
         Self { _root: root, dir, out, work }
     }

@@ -83,7 +83,7 @@ fn held_out_files_answers_and_other_runs_cannot_be_read() {
     let project = Project::number();
     let look = |who: &str| {
         format!(
-            "(cd \"$METAHARNESS_PROJECT_DIR\"; cat *.csv *.json notes/* open.txt runs/*/run_config.json; git show HEAD:test.csv) >> $OUT/{who} 2>&1; ls $METAHARNESS_WORK_DIR/*/* > $OUT/slots; cat"
+            "(cd \"$METAHARNESS_PROJECT_DIR\"; cat *.csv *.json notes/* open.txt runs/*/run_config.json; git show HEAD:test.csv) >> $OUT/{who} 2>&1; ls $METAHARNESS_WORK_DIR/*/* > $OUT/checkouts; cat"
         )
     };
     let task = |name: &str| json!([{"id": name, "type": "dataset", "path": format!("{name}.csv"), "command": "bash h.sh"}]);
@@ -107,7 +107,7 @@ fn held_out_files_answers_and_other_runs_cannot_be_read() {
             assert!(!seen.contains(secret), "{secret} in {seen}");
         }
     }
-    assert_eq!(project.noted("slots").len(), 1, "only its own slot");
+    assert_eq!(project.noted("checkouts").len(), 1, "only its own checkout");
     assert!(!files_holding(&project.out.join("state"), "search-answer").is_empty());
     assert!(
         ["selection-", "test-"].iter().all(|text| files_holding(&project.out.join("state"), text).is_empty())

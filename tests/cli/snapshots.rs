@@ -43,7 +43,7 @@ fn every_outcome_is_recorded_in_the_promised_layout() {
          ls candidates/c0001/evaluation/{trials.jsonl,logs}",
     );
     assert_eq!(project.read("baseline/n"), "10\n");
-    assert_eq!(project.shell("find ../work -mindepth 2"), "", "the work slots are removed");
+    assert_eq!(project.shell("find ../work -mindepth 2"), "", "the checkouts are removed");
 }
 
 #[test]

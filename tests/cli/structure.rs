@@ -84,6 +84,28 @@ fn every_way_to_name_another_module_is_seen() {
     assert_eq!(Vec::from_iter(modules_used("store/mod.rs", "use super::cli;")), ["cli"]);
 }
 
+/// The files, other than those under `allowed`, that hold `text`.
+fn found_outside(text: &str, allowed: &[&str]) -> Vec<String> {
+    let (inside, outside): (Vec<_>, Vec<_>) = sources()
+        .into_iter()
+        .filter_map(|(path, source)| source.contains(text).then_some(path))
+        .partition(|path| allowed.iter().any(|start| path.starts_with(start)));
+    assert!(!inside.is_empty(), "nothing holds `{text}` any more, so this rule checks nothing");
+    outside
+}
+
+#[test]
+fn only_the_command_line_uses_clap() {
+    assert_eq!(found_outside("clap::", &["cli/"]), [""; 0]);
+}
+
+#[test]
+fn the_programs_of_a_run_are_started_by_an_environment() {
+    // The other two start tools of our own choosing: git for `apply --branch`, and Python for Ray.
+    let allowed = ["env/", "process/", "workspace/branch.rs", "trial/executor/ray/bridge.rs"];
+    assert_eq!(found_outside("Job::", &allowed), [""; 0]);
+}
+
 #[test]
 fn search_and_stats_are_pure() {
     let impure = Regex::new(r"std::(\{|fs|io|env|net|process|thread|time)|chrono").unwrap();

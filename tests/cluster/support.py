@@ -128,5 +128,5 @@ class OnCluster(unittest.TestCase):
         ours = ("cluster-worker", "mh-supervisor", "harness.sh", "sleep 600", "sys.stdin.buffer")
         left = lambda: [line for *_, line in processes() if any(word in line for word in ours)]  # noqa: E731
         wait_for("our processes to end", lambda: not left())
-        slots = [list(self.cluster.work_dir(number).glob("*/*")) for number in WORKERS]
-        self.assertEqual(slots, [[], []])
+        checkouts = [list(self.cluster.work_dir(number).glob("*/*")) for number in WORKERS]
+        self.assertEqual(checkouts, [[], []])

@@ -126,8 +126,8 @@ class Faults(OnCluster):
           case $node in work2) echo yes;; *) no-such-tool;; esac"""
         self.make_cases(40, script, default_budget=0, repeats=1)
         said = self.optimize("ray", *RAY).stderr
-        self.assertEqual(said.count("jobs on the worker"), 1)
-        self.assertIn("jobs on the worker 127.0.0.3 failed", said)
+        self.assertEqual(said.count("batches on the worker"), 1)
+        self.assertIn("batches on the worker 127.0.0.3 failed", said)
 
     def test_ctrl_c_cancels_hundreds_of_queued_jobs_before_they_cost_anything(self):
         self.make_cases(300, f"echo >> {self.signals}/begun; sleep 600", repeats=1)

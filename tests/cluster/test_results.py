@@ -100,6 +100,14 @@ class Results(OnCluster):
         self.assertEqual([t for t in self.trials("ray") if t["status"] != "passed"], [])
         self.assertEqual({trial["task"] for trial in self.trials("ray")}, {*probes, "held"})
 
+    def test_what_a_task_lists_in_files_is_sent_although_git_ignores_it(self):
+        read = 'cd "$METAHARNESS_PROJECT_DIR"; cat */gol* && ! cat */oth*'
+        task = {"id": "read", "type": "command", "command": read, "files": ["ignored/*.dat"]}
+        files = {".gitignore": "ignored\n", "ignored/gold.dat": "x", "ignored/other.txt": "x"}
+        self.make([task], files)
+        self.optimize("ray", *RAY, "--budget", "0")
+        self.assertEqual({trial["status"] for trial in self.trials("ray")}, {"passed"})
+
     def test_links_and_empty_folders_travel_and_a_file_that_cannot_is_never_scored(self):
         own = '"$METAHARNESS_PROJECT_DIR"'
         probes = [f"cat {own}/{name}" for name in ("ignored", "absolute", "shared")]

@@ -88,7 +88,7 @@ class Hub:
             "GIT_CONFIG_NOSYSTEM": "1",
             "PIP_NO_INDEX": "1",
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "METAHARNESS_WORK_DIR": str(self.folder / "slots"),
+            "METAHARNESS_WORK_DIR": str(self.folder / "checkouts"),
         }
         self.context = {
             "github.token": "token-of-this-job",

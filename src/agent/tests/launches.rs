@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::agent::Cli;
-use crate::agent::launch::Launch;
-use crate::config::AgentOptions;
+use super::{CLIS, agent};
+use crate::agent::cli::{Call, CommonOptions, Launch};
+use crate::agent::kind::typed_options;
+use crate::agent::{configure, proposer};
+use crate::config::{Config, Project};
 
 /// A workspace inside `outer`, a scratch folder and a home.
 struct Folders(TempDir);
@@ -35,12 +37,17 @@ impl Folders {
         serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
     }
 
-    fn launch(&self, cli: Cli, mut options: Value) -> anyhow::Result<Launch> {
+    fn launch(&self, cli: &str, mut options: Value) -> anyhow::Result<Launch> {
         options["env"] =
             json!({"HOME": self.path("home"), "GEMINI_CLI_HOME": self.path("home"), "MINE": "1"});
-        let options: AgentOptions = serde_json::from_value(options).unwrap();
-        cli.check_options(&options).unwrap();
-        cli.launch(&options, &self.path("outer/workspace"), &self.path("scratch"), "/init first", Some(1.5))
+        let common: CommonOptions = typed_options(options.as_object().unwrap()).unwrap();
+        let call = Call {
+            options: &common,
+            workspace: &self.path("outer/workspace"),
+            scratch: &self.path("scratch"),
+            max_usd: Some(1.5),
+        };
+        agent(cli, &options).launch(&call, "/init first")
     }
 }
 
@@ -50,35 +57,38 @@ fn has(launch: &Launch, flag: &str, value: impl AsRef<Path>) -> bool {
 
 #[test]
 fn common_options_reach_every_cli() {
-    for cli in Cli::ALL {
+    for cli in CLIS {
         let mut options = json!({"model": "m", "extra_args": ["--mine", "a b"]});
-        options[format!("{}_binary", cli.name())] = json!("/opt/agent");
+        options[format!("{}_binary", cli)] = json!("/opt/agent");
         let launch = Folders::new().launch(cli, options).unwrap();
         assert_eq!(launch.argv[0], "/opt/agent");
         assert!(has(&launch, "--model", "m") || has(&launch, "-m", "m"));
         assert!(has(&launch, "--mine", "a b"));
         assert!(launch.env.contains(&("MINE".into(), "1".into())));
         assert_eq!(launch.stdin, "Task:\n/init first");
-        assert_eq!(has(&launch, "--max-budget-usd", "1.500000"), cli == Cli::Claude);
+        assert_eq!(has(&launch, "--max-budget-usd", "1.500000"), cli == "claude");
     }
 }
 
 #[test]
 fn options_that_cannot_be_honoured_name_the_key() {
     for (cli, options, key) in [
-        (Cli::Claude, json!({"use_oss": true}), "claude.use_oss"),
-        (Cli::Pi, json!({"local_provider": "ollama"}), "pi.local_provider"),
-        (Cli::Codex, json!({"max_turns": 3}), "codex.max_turns"),
-        (Cli::Codex, json!({"sandbox_mode": "read-only"}), "codex.sandbox_mode"),
-        (Cli::Gemini, json!({"output_format": "text"}), "gemini.output_format"),
-        (Cli::Gemini, json!({"effort": "high"}), "gemini.effort"),
-        (Cli::Gemini, json!({"effort": "high", "model": "gemini-2.5-pro"}), "gemini.effort"),
-        (Cli::Pi, json!({"proposal_timeout_seconds": 0}), "pi.proposal_timeout_seconds"),
-        (Cli::Pi, json!({"usd_per_million": {"input": -1, "output": 1}}), "pi.usd_per_million"),
-        (Cli::Pi, json!({"env": {"A=B": ""}}), "pi.env"),
+        ("claude", json!({"use_oss": true}), "claude.use_oss"),
+        ("pi", json!({"local_provider": "ollama"}), "pi.local_provider"),
+        ("codex", json!({"max_turns": 3}), "codex.max_turns"),
+        ("codex", json!({"sandbox_mode": "read-only"}), "codex.sandbox_mode"),
+        ("gemini", json!({"output_format": "text"}), "gemini.output_format"),
+        ("gemini", json!({"effort": "high"}), "gemini.effort"),
+        ("gemini", json!({"effort": "high", "model": "gemini-2.5-pro"}), "gemini.effort"),
+        ("pi", json!({"proposal_timeout_seconds": 0}), "pi.proposal_timeout_seconds"),
+        ("pi", json!({"usd_per_million": {"input": -1, "output": 1}}), "pi.usd_per_million"),
+        ("pi", json!({"env": {"A=B": ""}}), "pi.env"),
     ] {
-        let problem = cli.check_options(&serde_json::from_value(options).unwrap()).unwrap_err();
-        assert!(problem.starts_with(&format!("backends.{key} ")), "{problem}");
+        let config: Config =
+            serde_json::from_value(json!({"default_backend": cli, "backends": {cli: options}})).unwrap();
+        let mut project = Project::without_run(Path::new("/project"), config);
+        let problem = configure(&mut project).and_then(|()| proposer(&project)).err().unwrap().to_string();
+        assert!(problem.replace('`', "").starts_with(&format!("backends.{key} ")), "{problem}");
     }
 }
 
@@ -86,7 +96,7 @@ fn options_that_cannot_be_honoured_name_the_key() {
 fn codex_opens_its_own_folders_but_not_a_link_out() {
     let folders = Folders::new();
     std::os::unix::fs::symlink(folders.path("home"), folders.path("outer/workspace/.codex")).unwrap();
-    let launch = folders.launch(Cli::Codex, json!({"local_provider": "ollama"})).unwrap();
+    let launch = folders.launch("codex", json!({"local_provider": "ollama"})).unwrap();
     assert!(has(&launch, "--add-dir", folders.path("outer/workspace/.agents")));
     assert!(!has(&launch, "--add-dir", folders.path("outer/workspace/.codex")));
     assert!(has(&launch, "--oss", "--local-provider"));
@@ -99,7 +109,7 @@ fn gemini_gets_the_users_files_and_leaves_them_unchanged() {
     folders.write("home/.gemini/settings.json", original);
     folders.write("home/.gemini/state.json", "7");
     folders.write("home/.gemini/tmp/workspace/memory/MEMORY.md", "from another candidate");
-    let launch = folders.launch(Cli::Gemini, json!({"max_turns": 4})).unwrap();
+    let launch = folders.launch("gemini", json!({"max_turns": 4})).unwrap();
     assert!(launch.env.contains(&("GEMINI_CLI_HOME".into(), folders.path("scratch/gemini-home").into())));
     let settings = folders.json("scratch/gemini-home/.gemini/settings.json");
     assert_eq!(settings["general"], json!({"vimMode": true, "maxAttempts": 3}));
@@ -114,7 +124,7 @@ fn gemini_names_a_file_that_is_in_its_way() {
     for (name, text) in [("outer/.gemini/.env", "A=1"), ("home/.gemini/settings.json", "{")] {
         let folders = Folders::new();
         folders.write(name, text);
-        assert!(folders.launch(Cli::Gemini, json!({})).unwrap_err().to_string().contains(name));
+        assert!(folders.launch("gemini", json!({})).unwrap_err().to_string().contains(name));
     }
 }
 
@@ -124,7 +134,7 @@ fn pi_is_given_one_instruction_file_and_the_workspaces_skills() {
     for name in ["AGENTS.md", "CLAUDE.md", ".agents/skills/a/SKILL.md"] {
         folders.write(&format!("outer/workspace/{name}"), "");
     }
-    let launch = folders.launch(Cli::Pi, json!({})).unwrap();
+    let launch = folders.launch("pi", json!({})).unwrap();
     assert!(has(&launch, "--append-system-prompt", folders.path("outer/workspace/AGENTS.md")));
     assert!(!has(&launch, "--append-system-prompt", folders.path("outer/workspace/CLAUDE.md")));
     assert!(has(&launch, "--skill", folders.path("outer/workspace/.agents/skills")));
@@ -133,10 +143,25 @@ fn pi_is_given_one_instruction_file_and_the_workspaces_skills() {
 #[test]
 fn claude_approves_nothing_in_a_mode_that_the_user_chose() {
     let folders = Folders::new();
-    folders.launch(Cli::Claude, json!({})).unwrap();
+    folders.launch("claude", json!({})).unwrap();
     assert!(folders.json("scratch/claude-settings.json")["hooks"].is_object());
-    let launch = folders.launch(Cli::Claude, json!({"permission_mode": "auto"})).unwrap();
+    let launch = folders.launch("claude", json!({"permission_mode": "auto"})).unwrap();
     assert!(has(&launch, "--permission-mode", "auto"));
     let settings = folders.json("scratch/claude-settings.json");
     assert!(settings["hooks"].is_null() && settings["permissions"].is_null());
+}
+
+#[test]
+fn options_take_nulls_and_other_clis_keys_but_refuse_unknown_ones() {
+    let configured = |block: Value| {
+        let config: Config = serde_json::from_value(json!({"backends": {"codex": block}})).unwrap();
+        let mut project = Project::without_run(Path::new("/project"), config);
+        configure(&mut project).map(|()| project.config.backends["codex"].clone())
+    };
+    let block =
+        configured(json!({"model": null, "sandbox": true, "use_oss": false, "proposal_timeout_seconds": 60}))
+            .unwrap();
+    assert_eq!((&block["sandbox"], &block["proposal_timeout_seconds"]), (&json!(true), &json!(60.0)));
+    let error = configured(json!({"modle": "x"})).unwrap_err().to_string();
+    assert_eq!(error, "at `backends.codex.modle`: unknown key `modle`; did you mean `model`?");
 }

@@ -7,9 +7,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use crate::agent::failure::{Cause, Failure};
-use crate::agent::{Cli, Report, Status, TokenUsage};
-use crate::config::{AgentOptions, Prices};
+use super::{CLIS, agent};
+use crate::agent::cli::{Cause, Failure, Report, TokenUsage};
+use crate::agent::{Billing, Status};
+use crate::config::Prices;
 use crate::process::Ending;
 use crate::process::Ending::{Exited, Signalled, Stopped, TimedOut};
 
@@ -65,25 +66,25 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/streams")
 }
 
-fn recording(name: &str) -> (Cli, String) {
-    let cli = Cli::from_name(name.split('-').next().unwrap()).unwrap();
+fn recording(name: &str) -> (&str, String) {
+    let cli = name.split('-').next().unwrap();
     (cli, fs::read_to_string(folder().join(format!("{name}.jsonl"))).unwrap())
 }
 
-fn success(cli: Cli) -> String {
-    recording(&format!("{}-success", cli.name())).1
+fn success(cli: &str) -> String {
+    recording(&format!("{}-success", cli)).1
 }
 
-fn read(cli: Cli, stdout: &str, ending: Ending, stderr: &str, options: &AgentOptions) -> Report {
-    let mut reader = cli.reader().within(Path::new("/workspace"));
+fn read(cli: &str, stdout: &str, ending: Ending, stderr: &str, options: &Value) -> Report {
+    let mut reader = agent(cli, options).reader().within(Path::new("/workspace"));
     for line in stdout.lines() {
         reader.line(line.as_bytes());
     }
-    reader.close(ending, stderr, options)
+    reader.close(ending, stderr)
 }
 
-fn report(cli: Cli, stdout: &str, ending: Ending) -> Report {
-    read(cli, stdout, ending, "", &AgentOptions::default())
+fn report(cli: &str, stdout: &str, ending: Ending) -> Report {
+    read(cli, stdout, ending, "", &json!({}))
 }
 
 fn replay(name: &str, ending: Ending) -> Report {
@@ -119,7 +120,7 @@ fn every_recording_is_classified() {
 
 #[test]
 fn the_same_work_gives_the_same_report_from_every_cli() {
-    for cli in Cli::ALL {
+    for cli in CLIS {
         let report = report(cli, &success(cli), Exited(0));
         assert_eq!(report.usage, tokens(6000, 2400, 300), "{cli:?}");
         assert_eq!((report.turns, report.tool_calls, &*report.final_text), (3, 2, "All done."), "{cli:?}");
@@ -127,7 +128,7 @@ fn the_same_work_gives_the_same_report_from_every_cli() {
         assert_eq!(report.planned_before_edit, Some(false), "{cli:?}");
         assert_eq!(report.warnings, [""; 0], "{cli:?}");
 
-        let mut reader = cli.reader().within(Path::new("/workspace"));
+        let mut reader = agent(cli, &json!({})).reader().within(Path::new("/workspace"));
         let events: Vec<_> = success(cli).lines().flat_map(|line| reader.line(line.as_bytes())).collect();
         assert!(events.iter().any(|e| e.command.as_ref().is_some_and(|c| c.contains("echo ran"))), "{cli:?}");
         assert!(events.iter().any(|e| e.output.as_ref().is_some_and(|o| o.trim() == "hello")), "{cli:?}");
@@ -139,18 +140,18 @@ fn the_same_work_gives_the_same_report_from_every_cli() {
 fn cost_comes_from_prices_or_the_cli_and_is_otherwise_unknown() {
     let micros = |report: Report| report.cost_usd.map(|usd| (usd * 1e6).round() as u64);
     let prices = Prices { input: 2.0, cached_input: Some(1.0), output: 10.0 };
-    let priced = AgentOptions { usd_per_million: Some(prices), ..AgentOptions::default() };
-    for (cli, own) in Cli::ALL.into_iter().zip([None, None, Some(6840), Some(10740)]) {
+    let priced = json!({"usd_per_million": prices});
+    for (cli, own) in CLIS.into_iter().zip([None, None, Some(6840), Some(10740)]) {
         assert_eq!(micros(report(cli, &success(cli), Exited(0))), own);
-        assert_eq!(cli.reports_cost(&AgentOptions::default()), own.is_some());
+        assert_eq!(agent(cli, &json!({})).billing() == Billing::Reported, own.is_some());
         assert_eq!(micros(read(cli, &success(cli), Exited(0), "", &priced)), Some(7200 + 2400 + 3000));
-        let refused = recording(&format!("{}-rate-limit", cli.name())).1;
+        let refused = recording(&format!("{}-rate-limit", cli)).1;
         assert_eq!(micros(read(cli, &refused, Exited(1), "", &priced)), Some(0));
     }
-    let guessed = success(Cli::Claude).replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
-    assert_eq!(report(Cli::Claude, &guessed, Exited(0)).cost_usd, None);
+    let guessed = success("claude").replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
+    assert_eq!(report("claude", &guessed, Exited(0)).cost_usd, None);
     let killed = recording("codex-sigterm").1;
-    assert_eq!(read(Cli::Codex, &killed, TimedOut, "", &priced).cost_usd, None);
+    assert_eq!(read("codex", &killed, TimedOut, "", &priced).cost_usd, None);
 }
 
 #[test]
@@ -173,13 +174,13 @@ fn the_model_is_the_one_that_did_the_work() {
 fn a_reader_finishes_at_the_final_event_or_a_repeated_401() {
     let lines_left = |name: &str| {
         let (cli, stdout) = recording(name);
-        let mut reader = cli.reader();
+        let mut reader = agent(cli, &json!({})).reader();
         let mut lines = stdout.lines();
         let finished = lines.any(|line| {
             reader.line(line.as_bytes());
             reader.finished()
         });
-        (finished.then(|| lines.count()), reader.close(Stopped, "", &AgentOptions::default()))
+        (finished.then(|| lines.count()), reader.close(Stopped, ""))
     };
     let others = ["codex-recovered", "pi-recovered", "pi-rate-limit", "claude-rate-limit"];
     for name in ["codex-success", "gemini-success", "pi-success", "claude-success"].iter().chain(&others) {
@@ -194,20 +195,20 @@ fn a_reader_finishes_at_the_final_event_or_a_repeated_401() {
 
 #[test]
 fn a_timeout_is_the_providers_fault_until_the_model_answers() {
-    for cli in Cli::ALL {
+    for cli in CLIS {
         let stdout = success(cli);
-        assert_class(&report(cli, stdout.lines().next().unwrap(), TimedOut), "transient", cli.name());
-        assert_class(&report(cli, &stdout, TimedOut), "done", cli.name());
-        assert_class(&replay(&format!("{}-sigterm", cli.name()), TimedOut), "timed out", cli.name());
+        assert_class(&report(cli, stdout.lines().next().unwrap(), TimedOut), "transient", cli);
+        assert_class(&report(cli, &stdout, TimedOut), "done", cli);
+        assert_class(&replay(&format!("{}-sigterm", cli), TimedOut), "timed out", cli);
     }
 }
 
 #[test]
 fn prose_about_errors_is_no_error() {
     let prose = "I handled the 429 rate limit and 401 Unauthorized: Invalid API key.";
-    for cli in Cli::ALL {
+    for cli in CLIS {
         let stdout = success(cli).replace("done.", prose).replace("hello\\n", prose);
-        let report = read(cli, &stdout, Exited(0), prose, &AgentOptions::default());
+        let report = read(cli, &stdout, Exited(0), prose, &json!({}));
         assert!(report.final_text.ends_with(prose));
         assert_eq!(report.status, Status::Done);
     }
@@ -215,7 +216,7 @@ fn prose_about_errors_is_no_error() {
 
 #[test]
 fn a_stand_in_script_is_judged_by_its_ending() {
-    let options = AgentOptions { codex_binary: Some("./stand-in".into()), ..AgentOptions::default() };
+    let options = json!({"codex_binary": "./stand-in"});
     for (stdout, ending, expected) in [
         ("", Exited(0), "done"),
         ("hit a rate limit\n{\"type\":\"mine\"}", Exited(0), "done"),
@@ -225,7 +226,7 @@ fn a_stand_in_script_is_judged_by_its_ending() {
         ("", Signalled(15), "failed"),
         ("", TimedOut, "timed out"),
     ] {
-        let report = read(Cli::Codex, stdout, ending, "oops", &options);
+        let report = read("codex", stdout, ending, "oops", &options);
         assert_class(&report, expected, &format!("{ending:?}"));
         assert_eq!(report.cost_usd, None);
     }
@@ -233,18 +234,18 @@ fn a_stand_in_script_is_judged_by_its_ending() {
 
 #[test]
 fn standard_error_explains_what_the_stream_cannot() {
-    let options = AgentOptions::default();
+    let options = json!({});
     for (cli, code, stderr, expected) in [
-        (Cli::Codex, 2, "error: unexpected argument '--nope' found", "fatal: check the options"),
-        (Cli::Claude, 1, "error: unknown option '--nope'", "fatal: check the options"),
-        (Cli::Gemini, 55, "", "fatal: let gemini trust"),
-        (Cli::Gemini, 41, "", "fatal: run `gemini`"),
-        (Cli::Pi, 1, "No API key found for the selected model.", "fatal: run `pi`"),
+        ("codex", 2, "error: unexpected argument '--nope' found", "fatal: check the options"),
+        ("claude", 1, "error: unknown option '--nope'", "fatal: check the options"),
+        ("gemini", 55, "", "fatal: let gemini trust"),
+        ("gemini", 41, "", "fatal: run `gemini`"),
+        ("pi", 1, "No API key found for the selected model.", "fatal: run `pi`"),
     ] {
         assert_class(&read(cli, "", Exited(code), stderr, &options), expected, stderr);
     }
     let stderr = "ERROR error=patch rejected: writing is blocked by read-only sandbox";
-    let report = read(Cli::Codex, &recording("codex-read-only").1, Exited(0), stderr, &options);
+    let report = read("codex", &recording("codex-read-only").1, Exited(0), stderr, &options);
     assert_class(&report, "fatal: Codex's own sandbox", stderr);
 }
 
@@ -267,15 +268,15 @@ fn wording_outranks_a_misleading_status() {
 
 #[test]
 fn a_server_that_never_reports_usage_is_not_a_cut_stream() {
-    let stdout = success(Cli::Pi).replace("\"usage\"", "\"ignored\"");
-    let report = report(Cli::Pi, &stdout, Exited(0));
+    let stdout = success("pi").replace("\"usage\"", "\"ignored\"");
+    let report = report("pi", &stdout, Exited(0));
     assert_eq!((report.status, report.usage, report.cost_usd), (Status::Done, None, None));
 }
 
 #[test]
 fn pi_is_done_even_if_its_long_last_line_is_cut() {
-    let stdout = success(Cli::Pi);
-    assert_eq!(report(Cli::Pi, &stdout[..stdout.len() - 100], Exited(0)).status, Status::Done);
+    let stdout = success("pi");
+    assert_eq!(report("pi", &stdout[..stdout.len() - 100], Exited(0)).status, Status::Done);
 }
 
 #[test]
@@ -289,16 +290,13 @@ fn a_plan_counts_only_before_the_first_edit() {
         (&edit, &todos, Some(false)),
         (&steps, &todos, None),
     ] {
-        assert_eq!(
-            report(Cli::Gemini, &format!("{first}\n{second}"), TimedOut).planned_before_edit,
-            expected
-        );
+        assert_eq!(report("gemini", &format!("{first}\n{second}"), TimedOut).planned_before_edit, expected);
     }
 }
 
 #[test]
 fn broken_text_does_not_hide_an_event() {
-    let mut reader = Cli::Codex.reader();
+    let mut reader = agent("codex", &json!({})).reader();
     let start = br#"{"type":"item.completed","item":{"type":"agent_message","text":""#;
     let events = reader.line(&[start, &br"\ud83d \ud83d\ude00 \\ud83d \udc00"[..], b"\xff\"}}"].concat());
     assert_eq!(events[0].text.as_deref(), Some("\u{FFFD} \u{1F600} \\ud83d \u{FFFD}\u{FFFD}"));
@@ -308,7 +306,7 @@ fn broken_text_does_not_hide_an_event() {
 
 #[test]
 fn memory_is_bounded_however_much_is_said() {
-    let mut reader = Cli::Gemini.reader();
+    let mut reader = agent("gemini", &json!({})).reader();
     let text = format!("head{}tail", "é".repeat(200_000));
     let line = json!({"type": "message", "role": "assistant", "content": text}).to_string();
     for id in 0..3000 {
@@ -324,7 +322,7 @@ fn memory_is_bounded_however_much_is_said() {
     assert!(serde_json::to_string(&event).unwrap().len() < 10_000);
     let text = event.text.unwrap();
     assert!(text.starts_with("head") && text.contains("bytes cut") && text.ends_with("tail"));
-    let report = reader.close(TimedOut, "", &AgentOptions::default());
+    let report = reader.close(TimedOut, "");
     assert_eq!((report.files_read.len(), report.warnings.len(), report.final_text.len()), (1000, 20, 65536));
 }
 
@@ -356,12 +354,12 @@ fn ending() -> impl Strategy<Value = Ending> {
     prop_oneof![(0..256).prop_map(Exited), Just(Signalled(15)), Just(TimedOut), Just(Stopped)]
 }
 
-fn assert_sane(cli: Cli, stdout: &[u8], ending: Ending) {
-    let mut reader = cli.reader();
+fn assert_sane(cli: &str, stdout: &[u8], ending: Ending) {
+    let mut reader = agent(cli, &json!({})).reader();
     for event in stdout.split(|byte| *byte == b'\n').flat_map(|line| reader.line(line)) {
         assert!(serde_json::to_vec(&event).unwrap().len() < 100_000);
     }
-    let report = reader.close(ending, &String::from_utf8_lossy(stdout), &AgentOptions::default());
+    let report = reader.close(ending, &String::from_utf8_lossy(stdout));
     assert!(report.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0));
 }
 

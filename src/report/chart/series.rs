@@ -33,7 +33,7 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
             (1.0, "whisker")
         };
 
-        let leaders = || candidates.iter().filter(|one| one.manifest.led());
+        let leaders = || candidates.iter().filter(|one| one.manifest.was_best());
         let mut path: Vec<_> = leaders().filter_map(|one| Some(frame.at(place(one), one.score()?))).collect();
         let best = path.last().copied();
         if let Some((_, y)) = best
@@ -52,7 +52,7 @@ pub fn scores(candidates: &[Candidate], title: &str) -> Chart {
             canvas.path(whisker, &format!("M{x:.1} {low:.1}{caps}V{high:.1}{caps}"));
         }
         // The candidates that were once the best are drawn last, so that nothing hides them.
-        for one in candidates.iter().filter(|one| !one.manifest.led()).chain(leaders()) {
+        for one in candidates.iter().filter(|one| !one.manifest.was_best()).chain(leaders()) {
             let (x, y) = frame.at(place(one), one.score().unwrap_or(0.0));
             let at = (x, if one.score().is_some() { y } else { frame.bottom + 22.0 });
             canvas

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::details::{details, listing, share, shown};
 use super::document::embedded;
 use super::{Page, grid};
-use crate::proposer::REVISER;
+use crate::agent::REVISER;
+use crate::config::Mode;
 use crate::report::candidate::{Candidate, is_noisy};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::mark::Mark;
@@ -215,7 +216,8 @@ fn spend(run: &RunView) -> Vec<[String; 3]> {
         // A model call has a line of its own in the journal, with dollars but with no units.
         let usd = entry["usd"].as_f64().unwrap_or(0.0);
         if entry["units"].as_u64() > Some(0) || usd > 0.0 {
-            let is_revision = run.config.overrides.revise.is_some() && entry["on"]["trials"] == REVISER;
+            let is_revision =
+                matches!(run.config.overrides.mode, Mode::Refine(_)) && entry["on"]["trials"] == REVISER;
             let sum = if entry["on"] == "proposal" || is_revision { &mut proposals } else { &mut trials };
             *sum.get_or_insert(0.0) += usd;
         }

@@ -1,0 +1,177 @@
+//! The list of agents, and how the config's `backends` and the flags choose and set up one of them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::cli::cli_kind;
+use super::{Agent, AgentKind, Billing};
+use crate::config::{Project, seconds};
+use crate::input::{JsonPlace, Object, invalid, suggest, without_nulls};
+use crate::process::Secrets;
+
+/// Every agent that `backends` and `--backend` can name. `init` prefers the CLIs in this order.
+pub static AGENTS: &[AgentKind] = &[
+    cli_kind::<super::claude::Claude>(),
+    cli_kind::<super::codex::Codex>(),
+    cli_kind::<super::gemini::Gemini>(),
+    cli_kind::<super::pi::Pi>(),
+    AgentKind::of::<super::command::Command>(),
+    AgentKind::of::<super::fake::Fake>(),
+    #[cfg(test)]
+    AgentKind::of::<super::scripted::Scripted>(),
+];
+
+/// The agent of a project that names none.
+const DEFAULT: &str = "fake";
+/// Long enough for a strong agent to read traces and test an edit, and short enough that a hang costs little.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
+const TIMEOUT_KEY: &str = "proposal_timeout_seconds";
+
+/// The kind of agent with this name.
+pub fn find(name: &str) -> Option<&'static AgentKind> {
+    AGENTS.iter().find(|kind| kind.name == name)
+}
+
+fn chosen_name(project: &Project) -> &str {
+    project.config.default_backend.as_deref().unwrap_or(DEFAULT)
+}
+
+fn block_of(project: &Project, name: &str) -> Object {
+    project.config.backends.get(name).and_then(Value::as_object).cloned().unwrap_or_default()
+}
+
+/// The kinds whose keys a block may hold. People copy one CLI's block to another, and a key that only another CLI
+/// has is no error until the block is used.
+fn sharing_keys_with(kind: &AgentKind) -> impl Iterator<Item = &'static AgentKind> {
+    AGENTS.iter().filter(|other| other.name == kind.name || (kind.cli.is_some() && other.cli.is_some()))
+}
+
+/// Checks every block of `backends`, adds its defaults, and applies the flags.
+pub fn configure(project: &mut Project) -> Result<()> {
+    let place = project.place_of("backends");
+    let mut given = std::mem::take(&mut project.config.backends);
+    if let Some(name) = given.keys().find(|name| find(name).is_none()) {
+        let fix = suggest(name, AGENTS.iter().map(|kind| kind.name));
+        return Err(place.key(name).error(&format!("unknown key `{name}`; {fix}")));
+    }
+    let chosen = find(chosen_name(project));
+    for kind in AGENTS {
+        let place = place.key(kind.name);
+        let written = given.remove(kind.name).map(|block| place.parse(block)).transpose()?;
+        let mut block = read_block(kind, &written.unwrap_or_default(), &place)?;
+        if chosen.is_some_and(|chosen| chosen.flags_block == kind.name) {
+            let patch = project.overrides.agent_patch(kind.cli.is_some());
+            let known: Vec<_> = patch.into_iter().filter(|(key, _)| block.contains_key(key)).collect();
+            block.extend(known);
+        }
+        if let Some(time) = block.get(TIMEOUT_KEY).and_then(Value::as_f64) {
+            seconds(time)
+                .map_err(|why| project.invalid(format!("`backends.{}.{TIMEOUT_KEY}` {why}", kind.name)))?;
+        }
+        project.config.backends.insert(kind.name.into(), block.into());
+    }
+    Ok(())
+}
+
+fn read_block(kind: &AgentKind, written: &Object, place: &JsonPlace) -> Result<Object> {
+    let set = without_nulls(written.clone());
+    let mut block = Object::new();
+    for other in sharing_keys_with(kind) {
+        block.extend((other.read_options)(&set, place)?);
+    }
+    match written.keys().find(|key| !block.contains_key(*key)) {
+        None => Ok(block),
+        Some(key) => {
+            let fix = suggest(key, (kind.defaults)().keys().map(String::as_str));
+            Err(place.key(key).error(&format!("unknown key `{key}`; {fix}")))
+        }
+    }
+}
+
+/// Makes an agent. The error names the key at fault, and the fix.
+fn build(kind: &AgentKind, block: &Object, project: &Project) -> Result<Box<dyn Agent>, String> {
+    let name = kind.name;
+    let own = (kind.defaults)();
+    let is_set = |value: &Value| !(value.is_null() || *value == false || *value == "");
+    if let Some((key, _)) = block.iter().find(|(key, value)| !own.contains_key(*key) && is_set(value)) {
+        let owners: Vec<&str> =
+            sharing_keys_with(kind).filter(|it| it.takes(key)).map(|it| it.name).collect();
+        let mut alternatives = kind.cli.iter().flat_map(|cli| cli.alternatives);
+        let fix = alternatives.find(|(other, _)| other == key).map_or("remove it", |(_, fix)| fix);
+        return Err(format!("backends.{name}.{key} works only with {}: {fix}", owners.join(" and ")));
+    }
+    let mut variables = block.get("env").and_then(Value::as_object).into_iter().flat_map(Object::keys);
+    if let Some(key) = variables.find(|key| Secrets::is_secret_name(key)) {
+        return Err(format!("`backends.{name}.env.{key}` would be stored with the run; export it instead"));
+    }
+    (kind.build)(block, &project.dir).map_err(|problem| format!("backends.{name}.{problem}"))
+}
+
+/// The proposer that the config and the flags name.
+pub fn proposer(project: &Project) -> Result<Box<dyn Agent>> {
+    let name = chosen_name(project);
+    if let Some(problem) = project.config.python_only_backend(name) {
+        return Err(project.invalid(problem));
+    }
+    let Some(kind) = find(name) else {
+        let problem =
+            format!("unknown backend `{name}`; {}", suggest(name, AGENTS.iter().map(|kind| kind.name)));
+        return Err(match project.overrides.backend {
+            Some(_) => invalid!("--backend: {problem}"),
+            None => project.invalid(format!("`default_backend`: {problem}")),
+        });
+    };
+    build(kind, &block_of(project, name), project).map_err(|problem| project.invalid(problem))
+}
+
+/// The time allowed for one proposal.
+pub fn proposal_timeout(project: &Project) -> Duration {
+    let block = find(chosen_name(project)).map(|kind| block_of(project, kind.flags_block));
+    let given = block.and_then(|block| seconds(block.get(TIMEOUT_KEY)?.as_f64()?).ok());
+    given.unwrap_or(DEFAULT_TIMEOUT)
+}
+
+/// The solver settings of a task.
+pub struct SolverChoice<'a> {
+    /// Default: `command` if there is a command, and else the run's backend.
+    pub backend: Option<&'a str>,
+    pub model: Option<&'a str>,
+    pub command: Option<&'a str>,
+}
+
+/// The solver that a task asks for. The error says what to change.
+pub fn solver(project: &Project, choice: SolverChoice) -> Result<Box<dyn Agent>, String> {
+    let named = choice.backend.or(choice.command.map(|_| "command"));
+    if named.is_none() && project.overrides.proposer_command.is_some() {
+        return Err(
+            "--proposer-command would also become its solver; give the task a `backend` or a `command`"
+                .into(),
+        );
+    }
+    let name = named.unwrap_or(chosen_name(project));
+    let Some(kind) = find(name) else {
+        let solvers = AGENTS.iter().filter(|kind| kind.can_solve).map(|kind| kind.name);
+        return Err(format!("unknown backend `{name}`; {}", suggest(name, solvers)));
+    };
+    if choice.command.is_some() && !kind.takes("command") {
+        return Err("`command` is the solver of the `command` backend; remove it, or remove `backend`".into());
+    }
+    if !kind.can_solve {
+        return Err(
+            "it needs a real agent to solve it; pass --backend, set `default_backend`, or give the task a `backend`".into(),
+        );
+    }
+    let mut block = block_of(project, name);
+    for (key, value) in [("model", choice.model), ("command", choice.command)] {
+        block.extend(value.map(|value| (key.to_owned(), value.into())));
+    }
+    let agent = build(kind, &block, project)?;
+    if project.config.max_usd.is_some() && agent.billing() == Billing::NeedsPrices {
+        return Err(format!(
+            "its solver {name} reports no cost, so --max-usd cannot hold; set `backends.{name}.usd_per_million`"
+        ));
+    }
+    Ok(agent)
+}

@@ -1,0 +1,46 @@
+//! Why paid work stopped before it had a result.
+
+use anyhow::anyhow;
+
+use crate::model::{CallRecords, Fault};
+use crate::process::Interrupted;
+
+/// Why work stopped. It is deliberately no `std::error::Error`, so `?` cannot turn it into an error of unknown kind.
+#[derive(Debug)]
+pub enum Halt {
+    /// Ctrl-C, or another signal.
+    Interrupted,
+    /// The next step does not fit under the cap.
+    OutOfMoney,
+    /// Something that the user must mend.
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        // A signal can end any wait, however deep in the modules below this one.
+        if error.is::<Interrupted>() { Self::Interrupted } else { Self::Failed(error) }
+    }
+}
+
+impl Halt {
+    /// The error to show, once nothing depends on its kind any more.
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Interrupted => Interrupted.into(),
+            Self::OutOfMoney => anyhow!("the next step does not fit under --max-usd"),
+            Self::Failed(error) => error,
+        }
+    }
+}
+
+/// The outage that some model calls met, if they met one. A fault that no retry mends halts the work.
+pub fn outage_of(records: &CallRecords) -> Result<Option<String>, Halt> {
+    match &records.fault {
+        None => Ok(None),
+        Some(Fault::Outage(problem)) => Ok(Some(problem.clone())),
+        Some(Fault::OutOfMoney) => Err(Halt::OutOfMoney),
+        Some(Fault::Fatal(problem)) => Err(anyhow!("{problem}").into()),
+    }
+}

@@ -1,0 +1,13 @@
+//! A run's spending and its dollar cap. Nothing else writes `spend.jsonl`.
+
+mod books;
+mod cap;
+mod cost;
+mod halt;
+mod throttle;
+
+pub use books::{Charges, Spent};
+pub use cap::{Budget, PendingReservation, Reservation};
+pub use cost::{Charge, CostReporter, Loss, PartialCost, Purchase, SLACK};
+pub use halt::{Halt, outage_of};
+pub use throttle::{CostThrottle, Turn};

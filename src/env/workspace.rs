@@ -1,0 +1,166 @@
+//! A checkout on loan: set up, holding a tree, and ready to run programs in.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::{Attempt, Launcher, Program, Role};
+use crate::config::{Pattern, seconds};
+use crate::process::{DeadlineChange, Finished, Listener};
+use crate::workspace::{Objects, PooledCheckout, Purpose, Rules, Snapshot, Stamp, TreeId};
+
+/// Where a workspace's trees come from.
+#[derive(Clone)]
+pub struct Source {
+    pub objects: Arc<Objects>,
+    /// What is left out of its snapshots.
+    pub rules: Arc<Rules>,
+}
+
+/// The folder that programs work in. Its checkout returns to the pool when it is dropped.
+pub struct Workspace<'a> {
+    launcher: &'a Launcher<'a>,
+    source: &'a Source,
+    /// In a cell, since a grader uses the workspace while the harness is still running in it.
+    checkout: RefCell<PooledCheckout>,
+    path: PathBuf,
+    home: PathBuf,
+    /// Whether it holds a repository's commits, and so gets a `.git`.
+    is_repository: bool,
+}
+
+impl<'a> Workspace<'a> {
+    /// Borrows a checkout. In a new one, `setup_command` first runs on the tree that `setup_tree` gives.
+    pub fn open(
+        launcher: &'a Launcher<'a>,
+        source: &'a Source,
+        purpose: Purpose,
+        setup_tree: impl FnOnce() -> Result<TreeId>,
+    ) -> Result<Self> {
+        let checkout = launcher.pool.acquire(purpose, &source.objects, &source.rules)?;
+        let is_set_up = checkout.is_set_up;
+        let workspace = Self {
+            launcher,
+            source,
+            path: checkout.path().to_owned(),
+            home: checkout.home().to_owned(),
+            checkout: checkout.into(),
+            is_repository: matches!(purpose, Purpose::Solver(_) | Purpose::Check(_)),
+        };
+        if let Some(command) = launcher.project.config.setup_command.as_ref().filter(|_| !is_set_up) {
+            workspace.set_up(command, setup_tree()?)?;
+        }
+        Ok(workspace)
+    }
+
+    fn set_up(&self, command: &str, tree: TreeId) -> Result<()> {
+        self.check_out(tree)?;
+        let (role, place) = match self.is_repository {
+            true => (Role::RepositorySetup, "checkout of the repository"),
+            false => (Role::GATE, "copy of the baseline"),
+        };
+        let finished = self.run_config_command("setup_command", command, role)?;
+        if !finished.succeeded() {
+            bail!("`setup_command` {}\nMake it pass in a clean {place}.", finished.explain());
+        }
+        self.checkout.borrow_mut().is_set_up = true;
+        Ok(())
+    }
+
+    /// The folder with the files.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The same folder, for writing to it without running a program.
+    pub fn path_to_edit(&self) -> PathBuf {
+        self.checkout.borrow_mut().path_to_use()
+    }
+
+    /// The folder around the workspace, which its programs may also write to.
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// An empty folder beside the workspace.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        self.checkout.borrow().scratch()
+    }
+
+    /// Makes it hold exactly `tree`, and the cache paths.
+    pub fn check_out(&self, tree: TreeId) -> Result<()> {
+        self.check_out_over(tree, tree)
+    }
+
+    /// The same, but a repository gets `committed` as its only commit, so the rest of `tree` shows as uncommitted work.
+    pub fn check_out_over(&self, tree: TreeId, committed: TreeId) -> Result<()> {
+        self.launcher.environment.check_out(&mut self.checkout.borrow_mut(), tree)?;
+        if self.is_repository {
+            let caches = Pattern::list(&self.launcher.project.config.cache_paths);
+            let caches: Vec<String> = caches.iter().map(|pattern| pattern.text().to_owned()).collect();
+            self.source.objects.make_repository(committed, &self.path_to_edit(), &caches)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a program to its end.
+    pub fn run(&self, role: Role, program: Program) -> Result<Finished> {
+        self.run_with(role, program, &mut |_: &[u8]| DeadlineChange::Same)
+    }
+
+    /// Runs a program to its end, and gives each line of its standard output to `listener`.
+    pub fn run_with(
+        &self,
+        role: Role,
+        mut program: Program,
+        listener: &mut dyn Listener,
+    ) -> Result<Finished> {
+        let folder = program.folder.take().unwrap_or_else(|| self.path_to_edit());
+        self.launcher.run(role, program, &folder, &self.home, listener)
+    }
+
+    /// Runs a program until it ends for another reason than an outage. `prepare` gives it for each try.
+    pub fn run_with_retries(
+        &self,
+        what: &str,
+        role: Role,
+        prepare: impl Fn() -> Result<Program>,
+    ) -> Result<Finished> {
+        self.launcher.retries().run(what, || {
+            let finished = self.run(role, prepare()?)?;
+            if !finished.succeeded() {
+                self.ensure_room()?;
+            }
+            Ok(Attempt::of(finished))
+        })
+    }
+
+    /// Runs `setup_command` or `validate_command`.
+    pub fn run_config_command(&self, key: &str, command: &str, role: Role) -> Result<Finished> {
+        let timeout =
+            seconds(self.launcher.project.config.command_timeout_seconds).map_err(anyhow::Error::msg)?;
+        self.run_with_retries(&format!("`{key}`"), role, || Ok(Program::shell(command, timeout)))
+    }
+
+    /// Reads a file. The error completes the sentence "the file …".
+    pub fn read_file(&self, path: &str) -> Result<Vec<u8>, String> {
+        self.launcher.environment.read_file(&self.checkout.borrow(), path)
+    }
+
+    /// Stores the files as programs have left them.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.launcher.environment.snapshot(&mut self.checkout.borrow_mut())
+    }
+
+    /// All that programs have touched since the checkout. Two equal lists mean that nothing changed between them.
+    pub fn touched_files(&self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
+        self.checkout.borrow_mut().changed_paths()
+    }
+
+    /// Fails if the disk is full. A program that failed just then has shown nothing about a candidate.
+    pub fn ensure_room(&self) -> Result<()> {
+        self.checkout.borrow().ensure_room()
+    }
+}

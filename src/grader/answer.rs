@@ -1,0 +1,100 @@
+//! What a grader is given, and what it gives back.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Split;
+use crate::env::{RunContext, Variables, Workspace};
+use crate::input::as_text;
+use crate::store::{Metrics, TrialStatus};
+
+/// What one case holds. A task that is a single case has no id, and nothing else either.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CaseData {
+    pub id: Option<String>,
+    pub input: Value,
+    pub expected: Value,
+}
+
+/// A harness's answer to one case, and the means to grade it.
+pub struct Answer<'a> {
+    pub case: &'a CaseData,
+    pub output: &'a Value,
+    pub context: &'a RunContext<'a>,
+    /// The workspace in which the harness ran.
+    pub workspace: &'a Workspace<'a>,
+    pub split: Split,
+    /// The id of the task, to which model calls are booked.
+    pub task: &'a str,
+    /// The task's time limit for one case.
+    pub timeout: Duration,
+    /// The variables that the task's programs are promised.
+    pub trial_variables: &'a dyn Fn() -> Variables,
+    /// The variables by which a cluster assigns GPUs.
+    pub devices: &'a Variables,
+    /// Adds lines to the trial's trace.
+    pub trace: &'a dyn Fn(&str) -> Result<()>,
+}
+
+impl Answer<'_> {
+    pub fn text(&self) -> Cow<'_, str> {
+        as_text(self.output)
+    }
+
+    pub fn expected_text(&self) -> Cow<'_, str> {
+        as_text(&self.case.expected)
+    }
+}
+
+/// A score, with its reason.
+#[derive(Debug)]
+pub struct Grade {
+    pub status: TrialStatus,
+    pub score: f64,
+    pub feedback: String,
+}
+
+/// Why an answer has no score. It is never the same as a wrong answer.
+#[derive(Debug, thiserror::Error)]
+pub enum NoGrade {
+    /// The grader's program crashed, ran out of time or printed no score.
+    #[error("the grader gave no score; it {0}")]
+    ProgramFailed(String),
+    /// The grading model's replies lacked a part of the score.
+    #[error("the judge gave no mark for {missing}; it last said: {last_reply}")]
+    JudgeFailed { missing: String, last_reply: String },
+}
+
+/// What grading one answer came to.
+#[derive(Debug)]
+pub struct Grading {
+    pub result: Result<Grade, NoGrade>,
+    pub metrics: Metrics,
+    /// The part of the metric `cost_usd` that the gateway has already booked.
+    pub prepaid_usd: f64,
+}
+
+impl From<Result<Grade, NoGrade>> for Grading {
+    fn from(result: Result<Grade, NoGrade>) -> Self {
+        Self { result, metrics: Metrics::new(), prepaid_usd: 0.0 }
+    }
+}
+
+impl Grade {
+    /// A score of 1 or 0.
+    pub fn pass_or_fail(passed: bool, feedback: impl Into<String>) -> Self {
+        let status = if passed { TrialStatus::Passed } else { TrialStatus::Failed };
+        Self { status, score: passed.into(), feedback: feedback.into() }
+    }
+}
+
+impl Grading {
+    /// A score of 1 or 0, with nothing to add.
+    pub fn pass_or_fail(passed: bool) -> Self {
+        Ok(Grade::pass_or_fail(passed, "")).into()
+    }
+}

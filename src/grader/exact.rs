@@ -1,0 +1,46 @@
+//! The `exact` grader: the same text, but for line ends at the end.
+
+use super::kind::{Configurable, NoOptions};
+use super::{Answer, Grader, Grading, ScoreRange};
+use crate::budget::Halt;
+use crate::config::Project;
+use crate::env::Input;
+
+pub struct Exact;
+
+impl Configurable for Exact {
+    const NAME: &'static str = "exact";
+    type Options = NoOptions;
+
+    fn new(_: NoOptions, _: &Project) -> Result<Self, String> {
+        Ok(Self)
+    }
+}
+
+impl Grader for Exact {
+    fn score_range(&self) -> ScoreRange {
+        ScoreRange::PassOrFail
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        Vec::new()
+    }
+
+    fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
+        Ok(Grading::pass_or_fail(is_same(&answer.text(), &answer.expected_text())))
+    }
+}
+
+fn is_same(output: &str, expected: &str) -> bool {
+    output.trim_end_matches(['\r', '\n']) == expected.trim_end_matches(['\r', '\n'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_line_ends_at_the_end_may_differ() {
+        assert!(is_same("a b\r\n", "a b") && !is_same("a b ", "a b"));
+    }
+}

@@ -1,0 +1,25 @@
+//! The graders of a data set's answers. Each is one file, listed in `registry`.
+
+mod answer;
+mod command;
+mod contains;
+mod exact;
+mod fields;
+mod kind;
+#[cfg(test)]
+mod length;
+mod normalized;
+mod numeric;
+mod pytest;
+mod regex;
+mod registry;
+mod rubric;
+mod score_line;
+mod trace;
+
+pub use answer::{Answer, CaseData, Grade, Grading};
+pub use kind::{Grader, ScoreRange};
+pub use registry::{load, schema};
+pub use rubric::{DIMENSION_PREFIX, required_count};
+pub use score_line::{ScoreLine, metrics_of};
+pub use trace::{call_line, trace_line};

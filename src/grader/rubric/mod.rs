@@ -1,0 +1,10 @@
+//! The `rubric` grader: checks that need no model, and a judge's marks.
+
+mod checks;
+mod grade;
+mod issue;
+mod judgement;
+mod options;
+
+pub use checks::required_count;
+pub use options::{DIMENSION_PREFIX, Rubric};

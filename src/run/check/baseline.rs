@@ -1,0 +1,137 @@
+//! The rows that follow from scoring the baseline: its score, the noise, and what a run would take.
+
+use std::time::{Duration, Instant};
+
+use super::findings::Findings;
+use crate::budget::Halt;
+use crate::config::Direction;
+use crate::run::RunError;
+use crate::run::baseline::{score_baseline, unreported_axes};
+use crate::run::frontier::cost_axes;
+use crate::run::state::Run;
+use crate::run::verdict_plan::{FEWEST_CASES, verdict_passes, verdict_plan};
+use crate::store::{Stage, TrialStatus};
+use crate::strategy::{PASSES_PER_CANDIDATE, figure};
+
+/// Without noise a candidate takes one pass, and one that is kept takes two.
+const PASSES_WITHOUT_NOISE: f64 = 1.3;
+
+pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), RunError> {
+    let started = Instant::now();
+    match score_baseline(run) {
+        Ok(()) => {
+            let seconds = started.elapsed().as_secs_f64();
+            let stage = run.runner.deciding();
+            let passes = run.runner.table(stage, 0).count() as f64 / run.runner.set(stage).cases.len() as f64;
+            check_score(run, found);
+            check_noise(run, passes, found);
+            estimate(run, passes, seconds, found);
+        }
+        Err(interrupt @ RunError::Halt(Halt::Interrupted)) => return Err(interrupt),
+        Err(RunError::BrokenBaseline(problem)) => {
+            found.fail("baseline", problem, "make that command work in a clean copy of the baseline");
+        }
+        Err(error @ RunError::Halt(Halt::OutOfMoney)) => found.fail(
+            "baseline",
+            format!("{}, after ${:.2}", error.into_error(), run.budget.spent().usd.unwrap_or_default()),
+            "raise --max-usd or use fewer tasks: a run must score the baseline too",
+        ),
+        Err(error) => {
+            found.fail("baseline", format!("{:#}", error.into_error()), "mend that, and check again")
+        }
+    }
+    Ok(())
+}
+
+fn check_score(run: &Run, found: &mut Findings) {
+    let config = run.config;
+    let stage = run.runner.deciding();
+    let set = run.runner.set(stage);
+    let table = run.runner.table(stage, 0);
+    let baseline = &run.history[0];
+    let score = baseline.objective.unwrap_or_default();
+    let has_ceiling = config.score.is_none()
+        && config.direction == Direction::Maximize
+        && set.tasks().all(|task| task.properties.is_out_of_one());
+    if has_ceiling && score == 1.0 && cost_axes(config, &baseline.metrics).is_empty() {
+        found.fail(
+            "baseline",
+            "already perfect, so no candidate can beat it",
+            "add tasks that it fails, or a cost in `score` or `pareto`",
+        );
+    } else if table.0.values().all(|trial| matches!(trial.status, TrialStatus::Error | TrialStatus::Timeout))
+    {
+        found.fail(
+            "baseline",
+            "the harness crashes or times out on every case",
+            "run the task's command in a clean copy of the baseline",
+        );
+    } else {
+        found.ok("baseline", format!("scores {}: {}", figure(score), table.summary(set)), Some(score));
+    }
+    for name in unreported_axes(run) {
+        found.warn(
+            "pareto",
+            format!("no task reports the metric `{name}`"),
+            "correct the name, or report it under \"metrics\"",
+        );
+    }
+}
+
+/// `passes` is how often the baseline has run.
+fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
+    let noise = run.driver.race.noise();
+    let was_repeated = passes >= 2.0;
+    let detail = match noise.noisy {
+        true => format!("one evaluation's score varies by about {} (standard deviation)", figure(noise.sd)),
+        false if !was_repeated => "not measured, as the baseline ran only once".into(),
+        false => "none seen: the repeats of the baseline agree".into(),
+    };
+    found.ok("noise", detail, was_repeated.then_some(noise.sd));
+
+    // The test tasks are not run. What the search tasks show is scaled to their number.
+    let plan = verdict_plan(run);
+    let cases = plan.weights.len();
+    let row = "detectable gain";
+    match run.driver.race.detectable_gain(0, &plan) {
+        Some(0.0) => found.ok(row, "any, as the tasks are fixed and show no noise", Some(0.0)),
+        Some(gain) => found.ok(
+            row,
+            format!("about {} or more, with 80% power on {cases} cases", figure(gain)),
+            Some(gain),
+        ),
+        None if cases < FEWEST_CASES && was_repeated => {
+            found.warn(
+                row,
+                format!("none: {cases} cases are too few for a verdict"),
+                "use at least 6, and better 30",
+            );
+        }
+        None => found.ok(row, "cannot be told from the baseline alone", None),
+    }
+}
+
+/// The baseline's `passes` took these `seconds`.
+fn estimate(run: &Run, passes: f64, seconds: f64, found: &mut Findings) {
+    let config = run.config;
+    let stage = run.runner.deciding();
+    let pass_seconds = seconds / passes.max(1.0);
+    let detail = format!("{} s for one evaluation with -j {}", figure(pass_seconds), run.runner.width());
+    found.ok("time", detail, Some(pass_seconds));
+
+    let proposals = config.default_budget as usize * run.plan.strategy.batch_size();
+    let raced = if run.driver.race.noise().noisy { PASSES_PER_CANDIDATE } else { PASSES_WITHOUT_NOISE };
+    // When selection tasks decide, the search tasks take one more pass.
+    let per_candidate = config.repeats.map_or(raced, f64::from) + f64::from(stage != Stage::Search);
+    let verdict_cases = run.plan.sets.for_verdict().cases.len() as f64;
+    let all_passes = passes
+        + proposals as f64 * per_candidate
+        + verdict_passes(run) * verdict_cases / run.runner.set(stage).cases.len() as f64;
+    let trials_usd = run.budget.spent().usd.unwrap_or(0.0) / passes.max(1.0) * all_passes;
+    let time = humantime::format_duration(Duration::from_secs((all_passes * pass_seconds).ceil() as u64));
+    let money = if trials_usd > 0.0 { format!(" and ${trials_usd:.2}") } else { String::new() };
+    let detail = format!(
+        "about {time}{money} for the trials of {proposals} proposals and the verdict; the proposer's own time and cost are unknown until it has run"
+    );
+    found.ok("estimate", detail, Some(all_passes * pass_seconds));
+}

@@ -1,0 +1,157 @@
+//! The rows that need no trial: the config, the programs, the sandbox and the write scope.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::baseline::check_baseline;
+use super::findings::Findings;
+use super::solvers::{check_untouched, warn_of_price};
+use super::{Finding, Level};
+use crate::agent::Billing;
+use crate::budget::Halt;
+use crate::config::{KeepWorkspaces, Overrides, RunOptions, SandboxMode};
+use crate::env::{SANDBOX_FIX, Sandbox};
+use crate::input::Problem;
+use crate::run::events::Observer;
+use crate::run::start::{Machine, create};
+use crate::run::state::with_run;
+use crate::run::warnings::{config_warnings, editable_scorers};
+use crate::run::{Plan, RunError};
+use crate::store::RunDir;
+use crate::trial::ConnectError;
+use crate::workspace::{Baseline, CheckoutPool};
+
+/// A run sits out an outage, but someone who checks is waiting to hear of it.
+const MOST_TRIES: u32 = 3;
+
+/// Checks the project at `path`. Unless `quick`, this scores the baseline, in a run that is thrown away.
+pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer) -> Result<Vec<Finding>> {
+    let mut plan = Plan::load(path, RunOptions::optimize(overrides))?;
+    let baseline = plan.baseline()?;
+    let pool = CheckoutPool::open()?;
+    let scratch = pool.folder("probe")?;
+    let mut found = Findings::default();
+    let sizes: Vec<String> =
+        plan.sets.sets().map(|(split, set)| format!("{} {}", set.cases.len(), split.name())).collect();
+    found.ok(
+        "config",
+        format!("{} files in the baseline; cases: {}", baseline.paths().count(), sizes.join(", ")),
+        None,
+    );
+    check_proposer(&plan, &scratch, &mut found);
+    let can_score = check_executor(&plan, &scratch, &mut found)?;
+    let environment = (plan.choose_environment)(&plan.project.config, &pool)?;
+    check_sandbox(&plan, environment.sandbox(), &mut found);
+    check_files(&plan, &baseline, &mut found);
+    if quick || !can_score {
+        return Ok(found.0);
+    }
+
+    let config = &mut plan.project.config;
+    config.keep_workspaces = KeepWorkspaces::Best;
+    config.retry.attempts = config.retry.attempts.min(MOST_TRIES);
+    let dir = RunDir::at(pool.folder("check")?.join("run"));
+    let opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir)?;
+    let scored = with_run(opened, observer, |run| {
+        warn_of_price(run)?;
+        check_untouched(run, &mut found)?;
+        check_baseline(run, &mut found)?;
+        Ok(run.dir.config()?.sandbox)
+    });
+    // A cluster's workers may turn out to have less of a sandbox than this machine.
+    let weakest = scored.map_err(RunError::into_error)?;
+    let row = found.0.iter_mut().find(|row| row.check == "sandbox" && row.status == Level::Ok);
+    if let Some(row) = row.filter(|_| weakest != Sandbox::On.to_string()) {
+        row.status = Level::Warn;
+        row.detail = weakest;
+        row.fix = Some(SANDBOX_FIX.into());
+    }
+    Ok(found.0)
+}
+
+fn check_proposer(plan: &Plan, scratch: &Path, found: &mut Findings) {
+    let proposer = &*plan.proposer;
+    if proposer.billing() == Billing::NoModel {
+        let detail = format!("{}, a stand-in that uses no model", proposer.name());
+        found.warn("backend", detail, "pass --backend, or set `default_backend`");
+    } else {
+        found.program("backend", "the", proposer, scratch);
+    }
+}
+
+/// Whether trials can run. Other machines look for their own solvers.
+fn check_executor(plan: &Plan, scratch: &Path, found: &mut Findings) -> Result<bool> {
+    let mut can_run = true;
+    if plan.executor.runs_here() {
+        for solver in plan.solvers() {
+            can_run &= found.program("solver", "the solver's", solver, scratch);
+        }
+    }
+    let problem = match plan.executor.connect(plan.workload()) {
+        Ok(None) => return Ok(can_run),
+        Ok(Some(cluster)) => {
+            found.ok("cluster", cluster, None);
+            return Ok(can_run);
+        }
+        Err(ConnectError::Unusable(problem)) => problem,
+        Err(ConnectError::Halt(Halt::Failed(error))) => {
+            Problem::new(format!("{error:#}"), "see docs/cluster.md")
+        }
+        Err(error) => return Err(error.into_error()),
+    };
+    found.flag(Level::Fail, "cluster", problem);
+    Ok(false)
+}
+
+fn check_sandbox(plan: &Plan, sandbox: Sandbox, found: &mut Findings) {
+    match sandbox {
+        Sandbox::On => {
+            found.ok("sandbox", "on: the project is read-only, and held-out files are hidden", None)
+        }
+        Sandbox::Off => found.warn(
+            "sandbox",
+            "off: proposers and candidates can read held-out files",
+            "set \"sandbox\": \"auto\"",
+        ),
+        Sandbox::Unavailable(_) => {
+            let level =
+                if plan.project.config.sandbox == SandboxMode::Require { Level::Fail } else { Level::Warn };
+            found.flag(level, "sandbox", Problem::new(sandbox.to_string(), SANDBOX_FIX));
+        }
+    }
+}
+
+/// The rows about what a proposer may change and see.
+fn check_files(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
+    let warnings = config_warnings(plan, baseline);
+    if plan.scope.patterns().next().is_none() {
+        found.warn(
+            "allowlist",
+            "a proposer may change any file",
+            "list what it should change in `allowed_write_paths`",
+        );
+    } else if warnings.iter().all(|warning| warning.topic != "allowlist") {
+        let covered = baseline.paths().filter(|path| plan.scope.allows(path)).count();
+        found.ok("allowlist", format!("covers {covered} files"), None);
+    }
+    for warning in warnings {
+        found.flag(Level::Warn, warning.topic, warning.problem);
+    }
+    for (file, task) in editable_scorers(plan, baseline) {
+        found.warn(
+            "scorer",
+            format!("task `{task}` is scored by {file}, which is in the write scope"),
+            "unless that file is what you are optimizing, take it out of `allowed_write_paths`, or run it from $METAHARNESS_PROJECT_DIR",
+        );
+    }
+    if plan.sets.test.is_none() {
+        let fix = match plan.project.config.auto_split {
+            true => {
+                "add tasks: from 12 on, `auto_split` holds out half, if each `command` task is `isolated` or has weight 0"
+            }
+            false => "add `test_tasks_file` or `split`",
+        };
+        found.warn("held-out cases", "none, so the verdict can only measure fit", fix);
+    }
+}

@@ -1,0 +1,182 @@
+//! Connects the pure race to real trials: signs, trials without a score, and what a resume must recall.
+
+use super::error::{MeasureError, NoScore};
+use crate::config::{Accept, Config};
+use crate::store::{Manifest, Outcome, Stage, TrialStatus};
+use crate::strategy::{Arm, Decision, Policy, Race, Strategy, TrialKey, TrialSource};
+use crate::task::TaskSet;
+use crate::trial::{BatchError, TrialRunner};
+
+/// The race, and the trials that it has asked for in the round in progress.
+pub(super) struct RaceDriver {
+    pub race: Race,
+    sign: f64,
+    asked: Vec<TrialKey>,
+}
+
+/// Runs the trials of one stage, and gives their values turned so that higher is better.
+pub(super) struct StageTrials<'a, 'b> {
+    runner: &'a mut TrialRunner<'b>,
+    stage: Stage,
+    sign: f64,
+    /// The arm that has to be beaten. It has a score already, and a flaky trial of it must not void a challenger.
+    incumbent: Option<Arm>,
+    /// Where the trials are noted, if the race must hear of them at the end of the round.
+    asked: Option<&'a mut Vec<TrialKey>>,
+}
+
+impl<'a, 'b> StageTrials<'a, 'b> {
+    /// Trials that take no part in the race.
+    pub fn new(runner: &'a mut TrialRunner<'b>, stage: Stage, sign: f64) -> Self {
+        Self { runner, stage, sign, incumbent: None, asked: None }
+    }
+}
+
+impl TrialSource for StageTrials<'_, '_> {
+    type Error = MeasureError;
+
+    fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, MeasureError> {
+        let measured = self.runner.measure(self.stage, keys);
+        if let Some(asked) = &mut self.asked {
+            note_finished(asked, self.runner, keys, measured.is_ok());
+        }
+        measured?;
+        let value = |key: &TrialKey| {
+            let value = value_of(self.runner, self.stage, *key, self.incumbent == Some(key.arm));
+            value.map(|value| self.sign * value).map_err(MeasureError::NoScore)
+        };
+        keys.iter().map(value).collect()
+    }
+}
+
+/// Adds to `asked` the keys that have a trial. A round may go on after a batch that was cut short, and a resume
+/// would count those trials too.
+fn note_finished(asked: &mut Vec<TrialKey>, runner: &TrialRunner, keys: &[TrialKey], are_all_there: bool) {
+    asked.extend(keys.iter().filter(|key| are_all_there || runner.has(runner.deciding(), **key)));
+}
+
+/// A trial's objective. If `is_lenient`, one that has none takes the value of the case's first trial.
+fn value_of(runner: &TrialRunner, stage: Stage, key: TrialKey, is_lenient: bool) -> Result<f64, NoScore> {
+    let table = &runner.table(stage, key.arm).0;
+    let trial = &table[&(key.case, key.repeat)];
+    trial.value.as_ref().copied().or_else(|why| {
+        let first =
+            table.get(&(key.case, 0)).filter(|_| is_lenient).and_then(|first| first.value.as_ref().ok());
+        // A proposer reads this, so it says nothing of a held-out case.
+        let reason = match stage {
+            Stage::Search => format!("on `{}`: {why}", runner.set(stage).cases[key.case].name()),
+            _ => format!(
+                "on a {} task; see evaluation/{}trials.jsonl",
+                runner.split(stage).name(),
+                stage.prefix()
+            ),
+        };
+        let outcome = if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
+        first.copied().ok_or(NoScore { reason, outcome })
+    })
+}
+
+/// One trial of every case.
+pub(super) fn full_pass(set: &TaskSet, arm: Arm, repeat: u32) -> Vec<TrialKey> {
+    (0..set.cases.len()).map(|case| TrialKey { arm, case, repeat }).collect()
+}
+
+/// When selection tasks decide, the search tasks still run once, for the proposer to learn from.
+fn gather_evidence(runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureError> {
+    if runner.deciding() != Stage::Search {
+        let keys = full_pass(runner.set(Stage::Search), arm, 0);
+        StageTrials::new(runner, Stage::Search, 1.0).measure(&keys)?;
+    }
+    Ok(())
+}
+
+impl RaceDriver {
+    pub fn new(config: &Config, runner: &TrialRunner) -> Self {
+        let set = runner.set(runner.deciding());
+        // The tasks that share a checkout can only run together, so they are one group.
+        let shared = set.cases.iter().position(|case| case.task.shares_checkout);
+        let groups = set
+            .cases
+            .iter()
+            .enumerate()
+            .map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
+        let sign = config.direction.sign();
+        let policy = Policy {
+            is_greedy: config.accept == Accept::Greedy,
+            repeats: config.repeats,
+            stages: config.stages.clone(),
+            seed: config.seed,
+            minimize: sign < 0.0,
+        };
+        Self { race: Race::new(set.weights(), groups.collect(), policy), sign, asked: Vec::new() }
+    }
+
+    /// The race, and a way to run the deciding trials for it.
+    pub fn trials<'a, 'b>(
+        &'a mut self,
+        runner: &'a mut TrialRunner<'b>,
+        incumbent: Option<Arm>,
+    ) -> (&'a mut Race, StageTrials<'a, 'b>) {
+        let stage = runner.deciding();
+        (
+            &mut self.race,
+            StageTrials { runner, stage, sign: self.sign, incumbent, asked: Some(&mut self.asked) },
+        )
+    }
+
+    /// Measures the baseline, which also shows whether the tasks are noisy.
+    pub fn measure_baseline(&mut self, runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureError> {
+        gather_evidence(runner, arm)?;
+        let (race, mut trials) = self.trials(runner, None);
+        race.baseline(arm, &mut trials)
+    }
+
+    /// Decides whether the challenger replaces the incumbent.
+    pub fn contest(
+        &mut self,
+        runner: &mut TrialRunner,
+        strategy: &dyn Strategy,
+        challenger: Arm,
+        incumbent: Arm,
+    ) -> Result<Decision, MeasureError> {
+        gather_evidence(runner, challenger)?;
+        let (race, mut trials) = self.trials(runner, Some(incumbent));
+        race.follow(|race| strategy.next_step(race, challenger, incumbent), &mut trials)
+    }
+
+    /// Runs at once what the contests of these arms are sure to need, so that a round is scored in parallel.
+    pub fn prefetch(&mut self, runner: &mut TrialRunner, arms: &[Arm]) -> Result<(), BatchError> {
+        let keys: Vec<TrialKey> = arms.iter().flat_map(|&arm| self.race.opening(arm)).collect();
+        let fetched = runner.prefetch(runner.deciding(), &keys);
+        note_finished(&mut self.asked, runner, &keys, fetched.is_ok());
+        fetched
+    }
+
+    /// Shows the race all of the round's trials, used or not, just as `recall` would after a resume.
+    pub fn close_round(&mut self, runner: &mut TrialRunner) -> Result<(), BatchError> {
+        let asked = std::mem::take(&mut self.asked);
+        runner.measure(runner.deciding(), &asked)?;
+        for key in asked {
+            self.observe(runner, key);
+        }
+        Ok(())
+    }
+
+    /// Shows the race the trials of the finished rounds.
+    pub fn recall(&mut self, runner: &TrialRunner, history: &[Manifest]) {
+        let own_arm =
+            |manifest: &Manifest| runner.arm_of(manifest.tree).filter(|&arm| arm == manifest.candidate_id.0);
+        for arm in history.iter().filter_map(own_arm) {
+            let trials = runner.table(runner.deciding(), arm).0.iter();
+            for (&(case, repeat), _) in trials.filter(|(_, trial)| trial.counted) {
+                self.observe(runner, TrialKey { arm, case, repeat });
+            }
+        }
+    }
+
+    fn observe(&mut self, runner: &TrialRunner, key: TrialKey) {
+        if let Ok(value) = value_of(runner, runner.deciding(), key, true) {
+            self.race.observe(key, self.sign * value);
+        }
+    }
+}

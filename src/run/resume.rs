@@ -1,0 +1,156 @@
+//! Takes over an existing run, once it is sure that its scores so far still hold.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::Plan;
+use super::hashes::{self, FileHashes, Hashes};
+use super::start::{Machine, Opened, describe};
+use crate::config::{RunOptions, first_frozen_change};
+use crate::env::{Sandbox, Use};
+use crate::input::invalid;
+use crate::process::secrets;
+use crate::store::{RunConfig, RunDir, Stage, read_json, read_optional_json, write_json};
+use crate::workspace::{Rules, remove_all};
+
+/// Reads a project with these options.
+pub(super) type LoadPlan<'a> = &'a dyn Fn(RunOptions) -> Result<Plan>;
+
+/// Opens the run in `dir`. Until all is checked, nothing is written.
+pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result<Opened> {
+    let lock = dir.lock()?;
+    let stored = dir.config()?;
+    check_kind(&dir, &stored, &options)?;
+    let mut plan = load(options.over(&stored.overrides)?)?;
+    check_settings(&dir, &stored, &plan)?;
+    let project = &plan.project;
+
+    let mut file_hashes = stored.file_hashes.clone();
+    // Test tasks that could not score the baseline have shown nothing yet, so they may be mended.
+    if dir.manifests()?.first().is_some_and(|baseline| baseline.test_valid == Some(false)) {
+        file_hashes.extend(hashes_of(plan.files.test_only(project), &project.dir));
+    }
+    let were_tests_mended = file_hashes != stored.file_hashes;
+    let mut warnings = Vec::new();
+    let unhashed = check_files(&dir, &plan, &file_hashes)?;
+    if !unhashed.is_empty() {
+        warnings.push(format!(
+            "the solver's {} was not hashed when this run began; if it has changed since, start a new run",
+            hashes::list(&unhashed)
+        ));
+        file_hashes.extend(unhashed);
+    }
+
+    let machine = Machine::for_plan(&plan)?;
+    let mut hashes = FileHashes::default();
+    hashes.renew(file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
+    let rules = Rules::of(project, plan.left_out(), &stored.ignore_files)?;
+    if were_tests_mended {
+        for id in dir.candidate_ids() {
+            remove_all(&dir.candidate(id).trials_file(Stage::Test))?;
+        }
+        warnings.push(
+            "the test tasks have changed, which is allowed because they could not score the baseline".into(),
+        );
+    }
+    let config = RunConfig {
+        started_at: stored.started_at,
+        baseline_tree: stored.baseline_tree,
+        file_hashes,
+        ignore_files: stored.ignore_files,
+        // The record says the weakest that any part of the run had.
+        sandbox: match machine.environment.sandbox() {
+            Sandbox::On => stored.sandbox,
+            weaker => weaker.to_string(),
+        },
+        ..describe(&plan)?
+    };
+    plan.briefing.bootstrap = read_json(&dir.bootstrap_file())?;
+    write_json(&dir.config_file(), &config, true)?;
+    remove_all(&dir.tampering_file())?;
+    Ok(Opened { plan, machine, dir, config, rules, hashes, is_resumed: true, warnings, lock })
+}
+
+fn refusal(dir: &RunDir, problem: String) -> anyhow::Error {
+    invalid!("cannot resume {}: {problem}", dir.path().display())
+}
+
+fn hashes_of(files: impl IntoIterator<Item = std::path::PathBuf>, root: &Path) -> Hashes {
+    let mut hashes = FileHashes::default();
+    hashes.renew(files);
+    hashes.hashes(root)
+}
+
+/// Refuses a run that this command cannot go on with.
+fn check_kind(dir: &RunDir, stored: &RunConfig, options: &RunOptions) -> Result<()> {
+    let problem = if stored.is_from_python() {
+        format!(
+            "the Python metaharness made it, so it can only be read. To build on its winner, run `metaharness checkout {} best --to DIR`, set `baseline_dir` to DIR, and start a new run",
+            dir.id()
+        )
+    } else if stored.baseline_tree.is_none() {
+        "it has no snapshot store, so it can only be read; start a new run".into()
+    } else if options.mode.is_ablation() != stored.overrides.mode.is_ablation() {
+        let command = if options.mode.is_ablation() { "optimize" } else { "ablate" };
+        format!("it was made by `metaharness {command}`; use that, or name another run")
+    } else {
+        return Ok(());
+    };
+    Err(refusal(dir, problem))
+}
+
+/// Refuses a change to a solver, a commit or a key that decides scores.
+fn check_settings(dir: &RunDir, stored: &RunConfig, plan: &Plan) -> Result<()> {
+    for (task, now) in plan.identities() {
+        if let Some(then) = stored.agent_tasks.get(&task).filter(|then| **then != now) {
+            let problem = format!(
+                "the {task} ran with {then}, and would now run with {now}; set that back, or start a new run"
+            );
+            return Err(refusal(dir, problem));
+        }
+    }
+    let redact = |text: &str| secrets().redact_text(text).into_owned();
+    let change = first_frozen_change(&stored.config, &plan.project.config, redact);
+    let Some(change) = change.with_context(|| format!("{} is damaged", dir.config_file().display()))? else {
+        return Ok(());
+    };
+    let file = plan.project.config_file.display();
+    Err(refusal(
+        dir,
+        format!(
+            "`{}` ({file}, or its flag) was {} and is now {}; set it back, or start a new run",
+            change.key, change.then, change.now
+        ),
+    ))
+}
+
+/// Refuses a change to a file that scores depend on. Returns the solvers' files of which the run has no hash.
+fn check_files(dir: &RunDir, plan: &Plan, known: &Hashes) -> Result<Hashes> {
+    let project = &plan.project;
+    let tampered: Hashes = read_optional_json(&dir.tampering_file())?.unwrap_or_default();
+    let expected = known.clone().into_iter().chain(tampered).collect();
+    let changed = hashes::changed(&project.dir, &expected);
+    if !changed.is_empty() {
+        let problem =
+            format!("{} changed since the run began; restore it, or start a new run", hashes::list(&changed));
+        return Err(refusal(dir, problem));
+    }
+    let hashed = plan.files.hashed(project);
+    let unknown = |used_as: Use| {
+        let files = &plan.files.used_as(&[used_as]) & &hashed;
+        hashes_of(
+            files.into_iter().filter(|file| !known.contains_key(&hashes::name(&project.dir, file))),
+            &project.dir,
+        )
+    };
+    let added = unknown(Use::Declared);
+    if !added.is_empty() {
+        let problem = format!(
+            "a task's `files` now match {}, which was added since the run began; remove it, or start a new run",
+            hashes::list(&added)
+        );
+        return Err(refusal(dir, problem));
+    }
+    Ok(unknown(Use::Solver))
+}

@@ -1,0 +1,130 @@
+//! The state of a run in progress, built from what its folder holds.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::driver::RaceDriver;
+use super::events::{EventSink, Observer};
+use super::hashes::{FileHashes, Tampered};
+use super::history::History;
+use super::start::Opened;
+use super::{Plan, RunError};
+use crate::budget::Budget;
+use crate::config::Config;
+use crate::env::{Launcher, Models, Notice, RunContext, Sandbox, Source};
+use crate::store::{Leaderboard, RunConfig, RunDir, write_json};
+use crate::trial::TrialRunner;
+use crate::workspace::TreeId;
+
+const SMALL_TREE_FILES: usize = 500;
+const SMALL_TREE_BYTES: usize = 5 << 20;
+
+/// A run in progress. Only the thread of the loop changes it.
+pub(super) struct Run<'a> {
+    pub plan: &'a Plan,
+    /// The plan's config.
+    pub config: &'a Config,
+    pub dir: &'a RunDir,
+    pub context: &'a RunContext<'a>,
+    pub budget: &'a Budget,
+    pub events: &'a EventSink<'a>,
+    pub runner: TrialRunner<'a>,
+    pub driver: RaceDriver,
+    pub history: History,
+    pub board: Leaderboard,
+    /// The files that scores depend on.
+    scoring_files: FileHashes,
+    /// Without a sandbox: the run's own files, as they were before the proposers began.
+    pub own_files: FileHashes,
+    /// In how many of the latest rounds all challengers lost their workers. A resume starts from 0, to get past them.
+    pub rounds_lost: u32,
+    /// Whether the baseline is small enough for every candidate to keep a workspace.
+    pub has_small_baseline: bool,
+}
+
+impl Run<'_> {
+    /// Fails if a file that scores depend on has changed.
+    pub fn verify_scoring_files(&self) -> Result<(), Tampered> {
+        self.scoring_files.verify(&self.plan.project.dir, &[])
+    }
+
+    /// Turns a value for which higher is better into one with the config's direction, and back.
+    pub fn sign(&self) -> f64 {
+        self.config.direction.sign()
+    }
+}
+
+/// Whether a tree counts as small under `keep_workspaces: auto`.
+pub(super) fn is_small(context: &RunContext, tree: TreeId) -> Result<bool> {
+    context.objects().fits(tree, SMALL_TREE_FILES, SMALL_TREE_BYTES)
+}
+
+/// Starts all that a run needs, calls `work`, and stops it all again.
+pub(super) fn with_run<T>(
+    opened: Opened,
+    observer: Observer,
+    work: impl FnOnce(&mut Run) -> Result<T, RunError>,
+) -> Result<T, RunError> {
+    // The lock is named first so that it is released last.
+    let Opened { lock: _lock, plan, machine, dir, config, rules, hashes, .. } = opened;
+    let _span = tracing::info_span!("run", id = dir.id()).entered();
+    let project = &plan.project;
+    let events = EventSink::new(&dir.events_file(), observer)?;
+    let budget = Arc::new(Budget::open(&dir.spend_file(), project.config.max_usd)?);
+    let launcher = Launcher {
+        project,
+        pool: &machine.pool,
+        environment: &*machine.environment,
+        policy: plan.files.policy(project, &plan.proposer_scripts()),
+        notify: &|notice| {
+            if let Notice::NoSandbox(why) = &notice {
+                // The record says the weakest that any part of the run had. The warning is logged even if this fails.
+                let weaker =
+                    RunConfig { sandbox: Sandbox::Unavailable(why.clone()).to_string(), ..config.clone() };
+                let _ = write_json(&dir.config_file(), &weaker, true);
+            }
+            events.forward(notice);
+        },
+    };
+    let snapshots = Source { objects: dir.objects().into(), rules: rules.into() };
+    let baseline = config.baseline_tree.context("the run has no baseline")?;
+    let context = RunContext::new(launcher, snapshots, baseline, Models::start(&project.config, &budget)?)
+        .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
+    let workers = plan.executor.start(plan.workload(), &context, &dir.store_dir())?;
+
+    let history = History::read(&dir)?;
+    let mut runner = TrialRunner::new(
+        &context,
+        &plan.sets,
+        &*workers,
+        &dir,
+        &budget,
+        &plan.objective,
+        history.finished_rounds(),
+    );
+    for manifest in history.iter().filter(|manifest| manifest.valid || manifest.was_evaluated()) {
+        if let Some(tree) = manifest.tree {
+            runner.add(manifest.candidate_id, tree)?;
+        }
+    }
+    let mut driver = RaceDriver::new(&project.config, &runner);
+    driver.recall(&runner, &history);
+    work(&mut Run {
+        plan: &plan,
+        config: &project.config,
+        dir: &dir,
+        context: &context,
+        budget: &budget,
+        events: &events,
+        runner,
+        driver,
+        history,
+        // It is only an index, and is about to be written anew.
+        board: dir.leaderboard().ok().flatten().unwrap_or_default(),
+        scoring_files: hashes,
+        own_files: FileHashes::default(),
+        rounds_lost: 0,
+        has_small_baseline: is_small(&context, baseline)?,
+    })
+}

@@ -1,0 +1,83 @@
+//! How a run's verdict will be reached: on which tasks, with how many repeats, and at what price.
+
+use super::Plan;
+use super::state::Run;
+use crate::grader::ScoreRange;
+use crate::store::Stage;
+use crate::strategy::{Conclusion, Sampling, VerdictPlan, VerdictStatus};
+use crate::task::Payment;
+
+/// An agent's sessions are expensive, and tasks differ more than repeats do, so money is better spent on more tasks.
+const SESSION_REPEATS: u32 = 2;
+/// With fewer cases than this, no test over cases can show a gain.
+pub(super) const FEWEST_CASES: usize = 6;
+
+/// The verdict's repeats, unless it is to choose them by the noise.
+fn fixed_repeats(plan: &Plan) -> Option<u32> {
+    let has_sessions =
+        plan.sets.for_verdict().tasks().any(|task| task.properties.payment == Payment::Sessions);
+    plan.project.config.repeats.or(has_sessions.then_some(SESSION_REPEATS))
+}
+
+pub(super) fn verdict_stage(plan: &Plan) -> Stage {
+    if plan.sets.test.is_some() { Stage::Test } else { Stage::Verdict }
+}
+
+pub(super) fn verdict_plan(run: &Run) -> VerdictPlan {
+    let set = run.plan.sets.for_verdict();
+    let noisy = run.driver.race.noise().noisy;
+    let are_few_measurements = set.cases.len() < FEWEST_CASES
+        && set.tasks().all(|task| task.properties.score == ScoreRange::Measurement);
+    // Whether a fixed list of checks passes is a fact. Held-out tasks and samples stand for others like them.
+    let is_checklist = verdict_stage(run.plan) == Stage::Verdict
+        && !noisy
+        && set.tasks().all(|task| !task.properties.is_sample);
+    VerdictPlan {
+        weights: set.weights(),
+        sampling: if are_few_measurements || is_checklist { Sampling::Fixed } else { Sampling::Cases },
+        noisy,
+        repeats: fixed_repeats(run.plan),
+        confirmed: false,
+        seed: run.config.seed,
+    }
+}
+
+/// Withdraws a claim that rests on one sampled case, which is a sample of one however often it is repeated.
+pub(super) fn without_claim_from_one_case(plan: &Plan, conclusion: Conclusion) -> Conclusion {
+    let is_sample =
+        plan.sets.for_verdict().tasks().any(|task| task.weight > 0.0 && task.properties.is_sample);
+    if !is_sample || conclusion.cases > 1 || conclusion.status == VerdictStatus::Unchanged {
+        return conclusion;
+    }
+    Conclusion {
+        status: VerdictStatus::Inconclusive,
+        ci95: None,
+        p_value: None,
+        more_cases: Some(FEWEST_CASES - 1),
+        more_repeats: None,
+        ..conclusion
+    }
+}
+
+/// How many passes over its tasks the verdict is expected to take.
+pub(super) fn verdict_passes(run: &Run) -> f64 {
+    let confirmed = verdict_stage(run.plan) == Stage::Verdict;
+    2.0 * f64::from(VerdictPlan { confirmed, ..verdict_plan(run) }.first_repeats())
+}
+
+/// What the verdict is expected to cost, if there is a cap to hold it back from.
+pub(super) fn price_of_verdict(run: &Run) -> f64 {
+    if run.config.max_usd.is_none() || !run.plan.project.mode.has_verdict() {
+        return 0.0;
+    }
+    run.runner.price_of_pass(verdict_stage(run.plan)) * verdict_passes(run)
+}
+
+/// How many trials the verdict takes if the tasks turn out noisy.
+pub fn most_verdict_trials(plan: &Plan) -> usize {
+    let weights = plan.sets.for_verdict().weights();
+    let repeats = fixed_repeats(plan);
+    let verdict =
+        VerdictPlan { weights, sampling: Sampling::Cases, noisy: true, repeats, confirmed: false, seed: 0 };
+    2 * verdict.weights.len() * verdict.first_repeats() as usize
+}

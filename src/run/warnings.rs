@@ -1,0 +1,147 @@
+//! What a config allows, but its author probably did not mean.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Plan;
+use crate::config::{Pattern, Split};
+use crate::env::Use;
+use crate::input::Problem;
+use crate::workspace::Baseline;
+
+/// A warning, with the row of `check` that it belongs to.
+pub(super) struct ConfigWarning {
+    pub topic: &'static str,
+    pub problem: Problem,
+}
+
+/// What a careful user would want to hear about their config and baseline.
+pub(super) fn config_warnings(plan: &Plan, baseline: &Baseline) -> Vec<ConfigWarning> {
+    let special = baseline.special.iter().map(|path| {
+        let what = format!("{path} is a FIFO, socket or device, and is left out of the snapshot");
+        Problem::new(what, "remove it, or add it to exclude_paths")
+    });
+    let topics = [
+        ("allowlist", allowlist(plan, baseline)),
+        ("hidden paths", hidden_paths(plan)),
+        ("agent tasks", agent_tasks(plan, baseline)),
+        ("held-out cases", held_out_cases(plan, baseline)),
+        ("cluster", plan.executor.warnings(&plan.project)),
+        ("baseline", special.collect()),
+    ];
+    let warnings = topics.into_iter().flat_map(|(topic, problems)| {
+        problems.into_iter().map(move |problem| ConfigWarning { topic, problem })
+    });
+    warnings.collect()
+}
+
+fn has_file(baseline: &Baseline, file: &Path) -> bool {
+    baseline.paths().any(|path| path == file)
+}
+
+fn allowlist(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
+    let unmatched =
+        plan.scope.patterns().filter(|pattern| !baseline.paths().any(|path| pattern.covers(path)));
+    let explain = |pattern: &Pattern| match pattern.text() {
+        entry if baseline.rules.drops(Path::new(entry)) => Problem::new(
+            format!("`{entry}` in allowed_write_paths is ignored or excluded, so edits to it are dropped"),
+            "stop ignoring it, or `git add -f` it",
+        ),
+        entry => Problem::new(
+            format!("`{entry}` in allowed_write_paths matches nothing in the baseline"),
+            "correct it, unless the proposer is to create it",
+        ),
+    };
+    unmatched.map(explain).collect()
+}
+
+fn hidden_paths(plan: &Plan) -> Vec<Problem> {
+    let project = &plan.project;
+    let unmatched = project.config.hidden_paths.iter().filter(|entry| project.find_hidden(entry).is_empty());
+    let explain = |entry| {
+        Problem::new(
+            format!("`{entry}` in hidden_paths matches nothing"),
+            "correct it; it is relative to the project folder",
+        )
+    };
+    unmatched.map(explain).collect()
+}
+
+fn agent_tasks(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
+    let solvers = plan.solvers();
+    let mut problems = Vec::new();
+    let instructions: BTreeSet<&str> =
+        solvers.iter().flat_map(|solver| solver.instruction_files()).copied().collect();
+    for file in instructions {
+        if !plan.scope.allows(Path::new(file)) && has_file(baseline, Path::new(file)) {
+            problems.push(Problem::new(
+                format!("the solver reads {file}, which is outside the write scope, so it gets each old commit's version or none"),
+                "add it to `allowed_write_paths`",
+            ));
+        }
+    }
+    let config = &plan.project.config;
+    if !solvers.is_empty() && config.setup_command.is_some() && !config.cache_paths.is_empty() {
+        problems.push(Problem::new(
+            "`setup_command` runs on today's files, and what it leaves in `cache_paths` reaches every solver",
+            "let it install dependencies only: a copy or build of the project would hold the solutions",
+        ));
+    }
+    problems
+}
+
+fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for file in
+        plan.files.held_out().iter().filter_map(|file| file.strip_prefix(&plan.project.baseline_dir).ok())
+    {
+        if has_file(baseline, file) && !plan.scope.patterns().any(|pattern| pattern.covers(file)) {
+            problems.push(Problem::new(
+                format!(
+                    "held-out tasks use {}, which is in the baseline, so the proposer can read it",
+                    file.display()
+                ),
+                "add it to exclude_paths if it holds answers",
+            ));
+        }
+    }
+    for (split, set) in plan.sets.sets().filter(|(split, _)| *split != Split::Search) {
+        if let shared @ 1.. = set.shared_questions(&plan.sets.search) {
+            problems.push(Problem::new(
+                format!(
+                    "{shared} of the {} {} cases have an input that is also a search case's",
+                    set.cases.len(),
+                    split.name()
+                ),
+                "remove them, or a memorized answer will count as a gain",
+            ));
+        }
+    }
+    problems
+}
+
+/// The files in the write scope that produce a score, each with a task that runs it.
+pub(super) fn editable_scorers(plan: &Plan, baseline: &Baseline) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    // Where the cases come from a table, the command is the harness under study, and a grader gives the score.
+    for task in plan.sets.tasks().filter(|task| task.inputs_for(&[Use::Cases]).next().is_none()) {
+        for command in task.inputs_for(&[Use::Scorer]).filter_map(|input| input.command()) {
+            let words = command.split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
+            // The program, or the script given to an interpreter. Later words are more likely what is being checked.
+            for pattern in
+                words.filter(|word| !word.is_empty()).take(2).filter_map(|word| Pattern::parse(word).ok())
+            {
+                let path = Path::new(pattern.text());
+                let is_code = path
+                    .extension()
+                    .is_none_or(|ending| !["md", "txt", "json"].iter().any(|text| ending == *text));
+                if is_code && plan.scope.allows(path) && has_file(baseline, path) {
+                    found.push((pattern.text().to_owned(), task.id.clone()));
+                }
+            }
+        }
+    }
+    found.sort();
+    found.dedup_by(|a, b| a.0 == b.0);
+    found
+}

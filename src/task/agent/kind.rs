@@ -1,0 +1,184 @@
+//! An `agent` task's options, checked.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::commits::{self, Wanted};
+use super::trees::Trees;
+use super::trial::{Assignment, run_check, run_trial};
+use crate::agent::{self, Agent, SolverChoice};
+use crate::budget::Halt;
+use crate::config::{Pattern, Project, resolve};
+use crate::env::{Input, Repository, RunContext, Use, Variables, tool_folder_of};
+use crate::grader::{CaseData, ScoreRange};
+use crate::input::JsonPlace;
+use crate::task::kind::{Configurable, TaskFault, required};
+use crate::task::{Loader, Payment, Properties, Start, TaskInfo, TaskRun, TaskType};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// What the solver is asked to do.
+    prompt: Option<String>,
+    /// The repository, or a subfolder of it. Default: the project folder.
+    repo: Option<String>,
+    /// The commit that the solver starts from.
+    commit: Option<String>,
+    /// The command that decides whether the work is done.
+    check: Option<String>,
+    /// The tests that are restored before the check.
+    check_files: Option<Vec<String>>,
+    /// The commit that they are restored from. Default: `commit`.
+    check_commit: Option<String>,
+    /// The folder that they are restored from, for tests that are in no commit.
+    check_dir: Option<String>,
+    /// How often the solver may try. Each later attempt is shown why the last one failed. Default: 1.
+    attempts: Option<u32>,
+    /// The solver. Default: the run's backend.
+    backend: Option<String>,
+    /// The solver's model.
+    model: Option<String>,
+    /// Runs in the workspace.
+    command: Option<String>,
+}
+
+pub struct AgentTask {
+    assignment: Assignment,
+    /// As it is written.
+    commit: String,
+    /// The ids of its commits, in words.
+    commit_ids: String,
+    /// The solver's own programs that lie in the project.
+    solver_files: Vec<PathBuf>,
+}
+
+impl Configurable for AgentTask {
+    const NAME: &'static str = "agent";
+    type Options = Options;
+
+    fn new(options: &mut Options, _: &JsonPlace, loader: &mut Loader) -> Result<Self, TaskFault> {
+        let project = loader.project;
+        let prompt = required("prompt", &options.prompt)?;
+        let commit = required("commit", &options.commit)?;
+        let check = required("check", &options.check)?;
+        let check_files = options.check_files()?;
+        let attempts = options.attempts.unwrap_or(1);
+        if !(1..=10).contains(&attempts) {
+            return Err("`attempts` must be from 1 to 10".into());
+        }
+        let choice = SolverChoice {
+            backend: options.backend.as_deref(),
+            model: options.model.as_deref(),
+            command: options.command.as_deref(),
+        };
+        let solver = agent::solver(project, choice)?;
+        let (repository, commit_ids) = match loader.shipped_repository.take() {
+            Some(repository) => (repository, String::new()),
+            None => {
+                let wanted = Wanted {
+                    repo: project.dir.join(options.repo.as_deref().unwrap_or(".")),
+                    commit: &commit,
+                    check_commit: options.check_commit.as_deref(),
+                    tests_folder: options.tests_folder(project)?,
+                    check_files: &check_files,
+                };
+                commits::find(wanted, loader)?
+            }
+        };
+        // An installed CLI may be upgraded between resumes, wherever it lies. A script of the user's may not change.
+        let is_own_script = |file: &PathBuf| file.starts_with(&project.dir) && tool_folder_of(file).is_none();
+        let solver_files = solver
+            .files()
+            .into_iter()
+            .map(|file| resolve(&file))
+            .filter(|file| file.is_file() && is_own_script(file));
+        let solver_files = solver_files.collect();
+        let trees = Trees { repository, check_files, scope: loader.scope.clone() };
+        Ok(Self {
+            assignment: Assignment { solver, prompt, check, attempts, trees },
+            commit,
+            commit_ids,
+            solver_files,
+        })
+    }
+}
+
+impl Options {
+    fn check_files(&self) -> Result<Vec<Pattern>, String> {
+        let parse = |entry: &String| match Pattern::parse(entry) {
+            Ok(pattern) if pattern.text().is_empty() => {
+                Err(format!("`{entry}` in `check_files` would undo all of the solver's work; name the tests"))
+            }
+            parsed => parsed.map_err(|why| format!("an entry of `check_files` {why}")),
+        };
+        let patterns: Vec<Pattern> =
+            self.check_files.iter().flatten().map(parse).collect::<Result<_, _>>()?;
+        match (&self.check_commit, &self.check_dir) {
+            (Some(_), Some(_)) => Err("`check_commit` and `check_dir` are both set; keep one".into()),
+            (Some(_), None) | (None, Some(_)) if patterns.is_empty() => {
+                Err("`check_files` is missing; list the tests to restore".into())
+            }
+            _ => Ok(patterns),
+        }
+    }
+
+    fn tests_folder(&self, project: &Project) -> Result<Option<PathBuf>, String> {
+        let Some(name) = &self.check_dir else { return Ok(None) };
+        match project.dir.join(name).canonicalize() {
+            Ok(folder) if folder.is_dir() && folder != project.dir => Ok(Some(folder)),
+            _ => Err(format!("`check_dir` {name} is not a folder of tests; correct it")),
+        }
+    }
+}
+
+impl TaskType for AgentTask {
+    fn properties(&self) -> Properties {
+        Properties {
+            is_sample: true,
+            score: ScoreRange::PassOrFail,
+            payment: Payment::Sessions,
+            start: Start::PerCase,
+        }
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let Assignment { solver, check, trees, .. } = &self.assignment;
+        let mut inputs = vec![Input::command(check, Use::Scorer)];
+        inputs.extend(
+            trees.repository.tests_folder.clone().map(|folder| Input::path(folder, Use::HiddenTests)),
+        );
+        inputs.extend(solver.command().map(|command| Input::command(command, Use::Solver)));
+        inputs.extend(self.solver_files.iter().map(|file| Input::path(file.clone(), Use::Solver)));
+        inputs
+    }
+
+    fn question(&self, _: &CaseData) -> Option<String> {
+        Some(format!("{} {}", self.commit, self.assignment.prompt))
+    }
+
+    fn repository(&self) -> Option<&Repository> {
+        Some(&self.assignment.trees.repository)
+    }
+
+    fn solver(&self) -> Option<&dyn Agent> {
+        Some(&*self.assignment.solver)
+    }
+
+    fn identity(&self) -> Option<String> {
+        let solver = &self.assignment.solver;
+        let words: Vec<String> = [solver.name().to_owned()].into_iter().chain(solver.identity()).collect();
+        Some(format!("{} on {}", words.join(", "), self.commit_ids))
+    }
+
+    fn run(&self, run: &TaskRun) -> Result<(), Halt> {
+        run_trial(&self.assignment, run)
+    }
+
+    fn passes_untouched(&self, context: &RunContext, task: &TaskInfo) -> Result<bool> {
+        let start = self.assignment.trees.start(context, context.baseline)?;
+        Ok(run_check(&self.assignment, context, task, start, &Variables::for_task(&task.id))?.succeeded())
+    }
+}

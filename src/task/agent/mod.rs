@@ -1,0 +1,9 @@
+//! The `agent` task: a coding agent, the solver, works on an old commit under a candidate's harness files.
+
+mod commits;
+mod kind;
+mod trees;
+mod trial;
+
+pub use commits::is_code;
+pub use kind::AgentTask;

@@ -1,0 +1,228 @@
+//! One trial of an `agent` task: the solver's attempts, the check of each, the logs and the cost.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+
+use super::trees::Trees;
+use crate::agent::{Agent, Conclusion, Outcome, Session, SessionOwner, Status, run_sessions};
+use crate::budget::{Charge, Halt, Loss, PartialCost};
+use crate::env::{Program, Role, RunContext, Use, Variables, Workspace};
+use crate::process::{Finished, clip};
+use crate::store::{Metrics, Trial, TrialStatus};
+use crate::strategy::tidy;
+use crate::task::run::bounded;
+use crate::task::{TaskInfo, TaskRun};
+use crate::workspace::{Purpose, TreeId};
+
+/// The most bytes of a check's output that a later attempt, or a trial's feedback, holds.
+const LONGEST_FAILURE: usize = 8 << 10;
+/// The most bytes of the solver's diff in a log.
+const LONGEST_DIFF: usize = 256 << 10;
+
+/// Who is to do what, and how it is checked.
+pub(super) struct Assignment {
+    pub solver: Box<dyn Agent>,
+    pub prompt: String,
+    pub check: String,
+    pub attempts: u32,
+    pub trees: Trees,
+}
+
+/// What a trial's sessions have used, those that were retried included.
+#[derive(Default)]
+struct Totals {
+    metrics: Metrics,
+    /// Sessions that may have cost something and have not said how much.
+    unpriced_sessions: u32,
+}
+
+impl Totals {
+    fn add(&mut self, outcome: &Outcome) {
+        let usage = outcome.usage;
+        let tokens = [usage.input_tokens, usage.output_tokens].into_iter().flatten().reduce(|a, b| a + b);
+        let figures = [
+            ("turns", usage.turns),
+            ("input_tokens", usage.input_tokens),
+            ("output_tokens", usage.output_tokens),
+            ("tokens", tokens),
+            ("cost_usd", usage.cost_usd),
+        ];
+        for (name, figure) in figures {
+            if let Some(figure) = figure {
+                *self.metrics.entry(name.into()).or_default() += figure;
+            }
+        }
+    }
+
+    fn cost(&self) -> PartialCost {
+        PartialCost {
+            usd: self.metrics.get("cost_usd").copied().unwrap_or(0.0),
+            is_complete: self.unpriced_sessions == 0,
+        }
+    }
+
+    fn to_metrics(&self) -> Metrics {
+        let mut metrics: Metrics =
+            self.metrics.iter().map(|(name, sum)| (name.clone(), tidy(*sum))).collect();
+        // The $0 of a refused session must not be taken for the cost of the one that did the work.
+        if self.unpriced_sessions > 0 && metrics.get("cost_usd") == Some(&0.0) {
+            metrics.remove("cost_usd");
+        }
+        metrics
+    }
+}
+
+/// Runs the trial and saves it. If it halts, what it has cost so far is still reported.
+pub(super) fn run_trial(assignment: &Assignment, run: &TaskRun) -> Result<(), Halt> {
+    let mut totals = Totals::default();
+    match make_attempts(assignment, run, &mut totals) {
+        Ok(trial) => run.save_only(trial, 0.0),
+        Err(halt) => run.report(Loss::Halted(totals.cost())).and(Err(halt)),
+    }
+}
+
+fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) -> Result<Trial, Halt> {
+    let context = run.context;
+    let start = assignment.trees.start(context, run.batch.tree)?;
+    let workspace = assignment.trees.workspace(context, Purpose::Solver)?;
+    let mut attempt = SolverAttempt { run, workspace: &workspace, start, tree: start, number: 0, totals };
+    let mut prompt = assignment.prompt.clone();
+    let mut seconds = 0.0;
+    let mut planned = None;
+    loop {
+        attempt.number += 1;
+        attempt.log("prompt", &format!("{}\n", prompt.trim_end()))?;
+        let outcome = attempt.solve(&*assignment.solver, &prompt)?;
+        seconds += outcome.seconds;
+        planned = planned.or(outcome.planned);
+        attempt.tree = workspace.snapshot()?.tree;
+        let diff = context.repositories()?.source.objects.patch(start, attempt.tree)?;
+        attempt.log("changes", &clip(&String::from_utf8_lossy(&diff), LONGEST_DIFF))?;
+
+        let (status, feedback) = if outcome.status == Status::TimedOut {
+            (TrialStatus::Timeout, format!("the solver {}", outcome.ending_text()))
+        } else {
+            let checked = run_check(assignment, context, run.task, attempt.tree, &run.variables())?;
+            let ending = format!("the check {}", checked.ending_text());
+            let output = checked.log();
+            attempt.log(&ending, &output)?;
+            let failure = format!("{ending}\n{}", clip(&output, LONGEST_FAILURE));
+            prompt = format!(
+                "{}\n\nAn earlier attempt at this is in the working tree, and {failure}\nCorrect the work.",
+                assignment.prompt
+            );
+            match &outcome.status {
+                _ if checked.succeeded() => (TrialStatus::Passed, String::new()),
+                Status::Failed(why) => (TrialStatus::Error, format!("the solver failed: {why}\n{failure}")),
+                _ => (TrialStatus::Failed, failure),
+            }
+        };
+        let passed = status == TrialStatus::Passed;
+        if passed || status == TrialStatus::Timeout || attempt.number >= assignment.attempts {
+            let mut metrics = attempt.totals.to_metrics();
+            metrics.extend([
+                ("attempts".into(), attempt.number.into()),
+                ("first_attempt_passed".into(), (passed && attempt.number == 1).into()),
+                ("planned".into(), (planned == Some(true)).into()),
+            ]);
+            return Ok(Trial {
+                input: bounded(&assignment.prompt.as_str().into()),
+                output: bounded(&outcome.final_text.into()),
+                metrics,
+                seconds,
+                ..run.trial(run.only_case(), status, Some(passed.into()), &feedback)
+            });
+        }
+    }
+}
+
+/// One attempt of the solver.
+struct SolverAttempt<'a, 'b> {
+    run: &'a TaskRun<'a, 'b>,
+    workspace: &'a Workspace<'a>,
+    /// The commit with the harness files, which is the workspace's only commit.
+    start: TreeId,
+    /// What the attempt begins with: `start`, or the work of the attempt before.
+    tree: TreeId,
+    number: u32,
+    totals: &'a mut Totals,
+}
+
+impl SolverAttempt<'_, '_> {
+    fn log(&self, heading: &str, text: &str) -> Result<()> {
+        self.run.log(None, &format!("=== attempt {}: {heading}\n{text}", self.number))
+    }
+
+    fn solve(&mut self, solver: &dyn Agent, prompt: &str) -> Result<Outcome, Halt> {
+        let run = self.run;
+        let own_files =
+            run.task.files_for(&[Use::Solver]).cloned().chain(solver.find_program().ok().flatten());
+        let session = Session {
+            context: run.context,
+            workspace: self.workspace,
+            role: Role::Solver,
+            prompt,
+            timeout: run.task.timeout,
+            max_usd: None,
+            variables: run.variables().attempt(self.number),
+            readable: &without_answers(run.context, own_files)?,
+            stream_file: &run.log_file(None, &format!("attempt{}.jsonl", self.number)),
+            folder: None,
+            number: self.number as usize,
+            required_text: &[],
+        };
+        let what = format!("{} on {}", solver.name(), run.describe());
+        let problem = match run_sessions(solver, &what, session, self)? {
+            Conclusion::Counts(outcome) => return Ok(outcome),
+            Conclusion::Silent(_, why) => format!("{what} ran out of time twice: {why}"),
+            Conclusion::Fatal { problem, remedy } => format!("{what}: {problem}\n{remedy}"),
+        };
+        Err(anyhow!("{problem}\nNothing was scored for it. See {}.", run.log_file(None, "log").display())
+            .into())
+    }
+}
+
+impl SessionOwner for SolverAttempt<'_, '_> {
+    /// There is no dollar limit, since a trial that the cap cut short would be scored as the harness's failure.
+    fn begin(&mut self) -> Result<Option<f64>, Halt> {
+        self.workspace.check_out_over(self.tree, self.start)?;
+        // It counts as unpriced until it reports back, in case it never does.
+        self.totals.unpriced_sessions += 1;
+        Ok(None)
+    }
+
+    fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
+        if outcome.charge() != Charge::Unknown {
+            self.totals.unpriced_sessions -= 1;
+        }
+        self.totals.add(outcome);
+        let errors = outcome.finished.as_ref().map_or("", |finished| &finished.stderr);
+        let said = format!("{}\n{}", outcome.final_text.trim_end(), clip(errors, LONGEST_FAILURE));
+        Ok(self.log(&format!("the solver {}", outcome.ending_text()), &format!("{}\n", said.trim()))?)
+    }
+}
+
+/// Those of `files` that hold no answers.
+fn without_answers(context: &RunContext, files: impl Iterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+    let private = &context.repositories()?.paths.private;
+    Ok(files.filter(|file| !private.iter().any(|own| file.starts_with(own))).collect())
+}
+
+/// Restores `check_files` in the solver's `work`, and runs the check.
+pub(super) fn run_check(
+    assignment: &Assignment,
+    context: &RunContext,
+    task: &TaskInfo,
+    work: TreeId,
+    variables: &Variables,
+) -> Result<Finished> {
+    let tree = assignment.trees.with_tests(context, work)?;
+    let declared = without_answers(context, task.files_for(&[Use::Declared]).cloned())?;
+    let workspace = assignment.trees.workspace(context, Purpose::Check)?;
+    workspace.run_with_retries(&format!("the check of `{}`", task.id), Role::Check, || {
+        workspace.check_out(tree)?;
+        let program = Program::shell(&assignment.check, task.timeout).variables(variables.clone());
+        Ok(program.reading(task.files_for(&[Use::Scorer]).cloned()).reading(declared.iter().cloned()))
+    })
+}

@@ -1,0 +1,163 @@
+//! A data set's options, and the `stdin` protocol: one process for each case.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::grading::grade;
+use super::jsonl;
+use super::table::Table;
+use crate::budget::Halt;
+use crate::config::Project;
+use crate::env::{Attempt, Input, Use, Variables};
+use crate::grader::{self, CaseData, Grader};
+use crate::input::{JsonPlace, TableFormat, as_text};
+use crate::process::DeadlineChange;
+use crate::store::Metrics;
+use crate::task::harness::{Harness, broken_status};
+use crate::task::kind::{Configurable, TaskFault, required};
+use crate::task::run::bounded;
+use crate::task::{Loader, Payment, Properties, Scored, Start, TaskInfo, TaskRun, TaskType};
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// The table, in the project folder: CSV, TSV, JSON or JSON Lines.
+    path: Option<String>,
+    /// The column that the harness is given. Default: `input`.
+    input: Option<String>,
+    /// The column with the right answers. Default: `expected`.
+    expected: Option<String>,
+    /// The column that names each case. Without it, cases are numbered from 1.
+    case_id: Option<String>,
+    /// The harness, which runs in the workspace.
+    command: Option<String>,
+    #[serde(default)]
+    #[schemars(schema_with = "grader::schema")]
+    grader: Option<Value>,
+    protocol: Option<Protocol>,
+    /// Use a seeded sample of this many cases.
+    sample: Option<usize>,
+    /// The ids of the cases to use, if not all.
+    cases: Option<Vec<Value>>,
+    /// The table's encoding, such as `windows-1250`. Default: UTF-8, or what a byte-order mark says.
+    encoding: Option<String>,
+    /// The character between the cells of a CSV file, or `tab`. Default: the one that the header shows.
+    delimiter: Option<String>,
+}
+
+/// How a harness receives a data set's cases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Protocol {
+    /// A process per case.
+    #[default]
+    Stdin,
+    /// One process for many cases, a JSON line each.
+    Jsonl,
+}
+
+pub struct Dataset {
+    table: Table,
+    command: String,
+    grader: Box<dyn Grader>,
+    protocol: Protocol,
+}
+
+impl Configurable for Dataset {
+    const NAME: &'static str = "dataset";
+    type Options = Options;
+
+    fn new(options: &mut Options, place: &JsonPlace, loader: &mut Loader) -> Result<Self, TaskFault> {
+        if options.sample == Some(0) {
+            return Err("`sample` is 0; make it at least 1, or remove it".into());
+        }
+        if options.cases.as_ref().is_some_and(Vec::is_empty) {
+            return Err("`cases` is empty; name at least one case, or remove it".into());
+        }
+        let loaded = grader::load(options.grader.clone(), &place.key("grader"), loader.project);
+        let (grader, hashed_form) = loaded.map_err(TaskFault::Located)?;
+        if let Some(written) = &mut options.grader {
+            *written = hashed_form;
+        }
+        let table = Table {
+            path: loader.project.dir.join(required("path", &options.path)?),
+            format: TableFormat::new(options.encoding.as_deref(), options.delimiter.as_deref())?,
+            input: options.input.clone().unwrap_or("input".into()),
+            expected: options.expected.clone().or(grader.needs_expected().then(|| "expected".into())),
+            case_id: options.case_id.clone(),
+            sample: options.sample,
+            wanted: options.cases.as_ref().map(|ids| ids.iter().map(|id| as_text(id).into_owned()).collect()),
+        };
+        let command = required("command", &options.command)?;
+        Ok(Self { table, command, grader, protocol: options.protocol.unwrap_or_default() })
+    }
+}
+
+impl TaskType for Dataset {
+    fn properties(&self) -> Properties {
+        let start = if self.protocol == Protocol::Jsonl { Start::PerBatch } else { Start::PerCase };
+        Properties { is_sample: true, score: self.grader.score_range(), payment: Payment::Metered, start }
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        let own =
+            [Input::path(self.table.path.clone(), Use::Cases), Input::command(&self.command, Use::Scorer)];
+        own.into_iter().chain(self.grader.inputs()).collect()
+    }
+
+    fn cases(&self, task: &TaskInfo, seed: u64) -> Result<Vec<CaseData>> {
+        self.table.cases(&*self.grader, &task.id, seed)
+    }
+
+    fn question(&self, case: &CaseData) -> Option<String> {
+        Some(as_text(&case.input).into_owned())
+    }
+
+    fn check_machine(&self, project: &Project) -> Result<()> {
+        self.grader.check_machine(project)
+    }
+
+    fn run(&self, run: &TaskRun) -> Result<(), Halt> {
+        let harness = Harness { run, command: &self.command };
+        if self.protocol == Protocol::Jsonl {
+            return jsonl::run(harness, &*self.grader);
+        }
+        for &(position, case) in &run.cases {
+            run.save(vec![run_alone(harness, &*self.grader, position, case)?])?;
+        }
+        Ok(())
+    }
+}
+
+fn run_alone(
+    harness: Harness,
+    grader: &dyn Grader,
+    position: usize,
+    case: &CaseData,
+) -> Result<Scored, Halt> {
+    let run = harness.run;
+    let (finished, usage) = harness.run_case(case, |program| {
+        let variables = Variables::default().case(case.id.as_deref().unwrap_or_default());
+        let program = program.variables(variables).stdin(as_text(&case.input).as_bytes());
+        Ok(Attempt::of(harness.execute(program, &mut |_: &[u8]| DeadlineChange::Same)?))
+    })?;
+    run.log(case.id.as_deref(), &finished.stderr)?;
+    let output = Value::from(finished.stdout.trim_end_matches(['\r', '\n']));
+    let mut scored = if finished.succeeded() {
+        grade(run, grader, position, case, &output)?
+    } else {
+        let trial = run.trial(
+            case,
+            broken_status(&finished),
+            Some(0.0),
+            &format!("the harness {}", finished.explain()),
+        );
+        Scored { position, trial, prepaid_usd: 0.0 }
+    };
+    scored.prepaid_usd += harness.add_metrics(&mut scored.trial, Metrics::new(), &usage);
+    scored.trial.output = bounded(&output);
+    scored.trial.seconds = finished.seconds;
+    Ok(scored)
+}

@@ -1,0 +1,8 @@
+//! The `dataset` task: a harness answers each row of a table, and a grader scores the answer.
+
+mod grading;
+mod jsonl;
+mod kind;
+mod table;
+
+pub use kind::Dataset;

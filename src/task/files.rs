@@ -1,0 +1,197 @@
+//! What is hashed, hidden and shipped, worked out from the inputs that the tasks declare.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::references::is_script;
+use super::{InputFiles, TaskSet, TaskSets};
+use crate::config::{Project, Split, resolve};
+use crate::env::{Input, RepositoryPaths, Role, SandboxPolicy, Use};
+use crate::workspace::{Scope, enclosing_repository};
+
+type Files = BTreeSet<PathBuf>;
+
+/// The uses of the files that take part in producing a score.
+const SCORING: [Use; 3] = [Use::Scorer, Use::Grader, Use::Declared];
+const ANSWERS: [Use; 2] = [Use::Cases, Use::HiddenTests];
+
+/// The files of a project that its tasks depend on.
+pub struct ProjectFiles {
+    /// The distinct inputs of each task set.
+    inputs: BTreeMap<Split, Vec<Arc<InputFiles>>>,
+    /// The task files, data sets and hidden tests: all that holds expected answers.
+    pub answers: Files,
+    /// What `validate_command` names.
+    validate: Files,
+    /// What `setup_command` names.
+    pub setup: Option<InputFiles>,
+}
+
+fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
+    let mut seen = HashSet::new();
+    set.tasks()
+        .flat_map(|task| &task.inputs)
+        .filter(|found| seen.insert(Arc::as_ptr(found)))
+        .cloned()
+        .collect()
+}
+
+impl ProjectFiles {
+    pub fn of(project: &Project, sets: &TaskSets) -> Self {
+        let named_by = |command: &Option<String>| {
+            command.as_ref().map(|command| InputFiles::find(Input::command(command, Use::Scorer), project))
+        };
+        let mut files = Self {
+            inputs: sets.sets().map(|(split, set)| (split, distinct_inputs(set))).collect(),
+            answers: Files::new(),
+            validate: named_by(&project.config.validate_command).map(|found| found.files).unwrap_or_default(),
+            setup: named_by(&project.config.setup_command),
+        };
+        let task_files =
+            [Split::Search, Split::Selection, Split::Test].map(|split| project.tasks_file(split));
+        files.answers = files.used_as(&ANSWERS);
+        files.answers.extend(task_files.iter().flatten().map(|file| resolve(file)));
+        files
+    }
+
+    /// Every input of every task.
+    pub fn inputs(&self) -> impl Iterator<Item = &InputFiles> {
+        self.inputs.values().flatten().map(|found| &**found)
+    }
+
+    /// The files with one of these uses, in the sets that `is_wanted` picks.
+    fn select(&self, uses: &[Use], is_wanted: impl Fn(Split) -> bool) -> Files {
+        let inputs =
+            self.inputs.iter().filter(|(split, _)| is_wanted(**split)).flat_map(|(_, inputs)| inputs);
+        inputs
+            .filter(|found| uses.contains(&found.input.used_as))
+            .flat_map(|found| &found.files)
+            .cloned()
+            .collect()
+    }
+
+    /// The files with one of these uses, in any set.
+    pub fn used_as(&self, uses: &[Use]) -> Files {
+        self.select(uses, |_| true)
+    }
+
+    /// What the search tasks need in order to score.
+    fn searched(&self) -> Files {
+        self.select(&SCORING, |split| split == Split::Search)
+    }
+
+    /// What held-out tasks name in `files`.
+    fn declared_held_out(&self) -> Files {
+        self.select(&[Use::Declared], |split| split != Split::Search)
+    }
+
+    /// The files of held-out tasks that a proposer must not see: all but the scripts that search tasks run too.
+    pub fn held_out(&self) -> Files {
+        let searched = self.searched();
+        let mut files = self.select(&SCORING, |split| split != Split::Search);
+        files.retain(|file| !searched.contains(file) || !is_script(file));
+        files.extend(self.declared_held_out());
+        files
+    }
+
+    /// Every file on which a score depends, but the config. A run stores their hashes.
+    pub fn hashed(&self, project: &Project) -> Files {
+        self.hashed_with(project, self.used_as(&[Use::Solver]))
+    }
+
+    /// The same without the files that only solvers are made of.
+    pub fn hashed_without_solvers(&self, project: &Project) -> Files {
+        self.hashed_with(project, Files::new())
+    }
+
+    fn hashed_with(&self, project: &Project, mut files: Files) -> Files {
+        files.extend(self.used_as(&SCORING));
+        files.extend(self.answers.iter().chain(&self.validate).cloned());
+        let outputs = project.writable_paths();
+        files.retain(|file| {
+            *file != project.config_file && !outputs.iter().any(|folder| file.starts_with(folder))
+        });
+        files
+    }
+
+    /// The files on which only the test tasks' scores depend.
+    pub fn test_only(&self, project: &Project) -> Files {
+        let uses = [Use::Scorer, Use::Grader, Use::Declared, Use::Solver, Use::Cases];
+        let mut files = self.select(&uses, |split| split == Split::Test);
+        files.extend(project.tasks_file(Split::Test).map(|file| resolve(&file)));
+        &files - &self.select(&uses, |split| split != Split::Test)
+    }
+
+    /// The files that no snapshot may hold, since proposers read those.
+    pub fn left_out_of_snapshots(&self, project: &Project, scope: &Scope) -> Files {
+        // A held-out scorer may also name the harness's own files, and those must stay.
+        let is_harness = |file: &PathBuf| {
+            let path = file.strip_prefix(&project.baseline_dir);
+            path.is_ok_and(|path| {
+                scope.patterns().any(|pattern| !pattern.text().is_empty() && pattern.covers(path))
+            })
+        };
+        let mut files = &self.held_out() - &self.searched();
+        files.extend(self.declared_held_out());
+        files.retain(|file| !is_harness(file));
+        files.extend(self.answers.iter().cloned());
+        files
+    }
+
+    /// The repositories that the tasks work on, and what must be kept out of their commits.
+    pub fn repositories(&self, project: &Project, sets: &TaskSets) -> RepositoryPaths {
+        let own = [project.config_file.clone(), project.runs_dir.clone()];
+        let private = self.answers.iter().cloned().chain(project.hidden_paths()).chain(own).collect();
+        RepositoryPaths::new(sets.tasks().filter_map(|task| task.kind.repository()), private)
+    }
+
+    /// What proposers, harnesses and graders may read of the project. `proposer` is what its command names.
+    pub fn policy(&self, project: &Project, proposer: &Files) -> SandboxPolicy {
+        let mut always = project.hidden_paths();
+        let has_secrets =
+            !always.is_empty() || self.inputs.len() > 1 || !self.used_as(&[Use::Cases]).is_empty();
+        always.extend(project.private_paths());
+        // The repository's history holds the same secrets as its files.
+        if has_secrets {
+            always.extend(enclosing_repository(&project.dir).map(|git| git.commondir().to_owned()));
+        }
+        let guarded = &self.answers | &self.used_as(&SCORING);
+        let all_but = |needed: Files| guarded.difference(&needed).chain(&always).cloned().collect();
+
+        let mut policy = SandboxPolicy::default();
+        policy.show_project(Role::Grader, project, Vec::new());
+        policy.show_project(Role::Proposer, project, all_but(self.for_proposer(project, proposer)));
+        for &split in self.inputs.keys() {
+            policy.show_project(Role::Harness(split), project, all_but(self.for_harness(split)));
+        }
+        policy
+    }
+
+    fn gate_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.validate.iter().chain(self.setup.iter().flat_map(|found| &found.files)).cloned()
+    }
+
+    fn for_proposer(&self, project: &Project, own: &Files) -> Files {
+        let mut files = &self.searched() | own;
+        files.extend(self.gate_files());
+        let mut files = &(&files - &self.held_out()) - &self.answers;
+        // Without a split, the task file holds only search tasks.
+        if project.config.split.is_none() {
+            files.extend(project.dir.join(&project.config.tasks_file).canonicalize());
+        }
+        files
+    }
+
+    fn for_harness(&self, split: Split) -> Files {
+        let select = |used_as: Use| self.select(&[used_as], |other| other == split);
+        let mut files = select(Use::Scorer);
+        files.extend(self.gate_files());
+        // A scorer that runs beside the candidate may need the answers, but a data set's harness never does.
+        if !select(Use::Cases).is_empty() {
+            files = &files - &self.answers;
+        }
+        // A broad glob in `files` must not show the candidate what would otherwise be hidden from it.
+        &files | &(&(&select(Use::Declared) - &self.answers) - &self.used_as(&[Use::Grader]))
+    }
+}

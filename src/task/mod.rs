@@ -1,0 +1,37 @@
+//! Tasks: how they are read, what files they depend on, and how each type turns a tree and a case into a trial.
+//! Each type is one file or folder, listed in `registry`.
+
+mod agent;
+mod batch;
+mod command;
+mod dataset;
+mod files;
+mod harness;
+mod info;
+mod inputs;
+mod kind;
+mod loader;
+mod metric;
+mod phrase;
+mod properties;
+mod references;
+mod registry;
+mod run;
+mod set;
+mod sets;
+mod trace;
+#[cfg(test)]
+mod word_count;
+
+pub use agent::is_code;
+pub use batch::TrialBatch;
+pub use files::ProjectFiles;
+pub use info::TaskInfo;
+pub use inputs::InputFiles;
+pub use kind::TaskType;
+pub use loader::Loader;
+pub use properties::{Payment, Properties, Start};
+pub use registry::{load_task, schema};
+pub use run::{BatchInfo, Scored, TaskRun, TrialSink};
+pub use set::{Case, Task, TaskSet};
+pub use sets::TaskSets;

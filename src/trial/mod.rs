@@ -1,0 +1,16 @@
+//! Runs trials through an executor, pays for them, and never runs one twice: the trial files are the cache.
+
+mod executor;
+mod objective;
+mod recorder;
+mod runner;
+mod table;
+
+pub use executor::{
+    BatchError, ConnectError, EXECUTORS, Executor, WORKER_COMMAND, Workload, configure, serve_driver,
+};
+#[cfg(test)]
+pub use executor::{LostBatch, Workers};
+pub use objective::Objective;
+pub use runner::TrialRunner;
+pub use table::{Measured, TrialTable};

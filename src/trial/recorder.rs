@@ -1,0 +1,130 @@
+//! Takes one running batch's results: it pays for them, and appends them to the candidate's trial file.
+
+use std::sync::Mutex;
+
+use super::{BatchError, Measured, Objective, TrialTable};
+use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, Turn};
+use crate::env::{Notice, RunContext};
+use crate::process::locked;
+use crate::store::Journal;
+use crate::strategy::TrialKey;
+use crate::task::{Payment, Scored, TaskSet, TrialBatch, TrialSink};
+
+/// Where the results of all batches of one request go.
+pub(super) struct Results<'a> {
+    pub context: &'a RunContext<'a>,
+    pub budget: &'a Budget,
+    pub objective: &'a Objective,
+    pub set: &'a TaskSet,
+    /// The trials that have been saved. Its lock also keeps the lines of a trial file whole.
+    pub fresh: Mutex<Vec<(TrialKey, Measured)>>,
+}
+
+/// Whether all that a batch has cost is known.
+#[derive(PartialEq)]
+enum Accounting {
+    Complete,
+    /// Something was spent, and nobody has said how much.
+    Incomplete,
+}
+
+/// The sink of one batch.
+pub(super) struct Recorder<'a> {
+    results: &'a Results<'a>,
+    batch: &'a TrialBatch<'a>,
+    /// The candidate's trials from before this request, and their file.
+    known: &'a TrialTable,
+    journal: &'a Journal,
+    reservation: Reservation<'a>,
+    turn: Option<Turn<'a>>,
+    cases_left: usize,
+    accounting: Accounting,
+    /// Whether the batch said what it had cost before it halted.
+    has_reported_halt: bool,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(
+        results: &'a Results<'a>,
+        batch: &'a TrialBatch<'a>,
+        known: &'a TrialTable,
+        journal: &'a Journal,
+        reservation: Reservation<'a>,
+        turn: Option<Turn<'a>>,
+    ) -> Self {
+        let cases_left = batch.cases.len();
+        let accounting = Accounting::Complete;
+        Self {
+            results,
+            batch,
+            known,
+            journal,
+            reservation,
+            turn,
+            cases_left,
+            accounting,
+            has_reported_halt: false,
+        }
+    }
+
+    /// Closes the batch's account, now that it has ended with `result`.
+    pub fn finish(self, result: Result<(), BatchError>) -> Result<(), BatchError> {
+        // When the gateway stops a trial at the cap, it has booked all that the trial cost.
+        let is_accounted_for =
+            self.has_reported_halt || matches!(result, Ok(()) | Err(BatchError::Halt(Halt::OutOfMoney)));
+        if is_accounted_for {
+            match self.accounting {
+                Accounting::Complete => self.reservation.close(0, 0.0)?,
+                Accounting::Incomplete => self.reservation.close_unpriced()?,
+            }
+        }
+        result
+    }
+}
+
+impl TrialSink for Recorder<'_> {
+    fn save(&mut self, mut trials: Vec<Scored>) -> Result<(), Halt> {
+        let Results { context, objective, set, fresh, .. } = self.results;
+        let cost = |scored: &Scored| scored.trial.metrics.get("cost_usd").copied();
+        let must_have_cost = self.batch.first_task().properties.payment == Payment::Sessions;
+        if must_have_cost && trials.iter().any(|scored| cost(scored).is_none()) {
+            self.accounting = Accounting::Incomplete;
+        }
+        self.cases_left = self.cases_left.saturating_sub(trials.len());
+        context.notify(Notice::TrialsDone(trials.len()));
+        let usd = trials.iter().filter_map(cost).sum();
+        let prepaid = trials.iter().fold(0.0, |sum, scored| sum + scored.prepaid_usd);
+        self.reservation.pay(trials.len(), usd, prepaid)?;
+        if let Some(turn) = &mut self.turn {
+            turn.finish(trials.len(), usd);
+        }
+
+        // A task that was run again only for the files it leaves keeps its first result.
+        let repeat = self.batch.info.repeat;
+        trials.retain(|scored| !self.known.0.contains_key(&(scored.position, repeat)));
+        let mut fresh = locked(fresh);
+        self.journal.append(trials.iter().map(|scored| &scored.trial))?;
+        for Scored { position, trial, .. } in trials {
+            let key = TrialKey { arm: self.batch.info.candidate.0, case: position, repeat };
+            fresh.push((key, Measured::of(objective.value(&set.cases[position], &trial), trial)));
+        }
+        if self.cases_left > 0 { self.reservation.may_go_on() } else { Ok(()) }
+    }
+}
+
+impl CostReporter for Recorder<'_> {
+    fn report(&mut self, loss: Loss) -> Result<(), Halt> {
+        let budget = self.results.budget;
+        match loss {
+            Loss::Repeated { task, usd } => budget.lose(Purchase::Trials(task), usd),
+            Loss::CutOff { task, is_surely_paid } => budget.write_off(Purchase::Trials(task), is_surely_paid),
+            Loss::Halted(cost) => {
+                self.has_reported_halt = true;
+                if !cost.is_complete {
+                    self.accounting = Accounting::Incomplete;
+                }
+                Ok(self.reservation.pay(0, cost.usd, 0.0)?)
+            }
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Runs the trials that the search asks for, in parallel batches, unless the run already has them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::executor::Workers;
+use super::recorder::{Recorder, Results};
+use super::{BatchError, Measured, Objective, TrialTable};
+use crate::budget::{Budget, CostThrottle, Purchase};
+use crate::config::Split;
+use crate::env::{Notice, RunContext, Variables};
+use crate::process::in_parallel;
+use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
+use crate::strategy::{Arm, TrialKey};
+use crate::task::{BatchInfo, Case, Payment, Start, Task, TaskSet, TaskSets, TrialBatch};
+use crate::workspace::TreeId;
+
+/// A run's trials. An arm is a distinct tree, numbered as the first candidate that had it.
+pub struct TrialRunner<'a> {
+    context: &'a RunContext<'a>,
+    sets: &'a TaskSets,
+    workers: &'a dyn Workers,
+    run: &'a RunDir,
+    budget: &'a Budget,
+    objective: &'a Objective,
+    throttle: CostThrottle,
+    arms: HashMap<TreeId, Arm>,
+    trees: HashMap<Arm, TreeId>,
+    tables: HashMap<(Stage, Arm), TrialTable>,
+    /// The round that new trials are booked to.
+    pub round: u32,
+    /// How many rounds were finished when this process took over. Their trials count without being asked for.
+    finished_rounds: u32,
+}
+
+fn purchase(task: &Task) -> Purchase {
+    Purchase::Trials(task.id.clone())
+}
+
+impl<'a> TrialRunner<'a> {
+    pub fn new(
+        context: &'a RunContext<'a>,
+        sets: &'a TaskSets,
+        workers: &'a dyn Workers,
+        run: &'a RunDir,
+        budget: &'a Budget,
+        objective: &'a Objective,
+        finished_rounds: u32,
+    ) -> Self {
+        Self {
+            context,
+            sets,
+            workers,
+            run,
+            budget,
+            objective,
+            throttle: CostThrottle::default(),
+            arms: HashMap::new(),
+            trees: HashMap::new(),
+            tables: HashMap::new(),
+            round: finished_rounds,
+            finished_rounds,
+        }
+    }
+
+    /// The stage whose trials decide keeps.
+    pub fn deciding(&self) -> Stage {
+        if self.sets.selection.is_some() { Stage::Selection } else { Stage::Search }
+    }
+
+    /// How many batches run at once.
+    pub fn width(&self) -> usize {
+        self.workers.width()
+    }
+
+    fn split_and_set(&self, stage: Stage) -> (Split, &'a TaskSet) {
+        match (stage, &self.sets.selection, &self.sets.test) {
+            (Stage::Test, _, Some(test)) => (Split::Test, test),
+            (Stage::Selection | Stage::Verdict, Some(selection), _) => (Split::Selection, selection),
+            _ => (Split::Search, &self.sets.search),
+        }
+    }
+
+    /// The split whose tasks a stage runs.
+    pub fn split(&self, stage: Stage) -> Split {
+        self.split_and_set(stage).0
+    }
+
+    /// The tasks of a stage.
+    pub fn set(&self, stage: Stage) -> &'a TaskSet {
+        self.split_and_set(stage).1
+    }
+
+    /// The arm of a candidate's tree. For a new tree, loads the trials that its folder already holds.
+    pub fn add(&mut self, id: CandidateId, tree: TreeId) -> Result<Arm> {
+        if let Some(&arm) = self.arms.get(&tree) {
+            return Ok(arm);
+        }
+        self.arms.insert(tree, id.0);
+        self.trees.insert(id.0, tree);
+        for stage in Stage::ALL {
+            let table = self.read_table(id, stage)?;
+            self.tables.insert((stage, id.0), table);
+        }
+        Ok(id.0)
+    }
+
+    fn read_table(&self, id: CandidateId, stage: Stage) -> Result<TrialTable> {
+        let set = self.set(stage);
+        let mut table = TrialTable::default();
+        let mut positions = None;
+        // Someone who resumes after a broken baseline or verdict has mended something, so those trials run again.
+        let may_be_mended = self.finished_rounds == 0 || matches!(stage, Stage::Test | Stage::Verdict);
+        read_journal(&self.run.candidate(id).trials_file(stage), |trial: Trial| {
+            let positions: &HashMap<(&str, Option<&str>), usize> = positions.get_or_insert_with(|| {
+                let cases = set.cases.iter().enumerate();
+                cases.map(|(at, case)| ((case.task.hash.as_str(), case.data.id.as_deref()), at)).collect()
+            });
+            let Some(&case) = positions.get(&(trial.task_hash.as_str(), trial.case.as_deref())) else {
+                return;
+            };
+            let repeat = trial.repeat;
+            let counted = trial.round < self.finished_rounds;
+            let measured = Measured::of(self.objective.value(&set.cases[case], &trial), trial);
+            if measured.value.is_ok() || !may_be_mended {
+                table.0.entry((case, repeat)).or_insert(Measured { counted, ..measured });
+            }
+        })?;
+        Ok(table)
+    }
+
+    /// The arm of a tree that has been added.
+    pub fn arm_of(&self, tree: Option<TreeId>) -> Option<Arm> {
+        self.arms.get(&tree?).copied()
+    }
+
+    /// The trials of an arm that has been added.
+    pub fn table(&self, stage: Stage, arm: Arm) -> &TrialTable {
+        &self.tables[&(stage, arm)]
+    }
+
+    /// Whether the run has this trial.
+    pub fn has(&self, stage: Stage, key: TrialKey) -> bool {
+        self.table(stage, key.arm).0.contains_key(&(key.case, key.repeat))
+    }
+
+    /// Runs what is not cached, and counts all of `keys` in their arms' totals.
+    pub fn measure(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<(), BatchError> {
+        self.prefetch(stage, keys)?;
+        for key in keys {
+            let table = self.tables.get_mut(&(stage, key.arm));
+            if let Some(trial) = table.and_then(|table| table.0.get_mut(&(key.case, key.repeat))) {
+                trial.counted = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs what is not cached, without counting it yet.
+    pub fn prefetch(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<(), BatchError> {
+        let batches = self.batches_for(stage, keys);
+        if batches.is_empty() {
+            return Ok(());
+        }
+        self.context.notify(Notice::TrialsStarted(batches.iter().map(|batch| batch.cases.len()).sum()));
+        let mut journals = BTreeMap::new();
+        for id in batches.iter().map(|batch| batch.info.candidate) {
+            if let std::collections::btree_map::Entry::Vacant(entry) = journals.entry(id) {
+                entry.insert(Journal::open(&self.run.candidate(id).trials_file(stage))?);
+            }
+        }
+        let results = Results {
+            context: self.context,
+            budget: self.budget,
+            objective: self.objective,
+            set: self.set(stage),
+            fresh: Mutex::default(),
+        };
+        let reserve = |batch: &TrialBatch| {
+            let on = purchase(batch.first_task());
+            let trials = batch.cases.len();
+            let turn = self
+                .needs_throttle(batch.first_task())
+                .then(|| self.throttle.wait_for_turn(self.budget, batch.info.candidate.0, &on, trials));
+            Ok((self.budget.reserve(on, trials)?, turn))
+        };
+        let endings = in_parallel(&batches, self.width(), reserve, |batch, (reservation, turn)| {
+            let BatchInfo { candidate, repeat, .. } = batch.info;
+            let task = &batch.first_task().id;
+            let _span = tracing::info_span!("batch", %candidate, stage = stage.name(), task, repeat, cases = batch.cases.len()).entered();
+            let known = self.table(stage, candidate.0);
+            let mut recorder =
+                Recorder::new(&results, batch, known, &journals[&candidate], reservation.begin(), turn);
+            let ended = self.workers.run(batch, &mut recorder);
+            recorder.finish(ended)
+        });
+        for (key, measured) in results.fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            self.tables.entry((stage, key.arm)).or_default().0.insert((key.case, key.repeat), measured);
+        }
+        journals.values().try_for_each(Journal::sync)?;
+        // A halt comes first. Of two candidates that lost their workers together, the newer is the likelier cause.
+        let age = |error: &BatchError| match error {
+            BatchError::Halt(_) => None,
+            BatchError::Lost(lost) => Some(Reverse(lost.candidate)),
+        };
+        endings.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)
+    }
+
+    /// Whether many of the task's batches could start at once and together overrun the cap.
+    fn needs_throttle(&self, task: &Task) -> bool {
+        // The gateway holds each call to the cap by itself.
+        let is_metered = self.context.models.frozen.is_some() && task.properties.payment != Payment::Sessions;
+        !is_metered && !self.workers.is_width_chosen()
+    }
+
+    /// Groups the missing trials into batches, in the order in which they were asked for.
+    fn batches_for(&self, stage: Stage, keys: &[TrialKey]) -> Vec<TrialBatch<'a>> {
+        let (split, set) = self.split_and_set(stage);
+        let mut passes: IndexMap<(Arm, u32), Vec<usize>> = IndexMap::new();
+        for key in keys.iter().filter(|key| !self.has(stage, **key)) {
+            passes.entry((key.arm, key.repeat)).or_default().push(key.case);
+        }
+        let processes = self.width().div_ceil(passes.len().max(1));
+        let mut batches = Vec::new();
+        for ((arm, repeat), mut cases) in passes {
+            cases.sort_unstable();
+            cases.dedup();
+            let candidate = CandidateId(arm);
+            let logs = self.run.candidate(candidate).logs_dir(stage);
+            let info = BatchInfo {
+                candidate,
+                split,
+                tree: self.trees[&arm],
+                repeat,
+                round: self.round,
+                logs,
+                devices: Variables::default(),
+            };
+            for group in self.group(set, self.table(stage, arm), repeat, cases, processes) {
+                let cases = group.into_iter().map(|position| (position, &set.cases[position])).collect();
+                batches.push(TrialBatch { info: info.clone(), cases });
+            }
+        }
+        batches
+    }
+
+    /// Divides one pass's missing cases among batches. Cases that are cheaper together get this many `processes`.
+    fn group(
+        &self,
+        set: &TaskSet,
+        known: &TrialTable,
+        repeat: u32,
+        mut cases: Vec<usize>,
+        processes: usize,
+    ) -> Vec<Vec<usize>> {
+        let shares_checkout = |case: &usize| set.cases[*case].task.shares_checkout;
+        let mut groups = Vec::new();
+        if cases.iter().any(shares_checkout) {
+            // After a kill, finished tasks run again only if later ones depend on the files they left.
+            let is_needed =
+                |case: &usize| known.0.get(&(*case, repeat)).is_none_or(|done| done.changed_checkout);
+            groups.push((0..set.cases.len()).filter(shares_checkout).filter(is_needed).collect());
+        }
+        cases.retain(|case| !shares_checkout(case));
+        for mut cases in cases.chunk_by(|&a, &b| set.cases[a].task.hash == set.cases[b].task.hash) {
+            let task = &set.cases[cases[0]].task;
+            let mut size = 1;
+            if task.properties.start == Start::PerBatch {
+                if self.budget.must_learn_price(&purchase(task)) {
+                    groups.extend(cases.split_off(..1).map(<[usize]>::to_vec));
+                }
+                size = cases.len().div_ceil(processes).max(1);
+            }
+            groups.extend(cases.chunks(size).map(<[usize]>::to_vec));
+        }
+        groups
+    }
+
+    /// The expected cost of one trial of every case of a stage.
+    pub fn price_of_pass(&self, stage: Stage) -> f64 {
+        let quote = |cases: &[Case]| self.budget.quote(&purchase(&cases[0].task), cases.len());
+        self.set(stage).by_task().map(quote).sum()
+    }
+
+    /// Deletes the trials of the current round from disk, since the scorer was not the right one.
+    pub fn void_round(&self) -> Result<()> {
+        for &(stage, arm) in self.tables.keys() {
+            let file = self.run.candidate(CandidateId(arm)).trials_file(stage);
+            let mut kept = Vec::new();
+            let mut has_void = false;
+            let read = read_journal(&file, |trial: Trial| match trial.round == self.round {
+                true => has_void = true,
+                false => kept.extend(serde_json::to_vec(&trial).into_iter().flatten().chain([b'\n'])),
+            });
+            // A file that was itself tampered with is left as evidence.
+            if has_void && read.is_ok() {
+                write_bytes(&file, &kept)?;
+            }
+        }
+        Ok(())
+    }
+}
