@@ -49,11 +49,17 @@ quietly() {
   }
 }
 
-# build ROUTE COMMAND...: runs a command that may reuse another route's output.
+# build ROUTE COMMAND...: runs a command, and says how much it compiled.
 build() {
   local start=$SECONDS
   quietly "${@:2}"
   echo "$1: built in $((SECONDS - start)) s; crates compiled: $(grep -c 'Compiling ' "$scratch/log")"
+}
+
+# reuse ROUTE COMMAND...: runs a command that must not compile the crate again.
+reuse() {
+  build "$@"
+  ! grep 'Compiling metaharness' "$scratch/log" || fail "$1: the crate was compiled again"
 }
 
 # compile ROUTE COMMAND...: runs a command that must compile the crate itself.
@@ -119,8 +125,6 @@ mkdir -p "$checkout"
 cd "$root"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$checkout"
 cd "$checkout"
-# Packing spells out this default. Were it implied in the other routes, cargo would compile the crate's route again.
-grep -qxF '[lib]' Cargo.toml || printf '\n[lib]\nname = "metaharness"\n' >>Cargo.toml
 git init --quiet
 git add --all --force
 git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit --quiet --no-verify -m Test
@@ -152,7 +156,7 @@ if [ $profile = release ]; then
   sdist_source=$sdist
   git_source=(--git "file://$checkout")
 else
-  builder=build
+  builder=reuse
   add_litter "$unpacked_sdist"
   sdist_source=$unpacked_sdist
   # With --git, cargo would take the same files for another crate, and compile them again.
@@ -172,4 +176,4 @@ clean_up
 for route in sdist wheel crate git; do
   check_program $route
 done
-echo "All four routes work ($SECONDS s)."
+echo "All four routes work ($SECONDS s). The git route was installed with ${git_source[0]}."

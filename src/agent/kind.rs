@@ -97,7 +97,7 @@ pub struct AgentKind {
     /// Its keys, each with its default.
     pub defaults: fn() -> Object,
     /// The JSON Schema of its block.
-    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
     /// Checks the types of its own keys in a block, and adds the defaults.
     pub(super) read_options: fn(&Object, &JsonPlace) -> Result<Object>,
     pub(super) build: Build,
@@ -108,6 +108,8 @@ pub struct AgentKind {
 pub struct CliFacts {
     /// The instruction file that it loads first.
     pub instruction_file: &'static str,
+    /// Whether it says what it cost, so that a dollar cap needs no prices in the config.
+    pub reports_cost: bool,
     /// What to do in place of setting a key that only other CLIs have.
     pub(super) alternatives: &'static [(&'static str, &'static str)],
 }

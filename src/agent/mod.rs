@@ -22,6 +22,6 @@ mod tests;
 pub use kind::{Agent, AgentKind, Billing, version_of};
 pub use model::{REVISER, Reviser};
 pub use outcome::{Outcome, Status};
-pub use registry::{AGENTS, SolverChoice, configure, find, proposal_timeout, proposer, solver};
+pub use registry::{AGENTS, SolverChoice, block_schema, configure, find, proposal_timeout, proposer, solver};
 pub use retry::{Conclusion, SessionOwner, run_sessions};
 pub use session::{RequiredText, Session};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use schemars::SchemaGenerator;
 use serde_json::Value;
 
 use super::cli::cli_kind;
@@ -46,6 +47,20 @@ fn block_of(project: &Project, name: &str) -> Object {
 /// has is no error until the block is used.
 fn sharing_keys_with(kind: &AgentKind) -> impl Iterator<Item = &'static AgentKind> {
     AGENTS.iter().filter(|other| other.name == kind.name || (kind.cli.is_some() && other.cli.is_some()))
+}
+
+/// The JSON Schema of a kind's block of `backends`.
+pub fn block_schema(kind: &AgentKind, generator: &mut SchemaGenerator) -> Value {
+    let mut schema = (kind.schema)(generator).to_value();
+    for other in sharing_keys_with(kind) {
+        let theirs = (other.schema)(generator).to_value();
+        for (key, property) in theirs["properties"].as_object().into_iter().flatten() {
+            if !kind.takes(key) {
+                schema["properties"][key] = property.clone();
+            }
+        }
+    }
+    schema
 }
 
 /// Checks every block of `backends`, adds its defaults, and applies the flags.

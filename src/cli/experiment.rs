@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::experiment_flags::Flags;
 use super::output::{Format, print_json, say, typed, warn};
+use crate::agent::Billing;
 use crate::experiment::{CellStatus, Experiment, Matrix, Spec, Step, estimate, freeze};
 use crate::process::{listen_for_interrupts, locked};
 use crate::report::{
@@ -135,7 +136,11 @@ impl<'a> Watcher<'a> {
         let now = Instant::now();
         let progress =
             Mutex::new(WatcherState { cells_ended: done, next_write_on_end: now, next_write_on_event: now });
-        Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::default() })
+        // The matrix has already warned of a proposer that uses no model, and fixed arms use none on purpose.
+        let stand_ins =
+            experiment.matrix.arms.iter().filter(|arm| arm.plan.proposer.billing() == Billing::NoModel);
+        let warned = stand_ins.flat_map(|arm| arm.plan.proposer.warnings(arm.project())).collect();
+        Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::new(warned) })
     }
 
     fn show(&self, step: Step) {
@@ -143,8 +148,7 @@ impl<'a> Watcher<'a> {
             Step::Began(title) if console::Term::stderr().is_term() => say(&format!("        {title} …")),
             Step::Inside(_, Event::Warning { message }) => {
                 let is_new = self.warned.lock().is_ok_and(|mut warned| warned.insert(message.clone()));
-                // The matrix has already warned that `fake` uses no model.
-                if is_new && !message.contains("`fake`") {
+                if is_new {
                     warn(message);
                 }
             }

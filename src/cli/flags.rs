@@ -142,10 +142,10 @@ pub struct PlacementFlags {
     #[arg(long, value_name = "ADDRESS", help_heading = "Cluster")]
     ray_address: Option<String>,
     /// The CPUs that one trial takes on the cluster [default: 1]
-    #[arg(long, value_name = "N", help_heading = "Cluster")]
+    #[arg(long, value_name = "N", value_parser = finite, help_heading = "Cluster")]
     ray_cpus: Option<f64>,
     /// The GPUs that one trial takes on the cluster, such as 1 or 0.25 [default: 0]
-    #[arg(long, value_name = "N", help_heading = "Cluster")]
+    #[arg(long, value_name = "N", value_parser = finite, help_heading = "Cluster")]
     ray_gpus: Option<f64>,
 }
 
@@ -179,6 +179,10 @@ impl From<RunFlags> for Overrides {
             placement: flags.placement.into(),
         }
     }
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("write a number, such as 1 or 0.25")
 }
 
 impl From<PlacementFlags> for Placement {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::{print, print_json, typed, warn};
+use crate::agent::{self, AGENTS};
 use crate::config::{CONFIG_FILE, Config, SCHEMA_FILE, Toolchain};
 use crate::input::invalid;
 use crate::scaffold::{Findings, NewFile, config_schema, example, example_names, tasks_schema, write_new};
@@ -116,11 +117,11 @@ impl Arguments {
         let row = |(what, found): &(&str, String)| {
             format!("  {what:<14}{}\n", if found.is_empty() { "none" } else { found })
         };
-        let optimize = match found.agents.first().copied().unwrap_or("claude") {
-            // Only Claude is suggested with a dollar cap, because the other agents need prices in the config for one.
-            "claude" => "metaharness optimize --backend claude --max-usd 40 -j 4".to_owned(),
-            agent => format!("metaharness optimize --backend {agent} --budget 5 -j 4"),
-        };
+        let agent = found.agents.first().copied().unwrap_or(AGENTS[0].name);
+        let reports_cost = agent::find(agent).and_then(|kind| kind.cli).is_some_and(|cli| cli.reports_cost);
+        // For other agents, a dollar cap needs prices in the config.
+        let limit = if reports_cost { "--max-usd 40" } else { "--budget 5" };
+        let optimize = format!("metaharness optimize --backend {agent} {limit} -j 4");
         let tasks = (!has_tasks).then(|| Toolchain::of(&dir).tasks_command(&tasks_file));
         let steps =
             ["metaharness check".into(), optimize, "metaharness apply --branch better-agents-md".into()];

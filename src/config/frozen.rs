@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::{Config, ModelConfig};
 
-/// The config keys that a resume may change, since no score or decision so far depends on them.
-const FREE_KEYS: [&str; 22] = [
-    "executor",
-    "ray",
+/// The keys that choose the executor and hold its options. They say where trials run, and not what they measure.
+pub const EXECUTOR_KEYS: [&str; 2] = ["executor", "ray"];
+
+/// The other config keys that a resume may change, since no score or decision so far depends on them.
+const FREE_KEYS: [&str; 20] = [
     "example_profile",
     "$schema",
     "objective",
@@ -52,8 +53,8 @@ pub fn first_frozen_change(
     let then = serde_json::to_value(then)?;
     let now = serde_json::to_value(now)?;
     for (key, value) in now.as_object().into_iter().flatten() {
-        if !FREE_KEYS.contains(&key.as_str()) && redact(&value.to_string()) != redact(&then[key].to_string())
-        {
+        let is_free = FREE_KEYS.contains(&key.as_str()) || EXECUTOR_KEYS.contains(&key.as_str());
+        if !is_free && redact(&value.to_string()) != redact(&then[key].to_string()) {
             return Ok(Some(FrozenChange { key: key.clone(), then: then[key].clone(), now: value.clone() }));
         }
     }

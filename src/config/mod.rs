@@ -18,7 +18,7 @@ mod time;
 mod toolchain;
 
 pub use adhoc::{Adhoc, STARTING_BUDGET};
-pub use frozen::first_frozen_change;
+pub use frozen::{EXECUTOR_KEYS, first_frozen_change};
 pub use keys::{
     Accept, Config, Direction, KeepWorkspaces, Retry, SandboxMode, ScopeMode, SelectionPolicy, SplitShares,
     WriteEntry,

@@ -46,7 +46,9 @@ impl Project {
     /// Where a top-level key stands in the config file, for errors. A key that an experiment replaces is in no file.
     pub fn place_of(&self, key: &str) -> JsonPlace {
         match self.mode.cell() {
-            Some(cell) if cell.config.contains_key(key) => JsonPlace::default().key(key),
+            Some(cell) if cell.config.contains_key(key) => {
+                JsonPlace::default().key("project_overrides").key(key)
+            }
             _ => self.place.key(key),
         }
     }

@@ -18,6 +18,8 @@ pub enum InputSource {
     Glob(String),
     /// The project's files that this command names, and those that its scripts name in turn.
     Command(String),
+    /// This script of the project, and the files that it names in turn.
+    Script(PathBuf),
     /// An installed tool in the project folder. Workers must have it, but it is not hashed or hidden.
     Tool(PathBuf),
 }
@@ -42,6 +44,10 @@ pub enum Use {
 impl Input {
     pub fn command(command: &str, used_as: Use) -> Self {
         Self { source: InputSource::Command(command.to_owned()), used_as }
+    }
+
+    pub fn script(path: PathBuf, used_as: Use) -> Self {
+        Self { source: InputSource::Script(path), used_as }
     }
 
     pub fn path(path: PathBuf, used_as: Use) -> Self {

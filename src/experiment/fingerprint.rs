@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent;
-use crate::config::Project;
+use crate::config::{EXECUTOR_KEYS, Project};
 use crate::input::{first_few, sha256};
 use crate::process::secrets;
 use crate::run::Plan;
 
 /// Config keys that say how a run is carried out, and not what it measures.
-const OPERATIONAL: [&str; 7] = ["$schema", "runs_dir", "jobs", "executor", "ray", "retry", "keep_workspaces"];
+const OPERATIONAL: [&str; 5] = ["$schema", "runs_dir", "jobs", "retry", "keep_workspaces"];
 const MOST_NAMED: usize = 12;
 
 type Entries = BTreeMap<String, String>;
@@ -81,7 +81,7 @@ fn hashes<'a>(dir: &Path, files: impl IntoIterator<Item = &'a PathBuf>) -> Resul
 
 fn collect_settings(name: &str, value: &Value, default: &Value, settings: &mut Entries) {
     match value {
-        _ if value == default || OPERATIONAL.contains(&name) => {}
+        _ if value == default || OPERATIONAL.contains(&name) || EXECUTOR_KEYS.contains(&name) => {}
         Value::Object(keys) => {
             for (key, value) in keys {
                 let name = if name.is_empty() { key.clone() } else { format!("{name}.{key}") };

@@ -1,6 +1,6 @@
 //! Creates or reopens an experiment's folder, and names the runs of its cells.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
@@ -33,6 +33,9 @@ pub(super) struct State {
     arms: Fingerprints,
     /// Why cells failed, by title. It is kept here because a cell that could not start has no run folder.
     pub errors: BTreeMap<String, String>,
+    /// The arms, by title, that have `agent` trials which did not get the arm's `env`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ran_without_env: BTreeSet<String>,
 }
 
 /// An open experiment, whose folder this process has locked.
@@ -105,22 +108,27 @@ fn cells_of<'a>(matrix: &'a Matrix, dir: &Path, is_pilot: bool) -> Result<Vec<Ce
     cells.map(|(arm, trial)| Ok(Cell { arm, trial, run: run_of(dir, arm, trial)? })).collect()
 }
 
-/// Warns about an experiment that was begun by a version that did not pass a variant's `env` to solvers. Such an
-/// experiment is recognized by its fingerprints, because that version also did not hash the solvers' files.
-fn variants_run_without_env(matrix: &Matrix, dir: &Path) -> Result<Vec<String>> {
-    let Some(state) = read_optional_json::<State>(&dir.join(STATE))? else { return Ok(Vec::new()) };
-    let is_affected = |arm: &&Arm| {
-        !arm.cell.env.is_empty()
-            && arm.plan.sets.tasks().any(|task| task.kind.solver().is_some())
-            && state.arms.0.get(&arm.title()).is_some_and(|print| print.solvers.is_none())
-    };
-    let warning = |arm: &Arm| {
+/// Takes over an experiment from a version that neither hashed solvers' files nor gave them a variant's `env`.
+/// Notes in `state` the arms that have wrong trials, and returns warnings about what cannot be checked.
+fn take_over(state: &mut State, matrix: &Matrix, dir: &Path) -> Result<Vec<String>> {
+    let Some(stored) = read_optional_json::<State>(&dir.join(STATE))? else { return Ok(Vec::new()) };
+    let mut unhashed = BTreeSet::new();
+    for arm in &matrix.arms {
+        let is_old = stored.arms.0.get(&arm.title()).is_some_and(|print| print.solvers.is_none());
+        let has_solver = arm.plan.sets.tasks().any(|task| task.kind.solver().is_some());
+        if is_old && has_solver && run_of(dir, arm, 1)?.path().exists() {
+            unhashed.extend(arm.fingerprint.solvers.iter().flat_map(BTreeMap::keys));
+            if !arm.cell.env.is_empty() {
+                state.ran_without_env.insert(arm.title());
+            }
+        }
+    }
+    let warning = |file: &String| {
         format!(
-            "the `agent` trials that `{}` has so far ran without its `env`, so its results are wrong; run the experiment again with another --results-dir",
-            arm.title()
+            "the solver's {file} was not hashed when this experiment began; if it has changed since, run the experiment again with another --results-dir"
         )
     };
-    Ok(matrix.arms.iter().filter(is_affected).map(warning).collect())
+    Ok(unhashed.into_iter().map(warning).collect())
 }
 
 impl<'a> Experiment<'a> {
@@ -143,12 +151,15 @@ impl<'a> Experiment<'a> {
             invalid!("cannot create {}: {error}; choose another --results-dir", dir.display())
         })?;
         let _lock = RunDir::at(&dir).lock()?;
-        let state = Self::checked_state(matrix, &dir, is_pilot, registration.as_ref())?;
+        let mut state = Self::checked_state(matrix, &dir, is_pilot, registration.as_ref())?;
         // Without this file, a project whose baseline is `.` would have the results in its next snapshot.
         if state.owns_folder && !dir.join(STATE).exists() {
             write_bytes(&dir.join(".gitignore"), b"*\n")?;
         }
-        let warnings = variants_run_without_env(matrix, &dir)?;
+        let mut warnings = take_over(&mut state, matrix, &dir)?;
+        warnings.extend(state.ran_without_env.iter().map(|title| {
+ format!("`{title}` has `agent` trials that ran without its `env`, so its results are wrong; run the experiment again with another --results-dir")
+ }));
         write_json(&dir.join(STATE), &state, true)?;
         let started_at = state.started_at.clone();
         Ok(Self {

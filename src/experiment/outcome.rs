@@ -29,6 +29,7 @@ pub struct CellOutcome<'a> {
     pub board: Leaderboard,
     /// For a control, how many samples it gets and why.
     pub allowance: Option<Allowance>,
+    ran_without_env: bool,
 }
 
 impl CellStatus {
@@ -86,7 +87,8 @@ impl<'a> Experiment<'a> {
         }
         let has_begun = cell.arm.kind == Kind::Control && cell.run.path().exists();
         let allowance = has_begun.then(|| self.allowance(&cell).ok()).flatten();
-        CellOutcome { cell, status, error, board, allowance }
+        let ran_without_env = self.state().ran_without_env.contains(&cell.arm.title());
+        CellOutcome { cell, status, error, board, allowance, ran_without_env }
     }
 }
 
@@ -95,6 +97,10 @@ impl CellOutcome<'_> {
     pub fn caveats(&self) -> Vec<&'static str> {
         let arm = self.cell.arm;
         let caveats = [
+            (
+                self.ran_without_env,
+                "an earlier version ran some of a variant's `agent` trials without its `env`, so its results are wrong",
+            ),
             (
                 arm.kind == Kind::Optimize && arm.plan.sets.test.is_none(),
                 "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",

@@ -67,7 +67,7 @@ pub fn load(
 
 /// The JSON Schema of `grader`.
 pub fn schema(generator: &mut SchemaGenerator) -> Schema {
-    let names: Vec<&str> = GRADERS.iter().map(|kind| kind.name).collect();
+    let names: Vec<Option<&str>> = GRADERS.iter().map(|kind| Some(kind.name)).chain([None]).collect();
     let mut properties = json!({"type": {"enum": names}});
     for kind in GRADERS {
         if let Some(own) = (kind.schema)(generator).get("properties") {
@@ -76,7 +76,7 @@ pub fn schema(generator: &mut SchemaGenerator) -> Schema {
     }
     json_schema!({
         "description": "A grader's name, a command line, or an object with options.",
-        "type": ["string", "object"],
+        "type": ["string", "object", "null"],
         "properties": properties,
         "additionalProperties": false,
     })

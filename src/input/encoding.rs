@@ -1,17 +1,15 @@
 //! Turns bytes into UTF-8 with `encoding_rs`. `chardetng` chooses the encoding where nothing states it.
 
-use std::collections::HashSet;
-
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::error::out_of_memory;
 
-/// The detector sees this much of the distinct words that are not ASCII. Its scores add up, so with more,
-/// a long column of prices such as `£5` outweighs its preference for Windows-1252 and is taken for Japanese.
-const SAMPLE_BYTES: usize = 200;
-/// A Western top-level domain makes the detector prefer Windows-1252 to other Latin code pages.
-/// Without one, it reads `£5` as `Ł5` and `naïve` as `naīve`.
+/// The detector sees only words with this many non-ASCII bytes in a row, which other alphabets have and Western text
+/// does not. From prices and units such as `£5`, `10 €` or `10µg` it would conclude Japanese, Russian or Chinese.
+const TELLING_RUN: usize = 4;
+const SAMPLE_BYTES: usize = 4096;
+/// With a Western top-level domain, the detector answers Windows-1252 where the sample shows nothing else.
 const WESTERN_DOMAIN: &[u8] = b"fr";
 
 /// The encoding that a byte-order mark shows, or else the `stated` one. `None` means that it must be guessed.
@@ -34,10 +32,9 @@ fn is_mostly_utf8(bytes: &[u8]) -> bool {
 
 pub(super) fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
     let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b",;\"".contains(byte);
-    let words = bytes.split_inclusive(ends_word).filter(|word| !word.is_ascii());
-    let mut seen = HashSet::new();
-    let sample: Vec<u8> =
-        words.filter(|word| seen.insert(*word)).flatten().copied().take(SAMPLE_BYTES).collect();
+    let is_telling = |word: &&[u8]| word.split(u8::is_ascii).any(|run| run.len() >= TELLING_RUN);
+    let words = bytes.split_inclusive(ends_word).filter(is_telling);
+    let sample: Vec<u8> = words.flatten().copied().take(SAMPLE_BYTES).collect();
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&sample, sample.len() < SAMPLE_BYTES);
     detector.guess(Some(WESTERN_DOMAIN), Utf8Detection::Deny)

@@ -55,7 +55,11 @@ pub(super) fn value_problem(message: &str) -> String {
         };
         let is_quoted = unquoted.is_some() && found.starts_with("invalid type: string");
         let fix = if is_quoted { ", without quotes" } else { "" };
-        let wanted = unquoted.unwrap_or(if wanted.starts_with("struct ") { "an object" } else { wanted });
+        let wanted = unquoted.unwrap_or(if wanted.starts_with("struct ") || wanted == "a map" {
+            "an object"
+        } else {
+            wanted
+        });
         format!("{}, expected {wanted}{fix}", excerpt(found))
     } else {
         message.to_owned()

@@ -200,9 +200,24 @@ mod tests {
 
     #[test]
     fn a_long_column_of_one_western_symbol_is_read_as_written() {
-        for symbol in ['£', '°', '½', '§', '€'] {
-            let text: String = (0..2000).map(|row| format!("{row},{symbol}{row}\n")).collect();
-            assert!(read(WINDOWS_1252.encode(&text).0, None).unwrap().text == text, "{symbol}");
+        let cells = [
+            "£#",
+            "#°",
+            "#½",
+            "§#",
+            "€#",
+            "#,50\u{a0}€",
+            "€\u{a0}#",
+            "§\u{a0}#",
+            "#µg",
+            "«\u{a0}été #\u{a0}»",
+        ];
+        for cell in cells {
+            for rows in [1, 5, 2000] {
+                let text: String =
+                    (0..rows).map(|row| cell.replace('#', &row.to_string()) + ";1\n").collect();
+                assert!(read(WINDOWS_1252.encode(&text).0, None).unwrap().text == text, "{cell} × {rows}");
+            }
         }
     }
 

@@ -258,6 +258,13 @@ fn set_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -> 
     Ok(())
 }
 
+/// The last row, if it shares neither its config nor its task with another.
+fn stray_row(trials: &[Observation]) -> Option<&Observation> {
+    let (last, others) = trials.split_last()?;
+    let is_apart = |other: &Observation| other.config != last.config && other.task != last.task;
+    (others.len() > 1 && others.iter().all(is_apart)).then_some(last)
+}
+
 /// Warnings about input that is valid but probably a mistake: names that nearly match, and columns with gaps.
 fn likely_mistakes(trials: &[Observation]) -> Vec<String> {
     let columns: [fn(&Observation) -> Option<&String>; 3] =
@@ -270,6 +277,12 @@ fn likely_mistakes(trials: &[Observation]) -> Vec<String> {
         })
     };
     let mut warnings: Vec<String> = columns.into_iter().filter_map(near_duplicate).collect();
+    warnings.extend(stray_row(trials).map(|trial| {
+        format!(
+            "`{}` has one row, on a task that no other config has; if it is a total or a note, remove it",
+            trial.config
+        )
+    }));
     let lacking = |has: fn(&Observation) -> bool| trials.iter().filter(|trial| !has(trial)).count();
     for (column, gaps, effect) in [
         ("group", lacking(|trial| trial.group.is_some()), "they form a group of their own"),

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Plan;
+use super::hashes;
 use crate::config::{Pattern, Split};
 use crate::env::Use;
-use crate::input::Problem;
+use crate::input::{Problem, first_few};
 use crate::workspace::Baseline;
 
 /// A warning, with the row of `check` that it belongs to.
@@ -104,6 +105,17 @@ fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
                 "add it to exclude_paths if it holds answers",
             ));
         }
+    }
+    let matched = plan.files.held_out_but_declared_for_search();
+    if !matched.is_empty() {
+        let names: Vec<String> = matched.iter().map(|file| hashes::name(&plan.project.dir, file)).collect();
+        problems.push(Problem::new(
+            format!(
+                "held-out tasks use {}, which a search task's `files` match too, so candidates can read it during the search",
+                first_few(&names, 5).join(", ")
+            ),
+            "narrow those `files` if it holds answers",
+        ));
     }
     for (split, set) in plan.sets.sets().filter(|(split, _)| *split != Split::Search) {
         if let shared @ 1.. = set.shared_questions(&plan.sets.search) {

@@ -4,7 +4,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::agent::AGENTS;
+use crate::agent::{AGENTS, block_schema};
 use crate::config::Config;
 use crate::input::{Object, merge_json};
 use crate::strategy::STRATEGIES;
@@ -40,7 +40,7 @@ impl JsonSchema for ConfigFile {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let agents: Object =
-            AGENTS.iter().map(|kind| (kind.name.to_owned(), (kind.schema)(generator).to_value())).collect();
+            AGENTS.iter().map(|kind| (kind.name.to_owned(), block_schema(kind, generator))).collect();
         let mut keys = json!({
             "backends": {"properties": agents, "additionalProperties": false},
             "executor": {"enum": EXECUTORS.iter().map(|kind| kind.name).collect::<Vec<_>>()},

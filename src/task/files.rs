@@ -1,12 +1,12 @@
 //! What is hashed, hidden and shipped, worked out from the inputs that the tasks declare.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::references::is_script;
 use super::{InputFiles, TaskSet, TaskSets};
-use crate::config::{Project, Split, resolve};
+use crate::config::{Pattern, Project, Split, resolve};
 use crate::env::{Input, RepositoryPaths, Role, SandboxPolicy, Use};
 use crate::workspace::{Scope, enclosing_repository};
 
@@ -35,6 +35,12 @@ fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
         .filter(|found| seen.insert(Arc::as_ptr(found)))
         .cloned()
         .collect()
+}
+
+/// Whether an entry of the write scope names `file`. An entry for the whole baseline names nothing in particular.
+fn is_in_harness<'a>(file: &Path, project: &Project, scope: impl IntoIterator<Item = &'a Pattern>) -> bool {
+    let path = file.strip_prefix(&project.baseline_dir);
+    path.is_ok_and(|path| scope.into_iter().any(|pattern| !pattern.text().is_empty() && pattern.covers(path)))
 }
 
 impl ProjectFiles {
@@ -76,9 +82,26 @@ impl ProjectFiles {
         self.select(uses, |_| true)
     }
 
-    /// What the search tasks need in order to score.
+    /// What the commands of search tasks name. Their `files` are not counted, since a broad glob there must not
+    /// undo the hiding of a held-out task's files.
     fn searched(&self) -> Files {
-        self.select(&SCORING, |split| split == Split::Search)
+        self.select(&[Use::Scorer, Use::Grader], |split| split == Split::Search)
+    }
+
+    /// The files of held-out tasks that a search task's harness may read only because of its own entries in `files`.
+    pub fn held_out_but_declared_for_search(&self) -> Files {
+        let is_shared = |found: &Arc<InputFiles>| {
+            let others = self.inputs.iter().filter(|(split, _)| **split != Split::Search);
+            others.flat_map(|(_, inputs)| inputs).any(|other| other.input == found.input)
+        };
+        let declared =
+            self.inputs[&Split::Search].iter().filter(|found| found.input.used_as == Use::Declared);
+        let (shared, own): (Vec<_>, Vec<_>) = declared.partition(|found| is_shared(found));
+        let files_of = |inputs: Vec<&Arc<InputFiles>>| -> Files {
+            inputs.into_iter().flat_map(|found| &found.files).cloned().collect()
+        };
+        let readable_anyway = &(&files_of(shared) | &self.searched()) | &self.answers;
+        &(&files_of(own) & &self.held_out()) - &readable_anyway
     }
 
     /// What held-out tasks name in `files`.
@@ -97,7 +120,17 @@ impl ProjectFiles {
 
     /// Every file on which a score depends, but the config. A run stores their hashes.
     pub fn hashed(&self, project: &Project) -> Files {
-        self.hashed_with(project, self.used_as(&[Use::Solver]))
+        let harness = Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path));
+        let mut files = Files::new();
+        for found in self.inputs().filter(|found| found.input.used_as == Use::Solver) {
+            files.extend(
+                found.named.iter().map(|path| resolve(path)).filter(|file| found.files.contains(file)),
+            );
+            // A script also mentions the logs that it writes, and the harness's files that it reads in its workspace.
+            let is_code = |file: &&PathBuf| is_script(file) && !is_in_harness(file, project, &harness);
+            files.extend(found.files.iter().filter(is_code).cloned());
+        }
+        self.hashed_with(project, files)
     }
 
     /// The same without the files that only solvers are made of.
@@ -125,16 +158,10 @@ impl ProjectFiles {
 
     /// The files that no snapshot may hold, since proposers read those.
     pub fn left_out_of_snapshots(&self, project: &Project, scope: &Scope) -> Files {
-        // A held-out scorer may also name the harness's own files, and those must stay.
-        let is_harness = |file: &PathBuf| {
-            let path = file.strip_prefix(&project.baseline_dir);
-            path.is_ok_and(|path| {
-                scope.patterns().any(|pattern| !pattern.text().is_empty() && pattern.covers(path))
-            })
-        };
         let mut files = &self.held_out() - &self.searched();
         files.extend(self.declared_held_out());
-        files.retain(|file| !is_harness(file));
+        // A held-out scorer may also name the harness's own files, and those must stay.
+        files.retain(|file| !is_in_harness(file, project, scope.patterns()));
         files.extend(self.answers.iter().cloned());
         files
     }
@@ -173,7 +200,7 @@ impl ProjectFiles {
     }
 
     fn for_proposer(&self, project: &Project, own: &Files) -> Files {
-        let mut files = &self.searched() | own;
+        let mut files = &self.select(&SCORING, |split| split == Split::Search) | own;
         files.extend(self.gate_files());
         let mut files = &(&files - &self.held_out()) - &self.answers;
         // Without a split, the task file holds only search tasks.

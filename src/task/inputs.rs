@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::references::{RunsIn, named_paths, referenced_files};
+use walkdir::{DirEntry, WalkDir};
+
+use super::references::{RunsIn, named_paths, referenced_files, scripts_outside, with_neighbours};
 use crate::config::{Pattern, Project, resolve};
 use crate::env::{Input, InputSource, Use};
 
@@ -23,21 +25,36 @@ impl InputFiles {
         let (named, files) = match &input.source {
             InputSource::Path(path) if path.is_dir() => (Vec::new(), files_below(&resolve(path)).collect()),
             InputSource::Path(path) => (Vec::new(), BTreeSet::from([resolve(path)])),
+            InputSource::Script(path) => {
+                (vec![path.clone()], with_neighbours(vec![path.clone()], dir, &project.runs_dir))
+            }
             InputSource::Tool(path) => (vec![path.clone()], BTreeSet::new()),
             InputSource::Glob(entry) => {
                 let mut found: Vec<PathBuf> =
                     Pattern::list([entry]).iter().flat_map(|it| it.find(dir)).collect();
                 found.retain(|path| can_be_declared(path, project));
-                let files = found.iter().flat_map(|path| files_below(&resolve(path)));
-                let files = files.filter(|file| can_be_declared(file, project)).collect();
+                // Tools such as DVC and git-annex fill a data folder with links to their store.
+                let walk = |path| WalkDir::new(path).follow_links(true).into_iter().flatten();
+                let entries: Vec<DirEntry> = found
+                    .iter()
+                    .flat_map(walk)
+                    .filter(|entry| can_be_declared(entry.path(), project))
+                    .collect();
+                let files = entries
+                    .iter()
+                    .filter(|entry| entry.file_type().is_file())
+                    .map(|entry| resolve(entry.path()));
+                let files = files.filter(|file| !file.starts_with(&project.runs_dir)).collect();
+                found.extend(entries.into_iter().filter(DirEntry::path_is_symlink).map(DirEntry::into_path));
                 (found, files)
             }
             InputSource::Command(command) => {
                 let runs_in = if input.used_as == Use::Grader { RunsIn::Project } else { RunsIn::Checkout };
-                (
-                    named_paths(command, dir, runs_in),
-                    referenced_files(command, dir, runs_in, &project.runs_dir),
-                )
+                let mut files = referenced_files(command, dir, runs_in, &project.runs_dir);
+                if input.used_as == Use::Solver {
+                    files.extend(scripts_outside(command, dir));
+                }
+                (named_paths(command, dir, runs_in), files)
             }
         };
         Self { input, files, named }
@@ -54,7 +71,7 @@ impl InputFiles {
 
 /// The file `path`, or all files in that folder.
 fn files_below(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = walkdir::WalkDir::new(path).into_iter().flatten();
+    let entries = WalkDir::new(path).into_iter().flatten();
     entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path())
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::env::tool_folder_of;
+
 const VARIABLE: &str = "METAHARNESS_PROJECT_DIR";
 const SCRIPT_ENDINGS: [&str; 9] = ["py", "sh", "bash", "js", "mjs", "cjs", "ts", "rb", "pl"];
 const DATA_ENDINGS: [&str; 7] = ["json", "jsonl", "csv", "tsv", "yaml", "yml", "toml"];
@@ -48,7 +50,28 @@ pub fn named_paths(command: &str, project: &Path, runs_in: RunsIn) -> Vec<PathBu
 
 /// The files under `project` that `command` names, and the neighbours that those scripts name in turn.
 pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &Path) -> BTreeSet<PathBuf> {
-    let named = named_paths(command, project, runs_in);
+    with_neighbours(named_paths(command, project, runs_in), project, skip)
+}
+
+/// The scripts outside `project` that `command` names, and the scripts beside them that those name in turn.
+/// Installed packages are left out.
+pub fn scripts_outside(command: &str, project: &Path) -> BTreeSet<PathBuf> {
+    let words = shlex::split(command).unwrap_or_default();
+    let absolute = words.into_iter().map(PathBuf::from).filter(|path| path.is_absolute());
+    let named = absolute.chain(named_paths(command, project, RunsIn::Checkout));
+    let is_own_script = |file: &PathBuf| {
+        has_ending(file, &SCRIPT_ENDINGS) && !file.starts_with(project) && tool_folder_of(file).is_none()
+    };
+    let scripts = named
+        .filter_map(|path| path.canonicalize().ok())
+        .filter(|file| file.is_file() && is_own_script(file));
+    let mut files = with_neighbours(scripts.collect(), Path::new("/"), project);
+    files.retain(is_own_script);
+    files
+}
+
+/// The files at the paths `named` that lie under `project` and not under `skip`, and those that they name in turn.
+pub fn with_neighbours(named: Vec<PathBuf>, project: &Path, skip: &Path) -> BTreeSet<PathBuf> {
     let mut pending: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut files = BTreeSet::new();
     while let Some(path) = pending.pop() {

@@ -43,11 +43,16 @@ fn a_solver_s_script_cannot_be_edited_before_a_resume() {
 fn a_script_that_stands_in_for_a_solver_s_cli_is_hashed_too() {
     let project = Project::with_features(1);
     project.for_agents(SOLVER, "true").in_every_task(json!({"backend": "codex"}));
-    project.write("codex.sh", "#!/bin/sh\n").shell("chmod +x codex.sh");
+    project.write("codex.sh", "#!/bin/sh\n# helper.sh\n").write("helper.sh", "").shell("chmod +x codex.sh");
     project
         .config(json!({"default_backend": "codex", "backends": {"codex": {"codex_binary": "./codex.sh"}}}));
     project.optimize("--budget 0");
-    project.write("codex.sh", "#!/bin/sh\necho 'done 1' > src/1\n");
+    project
+        .write("helper.sh", "true")
+        .run("optimize --resume")
+        .exits(2)
+        .says("helper.sh changed since the run began");
+    project.write("helper.sh", "").write("codex.sh", "#!/bin/sh\necho 'done 1' > src/1\n");
     project.run("optimize --resume").exits(2).says("codex.sh changed since the run began");
 }
 
@@ -136,4 +141,80 @@ fn an_entry_of_files_that_matches_nothing_or_leaves_the_project_is_refused() {
         .run("optimize")
         .exits(2)
         .says("an entry of `files` `../gold` leaves the folder");
+}
+
+#[test]
+fn a_search_task_s_files_do_not_show_held_out_files_to_the_proposer() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let project = Project::number();
+    project.shell("mv baseline/n n");
+    project.write("scoring/test.sh", "cat n # gold.json\n").write("scoring/gold.json", "GOLD\n");
+    project.write("scoring/key.txt", "KEY\n").write("scoring/open.txt", "OPEN\n");
+    project
+        .config(json!({"baseline_dir": ".", "allowed_write_paths": ["n"], "test_tasks_file": "test.json"}));
+    project.tasks(json!([{"id": "num", "type": "metric", "command": "cat n", "files": ["scoring"]}]));
+    let command = "sh \"$METAHARNESS_PROJECT_DIR/scoring/test.sh\"";
+    let held_out =
+        json!([{"id": "held", "type": "metric", "command": command, "files": ["scoring/key.txt"]}]);
+    project.write("test.json", held_out.to_string());
+    project
+        .proposer(&format!("{FIND_PROJECT}; cat scoring/* \"$d\"/scoring/* >> \"$OUT/seen\"; echo 11 > n"));
+    project
+        .optimize("")
+        .says("scoring/gold.json, scoring/key.txt, scoring/test.sh, which a search task's `files` match");
+    assert_eq!(project.noted("seen"), ["OPEN", "OPEN"]);
+}
+
+#[test]
+fn a_file_behind_a_link_in_a_folder_of_files_is_hashed() {
+    let project = Project::number();
+    project.write("store/1", "500\n").shell("mkdir gold; ln -s ../store/1 gold/bonus.dat");
+    project.tasks(scorer(&["gold"])).optimize("--budget 0");
+    project.write("store/1", "900\n");
+    project.run("optimize --resume").exits(2).says("store/1 changed since the run began");
+}
+
+#[test]
+fn a_solver_s_scripts_outside_the_project_are_hashed() {
+    let project = Project::with_features(1);
+    let script = project.out.join("solve.sh");
+    project.write("../out/solve.sh", ". \"$OUT/helper.sh\"\n").write("../out/helper.sh", "true\n");
+    project.for_agents(SOLVER, "true").in_every_task(json!({"command": format!("sh {}", script.display())}));
+    project.optimize("--budget 0").says("Verdict");
+    project.write("../out/helper.sh", "echo 'done 1' > src/1\n");
+    project.run("optimize --resume").exits(2).says("helper.sh changed since the run began");
+}
+
+#[test]
+fn a_solver_s_log_and_the_harness_files_that_it_mentions_may_change() {
+    let project = Project::with_features(1);
+    let script = "sh hook.sh; cat style.json; echo {} >> \"$METAHARNESS_PROJECT_DIR/usage.jsonl\"\n";
+    project.write("solve.sh", script).write("usage.jsonl", "").write("style.json", "1").write("hook.sh", "");
+    project
+        .for_agents(SOLVER, "true")
+        .in_every_task(json!({"command": "sh \"$METAHARNESS_PROJECT_DIR/solve.sh\""}));
+    project.config(json!({"sandbox": "off", "allowed_write_paths": ["style.json", "hook.sh"]}));
+    project.optimize("--budget 0");
+    assert_ne!(project.read("usage.jsonl"), "");
+    project.write("style.json", "2").write("hook.sh", "true").optimize("--resume");
+}
+
+#[test]
+fn an_experiment_of_a_version_that_did_not_hash_solvers_says_so() {
+    let project = Project::with_features(1);
+    project.for_agents(SOLVER, "true").write("solve.sh", SOLVER);
+    project.in_every_task(json!({"command": "bash \"$METAHARNESS_PROJECT_DIR/solve.sh\""}));
+    let matrix = json!({"project_dirs": ["."], "variants": [{"name": "a"}], "results_dir": "e"});
+    project.write("matrix.json", matrix.to_string()).run("experiment --config matrix.json").exits(0);
+    let mut state = project.json("e/state.json");
+    for arm in state["arms"].as_object_mut().unwrap().values_mut() {
+        arm.as_object_mut().unwrap().remove("solvers").unwrap();
+    }
+    project.write("e/state.json", state.to_string());
+    project
+        .run("experiment --config matrix.json")
+        .exits(0)
+        .says("solve.sh was not hashed when this experiment began");
 }

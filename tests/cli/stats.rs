@@ -70,6 +70,8 @@ fn likely_slips_are_warned_of() {
     let project = Project::empty();
     project.write("t.csv", "config,task,passed,seconds\nsolo,1,1,n/a\nｓｏｌｏ.,2,1,3\n");
     project.run("stats t.csv").exits(0).says("count as two names").says("`seconds` is empty in 1 of 2 rows");
+    project.write("t.csv", "config,task,passed\na,1,1\nb,1,0\nTotal,all,1\n");
+    project.run("stats t.csv").exits(0).says("`Total` has one row");
     project.write("t.csv", "config,task,passed,repeat\nSolo,1,1,0\nsolo,2,1,0\nsolo,2,1,0\n");
     project
         .run("stats t.csv")

@@ -66,7 +66,11 @@ fn a_killed_and_frozen_experiment_resumes_and_says_which_arm_lacked_its_variable
     project.run("report experiments/e --out ../out/page.html").exits(0);
     // Two of its three cells were finished, and the last had one of its two trials.
     let resumed = project.run("experiment --config matrix.json").exits(0).says("2 of them finished earlier");
-    resumed.says("/hinted` has so far ran without its `env`");
+    let lacked = "/hinted` has `agent` trials that ran without its `env`";
+    resumed.says(lacked);
     assert_eq!((project.noted("proposed").len(), project.noted("solved").len()), (0, 1));
     assert_eq!(project.read("experiments/e/results.csv").lines().count(), 1 + 12);
+
+    project.run("experiment --config matrix.json").exits(0).says(lacked);
+    project.run("stats experiments/e").exits(0).says("without its `env`");
 }

@@ -100,6 +100,14 @@ class Results(OnCluster):
         self.assertEqual([t for t in self.trials("ray") if t["status"] != "passed"], [])
         self.assertEqual({trial["task"] for trial in self.trials("ray")}, {*probes, "held"})
 
+    def test_a_task_that_holds_the_value_of_a_secret_keeps_its_hash(self):
+        self.env["METRIC_KEY"] = "accuracy"
+        task = {"id": "t", "type": "command", "command": "true", "description": "The accuracy."}
+        self.make([task])
+        self.optimize("local", "--budget", "0")
+        self.optimize("ray", *RAY, "--budget", "0")
+        self.assert_same("ray", "local")
+
     def test_what_a_task_lists_in_files_is_sent_although_git_ignores_it(self):
         read = 'cd "$METAHARNESS_PROJECT_DIR"; cat */gol* && ! cat */oth*'
         task = {"id": "read", "type": "command", "command": read, "files": ["ignored/*.dat"]}

@@ -27,6 +27,7 @@ pub const fn cli_kind<C: Cli + Default + Serialize + DeserializeOwned + JsonSche
         name: C::INFO.name,
         cli: Some(CliFacts {
             instruction_file: C::INFO.instruction_files[0],
+            reports_cost: C::INFO.reports_cost,
             alternatives: C::INFO.alternatives,
         }),
         can_solve: true,

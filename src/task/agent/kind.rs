@@ -151,7 +151,7 @@ impl TaskType for AgentTask {
             trees.repository.tests_folder.clone().map(|folder| Input::path(folder, Use::HiddenTests)),
         );
         inputs.extend(solver.command().map(|command| Input::command(command, Use::Solver)));
-        inputs.extend(self.solver_files.iter().map(|file| Input::path(file.clone(), Use::Solver)));
+        inputs.extend(self.solver_files.iter().map(|file| Input::script(file.clone(), Use::Solver)));
         inputs
     }
 

@@ -136,11 +136,12 @@ impl WorkerFiles {
         let mut named = named_by(project, &inputs)?;
         let mut files = unignored(workload, options)?;
         for found in inputs {
-            // Files that a task's `files` matches are not sent if they hold answers or lie outside the project. A link
-            // to such an outside file is sent only as a link.
-            let is_wanted = |file: &&PathBuf| {
-                found.input.used_as != Use::Declared
-                    || (file.starts_with(dir) && !workload.files.answers.contains(*file))
+            let is_wanted = |file: &&PathBuf| match found.input.used_as {
+                // Answers are not sent. A link to a file outside the project is sent only as a link.
+                Use::Declared => file.starts_with(dir) && !workload.files.answers.contains(*file),
+                // A script outside the project is named by its path, so workers must have their own.
+                Use::Solver => file.starts_with(dir),
+                _ => true,
             };
             files.extend(found.files.iter().filter(is_wanted).cloned());
         }

@@ -53,7 +53,7 @@ impl Uploads {
             let repository =
                 task.kind.repository().map(|repository| repository.detached(&objects)).transpose()?;
             commits.insert(task.hash.clone(), repository.iter().flat_map(|it| it.trees()).collect());
-            tasks.push(ShippedTask { spec: task.spec.clone(), repository });
+            tasks.push(ShippedTask { spec: task.spec.clone(), hash: task.hash.clone(), repository });
         }
         let files = objects.import_files(Path::new("/"), own.files.iter().cloned())?;
         // The baseline and the project's files are packed separately, so that an experiment's runs send what they have

@@ -58,6 +58,8 @@ pub struct Setup {
 #[derive(Serialize, Deserialize)]
 pub struct ShippedTask {
     pub spec: Value,
+    /// The worker cannot work it out, since secrets are removed from `spec` on the way.
+    pub hash: String,
     pub repository: Option<Repository>,
 }
 

@@ -101,9 +101,10 @@ fn load_tasks(
 ) -> Result<HashMap<String, Arc<Task>>> {
     let mut loader = Loader::new(project)?;
     let mut tasks = HashMap::new();
-    for ShippedTask { spec, repository } in shipped {
+    for ShippedTask { spec, hash, repository } in shipped {
         loader.shipped_repository = repository.map(|repository| repository.relocated(mirror));
-        let task = load_task(spec, &JsonPlace::default(), "the task", &mut loader)?;
+        let mut task = load_task(spec, &JsonPlace::default(), "the task", &mut loader)?;
+        task.info.hash = hash;
         if let Some(solver) = task.kind.solver() {
             solver.find_program().map_err(|problem| anyhow!("the solver's {problem}"))?;
         }
