@@ -157,9 +157,11 @@ impl<'a> Experiment<'a> {
             write_bytes(&dir.join(".gitignore"), b"*\n")?;
         }
         let mut warnings = take_over(&mut state, matrix, &dir)?;
-        warnings.extend(state.ran_without_env.iter().map(|title| {
- format!("`{title}` has `agent` trials that ran without its `env`, so its results are wrong; run the experiment again with another --results-dir")
- }));
+        for title in &state.ran_without_env {
+            warnings.push(format!(
+                "`{title}` has `agent` trials that ran without its `env`, so its results are wrong; run the experiment again with another --results-dir"
+            ));
+        }
         write_json(&dir.join(STATE), &state, true)?;
         let started_at = state.started_at.clone();
         Ok(Self {

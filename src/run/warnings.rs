@@ -7,7 +7,7 @@ use super::Plan;
 use super::hashes;
 use crate::config::{Pattern, Split};
 use crate::env::Use;
-use crate::input::{Problem, first_few};
+use crate::input::{Problem, some_of};
 use crate::workspace::Baseline;
 
 /// A warning, with the row of `check` that it belongs to.
@@ -108,11 +108,11 @@ fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     }
     let matched = plan.files.held_out_but_declared_for_search();
     if !matched.is_empty() {
-        let names: Vec<String> = matched.iter().map(|file| hashes::name(&plan.project.dir, file)).collect();
+        let names = matched.iter().map(|file| hashes::name(&plan.project.dir, file));
         problems.push(Problem::new(
             format!(
                 "held-out tasks use {}, which a search task's `files` match too, so candidates can read it during the search",
-                first_few(&names, 5).join(", ")
+                some_of(names, 5)
             ),
             "narrow those `files` if it holds answers",
         ));

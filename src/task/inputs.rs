@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::references::{RunsIn, named_paths, referenced_files, scripts_outside, with_neighbours};
+use super::references::{RunsIn, named_paths, scripts_outside, with_neighbours};
 use crate::config::{Pattern, Project, resolve};
 use crate::env::{Input, InputSource, Use};
 
@@ -26,7 +26,9 @@ impl InputFiles {
             InputSource::Path(path) if path.is_dir() => (Vec::new(), files_below(&resolve(path)).collect()),
             InputSource::Path(path) => (Vec::new(), BTreeSet::from([resolve(path)])),
             InputSource::Script(path) => {
-                (vec![path.clone()], with_neighbours(vec![path.clone()], dir, &project.runs_dir))
+                let named = vec![path.clone()];
+                let files = with_neighbours(&named, dir, &project.runs_dir);
+                (named, files)
             }
             InputSource::Tool(path) => (vec![path.clone()], BTreeSet::new()),
             InputSource::Glob(entry) => {
@@ -50,11 +52,12 @@ impl InputFiles {
             }
             InputSource::Command(command) => {
                 let runs_in = if input.used_as == Use::Grader { RunsIn::Project } else { RunsIn::Checkout };
-                let mut files = referenced_files(command, dir, runs_in, &project.runs_dir);
+                let named = named_paths(command, dir, runs_in);
+                let mut files = with_neighbours(&named, dir, &project.runs_dir);
                 if input.used_as == Use::Solver {
-                    files.extend(scripts_outside(command, dir));
+                    files.extend(scripts_outside(command, &named, dir));
                 }
-                (named_paths(command, dir, runs_in), files)
+                (named, files)
             }
         };
         Self { input, files, named }

@@ -48,30 +48,26 @@ pub fn named_paths(command: &str, project: &Path, runs_in: RunsIn) -> Vec<PathBu
     named
 }
 
-/// The files under `project` that `command` names, and the neighbours that those scripts name in turn.
-pub fn referenced_files(command: &str, project: &Path, runs_in: RunsIn, skip: &Path) -> BTreeSet<PathBuf> {
-    with_neighbours(named_paths(command, project, runs_in), project, skip)
-}
-
 /// The scripts outside `project` that `command` names, and the scripts beside them that those name in turn.
-/// Installed packages are left out.
-pub fn scripts_outside(command: &str, project: &Path) -> BTreeSet<PathBuf> {
+/// `named` is its [`named_paths`]. Installed packages are left out.
+pub fn scripts_outside(command: &str, named: &[PathBuf], project: &Path) -> BTreeSet<PathBuf> {
     let words = shlex::split(command).unwrap_or_default();
     let absolute = words.into_iter().map(PathBuf::from).filter(|path| path.is_absolute());
-    let named = absolute.chain(named_paths(command, project, RunsIn::Checkout));
+    let named = absolute.chain(named.iter().cloned());
     let is_own_script = |file: &PathBuf| {
         has_ending(file, &SCRIPT_ENDINGS) && !file.starts_with(project) && tool_folder_of(file).is_none()
     };
-    let scripts = named
+    let scripts: Vec<PathBuf> = named
         .filter_map(|path| path.canonicalize().ok())
-        .filter(|file| file.is_file() && is_own_script(file));
-    let mut files = with_neighbours(scripts.collect(), Path::new("/"), project);
+        .filter(|file| file.is_file() && is_own_script(file))
+        .collect();
+    let mut files = with_neighbours(&scripts, Path::new("/"), project);
     files.retain(is_own_script);
     files
 }
 
 /// The files at the paths `named` that lie under `project` and not under `skip`, and those that they name in turn.
-pub fn with_neighbours(named: Vec<PathBuf>, project: &Path, skip: &Path) -> BTreeSet<PathBuf> {
+pub fn with_neighbours(named: &[PathBuf], project: &Path, skip: &Path) -> BTreeSet<PathBuf> {
     let mut pending: Vec<PathBuf> = named.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut files = BTreeSet::new();
     while let Some(path) = pending.pop() {
@@ -136,7 +132,8 @@ mod tests {
             std::fs::write(project.join(name), "").unwrap();
         }
         let found = |command: &str| -> Vec<String> {
-            let files = referenced_files(command, &project, RunsIn::Checkout, &project.join("runs"));
+            let named = named_paths(command, &project, RunsIn::Checkout);
+            let files = with_neighbours(&named, &project, &project.join("runs"));
             files.iter().map(|path| path.file_name().unwrap().to_string_lossy().into_owned()).collect()
         };
         let command = "python train.py | python \"${METAHARNESS_PROJECT_DIR}/my score.py\" >> $METAHARNESS_PROJECT_DIR/calls.log";
