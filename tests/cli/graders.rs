@@ -1,0 +1,1 @@
+//! How answers are graded, and what becomes of a grader that fails.

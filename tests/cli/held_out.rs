@@ -1,0 +1,1 @@
+//! What keeps held-out answers and scorers safe.

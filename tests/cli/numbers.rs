@@ -1,0 +1,1 @@
+//! How scores and costs are read from what a program prints.

@@ -1,0 +1,1 @@
+//! What becomes of a provider's refusals, and how its calls are priced.

@@ -1,0 +1,1 @@
+//! What a solver loads, and what becomes of one that fails.
