@@ -23,6 +23,7 @@ mod propose;
 mod record;
 mod refine;
 mod resume;
+mod solver_warnings;
 mod start;
 mod state;
 mod stop;

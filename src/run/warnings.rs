@@ -1,10 +1,10 @@
 //! What a config allows, but its author probably did not mean.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Plan;
 use super::hashes;
+use super::solver_warnings::agent_tasks;
 use crate::config::{Pattern, Split};
 use crate::env::Use;
 use crate::input::{Problem, some_of};
@@ -66,29 +66,6 @@ fn hidden_paths(plan: &Plan) -> Vec<Problem> {
         )
     };
     unmatched.map(explain).collect()
-}
-
-fn agent_tasks(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
-    let solvers = plan.solvers();
-    let mut problems = Vec::new();
-    let instructions: BTreeSet<&str> =
-        solvers.iter().flat_map(|solver| solver.instruction_files()).copied().collect();
-    for file in instructions {
-        if !plan.scope.allows(Path::new(file)) && has_file(baseline, Path::new(file)) {
-            problems.push(Problem::new(
-                format!("the solver reads {file}, which is outside the write scope, so it gets each old commit's version or none"),
-                "add it to `allowed_write_paths`",
-            ));
-        }
-    }
-    let config = &plan.project.config;
-    if !solvers.is_empty() && config.setup_command.is_some() && !config.cache_paths.is_empty() {
-        problems.push(Problem::new(
-            "`setup_command` runs on today's files, and what it leaves in `cache_paths` reaches every solver",
-            "let it install dependencies only: a copy or build of the project would hold the solutions",
-        ));
-    }
-    problems
 }
 
 fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
