@@ -20,17 +20,20 @@ pub(super) struct Entry {
     /// What these units cost beside `usd`, in model calls that have lines of their own.
     #[serde(default)]
     pub prepaid: f64,
+    /// Like `open`, for trials that look free when they start. It is 0 when they end with a cost perhaps unreported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open_if_paid: Option<i64>,
 }
 
 impl Entry {
     /// A step whose cost is not known yet.
     pub fn opening(on: Purchase) -> Self {
-        Self { on, open: 1, units: 0, usd: 0.0, prepaid: 0.0 }
+        Self { open: 1, ..Self::payment(on, 0.0) }
     }
 
     /// Money that finishes no unit.
     pub fn payment(on: Purchase, usd: f64) -> Self {
-        Self { on, open: 0, units: 0, usd, prepaid: 0.0 }
+        Self { on, open: 0, units: 0, usd, prepaid: 0.0, open_if_paid: None }
     }
 }
 
@@ -76,6 +79,9 @@ impl Account {
 pub(super) struct Books {
     accounts: BTreeMap<Purchase, Account>,
     pub dearest_call: Option<f64>,
+    open_if_paid: i64,
+    /// Whether some trials that looked free have ended, which shows whether they are.
+    has_seen_trials_end: bool,
 }
 
 impl Books {
@@ -89,6 +95,10 @@ impl Books {
         // Only a model call is paid for without a unit being finished.
         if matches!(entry.on, Purchase::Trials(_)) && entry.units == 0 && entry.usd > 0.0 {
             self.dearest_call = Some(entry.usd.max(self.dearest_call.unwrap_or(0.0)));
+        }
+        if let Some(change) = entry.open_if_paid {
+            self.open_if_paid += change;
+            self.has_seen_trials_end |= change <= 0;
         }
         self.account_mut(&entry.on).enter(entry);
     }
@@ -128,7 +138,12 @@ impl Books {
 
     pub fn spent(&self) -> Spent {
         let usd: f64 = self.accounts.values().map(|account| account.usd).sum();
-        let unpriced_steps = self.accounts.values().map(Account::unpriced_steps).sum();
+        let may_be_paid = !self.has_seen_trials_end || self.trial_accounts().any(|account| account.usd > 0.0);
+        let unpriced_steps = match self.accounts.values().map(Account::unpriced_steps).sum() {
+            // Once trials have a price they open steps of their own, which must not be counted twice.
+            0 if may_be_paid => self.open_if_paid.max(0) as u64,
+            steps => steps,
+        };
         // An empty sum is -0, and adding 0 takes its sign away.
         let rounded = (usd * 1e9).round() / 1e9 + 0.0;
         Spent { usd: (unpriced_steps == 0 || usd > 0.0).then_some(rounded), unpriced_steps }

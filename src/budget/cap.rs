@@ -47,9 +47,32 @@ pub struct Reservation<'a> {
 pub struct PendingReservation<'a>(Option<Reservation<'a>>);
 
 impl<'a> PendingReservation<'a> {
+    /// Opens the step in the journal although it has no price yet, so that a kill leaves its cost unknown.
+    pub fn write_down(&mut self) -> Result<()> {
+        self.0.as_mut().map_or(Ok(()), Reservation::write_down)
+    }
+
     /// The step begins.
     pub fn begin(mut self) -> Reservation<'a> {
         self.0.take().expect("it holds its reservation until it is dropped")
+    }
+}
+
+/// Trials under way that look free. If they are killed and trials turn out to cost money, the total is not known.
+pub struct UnpricedWork<'a> {
+    budget: &'a Budget,
+    on: Purchase,
+}
+
+impl UnpricedWork<'_> {
+    fn enter(&self, change: i64) -> Result<()> {
+        let entry = Entry { open_if_paid: Some(change), ..Entry::payment(self.on.clone(), 0.0) };
+        self.budget.book(&mut self.budget.state(), &entry)
+    }
+
+    /// The trials have ended. `is_all_reported` says that each had the chance to report its cost.
+    pub fn end(self, is_all_reported: bool) -> Result<()> {
+        self.enter(-i64::from(is_all_reported))
     }
 }
 
@@ -95,6 +118,22 @@ impl Budget {
     /// The expected cost of this many units.
     pub fn quote(&self, on: &Purchase, units: usize) -> f64 {
         self.state().books.quote(on, units)
+    }
+
+    /// Whether steps of this kind have cost something so far.
+    pub fn is_paid(&self, on: &Purchase) -> bool {
+        self.state().books.account(on).is_some_and(|account| account.dearest > 0.0)
+    }
+
+    /// Notes that trials are about to run, if any of them look free and so will open no step in the journal.
+    pub fn begin_unpriced_work(
+        &self,
+        mut purchases: impl Iterator<Item = Purchase>,
+    ) -> Result<Option<UnpricedWork<'_>>> {
+        let Some(on) = purchases.find(|on| self.quote(on, 1) == 0.0) else { return Ok(None) };
+        let work = UnpricedWork { budget: self, on };
+        work.enter(1)?;
+        Ok(Some(work))
     }
 
     /// Whether the first step of this kind must be small, to learn its price under a cap.
@@ -213,7 +252,7 @@ impl Reservation<'_> {
         // The gateway adds up the same calls in another order, which can leave a rounding error.
         let is_paid_up = prepaid != 0.0 && usd - prepaid <= SLACK;
         let owed = if is_paid_up { 0.0 } else { (usd - prepaid).max(0.0) };
-        let mut entry = Entry { on: self.on.clone(), open: 0, units: units as u64, usd: owed, prepaid };
+        let mut entry = Entry { units: units as u64, prepaid, ..Entry::payment(self.on.clone(), owed) };
         let mut state = self.budget.state();
         state.books.account_mut(&self.on).enter(&entry);
         self.is_closed = is_last;
@@ -250,6 +289,10 @@ impl Reservation<'_> {
 
     /// Ends a step that cost something, but did not say how much.
     pub fn close_unpriced(mut self) -> Result<()> {
+        self.write_down()
+    }
+
+    fn write_down(&mut self) -> Result<()> {
         if !self.is_written {
             self.is_written = true;
             self.budget.journal.append([&Entry::opening(self.on.clone())])?;
@@ -295,6 +338,22 @@ mod tests {
         budget.reserve(Purchase::Proposal, 1).unwrap().begin().close(1, 1.0).unwrap();
         drop(budget.reserve(Purchase::Proposal, 1).unwrap());
         assert_eq!([budget.left(), open().left()], [Some(8.0); 2]);
+    }
+
+    #[test]
+    fn killed_trials_that_looked_free_are_unknown_unless_they_prove_free() {
+        for (price, spent) in [(0.0, (Some(0.0), 0)), (1.0, (Some(1.0), 1))] {
+            let folder = tempfile::tempdir().unwrap();
+            let open = || Budget::open(&folder.path().join("spend.jsonl"), None).unwrap();
+            let on = || Purchase::Trials("t".into());
+            open().begin_unpriced_work([on()].into_iter()).unwrap().unwrap();
+            let budget = open();
+            assert_eq!((budget.spent().usd, budget.spent().unpriced_steps), (None, 1));
+            let work = budget.begin_unpriced_work([on()].into_iter()).unwrap().unwrap();
+            budget.reserve(on(), 1).unwrap().begin().close(1, price).unwrap();
+            work.end(true).unwrap();
+            assert_eq!((open().spent().usd, open().spent().unpriced_steps), spent);
+        }
     }
 
     #[test]

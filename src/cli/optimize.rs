@@ -13,6 +13,7 @@ use crate::process::listen_for_interrupts;
 use crate::report::{RunView, stopping, summary, verdict_lines};
 use crate::run::{Ended, RunChoice, optimize};
 use crate::store::{Outcome, StopReason};
+use crate::strategy::with_decimals;
 
 /// Improve a project's harness, and say whether the winner is really better
 #[derive(clap::Args)]
@@ -116,7 +117,7 @@ fn ending(view: &RunView) -> String {
             "run_dir={}\nbest_candidate_id={}\nbest_objective={}\nbest_workspace_dir={}\n",
             view.dir.path().display(),
             best.map(|best| best.candidate_id.to_string()).unwrap_or_default(),
-            best.and_then(|best| best.objective).map(|score| format!("{score:.3}")).unwrap_or_default(),
+            best.and_then(|best| best.objective).map(|score| with_decimals(score, 3)).unwrap_or_default(),
             best.and_then(|best| view.workspace(best)).unwrap_or_default().display(),
         );
     }

@@ -102,6 +102,14 @@ impl CellOutcome<'_> {
                 "an earlier version ran some of a variant's `agent` trials without its `env`, so its results are wrong",
             ),
             (
+                self.board.verdict.as_ref().is_some_and(|verdict| verdict.voided.is_some()),
+                "a run's verdict was voided, as its trials did not look like a measurement; `metaharness inspect` on it says why",
+            ),
+            (
+                !self.board.warnings.is_empty(),
+                "a run has warnings about its trials; `metaharness inspect` on it shows them",
+            ),
+            (
                 arm.kind == Kind::Optimize && arm.plan.sets.test.is_none(),
                 "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",
             ),

@@ -28,6 +28,12 @@ pub fn ablation_text(ablation: &Ablation) -> String {
         "Verdict: {headline}\n  per trial    without      with  difference  95% interval\n{rows}  Cases: {}; repeats each way: {}{chance}.\n",
         ablation.cases, ablation.repeats
     );
+    if let Some(why) = &ablation.voided {
+        text += &format!("  These figures support no claim: {why}. Mend the cause, and start a new run.\n");
+    }
+    for warning in &ablation.warnings {
+        text += &format!("  Warning: {warning}.\n");
+    }
     if !ablation.costs.contains_key("cost_usd") {
         text += "  The cost in dollars is unknown: no trial reported one.\n";
     }

@@ -101,7 +101,7 @@ pub fn estimate_text(arms: &[Estimate]) -> String {
     let line = |names: [&str; 2], counts: [u64; 3], usd: Option<f64>, seconds: Option<f64>| {
         let time =
             |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
-        let costs = [usd.map(|usd| format!("{usd:.2}")), seconds.map(time)];
+        let costs = [usd.map(super::words::amount), seconds.map(time)];
         let cells = names.map(String::from).into_iter().chain(counts.map(|count| count.to_string()));
         cells.chain(costs.map(|cost| cost.unwrap_or("unknown".into()))).collect::<Vec<_>>()
     };

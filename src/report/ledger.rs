@@ -102,7 +102,7 @@ pub fn ledger_text(view: &RunView) -> String {
             cases(&manifest.predicted_fixes, manifest.predicted_fixes.len()),
             cases(&manifest.fixed, manifest.fixed_count),
             cases(&manifest.broken, manifest.broken_count),
-            manifest.cost_usd.map_or("unknown".into(), |usd| format!("{usd:.2}")),
+            manifest.cost_usd.map_or("unknown".into(), super::words::amount),
             shorten(&description_of(manifest), 100),
         ]
     };

@@ -30,9 +30,9 @@ pub fn cell(value: &Value) -> String {
 
 /// A header and one line per row. Nothing is quoted.
 pub fn tsv(columns: &[&str], rows: &[Row]) -> String {
-    // Numbers get six decimals, or an exponent if six decimals would show them as 0.
+    // Numbers get six decimals, or an exponent if six decimals would lose most of them.
     let float = |number: f64| {
-        if number != 0.0 && number.abs() < 1e-6 { format!("{number:.6e}") } else { format!("{number:.6}") }
+        if number != 0.0 && number.abs() < 1e-5 { format!("{number:.6e}") } else { format!("{number:.6}") }
     };
     let line = |row: &Row| {
         let cells = columns.iter().map(|&column| {

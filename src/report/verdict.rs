@@ -1,9 +1,9 @@
 //! A run's ending in plain words: why it stopped, what it cost, and the verdict.
 
-use super::RunView;
 use super::words::{chance, dollars, plural};
+use super::{RunView, one_line};
 use crate::config::{Mode, Split};
-use crate::store::{CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
+use crate::store::{BrokenTrials, CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
 use crate::strategy::{VerdictStatus, figure, signed};
 
 /// What was spent. An unknown cost is never shown as zero.
@@ -51,7 +51,32 @@ pub fn verdict_lines(run: &RunView) -> Vec<String> {
             "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
         ];
     }
-    [comparison_lines(run), super::rubric::rubric_lines(run)].concat()
+    [comparison_lines(run), super::rubric::rubric_lines(run), warning_lines(run)].concat()
+}
+
+/// The errors and timeouts behind the figures, and all that casts doubt on them.
+fn warning_lines(run: &RunView) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut warnings: Vec<&String> = run.board.warnings.iter().map(|warning| &warning.message).collect();
+    if let Some(verdict) = &run.board.verdict {
+        let best = verdict.best_candidate_id;
+        let mut sides = vec![("the baseline".to_owned(), verdict.baseline_broken)];
+        if best != CandidateId::BASELINE {
+            sides.push((best.to_string(), verdict.best_broken));
+        }
+        if sides.iter().any(|(_, broken)| broken.in_words().is_some()) {
+            let had = |(side, broken): (String, BrokenTrials)| {
+                format!("{side} had {}", broken.in_words().unwrap_or("none".into()))
+            };
+            let sides: Vec<String> = sides.into_iter().map(had).collect();
+            lines.push(format!("In the verdict's trials, {}.", sides.join(", and ")));
+        }
+        warnings.extend(&verdict.warnings);
+    }
+    lines.extend(
+        warnings.into_iter().map(|warning| format!("Warning: {}.", one_line(warning.trim_end_matches('.')))),
+    );
+    lines
 }
 
 fn comparison_lines(run: &RunView) -> Vec<String> {
@@ -67,7 +92,11 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     };
     let best = verdict.best_candidate_id;
     let is_test = verdict.on == Split::Test;
-    let tasks = if is_test { "the held-out test tasks" } else { "the tasks that chose it" };
+    let tasks = match verdict.split.unwrap_or(verdict.on) {
+        Split::Test => "the held-out test tasks",
+        Split::Selection => "the selection tasks that chose it",
+        Split::Search => "the tasks that chose it",
+    };
     let mut lines = vec![match verdict.status {
         VerdictStatus::Improved => {
             format!("Verdict: improved. {best} is better than the baseline on {tasks}.")
@@ -87,6 +116,11 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     }];
     if let Some(note) = &verdict.note {
         lines.push(format!("There are no figures: {note}."));
+    }
+    if let Some(why) = &verdict.voided {
+        lines.push(format!(
+            "The figures support no claim: {why}. Once that is mended, --resume measures afresh."
+        ));
     }
     let sample =
         format!("{} × {}", plural(verdict.cases, "case"), plural(verdict.repeats as usize, "fresh repeat"));
@@ -123,7 +157,7 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
             figure(after)
         ));
     }
-    if verdict.status == VerdictStatus::Inconclusive && verdict.note.is_none() {
+    if verdict.status == VerdictStatus::Inconclusive && verdict.note.is_none() && verdict.voided.is_none() {
         let cases = verdict.more_cases.map(|cases| plural(cases, "more case"));
         let ways: Vec<String> = cases
             .into_iter()

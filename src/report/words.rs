@@ -29,7 +29,18 @@ pub fn description_of(manifest: &Manifest) -> String {
 }
 
 pub(super) fn dollars(usd: f64) -> String {
-    if usd > 0.0 && usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") }
+    format!("${}", amount(usd))
+}
+
+/// Dollars without the sign. A small amount is never shown as 0.
+pub(super) fn amount(usd: f64) -> String {
+    if usd <= 0.0 || usd >= 0.1 {
+        format!("{usd:.2}")
+    } else if usd >= 1e-4 {
+        format!("{usd:.4}")
+    } else {
+        figure(usd)
+    }
 }
 
 pub(super) fn plural(count: usize, noun: &str) -> String {

@@ -14,6 +14,7 @@ use super::record::commit_round;
 use super::state::{Run, with_run};
 use super::stop::stop;
 use super::verdict::enter;
+use super::verdict_anomalies::Examination;
 use super::verdict_plan::{verdict_plan, without_claim_from_one_case};
 use super::{Ended, Plan, RunChoice, RunError};
 use crate::agent::AGENTS;
@@ -44,6 +45,10 @@ pub struct Ablation {
     pub cases: usize,
     pub repeats: u32,
     pub more_cases: Option<usize>,
+    /// Why the figures support no claim, if the trials did not look like a measurement.
+    pub voided: Option<String>,
+    /// What else was odd about the trials.
+    pub warnings: Vec<String>,
     /// Means per trial, of those that the trials report.
     pub costs: BTreeMap<&'static str, Effect>,
 }
@@ -163,9 +168,14 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
     let plan = verdict_plan(run);
     let (_, mut trials) = run.driver.trials(&mut run.runner, None);
     let concluded = conclude(&plan, arms[0], arms[1], &mut trials);
+    let names = ["the side with the files", "the side without the files"];
+    let examination = Examination { stage: Stage::Search, arms, names, schedule: trials.schedule };
     run.verify_scoring_files()?;
+    let mut verdict = Verdict::without_figures(Split::Search, WITHOUT, plan.weights.len());
     let removal = match concluded {
-        Ok(conclusion) => without_claim_from_one_case(run.plan, conclusion),
+        Ok(conclusion) => {
+            examination.review(run, without_claim_from_one_case(run.plan, conclusion), &mut verdict)?
+        }
         Err(MeasureError::NoScore(why)) => return Err(anyhow!("{why}").into()),
         Err(MeasureError::Batch(error)) => return Err(error.into()),
     };
@@ -182,7 +192,8 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
         commit_arms(run, &files, without, &removal)?;
     }
     // As in any run, the leaderboard's verdict is on the change: here, on removing the files.
-    let mut verdict = Verdict::without_figures(Split::Search, WITHOUT, removal.cases);
+    [verdict.baseline_broken, verdict.best_broken] =
+        arms.map(|arm| run.runner.table(Stage::Search, arm).broken());
     enter(&mut verdict, removal.clone(), sign);
     // Adding 0 keeps a difference of 0 from becoming -0.
     let turned = |value: f64| tidy(-value) + 0.0;
@@ -203,6 +214,8 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
         cases: removal.cases,
         repeats: removal.repeats,
         more_cases: removal.more_cases,
+        voided: verdict.voided.clone(),
+        warnings: verdict.warnings.clone(),
         costs: COSTS.into_iter().filter_map(|name| Some((name, effect_on(run, name, arms)?))).collect(),
     };
     write_json(&run.dir.ablation_file(), &ablation, true)?;

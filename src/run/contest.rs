@@ -8,6 +8,7 @@ use super::events::Event;
 use super::frontier::wins_tie;
 use super::gates::gate;
 use super::state::Run;
+use crate::budget::Halt;
 use crate::store::{CandidateId, Manifest, Outcome, ProposalRecord};
 use crate::strategy::{Arm, tidy};
 use crate::trial::{BatchError, TrialTable};
@@ -22,10 +23,11 @@ struct Entrant {
     arm: Arm,
 }
 
-/// Gives each manifest its outcome. Candidates are taken in the order of their ids.
+/// Gives each manifest its outcome. Candidates are taken in the order of their ids. If the cap is reached after
+/// some were judged, only those are left in `manifests`, and the proposals of the others wait for a resume.
 pub(super) fn decide_round(
     run: &mut Run,
-    manifests: &mut [Manifest],
+    manifests: &mut Vec<Manifest>,
     proposals: &[ProposalRecord],
 ) -> Result<(), RunError> {
     let mut challengers = Vec::new();
@@ -44,6 +46,8 @@ pub(super) fn decide_round(
         match run.driver.prefetch(&mut run.runner, &arms) {
             // One candidate can take its siblings' workers down too, so only its own contest shows which it was.
             Ok(()) | Err(BatchError::Lost(_)) => {}
+            // What has been run may be enough for the first contests.
+            Err(BatchError::Halt(Halt::OutOfMoney)) => {}
             Err(halt) => return Err(halt.into()),
         }
     }
@@ -73,8 +77,13 @@ pub(super) fn decide_round(
             // A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
             // the run, every resume would stop there too.
             Err(MeasureError::Batch(BatchError::Lost(batch))) if batch.candidate.0 == arm => {
-                void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash });
+                void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash, arm });
                 lost.push(batch.advice);
+            }
+            Err(MeasureError::Batch(BatchError::Halt(Halt::OutOfMoney))) if arm != arms[0] => {
+                manifests.truncate(at);
+                manifests.iter_mut().for_each(|manifest| manifest.round_size = at);
+                break;
             }
             Err(MeasureError::Batch(error)) => return Err(error.into()),
         }

@@ -5,7 +5,7 @@ use crate::config::{Accept, Config};
 use crate::store::{Manifest, Outcome, Stage, TrialStatus};
 use crate::strategy::{Arm, Decision, Policy, Race, Strategy, TrialKey, TrialSource};
 use crate::task::TaskSet;
-use crate::trial::{BatchError, TrialRunner};
+use crate::trial::{BatchError, TrialRunner, Turn};
 
 /// The race, and the trials that it has asked for in the round in progress.
 pub(super) struct RaceDriver {
@@ -23,12 +23,21 @@ pub(super) struct StageTrials<'a, 'b> {
     incumbent: Option<Arm>,
     /// Where the trials are noted, if the race must hear of them at the end of the round.
     asked: Option<&'a mut Vec<TrialKey>>,
+    pub schedule: Schedule,
+}
+
+/// How the trials that were measured in turns came about.
+#[derive(Default)]
+pub(super) struct Schedule {
+    pub turns: Vec<Turn>,
+    /// How many gave no score at first, and were run again.
+    pub reruns: usize,
 }
 
 impl<'a, 'b> StageTrials<'a, 'b> {
     /// Trials that take no part in the race.
     pub fn new(runner: &'a mut TrialRunner<'b>, stage: Stage, sign: f64) -> Self {
-        Self { runner, stage, sign, incumbent: None, asked: None }
+        Self { runner, stage, sign, incumbent: None, asked: None, schedule: Schedule::default() }
     }
 }
 
@@ -46,6 +55,13 @@ impl TrialSource for StageTrials<'_, '_> {
             value.map(|value| self.sign * value).map_err(MeasureError::NoScore)
         };
         keys.iter().map(value).collect()
+    }
+
+    fn measure_in_turns(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, MeasureError> {
+        self.schedule.turns.extend(self.runner.prefetch_in_turns(self.stage, keys)?);
+        // One lost number would leave the whole comparison without figures, so it gets a second try.
+        self.schedule.reruns += self.runner.forget_unscored(self.stage, keys);
+        self.measure(keys)
     }
 }
 
@@ -72,7 +88,7 @@ fn value_of(runner: &TrialRunner, stage: Stage, key: TrialKey, is_lenient: bool)
             ),
         };
         let outcome = if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
-        first.copied().ok_or(NoScore { reason, outcome })
+        first.copied().ok_or(NoScore { reason, outcome, arm: key.arm })
     })
 }
 
@@ -120,7 +136,11 @@ impl RaceDriver {
         let stage = runner.deciding();
         (
             &mut self.race,
-            StageTrials { runner, stage, sign: self.sign, incumbent, asked: Some(&mut self.asked) },
+            StageTrials {
+                incumbent,
+                asked: Some(&mut self.asked),
+                ..StageTrials::new(runner, stage, self.sign)
+            },
         )
     }
 

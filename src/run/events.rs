@@ -1,13 +1,21 @@
 //! What happens during a run. `events.jsonl` and the terminal get the same events.
 
+use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::env::{Notice, SANDBOX_FIX};
-use crate::store::{CandidateId, Journal, Manifest, Outcome, RunStatus, StopReason, Verdict, now};
+use crate::process::locked;
+use crate::store::{
+    CandidateId, Journal, Manifest, Outcome, RunStatus, RunWarning, StopReason, Verdict, WarningKind, now,
+};
 use crate::strategy::Noise;
+
+/// The most warnings of one kind that the leaderboard keeps. The log has them all.
+const MOST_KEPT: usize = 8;
 
 /// Something that happened.
 #[derive(Serialize)]
@@ -78,11 +86,16 @@ pub type Observer<'a> = &'a (dyn Fn(&Event) + Sync);
 pub(super) struct EventSink<'a> {
     log: Journal,
     observer: Observer<'a>,
+    /// The warnings that stay with the run.
+    kept: Mutex<Vec<RunWarning>>,
+    /// Those of them that this process has shown.
+    shown: Mutex<HashSet<String>>,
 }
 
 impl<'a> EventSink<'a> {
-    pub fn new(log: &Path, observer: Observer<'a>) -> Result<Self> {
-        Ok(Self { log: Journal::open(log)?, observer })
+    /// `earlier` are the warnings from before a resume.
+    pub fn new(log: &Path, observer: Observer<'a>, earlier: Vec<RunWarning>) -> Result<Self> {
+        Ok(Self { log: Journal::open(log)?, observer, kept: earlier.into(), shown: Mutex::default() })
     }
 
     pub fn send(&self, event: Event) -> Result<()> {
@@ -96,12 +109,40 @@ impl<'a> EventSink<'a> {
         self.send(Event::Warning { message })
     }
 
+    /// Shows a warning once, and keeps it for the leaderboard and the reports.
+    pub fn raise(&self, kind: WarningKind, message: String) -> Result<()> {
+        if !locked(&self.shown).insert(message.clone()) {
+            return Ok(());
+        }
+        let warning = RunWarning { kind, message: message.clone() };
+        let mut kept = locked(&self.kept);
+        if !kept.contains(&warning) && kept.iter().filter(|other| other.kind == kind).count() < MOST_KEPT {
+            kept.push(warning);
+        }
+        drop(kept);
+        self.warn(message)
+    }
+
+    /// Whether the run has a warning of this kind.
+    pub fn has_raised(&self, kind: WarningKind) -> bool {
+        locked(&self.kept).iter().any(|warning| warning.kind == kind)
+    }
+
+    /// Takes back the warnings of a kind that later trials have disproved.
+    pub fn withdraw(&self, kind: WarningKind) {
+        locked(&self.kept).retain(|warning| warning.kind != kind);
+    }
+
+    pub fn warnings(&self) -> Vec<RunWarning> {
+        locked(&self.kept).clone()
+    }
+
     /// Turns a notice from running work into an event.
     pub fn forward(&self, notice: Notice) {
         let event = match notice {
             Notice::TrialsStarted(count) => return (self.observer)(&Event::TrialsStarted { count }),
             Notice::TrialsDone(count) => return (self.observer)(&Event::TrialsDone { count }),
-            Notice::Warning(message) => Event::Warning { message },
+            Notice::Warning(message) => return drop(self.raise(WarningKind::Other, message)),
             Notice::NoSandbox(why) => Event::Warning { message: lack_of_sandbox(&why) },
             Notice::Retrying { what, problem, wait } => {
                 Event::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }

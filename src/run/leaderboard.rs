@@ -20,6 +20,7 @@ pub(super) fn write_leaderboard(run: &mut Run) -> Result<()> {
     let spent = run.budget.spent();
     run.board.spent_usd = spent.usd;
     run.board.unpriced_steps = spent.unpriced_steps;
+    run.board.warnings = run.events.warnings();
     let has_ended = run.board.status != RunStatus::Running;
     if !run.history.is_empty() {
         let front = frontier(run);

@@ -23,6 +23,7 @@ mod propose;
 mod record;
 mod refine;
 mod resume;
+mod search_anomalies;
 mod solver_warnings;
 mod start;
 mod state;
@@ -30,6 +31,7 @@ mod stop;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod verdict_anomalies;
 mod verdict_plan;
 mod warnings;
 

@@ -165,7 +165,16 @@ fn play_round(run: &mut Run, requests: &[Request]) -> Result<(), RunError> {
         return Err(reject_round(run, draft_manifests(round, requests, &proposals), tampered));
     }
     decided?;
-    commit_round(run, manifests)
+    let unjudged = proposals.len() - manifests.len();
+    commit_round(run, manifests)?;
+    if unjudged > 0 {
+        run.events.warn(format!(
+            "--max-usd was reached before {unjudged} of this round's proposals were judged; \
+             a resume with a higher cap and one more round judges them"
+        ))?;
+        return Err(Halt::OutOfMoney.into());
+    }
+    Ok(())
 }
 
 /// Ends a round in which files were tampered with, and gives the run's error.

@@ -8,7 +8,8 @@ use crate::agent;
 use crate::budget::{Halt, Purchase};
 use crate::process::in_parallel;
 use crate::proposer::{Proposer, Request};
-use crate::store::{Manifest, ProposalRecord, read_optional_json};
+use crate::store::{Manifest, ProposalRecord, Stage, read_optional_json};
+use crate::strategy::PASSES_PER_CANDIDATE;
 use crate::workspace::{has_room, remove_all};
 
 /// No proposal is paid for with fewer bytes than this to store it in.
@@ -17,6 +18,19 @@ const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
 /// What must be left of the cap after a proposal: it is only worth its price if it can be scored, and the winner judged.
 pub(super) fn price_after_proposal(run: &Run) -> f64 {
     price_of_verdict(run) + run.runner.price_of_pass(run.runner.deciding())
+}
+
+/// The same for a round of `count` proposals. Each of several is given room for a whole contest, since the first
+/// ones would otherwise use up what was kept for the last.
+fn price_after_proposals(run: &Run, count: usize) -> f64 {
+    if count <= 1 {
+        return price_after_proposal(run);
+    }
+    let deciding = run.runner.deciding();
+    let usual = if run.driver.race.noise().noisy { 2.0 * PASSES_PER_CANDIDATE } else { 2.0 };
+    let passes = run.config.repeats.map_or(usual, f64::from);
+    let evidence = if deciding == Stage::Search { 0.0 } else { run.runner.price_of_pass(Stage::Search) };
+    price_of_verdict(run) + count as f64 * (passes * run.runner.price_of_pass(deciding) + evidence)
 }
 
 /// The proposals for `requests`, or for as many of the first ones as the cap allows.
@@ -33,8 +47,9 @@ pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRec
         history: &run.history,
         required_text: plan.sets.search.tasks().filter_map(|task| task.kind.required_text()).collect(),
     };
-    budget.hold_back(price_after_proposal(run));
+    let prices: Vec<f64> = (1..=requests.len()).map(|count| price_after_proposals(run, count)).collect();
     let reserve = |request: &Request| {
+        budget.hold_back(prices[request.id.0 - requests[0].id.0]);
         let stored: Option<ProposalRecord> =
             read_optional_json(&dir.candidate(request.id).proposal("result.json"))?;
         if stored.is_some() || request.is_free() {

@@ -8,6 +8,7 @@ use super::events::Event;
 use super::frontier::frontier;
 use super::hashes::{Tampered, list};
 use super::leaderboard::write_leaderboard;
+use super::search_anomalies::Trials;
 use super::state::{Run, is_small};
 use crate::config::KeepWorkspaces;
 use crate::grader::ScoreRange;
@@ -38,6 +39,12 @@ pub(super) fn commit_round(run: &mut Run, mut manifests: Vec<Manifest>) -> Resul
         }
     }
     commit(run, manifests)?;
+    if run
+        .watch
+        .look(&Trials { runner: &run.runner, history: &run.history, config: run.config }, run.events)?
+    {
+        write_leaderboard(run)?;
+    }
     run.runner.round += 1;
     if let Some(noise) = run.board.noise.filter(|noise| noise.noisy && !was_noisy) {
         run.events.send(Event::NoiseFound(noise))?;

@@ -8,6 +8,7 @@ use super::driver::RaceDriver;
 use super::events::{EventSink, Observer};
 use super::hashes::{FileHashes, Tampered};
 use super::history::History;
+use super::search_anomalies::SearchWatch;
 use super::start::Opened;
 use super::{Plan, RunError};
 use crate::budget::Budget;
@@ -39,6 +40,7 @@ pub(super) struct Run<'a> {
     pub own_files: FileHashes,
     /// In how many of the latest rounds all challengers lost their workers. A resume starts from 0, to get past them.
     pub rounds_lost: u32,
+    pub watch: SearchWatch,
     /// Whether the baseline is small enough for every candidate to keep a workspace.
     pub has_small_baseline: bool,
 }
@@ -70,7 +72,12 @@ pub(super) fn with_run<T>(
     let Opened { lock: _lock, plan, machine, dir, config, rules, hashes, .. } = opened;
     let _span = tracing::info_span!("run", id = dir.id()).entered();
     let project = &plan.project;
-    let events = EventSink::new(&dir.events_file(), observer)?;
+    let history = History::read(&dir)?;
+    // It is only an index, and is about to be written anew.
+    let board = dir.leaderboard().ok().flatten().unwrap_or_default();
+    // With no finished round, the trials that earlier warnings spoke of may have been mended.
+    let warnings = if history.is_empty() { Vec::new() } else { board.warnings.clone() };
+    let events = EventSink::new(&dir.events_file(), observer, warnings)?;
     let budget = Arc::new(Budget::open(&dir.spend_file(), project.config.max_usd)?);
     let launcher = Launcher {
         project,
@@ -93,7 +100,6 @@ pub(super) fn with_run<T>(
         .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
     let workers = plan.executor.start(plan.workload(), &context, &dir.store_dir())?;
 
-    let history = History::read(&dir)?;
     let mut runner = TrialRunner::new(
         &context,
         &plan.sets,
@@ -120,11 +126,11 @@ pub(super) fn with_run<T>(
         runner,
         driver,
         history,
-        // It is only an index, and is about to be written anew.
-        board: dir.leaderboard().ok().flatten().unwrap_or_default(),
+        board,
         scoring_files: hashes,
         own_files: FileHashes::default(),
         rounds_lost: 0,
+        watch: SearchWatch::default(),
         has_small_baseline: is_small(&context, baseline)?,
     })
 }

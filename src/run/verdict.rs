@@ -7,11 +7,13 @@ use super::driver::{StageTrials, full_pass};
 use super::error::MeasureError;
 use super::events::Event;
 use super::frontier::{cost_axes, frontier};
+use super::leaderboard::write_leaderboard;
 use super::record::rewrite;
 use super::state::Run;
+use super::verdict_anomalies::Examination;
 use super::verdict_plan::{verdict_plan, verdict_stage, without_claim_from_one_case};
 use crate::budget::Halt;
-use crate::config::Split;
+
 use crate::grader::ScoreRange;
 use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
@@ -30,6 +32,9 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
     let set = run.plan.sets.for_verdict();
     let best = run.history.best().candidate_id;
     let finalists = finalists(run, stage)?;
+    if run.board.verdict.as_ref().is_some_and(|earlier| earlier.voided.is_some()) {
+        measure_afresh(run, stage, &finalists)?;
+    }
     let unseen = finalists.iter().filter(|(_, arm)| run.runner.table(stage, *arm).0.is_empty());
     let candidates: Vec<CandidateId> = unseen.map(|(id, _)| *id).collect();
     if stage == Stage::Test && !candidates.is_empty() {
@@ -38,7 +43,9 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
     run.events.send(Event::Concluding { best })?;
     run.budget.hold_back(0.0);
 
-    let concluded = compare_with_baseline(run, stage, arm_of(run, best)?);
+    let winner = arm_of(run, best)?;
+    let mut verdict = Verdict::without_figures(run.runner.split(stage), best, set.cases.len());
+    let concluded = compare_with_baseline(run, stage, winner, &mut verdict);
     let keys: Vec<_> =
         finalists.iter().flat_map(|&(_, arm)| full_pass(set, arm, FRESH_REPEATS_FROM)).collect();
     let others = if concluded.is_ok() { run.runner.measure(stage, &keys) } else { Ok(()) };
@@ -48,15 +55,13 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
         others?;
     }
 
-    let on = if stage == Stage::Test { Split::Test } else { Split::Search };
-    let mut verdict = Verdict {
-        test_looks: test_looks(run),
-        solutions_readable: are_solutions_readable(run),
-        ..Verdict::without_figures(on, best, set.cases.len())
-    };
+    verdict.test_looks = test_looks(run);
+    verdict.solutions_readable = are_solutions_readable(run);
+    verdict.baseline_broken = run.runner.table(stage, BASELINE).broken();
+    verdict.best_broken = run.runner.table(stage, winner).broken();
     match concluded {
         Ok(conclusion) => {
-            enter(&mut verdict, without_claim_from_one_case(run.plan, conclusion), run.sign());
+            enter(&mut verdict, conclusion, run.sign());
             // With few cases, the t interval reaches past what two pass rates can differ by.
             if run.config.score.is_none()
                 && set.tasks().all(|task| task.properties.score == ScoreRange::PassOrFail)
@@ -69,12 +74,8 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
         }
         Err(MeasureError::Batch(error)) => return Err(error.into()),
         Err(MeasureError::NoScore(why)) => {
-            if run.runner.table(stage, BASELINE).0.values().any(|trial| trial.value.is_err()) {
-                verdict.note = Some(format!("the baseline {why}"));
-            } else {
-                verdict.note = Some(format!("the winner {why}"));
-                verdict.status = VerdictStatus::Regressed;
-            }
+            let side = if why.arm == BASELINE { "the baseline" } else { "the winner" };
+            verdict.note = Some(format!("in two tries, {side} {why}"));
         }
     }
     if best == CandidateId::BASELINE {
@@ -88,6 +89,17 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
     run.events.send(Event::Verdict(&verdict))?;
     run.board.verdict = Some(verdict);
     Ok(())
+}
+
+/// Puts away the trials of a verdict that was voided, so that a resume does not come to the same end.
+fn measure_afresh(run: &mut Run, stage: Stage, finalists: &[(CandidateId, Arm)]) -> Result<()> {
+    for &(_, arm) in finalists {
+        for stage in [stage, Stage::Verdict, Stage::Recheck] {
+            run.runner.set_aside(stage, arm)?;
+        }
+    }
+    run.board.verdict = None;
+    write_leaderboard(run)
 }
 
 fn arm_of(run: &Run, id: CandidateId) -> Result<Arm> {
@@ -107,11 +119,21 @@ fn finalists(run: &Run, stage: Stage) -> Result<Vec<(CandidateId, Arm)>> {
     ids.into_iter().map(|id| Ok((id, arm_of(run, id)?))).collect()
 }
 
-fn compare_with_baseline(run: &mut Run, stage: Stage, winner: Arm) -> Result<Conclusion, MeasureError> {
+/// The conclusion, with no claim that its trials cannot bear. What is odd about them is noted in `verdict`.
+fn compare_with_baseline(
+    run: &mut Run,
+    stage: Stage,
+    winner: Arm,
+    verdict: &mut Verdict,
+) -> Result<Conclusion, MeasureError> {
     let plan =
         VerdictPlan { confirmed: fresh_pass_agrees(run, stage, [BASELINE, winner])?, ..verdict_plan(run) };
     let sign = run.sign();
-    conclude(&plan, BASELINE, winner, &mut StageTrials::new(&mut run.runner, stage, sign))
+    let mut trials = StageTrials::new(&mut run.runner, stage, sign);
+    let conclusion = without_claim_from_one_case(run.plan, conclude(&plan, BASELINE, winner, &mut trials)?);
+    let names = ["the baseline", "the winner"];
+    let examination = Examination { stage, arms: [BASELINE, winner], names, schedule: trials.schedule };
+    Ok(examination.review(run, conclusion, verdict)?)
 }
 
 /// Whether tasks that gave the search the same values twice give them a third time. Then an expensive
@@ -120,10 +142,13 @@ fn fresh_pass_agrees(run: &mut Run, stage: Stage, arms: [Arm; 2]) -> Result<bool
     let set = run.runner.set(stage);
     let searched = run.runner.deciding();
     let was_repeated = |&arm: &Arm| run.runner.table(searched, arm).count() >= 2 * set.cases.len();
-    if stage != Stage::Verdict || run.driver.race.noise().noisy || !arms.iter().all(was_repeated) {
+    // Only a verdict on fixed tasks can stop after one pass.
+    if stage != Stage::Verdict || !verdict_plan(run).may_be_exact() || !arms.iter().all(was_repeated) {
         return Ok(false);
     }
-    run.runner.measure(stage, &arms.map(|arm| full_pass(set, arm, FRESH_REPEATS_FROM)).concat())?;
+    let keys = arms.map(|arm| full_pass(set, arm, FRESH_REPEATS_FROM)).concat();
+    run.runner.prefetch_in_turns(stage, &keys)?;
+    run.runner.measure(stage, &keys)?;
     Ok(arms.iter().all(|&arm| {
         let [fresh, known] =
             [stage, searched].map(|stage| run.runner.table(stage, arm).case_means(set.cases.len()));

@@ -1,6 +1,7 @@
 //! Intervals, tests and estimators. This module does no I/O, and uses no other module of the crate.
 
 mod analysis;
+mod clustering;
 mod moments;
 mod paired;
 mod pareto;
@@ -14,7 +15,8 @@ mod studies;
 mod summary;
 
 pub use analysis::{Analysis, Comparison, Options, analyze};
-pub use moments::{Moments, ROUNDING_TOLERANCE, differ, median};
+pub use clustering::{chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
+pub use moments::{Moments, ROUNDING_TOLERANCE, differ, in_unit, largest, median, unit_for};
 pub use paired::{Paired, detectable, smallest_sufficient};
 pub use pareto::{Cost, NOISE_SHARE};
 pub use power::Z95;

@@ -8,6 +8,26 @@ pub fn differ(a: f64, b: f64) -> bool {
     (a - b).abs() > ROUNDING_TOLERANCE * a.abs().max(b.abs())
 }
 
+/// The unit in which numbers of this size can be squared and summed without overflow or underflow. It is a power of
+/// two, so dividing by it is exact, and it is 1 for all but extreme sizes.
+pub fn unit_for(size: f64) -> f64 {
+    if size.is_normal() && !(1e-60..1e60).contains(&size) {
+        size.log2().floor().min(1023.0).exp2()
+    } else {
+        1.0
+    }
+}
+
+/// The value in that unit. One that dwarfs the unit is cut off, so that its square stays finite.
+pub fn in_unit(value: f64, unit: f64) -> f64 {
+    (value / unit).clamp(-1e120, 1e120)
+}
+
+/// The largest absolute value.
+pub fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, |size, value| value.abs().max(size))
+}
+
 /// The middle value, or the mean of the middle two.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.into_iter().collect();

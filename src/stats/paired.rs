@@ -7,7 +7,7 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::power::POWER_MARGIN;
-use super::{Moments, differ};
+use super::{Moments, differ, in_unit, largest, unit_for};
 
 /// The largest sample size that is ever recommended, since a larger one is of no practical use.
 const LARGEST_SAMPLE: usize = 1_000_000;
@@ -16,8 +16,9 @@ const LARGEST_SAMPLE: usize = 1_000_000;
 #[derive(Clone, Copy, Debug)]
 pub struct Paired {
     pub mean: f64,
-    /// The sample variance of one difference.
+    /// The sample variance of one difference, in squares of a unit that keeps it finite.
     pub variance: f64,
+    unit: f64,
     count: usize,
     /// What the pseudo-pair adds to the sum of squares.
     pseudo_squares: f64,
@@ -27,19 +28,21 @@ impl Paired {
     /// Tests differences on a sample of cases. A case outside the sample may differ in the other direction by a
     /// typical amount, so the pseudo-pair has that size. `unseen` is its size when every difference is zero.
     pub fn over_cases(differences: &[f64], unseen: f64) -> Option<Self> {
-        let plain = Self::plain(differences)?;
+        let size = Some(largest(differences.iter().copied())).filter(|size| *size > 0.0);
+        let plain = Self::plain(differences, unit_for(size.unwrap_or(unseen)))?;
         let sizes: Moments = differences.iter().filter(|d| **d != 0.0).map(|d| d.abs()).collect();
         let typical = if sizes.count == 0 { unseen } else { sizes.mean };
-        Some(Self { pseudo_squares: 2.0 * (typical.powi(2) + plain.mean.powi(2)), ..plain })
+        let [typical, mean] = [typical, plain.mean].map(|value| value / plain.unit);
+        Some(Self { pseudo_squares: 2.0 * (typical.powi(2) + mean.powi(2)), ..plain })
     }
 
     /// Tests repeats of one measurement. Without ties this is the plain t test. Ties show that the values lie on a
     /// grid, and the pseudo-pair is then one step to either side of the mean.
     pub fn over_repeats(differences: &[f64]) -> Option<Self> {
-        let plain = Self::plain(differences)?;
-        let mut levels = differences.to_vec();
+        let plain = Self::plain(differences, unit_for(largest(differences.iter().copied())))?;
+        let mut levels: Vec<f64> = differences.iter().map(|difference| difference / plain.unit).collect();
         levels.sort_by(f64::total_cmp);
-        let size = levels.iter().fold(0.0, |size, level| level.abs().max(size));
+        let size = largest(levels.iter().copied());
         // A difference has the rounding error of the two larger numbers that it came from, so ties are judged at that
         // larger scale.
         levels.dedup_by(|a, b| !differ(*a + 1e3 * size, *b + 1e3 * size));
@@ -50,15 +53,22 @@ impl Paired {
         Some(Self { pseudo_squares: 2.0 * step.powi(2), ..plain })
     }
 
-    fn plain(differences: &[f64]) -> Option<Self> {
-        let variance = differences.iter().copied().collect::<Moments>().variance()?;
+    fn plain(differences: &[f64], unit: f64) -> Option<Self> {
+        let scaled = differences.iter().map(|difference| difference / unit);
+        let variance = scaled.clone().collect::<Moments>().variance()?;
         let count = differences.len();
         Some(Self {
-            mean: differences.iter().sum::<f64>() / count as f64,
+            mean: scaled.sum::<f64>() / count as f64 * unit,
             variance,
+            unit,
             count,
             pseudo_squares: 0.0,
         })
+    }
+
+    /// The variance of these values, in the same unit as [`Self::variance`].
+    pub fn variance_of(&self, values: impl Iterator<Item = f64>) -> Option<f64> {
+        values.map(|value| in_unit(value, self.unit)).collect::<Moments>().variance()
     }
 
     /// The standard error of the mean.
@@ -67,7 +77,7 @@ impl Paired {
     }
 
     fn se_with(&self, count: usize, variance: f64) -> f64 {
-        ((variance + self.pseudo_squares / (count - 1) as f64) / count as f64).sqrt()
+        ((variance + self.pseudo_squares / (count - 1) as f64) / count as f64).sqrt() * self.unit
     }
 
     /// The 95% interval. It leaves out zero exactly when the p-value is below 0.05.

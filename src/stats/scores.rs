@@ -165,7 +165,7 @@ impl ScoreComparison {
             let largest = tasks.iter().map(|task| a.by_task[*task].mean.abs()).fold(0.0, f64::max);
             (Over::Tasks, Paired::over_cases(&by_task, if largest > 0.0 { largest } else { 1.0 }), by_task)
         };
-        // The squares of extreme numbers overflow or underflow, and a test of them would mean nothing.
+        // The difference of two extreme numbers can overflow, and a test of it would mean nothing.
         let test = test.filter(|test| test.mean.is_finite() && (test.se().is_normal() || test.mean == 0.0));
         Self {
             group: a.group.clone(),
@@ -258,8 +258,20 @@ mod tests {
     }
 
     #[test]
-    fn extreme_or_absent_scores_give_no_finding() {
-        for score in [Some(f64::MAX), Some(1e-200), None] {
+    fn a_finding_does_not_depend_on_the_unit() {
+        let p_values = [1.0, 1e-200, 1e200].map(|unit| {
+            let found = compare(8, 1, false, |is_b, _, _| Some(if is_b { unit } else { -unit }));
+            found.score_comparisons[0].p_value.unwrap()
+        });
+        assert!(
+            p_values[0] < 0.05 && p_values.iter().all(|p| (p - p_values[0]).abs() < 1e-12),
+            "{p_values:?}"
+        );
+    }
+
+    #[test]
+    fn overflowing_or_absent_scores_give_no_finding() {
+        for score in [Some(f64::MAX), None] {
             let found =
                 compare(8, 1, false, |is_b, _, _| if is_b { score } else { Some(-score.unwrap_or(2.0)) });
             assert_eq!(

@@ -14,7 +14,7 @@ pub use folder::{CandidateDir, NewRun, RunDir, RunLock};
 pub use id::CandidateId;
 pub use manifest::{Manifest, Origin, Outcome};
 pub use records::{
-    FORMAT_VERSION, Leaderboard, ProposalRecord, ProposalStatus, RunConfig, RunStatus, StopReason,
-    Validation, Verdict, now,
+    BrokenTrials, FORMAT_VERSION, Leaderboard, ProposalRecord, ProposalStatus, RunConfig, RunStatus,
+    RunWarning, StopReason, Validation, Verdict, WarningKind, now,
 };
 pub use trial::{Metrics, Stage, Trial, TrialStatus};

@@ -105,6 +105,9 @@ pub struct Verdict {
     pub status: VerdictStatus,
     /// The tasks that the verdict was measured on. `search` stands for any tasks that chose the winner.
     pub on: Split,
+    /// The same, but with `selection` told from `search`.
+    #[serde(default)]
+    pub split: Option<Split>,
     pub baseline: Option<f64>,
     pub best: Option<f64>,
     /// `best` minus `baseline`, so a negative value is good when minimizing.
@@ -124,6 +127,56 @@ pub struct Verdict {
     pub solutions_readable: bool,
     /// Why there are no figures, if there are none.
     pub note: Option<String>,
+    /// Why its figures support no claim, if its trials did not look like a measurement.
+    #[serde(default)]
+    pub voided: Option<String>,
+    /// What else was odd about its trials.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// The trials of each side that did not end with an answer.
+    #[serde(default)]
+    pub baseline_broken: BrokenTrials,
+    #[serde(default)]
+    pub best_broken: BrokenTrials,
+}
+
+/// How many trials did not end with an answer, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BrokenTrials {
+    pub errors: usize,
+    pub timeouts: usize,
+}
+
+impl BrokenTrials {
+    /// Such as "2 errors and 1 timeout", if there are any.
+    pub fn in_words(self) -> Option<String> {
+        let counted = |(count, noun): (usize, &str)| match count {
+            0 => None,
+            1 => Some(format!("1 {noun}")),
+            _ => Some(format!("{count} {noun}s")),
+        };
+        let parts = [(self.errors, "error"), (self.timeouts, "timeout")].into_iter().filter_map(counted);
+        parts.reduce(|errors, timeouts| format!("{errors} and {timeouts}"))
+    }
+}
+
+/// Something in a run's trials that casts doubt on its scores or costs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunWarning {
+    pub kind: WarningKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WarningKind {
+    /// Errors or timeouts in a streak, on one side only, or on every case.
+    Errors,
+    IdenticalOutputs,
+    NoCost,
+    /// Anything that running work warned of.
+    #[serde(other)]
+    Other,
 }
 
 impl Verdict {
@@ -131,10 +184,11 @@ impl Verdict {
     pub const CAPPED: &str = "--max-usd was reached first; resume with a higher cap";
 
     /// An inconclusive verdict on `best`, whose figures the caller fills in.
-    pub fn without_figures(on: Split, best: CandidateId, cases: usize) -> Self {
+    pub fn without_figures(split: Split, best: CandidateId, cases: usize) -> Self {
         Self {
             status: VerdictStatus::Inconclusive,
-            on,
+            on: if split == Split::Test { Split::Test } else { Split::Search },
+            split: Some(split),
             baseline: None,
             best: None,
             delta: None,
@@ -148,6 +202,10 @@ impl Verdict {
             test_looks: 0,
             solutions_readable: false,
             note: None,
+            voided: None,
+            warnings: Vec::new(),
+            baseline_broken: BrokenTrials::default(),
+            best_broken: BrokenTrials::default(),
         }
     }
 }
@@ -171,6 +229,7 @@ pub struct Leaderboard {
     pub unpriced_steps: u64,
     pub noise: Option<Noise>,
     pub verdict: Option<Verdict>,
+    pub warnings: Vec<RunWarning>,
 }
 
 /// How a proposer ended.

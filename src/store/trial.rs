@@ -18,10 +18,12 @@ pub enum Stage {
     Test,
     /// Fresh trials for the verdict of a project that has no test tasks.
     Verdict,
+    /// Test trials that broke, run again to see whether they still do. They enter no score.
+    Recheck,
 }
 
 impl Stage {
-    pub const ALL: [Self; 4] = [Self::Search, Self::Selection, Self::Test, Self::Verdict];
+    pub const ALL: [Self; 5] = [Self::Search, Self::Selection, Self::Test, Self::Verdict, Self::Recheck];
 
     /// Its name in reports.
     pub fn name(self) -> &'static str {
@@ -30,6 +32,7 @@ impl Stage {
             Self::Selection => "selection",
             Self::Test => "test",
             Self::Verdict => "verdict",
+            Self::Recheck => "recheck",
         }
     }
 
@@ -40,6 +43,7 @@ impl Stage {
             Self::Selection => "selection_",
             Self::Test => "test_",
             Self::Verdict => "verdict_",
+            Self::Recheck => "recheck_",
         }
     }
 }

@@ -1,7 +1,8 @@
 //! How far a candidate is ahead of the incumbent on what has been measured, and how surely.
 
+use super::pool::Pool;
 use super::record::Record;
-use crate::stats::{Moments, differ};
+use crate::stats::{Moments, differ, in_unit};
 
 /// A lead that is smaller than this share of the differences that it sums is only a rounding error.
 const CANCELLATION: f64 = 1e-10;
@@ -27,12 +28,12 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// `noise` is each case's variance, and `correlation` the share of it that follows the seed.
+    /// `pool` has each case's variance, and `correlation` the share of it that follows the seed.
     pub fn new(
         candidate: &Record,
         incumbent: &Record,
         weights: &[f64],
-        noise: &[f64],
+        pool: &Pool,
         correlation: f64,
     ) -> Self {
         let mut lead = Self::default();
@@ -48,7 +49,7 @@ impl Comparison {
         let mut scores = Moments::default();
         let mut score_variance = 0.0;
         for (case, &weight) in weights.iter().enumerate() {
-            let noise = weight * weight * noise[case];
+            let noise = weight * weight * pool.noise[case];
             whole += noise;
             let ours = candidate.moments(case);
             if ours.count == 0 {
@@ -75,7 +76,7 @@ impl Comparison {
             seen += weight;
             variance += noise * spread;
             // The cases are weighted as Mantel and Haenszel weight strata.
-            scores.add(share / spread);
+            scores.add(in_unit(share, pool.unit) / spread);
             score_variance += noise / spread;
         }
         if seen == 0.0 {
@@ -83,7 +84,7 @@ impl Comparison {
         }
         lead.delta = if lead.delta.abs() > CANCELLATION * size { lead.delta / seen } else { 0.0 };
         lead.ahead_in_pairs = paired > CANCELLATION * size;
-        lead.se = variance.sqrt() / seen;
+        lead.se = variance.sqrt() / seen * pool.unit;
         if score_variance > 0.0 {
             let count = f64::from(scores.count);
             // The cases that have not been run may differ from these, even if the trials have little noise.

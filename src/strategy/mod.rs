@@ -23,7 +23,7 @@ pub use expression::Expression;
 #[cfg(test)]
 pub use kind::Parents;
 pub use kind::{Contender, Standings, Strategy};
-pub use number::{compare, figure, signed, tidy};
+pub use number::{compare, figure, signed, tidy, with_decimals};
 pub use observations::{Noise, Policy, Race};
 pub use pareto::{dominates, frontier};
 #[cfg(test)]

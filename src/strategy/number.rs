@@ -26,7 +26,25 @@ pub fn figure(value: f64) -> String {
     }
 }
 
+/// A number for scripts, with this many decimals unless they would lose most of it. Then it has all its digits.
+pub fn with_decimals(value: f64, decimals: usize) -> String {
+    let text = format!("{value:.decimals$}");
+    let is_small = value.abs() < 10_f64.powi(1 - decimals as i32);
+    if is_small && text.parse() != Ok(value) { format!("{:?}", tidy(value)) } else { text }
+}
+
 /// A difference for people: a [`figure`], with a plus sign if it is a rise.
 pub fn signed(value: f64) -> String {
     format!("{}{}", if value > 0.0 { "+" } else { "" }, figure(value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_number_keeps_its_digits() {
+        let shown = [0.56666, 0.05, 0.0, 3e-5, -0.0014, 1e-200].map(|value| with_decimals(value, 3));
+        assert_eq!(shown, ["0.567", "0.050", "0.000", "3e-5", "-0.0014", "1e-200"]);
+    }
 }

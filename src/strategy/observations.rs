@@ -114,7 +114,7 @@ impl Race {
                 cases += 1;
             }
         }
-        let se = pool.repeated.then(|| if self.noisy() { variance.sqrt() / seen } else { 0.0 });
+        let se = pool.repeated.then(|| if self.noisy() { variance.sqrt() / seen * pool.unit } else { 0.0 });
         (seen > 0.0).then(|| Estimate { mean: sum / seen, se, complete: cases == self.cases.len() })
     }
 

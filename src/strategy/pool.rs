@@ -1,7 +1,7 @@
-//! Pools the results of recent arms to estimate, for each case, its noise and how well it tells arms gap_squares.
+//! Pools the results of recent arms to estimate, for each case, its noise and how well it tells arms apart.
 
 use super::record::Record;
-use crate::stats::Moments;
+use crate::stats::{Moments, in_unit, largest, unit_for};
 
 /// A case's own variance is blended with the average case's, which counts as this many repeats.
 const PRIOR_REPEATS: f64 = 2.0;
@@ -11,8 +11,10 @@ const HEADROOM: f64 = 0.1;
 
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// The variance of one trial, by case.
+    /// The variance of one trial, by case, in squares of `unit`.
     pub noise: Vec<f64>,
+    /// The unit of all that the pool holds. It is 1 unless the scores are extreme.
+    pub unit: f64,
     /// Whether any case was repeated. If none was, `noise` is all zeros and means nothing.
     pub repeated: bool,
     /// All values of a case, whichever arm gave them.
@@ -22,11 +24,13 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(records: &[&Record], weights: &[f64]) -> Self {
+        let repeated = records.iter().filter(|record| record.rounds() > 1);
+        let unit = unit_for(largest(repeated.map(|record| record.largest)));
         let mut overall = vec![Moments::default(); weights.len()];
         let mut within = vec![(0.0, 0.0); weights.len()];
         for record in records {
             for (case, (squares, freedom)) in within.iter_mut().enumerate() {
-                let cell = record.moments(case);
+                let cell: Moments = record.values(case).map(|(_, value)| in_unit(value, unit)).collect();
                 *squares += cell.squares;
                 *freedom += f64::from(cell.count.saturating_sub(1));
                 overall[case].merge(cell);
@@ -46,12 +50,14 @@ impl Pool {
             |(squares, freedom): &(f64, f64)| (squares + PRIOR_REPEATS * average) / (freedom + PRIOR_REPEATS);
         let counted = overall.iter().zip(weights).filter(|(case, weight)| case.count > 0 && **weight > 0.0);
         let best_mean = counted.map(|(case, _)| case.mean).reduce(f64::max).unwrap_or(0.0);
-        Self { noise: within.iter().map(blend).collect(), repeated, overall, best_mean }
+        Self { noise: within.iter().map(blend).collect(), unit, repeated, overall, best_mean }
     }
 
     /// The standard deviation of the objective over one full pass.
     pub fn sd(&self, weights: &[f64]) -> f64 {
-        self.noise.iter().zip(weights).map(|(noise, weight)| weight * weight * noise).sum::<f64>().sqrt()
+        let variance: f64 =
+            self.noise.iter().zip(weights).map(|(noise, weight)| weight * weight * noise).sum();
+        variance.sqrt() * self.unit
     }
 
     /// The variance of a case over arms and repeats. Arms that ran it only once count here too.
@@ -69,6 +75,7 @@ impl Pool {
 /// estimate is lowered by its own uncertainty, since trusting a chance correlation makes a race overconfident. It is
 /// `None` until enough noisy cases have been repeated on both sides.
 pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64]) -> Option<f64> {
+    let unit = unit_for(incumbent.largest);
     let mut gap_squares = 0.0;
     let mut total_squares = 0.0;
     let mut freedom = 0.0;
@@ -78,6 +85,7 @@ pub fn seed_correlation(incumbent: &Record, others: &[&Record], weights: &[f64])
             let mut theirs = Moments::default();
             let mut gaps = Moments::default();
             for (a, b) in other.pairs(incumbent, case) {
+                let [a, b] = [a, b].map(|value| in_unit(value, unit));
                 ours.add(weight * a);
                 theirs.add(weight * b);
                 gaps.add(weight * (a - b));

@@ -192,7 +192,7 @@ impl<'a> Contest<'a> {
         records.push(theirs);
         let pool = Pool::new(&records, weights);
         let lead =
-            Comparison::new(race.record(candidate), theirs, weights, &pool.noise, correlation.unwrap_or(0.0));
+            Comparison::new(race.record(candidate), theirs, weights, &pool, correlation.unwrap_or(0.0));
         Self {
             race,
             candidate,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::stats::{Moments, differ};
 
 /// One repeat's values by case, with NaN for a case that was not run. While there are few distinct values, as with
-/// values/fail scores, each case takes one byte.
+/// pass/fail scores, each case takes one byte.
 #[derive(Clone, Debug)]
 enum RepeatValues {
     Coded { codes: Vec<u8>, values: Vec<f64> },
@@ -49,11 +49,13 @@ impl RepeatValues {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     repeats: BTreeMap<u32, RepeatValues>,
+    /// The largest absolute value.
+    pub largest: f64,
 }
 
 impl Record {
     pub const fn new() -> Self {
-        Self { repeats: BTreeMap::new() }
+        Self { repeats: BTreeMap::new(), largest: 0.0 }
     }
 
     /// Stores a value, unless the trial has one. Returns whether another repeat of the case disagrees.
@@ -62,6 +64,7 @@ impl Record {
             return false;
         }
         self.repeats.entry(repeat).or_insert_with(|| RepeatValues::new(cases)).set(case, value);
+        self.largest = self.largest.max(value.abs());
         self.values(case).any(|(_, other)| differ(value, other))
     }
 

@@ -18,4 +18,9 @@ pub trait TrialSource {
 
     /// Runs a batch and returns a value for each key, in order. Values are finite, and higher is better.
     fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Self::Error>;
+
+    /// The same for whole passes of two arms. A source whose results can drift lets the arms take turns case by case.
+    fn measure_in_turns(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Self::Error> {
+        self.measure(keys)
+    }
 }

@@ -67,10 +67,14 @@ impl VerdictPlan {
         }
     }
 
+    /// Whether passes that agree may end the verdict early.
+    pub fn may_be_exact(&self) -> bool {
+        self.is_fixed() && !self.noisy && self.repeats.is_none()
+    }
+
     /// The repeats to start with. The rest follow only if an arm disagrees with itself.
     pub fn first_repeats(&self) -> u32 {
-        let may_be_exact = self.is_fixed() && !self.noisy && self.repeats.is_none();
-        match (may_be_exact, self.confirmed) {
+        match (self.may_be_exact(), self.confirmed) {
             (true, true) => 1,
             (true, false) => PASSES_FOR_EXACT,
             (false, _) => self.most_repeats(),
@@ -186,7 +190,7 @@ fn measure<S: TrialSource>(
             keys.extend((0..cases).map(|case| TrialKey { arm: arms[side], case, repeat }));
         }
     }
-    let values = source.measure(&keys)?;
+    let values = source.measure_in_turns(&keys)?;
     assert_eq!(values.len(), keys.len(), "a trial source gives one value for each key");
     for (side, pass) in sides.into_iter().zip(values.chunks(cases.max(1))) {
         tables[side].0.push(pass.to_vec());
@@ -223,7 +227,7 @@ fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion
     let cases = measured.cases;
     let repeats = measured.repeats as usize;
     let mut shares = Vec::with_capacity(cases);
-    let mut within = 0.0;
+
     let mut lowest = f64::INFINITY;
     let mut highest = f64::NEG_INFINITY;
     for case in plan.counted() {
@@ -231,9 +235,7 @@ fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion
         let before = old.case(case).mean;
         let after = new.case(case).mean;
         shares.push(scale * gap(before, after));
-        let gaps: Moments =
-            old.0.iter().zip(&new.0).map(|(old, new)| scale * gap(old[case], new[case])).collect();
-        within += gaps.variance().unwrap_or(0.0) / cases as f64;
+
         lowest = lowest.min(before);
         highest = highest.max(before);
     }
@@ -244,6 +246,12 @@ fn over_cases(plan: &VerdictPlan, old: &Table, new: &Table, measured: Conclusion
     let mut conclusion = tested(&test, measured);
     if conclusion.status == VerdictStatus::Inconclusive {
         conclusion.more_cases = more(cases, |cases| test.would_settle(cases, test.variance));
+        let mut within = 0.0;
+        for case in plan.counted() {
+            let scale = plan.weights[case] * cases as f64;
+            let gaps = old.0.iter().zip(&new.0).map(|(old, new)| scale * gap(old[case], new[case]));
+            within += test.variance_of(gaps).unwrap_or(0.0) / cases as f64;
+        }
         let within = (within / repeats as f64).min(test.variance);
         let variance = |total: usize| test.variance - within * (1.0 - repeats as f64 / total as f64);
         let more = more(repeats, |total| test.would_settle(cases, variance(total)));

@@ -4,7 +4,9 @@ mod executor;
 mod objective;
 mod recorder;
 mod runner;
+mod summary;
 mod table;
+mod turns;
 
 pub use executor::{
     BatchError, ConnectError, EXECUTORS, Executor, WORKER_COMMAND, Workload, configure, serve_driver,
@@ -14,3 +16,4 @@ pub use executor::{LostBatch, Workers};
 pub use objective::Objective;
 pub use runner::TrialRunner;
 pub use table::{Measured, TrialTable};
+pub use turns::{Turn, TurnKind};

@@ -1,12 +1,13 @@
 //! Takes one running batch's results: it pays for them, and appends them to the candidate's trial file.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{BatchError, Measured, Objective, TrialTable};
 use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, Turn};
 use crate::env::{Notice, RunContext};
 use crate::process::locked;
-use crate::store::Journal;
+use crate::store::{Journal, TrialStatus};
 use crate::strategy::TrialKey;
 use crate::task::{Payment, Scored, TaskSet, TrialBatch, TrialSink};
 
@@ -18,6 +19,8 @@ pub(super) struct Results<'a> {
     pub set: &'a TaskSet,
     /// The trials that have been saved. Its lock also keeps the lines of a trial file whole.
     pub fresh: Mutex<Vec<(TrialKey, Measured)>>,
+    /// Whether a trial broke off without a cost, which it may have run up before it could report it.
+    pub has_silent_trial: AtomicBool,
 }
 
 /// Whether all that a batch has cost is known.
@@ -84,11 +87,20 @@ impl<'a> Recorder<'a> {
 
 impl TrialSink for Recorder<'_> {
     fn save(&mut self, mut trials: Vec<Scored>) -> Result<(), Halt> {
-        let Results { context, objective, set, fresh, .. } = self.results;
+        let Results { context, budget, objective, set, fresh, has_silent_trial } = self.results;
         let cost = |scored: &Scored| scored.trial.metrics.get("cost_usd").copied();
-        let must_have_cost = self.batch.first_task().properties.payment == Payment::Sessions;
-        if must_have_cost && trials.iter().any(|scored| cost(scored).is_none()) {
-            self.accounting = Accounting::Incomplete;
+        for Scored { position, trial, .. } in trials.iter().filter(|scored| cost(scored).is_none()) {
+            let task = &set.cases[*position].task;
+            // The gateway books its own calls, with or without a price.
+            let reports_own_cost = context.models.frozen.is_none();
+            let is_silent =
+                reports_own_cost && matches!(trial.status, TrialStatus::Error | TrialStatus::Timeout);
+            has_silent_trial.fetch_or(is_silent, Ordering::Relaxed);
+            let has_used_model = reports_own_cost && trial.tokens().is_some_and(|tokens| tokens > 0.0);
+            let is_paid = || budget.is_paid(&Purchase::Trials(task.id.clone()));
+            if task.properties.payment == Payment::Sessions || has_used_model || (is_silent && is_paid()) {
+                self.accounting = Accounting::Incomplete;
+            }
         }
         self.cases_left = self.cases_left.saturating_sub(trials.len());
         context.notify(Notice::TrialsDone(trials.len()));

@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::executor::Workers;
 use super::recorder::{Recorder, Results};
-use super::{BatchError, Measured, Objective, TrialTable};
-use crate::budget::{Budget, CostThrottle, Purchase};
+use super::turns::turns;
+use super::{BatchError, Measured, Objective, TrialTable, Turn};
+use crate::budget::{Budget, CostThrottle, Halt, Purchase};
 use crate::config::Split;
 use crate::env::{Notice, RunContext, Variables};
 use crate::process::in_parallel;
-use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, read_journal, write_bytes};
+use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, append_text, read_journal, write_bytes};
 use crate::strategy::{Arm, TrialKey};
 use crate::task::{BatchInfo, Case, Payment, Start, Task, TaskSet, TaskSets, TrialBatch};
-use crate::workspace::TreeId;
+use crate::workspace::{TreeId, remove_all};
 
 /// A run's trials. An arm is a distinct tree, numbered as the first candidate that had it.
 pub struct TrialRunner<'a> {
@@ -79,7 +80,7 @@ impl<'a> TrialRunner<'a> {
 
     fn split_and_set(&self, stage: Stage) -> (Split, &'a TaskSet) {
         match (stage, &self.sets.selection, &self.sets.test) {
-            (Stage::Test, _, Some(test)) => (Split::Test, test),
+            (Stage::Test | Stage::Recheck, _, Some(test)) => (Split::Test, test),
             (Stage::Selection | Stage::Verdict, Some(selection), _) => (Split::Selection, selection),
             _ => (Split::Search, &self.sets.search),
         }
@@ -114,7 +115,7 @@ impl<'a> TrialRunner<'a> {
         let mut table = TrialTable::default();
         let mut positions = None;
         // Someone who resumes after a broken baseline or verdict has mended something, so those trials run again.
-        let may_be_mended = self.finished_rounds == 0 || matches!(stage, Stage::Test | Stage::Verdict);
+        let may_be_mended = self.finished_rounds == 0 || !matches!(stage, Stage::Search | Stage::Selection);
         read_journal(&self.run.candidate(id).trials_file(stage), |trial: Trial| {
             let positions: &HashMap<(&str, Option<&str>), usize> = positions.get_or_insert_with(|| {
                 let cases = set.cases.iter().enumerate();
@@ -127,7 +128,10 @@ impl<'a> TrialRunner<'a> {
             let counted = trial.round < self.finished_rounds;
             let measured = Measured::of(self.objective.value(&set.cases[case], &trial), trial);
             if measured.value.is_ok() || !may_be_mended {
-                table.0.entry((case, repeat)).or_insert(Measured { counted, ..measured });
+                // A trial that gave no score may have been run again.
+                if table.0.get(&(case, repeat)).is_none_or(|first| first.value.is_err()) {
+                    table.0.insert((case, repeat), Measured { counted, ..measured });
+                }
             }
         })?;
         Ok(table)
@@ -162,7 +166,63 @@ impl<'a> TrialRunner<'a> {
 
     /// Runs what is not cached, without counting it yet.
     pub fn prefetch(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<(), BatchError> {
-        let batches = self.batches_for(stage, keys);
+        self.run_batches(stage, self.batches_for(stage, keys, self.width()))
+    }
+
+    /// The same for whole passes, with the arms taking turns. Returns the turns in the order in which they began.
+    pub fn prefetch_in_turns(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<Vec<Turn>, BatchError> {
+        let mut sides: IndexMap<u32, IndexSet<Arm>> = IndexMap::new();
+        for key in keys {
+            sides.entry(key.repeat).or_default().insert(key.arm);
+        }
+        let repeats: Vec<u32> = sides.keys().copied().collect();
+        let turns = turns(self.set(stage), &repeats, self.context.project.config.seed);
+        if sides.values().all(|arms| arms.len() < 2) {
+            self.prefetch(stage, keys)?;
+            return Ok(turns);
+        }
+        let mut batches = Vec::new();
+        for turn in &turns {
+            let mut arms: Vec<Arm> = sides[&turn.repeat].iter().copied().collect();
+            if turn.is_swapped {
+                arms.reverse();
+            }
+            let repeat = turn.repeat;
+            let cases_of = |arm| turn.cases.iter().map(move |&case| TrialKey { arm, case, repeat });
+            let own: Vec<TrialKey> = arms.into_iter().flat_map(cases_of).collect();
+            batches.extend(self.batches_for(stage, &own, (self.width() * own.len()).div_ceil(keys.len())));
+        }
+        self.run_batches(stage, batches)?;
+        Ok(turns)
+    }
+
+    /// Drops those of these trials that gave no score from the cache, so that they run again. Returns how many.
+    pub fn forget_unscored(&mut self, stage: Stage, keys: &[TrialKey]) -> usize {
+        let mut forgotten = 0;
+        for key in keys {
+            let table = &mut self.tables.entry((stage, key.arm)).or_default().0;
+            if table.get(&(key.case, key.repeat)).is_some_and(|trial| trial.value.is_err()) {
+                table.remove(&(key.case, key.repeat));
+                forgotten += 1;
+            }
+        }
+        forgotten
+    }
+
+    /// Moves an arm's trials of a stage to a file that is no part of the cache.
+    pub fn set_aside(&mut self, stage: Stage, arm: Arm) -> Result<()> {
+        let folder = self.run.candidate(CandidateId(arm));
+        let file = folder.trials_file(stage);
+        if file.exists() {
+            let voided = folder.evaluation(&format!("{}voided.jsonl", stage.prefix()));
+            append_text(&voided, &std::fs::read_to_string(&file)?)?;
+            remove_all(&file)?;
+        }
+        self.tables.insert((stage, arm), TrialTable::default());
+        Ok(())
+    }
+
+    fn run_batches(&mut self, stage: Stage, batches: Vec<TrialBatch<'a>>) -> Result<(), BatchError> {
         if batches.is_empty() {
             return Ok(());
         }
@@ -179,15 +239,24 @@ impl<'a> TrialRunner<'a> {
             objective: self.objective,
             set: self.set(stage),
             fresh: Mutex::default(),
+            has_silent_trial: false.into(),
         };
+        let may_cost = |batch: &TrialBatch| batch.first_task().properties.runs_program();
         let reserve = |batch: &TrialBatch| {
             let on = purchase(batch.first_task());
             let trials = batch.cases.len();
             let turn = self
                 .needs_throttle(batch.first_task())
                 .then(|| self.throttle.wait_for_turn(self.budget, batch.info.candidate.0, &on, trials));
-            Ok((self.budget.reserve(on, trials)?, turn))
+            let mut reservation = self.budget.reserve(on, trials)?;
+            if may_cost(batch) && self.has_paid_model() {
+                reservation.write_down()?;
+            }
+            Ok((reservation, turn))
         };
+        let purchases =
+            batches.iter().filter(|batch| may_cost(batch)).map(|batch| purchase(batch.first_task()));
+        let unpriced_work = self.budget.begin_unpriced_work(purchases)?;
         let endings = in_parallel(&batches, self.width(), reserve, |batch, (reservation, turn)| {
             let BatchInfo { candidate, repeat, .. } = batch.info;
             let task = &batch.first_task().id;
@@ -198,16 +267,29 @@ impl<'a> TrialRunner<'a> {
             let ended = self.workers.run(batch, &mut recorder);
             recorder.finish(ended)
         });
+        let was_cut_short = |ended: &Result<(), BatchError>| {
+            !matches!(ended, Ok(()) | Err(BatchError::Halt(Halt::OutOfMoney)))
+        };
+        let is_all_reported = !results.has_silent_trial.into_inner() && !endings.iter().any(was_cut_short);
         for (key, measured) in results.fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
             self.tables.entry((stage, key.arm)).or_default().0.insert((key.case, key.repeat), measured);
         }
         journals.values().try_for_each(Journal::sync)?;
+        unpriced_work.map(|work| work.end(is_all_reported)).transpose()?;
         // A halt comes first. Of two candidates that lost their workers together, the newer is the likelier cause.
         let age = |error: &BatchError| match error {
             BatchError::Halt(_) => None,
             BatchError::Lost(lost) => Some(Reverse(lost.candidate)),
         };
         endings.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)
+    }
+
+    /// Whether the config names a model that has a price above 0.
+    fn has_paid_model(&self) -> bool {
+        let config = &self.context.project.config;
+        let mut prices =
+            [&config.model, &config.judge].into_iter().flatten().filter_map(|model| model.usd_per_million);
+        prices.any(|prices| prices.input > 0.0 || prices.output > 0.0)
     }
 
     /// Whether many of the task's batches could start at once and together overrun the cap.
@@ -217,14 +299,15 @@ impl<'a> TrialRunner<'a> {
         !is_metered && !self.workers.is_width_chosen()
     }
 
-    /// Groups the missing trials into batches, in the order in which they were asked for.
-    fn batches_for(&self, stage: Stage, keys: &[TrialKey]) -> Vec<TrialBatch<'a>> {
+    /// Groups the missing trials into batches, in the order in which they were asked for. They are to fill `width`
+    /// workers.
+    fn batches_for(&self, stage: Stage, keys: &[TrialKey], width: usize) -> Vec<TrialBatch<'a>> {
         let (split, set) = self.split_and_set(stage);
         let mut passes: IndexMap<(Arm, u32), Vec<usize>> = IndexMap::new();
         for key in keys.iter().filter(|key| !self.has(stage, **key)) {
             passes.entry((key.arm, key.repeat)).or_default().push(key.case);
         }
-        let processes = self.width().div_ceil(passes.len().max(1));
+        let processes = width.div_ceil(passes.len().max(1));
         let mut batches = Vec::new();
         for ((arm, repeat), mut cases) in passes {
             cases.sort_unstable();

@@ -1,11 +1,12 @@
 //! One tree's trials in one stage, as far as the search needs them in memory.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZeroU64;
 
-use serde_json::{Value, json};
-
+use crate::input::as_text;
 use crate::process::clip;
-use crate::store::{Metrics, Trial, TrialStatus};
+use crate::store::{BrokenTrials, Metrics, Trial, TrialStatus};
 use crate::strategy::tidy;
 use crate::task::TaskSet;
 
@@ -21,6 +22,8 @@ pub struct Measured {
     pub returncode: Option<i32>,
     /// Shortened, and only for a task that is a single case.
     pub feedback: Box<str>,
+    /// A hash of what the harness printed, unless that was nothing.
+    pub output: Option<NonZeroU64>,
     /// Whether the search has asked for it. Other trials are only in the cache, and are in no total.
     pub counted: bool,
 }
@@ -28,6 +31,10 @@ pub struct Measured {
 impl Measured {
     /// A trial whose objective is `value`. It is not counted yet.
     pub(super) fn of(value: Result<f64, String>, trial: Trial) -> Self {
+        let text = as_text(&trial.output);
+        let mut hasher = DefaultHasher::new();
+        text.hash(&mut hasher);
+        let output = NonZeroU64::new(hasher.finish()).filter(|_| !trial.output.is_null() && !text.is_empty());
         let Trial { status, score, seconds, metrics, changed_checkout, returncode, .. } = trial;
         let feedback = if trial.case.is_none() { clip(&trial.feedback, 400).into() } else { Box::default() };
         let value = value.map_err(String::into_boxed_str);
@@ -40,8 +47,25 @@ impl Measured {
             changed_checkout,
             returncode,
             feedback,
+            output,
             counted: false,
         }
+    }
+
+    /// Whether it crashed or timed out, or failed after model calls of which none was answered.
+    pub fn is_broken(&self) -> bool {
+        let metric = |name| self.metrics.get(name).copied();
+        match self.status {
+            TrialStatus::Error | TrialStatus::Timeout => true,
+            TrialStatus::Failed => metric("model_calls") > Some(0.0) && metric("tokens") == Some(0.0),
+            TrialStatus::Passed => false,
+        }
+    }
+
+    /// Whether it used a model, and yet has no cost above 0.
+    pub fn has_no_cost(&self) -> bool {
+        let is_positive = |name: &str| self.metrics.get(name).is_some_and(|value| *value > 0.0);
+        ["tokens", "input_tokens", "output_tokens"].into_iter().any(is_positive) && !is_positive("cost_usd")
     }
 }
 
@@ -69,13 +93,19 @@ impl Mean {
 }
 
 impl TrialTable {
-    fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
+    pub(super) fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
         self.0.range((case, 0)..=(case, u32::MAX)).map(|(_, trial)| trial).filter(|trial| trial.counted)
     }
 
     /// How many trials count.
     pub fn count(&self) -> usize {
         self.0.values().filter(|trial| trial.counted).count()
+    }
+
+    /// The errors and timeouts among the trials that count.
+    pub fn broken(&self) -> BrokenTrials {
+        let count = |status| self.0.values().filter(|trial| trial.counted && trial.status == status).count();
+        BrokenTrials { errors: count(TrialStatus::Error), timeouts: count(TrialStatus::Timeout) }
     }
 
     /// Each case's mean objective.
@@ -143,60 +173,5 @@ impl TrialTable {
             }
         }
         share.get().unwrap_or(0.0)
-    }
-
-    /// The cases that did not pass every time, and how many were run.
-    fn failures(&self, cases: std::ops::Range<usize>) -> (Vec<usize>, usize) {
-        let fails = |&case: &usize| self.of_case(case).any(|trial| trial.status != TrialStatus::Passed);
-        (
-            cases.clone().filter(fails).collect(),
-            cases.filter(|&case| self.of_case(case).next().is_some()).count(),
-        )
-    }
-
-    /// One line on what passed, with up to eight failures.
-    pub fn summary(&self, set: &TaskSet) -> String {
-        let (failed, run) = self.failures(0..set.cases.len());
-        let mut summary = format!("{} of {run} passed", run - failed.len());
-        if !failed.is_empty() {
-            let names: Vec<String> = failed.iter().take(8).map(|&case| set.cases[case].name()).collect();
-            summary +=
-                &format!("; failed: {}{}", names.join(", "), if failed.len() > 8 { ", …" } else { "" });
-        }
-        summary
-    }
-
-    /// The content of `evaluation/result.json`. `objective` is `None` for a candidate that has no score.
-    pub fn result(&self, set: &TaskSet, stage: &str, objective: Option<f64>) -> Value {
-        let mut results = serde_json::Map::new();
-        let mut details = Vec::new();
-        let mut start = 0;
-        for cases in set.by_task() {
-            let task = &cases[0].task;
-            let (failed, run) = self.failures(start..start + cases.len());
-            start += cases.len();
-            if run > 0 {
-                let (short, long) = if failed.is_empty() { ("pass", "passed") } else { ("fail", "failed") };
-                results.insert(task.id.clone(), short.into());
-                // A failed repeat, if there is one.
-                let telling = self.of_case(start - 1).min_by_key(|trial| trial.status == TrialStatus::Passed);
-                let message = match telling.filter(|trial| !trial.feedback.is_empty()) {
-                    Some(trial) => trial.feedback.to_string(),
-                    None => format!("{} of {run} passed", run - failed.len()),
-                };
-                let mut detail =
-                    json!({"id": task.id, "status": long, "message": message, "weight": task.weight});
-                if let Some(code) = telling.and_then(|trial| trial.returncode) {
-                    detail["returncode"] = code.into();
-                }
-                details.push(detail);
-            }
-        }
-        json!({
-            "objective": objective,
-            "summary": self.summary(set),
-            "metrics": self.metrics(set),
-            "metadata": {"stage": stage, "task_results": results, "details": details},
-        })
     }
 }

@@ -2,16 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use super::findings::Findings;
+use super::findings::{Finding, Findings, Level};
 use crate::budget::Halt;
 use crate::config::Direction;
+use crate::input::Problem;
 use crate::run::RunError;
 use crate::run::baseline::{score_baseline, unreported_axes};
 use crate::run::frontier::cost_axes;
 use crate::run::state::Run;
 use crate::run::verdict_plan::{FEWEST_CASES, verdict_passes, verdict_plan};
 use crate::store::{Stage, TrialStatus};
-use crate::strategy::{PASSES_PER_CANDIDATE, figure};
+use crate::strategy::{PASSES_PER_CANDIDATE, compare, figure};
 
 /// Without noise a candidate takes one pass, and one that is kept takes two.
 const PASSES_WITHOUT_NOISE: f64 = 1.3;
@@ -26,6 +27,13 @@ pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), 
             check_score(run, found);
             check_noise(run, passes, found);
             estimate(run, passes, seconds, found);
+            for warning in run.events.warnings() {
+                found.warn(
+                    "trials",
+                    warning.message,
+                    "look into this before you rely on the scores or the costs",
+                );
+            }
         }
         Err(interrupt @ RunError::Halt(Halt::Interrupted)) => return Err(interrupt),
         Err(RunError::BrokenBaseline(problem)) => {
@@ -33,7 +41,10 @@ pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), 
         }
         Err(error @ RunError::Halt(Halt::OutOfMoney)) => found.fail(
             "baseline",
-            format!("{}, after ${:.2}", error.into_error(), run.budget.spent().usd.unwrap_or_default()),
+            match run.budget.spent().usd {
+                Some(usd) => format!("{}, after ${usd:.2}", error.into_error()),
+                None => format!("{}, after steps of unknown cost", error.into_error()),
+            },
             "raise --max-usd or use fewer tasks: a run must score the baseline too",
         ),
         Err(error) => {
@@ -43,6 +54,23 @@ pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), 
     Ok(())
 }
 
+/// Whether 1 is the best objective.
+fn has_ceiling(run: &Run) -> bool {
+    run.config.score.is_none()
+        && run.config.direction == Direction::Maximize
+        && run.runner.set(run.runner.deciding()).tasks().all(|task| task.properties.is_out_of_one())
+}
+
+/// The most that a candidate could gain on the baseline, if that is known. A loss or a time that was never below 0 is
+/// taken to end there.
+fn room_to_gain(run: &Run) -> Option<f64> {
+    let score = run.history[0].objective?;
+    let mut trials = run.runner.table(run.runner.deciding(), 0).0.values();
+    let has_floor = run.config.direction == Direction::Minimize
+        && trials.all(|trial| trial.value.as_ref().is_ok_and(|value| *value >= 0.0));
+    if has_ceiling(run) && score <= 1.0 { Some(1.0 - score) } else { has_floor.then_some(score) }
+}
+
 fn check_score(run: &Run, found: &mut Findings) {
     let config = run.config;
     let stage = run.runner.deciding();
@@ -50,10 +78,7 @@ fn check_score(run: &Run, found: &mut Findings) {
     let table = run.runner.table(stage, 0);
     let baseline = &run.history[0];
     let score = baseline.objective.unwrap_or_default();
-    let has_ceiling = config.score.is_none()
-        && config.direction == Direction::Maximize
-        && set.tasks().all(|task| task.properties.is_out_of_one());
-    if has_ceiling && score == 1.0 && cost_axes(config, &baseline.metrics).is_empty() {
+    if has_ceiling(run) && score == 1.0 && cost_axes(config, &baseline.metrics).is_empty() {
         found.fail(
             "baseline",
             "already perfect, so no candidate can beat it",
@@ -63,7 +88,10 @@ fn check_score(run: &Run, found: &mut Findings) {
     {
         found.fail(
             "baseline",
-            "the harness crashes or times out on every case",
+            format!(
+                "the harness crashes or times out on every case, with {}",
+                table.broken().in_words().unwrap_or_default()
+            ),
             "run the task's command in a clean copy of the baseline",
         );
     } else {
@@ -93,7 +121,22 @@ fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
     let plan = verdict_plan(run);
     let cases = plan.weights.len();
     let row = "detectable gain";
-    match run.driver.race.detectable_gain(0, &plan) {
+    let detectable = run.driver.race.detectable_gain(0, &plan);
+    let is_too_small =
+        |room: &f64| *room == 0.0 || detectable.is_some_and(|gain| compare(gain, *room).is_gt());
+    if let Some(room) = room_to_gain(run).filter(is_too_small) {
+        let detail = match detectable.filter(|_| room > 0.0) {
+            Some(gain) => format!(
+                "about {} on {cases} cases, but the baseline has room for only {}",
+                figure(gain),
+                figure(room)
+            ),
+            None => "none: the baseline has no room to gain".into(),
+        };
+        let problem = Problem::new(detail, "add cases, above all ones that the baseline fails");
+        return found.0.push(Finding { value: detectable, ..Finding::of(Level::Warn, row, problem) });
+    }
+    match detectable {
         Some(0.0) => found.ok(row, "any, as the tasks are fixed and show no noise", Some(0.0)),
         Some(gain) => found.ok(
             row,
@@ -129,7 +172,12 @@ fn estimate(run: &Run, passes: f64, seconds: f64, found: &mut Findings) {
         + verdict_passes(run) * verdict_cases / run.runner.set(stage).cases.len() as f64;
     let trials_usd = run.budget.spent().usd.unwrap_or(0.0) / passes.max(1.0) * all_passes;
     let time = humantime::format_duration(Duration::from_secs((all_passes * pass_seconds).ceil() as u64));
-    let money = if trials_usd > 0.0 { format!(" and ${trials_usd:.2}") } else { String::new() };
+    let money = match (trials_usd > 0.0, run.budget.spent().unpriced_steps > 0) {
+        (true, false) => format!(" and ${trials_usd:.2}"),
+        (true, true) => format!(" and more than ${trials_usd:.2}"),
+        (false, true) => " and an unknown sum".into(),
+        (false, false) => String::new(),
+    };
     let detail = format!(
         "about {time}{money} for the trials of {proposals} proposals and the verdict; the proposer's own time and cost are unknown until it has run"
     );

@@ -28,6 +28,12 @@ pub struct Finding {
     pub value: Option<f64>,
 }
 
+impl Finding {
+    pub(super) fn of(status: Level, check: &'static str, problem: Problem) -> Self {
+        Self { check, status, detail: problem.what, fix: Some(problem.fix), value: None }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Findings(pub Vec<Finding>);
 
@@ -37,7 +43,7 @@ impl Findings {
     }
 
     pub fn flag(&mut self, status: Level, check: &'static str, problem: Problem) {
-        self.0.push(Finding { check, status, detail: problem.what, fix: Some(problem.fix), value: None });
+        self.0.push(Finding::of(status, check, problem));
     }
 
     pub fn warn(&mut self, check: &'static str, detail: impl Into<String>, fix: &str) {

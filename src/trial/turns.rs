@@ -1,0 +1,66 @@
+//! The order in which the two sides of a verdict run, so that whatever changes over time meets both alike.
+
+use crate::stats::derive_seed;
+use crate::task::{Start, TaskSet};
+
+/// A task whose cases are cheaper together is started about this many times for each side, over all repeats.
+const BLOCKS: usize = 4;
+
+/// Cases that one side runs, and then the other.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub repeat: u32,
+    /// Their positions in the task set, in order.
+    pub cases: Vec<usize>,
+    pub kind: TurnKind,
+    /// Whether the side that usually goes second goes first.
+    pub is_swapped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TurnKind {
+    Case,
+    /// A random share of the cases of a task that answers many in one process.
+    Block,
+    SharedCheckout,
+}
+
+/// The turns of these repeats, each repeat in a random order of its own. Cases that really fail are then scattered
+/// over time, however the user's file is sorted, and an outage shows as a streak.
+pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
+    let blocks = BLOCKS.div_ceil(repeats.len().max(1));
+    let mut all = Vec::new();
+    for &repeat in repeats {
+        let draw = |purpose: &str, case: usize| derive_seed(seed ^ u64::from(repeat), purpose, case as u64);
+        let turn = |kind, cases: Vec<usize>| {
+            // A block keeps the order of its pass, so that one outage can favour a side in only one block of it.
+            let is_swapped = kind == TurnKind::Case && draw("side", cases[0]) >> 63 == 1;
+            Turn { repeat, cases, kind, is_swapped }
+        };
+        let mut turns = Vec::new();
+        let mut shared = Vec::new();
+        let mut start = 0;
+        for cases in set.by_task() {
+            let task = &cases[0].task;
+            let mut positions: Vec<usize> = (start..start + cases.len()).collect();
+            start += cases.len();
+            if task.shares_checkout {
+                shared.extend(positions);
+            } else if task.properties.start == Start::PerBatch {
+                positions.sort_by_cached_key(|&case| draw("block", case));
+                for block in positions.chunks_mut(cases.len().div_ceil(blocks)) {
+                    block.sort_unstable();
+                    turns.push(turn(TurnKind::Block, block.to_vec()));
+                }
+            } else {
+                turns.extend(positions.into_iter().map(|case| turn(TurnKind::Case, vec![case])));
+            }
+        }
+        if !shared.is_empty() {
+            turns.push(turn(TurnKind::SharedCheckout, shared));
+        }
+        turns.sort_by_cached_key(|turn| draw("order", turn.cases[0]));
+        all.extend(turns);
+    }
+    all
+}
