@@ -51,6 +51,8 @@ jobs:
           cargo build --locked
       - name: Kill runs 200 times
         run: METAHARNESS_KILLS=200 cargo test --locked --test cli crashes
+      - name: Run 200 searches with faults
+        run: scripts/test-faults.sh --full
       - name: Run every test with a real model
         run: METAHARNESS_DATA="$RUNNER_TEMP/data" scripts/test-model.sh --full
       - name: Install an optimized build by each route
