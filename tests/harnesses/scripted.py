@@ -17,6 +17,9 @@ class Reply:
     """Pairs of a tool's name and its arguments."""
     status: int = 200
     truncated: bool = False
+    error: str = "scripted error"
+    signature: str = ""
+    """If it is set, the reply holds reasoning that is signed with it."""
     ending: str = "whole"
     """A stream is `whole`, is `cut` before its last events, or waits there for a `hang-up`."""
 
@@ -45,7 +48,7 @@ class Seen:
                     self.turns.append(("tool", block["content"]))
                 elif block["type"] == "tool_use":
                     unanswered.append(block["id"])
-                else:
+                elif block["type"] != "thinking":
                     assert not unanswered, "a tool call has no result"
                     assert block["text"] or "chat" in path, "an empty text block"
                     if block["text"] and message["role"] != "system":
@@ -83,7 +86,7 @@ class Handler(BaseHTTPRequestHandler):
             reply = Reply(status=400)
         reply = Reply(reply) if isinstance(reply, str) else reply
         if reply.status != 200:
-            error = {"type": "error", "error": {"type": "api_error", "message": "scripted error"}}
+            error = {"type": "error", "error": {"type": "api_error", "message": reply.error}}
             return self.send_json(reply.status, error)
         whole, events = FORMATS[self.path.split("?")[0]](reply, f"r{len(self.server.seen)}")
         if not body.get("stream"):
@@ -131,6 +134,8 @@ def chat_completion(reply, name):
         {"id": f"{name}-{n}", "type": "function", "function": {"name": t, "arguments": as_json(a)}}
         for n, (t, a) in enumerate(reply.calls)
     ]
+    if reply.signature:
+        calls[0]["extra_content"] = {"google": {"thought_signature": reply.signature}}
     finish = "length" if reply.truncated else "tool_calls" if calls else "stop"
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
     head = {"id": name, "created": 0, "model": "scripted"}
@@ -156,6 +161,10 @@ def message(reply, name):
         {"type": "tool_use", "id": f"{name}-{number}", "name": tool, "input": arguments}
         for number, (tool, arguments) in enumerate(reply.calls)
     ]
+    if reply.signature:
+        blocks.insert(
+            0, {"type": "thinking", "thinking": "Let me see.", "signature": reply.signature}
+        )
     stop = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     head = {"id": name, "type": "message", "role": "assistant", "model": "scripted"}
@@ -165,6 +174,10 @@ def message(reply, name):
         if block["type"] == "text":
             empty = {**block, "text": ""}
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+        elif block["type"] == "thinking":
+            empty = {**block, "thinking": "", "signature": ""}
+            deltas = [{"type": "thinking_delta", "thinking": p} for p in pieces(block["thinking"])]
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
         else:
             empty, parts = {**block, "input": {}}, pieces(as_json(block["input"]))
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in parts]

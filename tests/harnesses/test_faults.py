@@ -15,11 +15,37 @@ from common.task import Task
 
 
 @pytest.mark.parametrize("harness", ["single_shot", "streaming_react"])
-@pytest.mark.parametrize(("http", "status"), [(429, 75), (503, 75), (401, 75), (400, 1)])
+@pytest.mark.parametrize(("http", "status"), [(429, 75), (503, 75), (401, 75), (400, 1), (403, 1)])
 def test_only_a_refused_request_counts_against_the_harness(play, harness, http, status):
     played = play(harness, PAGE, Reply(status=http), status=status)
     assert "scripted error" in played.errors and played.output == ""
     assert played.stop == ("outage" if status == 75 else "request_refused")
+
+
+@pytest.mark.parametrize("harness", ["react", "streaming_react"])
+def test_signed_reasoning_goes_back_with_its_tool_call(play, api, harness):
+    signed = Reply(calls=select("h1").calls, signature="c2ln")
+    messages = play(harness, PAGE, signed, SUBMIT).seen[1].body["messages"]
+    said = next(message for message in messages if message["role"] == "assistant")
+    if api == "openai":
+        assert said["tool_calls"][0]["extra_content"] == {"google": {"thought_signature": "c2ln"}}
+    else:
+        thinking = {"type": "thinking", "thinking": "Let me see.", "signature": "c2ln"}
+        assert said["content"][0] == thinking
+
+
+@pytest.mark.parametrize("api", ["openai"])
+@pytest.mark.parametrize("harness", ["react", "streaming_react"])
+def test_reasoning_is_off_unless_the_model_or_the_user_wants_it(play, harness):
+    def efforts(*replies, **more):
+        played = play(harness, PAGE, *replies, **more)
+        return [seen.body.get("reasoning_effort") for seen in played.seen]
+
+    refusal = Reply(status=400, error="Thinking cannot be turned off for this model.")
+    assert efforts(select("h1"), SUBMIT) == ["none", "none"]
+    assert efforts(refusal, select("h1"), SUBMIT) == ["none", None, None]
+    assert efforts(SUBMIT, HARNESS_REASONING_EFFORT="default") == [None]
+    assert efforts(refusal, status=1, HARNESS_REASONING_EFFORT="high") == ["high"]
 
 
 def test_a_stream_that_breaks_off_is_an_outage(play):

@@ -43,8 +43,8 @@ def test_a_tool_loop_is_frozen_metered_and_traced(project, server, api):
     assert usage == [3, 3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS]
     assert metrics["cost_usd"] == pytest.approx(3 * (2 * INPUT_TOKENS + 10 * OUTPUT_TOKENS) / 1e6)
     for seen in server.seen:
-        sent = [seen.body[key] for key in ("model", "temperature", "max_tokens")]
-        assert sent == ["the-model", 0, 2048] and "the-provider-key" in str(seen.headers)
+        sent = [seen.body.get(key) for key in ("model", "temperature", "max_tokens")]
+        assert sent == ["the-model", None, 2048] and "the-provider-key" in str(seen.headers)
     events = [line["event"] for line in project.trace("cached_react", api) if "event" in line]
     turns = ["model_call", "tool_call", "model_call", "cache_hit", "model_call", "tool_call"]
     assert events == [*turns, "stop"]
@@ -52,6 +52,7 @@ def test_a_tool_loop_is_frozen_metered_and_traced(project, server, api):
 
 def test_samples_keep_their_temperature_and_a_decoy_fails(project, server, api):
     project.use(dataset("html_extract", PAGE["id"]))
+    project.config["model"]["allow_temperature"] = True
     decoy = {**PAGE["expected"], "price": PAGE["decoys"]["price"]}
     server.script = [json.dumps(fields) for fields in [PAGE["expected"]] * 2 + [decoy] * 3]
     [trial] = project.score("self_consistency", api)

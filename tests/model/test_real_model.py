@@ -43,7 +43,7 @@ def total(trials, metric):
 
 def optimize_the_naive_harness(ollama, folder, search, test):
     """The one edit is scripted: it takes the code out of the reply's fence."""
-    project = Copy(folder, base_url=ollama, name="smol", max_tokens=160)
+    project = Copy(folder, base_url=ollama, name="smol", temperature=0, max_tokens=160)
     for source, tree in (("naive.py", "baseline"), ("edited.py", "edits/1")):
         (project.folder / tree / "harnesses").mkdir(parents=True, exist_ok=True)
         shutil.copy(HERE / "harnesses" / source, project.folder / tree / "harnesses/plain.py")
@@ -92,7 +92,7 @@ def test_the_edit_gains_on_the_projects_own_tasks(ollama, tmp_path, full):
 
 
 def score(ollama, folder, harness, api, task, model="smol"):
-    project = Copy(folder, base_url=ollama, name=model, max_tokens=200)
+    project = Copy(folder, base_url=ollama, name=model, temperature=0, max_tokens=200)
     project.use(task)
     trials = project.score(harness, api, HARNESS_MAX_TURNS="3")
     stops = Counter(line["reason"] for line in project.trace(harness, api) if "reason" in line)

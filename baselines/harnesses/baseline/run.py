@@ -1,7 +1,7 @@
 """Answers one task: the task on stdin, the answer on stdout. With --check, only loads the harness.
 
-harness.json chooses the harness, the API and the turn cap. HARNESS, HARNESS_API and
-HARNESS_MAX_TURNS override it.
+harness.json chooses the harness, the API, the turn cap and the reasoning effort. HARNESS,
+HARNESS_API, HARNESS_MAX_TURNS and HARNESS_REASONING_EFFORT override it.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def answer(settings: Settings, trace: Trace) -> None:
             f"{settings.harness} does not take {task.kind} tasks; choose another harness, "
             f"or a tasks_file with only {' and '.join(harness.TASKS)} tasks"
         )
-    model = Model(load_api(settings.api)(), task.role, trace)
+    model = Model(load_api(settings)(), task.role, trace)
     result: Result = harness.run(Trial(task, model, trace, settings.max_turns))
     trace.stop(settings.harness, result.stop)
     sys.stdout.buffer.write(task.output(result.answer).encode(errors="replace") + b"\n")
@@ -39,7 +39,7 @@ def main() -> int:
             raise UsageError("usage: python3 run.py [--check] < TASK")
         settings = Settings.load()
         if sys.argv[1:]:
-            load_api(settings.api)
+            load_api(settings)
             for module in (f"harnesses.{settings.harness}", "common.tools", "pytest"):
                 importlib.import_module(module)
             return 0

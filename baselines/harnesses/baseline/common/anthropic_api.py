@@ -15,6 +15,7 @@ from common.model import MODEL_NAME, Message, Request, ToolCall, require_gateway
 
 # This API requires a limit. The config's `max_tokens` lowers it.
 MAX_TOKENS = 2048
+THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicApi:
@@ -35,6 +36,8 @@ class AnthropicApi:
                 reply.text += block.text
             elif block.type == "tool_use":
                 reply.calls.append(ToolCall(block.id, block.name, json.dumps(block.input)))
+            elif block.type in THINKING:
+                reply.thinking.append(block.to_dict())
         return reply
 
     def stream(self, request: Request) -> Generator[Message, None, None]:
@@ -48,11 +51,17 @@ class AnthropicApi:
                         block = event.content_block
                         if block.type == "tool_use":
                             reply.calls.append(ToolCall(block.id, block.name, ""))
+                        elif block.type in THINKING:
+                            reply.thinking.append(block.to_dict())
                     elif event.type == "content_block_delta":
                         if event.delta.type == "text_delta":
                             reply.text += event.delta.text
                         elif event.delta.type == "input_json_delta":
                             reply.calls[-1].raw_arguments += event.delta.partial_json
+                        elif event.delta.type == "thinking_delta":
+                            reply.thinking[-1]["thinking"] += event.delta.thinking
+                        elif event.delta.type == "signature_delta":
+                            reply.thinking[-1]["signature"] = event.delta.signature
                     elif event.type == "message_delta":
                         reply.truncated, finished = event.delta.stop_reason == "max_tokens", True
                     yield reply
@@ -97,4 +106,4 @@ def blocks(message: Message) -> list[dict[str, Any]]:
     if message.text.strip():
         found.insert(0, {"type": "text", "text": message.text})
     # An empty message is refused.
-    return found or [{"type": "text", "text": "(no reply)"}]
+    return message.thinking + (found or [{"type": "text", "text": "(no reply)"}])

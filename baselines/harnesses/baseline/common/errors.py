@@ -25,7 +25,9 @@ class OutageError(HarnessError):
 
 
 def model_error(error: Exception) -> HarnessError:
-    """Sorts an SDK's error by its HTTP status. Broken connections and streams have none."""
+    """Sorts an SDK's error. The gateway passes a refusal on only if the request caused it."""
     status = getattr(error, "status_code", None)
-    kind = HarnessError if status in (400, 413, 422) else OutageError
+    # A broken connection has no body, unlike an error event in a stream.
+    in_stream = status in (None, 200) and getattr(error, "body", None) is not None
+    kind = HarnessError if in_stream or status in (400, 403, 404, 413, 422) else OutageError
     return kind(f"the model call failed: {error}")

@@ -10,9 +10,10 @@ import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from common.errors import UsageError
+from common.settings import Settings
 from common.trace import Trace
 
 # The SDKs insist on a name. The gateway replaces it.
@@ -31,6 +32,8 @@ class ToolCall:
     id: str
     name: str
     raw_arguments: str
+    extra: dict[str, Any] = field(default_factory=dict)
+    """The provider's own fields, which it wants back: Gemini's thought signature."""
 
     @property
     def arguments(self) -> dict[str, object] | None:
@@ -51,6 +54,8 @@ class Message:
     """The call that a tool message answers."""
     truncated: bool = False
     """Whether a reply ran into the token limit."""
+    thinking: list[dict[str, Any]] = field(default_factory=list)
+    """The reasoning as the provider gave it. A tool loop must send it back unchanged."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +74,15 @@ class Api(Protocol):
         """Yields the reply so far after each piece. Closing the generator hangs up."""
 
 
-def load_api(name: str) -> Callable[[], Api]:
+def load_api(settings: Settings) -> Callable[[], Api]:
     """Imports only the SDK in use: each takes a second or more, in every trial."""
-    if name == "anthropic":
+    if settings.api == "anthropic":
         from common.anthropic_api import AnthropicApi
 
         return AnthropicApi
     from common.openai_api import OpenAiApi
 
-    return OpenAiApi
+    return lambda: OpenAiApi(settings.reasoning_effort)
 
 
 def require_gateway(prefix: str) -> None:

@@ -10,7 +10,13 @@ from pathlib import Path
 from common.errors import UsageError
 
 ROOT = Path(__file__).resolve().parent.parent
-VARIABLES = {"harness": "HARNESS", "api": "HARNESS_API", "max_turns": "HARNESS_MAX_TURNS"}
+VARIABLES = {
+    "harness": "HARNESS",
+    "api": "HARNESS_API",
+    "max_turns": "HARNESS_MAX_TURNS",
+    "reasoning_effort": "HARNESS_REASONING_EFFORT",
+}
+EFFORTS = ["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Settings:
     harness: str
     api: str
     max_turns: int
+    reasoning_effort: str
 
     @staticmethod
     def load() -> Settings:
@@ -39,4 +46,5 @@ class Settings:
 
         names = sorted(path.stem for path in (ROOT / "harnesses").glob("[!_]*.py"))
         apis = ["openai", "anthropic"]
-        return Settings(read("harness", names), read("api", apis), int(read("max_turns")))
+        effort = read("reasoning_effort", EFFORTS)
+        return Settings(read("harness", names), read("api", apis), int(read("max_turns")), effort)

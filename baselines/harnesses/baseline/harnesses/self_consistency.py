@@ -1,4 +1,4 @@
-"""Five samples at temperature 0.7, then a vote: per field, or over AST-normalized code."""
+"""Five samples, then a vote: per field, or over AST-normalized code."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from common.trial import Result, Trial
 
 TASKS = (HTML, CODE)
 SAMPLES = 5
+# The gateway passes it on only under `allow_temperature`, as many models refuse it.
 TEMPERATURE = 0.7
 
 
