@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::outcome::Usage;
 use super::{Agent, Billing, Outcome, Session, Status};
 use crate::budget::{Halt, outage_of};
+use crate::env::Notice;
 use crate::store::{Journal, write_bytes};
 
 /// The account of the reviser's calls.
@@ -45,6 +46,9 @@ impl Agent for Reviser {
         let records = gateway.ask(REVISER, &[("user", session.prompt.to_owned())])?;
         if let Some(folder) = session.folder {
             Journal::open(&folder.join("calls.jsonl"))?.append(&records.calls)?;
+        }
+        for warning in &records.warnings {
+            session.context.notify(Notice::Warning(warning.clone()));
         }
         let prepaid = Usage { is_prepaid: true, ..Usage::default() };
         if let Some(problem) = outage_of(&records)? {

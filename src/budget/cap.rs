@@ -244,6 +244,10 @@ impl CallBudget for Budget {
             None => self.book(&mut state, &Entry::opening(Purchase::Calls)),
         }
     }
+
+    fn mark_estimate(&self) -> Result<()> {
+        self.book(&mut self.state(), &Entry::opening(Purchase::Calls))
+    }
 }
 
 impl Reservation<'_> {

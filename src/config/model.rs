@@ -1,10 +1,24 @@
 //! The `model` and `judge` blocks of the config.
 
+use std::collections::BTreeMap;
+
 use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::seconds;
+
+/// The headers that carry a key, which must not be stored with the config.
+const KEY_HEADERS: [&str; 5] =
+    ["authorization", "proxy-authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// The headers that decide how a request and its reply are read.
+const FRAMING_HEADERS: [&str; 5] =
+    ["content-type", "content-length", "content-encoding", "transfer-encoding", "accept-encoding"];
+/// What OpenAI and Anthropic charge for writing to their caches, as a multiple of the price of input.
+const CACHE_WRITE_FACTOR: f64 = 1.25;
+/// The same for an entry that Anthropic keeps for an hour.
+const LONG_CACHE_WRITE_FACTOR: f64 = 2.0;
 
 /// A model behind an OpenAI-style or Anthropic-style API.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -16,7 +30,10 @@ pub struct ModelConfig {
     pub name: String,
     /// The name of the environment variable that holds the key. Leave it out for a server that needs none.
     pub api_key_env: Option<String>,
-    /// The temperature of every call. Without it, the provider's default.
+    /// Headers for every call, such as `anthropic-workspace-id`. They are stored with the run, so they hold no key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    /// The temperature of every call. Without it, the provider's default. Many current models refuse any other.
     pub temperature: Option<f64>,
     /// Lets a harness choose another temperature.
     pub allow_temperature: bool,
@@ -28,7 +45,7 @@ pub struct ModelConfig {
     pub usd_per_million: Option<Prices>,
     /// The most calls at the provider at once. Others wait.
     pub concurrency: usize,
-    /// How often one call is repeated after a 429, a 5xx or a failed connection.
+    /// How often one call is repeated after a 408, 409, 429 or 5xx, a failed connection or an answer with no reply.
     pub retries: u32,
     /// Seconds allowed for one try of one call.
     pub timeout_seconds: f64,
@@ -54,6 +71,7 @@ impl Default for ModelConfig {
             base_url: String::new(),
             name: String::new(),
             api_key_env: None,
+            headers: BTreeMap::new(),
             temperature: None,
             allow_temperature: false,
             max_tokens: None,
@@ -77,8 +95,29 @@ impl ModelConfig {
 
     /// This block with the settings of `other` that change no answer, which a resume may therefore change.
     pub fn reached_as(self, other: &Self) -> Self {
-        let Self { base_url, api_key_env, concurrency, retries, timeout_seconds, .. } = other.clone();
-        Self { base_url, api_key_env, concurrency, retries, timeout_seconds, ..self }
+        let Self { base_url, api_key_env, headers, concurrency, retries, timeout_seconds, .. } =
+            other.clone();
+        Self { base_url, api_key_env, headers, concurrency, retries, timeout_seconds, ..self }
+    }
+
+    /// The `headers`, ready to be sent. The error says what is wrong with one.
+    pub fn header_map(&self) -> Result<HeaderMap, String> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &self.headers {
+            let header: HeaderName =
+                name.parse().map_err(|_| format!("has `{name}`, which is no header's name"))?;
+            if KEY_HEADERS.contains(&header.as_str()) {
+                return Err(format!(
+                    "has `{name}`, which would be stored; give the key through `api_key_env`"
+                ));
+            } else if FRAMING_HEADERS.contains(&header.as_str()) {
+                return Err(format!("has `{name}`, which the gateway decides; leave it out"));
+            }
+            let value =
+                value.parse().map_err(|_| format!("has a line break or an odd character in `{name}`"))?;
+            headers.insert(header, value);
+        }
+        Ok(headers)
     }
 
     /// Checks the block called `key`. `capped` says whether there is a dollar cap.
@@ -89,6 +128,7 @@ impl ModelConfig {
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         seconds(self.timeout_seconds).map_err(|why| format!("`{key}.timeout_seconds` {why}"))?;
+        self.header_map().map_err(|why| format!("`{key}.headers` {why}"))?;
         let faults = [
             (url.is_none(), "base_url", "must be an address such as http://127.0.0.1:11434/v1"),
             (
@@ -130,6 +170,9 @@ pub struct Prices {
     /// Input read from the cache. Default: the price of `input`.
     #[serde(default)]
     pub cached_input: Option<f64>,
+    /// Input written to the cache. Default: 1.25 times the price of `input`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
     /// Output, reasoning included.
     pub output: f64,
 }
@@ -144,9 +187,17 @@ impl Prices {
         millionths / 1e6
     }
 
+    /// What `written` tokens of the input cost beyond the price of input. `long` of them are cached for an hour.
+    pub fn write_surcharge(&self, written: u64, long: u64) -> f64 {
+        let price = self.cache_write.unwrap_or(self.input * CACHE_WRITE_FACTOR);
+        let long_price = price.max(self.input * LONG_CACHE_WRITE_FACTOR);
+        (written as f64 * (price - self.input) + long as f64 * (long_price - price)) / 1e6
+    }
+
     /// Whether every price is a finite number that is not negative.
     pub fn is_valid(&self) -> bool {
-        [self.input, self.cached_input.unwrap_or(0.0), self.output].iter().all(|p| p.is_finite() && *p >= 0.0)
+        let prices = [Some(self.input), self.cached_input, self.cache_write, Some(self.output)];
+        prices.into_iter().flatten().all(|price| price.is_finite() && price >= 0.0)
     }
 }
 
@@ -156,7 +207,7 @@ mod tests {
 
     #[test]
     fn cached_tokens_are_charged_once() {
-        let prices = Prices { input: 2.0, cached_input: Some(0.5), output: 10.0 };
+        let prices = Prices { input: 2.0, cached_input: Some(0.5), cache_write: None, output: 10.0 };
         assert_eq!(prices.cost(3_000_000, 2_000_000, 500_000), 2.0 + 1.0 + 5.0);
         assert_eq!(Prices { cached_input: None, ..prices }.cost(3_000_000, 2_000_000, 0), 6.0);
         assert_eq!(prices.cost(1_000_000, 9_000_000, 0), 0.5);

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -13,12 +13,14 @@ use serde_json::{Map, Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
 
-use super::provider::{LARGEST_BODY, Provider, refusal};
+use super::caller::{Caller, refusal};
+use super::client::LARGEST_BODY;
+use super::provider::Provider;
 use super::relay::{self, Relay, RelayMessage, RelayedRequest};
-use super::request::{conversation, freeze, path_of};
-use super::token::{ActiveCall, CallBudget, CallLogs, CallRecords, GatewayToken};
-use crate::config::{Api, ModelConfig, Retry};
-use crate::process::{check_interrupt, locked, parse_json_line};
+use super::request::{APIS, Endpoint, conversation, freeze, own_api};
+use super::token::{ActiveCall, CallBudget, CallLogs, CallRecords, Fault, GatewayToken};
+use crate::config::{ModelConfig, Retry};
+use crate::process::{check_interrupt, clip, locked, parse_json_line};
 
 /// A running gateway. It stops when dropped.
 pub struct Gateway {
@@ -91,12 +93,33 @@ impl Gateway {
         let token = self.issue_token(account, None);
         let (api, body) = conversation(self.model(), turns);
         let active = token.log.begin_call().context("a new gateway token is closed")?;
-        let call = self.runtime.spawn(self.handler.clone().forward(active, api, body, HeaderMap::new()));
-        while !call.is_finished() {
+        self.wait_for(self.handler.clone().forward(active, api.into(), body, HeaderMap::new()))?;
+        Ok(token.close()?)
+    }
+
+    /// The path of an API on which the provider takes requests, or why there is none. If no call has shown that yet,
+    /// a tiny request is sent at the cost of `account`: on the API of our own calls, and with `any_api` on the others.
+    pub fn working_path(&self, account: &str, any_api: bool) -> Result<Result<&'static str, Fault>> {
+        let Route::Direct(provider) = self.handler.route.clone() else {
+            bail!("only the machine that has the key can try the provider");
+        };
+        let own = own_api(self.model());
+        let others = APIS.into_iter().filter(|&api| any_api && api != own);
+        let apis: Vec<_> = [own].into_iter().chain(others).collect();
+        let token = self.issue_token(account, None);
+        let log = token.log.clone();
+        let api = self.wait_for(async move { provider.working_api(&log, &apis).await })?;
+        Ok(api.map(|api| Endpoint::from(api).path()))
+    }
+
+    /// Runs `work` to its end, or until Ctrl-C.
+    fn wait_for<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+        let task = self.runtime.spawn(work);
+        while !task.is_finished() {
             check_interrupt()?;
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
-        Ok(token.close()?)
+        Ok(self.runtime.block_on(task)?)
     }
 
     /// Starts a call that another machine's gateway has relayed. Once the call is over, the returned `Arc` is the
@@ -109,7 +132,7 @@ impl Gateway {
         let token = Arc::new(self.issue_token(&request.account, None));
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         let headers = request.headers();
-        let answer = self.handler.clone().forward(active, request.api, request.body, headers);
+        let answer = self.handler.clone().forward(active, request.endpoint, request.body, headers);
         let task_token = token.clone();
         self.runtime.spawn(async move { relay::send_answer(answer.await, &task_token, deliver).await });
         Ok(token)
@@ -128,7 +151,7 @@ impl Handler {
     async fn forward(
         self,
         active: ActiveCall,
-        api: Api,
+        endpoint: Endpoint,
         body: Map<String, Value>,
         headers: HeaderMap,
     ) -> Response {
@@ -136,19 +159,25 @@ impl Handler {
         // The call gets a task of its own, since this one is dropped when the caller hangs up.
         match self.route {
             Route::Direct(provider) => {
-                let request = match freeze(&self.model, api, body) {
+                let request = match freeze(&self.model, endpoint, body, &headers) {
                     Ok(request) => request,
-                    Err(why) => return refusal(StatusCode::BAD_REQUEST, why),
+                    Err(why) => return turn_down(&active, StatusCode::BAD_REQUEST, why),
                 };
-                tokio::spawn(async move { provider.call(active, request, headers, caller).await })
+                tokio::spawn(async move { provider.call(active, request, Caller::new(caller)).await })
             }
             Route::Relayed(relay) => {
-                let request = RelayedRequest::new(&active, api, body, &headers);
+                let request = RelayedRequest::new(&active, endpoint, body, &headers);
                 tokio::spawn(relay::call(relay, active, request, caller))
             }
         };
         response.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the gateway is stopping"))
     }
+}
+
+/// Refuses a request that the gateway cannot serve. Its trial counts, so the user is told.
+fn turn_down(active: &ActiveCall, status: StatusCode, why: &str) -> Response {
+    active.log.warn(format!("the gateway refused a request of a harness, so its trial counts: {why}"));
+    refusal(status, why)
 }
 
 async fn serve(State(handler): State<Handler>, request: Request) -> Response {
@@ -164,15 +193,20 @@ async fn serve(State(handler): State<Handler>, request: Request) -> Response {
         let list = json!({"object": "list", "data": [{"id": handler.model.name, "object": "model"}]});
         return ([("content-type", "application/json")], list.to_string()).into_response();
     }
-    let api = [Api::Chat, Api::Responses, Api::Messages].into_iter().find(|&api| path_of(api) == path);
-    let Some(api) = api.filter(|_| head.method == Method::POST) else {
-        return refusal(
-            StatusCode::NOT_FOUND,
-            "only POST /v1/chat/completions, /v1/responses and /v1/messages are served",
+    let Some(endpoint) = Endpoint::at(path).filter(|_| head.method == Method::POST) else {
+        // Later parts of a path hold ids, which would make each warning a new one.
+        let root = clip(path.split('/').nth(1).unwrap_or_default(), 80);
+        let rest = if path.matches('/').count() > 1 { "/…" } else { "" };
+        let why = format!(
+            "only POST /v1/chat/completions, /v1/responses and /v1/messages are served, and not {} /{root}{rest}",
+            head.method
         );
+        return turn_down(&active, StatusCode::NOT_FOUND, &why);
     };
     match axum::body::to_bytes(body, LARGEST_BODY).await.ok().and_then(|bytes| parse_json_line(&bytes)) {
-        Some(body) => handler.forward(active, api, body, head.headers).await,
-        None => refusal(StatusCode::BAD_REQUEST, "the body must be a JSON object of at most 64 MiB"),
+        Some(body) => handler.forward(active, endpoint, body, head.headers).await,
+        None => {
+            turn_down(&active, StatusCode::BAD_REQUEST, "the body must be a JSON object of at most 64 MiB")
+        }
     }
 }

@@ -14,9 +14,9 @@ use serde_json::{Map, Value};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::provider::{FORWARDED_HEADERS, refusal_for};
+use super::caller::refusal_for;
+use super::request::{Endpoint, FORWARDED_HEADERS};
 use super::token::{ActiveCall, CallRecords, Fault, GatewayToken};
-use crate::config::Api;
 
 /// How often a running call checks whether its trial is over.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -28,7 +28,7 @@ const CHUNK_INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Serialize, Deserialize)]
 pub struct RelayedRequest {
     pub(super) account: String,
-    pub(super) api: Api,
+    pub(super) endpoint: Endpoint,
     pub(super) body: Map<String, Value>,
     headers: Vec<(String, String)>,
 }
@@ -70,10 +70,15 @@ fn from_pairs(pairs: &[(String, String)]) -> HeaderMap {
 }
 
 impl RelayedRequest {
-    pub(super) fn new(active: &ActiveCall, api: Api, body: Map<String, Value>, headers: &HeaderMap) -> Self {
+    pub(super) fn new(
+        active: &ActiveCall,
+        endpoint: Endpoint,
+        body: Map<String, Value>,
+        headers: &HeaderMap,
+    ) -> Self {
         Self {
             account: active.log.account.clone(),
-            api,
+            endpoint,
             body,
             headers: to_pairs(headers, &FORWARDED_HEADERS),
         }
@@ -133,8 +138,11 @@ pub(super) async fn call(
                     let _ = stream.send(Ok(text));
                 }
             }
-            Some(RelayMessage::Calls(CallRecords { calls, fault })) => {
+            Some(RelayMessage::Calls(CallRecords { calls, fault, warnings })) => {
                 log.record_fault(fault);
+                for warning in warnings {
+                    log.warn(warning);
+                }
                 for mut call in calls {
                     call.trace_length = trace_length;
                     call.hung_up = caller.as_ref().is_some_and(oneshot::Sender::is_closed)
@@ -162,7 +170,8 @@ pub(super) async fn send_answer(response: Response, token: &GatewayToken, delive
     let mut has_sent_records = false;
     let mut deliver = |message: RelayMessage| {
         let records = token.take_calls();
-        if !records.calls.is_empty() || (records.fault.is_some() && !has_sent_records) {
+        let has_news = !records.calls.is_empty() || !records.warnings.is_empty();
+        if has_news || (records.fault.is_some() && !has_sent_records) {
             has_sent_records = true;
             deliver(RelayMessage::Calls(records));
         }

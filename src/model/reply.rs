@@ -1,29 +1,11 @@
-//! Reads usage, text and tool calls from a provider's reply, whole or event by event.
+//! Reads errors, usage, text and tool calls from a provider's reply, whole or event by event.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-use crate::config::{Api, Prices};
+use super::usage::{Counts, Usage};
+use crate::config::Api;
 use crate::input::as_text;
-
-/// What Anthropic adds to the input price for tokens written to its cache.
-const CACHE_WRITE_SURCHARGE: f64 = 0.25;
-
-/// Token counts. `input_tokens` includes both kinds of cache tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub cached_input_tokens: u64,
-    pub cache_write_tokens: u64,
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    pub fn cost(&self, prices: &Prices) -> f64 {
-        prices.cost(self.input_tokens, self.cached_input_tokens, self.output_tokens)
-            + self.cache_write_tokens as f64 * prices.input * CACHE_WRITE_SURCHARGE / 1e6
-    }
-}
 
 /// A tool call, with its arguments as JSON text.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,28 +26,59 @@ pub struct Reply {
     /// Whether a stream came to its proper end.
     #[serde(skip)]
     pub is_complete: bool,
-    /// The tokens of uncached input, cache reads, cache writes and output. A stream gives running totals, so a later
-    /// count replaces an earlier one.
+    /// Whether the model has said anything, or has said that it is done.
     #[serde(skip)]
-    counts: [Option<u64>; 4],
+    pub has_answer: bool,
+    #[serde(skip)]
+    pub counts: Counts,
+    /// The length of the output that is paid for but not kept here: thinking, and further choices.
+    #[serde(skip)]
+    other_bytes: usize,
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// Whether a field holds something. Servers write the lack of an error in all of these ways.
+fn is_set(value: &Value) -> bool {
+    !(value.is_null() || value == false || value == "" || value.as_object().is_some_and(Map::is_empty))
+}
+
+fn is_answer(choice: &Value) -> bool {
+    let message = choice.get("delta").unwrap_or(&choice["message"]);
+    [
+        &message["content"],
+        &message["refusal"],
+        &message["tool_calls"],
+        &choice["text"],
+        &choice["finish_reason"],
+    ]
+    .into_iter()
+    .any(is_set)
+}
+
 impl Reply {
     /// Takes a whole reply, or one event of a stream.
     pub fn read(&mut self, api: Api, value: &Value) {
         let kind = value["type"].as_str().unwrap_or_default();
-        if !value["error"].is_null() || kind == "error" {
-            self.error = Some(value.get("error").unwrap_or(value).clone());
+        if is_set(&value["error"]) {
+            self.error = Some(value["error"].clone());
+        } else if kind == "error" || value["object"] == "error" {
+            self.error = Some(value.clone());
         }
+        // A server that answers in another API's form has still answered.
+        self.has_answer |= items(&value["choices"]).any(is_answer)
+            || ["output", "content"].iter().any(|key| items(&value[key]).next().is_some())
+            || is_set(&value["output_text"]);
         match (api, kind) {
             (Api::Chat, _) => self.read_choices(value),
             (Api::Responses, "response.completed" | "response.incomplete" | "response.failed") => {
                 self.text.clear();
                 self.read(api, &value["response"]);
+                if self.stop_reason.is_none() {
+                    self.stop(&kind.trim_start_matches("response.").into());
+                }
             }
             (Api::Responses, "response.output_text.delta") => self.text += &as_text(&value["delta"]),
             (Api::Responses, _) => {
@@ -77,10 +90,11 @@ impl Reply {
                 }
                 self.stop(value["incomplete_details"].get("reason").unwrap_or(&value["status"]));
             }
-            (Api::Messages, "message_start") => self.count(api, &value["message"]["usage"]),
+            (Api::Messages, "message_start") => self.counts.read(api, &value["message"]["usage"]),
             (Api::Messages, "content_block_start") => self.read_block(&value["content_block"]),
             (Api::Messages, "content_block_delta") => {
                 self.text += &as_text(&value["delta"]["text"]);
+                self.other_bytes += as_text(&value["delta"]["thinking"]).len();
                 self.add_arguments(&value["delta"]["partial_json"]);
             }
             (Api::Messages, "message_stop") => self.is_complete = true,
@@ -91,18 +105,28 @@ impl Reply {
                 self.stop(&value.get("delta").unwrap_or(value)["stop_reason"]);
             }
         }
-        self.count(api, &value["usage"]);
+        self.counts.read(api, &value["usage"]);
+        self.has_answer |= !self.text.is_empty() || !self.tool_calls.is_empty();
     }
 
     fn read_choices(&mut self, value: &Value) {
-        for choice in items(&value["choices"]).filter(|choice| choice["index"].as_u64().unwrap_or(0) == 0) {
+        for choice in items(&value["choices"]) {
             let message = choice.get("delta").unwrap_or(&choice["message"]);
+            self.other_bytes +=
+                as_text(message.get("reasoning_content").unwrap_or(&message["reasoning"])).len();
+            if choice["index"].as_u64().is_some_and(|index| index > 0) {
+                self.other_bytes += as_text(&message["content"]).len();
+                continue;
+            }
             self.text += &as_text(&message["content"]);
             for function in items(&message["tool_calls"]).map(|call| &call["function"]) {
                 if let Some(name) = function["name"].as_str().filter(|name| !name.is_empty()) {
                     self.tool_calls.push(ToolCall { name: name.into(), arguments: String::new() });
                 }
                 self.add_arguments(&function["arguments"]);
+            }
+            if is_set(&choice["error"]) {
+                self.error = Some(choice["error"].clone());
             }
             self.stop(&choice["finish_reason"]);
         }
@@ -111,6 +135,7 @@ impl Reply {
     fn read_block(&mut self, block: &Value) {
         match block["type"].as_str() {
             Some("text" | "output_text") => self.text += &as_text(&block["text"]),
+            Some("thinking") => self.other_bytes += as_text(&block["thinking"]).len(),
             Some("tool_use" | "function_call") => {
                 let arguments = as_text(block.get("input").unwrap_or(&block["arguments"])).into_owned();
                 self.tool_calls.push(ToolCall { name: as_text(&block["name"]).into_owned(), arguments });
@@ -130,49 +155,28 @@ impl Reply {
     }
 
     fn stop(&mut self, reason: &Value) {
-        if let Some(reason) = reason.as_str() {
-            self.stop_reason = Some(reason.to_owned());
-            self.is_complete = true;
+        let Some(reason) = reason.as_str().filter(|it| !["", "queued", "in_progress"].contains(it)) else {
+            return;
+        };
+        self.stop_reason = Some(reason.to_owned());
+        self.is_complete = true;
+        self.has_answer = true;
+        if ["error", "network_error", "failed", "cancelled", "abort", "insufficient_system_resource"]
+            .contains(&reason)
+        {
+            self.error.get_or_insert_with(|| json!({"message": format!("the reply ended with `{reason}`")}));
         }
     }
 
-    fn count(&mut self, api: Api, usage: &Value) {
-        let openai = |input: &str, details: &str, output: &str| {
-            let cached = usage[details]["cached_tokens"].as_u64();
-            let uncached = usage[input].as_u64().map(|input| input.saturating_sub(cached.unwrap_or(0)));
-            [uncached, cached, None, usage[output].as_u64()]
-        };
-        let counts = match api {
-            _ if usage.is_null() => return,
-            Api::Chat => openai("prompt_tokens", "prompt_tokens_details", "completion_tokens"),
-            Api::Responses => openai("input_tokens", "input_tokens_details", "output_tokens"),
-            Api::Messages => {
-                ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
-                    .map(|key| usage[key].as_u64())
-            }
-        };
-        for (known, count) in self.counts.iter_mut().zip(counts) {
-            // The counts are capped, so that no sum of them overflows.
-            *known = count.map(|count| count.min(u32::MAX.into())).or(*known);
-        }
-    }
-
-    /// The usage, and whether part of it had to be estimated, at four bytes a token.
+    /// The usage, and whether part of it had to be estimated.
     pub fn usage(&self, request_bytes: usize) -> (Usage, bool) {
-        let [input, cached, written, output] = self.counts;
-        let output_bytes =
-            self.text.len() + self.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-        let cached_input_tokens = cached.unwrap_or(0);
-        let cache_write_tokens = written.unwrap_or(0);
-        let uncached = input.unwrap_or(request_bytes.div_ceil(4) as u64);
-        let estimate = output_bytes.div_ceil(4) as u64;
-        let usage = Usage {
-            input_tokens: uncached + cached_input_tokens + cache_write_tokens,
-            cached_input_tokens,
-            cache_write_tokens,
-            output_tokens: output.filter(|_| self.is_complete).unwrap_or(estimate.max(output.unwrap_or(0))),
-        };
-        (usage, input.is_none() || output.is_none() || !self.is_complete)
+        let arguments: usize = self.tool_calls.iter().map(|call| call.arguments.len()).sum();
+        self.counts.usage(request_bytes, self.text.len() + arguments + self.other_bytes, self.is_complete)
+    }
+
+    /// Whether the output limit was reached before there was any text or tool call.
+    pub fn is_used_up(&self) -> bool {
+        self.is_cut_short() && self.text.trim().is_empty() && self.tool_calls.is_empty()
     }
 
     /// Whether the output limit cut the text short.
@@ -183,9 +187,8 @@ impl Reply {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::config::Prices;
 
     fn read(api: Api, events: Value) -> Reply {
         let mut reply = Reply::default();
@@ -212,7 +215,33 @@ mod tests {
         let (usage, estimated) = reply.usage(0);
         assert_eq!((usage.input_tokens, usage.output_tokens, estimated), (150, 7, false));
         // 10 + 40 × 1.25 + 100 × 0.1 + 7 × 2
-        assert_eq!(usage.cost(&Prices { input: 1e6, cached_input: Some(1e5), output: 2e6 }), 84.0);
+        assert_eq!(
+            usage.cost(&Prices { input: 1e6, cached_input: Some(1e5), cache_write: None, output: 2e6 }),
+            84.0
+        );
+    }
+
+    #[test]
+    fn an_empty_answer_is_a_reply_and_an_empty_shell_is_not() {
+        for (api, value, is_reply) in [
+            (Api::Chat, json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}), true),
+            (Api::Chat, json!({"choices": [{"finish_reason": "content_filter"}], "error": ""}), true),
+            (Api::Messages, json!({"content": [], "stop_reason": "refusal"}), true),
+            (Api::Responses, json!({"type": "response.completed", "response": {}}), true),
+            (Api::Chat, json!({"choices": [], "usage": {"prompt_tokens": 9}}), false),
+            (Api::Chat, json!({"choices": [{"message": {"role": "assistant", "content": null}}]}), false),
+            (
+                Api::Chat,
+                json!({"choices": [{"message": {"content": "ha"}, "finish_reason": "error"}]}),
+                false,
+            ),
+            (Api::Messages, json!({"type": "message", "content": [], "stop_reason": null}), false),
+            (Api::Responses, json!({"status": "queued", "output": []}), false),
+            (Api::Responses, json!({"status": "failed", "error": null}), false),
+        ] {
+            let reply = read(api, json!([value]));
+            assert_eq!(reply.has_answer && reply.error.is_none(), is_reply, "{value}");
+        }
     }
 
     #[test]

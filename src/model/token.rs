@@ -1,6 +1,6 @@
 //! A gateway token, which lets one caller use the model, and the log of the calls that were made with it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -9,7 +9,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reply::{Reply, Usage};
+use super::reply::Reply;
+use super::usage::Usage;
 use crate::config::Api;
 use crate::process::{Interrupted, check_interrupt, locked};
 
@@ -33,6 +34,9 @@ pub trait CallBudget: Send + Sync {
     /// Releases the money that was set aside, and charges the call to `account`. `usd` is `None` when the price is
     /// unknown.
     fn settle(&self, account: &str, held: f64, usd: Option<f64>) -> Result<()>;
+
+    /// Notes that a call's cost is only an estimate, so that the total is not shown as exact.
+    fn mark_estimate(&self) -> Result<()>;
 }
 
 /// A failure that is not the candidate's, so that its trial gets no score. Later variants are more serious.
@@ -49,6 +53,9 @@ pub enum Fault {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
     pub api: Api,
+    /// Whether it only asked for a count of tokens.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_tokens: bool,
     /// The HTTP status, or 0 if the provider gave none.
     pub status: u16,
     pub seconds: f64,
@@ -56,6 +63,9 @@ pub struct Call {
     #[serde(flatten)]
     pub usage: Usage,
     pub cost_usd: Option<f64>,
+    /// What failed tries and tests of a refusal cost. The run pays for that, but it is not the candidate's cost.
+    #[serde(default)]
+    pub extra_usd: f64,
     pub usage_estimated: bool,
     /// Whether the caller closed the connection before the end of the answer.
     pub hung_up: bool,
@@ -72,12 +82,16 @@ pub struct Call {
 pub struct CallRecords {
     pub calls: Vec<Call>,
     pub fault: Option<Fault>,
+    /// What the user should know of these calls.
+    #[serde(default)]
+    pub warnings: BTreeSet<String>,
 }
 
 impl CallRecords {
     /// Adds the calls of `other`, and keeps the more serious of the two faults.
     pub fn add(&mut self, other: Self) {
         self.calls.extend(other.calls);
+        self.warnings.extend(other.warnings);
         self.record_fault(other.fault);
     }
 
@@ -140,6 +154,10 @@ impl CallLog {
         locked(&self.state).records.record_fault(fault);
     }
 
+    pub fn warn(&self, warning: String) {
+        locked(&self.state).records.warnings.insert(warning);
+    }
+
     pub fn trace_length(&self) -> u64 {
         self.trace.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |stat| stat.len())
     }
@@ -192,7 +210,8 @@ impl GatewayToken {
     pub fn take_calls(&self) -> CallRecords {
         let mut state = locked(&self.log.state);
         state.kept_bytes = 0;
-        CallRecords { calls: std::mem::take(&mut state.records.calls), fault: state.records.fault.clone() }
+        let fault = state.records.fault.clone();
+        std::mem::replace(&mut state.records, CallRecords { fault, ..CallRecords::default() })
     }
 
     /// Refuses further calls, and cancels those that are waiting for money or for another try.

@@ -6,7 +6,7 @@ use super::TaskRun;
 use super::run::LONGEST_TEXT;
 use super::trace::{TraceFile, TrialUsage};
 use crate::budget::{Halt, Loss, outage_of};
-use crate::env::{Attempt, Program, Role, Variables};
+use crate::env::{Attempt, Notice, Program, Role, Variables};
 use crate::grader::{CaseData, ScoreLine, metrics_of};
 use crate::model::{CallRecords, GatewayToken};
 use crate::process::{Ending, Finished, Listener, clip};
@@ -106,6 +106,9 @@ impl Harness<'_, '_> {
         usage: &TrialUsage,
         outage: Option<String>,
     ) -> Result<Option<String>, Halt> {
+        for warning in &usage.records.warnings {
+            self.run.context.notify(Notice::Warning(warning.clone()));
+        }
         let outage = outage_of(&usage.records).map(|own| own.or(outage));
         // A try that was not scored is kept apart, so that a trace adds up to its trial's metrics.
         let ending = if matches!(outage, Ok(None)) { "trace.jsonl" } else { "unscored.jsonl" };

@@ -98,7 +98,7 @@ impl TrialUsage {
     pub fn counts(&self) -> Metrics {
         let sum = |count: fn(&Call) -> u64| self.records.calls.iter().map(count).sum::<u64>() as f64;
         let figures = [
-            ("model_calls", sum(|_| 1)),
+            ("model_calls", sum(|call| (!call.counts_tokens).into())),
             ("input_tokens", sum(|call| call.usage.input_tokens)),
             ("cached_input_tokens", sum(|call| call.usage.cached_input_tokens)),
             ("output_tokens", sum(|call| call.usage.output_tokens)),

@@ -82,7 +82,10 @@ fn a_stream_that_the_harness_leaves_is_still_metered_in_full() {
 #[test]
 fn the_real_key_reaches_only_the_provider() {
     const KEY: &str = "real-0123456789";
-    let provider = Provider::start(|_| status(400, &format!("a bad request from {KEY}")));
+    let provider = Provider::start(|request| match request.body["messages"].is_null() {
+        true => status(400, &format!("a bad request from {KEY}")),
+        false => says(request, "ok"),
+    });
     let harness = "seen = call() + str(os.environ)\nassert 'a bad request' in seen\nprint('leak' if 'real-' + '0123' in seen else 'ok')";
     let project = provider.project("stdin", 1, harness);
     project.config(json!({"model": provider.model(json!({"api_key_env": "ODD_NAME"}))}));
@@ -260,7 +263,7 @@ fn no_more_calls_reach_the_provider_than_concurrency_allows() {
         let body = futures_util::stream::once(async move {
             tokio::time::sleep(Duration::from_millis(100)).await;
             open.fetch_sub(1, Ordering::SeqCst);
-            std::io::Result::Ok("{}")
+            std::io::Result::Ok(r#"{"choices": [{"message": {"content": "ok"}}]}"#)
         });
         Body::from_stream(body).into_response()
     });

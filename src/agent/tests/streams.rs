@@ -139,7 +139,7 @@ fn the_same_work_gives_the_same_report_from_every_cli() {
 #[test]
 fn cost_comes_from_prices_or_the_cli_and_is_otherwise_unknown() {
     let micros = |report: Report| report.cost_usd.map(|usd| (usd * 1e6).round() as u64);
-    let prices = Prices { input: 2.0, cached_input: Some(1.0), output: 10.0 };
+    let prices = Prices { input: 2.0, cached_input: Some(1.0), cache_write: None, output: 10.0 };
     let priced = json!({"usd_per_million": prices});
     for (cli, own) in CLIS.into_iter().zip([None, None, Some(6840), Some(10740)]) {
         assert_eq!(micros(report(cli, &success(cli), Exited(0))), own);

@@ -10,7 +10,7 @@ use super::options::Options;
 use super::{DIMENSION_PREFIX, Rubric};
 use crate::budget::{Halt, outage_of};
 use crate::config::Project;
-use crate::env::{Attempt, Input};
+use crate::env::{Attempt, Input, Notice};
 use crate::grader::answer::NoGrade;
 use crate::grader::kind::Configurable;
 use crate::grader::{Answer, CaseData, Grade, Grader, Grading, ScoreRange, call_line, trace_line};
@@ -97,6 +97,9 @@ fn ask_judge(rubric: &Rubric, judge: &Gateway, answer: &Answer) -> Result<Replie
             let asked = judge.ask(answer.task, &turns)?;
             for call in &asked.calls {
                 (answer.trace)(&call_line("judge", call)?)?;
+            }
+            for warning in &asked.warnings {
+                answer.context.notify(Notice::Warning(warning.clone()));
             }
             Ok::<_, Halt>(outage_of(&asked)?.map_or(Attempt::Done(asked), Attempt::Again))
         })?;

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod findings;
+mod model;
 mod project;
 mod solvers;
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::baseline::check_baseline;
 use super::findings::Findings;
+use super::model::check_models;
 use super::solvers::{check_untouched, warn_of_price};
 use super::{Finding, Level};
 use crate::agent::Billing;
@@ -57,6 +58,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         warn_of_price(run)?;
         check_untouched(run, &mut found)?;
         check_baseline(run, &mut found)?;
+        check_models(run, &mut found)?;
         Ok(run.dir.config()?.sandbox)
     });
     // A cluster's workers may turn out to have less of a sandbox than this machine.
