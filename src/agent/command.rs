@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::kind::Configurable;
 use super::outcome::{Usage, headline};
 use super::{Agent, Billing, Outcome, Session, Status};
-use crate::budget::Halt;
-use crate::env::{Program, Role};
+use crate::budget::{Halt, ReportedCost, parse_report};
+use crate::env::{Notice, Program, Role};
 use crate::input::{Object, as_text, sha256};
 use crate::process::{DeadlineChange, Ending, Finished, clip, last_json_line, parse_json_line};
 use crate::store::append_text;
@@ -99,11 +99,12 @@ impl Agent for Command {
         if finished.ending == Ending::Stopped {
             warnings.push("the proposer was ended 5 s after its `summary` line; print that line last".into());
         }
+        let usage = Usage { cost_usd: cost_of(session, &finished.stdout), ..usage_of(&result) };
         Ok(Outcome {
             status: status_of(&finished, is_proposer),
             final_text,
             summary,
-            usage: usage_of(&result),
+            usage,
             seconds: finished.seconds,
             planned: result["planned"].as_bool(),
             warnings,
@@ -142,7 +143,22 @@ fn usage_of(result: &Value) -> Usage {
         input_tokens: figure("input_tokens"),
         cached_input_tokens: figure("cached_input_tokens"),
         output_tokens: figure("output_tokens"),
-        cost_usd: figure("cost_usd"),
-        is_prepaid: false,
+        ..Usage::default()
     }
+}
+
+/// The cost in the last line, or else in the last result line, which a log or a crash may have followed.
+fn cost_of(session: &Session, stdout: &str) -> Option<f64> {
+    let lines = stdout.trim_end().rsplit(['\n', '\r']).map(str::as_bytes).enumerate();
+    let mut results = lines.filter(|(from_end, line)| *from_end == 0 || is_result(line));
+    let cost = results.find_map(|(_, line)| ReportedCost::of(&parse_report(line)?))?;
+    // A proposer has no metrics, so its `cost` can only be money.
+    let (who, cap) = match session.role {
+        Role::Proposer => ("the proposer", Some(f64::INFINITY)),
+        _ => ("the solver", session.context.project.config.max_usd),
+    };
+    if let Some(warning) = cost.warning(who, cap) {
+        session.context.notify(Notice::Warning(warning));
+    }
+    cost.usd(cap)
 }

@@ -35,9 +35,13 @@ pub struct PartialCost {
     pub is_complete: bool,
 }
 
-/// Money that a batch spent without getting a trial for it.
+/// Money that a batch spent without getting a trial for it, so far.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Loss {
+    /// A trial that is under way has cost this much more. The batch goes on only if `needed_usd` then still fits.
+    Advance { task: String, usd: f64, needed_usd: Option<f64> },
+    /// A trial has reported a cost that cannot be read.
+    Unreadable,
     /// A try of this task cost this much, and will be repeated.
     Repeated { task: String, usd: f64 },
     /// A try of this task was cut off before it could say what it cost.

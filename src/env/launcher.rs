@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Environment, Notify, Program, Retries, Role, Sandbox, SandboxPolicy, Variables};
+use super::pipeline::PipelineWatch;
+use super::{Environment, Notice, Notify, Program, Retries, Role, Sandbox, SandboxPolicy, Variables};
 use crate::config::Project;
 use crate::process::{Finished, Listener, variables_holding};
 use crate::workspace::CheckoutPool;
@@ -52,6 +53,17 @@ impl<'a> Launcher<'a> {
             program.removed.extend(keys.flat_map(variables_holding));
         }
         let limits = self.has_sandbox().then(|| self.policy.limits(role, home, &program.readable));
-        self.environment.run(program, folder, limits, listener)
+        let watch = PipelineWatch::attach(&mut program, home)?;
+        let mut finished = self.environment.run(program, folder, limits, listener)?;
+        if let Some(watch) = watch.filter(|_| finished.succeeded()) {
+            finished.failed_stage = watch.failed_stage(&finished.stderr)?;
+        }
+        if let Some(stage) = &finished.failed_stage {
+            (self.notify)(Notice::Warning(format!(
+                "{stage}, and only the last stage decides the command's status; start the command with \
+                 `set -o pipefail;` to make that a failure, or write `{{ STAGE || true; }}` if it is expected"
+            )));
+        }
+        Ok(finished)
     }
 }

@@ -8,6 +8,7 @@ mod inputs;
 mod launcher;
 mod mirror;
 mod namespace;
+mod pipeline;
 mod policy;
 mod program;
 mod registry;

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use crate::budget::{ReportedCost, parse_report};
 use crate::input::as_text;
-use crate::process::{clip, last_json_line};
+use crate::process::clip;
 use crate::store::Metrics;
 
 /// What a program reported.
@@ -11,7 +12,9 @@ use crate::store::Metrics;
 pub struct ScoreLine {
     /// Always finite.
     pub score: Option<f64>,
+    /// It has `cost_usd` if the cost is surely an amount of dollars.
     pub metrics: Metrics,
+    pub cost: Option<ReportedCost>,
     pub feedback: String,
 }
 
@@ -25,16 +28,20 @@ pub fn metrics_of(object: &Value) -> Metrics {
 impl ScoreLine {
     /// Reads the last line of `stdout`: `{"score", "metrics", "feedback"}`, or a bare number.
     pub fn read(stdout: &str) -> Option<Self> {
-        let Some(line) = last_json_line(stdout) else {
-            let number: f64 = stdout.trim_end().rsplit(['\n', '\r']).next()?.trim().parse().ok()?;
+        let last = stdout.trim_end().rsplit(['\n', '\r']).next()?;
+        let Some(line) = parse_report(last.as_bytes()) else {
+            let number: f64 = console::strip_ansi_codes(last).trim().parse().ok()?;
             return Some(Self { score: Some(number).filter(|number| number.is_finite()), ..Self::default() });
         };
+        let cost = ReportedCost::of(&line);
         let line = Value::Object(line);
         let mut metrics = metrics_of(&line["metrics"]);
-        metrics.extend(line["cost_usd"].as_f64().map(|usd| ("cost_usd".to_owned(), usd)));
+        metrics.remove("cost_usd");
+        metrics.extend(cost.as_ref().and_then(|cost| cost.usd(None)).map(|usd| ("cost_usd".to_owned(), usd)));
         Some(Self {
             score: line["score"].as_f64(),
             metrics,
+            cost,
             feedback: as_text(&line["feedback"]).into_owned(),
         })
     }

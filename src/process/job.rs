@@ -45,6 +45,8 @@ pub struct Finished {
     pub stdout: String,
     pub stderr: String,
     pub seconds: f64,
+    /// How a stage of a pipeline failed, if the program was a watched command line that succeeded nevertheless.
+    pub failed_stage: Option<String>,
 }
 
 /// What a line of output means for the deadline.
@@ -56,6 +58,21 @@ pub enum DeadlineChange {
     Renew,
     /// The result is complete: the program gets a moment to exit.
     Done,
+    /// The program is ended now. What it has printed is still read.
+    Stop,
+}
+
+impl DeadlineChange {
+    /// Changes the time that is `left`, and how the program will have ended if that runs out.
+    fn apply(self, timeout: Duration, left: &mut Duration, at_deadline: &mut Ending) {
+        let is_at_work = *at_deadline == Ending::TimedOut;
+        match self {
+            Self::Renew if is_at_work => *left = timeout,
+            Self::Done if is_at_work => (*left, *at_deadline) = (EXIT_TIMEOUT, Ending::Stopped),
+            Self::Stop => (*left, *at_deadline) = (Duration::ZERO, Ending::Stopped),
+            Self::Same | Self::Renew | Self::Done => {}
+        }
+    }
 }
 
 /// Follows a program's standard output as it comes.
@@ -66,6 +83,12 @@ pub trait Listener {
     /// Called when all the lines that have arrived so far have been given, which is the time to save them.
     fn caught_up(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Called between reads, and about ten times a second while the program is silent. After a unit of work, which
+    /// [`DeadlineChange::Renew`] stands for, it is called again without a wait.
+    fn tick(&mut self) -> Result<DeadlineChange> {
+        Ok(DeadlineChange::Same)
     }
 }
 
@@ -152,7 +175,7 @@ impl Job {
             sleep(SHUTDOWN_LAG)?;
         }
         let [stdout, stderr] = std::mem::take(&mut running.captures).map(Capture::into_text);
-        Ok(Finished { ending: stopped.unwrap_or(ending), stdout, stderr, seconds })
+        Ok(Finished { ending: stopped.unwrap_or(ending), stdout, stderr, seconds, failed_stage: None })
     }
 
     pub(super) fn start(&self) -> Result<Running> {
@@ -212,6 +235,7 @@ impl Running {
         let mut stopped = None;
         let mut last_tick = Instant::now();
         let mut reported = false;
+        let mut is_busy = false;
         // Once the supervisor has reported, only what the pipes already hold is read, so that a leftover process that
         // keeps writing cannot hold us up.
         let mut last_reads = 64;
@@ -219,7 +243,7 @@ impl Running {
             if input.is_empty() {
                 self.stdin = None;
             }
-            let wait = if reported {
+            let wait = if reported || is_busy {
                 Duration::ZERO
             } else {
                 left.clamp(Duration::from_millis(5), Duration::from_millis(100))
@@ -250,14 +274,7 @@ impl Running {
                 }
                 if stream == 0 {
                     lines.push(&buffer[..length], |line| {
-                        match listener.line(line)? {
-                            DeadlineChange::Renew if at_deadline == Ending::TimedOut => left = timeout,
-                            DeadlineChange::Done if at_deadline == Ending::TimedOut => {
-                                left = EXIT_TIMEOUT;
-                                at_deadline = Ending::Stopped;
-                            }
-                            _ => {}
-                        }
+                        listener.line(line)?.apply(timeout, &mut left, &mut at_deadline);
                         anyhow::Ok(())
                     })?;
                     listener.caught_up()?;
@@ -268,6 +285,16 @@ impl Running {
                 let length = (&*self.control).read(&mut buffer).unwrap_or(0);
                 messages.extend_from_slice(&buffer[..length]);
                 reported = length == 0;
+            }
+            if stopped.is_none() && !reported {
+                let change = listener.tick()?;
+                change.apply(timeout, &mut left, &mut at_deadline);
+                is_busy = change == DeadlineChange::Renew;
+                if is_busy {
+                    last_tick = Instant::now();
+                }
+            } else {
+                is_busy = false;
             }
             if stopped.is_none() && !reported && (left.is_zero() || check_interrupt().is_err()) {
                 stopped = Some(at_deadline);
@@ -311,6 +338,11 @@ impl Finished {
     /// All of the standard output, or what follows the cut if it was long.
     pub fn stdout_tail(&self) -> &str {
         self.stdout.rsplit(CUT_MARK).next().unwrap_or_default()
+    }
+
+    /// The same of the standard error.
+    pub fn stderr_tail(&self) -> &str {
+        self.stderr.rsplit(CUT_MARK).next().unwrap_or_default()
     }
 
     /// How it ended, in words.

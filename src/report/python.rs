@@ -167,6 +167,7 @@ pub(super) fn trials(folder: &CandidateDir, stage: Stage) -> Result<Vec<Trial>> 
             task_hash: String::new(),
             returncode: None,
             changed_checkout: false,
+            reading: Default::default(),
             worker: None,
         }
     };

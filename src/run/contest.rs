@@ -7,6 +7,7 @@ use super::error::{MeasureError, NoScore};
 use super::events::Event;
 use super::frontier::wins_tie;
 use super::gates::gate;
+use super::readings::compare_readings;
 use super::state::Run;
 use crate::budget::Halt;
 use crate::store::{CandidateId, Manifest, Outcome, ProposalRecord};
@@ -88,6 +89,7 @@ pub(super) fn decide_round(
             Err(MeasureError::Batch(error)) => return Err(error.into()),
         }
     }
+    compare_readings(run, manifests)?;
     if lost.len() < arms.len() {
         run.rounds_lost = 0;
     } else if let Some(advice) = lost.first() {

@@ -20,6 +20,7 @@ mod optimize;
 mod parents;
 mod plan;
 mod propose;
+mod readings;
 mod record;
 mod refine;
 mod resume;

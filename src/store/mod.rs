@@ -17,4 +17,4 @@ pub use records::{
     BrokenTrials, FORMAT_VERSION, Leaderboard, ProposalRecord, ProposalStatus, RunConfig, RunStatus,
     RunWarning, StopReason, Validation, Verdict, WarningKind, now,
 };
-pub use trial::{Metrics, Stage, Trial, TrialStatus};
+pub use trial::{Metrics, Reading, Stage, Trial, TrialStatus};

@@ -59,6 +59,24 @@ pub enum TrialStatus {
     Error,
 }
 
+/// How a command's result was read, so that a candidate's can be compared with the baseline's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    /// How many scores a `metric` task printed, of which the last counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score_lines: Option<usize>,
+    /// How a stage of a pipeline failed, although the command succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_stage: Option<String>,
+}
+
+impl Reading {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 /// One tree on one case at one repeat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trial {
@@ -88,6 +106,8 @@ pub struct Trial {
     /// The address of the cluster's node that ran it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worker: Option<String>,
+    #[serde(default, skip_serializing_if = "Reading::is_empty")]
+    pub reading: Reading,
 }
 
 impl Trial {

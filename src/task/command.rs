@@ -10,7 +10,7 @@ use crate::budget::Halt;
 use crate::env::{Attempt, Input, Use};
 use crate::grader::{ScoreLine, ScoreRange};
 use crate::input::JsonPlace;
-use crate::process::{DeadlineChange, Ending};
+use crate::process::Ending;
 use crate::store::TrialStatus;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -57,10 +57,10 @@ impl TaskType for Command {
         let harness = Harness { run, command: &self.command };
         let case = run.only_case();
         let wanted = Ending::Exited(self.expected_status);
-        let (finished, usage) = harness.run_case(case, |program| {
-            let finished = harness.execute(program, &mut |_: &[u8]| DeadlineChange::Same)?;
+        let (finished, usage) = harness.run_case(case, |program, watch| {
+            let finished = watch.run_scorer(program, &mut |_| {})?;
             // A task may expect the very status that otherwise asks for another try.
-            if finished.ending == wanted { Ok(Attempt::Done(finished)) } else { harness.attempt(finished) }
+            Ok(if finished.ending == wanted { Attempt::Done(finished) } else { Attempt::of(finished) })
         })?;
         let mut trial = match finished.ending {
             ending if ending == wanted => run.pass_or_fail(case, true, ""),

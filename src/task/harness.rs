@@ -1,16 +1,47 @@
 //! Runs a command in the candidate's workspace, with a trace file and a way to the frozen model, and meters it.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::TaskRun;
 use super::run::LONGEST_TEXT;
 use super::trace::{TraceFile, TrialUsage};
-use crate::budget::{Halt, Loss, outage_of};
+use super::watch::Watch;
+use crate::budget::{Halt, outage_of};
 use crate::env::{Attempt, Notice, Program, Role, Variables};
-use crate::grader::{CaseData, ScoreLine, metrics_of};
+use crate::grader::{CaseData, metrics_of};
 use crate::model::{CallRecords, GatewayToken};
 use crate::process::{Ending, Finished, Listener, clip};
 use crate::store::{Metrics, Trial, TrialStatus};
+
+/// What a harness has used for one case, in the form in which a trial takes it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Used {
+    /// The harness's own metrics, and the cost.
+    own: Metrics,
+    /// The gateway's counts, which have the last word.
+    counts: Metrics,
+    /// The part of the cost that has been booked.
+    prepaid_usd: f64,
+}
+
+impl Used {
+    /// Whether asking again would cost something.
+    pub fn was_paid(&self) -> bool {
+        self.prepaid_usd > 0.0 || self.counts.get("model_calls").is_some_and(|calls| *calls > 0.0)
+    }
+
+    /// Adds it to a graded trial. Returns the cost that has already been booked.
+    pub fn add_to(self, trial: &mut Trial) -> f64 {
+        trial.metrics.extend(self.counts);
+        for (name, value) in self.own {
+            // A grader's cost adds to the harness's. For any other metric, the grader's value stands.
+            let more = if name == "cost_usd" { value } else { 0.0 };
+            trial.metrics.entry(name).and_modify(|graders| *graders += more).or_insert(value);
+        }
+        self.prepaid_usd
+    }
+}
 
 /// A task's command in the candidate's workspace.
 #[derive(Clone, Copy)]
@@ -48,7 +79,7 @@ impl Harness<'_, '_> {
     pub fn run_case(
         &self,
         case: &CaseData,
-        mut attempt: impl FnMut(Program) -> Result<Attempt<Finished>, Halt>,
+        mut attempt: impl FnMut(Program, &mut Watch) -> Result<Attempt<Finished>, Halt>,
     ) -> Result<(Finished, TrialUsage), Halt> {
         let run = self.run;
         let workspace = run.workspace()?;
@@ -56,10 +87,13 @@ impl Harness<'_, '_> {
             if !run.task.shares_checkout {
                 workspace.check_out(run.batch.tree)?;
             }
-            let mut trace = self.trace_file()?;
+            let trace = self.trace_file()?;
             let token = self.token(&trace);
-            let attempted = attempt(self.program(&trace, token.as_ref()))?;
-            let mut usage = TrialUsage { lines: trace.read(true)?, ..TrialUsage::default() };
+            let program = self.program(&trace, token.as_ref());
+            let mut watch = Watch::new(run, trace);
+            let attempted = attempt(program, &mut watch);
+            let usage = watch.finish();
+            let (attempted, mut usage) = (attempted?, usage?);
             usage.close(token)?;
             let outage = match &attempted {
                 Attempt::Done(finished) => self.delay_of(&usage.records, finished),
@@ -72,23 +106,13 @@ impl Harness<'_, '_> {
             }
             Ok(match result {
                 Attempt::Done(finished) => Attempt::Done((finished, usage)),
-                Attempt::Again(problem) => Attempt::Again(problem),
+                Attempt::Again(problem) => {
+                    // Another try must fit under the cap.
+                    usage.tally.book(run, usage.tally.usd())?;
+                    Attempt::Again(problem)
+                }
             })
         })
-    }
-
-    /// A program's end, which counts unless it asks for another try. Such a try is never a trial, so what it says
-    /// it cost is booked here.
-    pub fn attempt(&self, finished: Finished) -> Result<Attempt<Finished>, Halt> {
-        let is_metered = self.run.context.models.frozen.is_some();
-        if finished.ending == Ending::TRY_AGAIN
-            && !is_metered
-            && let Some(usd) =
-                ScoreLine::read(&finished.stdout).and_then(|mut line| line.metrics.remove("cost_usd"))
-        {
-            self.run.report(Loss::Repeated { task: self.run.task.id.clone(), usd })?;
-        }
-        Ok(Attempt::of(finished))
     }
 
     /// The outage to blame for a timeout. Time that went on waiting for the provider was not the harness's.
@@ -116,24 +140,34 @@ impl Harness<'_, '_> {
         outage
     }
 
-    /// Adds to a graded trial what the harness `reported` and what the gateway measured, which has the last word.
-    /// Returns the cost that the gateway has already booked.
-    pub fn add_metrics(&self, trial: &mut Trial, reported: Metrics, usage: &TrialUsage) -> f64 {
+    /// Joins what the harness has traced and `reported` with what the gateway has measured.
+    pub fn used(&self, reported: Metrics, usage: &TrialUsage) -> Used {
+        let mut own = Metrics::new();
         let traced = usage.lines.iter().filter_map(|line| line.fields.get("metrics"));
-        let mut own: Metrics = traced.flat_map(metrics_of).chain(reported).collect();
-        if let Some(gateway) = &self.run.context.models.frozen {
-            own.remove("cost_usd");
-            if gateway.model().usd_per_million.is_some() {
-                own.insert("cost_usd".into(), usage.records.usd());
+        for (name, value) in traced.flat_map(metrics_of) {
+            let is_repeated = own.insert(name.clone(), value).is_some();
+            if is_repeated && !name.contains("cost") && !reported.contains_key(&name) {
+                self.run.context.notify(Notice::Warning(format!(
+                    "{} traces the metric `{name}` more than once in a trial, and only the last counts; \
+                     trace the total if they should add up",
+                    self.run.describe()
+                )));
             }
-            trial.metrics.extend(usage.counts());
         }
-        for (name, value) in own {
-            // A grader's cost adds to the harness's. For any other metric, the grader's value stands.
-            let more = if name == "cost_usd" { value } else { 0.0 };
-            trial.metrics.entry(name).and_modify(|graders| *graders += more).or_insert(value);
-        }
-        usage.records.usd()
+        own.extend(reported);
+        own.remove("cost_usd");
+        let gateway = self.run.context.models.frozen.as_ref();
+        let measured = gateway.filter(|it| it.model().usd_per_million.is_some()).map(|_| usage.records.usd());
+        // A harness that never called the gateway has paid someone else.
+        let usd = if usage.records.calls.is_empty() { usage.tally.usd().or(measured) } else { measured };
+        own.extend(usd.map(|usd| ("cost_usd".to_owned(), usd)));
+        let counts = gateway.map(|_| usage.counts()).unwrap_or_default();
+        Used { own, counts, prepaid_usd: usage.records.usd() + usage.tally.booked() }
+    }
+
+    /// Adds that to a graded trial. Returns the cost that has already been booked.
+    pub fn add_metrics(&self, trial: &mut Trial, reported: Metrics, usage: &TrialUsage) -> f64 {
+        self.used(reported, usage).add_to(trial)
     }
 
     /// Completes and saves the trial of a task that is this one command.
@@ -149,6 +183,7 @@ impl Harness<'_, '_> {
         trial.input = self.command.into();
         trial.output = clip(&finished.stdout, LONGEST_TEXT).into();
         trial.seconds = finished.seconds;
+        trial.reading.failed_stage = finished.failed_stage.clone();
         self.run.save_only(trial, prepaid_usd)
     }
 }

@@ -1,18 +1,16 @@
 //! The `metric` task: a command prints a number, which is the score.
 
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::harness::{Harness, broken_status};
 use super::kind::{Configurable, TaskFault, required};
+use super::pattern::{NumberPattern, Seen};
 use super::{Loader, Payment, Properties, Start, TaskRun, TaskType};
 use crate::budget::Halt;
-use crate::config::number_pattern;
-use crate::env::{Input, Use};
+use crate::env::{Attempt, Input, Notice, Use};
 use crate::grader::{ScoreLine, ScoreRange};
 use crate::input::JsonPlace;
-use crate::process::DeadlineChange;
 use crate::store::TrialStatus;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -26,7 +24,7 @@ pub struct Options {
 
 pub struct Metric {
     command: String,
-    pattern: Option<Regex>,
+    pattern: Option<NumberPattern>,
 }
 
 impl Configurable for Metric {
@@ -36,11 +34,7 @@ impl Configurable for Metric {
     fn new(options: &mut Options, _: &JsonPlace, _: &mut Loader) -> Result<Self, TaskFault> {
         Ok(Self {
             command: required("command", &options.command)?,
-            pattern: options
-                .pattern
-                .as_deref()
-                .map(|pattern| number_pattern(pattern, "`pattern`"))
-                .transpose()?,
+            pattern: options.pattern.as_deref().map(NumberPattern::new).transpose()?,
         })
     }
 }
@@ -62,59 +56,44 @@ impl TaskType for Metric {
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
         let harness = Harness { run, command: &self.command };
         let case = run.only_case();
-        // The last match may lie in the part of a long output that is not kept, so each line is searched as it comes.
-        let mut streamed = None;
-        let (finished, usage) = harness.run_case(case, |program| {
-            streamed = None;
-            let mut follow = |line: &[u8]| {
-                if let Some(pattern) = &self.pattern
-                    && let Some(found) = last_match(pattern, &String::from_utf8_lossy(line))
-                {
-                    streamed = Some(found.to_owned());
+        let mut seen = Seen::default();
+        let mut score_lines = 0;
+        let (finished, usage) = harness.run_case(case, |program, watch| {
+            (seen, score_lines) = Default::default();
+            let finished = watch.run_scorer(program, &mut |line| {
+                let line = String::from_utf8_lossy(line);
+                match &self.pattern {
+                    Some(pattern) => pattern.follow(&mut seen, &line),
+                    None => {
+                        score_lines +=
+                            usize::from(ScoreLine::read(&line).is_some_and(|it| it.score.is_some()))
+                    }
                 }
-                DeadlineChange::Same
-            };
-            harness.attempt(harness.execute(program, &mut follow)?)
+            })?;
+            Ok(Attempt::of(finished))
         })?;
         let line = ScoreLine::read(&finished.stdout).unwrap_or_default();
         let score = match &self.pattern {
+            _ if !finished.succeeded() => Err(finished.explain()),
             None => line.score.ok_or("its last line has no finite score, as in {\"score\": 0.8}".to_owned()),
-            Some(pattern) => last_match(pattern, finished.stdout_tail())
-                .or(streamed.as_deref())
-                .or_else(|| last_match(pattern, &finished.stderr))
-                .ok_or(format!("nothing it printed matches `{pattern}`"))
-                .and_then(|text| finite(text).ok_or(format!("`{text}` is not a finite number"))),
-        };
-        let trial = match score {
-            _ if !finished.succeeded() => {
-                run.trial(case, broken_status(&finished), None, &finished.explain())
+            Some(pattern) => {
+                score_lines = pattern.count(&finished, &seen);
+                let found = pattern.read(&finished, &seen);
+                if let Some(warning) = found.warning {
+                    run.context.notify(Notice::Warning(format!("in {}, {warning}", run.describe())));
+                }
+                found.score
             }
-            Ok(score) => run.trial(case, TrialStatus::Passed, Some(score), &line.feedback),
-            Err(why) => run.trial(case, TrialStatus::Error, None, &why),
         };
+        let mut trial = match score {
+            Ok(score) => run.trial(case, TrialStatus::Passed, Some(score), &line.feedback),
+            Err(why) => {
+                let stage =
+                    finished.failed_stage.as_ref().map(|stage| format!("; {stage}")).unwrap_or_default();
+                run.trial(case, broken_status(&finished), None, &format!("{why}{stage}"))
+            }
+        };
+        trial.reading.score_lines = trial.score.map(|_| score_lines);
         harness.save(trial, line.metrics, &finished, &usage)
-    }
-}
-
-/// A finite number, perhaps followed by punctuation.
-fn finite(text: &str) -> Option<f64> {
-    text.trim().trim_end_matches([',', ';', '.']).parse().ok().filter(|number: &f64| number.is_finite())
-}
-
-/// The first group that took part in the pattern's last match.
-fn last_match<'a>(pattern: &Regex, text: &'a str) -> Option<&'a str> {
-    let captures = pattern.captures_iter(text).last()?;
-    Some(captures.iter().skip(1).flatten().next().map_or("", |group| group.as_str()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bad_last_match_does_not_fall_back_on_an_earlier_one() {
-        let pattern = Regex::new(r"loss: (\S+)").unwrap();
-        assert_eq!(last_match(&pattern, "loss: 3, loss: 2, done").and_then(finite), Some(2.0));
-        assert_eq!(last_match(&pattern, "loss: 3\nloss: nan").and_then(finite), None);
     }
 }

@@ -12,6 +12,8 @@ mod inputs;
 mod kind;
 mod loader;
 mod metric;
+mod number;
+mod pattern;
 mod phrase;
 mod properties;
 mod references;
@@ -19,7 +21,9 @@ mod registry;
 mod run;
 mod set;
 mod sets;
+mod tally;
 mod trace;
+mod watch;
 #[cfg(test)]
 mod word_count;
 

@@ -15,7 +15,7 @@ use crate::grader::CaseData;
 use crate::input::as_text;
 use crate::process::clip;
 use crate::stats::{child_seed, derive_seed};
-use crate::store::{CandidateId, Metrics, Trial, TrialStatus, append_text};
+use crate::store::{CandidateId, Metrics, Reading, Trial, TrialStatus, append_text};
 use crate::workspace::{Purpose, Stamp, TreeId};
 
 /// The most bytes of one text in a trial's record.
@@ -51,7 +51,7 @@ pub struct Scored {
     /// Its case's position in the task set.
     pub position: usize,
     pub trial: Trial,
-    /// The part of its `cost_usd` that the gateway has already booked.
+    /// The part of its `cost_usd` that has already been booked.
     pub prepaid_usd: f64,
 }
 
@@ -130,7 +130,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
         self.cases[0].1
     }
 
-    /// Reports money that bought no trial.
+    /// Reports money that has bought no trial, or none yet.
     pub fn report(&self, loss: Loss) -> Result<(), Halt> {
         self.state.sink.borrow_mut().report(loss)
     }
@@ -173,6 +173,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
             returncode: None,
             changed_checkout: false,
             worker: None,
+            reading: Reading::default(),
         }
     }
 
@@ -195,10 +196,12 @@ impl<'a, 'b> TaskRun<'a, 'b> {
     /// That file.
     pub fn log_file(&self, case: Option<&str>, ending: &str) -> PathBuf {
         let name = case_name(&self.task.id, case);
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-        let plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).take(80).collect();
-        let tag =
-            if plain == name { String::new() } else { format!("-{:04x}", derive_seed(0, &name, 0) >> 48) };
+        let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        let mut plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
+        plain.truncate(plain.floor_char_boundary(80));
+        // The whole hash tells apart the names that were changed, and those that a file system may normalize.
+        let is_whole = plain == name && name.is_ascii();
+        let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
         self.batch.logs.join(format!("{plain}{tag}.r{}.{ending}", self.batch.repeat))
     }
 }

@@ -1,7 +1,7 @@
 //! What a harness does beside answering: its model calls, and the lines that it adds to its trace.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,9 +9,11 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 use tempfile::TempPath;
 
+use super::tally::Tally;
+use crate::budget::parse_report;
 use crate::grader::{call_line, trace_line};
 use crate::model::{Call, CallRecords, GatewayToken};
-use crate::process::{clip, parse_json_line};
+use crate::process::clip;
 use crate::store::Metrics;
 
 /// The most that is read of a harness's trace file for one trial.
@@ -21,6 +23,7 @@ const LONGEST_TRACE: u64 = 16 << 20;
 pub(super) struct TraceLine {
     /// Where in the file it began.
     offset: u64,
+    length: u64,
     pub fields: Map<String, Value>,
 }
 
@@ -43,6 +46,13 @@ impl TraceFile {
         &self.path
     }
 
+    /// Makes the next read begin at the start.
+    pub fn rewind(&mut self) -> Result<()> {
+        self.offset = 0;
+        self.pending.clear();
+        Ok((&*self.file).rewind()?)
+    }
+
     /// The lines added since the last call. With `to_end`, also one that has no line end.
     pub fn read(&mut self, to_end: bool) -> Result<Vec<TraceLine>> {
         (&*self.file).take(LONGEST_TRACE).read_to_end(&mut self.pending)?;
@@ -57,7 +67,8 @@ impl TraceFile {
             if !line.trim_ascii().is_empty() {
                 lines.push(TraceLine {
                     offset: self.offset,
-                    fields: parse_json_line(line).unwrap_or_else(as_text),
+                    length: line.len() as u64,
+                    fields: parse_report(line).unwrap_or_else(as_text),
                 });
             }
             self.offset += line.len() as u64;
@@ -72,9 +83,28 @@ impl TraceFile {
 pub(super) struct TrialUsage {
     pub records: CallRecords,
     pub lines: Vec<TraceLine>,
+    /// The length of those lines.
+    bytes: u64,
+    pub tally: Tally,
 }
 
 impl TrialUsage {
+    /// Keeps a line, unless the trace is full. Its cost is for the caller to add.
+    pub fn add_line(&mut self, line: TraceLine) {
+        if self.bytes < LONGEST_TRACE {
+            self.bytes += line.length;
+            self.lines.push(line);
+        }
+    }
+
+    /// Takes over the lines that named no case, with their cost.
+    pub fn take_over(&mut self, unnamed: &mut Self) {
+        unnamed.bytes = 0;
+        unnamed.lines.drain(..).for_each(|line| self.add_line(line));
+        self.lines.sort_by_key(|line| line.offset);
+        self.tally.take_over(&mut unnamed.tally);
+    }
+
     /// Closes `token`, if there is one, and takes the calls that were made with it.
     pub fn close(&mut self, token: Option<GatewayToken>) -> Result<()> {
         self.records.add(token.map(GatewayToken::close).transpose()?.unwrap_or_default());

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{BatchError, Measured, Objective, TrialTable};
-use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, Turn};
+use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, SLACK, Turn};
 use crate::env::{Notice, RunContext};
 use crate::process::locked;
 use crate::store::{Journal, TrialStatus};
@@ -128,6 +128,17 @@ impl CostReporter for Recorder<'_> {
     fn report(&mut self, loss: Loss) -> Result<(), Halt> {
         let budget = self.results.budget;
         match loss {
+            Loss::Advance { task, usd, needed_usd } => match budget.lose(Purchase::Trials(task), usd) {
+                Ok(()) | Err(Halt::OutOfMoney) => match budget.left().zip(needed_usd) {
+                    Some((left, needed)) if needed > left + SLACK => Err(Halt::OutOfMoney),
+                    _ => Ok(()),
+                },
+                failure => failure,
+            },
+            Loss::Unreadable => {
+                self.accounting = Accounting::Incomplete;
+                Ok(())
+            }
             Loss::Repeated { task, usd } => budget.lose(Purchase::Trials(task), usd),
             Loss::CutOff { task, is_surely_paid } => budget.write_off(Purchase::Trials(task), is_surely_paid),
             Loss::Halted(cost) => {

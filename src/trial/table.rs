@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 
 use crate::input::as_text;
 use crate::process::clip;
-use crate::store::{BrokenTrials, Metrics, Trial, TrialStatus};
+use crate::store::{BrokenTrials, Metrics, Reading, Trial, TrialStatus};
 use crate::strategy::tidy;
 use crate::task::TaskSet;
 
@@ -20,6 +20,7 @@ pub struct Measured {
     pub metrics: Metrics,
     pub changed_checkout: bool,
     pub returncode: Option<i32>,
+    pub reading: Reading,
     /// Shortened, and only for a task that is a single case.
     pub feedback: Box<str>,
     /// A hash of what the harness printed, unless that was nothing.
@@ -46,6 +47,7 @@ impl Measured {
             metrics,
             changed_checkout,
             returncode,
+            reading: trial.reading,
             feedback,
             output,
             counted: false,

@@ -45,6 +45,7 @@ mod pytest;
 mod python_runs;
 mod refine;
 mod refusals;
+mod reported_costs;
 mod reports;
 mod resume;
 mod scores;

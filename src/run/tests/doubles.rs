@@ -30,7 +30,13 @@ impl Environment for NoProcesses {
         let Some(file) = command.strip_prefix("print ") else { bail!("there is no such command") };
         assert!(limits.is_some_and(|limits| limits.hidden.iter().any(|path| path.ends_with("cases.json"))));
         let stdout = std::fs::read_to_string(folder.join(file))?;
-        Ok(Finished { ending: Ending::Exited(0), stdout, stderr: String::new(), seconds: 0.0 })
+        Ok(Finished {
+            ending: Ending::Exited(0),
+            stdout,
+            stderr: String::new(),
+            seconds: 0.0,
+            failed_stage: None,
+        })
     }
 }
 

@@ -1,23 +1,24 @@
 //! The `jsonl` protocol: one harness process answers many cases, a line each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
-use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
+use serde::Serialize;
 use serde_json::Value;
 
-use super::grading::grade;
-use crate::budget::Halt;
+use super::meter::{Meter, Usages};
+use super::ungraded::{Ungraded, can_be_graded_later};
+use crate::budget::{Halt, parse_report};
+use crate::env::Notice;
 use crate::grader::{CaseData, Grader, metrics_of};
-use crate::input::as_text;
+use crate::input::{Object, as_text};
 use crate::model::GatewayToken;
-use crate::process::{DeadlineChange, Ending, Finished, Listener, parse_json_line, working_time};
+use crate::process::{DeadlineChange, Ending, Finished, Listener, working_time};
 use crate::store::Metrics;
 use crate::task::Scored;
 use crate::task::harness::{Harness, broken_status};
-use crate::task::run::bounded;
-use crate::task::trace::{TraceFile, TrialUsage};
+use crate::task::watch::Watch;
 
 /// A harness that dies this often in a row without one answer is not started again, if it also dies on no input.
 const MOST_FRUITLESS_CRASHES: u32 = 25;
@@ -33,14 +34,6 @@ struct Question<'a> {
     api_key: Option<&'a str>,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    id: Value,
-    output: Value,
-    #[serde(default)]
-    metrics: Value,
-}
-
 /// A case that has no trial yet.
 #[derive(Clone, Copy)]
 struct Pending<'a> {
@@ -54,101 +47,140 @@ impl<'a> Pending<'a> {
     }
 }
 
-/// What the cases without a trial have used so far, by position. It outlives a process that dies.
-type Usages = HashMap<usize, TrialUsage>;
-
-/// Sorts one process's model calls and trace lines by case.
-///
-/// What names no case (a call with the process's own key, a line without an `id`) goes to the next case that ends.
-struct Meter<'a> {
-    trace: TraceFile,
-    process_token: Option<GatewayToken>,
-    case_tokens: HashMap<usize, GatewayToken>,
-    usages: &'a mut Usages,
+/// The answers that wait for the grader.
+struct Queue<'a, 'b> {
+    harness: Harness<'a, 'b>,
+    grader: &'a dyn Grader,
+    answers: VecDeque<(Pending<'a>, Ungraded)>,
+    /// What ends the batch. Answers that have been paid for are still graded, as long as that is possible and free.
+    halt: Option<Halt>,
+    is_stuck: bool,
 }
 
-impl Meter<'_> {
-    /// Ends the case at `position`. `waiting` has the cases that go on, and `is_last` says that the process does not.
-    fn close(
-        &mut self,
-        position: usize,
-        waiting: &HashMap<&str, Pending>,
-        is_last: bool,
-    ) -> Result<TrialUsage> {
-        let mut usage = self.usages.remove(&position).unwrap_or_default();
-        for line in self.trace.read(is_last)? {
-            let named = line.fields.get("id").and_then(|id| waiting.get(as_text(id).as_ref()));
-            match named.filter(|other| other.position != position) {
-                Some(other) => self.usages.entry(other.position).or_default().lines.push(line),
-                None => usage.lines.push(line),
+impl<'a, 'b> Queue<'a, 'b> {
+    fn new(harness: Harness<'a, 'b>, grader: &'a dyn Grader) -> Self {
+        Self { harness, grader, answers: VecDeque::new(), halt: None, is_stuck: false }
+    }
+
+    /// Keeps the first halt for the caller, but does not let the cap hide a failure.
+    fn note(&mut self, result: Result<(), Halt>) {
+        if let Err(halt) = result
+            && matches!(self.halt, None | Some(Halt::OutOfMoney))
+        {
+            self.halt = Some(halt);
+        }
+    }
+
+    /// Grades and saves one answer, or all if the grader is quick. Returns whether there was any to do.
+    fn advance(&mut self) -> bool {
+        if self.is_stuck || self.answers.is_empty() {
+            return false;
+        }
+        let run = self.harness.run;
+        let is_slow = self.grader.is_slow();
+        let count = if is_slow { 1 } else { self.answers.len() };
+        let first = self.answers[0].0.case;
+        let mut trials = Vec::new();
+        let mut was_paid = false;
+        for (it, answer) in self.answers.drain(..count).collect::<Vec<_>>() {
+            match answer.grade(run, self.grader, it.position, it.case) {
+                Ok((scored, is_paid)) => {
+                    trials.push(scored);
+                    was_paid |= is_paid;
+                }
+                Err(halt) => {
+                    self.is_stuck = true;
+                    self.note(Err(halt));
+                }
             }
         }
-        usage.close(self.case_tokens.remove(&position))?;
-        usage.close(self.process_token.take_if(|_| is_last))?;
-        usage.records.add(self.process_token.as_ref().map(GatewayToken::take_calls).unwrap_or_default());
-        Ok(usage)
+        if !trials.is_empty() {
+            let saved = run.save(trials);
+            let is_saved = matches!(saved, Ok(()) | Err(Halt::OutOfMoney));
+            self.note(saved);
+            if is_slow && is_saved {
+                self.note(Ungraded::forget(run, first).map_err(Halt::from));
+            }
+            self.is_stuck |= is_slow && (!is_saved || (was_paid && self.halt.is_some()));
+        }
+        true
+    }
+
+    /// Grades the rest. If every case `is_answered` and now has a trial, the cap has stopped nothing.
+    fn finish(mut self, is_answered: bool) -> Result<(), Halt> {
+        while self.advance() {}
+        match self.halt {
+            Some(Halt::OutOfMoney) if is_answered && !self.is_stuck => Ok(()),
+            halt => halt.map_or(Ok(()), Err),
+        }
     }
 }
 
-/// Grades and saves answers as they come, so that a kill loses none.
+/// Books and stores answers as they come, so that a kill loses none, and grades them in between.
 struct Answers<'a, 'b> {
     harness: Harness<'a, 'b>,
-    grader: &'a dyn Grader,
-    meter: Meter<'a>,
+    meter: Meter<'a, 'b>,
+    queue: Queue<'a, 'b>,
     waiting: HashMap<&'a str, Pending<'a>>,
+    /// The answers that have come together, and are not in the queue yet.
+    arrived: Vec<(Pending<'a>, Ungraded)>,
     /// The positions of the cases whose answers an outage made void.
     void: Vec<usize>,
     outage: Option<String>,
-    /// What ends the batch.
-    halt: Option<Halt>,
-    graded: Vec<Scored>,
-    last_saved: Instant,
+    /// Whether the gateway has halted the batch. Other answers that are on their way have been paid for.
+    is_winding_down: bool,
+    last_arrival: Instant,
 }
 
-impl Answers<'_, '_> {
-    fn take(&mut self, pending: Pending, answer: &Answer) -> Result<(), Halt> {
-        let usage = self.meter.close(pending.position, &self.waiting, self.waiting.is_empty())?;
-        match self.harness.save_trace(pending.case, &usage, None) {
-            Ok(None) => {
-                let mut scored =
-                    grade(self.harness.run, self.grader, pending.position, pending.case, &answer.output)?;
-                scored.prepaid_usd +=
-                    self.harness.add_metrics(&mut scored.trial, metrics_of(&answer.metrics), &usage);
-                scored.trial.output = bounded(&answer.output);
-                self.graded.push(scored);
-                if self.grader.is_slow() {
-                    self.save()?;
-                }
-            }
-            Ok(outage) => {
-                self.void.push(pending.position);
-                self.outage = outage;
-            }
-            // Other answers that are on their way have been paid for, so they are still taken.
-            Err(halt) => self.halt = self.halt.take().or(Some(halt)),
+impl<'a> Answers<'a, '_> {
+    fn take(&mut self, pending: Pending<'a>, mut answer: Object) -> Result<(), Halt> {
+        let run = self.harness.run;
+        let is_last = self.waiting.is_empty();
+        self.queue.note(self.meter.read_trace(is_last));
+        let mut usage = self.meter.close(pending.id(), is_last)?;
+        // A quick grader's trial pays in a moment.
+        if self.queue.grader.is_slow() {
+            let needed_usd = usage.tally.usd().filter(|_| !is_last);
+            self.queue.note(usage.tally.book(run, needed_usd));
         }
+        let outage = self.harness.save_trace(pending.case, &usage, None);
+        if !matches!(outage, Ok(None)) {
+            self.void.push(pending.position);
+            self.is_winding_down |= outage.is_err();
+            self.outage = outage?;
+            return Ok(());
+        }
+        if answer.contains_key("score") {
+            run.context.notify(Notice::Warning(format!(
+                "{} answers with a `score`, which is not used, since the grader scores the `output`; \
+                 put it under \"metrics\" by another name, or use a `metric` task",
+                run.describe()
+            )));
+        }
+        let mut field = |name: &str| answer.remove(name).unwrap_or_default();
+        let used = self.harness.used(metrics_of(&field("metrics")), &usage);
+        let feedback = as_text(&field("feedback")).into_owned();
+        self.arrived.push((pending, Ungraded { output: field("output"), feedback, used, seconds: 0.0 }));
         Ok(())
     }
 
-    fn save(&mut self) -> Result<(), Halt> {
-        if self.graded.is_empty() {
+    fn enqueue(&mut self) -> Result<(), Halt> {
+        if self.arrived.is_empty() {
             return Ok(());
         }
         // Answers that came together share the time since the ones before.
         let now = working_time();
-        let each = (now - self.last_saved).as_secs_f64() / self.graded.len() as f64;
-        self.last_saved = now;
-        for scored in &mut self.graded {
-            scored.trial.seconds = (each * 1e6).round() / 1e6;
+        let each = (now - self.last_arrival).as_secs_f64() / self.arrived.len() as f64;
+        self.last_arrival = now;
+        for (_, answer) in &mut self.arrived {
+            answer.seconds = (each * 1e6).round() / 1e6;
         }
-        self.harness.run.save(std::mem::take(&mut self.graded))
-    }
-
-    /// Ends the process at once if `result` is a halt, which is kept for the caller.
-    fn end_on(&mut self, result: Result<(), Halt>) -> Result<()> {
-        if let Err(halt) = result {
-            self.halt = Some(halt);
-            bail!("the batch has halted");
+        let known = self.queue.answers.len();
+        self.queue.answers.extend(self.arrived.drain(..));
+        let (run, grader) = (self.harness.run, self.queue.grader);
+        let mut paid = self.queue.answers.range(known..).filter(|(_, it)| it.used.was_paid()).peekable();
+        if grader.is_slow() && paid.peek().is_some() && can_be_graded_later(run, grader)? {
+            paid.try_for_each(|(it, answer)| answer.keep(run, it.case))?;
         }
         Ok(())
     }
@@ -156,20 +188,39 @@ impl Answers<'_, '_> {
 
 impl Listener for Answers<'_, '_> {
     fn line(&mut self, line: &[u8]) -> Result<DeadlineChange> {
-        let Some(answer) = parse_json_line::<Answer>(line) else { return Ok(DeadlineChange::Same) };
-        let Some(pending) = self.waiting.remove(as_text(&answer.id).as_ref()) else {
+        let Some(fields) = parse_report(line) else { return Ok(DeadlineChange::Same) };
+        let is_answer = fields.contains_key("output");
+        self.queue.note(self.meter.add_cost(&fields, is_answer));
+        let id = fields.get("id").filter(|_| is_answer);
+        let Some(pending) = id.and_then(|id| self.waiting.remove(as_text(id).as_ref())) else {
             return Ok(DeadlineChange::Same);
         };
-        let taken = self.take(pending, &answer);
-        self.end_on(taken)?;
+        let taken = self.take(pending, fields);
+        self.queue.note(taken);
         // In an outage the process is ended early, or each of its cases would sit through the retries.
-        let is_over = self.waiting.is_empty() || self.halt.is_some() || self.outage.is_some();
+        let is_over = self.waiting.is_empty() || self.is_winding_down || self.outage.is_some();
         Ok(if is_over { DeadlineChange::Done } else { DeadlineChange::Renew })
     }
 
     fn caught_up(&mut self) -> Result<()> {
-        let saved = self.save();
-        self.end_on(saved)
+        let enqueued = self.enqueue();
+        self.queue.note(enqueued);
+        if !self.queue.grader.is_slow() {
+            self.queue.advance();
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) -> Result<DeadlineChange> {
+        self.queue.note(self.meter.read_trace(false));
+        let must_stop = |this: &Self| this.queue.halt.is_some() && !this.is_winding_down;
+        // One grade at a time, so that the answers which come meanwhile are booked.
+        let has_graded = !must_stop(self) && self.queue.advance();
+        Ok(match (must_stop(self), has_graded) {
+            (true, _) => DeadlineChange::Stop,
+            (false, true) => DeadlineChange::Renew,
+            (false, false) => DeadlineChange::Same,
+        })
     }
 }
 
@@ -186,18 +237,18 @@ struct Leftover<'a> {
 /// Starts one process, asks it all of `pending`, and saves the trials of those that it answers.
 fn ask<'a>(
     harness: Harness<'a, '_>,
-    grader: &dyn Grader,
+    grader: &'a dyn Grader,
     pending: &[Pending<'a>],
-    usages: &mut Usages,
+    usages: &mut Usages<'a>,
 ) -> Result<Leftover<'a>, Halt> {
     let run = harness.run;
     let trace = harness.trace_file()?;
-    let case_tokens: HashMap<usize, GatewayToken> =
-        pending.iter().filter_map(|it| Some((it.position, harness.token(&trace)?))).collect();
+    let case_tokens: HashMap<&str, GatewayToken> =
+        pending.iter().filter_map(|it| Some((it.id(), harness.token(&trace)?))).collect();
     let seed = run.seed();
     let mut questions = Vec::new();
     for it in pending {
-        let api_key = case_tokens.get(&it.position).map(GatewayToken::token);
+        let api_key = case_tokens.get(it.id()).map(GatewayToken::token);
         serde_json::to_writer(
             &mut questions,
             &Question { id: it.id(), input: &it.case.input, seed, api_key },
@@ -207,49 +258,71 @@ fn ask<'a>(
     run.workspace()?.check_out(run.batch.tree)?;
     let process_token = harness.token(&trace);
     let program = harness.program(&trace, process_token.as_ref()).stdin(questions);
+    let open = pending.iter().map(|it| (it.id(), usages.remove(it.id()).unwrap_or_default())).collect();
     let mut answers = Answers {
         harness,
-        grader,
-        meter: Meter { trace, process_token, case_tokens, usages },
+        meter: Meter::new(run, trace, process_token, case_tokens, open),
+        queue: Queue::new(harness, grader),
         waiting: pending.iter().map(|it| (it.id(), *it)).collect(),
+        arrived: Vec::new(),
         void: Vec::new(),
         outage: None,
-        halt: None,
-        graded: Vec::new(),
-        last_saved: working_time(),
+        is_winding_down: false,
+        last_arrival: working_time(),
     };
     let finished = harness.execute(program, &mut answers);
-    let Answers { mut meter, waiting, void, mut outage, halt, last_saved, .. } = answers;
-    let last_wait = (working_time() - last_saved).as_secs_f64();
+    let Answers { mut meter, mut queue, waiting, void, mut outage, last_arrival, .. } = answers;
+    let last_wait = (working_time() - last_arrival).as_secs_f64();
+
+    // However the process has ended, all that it has reported is booked before anything can fail.
+    queue.note(meter.read_trace(true));
+    let mut unanswered = Vec::new();
+    for it in pending.iter().filter(|it| waiting.contains_key(it.id())) {
+        let mut usage = meter.close(it.id(), true)?;
+        queue.note(usage.tally.book(run, None));
+        unanswered.push((it, usage));
+    }
+    queue.note(meter.finish());
     if let Ok(finished) = &finished {
         run.log(None, &finished.stderr)?;
     }
-    if let Some(halt) = halt {
-        return Err(halt);
-    }
+    queue.finish(waiting.is_empty() && void.is_empty())?;
     let finished = finished?;
     if finished.ending == Ending::TRY_AGAIN {
         outage = Some(finished.explain());
     }
-    for it in pending.iter().filter(|it| waiting.contains_key(it.id())) {
-        let usage = meter.close(it.position, &waiting, true)?;
+    for (it, usage) in unanswered {
         let delay = harness.delay_of(&usage.records, &finished);
         if usage.records.fault.is_some() || delay.is_some() {
             outage = harness.save_trace(it.case, &usage, delay)?;
         } else {
             // A case that is asked again is still charged for what it has used.
-            meter.usages.insert(it.position, usage);
+            usages.insert(it.id(), usage);
         }
     }
     let is_left = |it: &Pending| waiting.contains_key(it.id()) || void.contains(&it.position);
     Ok(Leftover { finished, pending: pending.iter().copied().filter(is_left).collect(), outage, last_wait })
 }
 
+/// Grades the answers that were paid for before a resume, and returns the cases that are still to be asked.
+fn grade_leftovers<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Result<Vec<Pending<'a>>, Halt> {
+    let mut left: HashMap<usize, Ungraded> = Ungraded::left_for(harness.run)?.into_iter().collect();
+    let mut queue = Queue::new(harness, grader);
+    let mut pending = Vec::new();
+    for &(position, case) in &harness.run.cases {
+        match left.remove(&position) {
+            Some(answer) => queue.answers.push_back((Pending { position, case }, answer)),
+            None => pending.push(Pending { position, case }),
+        }
+    }
+    queue.finish(pending.is_empty())?;
+    Ok(pending)
+}
+
 /// One process for all cases. If it dies, the first unanswered case is scored as the cause and the rest go on.
-pub(super) fn run(harness: Harness, grader: &dyn Grader) -> Result<(), Halt> {
+pub(super) fn run<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Result<(), Halt> {
     let run = harness.run;
-    let mut pending: Vec<Pending> =
-        run.cases.iter().map(|&(position, case)| Pending { position, case }).collect();
+    let mut pending = grade_leftovers(harness, grader)?;
     let mut usages = Usages::new();
     // How many processes in a row gave no answer, by their own fault and because of an outage.
     let mut fruitless = 0;
@@ -257,7 +330,8 @@ pub(super) fn run(harness: Harness, grader: &dyn Grader) -> Result<(), Halt> {
     while !pending.is_empty() {
         let Leftover { finished, pending: left, outage, last_wait } =
             ask(harness, grader, &pending, &mut usages)?;
-        if left.len() < pending.len() {
+        let has_answered = left.len() < pending.len();
+        if has_answered {
             fruitless = 0;
             outages = 0;
         } else if outage.is_none() {
@@ -270,8 +344,9 @@ pub(super) fn run(harness: Harness, grader: &dyn Grader) -> Result<(), Halt> {
         if let Some(problem) = outage {
             // What an outage cut short is not the candidate's cost.
             for it in &pending {
-                if let Some(usage) = usages.remove(&it.position) {
+                if let Some(mut usage) = usages.remove(it.id()) {
                     harness.save_trace(it.case, &usage, Some(problem.clone()))?;
+                    usage.tally.book(run, usage.tally.usd())?;
                 }
             }
             outages += 1;
@@ -283,23 +358,25 @@ pub(super) fn run(harness: Harness, grader: &dyn Grader) -> Result<(), Halt> {
         }
         let is_hopeless = is_hopeless(harness, &finished, fruitless)?;
         let blamed = if finished.succeeded() || is_hopeless { pending.len() } else { 1 };
-        let why = explain_silence(&finished);
+        let why = explain_silence(&finished, has_answered);
         let mut trials = Vec::new();
-        for Pending { position, case } in pending.drain(..blamed) {
-            let usage = usages.remove(&position).unwrap_or_default();
-            harness.save_trace(case, &usage, None)?;
-            let mut trial = run.trial(case, broken_status(&finished), Some(0.0), &why);
+        for it in pending.drain(..blamed) {
+            let usage = usages.remove(it.id()).unwrap_or_default();
+            harness.save_trace(it.case, &usage, None)?;
+            let mut trial = run.trial(it.case, broken_status(&finished), Some(0.0), &why);
             trial.seconds = last_wait / blamed as f64;
             let prepaid_usd = harness.add_metrics(&mut trial, Metrics::new(), &usage);
-            trials.push(Scored { position, trial, prepaid_usd });
+            trials.push(Scored { position: it.position, trial, prepaid_usd });
         }
         run.save(trials)?;
+        // The next process starts these afresh, so what it reports adds to what this one did.
+        usages.values_mut().for_each(|usage| usage.tally.start_again());
     }
     Ok(())
 }
 
 /// Whether starting the harness again is pointless, after this many processes in a row without an answer.
-fn is_hopeless(harness: Harness, finished: &Finished, fruitless: u32) -> Result<bool> {
+fn is_hopeless(harness: Harness, finished: &Finished, fruitless: u32) -> Result<bool, Halt> {
     if finished.ending == Ending::TimedOut {
         return Ok(fruitless >= MOST_FRUITLESS_TIMEOUTS);
     }
@@ -308,16 +385,24 @@ fn is_hopeless(harness: Harness, finished: &Finished, fruitless: u32) -> Result<
     }
     let trace = harness.trace_file()?;
     let token = harness.token(&trace);
-    let without_input =
-        harness.execute(harness.program(&trace, token.as_ref()), &mut |_: &[u8]| DeadlineChange::Same)?;
-    Ok(!without_input.succeeded())
+    let program = harness.program(&trace, token.as_ref());
+    let mut watch = Watch::new(harness.run, trace);
+    let without_input = watch.run_harness(program);
+    watch.finish()?;
+    Ok(!without_input?.succeeded())
 }
 
-/// The feedback for a case that got no answer.
-fn explain_silence(finished: &Finished) -> String {
-    match finished.succeeded() {
-        true => "the harness wrote no line {\"id\", \"output\"} for this case".to_owned(),
-        false if finished.stderr.trim().is_empty() => format!("the harness {}", finished.ending_text()),
-        false => format!("the harness {}", finished.explain()),
+/// The feedback for a case that got no answer from a process, which `has_answered` other cases or not.
+fn explain_silence(finished: &Finished, has_answered: bool) -> String {
+    if finished.succeeded() {
+        return "the harness wrote no line {\"id\", \"output\"} for this case".to_owned();
+    }
+    let ending = if finished.stderr.trim().is_empty() { finished.ending_text() } else { finished.explain() };
+    match finished.ending == Ending::TimedOut && !has_answered {
+        true => format!(
+            "the harness {ending}\nIt had given no answer yet. Its start counts towards `timeout_seconds`, so raise \
+             that if it is slow to start, and flush each answer."
+        ),
+        false => format!("the harness {ending}"),
     }
 }

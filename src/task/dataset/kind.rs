@@ -13,7 +13,6 @@ use crate::config::Project;
 use crate::env::{Attempt, Input, Use, Variables};
 use crate::grader::{self, CaseData, Grader};
 use crate::input::{JsonPlace, TableFormat, as_text};
-use crate::process::DeadlineChange;
 use crate::store::Metrics;
 use crate::task::harness::{Harness, broken_status};
 use crate::task::kind::{Configurable, TaskFault, required};
@@ -138,10 +137,10 @@ fn run_alone(
     case: &CaseData,
 ) -> Result<Scored, Halt> {
     let run = harness.run;
-    let (finished, usage) = harness.run_case(case, |program| {
+    let (finished, usage) = harness.run_case(case, |program, watch| {
         let variables = Variables::default().case(case.id.as_deref().unwrap_or_default());
         let program = program.variables(variables).stdin(as_text(&case.input).as_bytes());
-        Ok(Attempt::of(harness.execute(program, &mut |_: &[u8]| DeadlineChange::Same)?))
+        Ok(Attempt::of(watch.run_harness(program)?))
     })?;
     run.log(case.id.as_deref(), &finished.stderr)?;
     let output = Value::from(finished.stdout.trim_end_matches(['\r', '\n']));

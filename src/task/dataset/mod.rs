@@ -3,6 +3,8 @@
 mod grading;
 mod jsonl;
 mod kind;
+mod meter;
 mod table;
+mod ungraded;
 
 pub use kind::Dataset;

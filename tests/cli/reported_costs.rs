@@ -1,0 +1,206 @@
+//! How the costs that programs report are counted, and that none is lost or paid twice.
+
+use serde_json::{Value, json};
+
+use crate::common::{Project, wait_until};
+use crate::numbers::{TRIALS, answer, dataset, for_each_case, never_says, with_task};
+
+const TRACE: &str = ">> \"$METAHARNESS_TRACE_FILE\"";
+/// Notes a payment of $1 on the provider's own bill.
+const PAY: &str = "echo 1 >> \"$OUT/bill\"";
+
+fn spent(project: &Project) -> Option<f64> {
+    project.board()["spent_usd"].as_f64()
+}
+
+fn billed(project: &Project) -> f64 {
+    project.noted("bill").len() as f64
+}
+
+/// How many trials the baseline has, those of the verdict included.
+fn trial_count(project: &Project) -> f64 {
+    let verdict = std::fs::read_to_string(project.dir.join(TRIALS).with_file_name("verdict_trials.jsonl"));
+    (project.jsonl(TRIALS).len() + verdict.unwrap_or_default().lines().count()) as f64
+}
+
+/// The dollars in `spend.jsonl`, which is current while the run goes on.
+fn booked(project: &Project) -> f64 {
+    let journal = std::fs::read_to_string(project.dir.join("runs/r/spend.jsonl")).unwrap_or_default();
+    journal.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()?["usd"].as_f64()).sum()
+}
+
+/// A grader that passes, and waits first while `$OUT/hold` exists. `check` is what else it runs.
+fn held_grader(check: &str) -> Value {
+    let wait = "while test -e \"$OUT/hold\" -a -e \"$OUT/bill\"; do sleep 0.02; done";
+    json!({"command": format!("{wait}; {check}")})
+}
+
+/// Sends Ctrl-C, or another `signal`, to a run once `is_ready`, and waits for its end.
+fn interrupt(project: &Project, signal: &str, is_ready: impl Fn() -> bool) {
+    let mut child = project.start("--budget 0");
+    wait_until("the moment to interrupt", is_ready);
+    project.shell(&format!("kill -{signal} {}", child.id()));
+    child.wait().unwrap();
+}
+
+#[test]
+fn the_costs_in_a_trace_add_up_and_a_total_is_not_added_to_them() {
+    let calls =
+        |id: &str| format!(r#"for _ in 1 2 3; do echo '{{{id}"metrics":{{"cost_usd":1}}}}' {TRACE}; done"#);
+    let named = calls(r#""id":'$id',"#);
+    let total = answer(r#","metrics":{"cost_usd":3}"#);
+    for (protocol, harness) in [
+        ("stdin", format!("{}; echo a", calls(""))),
+        ("stdin", format!(r#"{}; echo '{{"total_cost_usd":3}}' {TRACE}; echo a"#, calls(""))),
+        ("jsonl", for_each_case(&format!("{named}; {}", answer("")))),
+        ("jsonl", for_each_case(&format!("{named}; {total}"))),
+        ("jsonl", for_each_case(&format!("{}; {total}", calls("")))),
+        ("jsonl", for_each_case(&format!("{total}; n=$((n + 3))")) + r#"echo '{"total_cost_usd":'$n'}'"#),
+    ] {
+        let project = dataset(4, protocol, &harness, "exact".into());
+        project.optimize("--budget 0");
+        let costs: Value =
+            project.jsonl(TRIALS).iter().map(|trial| trial["metrics"]["cost_usd"].clone()).collect();
+        assert_eq!(costs, json!([3.0, 3.0, 3.0, 3.0]), "{harness}");
+        assert_eq!(spent(&project), Some(3.0 * trial_count(&project)), "{harness}");
+    }
+}
+
+#[test]
+fn a_cost_in_a_near_form_is_held_to_the_cap() {
+    for form in [r#""cost_usd":1"#, r#""metrics":{"cost_usd":"1"}"#, r#""cost_usd":"$1.00""#] {
+        let answered = for_each_case(&format!("{PAY}; {}; sleep 0.05", answer(&format!(",{form}"))));
+        let traced = format!("{PAY}; echo '{{{form}}}' {TRACE}; echo a");
+        let grader =
+            json!({"command": format!(r#"test -e "$OUT/begun" && {PAY}; echo '{{"score":1,{form}}}'"#)});
+        for project in [
+            dataset(40, "jsonl", &answered, "exact".into()),
+            dataset(40, "stdin", &traced, "exact".into()),
+            dataset(40, "stdin", "touch \"$OUT/begun\"; echo a", grader),
+        ] {
+            project.run("optimize --run-name r --budget 0 --max-usd 5");
+            assert!((1.0..=6.0).contains(&billed(&project)), "{form}: ${}", billed(&project));
+            assert!(spent(&project) >= Some(billed(&project)), "{form}: {}", project.board());
+        }
+    }
+}
+
+#[test]
+fn a_cost_that_is_no_amount_is_refused_under_a_cap_and_else_unknown() {
+    for value in ["-1", "NaN", "\"a dollar\""] {
+        let command = format!(r#"echo '{{"score":1,"metrics":{{"cost_usd":{value}}}}}'"#);
+        let project = with_task(json!({"type": "metric", "command": command}));
+        project
+            .run("optimize --budget 0 --max-usd 5")
+            .exits(1)
+            .says("`metrics.cost_usd` that is not a number");
+        project.optimize("--budget 0").says("marked as unknown");
+        assert_eq!((spent(&project), &project.ledger()[0]["objective"]), (None, &json!(1.0)));
+    }
+}
+
+#[test]
+fn a_cost_that_may_be_no_money_stops_nothing() {
+    let task = |more: &str| json!({"type": "metric", "command": format!(r#"echo '{{"score":1,"metrics":{{"cost":900}}{more}}}'"#)});
+    let project = with_task(task(""));
+    project.optimize("--budget 1 --max-usd 5").says("`metrics.cost`, which may be money");
+    assert_eq!(project.board()["stop_reason"], "budget");
+    let declared = with_task(task(r#","cost_usd":0"#));
+    never_says(&declared.optimize("--budget 0"), "may be money");
+    assert_eq!(spent(&declared), Some(0.0));
+}
+
+#[test]
+fn a_proposers_cost_in_a_near_form_is_counted() {
+    for line in [
+        r#"'{"cost_usd":"$0.50"}'"#,
+        r#"'{"cost":0.5}'"#,
+        r#"'{"summary":"s","usage":{"cost_usd":0.5}}'; echo bye"#,
+    ] {
+        let project = Project::number();
+        project.proposals(&[&format!("echo 11 > n; echo {line}")]).optimize("");
+        assert_eq!(spent(&project), Some(0.5), "{line}");
+    }
+}
+
+#[test]
+fn a_trial_that_breaks_after_it_has_reported_a_cost_pays() {
+    let report = r#"echo '{"score":1,"cost_usd":2}'; echo more"#;
+    for (kind, end) in [("metric", "exit 1"), ("metric", "sleep 100"), ("command", "exit 1")] {
+        let command = format!("{report}; {end}");
+        let project = with_task(json!({"type": kind, "command": command, "timeout_seconds": 2}));
+        project.run("optimize --run-name r --budget 0");
+        assert_eq!(spent(&project), Some(2.0 * trial_count(&project)), "{kind} {end}");
+    }
+    let gives_up = for_each_case(r#"echo '{"id":'$id',"error":"no","cost_usd":2}'"#);
+    let project = dataset(3, "jsonl", &gives_up, "exact".into());
+    project.run("optimize --run-name r --budget 0");
+    assert_eq!(spent(&project), Some(2.0 * trial_count(&project)));
+}
+
+#[test]
+fn a_try_that_is_repeated_pays_what_it_has_traced() {
+    let pay = format!(
+        r#"{PAY}; echo '{{"cost_usd":1}}' {TRACE}; test -e "$OUT/again" || {{ touch "$OUT/again"; exit 75; }}"#
+    );
+    for (protocol, harness) in
+        [("stdin", format!("{pay}; echo a")), ("jsonl", for_each_case(&format!("{pay}; {}", answer(""))))]
+    {
+        let project = dataset(1, protocol, &harness, "exact".into());
+        project.config(json!({"retry": {"initial_seconds": 0.01}})).optimize("--budget 0");
+        let usd = trial_count(&project) + 1.0;
+        assert_eq!((billed(&project), spent(&project)), (usd, Some(usd)), "{protocol}");
+        assert_eq!(project.jsonl(TRIALS)[0]["metrics"]["cost_usd"], 1.0);
+    }
+}
+
+#[test]
+fn a_traced_cost_is_booked_while_the_harness_still_runs() {
+    for (protocol, signal) in [("stdin", "KILL"), ("jsonl", "KILL"), ("stdin", "INT"), ("jsonl", "INT")] {
+        let project =
+            dataset(1, protocol, &format!(r#"echo '{{"cost_usd":2}}' {TRACE}; sleep 100"#), "exact".into());
+        interrupt(&project, signal, || booked(&project) > 0.0);
+        assert_eq!(booked(&project), 2.0, "{protocol} {signal}");
+    }
+}
+
+#[test]
+fn answers_that_wait_for_the_grader_are_booked_and_not_paid_for_again() {
+    let paid = for_each_case(&format!("{PAY}; {}", answer(r#","metrics":{"cost_usd":1}"#)));
+    let project = dataset(20, "jsonl", &format!("{paid}touch \"$OUT/done\""), held_grader("true"));
+    project.shell("touch \"$OUT/hold\"");
+    interrupt(&project, "INT", || project.out.join("done").exists());
+    assert_eq!(spent(&project), Some(20.0));
+    project.shell("rm \"$OUT/hold\"");
+    project.optimize("--resume");
+    let usd = trial_count(&project);
+    assert_eq!((billed(&project), spent(&project)), (usd, Some(usd)));
+    let trials = project.jsonl(TRIALS);
+    assert_eq!(trials.len(), 20);
+    assert!(trials.iter().all(|trial| trial["score"] == 1.0 && trial["metrics"]["cost_usd"] == 1.0));
+}
+
+#[test]
+fn an_answer_is_asked_for_again_if_the_grader_may_need_the_files_that_came_with_it() {
+    let paid = for_each_case(&format!("touch made; {PAY}; {}", answer(r#","cost_usd":1"#)));
+    let grader = held_grader("test ! -e \"$OUT/bill\" -o -e \"$METAHARNESS_WORKSPACE/made\"");
+    let project = dataset(3, "jsonl", &format!("{paid}touch \"$OUT/done\""), grader);
+    project.shell("touch \"$OUT/hold\"");
+    interrupt(&project, "INT", || project.out.join("done").exists());
+    project.shell("rm \"$OUT/hold\"");
+    project.optimize("--resume");
+    let usd = trial_count(&project) + 3.0;
+    assert_eq!((billed(&project), spent(&project)), (usd, Some(usd)));
+    assert_eq!(project.ledger()[0]["objective"], 1.0);
+}
+
+#[test]
+fn answers_that_come_faster_than_the_cap_can_stop_them_are_all_booked_and_graded() {
+    let all_at_once =
+        for_each_case(&answer(r#","cost_usd":'$(cat price)'"#)).replace("done\n", "done > all; cat all\n");
+    let project = dataset(20, "jsonl", &all_at_once, held_grader("true"));
+    project.write("baseline/price", "0.01").proposals(&[r#"echo 1 > price; echo '{"cost_usd":0}'"#]);
+    project.optimize("--max-usd 5");
+    assert_eq!(spent(&project), Some(20.2));
+    assert_eq!(project.jsonl("runs/r/candidates/c0001/evaluation/trials.jsonl").len(), 20);
+}
