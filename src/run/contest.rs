@@ -78,7 +78,7 @@ pub(super) fn decide_round(
             // A challenger that loses worker after worker has crashed, as it would on this machine. If that stopped
             // the run, every resume would stop there too.
             Err(MeasureError::Batch(BatchError::Lost(batch))) if batch.candidate.0 == arm => {
-                void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash, arm });
+                void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash });
                 lost.push(batch.advice);
             }
             Err(MeasureError::Batch(BatchError::Halt(Halt::OutOfMoney))) if arm != arms[0] => {

@@ -88,7 +88,7 @@ fn value_of(runner: &TrialRunner, stage: Stage, key: TrialKey, is_lenient: bool)
             ),
         };
         let outcome = if trial.status == TrialStatus::Timeout { Outcome::Timeout } else { Outcome::Crash };
-        first.copied().ok_or(NoScore { reason, outcome, arm: key.arm })
+        first.copied().ok_or(NoScore { reason, outcome })
     })
 }
 

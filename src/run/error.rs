@@ -5,7 +5,7 @@ use anyhow::anyhow;
 use super::hashes::{Tampered, list};
 use crate::budget::Halt;
 use crate::store::Outcome;
-use crate::strategy::Arm;
+
 use crate::trial::BatchError;
 
 /// Why a run stopped before its end.
@@ -55,7 +55,6 @@ pub(super) struct NoScore {
     /// Where and why, to follow "gave no score".
     pub reason: String,
     pub outcome: Outcome,
-    pub arm: Arm,
 }
 
 impl std::fmt::Display for NoScore {

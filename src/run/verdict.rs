@@ -74,7 +74,8 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
         }
         Err(MeasureError::Batch(error)) => return Err(error.into()),
         Err(MeasureError::NoScore(why)) => {
-            let side = if why.arm == BASELINE { "the baseline" } else { "the winner" };
+            let is_baselines = run.runner.table(stage, BASELINE).0.values().any(|trial| trial.value.is_err());
+            let side = if is_baselines { "the baseline" } else { "the winner" };
             verdict.note = Some(format!("in two tries, {side} {why}"));
         }
     }

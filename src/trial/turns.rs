@@ -33,8 +33,10 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
     for &repeat in repeats {
         let draw = |purpose: &str, case: usize| derive_seed(seed ^ u64::from(repeat), purpose, case as u64);
         let turn = |kind, cases: Vec<usize>| {
-            // A block keeps the order of its pass, so that one outage can favour a side in only one block of it.
-            let is_swapped = kind == TurnKind::Case && draw("side", cases[0]) >> 63 == 1;
+            // A block keeps the order of its pass, so that one outage can favour a side in only one block of it. So does
+            // a lone case, whose pass has a random order already.
+            let is_swapped =
+                kind == TurnKind::Case && set.cases.len() > 1 && draw("side", cases[0]) >> 63 == 1;
             Turn { repeat, cases, kind, is_swapped }
         };
         let mut turns = Vec::new();
