@@ -2,7 +2,8 @@
 # Runs tests/agents/test_*.py: metaharness with the four real agent CLIs against a scripted model server.
 # The tests get a network with nothing but loopback, a throw-away home and none of your environment.
 #
-# Usage: scripts/test-agents.sh [unittest arguments, such as -k codex]
+# Usage: scripts/test-agents.sh [--newest] [unittest arguments, such as -k codex]
+#   --newest                test the CLIs' latest releases, in place of the pinned ones
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where the CLIs are installed (default: ~/.cache/metaharness-tests)
 set -euo pipefail
@@ -11,7 +12,12 @@ set -euo pipefail
 
 pytest=8.4.2
 
-install_agent_clis
+if [ "${1:-}" = --newest ]; then
+  shift
+  install_agent_clis newest
+else
+  install_agent_clis
+fi
 # The generated repository of test_workflow.py is tested with pytest.
 tools=$cache/agents-pytest$pytest
 install_python "$tools" "pytest==$pytest"

@@ -1,4 +1,4 @@
-# The tests that take too long for .ci/run.
+# The tests that take too long for .ci/run, and those whose result changes with other people's releases.
 name: Weekly
 
 on:
@@ -57,3 +57,27 @@ jobs:
         run: METAHARNESS_DATA="$RUNNER_TEMP/data" scripts/test-model.sh --full
       - name: Install an optimized build by each route
         run: scripts/test-install.sh --release
+
+  newest-agents:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v3
+        with:
+          micromamba-binary-path: ${{ runner.temp }}/micromamba/micromamba
+          init-shell: none
+      - name: Allow user namespaces, for the sandbox
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Install Rust and build
+        run: |
+          echo "$RUNNER_TEMP/micromamba" >> "$GITHUB_PATH"
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          cargo build --locked
+      - name: Test the latest release of each agent CLI
+        run: scripts/test-agents.sh --newest

@@ -51,15 +51,6 @@ install_node() (
   touch "$1/installed"
 )
 
-# Installs the four agent CLIs, and sets `agent_clis` to the folders that their path needs.
-install_agent_clis() {
-  local codex=0.169.0 gemini=0.61.0 pi=0.73.1 claude=2.1.328 folder
-  folder=$cache/agents-codex$codex-gemini$gemini-pi$pi-claude$claude
-  install_node "$folder" "@openai/codex@$codex" "@google/gemini-cli@$gemini" \
-    "@mariozechner/pi-coding-agent@$pi" "@anthropic-ai/claude-code@$claude"
-  agent_clis=$folder/node_modules/.bin:$(dirname "$(node -p process.execPath)")
-}
-
 # install_conda FOLDER MICROMAMBA_ARGUMENT...: installs programs from conda-forge, once.
 install_conda() (
   unless_installed "$1"
@@ -68,6 +59,30 @@ install_conda() (
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge "${@:2}"
   touch "$1/installed"
 )
+
+# install_agent_clis [newest]: installs the four agent CLIs, and sets `agent_clis` to the folders that their path needs.
+# They get a Node.js of their own, since they need a newer one than most systems have.
+install_agent_clis() {
+  local pins=(
+    @openai/codex@0.177.3
+    @google/gemini-cli@0.72.0
+    @earendil-works/pi-coding-agent@1.11.0
+    @anthropic-ai/claude-code@2.1.358
+  )
+  local node=$cache/node22 folder=$cache/agents packages=() pin version
+  install_conda "$node" nodejs=22
+  for pin in "${pins[@]}"; do
+    version=${pin##*@}
+    if [ "${1:-}" = newest ]; then
+      version=$(PATH=$node/bin:$PATH npm view "${pin%@*}" version)
+    fi
+    packages+=("${pin%@*}@$version")
+    folder+=-$version
+  done
+  echo "Agent CLIs: ${packages[*]}" >&2
+  PATH=$node/bin:$PATH install_node "$folder" "${packages[@]}"
+  agent_clis=$folder/node_modules/.bin:$node/bin
+}
 
 # Installs the harnesses' packages, and sets `venv` to their folder.
 install_harness_packages() {

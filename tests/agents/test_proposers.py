@@ -54,6 +54,7 @@ class Proposer:
     remedy = ""
     # Without the CLI's own retries, a 429 reaches metaharness.
     options: ClassVar = {}
+    descriptions: ClassVar = {"INNER_skill"}
 
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="agents-")).resolve()
@@ -178,14 +179,16 @@ class Proposer:
         write(self.outer / "OUTER_git_status", "")
         baseline = self.project / self.config["baseline_dir"]
         for folder in (".agents", ".claude"):
-            write(self.outer / folder / "skills/outer/SKILL.md", skill("outer", "OUTER_skill"))
-            write(baseline / folder / "skills/inner/SKILL.md", skill("inner", "INNER_skill"))
+            for root, name in (self.outer, "outer"), (baseline, "inner"):
+                text = skill(f"{name}-skill", f"{name.upper()}_skill")
+                write(root / folder / f"skills/{name}-skill/SKILL.md", text)
         with (baseline / INSTRUCTION_FILES[self.cli]).open("a") as file:
             file.write("\nINNER_instructions\n")
         self.optimize(steps(Run("echo $FROM_DOTENV; git status --short")))
         sent = "".join(request.text for request in self.requests)
         self.assertEqual(
-            set(re.findall(r"(?:INNER|OUTER)_[a-z_]+", sent)), {"INNER_instructions", "INNER_skill"}
+            set(re.findall(r"(?:INNER|OUTER)_[a-z_]+|(?:inner|outer)-skill", sent)),
+            {"INNER_instructions", "inner-skill"} | self.descriptions,
         )
         self.assertEqual(self.outcomes(), ["baseline", "no-change"])
 
@@ -204,6 +207,8 @@ class Proposer:
 class Codex(Proposer, unittest.TestCase):
     cli = "codex"
     remedy = "codex login"
+    # It lists a skill by its name alone.
+    descriptions: ClassVar = set()
 
 
 class Gemini(Proposer, unittest.TestCase):

@@ -93,6 +93,31 @@ class CiRun(Case):
         self.assertEqual(self.calls()[-1], "mypy")
 
 
+class AgentVersions(Case):
+    """The real installer, with a stand-in for npm whose latest release of anything is 99.0.0."""
+
+    def install(self, *words):
+        cache = self.folder / "cache"
+        self.write_stand_in(cache / "node22/bin/npm", 'test "$1" = install || echo 99.0.0')
+        self.write_stand_in(cache / "node22/bin/node")
+        (cache / "node22/installed").touch()
+        script = 'needs_binary=no; . "$(dirname "$0")/lib/common.sh"; install_agent_clis "$@"'
+        subprocess.run(
+            ["bash", "-euc", script, ROOT / "scripts/test-agents.sh", *words],
+            env={"PATH": os.environ["PATH"], "METAHARNESS_TEST_CACHE": str(cache)},
+            capture_output=True,
+            check=True,
+        )
+        return dict(re.findall(r" (@\S+)@(\S+)", self.calls()[-1]))
+
+    def test_the_pins_are_the_documented_ones_and_newest_replaces_each(self):
+        manual = (ROOT / "docs/agents.md").read_text()
+        documented = dict(re.findall(r"^\| `\w+` \| `(@\S+)` .* (\S+) \|$", manual, re.MULTILINE))
+        self.assertEqual(len(documented), 4)
+        self.assertEqual(self.install(), documented)
+        self.assertEqual(self.install("newest"), dict.fromkeys(documented, "99.0.0"))
+
+
 class Workflows(Case):
     def test_the_weekly_workflow_passes_every_flag_that_adds_tests(self):
         hub = Hub(self.folder, ".github/workflows/weekly.yml")
@@ -104,8 +129,9 @@ class Workflows(Case):
         has_data = 'test -e "$METAHARNESS_DATA/humaneval/HumanEval.jsonl.gz"'
         self.write_stand_in(self.tree / "scripts/test-model.sh", has_data)
         hub.publish(self.tree)
-        job = hub.run("slow")
-        self.assertEqual(job.result, "success", job.log)
+        for name in hub.workflow["jobs"]:
+            job = hub.run(name)
+            self.assertEqual(job.result, "success", job.log)
         documented = [
             f"{suite.name} {flag}"
             for suite in SUITES
@@ -114,7 +140,8 @@ class Workflows(Case):
         self.assertCountEqual(self.calls(), documented)
 
     def test_ubuntu_allows_the_sandbox_before_any_test(self):
-        for file, job in ("test.yml", "linux"), ("weekly.yml", "slow"):
+        jobs = ("test.yml", "linux"), ("weekly.yml", "slow"), ("weekly.yml", "newest-agents")
+        for file, job in jobs:
             workflow = yaml.safe_load((ROOT / ".github/workflows" / file).read_text())
             script = "\n".join(step.get("run", "") for step in workflow["jobs"][job]["steps"])
             first_test = re.search(r"\.ci/run|cargo test|scripts/test-", script)
