@@ -1,6 +1,7 @@
 //! Anthropic's Claude Code: its command line and settings, and the events of `--output-format stream-json`.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -100,7 +101,8 @@ impl Cli for Claude {
         }
         launch.flag("--permission-mode", given(&self.permission_mode).or(Some("acceptEdits")));
         if given(&self.permission_mode).is_none() {
-            settings["permissions"] = json!({"allow": ["Bash"]});
+            // `Read` reaches nothing that a command could not. A skill with `allowed-tools` needs an approval.
+            settings["permissions"] = json!({"allow": ["Bash", "Read", "Skill"]});
             settings["hooks"] = json!({"PermissionRequest": approvals(call.workspace)});
         }
         let path = call.scratch.join("claude-settings.json");
@@ -143,6 +145,10 @@ fn tool(name: &str) -> Tool {
 pub struct Events {
     /// Each block of a reply comes as its own event, with the same id and usage.
     reply_id: String,
+    /// The cause that Claude gave, in a field of its own, for the last failed call.
+    named_cause: Option<Cause>,
+    /// When the usage limit that has been reached resets.
+    resets_at: Option<SystemTime>,
 }
 
 impl Stream for Events {
@@ -151,7 +157,11 @@ impl Stream for Events {
             "system" => vec![system(transcript, line)],
             "assistant" => self.assistant(transcript, line),
             "user" => tool_results(transcript, line),
-            "result" => vec![result(transcript, line)],
+            "rate_limit_event" => {
+                self.resets_at = reset_time(&line["rate_limit_info"]);
+                vec![Event::default()]
+            }
+            "result" => vec![self.result(transcript, line)],
             _ => return None,
         })
     }
@@ -162,11 +172,20 @@ impl Events {
         let message = &line["message"];
         if line["error"].is_string() || message.text("model") == "<synthetic>" {
             // This is Claude's own report of an error, in the form of a reply. The result repeats it.
+            if line["error"].is_string() && line["parent_tool_use_id"].is_null() {
+                self.named_cause = match (line.text("error"), line.text("api_error")) {
+                    ("billing_error", _) | (_, "usage_limit_reached") => Some(Cause::Quota),
+                    ("authentication_failed", _) => Some(Cause::Login),
+                    _ => None,
+                };
+                transcript.pending_failure = Some(self.failed_call(&message.content(), line));
+            }
             return vec![Event::text(&message.content())];
         }
         let id = clip(message.text("id"), LABEL_LIMIT).into_owned();
         if id != self.reply_id {
             self.reply_id = id;
+            self.named_cause = None;
             transcript.reply_over();
             transcript.replying();
             // This usage is kept in case no result event follows. It is a lower bound, because the output was counted
@@ -196,6 +215,51 @@ impl Events {
         });
         events.collect()
     }
+
+    /// The failure of a call, by Claude's own fields where they say more than its words.
+    fn failed_call(&self, message: &str, line: &Value) -> Failure {
+        let status = line["api_error_status"].as_u64();
+        let mut failure = Failure::of_call(message, status);
+        failure.cause = self.named_cause.unwrap_or(failure.cause);
+        if let Some(time) = self.resets_at
+            && (failure.cause == Cause::Quota || matches!(status, None | Some(429)))
+        {
+            failure.cause = Cause::QuotaUntil(time);
+        }
+        failure
+    }
+
+    fn result(&self, transcript: &mut Transcript, line: &Value) -> Event {
+        read_totals(transcript, line);
+        for denial in line.list("permission_denials") {
+            transcript.refused(denial.text("tool_name"));
+        }
+        let text = line.text("result");
+        let errors: Vec<_> = line.list("errors").iter().filter_map(Value::as_str).collect();
+        let message = if errors.is_empty() { text.to_owned() } else { errors.join("; ") };
+        let own_fault = line.text("subtype").starts_with("error_max")
+            || matches!(line.text("terminal_reason"), "prompt_too_long" | "image_error")
+            || line.text("stop_reason") == "refusal";
+        transcript.verdict = Some(if own_fault {
+            Err(Failure::new(Cause::Attempt, &message))
+        } else if line["is_error"] == true || line.text("subtype").starts_with("error") {
+            Err(self.failed_call(&message, line))
+        } else if line["num_turns"] == 0 && !transcript.answered() {
+            Err(Failure::new(Cause::Attempt, &format!("Claude did not ask its model. {message}")))
+        } else {
+            transcript.say(text);
+            Ok(())
+        });
+        Event::text(&message)
+    }
+}
+
+/// When the limit resets, if requests are turned away until then.
+fn reset_time(limit: &Value) -> Option<SystemTime> {
+    let is_reached = limit.text("status") == "rejected" && limit["isUsingOverage"] != true;
+    // Anything beyond the year 5000 is no count of seconds.
+    let seconds = limit["resetsAt"].as_f64().filter(|seconds| is_reached && (0.0..1e11).contains(seconds))?;
+    Some(SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds))
 }
 
 fn system(transcript: &mut Transcript, line: &Value) -> Event {
@@ -211,6 +275,15 @@ fn system(transcript: &mut Transcript, line: &Value) -> Event {
             let message = format!("the model call failed: {} ({code})", line.text("error"));
             transcript.retrying(Failure::of_call(&message, status));
             Event::text(&message)
+        }
+        // Claude prints a result when it starts to wait for such a task, and goes on when the task ends.
+        "task_started" => {
+            transcript.has_background_work = true;
+            Event::text(line.text("description"))
+        }
+        "background_tasks_changed" => {
+            transcript.has_background_work |= !line.list("tasks").is_empty();
+            Event::default()
         }
         "permission_denied" => {
             transcript.tool_result(line.text("tool_use_id"), ToolOutcome::Denied, line.text("message"))
@@ -235,7 +308,8 @@ fn tool_results(transcript: &mut Transcript, line: &Value) -> Vec<Event> {
     events.collect()
 }
 
-fn result(transcript: &mut Transcript, line: &Value) -> Event {
+/// Reads the tokens and the cost of the whole session so far.
+fn read_totals(transcript: &mut Transcript, line: &Value) {
     // `modelUsage` covers every call, subagents included; `usage` can miss the last.
     let mut guessed_price = false;
     if let Some(models) = line["modelUsage"].as_object() {
@@ -251,20 +325,4 @@ fn result(transcript: &mut Transcript, line: &Value) -> Event {
         }
     }
     transcript.cost_usd = line["total_cost_usd"].as_f64().filter(|_| !guessed_price);
-
-    let text = line.text("result");
-    let errors: Vec<_> = line.list("errors").iter().filter_map(Value::as_str).collect();
-    let message = if errors.is_empty() { text.to_owned() } else { errors.join("; ") };
-    let own_fault = line.text("subtype").starts_with("error_max")
-        || line.text("terminal_reason") == "prompt_too_long"
-        || line.text("stop_reason") == "refusal";
-    transcript.verdict = Some(if own_fault {
-        Err(Failure::new(Cause::Attempt, &message))
-    } else if line["is_error"] == true {
-        Err(Failure::of_call(&message, line["api_error_status"].as_u64()))
-    } else {
-        transcript.say(text);
-        Ok(())
-    });
-    Event::text(&message)
 }

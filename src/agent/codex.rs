@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::cli::{
-    Call, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool, Transcript,
-    given,
+    Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
+    Transcript, given,
 };
 use super::ollama::Ollama;
 use crate::input::Object;
@@ -37,7 +37,8 @@ impl Cli for Codex {
         install: "npm install -g @openai/codex",
         reports_cost: false,
         login_remedy: "run `codex login`, or set a valid API key in CODEX_API_KEY or your provider's variable",
-        tools_remedy: "Codex's own sandbox is read-only or cannot start here: allow user namespaces, or, on a machine \
+        tools_remedy: "Codex's own sandbox is read-only or cannot start here: allow user namespaces, on Ubuntu with \
+             `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`, or, on a machine \
              that you can throw away, set backends.codex.sandbox_mode to \"danger-full-access\"",
         alternatives: &[("max_turns", "set `proposal_timeout_seconds`")],
     };
@@ -124,15 +125,32 @@ impl Cli for Codex {
 }
 
 #[derive(Default)]
-pub struct Events;
+pub struct Events {
+    /// Whether Codex has tried a call again since the model last replied.
+    has_retried: bool,
+    running_tools: u32,
+}
 
 impl Stream for Events {
     fn read(&mut self, transcript: &mut Transcript, line: &Value) -> Option<Vec<Event>> {
         let event = match line.text("type") {
             "thread.started" | "turn.started" => Event::default(),
-            "item.started" | "item.updated" => item_under_way(transcript, line),
-            "item.completed" => item_completed(transcript, &line["item"]),
+            "item.started" | "item.updated" => {
+                self.running_tools += u32::from(line["type"] == "item.started" && is_tool(&line["item"]));
+                item_under_way(transcript, line)
+            }
+            "item.completed" => {
+                let item = &line["item"];
+                let event = item_completed(transcript, item);
+                self.has_retried &= transcript.pending_failure.is_some();
+                if is_tool(item) {
+                    self.running_tools = self.running_tools.saturating_sub(1);
+                    transcript.awaits_model = self.running_tools == 0;
+                }
+                event
+            }
             "error" => {
+                self.has_retried |= line.text("message").starts_with("Reconnecting");
                 transcript.retrying(Failure::of_call(line.text("message"), None));
                 Event::text(line.text("message"))
             }
@@ -151,7 +169,11 @@ impl Stream for Events {
             }
             "turn.failed" => {
                 let message = line["error"].text("message");
-                transcript.verdict = Some(Err(Failure::of_call(message, None)));
+                // Codex retries what it takes for an outage, so an error that it gave up on at once is a refusal.
+                let unknown = if self.has_retried { Cause::Provider } else { Cause::Request };
+                let failure =
+                    Failure::recognize(message, None).unwrap_or_else(|| Failure::new(unknown, message));
+                transcript.verdict = Some(Err(failure));
                 Event::text(message)
             }
             _ => return None,
@@ -162,6 +184,7 @@ impl Stream for Events {
     /// An edit that the sandbox refuses produces no event, only a line in the log.
     fn read_stderr(&self, transcript: &mut Transcript, stderr: &str) {
         if let Some(line) = stderr.lines().find(|line| line.contains("blocked by read-only sandbox")) {
+            transcript.refused("file_change");
             transcript.denied(line);
         }
     }
@@ -170,6 +193,11 @@ impl Stream for Events {
     fn is_exit_status_reliable(&self) -> bool {
         true
     }
+}
+
+fn is_tool(item: &Value) -> bool {
+    ["command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search"]
+        .contains(&item.text("type"))
 }
 
 fn item_under_way(transcript: &mut Transcript, line: &Value) -> Event {
@@ -207,8 +235,12 @@ fn item_completed(transcript: &mut Transcript, item: &Value) -> Event {
     let output = item["aggregated_output"].as_str();
     let mut event = Event::tool(kind, item["command"].as_str(), output);
     match (tool, item.text("status")) {
-        (Tool::Shell | Tool::Write, "declined") => transcript.denied("it needed an approval"),
+        (Tool::Shell | Tool::Write, "declined") => {
+            transcript.refused(kind);
+            transcript.denied("it needed an approval");
+        }
         (Tool::Shell, "failed") if output.is_some_and(|output| output.starts_with("bwrap: ")) => {
+            transcript.refused(kind);
             transcript.denied(item.text("aggregated_output"));
         }
         (Tool::Shell, _) => transcript.acted = true,

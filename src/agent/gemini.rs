@@ -60,7 +60,8 @@ impl Cli for Gemini {
         instruction_files: &["GEMINI.md"],
         install: "npm install -g @google/gemini-cli",
         reports_cost: false,
-        login_remedy: "run `gemini` and log in, or set a valid API key in GEMINI_API_KEY",
+        login_remedy: "run `gemini`, type /auth and choose an API key, which it takes from GEMINI_API_KEY, or Vertex AI; \
+             a personal Google login is no longer accepted",
         tools_remedy: "remove backends.gemini.approval_mode, and check Gemini's policies and excluded tools",
         alternatives: &[
             ("use_oss", LOCAL_MODEL),
@@ -296,7 +297,7 @@ fn result(transcript: &mut Transcript, line: &Value) -> Event {
         _ if error.text("type") == "TerminalQuotaError" => Err(Failure::new(Cause::Quota, message)),
         _ if !message.is_empty() => Err(Failure::of_call(message, None)),
         Some(failure) => Err(failure),
-        None if line.text("status") == "error" => Err(Failure::of_call("", None)),
+        None if !matches!(line.text("status"), "success" | "") => Err(Failure::of_call("", None)),
         None if usage.is_zero() && !transcript.answered() => Err(Failure::new(
             Cause::Attempt,
             "Gemini sent no request, as happens when the prompt is too long",

@@ -1,6 +1,7 @@
 //! The result of one session of an agent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use crate::budget::Charge;
 use crate::input::Object;
@@ -13,10 +14,14 @@ pub enum Status {
     Done,
     /// The session failed by its own fault, such as a context that grew too long or a cap on turns.
     Failed(String),
+    /// The provider ended it part-way, for a reason that may lie in the conversation or in the account.
+    Aborted(String),
     /// The model was at work when time ran out.
     TimedOut,
     /// The provider's fault, which says nothing about the session. It is tried again.
     Transient(String),
+    /// A usage limit is reached, and no session can succeed before it resets.
+    Limited { problem: String, resets_at: SystemTime },
     /// No session can succeed until the user acts.
     Fatal { problem: String, remedy: String },
 }
@@ -24,7 +29,7 @@ pub enum Status {
 impl Status {
     /// Whether the session could not do its work, because of an outage or a problem that the user must fix.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Transient(_) | Self::Fatal { .. })
+        matches!(self, Self::Transient(_) | Self::Limited { .. } | Self::Fatal { .. })
     }
 }
 
@@ -55,7 +60,11 @@ pub struct Outcome {
     pub finished: Option<Finished>,
     /// Whether it made a plan before its first edit, if that is known.
     pub planned: Option<bool>,
+    /// Whether its program would have shown a reply of the model, and showed none.
+    pub is_unanswered: bool,
     pub tool_calls: u32,
+    /// The tools that it asked for and was not allowed to use.
+    pub refused_tools: BTreeSet<String>,
     /// How often its file tools used each path.
     pub files_read: BTreeMap<String, u32>,
     pub files_written: BTreeMap<String, u32>,
@@ -75,6 +84,15 @@ impl Outcome {
     /// How it ended, to follow the agent's name in a sentence.
     pub fn ending_text(&self) -> String {
         self.finished.as_ref().map_or("ended".into(), Finished::ending_text)
+    }
+
+    /// Whether it says that it used a model, or `None` if it does not say.
+    pub fn has_used_model(&self) -> Option<bool> {
+        let Usage { turns, input_tokens, output_tokens, cost_usd, .. } = self.usage;
+        let counts = [turns, input_tokens, output_tokens];
+        // A cost of 0 shows nothing, since a local model is free.
+        let has_used = self.tool_calls > 0 || counts.iter().chain([&cost_usd]).flatten().any(|&n| n > 0.0);
+        (has_used || counts.iter().any(Option::is_some)).then_some(has_used)
     }
 
     /// What it adds to the spending.

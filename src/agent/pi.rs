@@ -25,7 +25,7 @@ impl Cli for Pi {
     const INFO: &'static CliInfo = &CliInfo {
         name: "pi",
         instruction_files: &["AGENTS.md"],
-        install: "npm install -g @mariozechner/pi-coding-agent",
+        install: "npm install -g @earendil-works/pi-coding-agent",
         reports_cost: true,
         login_remedy: "run `pi` and type /login, or set a valid API key for the provider",
         tools_remedy: "remove --tools and --no-tools from backends.pi.extra_args",
@@ -59,8 +59,12 @@ impl Cli for Pi {
         // Pi's own search goes up to the root folder, so it is off and the workspace's files are named instead.
         launch.args(["--no-context-files", "--no-skills"]);
         let existing = |name: &str| Some(call.workspace.join(name)).filter(|path| path.exists());
+        launch.flag("--system-prompt", existing(".pi/SYSTEM.md"));
         launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
-        launch.flag("--append-system-prompt", existing("AGENTS.md").or_else(|| existing("CLAUDE.md")));
+        launch.flag(
+            "--append-system-prompt",
+            ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"].into_iter().find_map(existing),
+        );
         launch.flag("--skill", existing(".pi/skills"));
         launch.flag("--skill", existing(".agents/skills"));
         Ok(())
@@ -118,6 +122,7 @@ impl Stream for Events {
             }
             // These repeat what the events above say, some of them for every token.
             "agent_start"
+            | "agent_settled"
             | "turn_start"
             | "turn_end"
             | "message_start"

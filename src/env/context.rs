@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
@@ -36,12 +37,18 @@ pub struct RunContext<'a> {
     pub snapshots: Source,
     pub baseline: TreeId,
     pub models: Models,
+    /// When `--max-time` is over. Nothing waits for a usage limit beyond it.
+    pub deadline: Option<SystemTime>,
     repositories: Option<Repositories>,
 }
 
 impl<'a> RunContext<'a> {
     pub fn new(launcher: Launcher<'a>, snapshots: Source, baseline: TreeId, models: Models) -> Self {
-        Self { project: launcher.project, launcher, snapshots, baseline, models, repositories: None }
+        let project = launcher.project;
+        let allowed =
+            project.config.max_time_seconds.and_then(|limit| Duration::try_from_secs_f64(limit).ok());
+        let deadline = allowed.and_then(|allowed| SystemTime::now().checked_add(allowed));
+        Self { project, launcher, snapshots, baseline, models, deadline, repositories: None }
     }
 
     /// Opens the repositories that the tasks work on, if there are any. `store` is the run's snapshot store.

@@ -16,8 +16,9 @@ use crate::workspace::{Checkout, Snapshot, TreeId};
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// The remedy for a machine that has no sandbox.
-pub const SANDBOX_FIX: &str =
-    "allow unprivileged user namespaces (see docs/sandbox.md), or set \"sandbox\": \"off\"";
+pub const SANDBOX_FIX: &str = "allow unprivileged user namespaces, on Ubuntu with \
+     `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0` (see docs/sandbox.md), \
+     or set \"sandbox\": \"off\"";
 
 /// A place in which programs run. The default methods suit one that shares a checkout's folder with this machine.
 pub trait Environment: Send + Sync {

@@ -1,11 +1,14 @@
 //! Tries work again after a fault that is not the candidate's, such as an outage.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 
 use crate::config::Retry;
 use crate::process::{Ending, Finished, sleep};
+
+/// How long after a limit's announced end the next try is made, since no two clocks agree exactly.
+const CLOCK_MARGIN: Duration = Duration::from_secs(2);
 
 /// What running work tells whoever is watching.
 pub enum Notice {
@@ -80,5 +83,16 @@ impl Retries<'_> {
         };
         (self.notify)(Notice::Retrying { what: what.to_owned(), problem, wait });
         Ok(sleep(wait)?)
+    }
+
+    /// Waits for the time at which a provider has said that it will take requests again.
+    pub fn wait_until(&self, what: &str, problem: String, time: SystemTime) -> Result<()> {
+        let left = || (time + CLOCK_MARGIN).duration_since(SystemTime::now()).ok();
+        (self.notify)(Notice::Retrying { what: what.to_owned(), problem, wait: left().unwrap_or_default() });
+        // The clock is read again and again, because a sleep stands still while the machine is suspended.
+        while let Some(left) = left() {
+            sleep(left.min(Duration::from_secs(1)))?;
+        }
+        Ok(())
     }
 }

@@ -21,9 +21,11 @@ pub(super) fn record_of(outcome: Outcome, folder: &Path, timeout: Duration) -> P
     let (status, error) = match &outcome.status {
         Status::Done => (ProposalStatus::Done, None),
         Status::TimedOut => (ProposalStatus::Timeout, Some(format!("ran out of time after {timeout:?}"))),
-        Status::Failed(why) | Status::Transient(why) | Status::Fatal { problem: why, .. } => {
-            (ProposalStatus::Failed, Some(why.clone()))
-        }
+        Status::Failed(why)
+        | Status::Aborted(why)
+        | Status::Transient(why)
+        | Status::Limited { problem: why, .. }
+        | Status::Fatal { problem: why, .. } => (ProposalStatus::Failed, Some(why.clone())),
     };
     let token_usage = token_usage(&outcome);
     let mut metadata = outcome.details;

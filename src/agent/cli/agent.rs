@@ -121,7 +121,9 @@ impl<C: Cli> CliAgent<C> {
             seconds: finished.seconds,
             finished: Some(finished),
             planned: report.planned_before_edit,
+            is_unanswered: report.is_unanswered,
             tool_calls: report.tool_calls,
+            refused_tools: report.refused_tools,
             files_read: report.files_read,
             files_written: report.files_written,
             warnings: report.warnings,
@@ -213,7 +215,8 @@ impl<C: Cli> Agent for CliAgent<C> {
 
         let events_file = session.folder.map(|folder| folder.join(Session::EVENTS_FILE));
         let reader = self.reader().within(&workspace);
-        let mut recorder = Recorder::new(reader, session.stream_file, events_file.as_deref())?;
+        let mut recorder =
+            Recorder::new(reader, session.stream_file, events_file.as_deref(), session.timeout)?;
         let finished =
             session.run(launch.into_program(session.timeout), given(&self.common.model), &mut recorder)?;
         let report = recorder.close(&finished)?;

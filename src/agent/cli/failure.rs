@@ -1,6 +1,7 @@
 //! Decides what an error message means. Only errors come here, never the model's prose or a tool's output.
 
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use regex::bytes::Regex;
 
@@ -16,6 +17,8 @@ pub enum Cause {
     Provider,
     Login,
     Quota,
+    /// A quota whose end the provider has announced.
+    QuotaUntil(SystemTime),
     Model,
     /// The provider refused the request for another reason.
     Request,
@@ -28,18 +31,18 @@ pub enum Cause {
 /// The wordings that show each cause. The first match wins. The HTTP status alone is not enough, because a spent quota
 /// comes as a 429, and Gemini reports a bad key as a 400.
 const WORDINGS: [(Cause, &str); 9] = [
-    (Cause::Provider, r"per min|please retry in|try again in [\d.]+ ?m?s"),
+    (Cause::Provider, r"per min|(hit|reached) your rate.limit|please retry in|try again in [\d.]+ ?m?s"),
     (
         Cause::Attempt,
         r"context.(window|length|size)|prompt is too long|input token count|max_output_tokens|output token maximum|max session turns|exceeds the maximum length|content.filter|(blocked|flagged).*(safety|policy|recitation)|usage polic",
     ),
     (
         Cause::Quota,
-        r"quota exceeded|insufficient.(quota|credit|balance)|exceeded your current quota|daily quota|exhausted your|terminalquota|credit balance|billing_error|usage limit|hit your \w* ?limit|out of credits",
+        r"quota exceeded|insufficient.(quota|credit|balance)|exceeded your current quota|daily quota|exhausted your|terminalquota|credit balance|billing_error|usage limit|(hit|reached) your [\w -]{0,30}(limit|cap)\b|spend(ing)?.(limit|cap)|key limit|out of (\w+ )?(credits|usage)|upgrade (to|your)",
     ),
     (
         Cause::Login,
-        r"(invalid|incorrect|missing|no) (x-)?api.key|api.key.(not valid|invalid|expired)|unauthorized|unauthenticated|authentication.(failed|error)|not logged in|/login|(sign|log) in again|auth method\b.*(set|select)|(set an|invalid) auth method|must specify the gemini_api_key|missing environment variable",
+        r"(invalid|incorrect|missing|no) (x-)?api.key|api.key.(not valid|invalid|expired)|unauthorized|unauthenticated|authentication.(failed|error)|not logged in|/login|(sign|log) in again|auth method\b.*(set|select)|(set an|invalid) auth method|must specify the gemini_api_key|missing environment variable|ineligible.?tier|no longer supported for gemini",
     ),
     (
         Cause::Model,
@@ -53,7 +56,7 @@ const WORDINGS: [(Cause, &str); 9] = [
     (Cause::Install, r"cannot find module|missing optional dependency"),
     (
         Cause::Provider,
-        r"rate.limit|too many requests|overloaded|high demand|econn|connection (refused|failed|error|reset)|fetch failed|stream (disconnected|ended)",
+        r"rate.limit|too many requests|overloaded|high demand|econn|connection (refused|failed|error|reset)|fetch failed|stream (disconnected|ended)|\bcapacity\b|timed out|try again later|(service|temporarily) unavailable|server (error|response)",
     ),
 ];
 
@@ -83,8 +86,12 @@ impl Failure {
     pub fn recognize(message: &str, status: Option<u64>) -> Option<Failure> {
         static PATTERNS: LazyLock<[(Cause, Regex); WORDINGS.len()]> =
             LazyLock::new(|| WORDINGS.map(|(cause, text)| (cause, pattern(text))));
-        let by_wording = PATTERNS.iter().find(|(_, regex)| regex.is_match(message.as_bytes()));
-        let cause = match (status.or_else(|| http_status(message)), by_wording) {
+        let status = status.or_else(|| http_status(message));
+        // A message about an account may well speak of tokens or of a usage policy.
+        let is_about_account = matches!(status, Some(401..=403 | 429));
+        let mut possible = PATTERNS.iter().filter(|(cause, _)| *cause != Cause::Attempt || !is_about_account);
+        let by_wording = possible.find(|(_, regex)| regex.is_match(message.as_bytes()));
+        let cause = match (status, by_wording) {
             (Some(500..), _) => Cause::Provider,
             (_, Some((cause, _))) => *cause,
             (Some(401 | 403), _) => Cause::Login,
@@ -107,7 +114,7 @@ impl Failure {
 
     /// Whether repeating the call is pointless.
     pub fn is_permanent(&self) -> bool {
-        matches!(self.cause, Cause::Login | Cause::Quota)
+        matches!(self.cause, Cause::Login | Cause::Quota | Cause::QuotaUntil(_))
     }
 
     /// Converts the failure to a session's status. `answered` is whether the model replied at any time in the attempt.
@@ -116,8 +123,9 @@ impl Failure {
         let remedy = match self.cause {
             Cause::Provider => return Status::Transient(self.message),
             Cause::Attempt => return Status::Failed(self.message),
-            // Earlier requests with the same options went through, so this conversation is at fault.
-            Cause::Request | Cause::Arguments if answered => return Status::Failed(self.message),
+            // Earlier requests with the same options went through, so the options are not at fault.
+            Cause::Request | Cause::Arguments if answered => return Status::Aborted(self.message),
+            Cause::QuotaUntil(resets_at) => return Status::Limited { problem: self.message, resets_at },
             Cause::Login => cli.login_remedy.to_owned(),
             Cause::Quota => {
                 "add credit or wait until the quota resets, then continue with --resume".to_owned()
@@ -125,7 +133,9 @@ impl Failure {
             Cause::Model => {
                 format!("set --model or backends.{name}.model to a model that your account can use")
             }
-            Cause::Request => format!("check `model`, `effort` and `extra_args` under backends.{name}"),
+            Cause::Request => {
+                format!("check your account, and `model`, `effort` and `extra_args` under backends.{name}")
+            }
             Cause::Untrusted => format!("let {name} trust the work folder; see its folder trust settings"),
             Cause::Arguments => {
                 format!("check the options under backends.{name}, or update the CLI: {}", cli.install)

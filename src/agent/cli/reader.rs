@@ -79,12 +79,26 @@ impl Reader {
         self.transcript.finished()
     }
 
+    /// Notes that the CLI printed nothing for most of its time. If it was waiting for the model, the provider had stalled.
+    pub fn fell_silent(&mut self) {
+        if self.transcript.awaits_model && self.transcript.pending_failure.is_none() {
+            self.transcript.retrying(Failure::new(Cause::Provider, "the model stopped answering"));
+        }
+    }
+
     /// Decides how the attempt went, and summarizes it.
     pub fn close(mut self, ending: Ending, stderr: &str) -> Report {
         let stderr = stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_TAIL))..].trim();
         self.stream.read_stderr(&mut self.transcript, stderr);
         let status = self.status(ending, stderr);
         let mut transcript = self.transcript;
+        let has_tokens = transcript.usage.is_some_and(|usage| !usage.is_zero());
+        let has_replied = transcript.answered() || has_tokens || transcript.verdict == Some(Ok(()));
+        if transcript.answered() && !has_tokens {
+            // No reply takes 0 tokens, so the server has not counted them.
+            transcript.usage = None;
+            transcript.cost_usd = transcript.cost_usd.filter(|cost| *cost > 0.0);
+        }
         let refused = status.is_refusal();
         if refused && !transcript.answered() && ending != Ending::TimedOut {
             // Requests that were turned away are not billed.
@@ -108,7 +122,9 @@ impl Reader {
             cost_usd: cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
             model: transcript.model.or(self.model),
             turns: transcript.turns,
+            is_unanswered: !has_replied && (transcript.started || !self.may_be_stand_in),
             tool_calls: transcript.tool_calls,
+            refused_tools: transcript.refused_tools,
             files_read: transcript.files_read,
             files_written: transcript.files_written,
             planned_before_edit: transcript.planned_before_edit,
@@ -162,8 +178,13 @@ impl Reader {
         {
             return Failure::new(failure.cause, &format!("{name} {how}: {}", failure.message));
         }
+        // Its last words may still be the provider's, so such a session is not held against the attempt unseen.
+        let last_words = stderr.lines().next_back().and_then(|line| Failure::recognize(line, None));
         let cause = match ending {
             Ending::TRY_AGAIN => Cause::Provider,
+            Ending::Exited(1..126) if last_words.is_some_and(|failure| failure.cause != Cause::Attempt) => {
+                Cause::Request
+            }
             Ending::Exited(126 | 127) => Cause::Install,
             Ending::Exited(status) => self.stream.cause_of_exit(status),
             _ => Cause::Attempt,

@@ -1,11 +1,12 @@
 //! Saves a CLI's stream and its normalized events as they come.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::{Reader, Report};
-use crate::process::{DeadlineChange, Finished, Listener, clip, secrets};
+use crate::process::{DeadlineChange, Ending, Finished, Listener, clip, secrets};
 use crate::store::{Staged, append_text};
 
 /// The most that is saved of one attempt's stream, and of its events. All of it is still read.
@@ -19,10 +20,17 @@ pub(super) struct Recorder<'a> {
     stream_size: usize,
     events: Option<Staged>,
     events_size: usize,
+    started: Instant,
+    timeout: Duration,
+    /// When the last line came, counted from the start.
+    last_line: Duration,
 }
 
 impl Listener for Recorder<'_> {
     fn line(&mut self, line: &[u8]) -> Result<DeadlineChange> {
+        // What a CLI prints while it is being stopped, such as the end of a command, is no sign of how it was doing.
+        self.note_silence();
+        self.last_line = self.started.elapsed();
         // Secrets are removed first, since the reader shortens texts and could leave half a key.
         let line = &*secrets().redact(line);
         if self.stream_size <= MOST_SAVED {
@@ -61,16 +69,36 @@ impl Listener for Recorder<'_> {
 
 impl<'a> Recorder<'a> {
     /// The program's standard output is added to `stream`, and `events` becomes a JSON array.
-    pub fn new(reader: Reader, stream: &'a Path, events: Option<&Path>) -> Result<Self> {
+    pub fn new(reader: Reader, stream: &'a Path, events: Option<&Path>, timeout: Duration) -> Result<Self> {
         let events = events.map(Staged::new).transpose()?;
-        Ok(Self { reader, stream, unsaved: String::new(), stream_size: 0, events, events_size: 0 })
+        Ok(Self {
+            reader,
+            stream,
+            unsaved: String::new(),
+            stream_size: 0,
+            events,
+            events_size: 0,
+            started: Instant::now(),
+            timeout,
+            last_line: Duration::ZERO,
+        })
+    }
+
+    /// Tells the reader if time has run out, and its whole second half has passed without a line.
+    fn note_silence(&mut self) {
+        if self.started.elapsed() >= self.timeout && self.last_line < self.timeout / 2 {
+            self.reader.fell_silent();
+        }
     }
 
     /// Completes the files, and says how the session went.
-    pub fn close(self, finished: &Finished) -> Result<Report> {
-        if let Some(mut file) = self.events {
+    pub fn close(mut self, finished: &Finished) -> Result<Report> {
+        if let Some(mut file) = self.events.take() {
             file.write(if self.events_size == 0 { b"[]\n" } else { b"\n]\n" })?;
             file.finish(false)?;
+        }
+        if finished.ending == Ending::TimedOut {
+            self.note_silence();
         }
         Ok(self.reader.close(finished.ending, &finished.stderr))
     }

@@ -1,6 +1,6 @@
 //! What a CLI's stream says of one session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::agent::Status;
 
@@ -49,7 +49,10 @@ pub struct Report {
     pub model: Option<String>,
     /// Replies of the model. For Codex and Gemini they are inferred from the order of events.
     pub turns: u32,
+    /// Whether the CLI would have shown a reply, and showed none. A script in its place need not show any.
+    pub is_unanswered: bool,
     pub tool_calls: u32,
+    pub refused_tools: BTreeSet<String>,
     /// Uses of the CLI's file tools, by path. What shell commands read or write is not seen.
     pub files_read: BTreeMap<String, u32>,
     pub files_written: BTreeMap<String, u32>,

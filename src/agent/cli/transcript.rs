@@ -1,6 +1,6 @@
 //! What has happened so far in an attempt, in terms that all the CLIs share, and in bounded memory.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -55,6 +55,10 @@ pub struct Transcript {
     /// An error that the CLI may yet recover from.
     pub pending_failure: Option<Failure>,
     permanent_failures: u32,
+    /// Whether the CLI has started work in the background, after which it may go on beyond a successful result.
+    pub has_background_work: bool,
+    /// Whether every tool has given its result, so that the next move is the model's.
+    pub awaits_model: bool,
     pub final_text: String,
     pub usage: Option<TokenUsage>,
     pub cost_usd: Option<f64>,
@@ -71,12 +75,15 @@ pub struct Transcript {
     pub acted: bool,
     /// Why the first refused edit or command was refused.
     pub denial: Option<String>,
+    pub refused_tools: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
 impl Transcript {
     pub fn finished(&self) -> bool {
-        self.verdict.is_some() || self.permanent_failures >= MOST_PERMANENT_FAILURES
+        let is_final =
+            self.verdict.as_ref().is_some_and(|verdict| verdict.is_err() || !self.has_background_work);
+        is_final || self.permanent_failures >= MOST_PERMANENT_FAILURES
     }
 
     pub fn answered(&self) -> bool {
@@ -105,6 +112,7 @@ impl Transcript {
             self.turns = self.turns.saturating_add(1);
             self.in_reply = true;
         }
+        self.awaits_model = false;
         self.verdict = None;
         self.pending_failure = None;
         self.permanent_failures = 0;
@@ -173,6 +181,10 @@ impl Transcript {
         let Some(call) = position.and_then(|position| self.open_calls.remove(position)) else {
             return Event::tool("", None, Some(output));
         };
+        self.awaits_model = self.open_calls.is_empty();
+        if outcome == ToolOutcome::Denied {
+            self.refused(&call.name);
+        }
         let mut event = Event::tool(&call.name, None, Some(output));
         // The CLI is right to refuse a path outside the workspace, so that is not a sign of wrong permissions.
         let outside = call.path.as_ref().is_some_and(|path| path.starts_with('/') || path.starts_with("../"));
@@ -185,6 +197,13 @@ impl Transcript {
             _ => {}
         }
         event
+    }
+
+    /// Notes the name of a tool that the CLI would not run.
+    pub fn refused(&mut self, tool: &str) {
+        if !tool.is_empty() && self.refused_tools.len() < WARNING_LIMIT {
+            self.refused_tools.insert(clip(tool, LABEL_LIMIT).into_owned());
+        }
     }
 
     pub fn denied(&mut self, reason: &str) {

@@ -138,6 +138,10 @@ fn pi_is_given_one_instruction_file_and_the_workspaces_skills() {
     assert!(has(&launch, "--append-system-prompt", folders.path("outer/workspace/AGENTS.md")));
     assert!(!has(&launch, "--append-system-prompt", folders.path("outer/workspace/CLAUDE.md")));
     assert!(has(&launch, "--skill", folders.path("outer/workspace/.agents/skills")));
+    folders.write("outer/workspace/AGENTS.override.md", "");
+    let launch = folders.launch("pi", json!({})).unwrap();
+    assert!(has(&launch, "--append-system-prompt", folders.path("outer/workspace/AGENTS.override.md")));
+    assert!(!has(&launch, "--append-system-prompt", folders.path("outer/workspace/AGENTS.md")));
 }
 
 #[test]

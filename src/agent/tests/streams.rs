@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -15,7 +16,13 @@ use crate::process::Ending;
 use crate::process::Ending::{Exited, Signalled, Stopped, TimedOut};
 
 /// Every recording, how its process ended, and the start of what `class` must say.
-const RECORDINGS: [(&str, Ending, &str); 43] = [
+const RECORDINGS: [(&str, Ending, &str); 49] = [
+    ("claude-background", Exited(0), "done"),
+    ("claude-extra-usage", Exited(1), "fatal: add credit"),
+    ("claude-large-image", Exited(1), "failed: Image was too large"),
+    ("claude-spend-limit", Exited(1), "limited until 1798595573"),
+    ("claude-unknown-refusal", Exited(1), "aborted: API Error: 400 Konto gesperrt."),
+    ("claude-usage-limit", Exited(1), "limited until 1798595573"),
     ("claude-auth-failure", Exited(1), "fatal: run `claude` and type /login"),
     ("claude-budget", Exited(1), "failed: Reached maximum budget"),
     ("claude-connection-refused", Exited(1), "transient"),
@@ -39,7 +46,7 @@ const RECORDINGS: [(&str, Ending, &str); 43] = [
     ("codex-stream-cut", Exited(1), "transient"),
     ("codex-success", Exited(0), "done"),
     ("codex-unknown-model", Exited(0), "done"),
-    ("gemini-auth-failure", Exited(145), "fatal: run `gemini` and log in"),
+    ("gemini-auth-failure", Exited(145), "fatal: run `gemini`, type /auth and choose an API key"),
     ("gemini-connection-refused", Exited(1), "transient"),
     ("gemini-context-length", Exited(144), "failed: [API Error"),
     ("gemini-input-too-large", Exited(0), "failed: Gemini sent no request"),
@@ -97,6 +104,10 @@ fn assert_class(report: &Report, expected: &str, case: &str) {
     let class = match &report.status {
         Status::Done => "done".to_owned(),
         Status::Failed(why) => format!("failed: {why}"),
+        Status::Aborted(why) => format!("aborted: {why}"),
+        Status::Limited { resets_at, .. } => {
+            format!("limited until {}", resets_at.duration_since(UNIX_EPOCH).unwrap().as_secs())
+        }
         Status::TimedOut => "timed out".to_owned(),
         Status::Transient(why) => format!("transient: {why}"),
         Status::Fatal { remedy, .. } => format!("fatal: {remedy}"),
@@ -204,6 +215,80 @@ fn a_timeout_is_the_providers_fault_until_the_model_answers() {
 }
 
 #[test]
+fn claude_is_not_finished_while_a_background_command_may_bring_it_back() {
+    let mut reader = agent("claude", &json!({})).reader();
+    for line in recording("claude-background").1.lines() {
+        reader.line(line.as_bytes());
+        assert!(!reader.finished(), "{line}");
+    }
+    let report = reader.close(Exited(0), "");
+    assert_eq!((&*report.final_text, report.turns), ("Done.", 4));
+    assert_eq!((report.usage, report.cost_usd), (tokens(4000, 0, 200), Some(0.02)));
+}
+
+#[test]
+fn a_limit_is_known_by_claudes_fields_whatever_it_says() {
+    let reworded = recording("claude-usage-limit").1.replace("You've hit your 5-hour limit", "Pause");
+    assert_class(&report("claude", &reworded, Exited(1)), "limited until 1798595573", "reworded");
+    let endless = reworded.replace("resetsAt", "other");
+    assert_class(&report("claude", &endless, Exited(1)), "fatal: add credit", "no time");
+    // While extra usage pays for the calls, the spent allowance explains no failure.
+    let paid = r#"{"type":"rate_limit_event","rate_limit_info":{"status":"rejected","resetsAt":9,"isUsingOverage":true}}"#;
+    let stdout = format!("{paid}\n{}", recording("claude-rate-limit").1);
+    assert_class(&report("claude", &stdout, Exited(1)), "transient", "extra usage");
+}
+
+#[test]
+fn an_unknown_error_is_an_outage_only_if_codex_retried_it() {
+    let failed = json!({"type": "turn.failed", "error": {"message": "Sitzplatz entzogen."}});
+    let retry = json!({"type": "error", "message": "Reconnecting... 1/5"});
+    let reply = json!({"type": "item.completed", "item": {"type": "agent_message", "text": "Hm."}});
+    for (stdout, expected) in [
+        (format!("{failed}"), "fatal: check your account"),
+        (format!("{retry}\n{failed}"), "transient"),
+        (format!("{retry}\n{reply}\n{failed}"), "aborted: Sitzplatz"),
+    ] {
+        assert_class(&report("codex", &stdout, Exited(1)), expected, &stdout);
+    }
+}
+
+#[test]
+fn silence_is_the_providers_fault_unless_a_tool_is_running() {
+    for (cli, tool_result) in CLIS.into_iter().zip([
+        r#""exit_code":0"#,
+        r#""tool_result""#,
+        "tool_execution_end",
+        r#""tool_result""#,
+    ]) {
+        let silent_after = |stdout: &str| {
+            let mut reader = agent(cli, &json!({})).reader();
+            stdout.lines().for_each(|line| drop(reader.line(line.as_bytes())));
+            reader.fell_silent();
+            reader.close(TimedOut, "")
+        };
+        let stdout = success(cli);
+        let found = stdout.find(tool_result).unwrap();
+        let end = found + stdout[found..].find('\n').unwrap();
+        assert_class(&silent_after(&stdout[..end]), "transient: the model stopped answering", cli);
+        // Claude reports the end of its command once it is stopped.
+        let running = recording(&format!("{cli}-sigterm")).1;
+        let running = running.split(r#"{"type":"user""#).next().unwrap();
+        assert_class(&silent_after(running), "timed out", cli);
+    }
+}
+
+#[test]
+fn replies_that_were_counted_as_no_tokens_have_no_known_cost() {
+    let reply =
+        json!({"type": "assistant", "message": {"id": "1", "content": [{"type": "text", "text": "Hi"}]}});
+    let result = json!({"type": "result", "result": "Hi", "total_cost_usd": 0, "modelUsage": {}});
+    for options in [json!({}), json!({"usd_per_million": {"input": 1, "output": 1}})] {
+        let report = read("claude", &format!("{reply}\n{result}"), Exited(0), "", &options);
+        assert_eq!((report.status, report.usage, report.cost_usd), (Status::Done, None, None));
+    }
+}
+
+#[test]
 fn prose_about_errors_is_no_error() {
     let prose = "I handled the 429 rate limit and 401 Unauthorized: Invalid API key.";
     for cli in CLIS {
@@ -260,6 +345,10 @@ fn wording_outranks_a_misleading_status() {
         ("status 503: the model is not supported right now", Cause::Provider),
         ("unexpected status 404 Not Found", Cause::Model),
         ("400 Unsupported parameter", Cause::Request),
+        ("403 This account was closed under our usage policy", Cause::Login),
+        ("429 Too high an input token count for today", Cause::Provider),
+        ("429 You have reached your rate limit", Cause::Provider),
+        ("You hit your spend cap set in your workspace.", Cause::Quota),
         ("no route to http://127.0.0.1:401/v1", Cause::Provider),
     ] {
         assert_eq!(Failure::of_call(message, None).cause, cause, "{message}");

@@ -1,6 +1,7 @@
 //! The `agent` task: a coding agent, the solver, works on an old commit under a candidate's harness files.
 
 mod commits;
+mod doubt;
 mod kind;
 mod trees;
 mod trial;

@@ -1,14 +1,16 @@
 //! One trial of an `agent` task: the solver's attempts, the check of each, the logs and the cost.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::doubt::{doubt_about, warnings_about};
 use super::trees::Trees;
 use crate::agent::{Agent, Conclusion, Outcome, Session, SessionOwner, Status, run_sessions};
 use crate::budget::{Charge, Halt, Loss, PartialCost};
-use crate::env::{Program, Role, RunContext, Use, Variables, Workspace};
-use crate::process::{Finished, clip};
+use crate::env::{Notice, Program, Role, RunContext, Use, Variables, Workspace};
+use crate::process::{Ending, Finished, clip};
 use crate::store::{Metrics, Trial, TrialStatus};
 use crate::strategy::tidy;
 use crate::task::run::bounded;
@@ -19,6 +21,8 @@ use crate::workspace::{Purpose, TreeId};
 const LONGEST_FAILURE: usize = 8 << 10;
 /// The most bytes of the solver's diff in a log.
 const LONGEST_DIFF: usize = 256 << 10;
+const MISSING_PROGRAM: &str = "the `check` of an agent task could not find or run a program, which counts against \
+     the candidate; unless the solver is to write that program, install it, for example with `setup_command`";
 
 /// Who is to do what, and how it is checked.
 pub(super) struct Assignment {
@@ -93,10 +97,19 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
     loop {
         attempt.number += 1;
         attempt.log("prompt", &format!("{}\n", prompt.trim_end()))?;
-        let outcome = attempt.solve(&*assignment.solver, &prompt)?;
+        let outcome = match attempt.measure(assignment, &prompt)? {
+            Measured::Work(outcome) => *outcome,
+            Measured::Nothing(why) => {
+                return Ok(Trial {
+                    input: bounded(&assignment.prompt.as_str().into()),
+                    metrics: attempt.totals.to_metrics(),
+                    seconds,
+                    ..run.trial(run.only_case(), TrialStatus::Error, None, &why)
+                });
+            }
+        };
         seconds += outcome.seconds;
         planned = planned.or(outcome.planned);
-        attempt.tree = workspace.snapshot()?.tree;
         let diff = context.repositories()?.source.objects.patch(start, attempt.tree)?;
         attempt.log("changes", &clip(&String::from_utf8_lossy(&diff), LONGEST_DIFF))?;
 
@@ -104,6 +117,9 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
             (TrialStatus::Timeout, format!("the solver {}", outcome.ending_text()))
         } else {
             let checked = run_check(assignment, context, run.task, attempt.tree, &run.variables())?;
+            if matches!(checked.ending, Ending::Exited(126 | 127)) {
+                context.notify(Notice::Warning(MISSING_PROGRAM.into()));
+            }
             let ending = format!("the check {}", checked.ending_text());
             let output = checked.log();
             attempt.log(&ending, &output)?;
@@ -137,6 +153,13 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
     }
 }
 
+/// What an attempt has shown.
+enum Measured {
+    Work(Box<Outcome>),
+    /// The solver works with the baseline's files, and not with the candidate's.
+    Nothing(String),
+}
+
 /// One attempt of the solver.
 struct SolverAttempt<'a, 'b> {
     run: &'a TaskRun<'a, 'b>,
@@ -152,6 +175,63 @@ struct SolverAttempt<'a, 'b> {
 impl SolverAttempt<'_, '_> {
     fn log(&self, heading: &str, text: &str) -> Result<()> {
         self.run.log(None, &format!("=== attempt {}: {heading}\n{text}", self.number))
+    }
+
+    /// Runs the solver until a session can be scored, and keeps its work in `tree`.
+    ///
+    /// A session that is in doubt is run once more. In between, a session with the baseline's files shows whether the
+    /// candidate's are the cause: a broken settings file would otherwise stop the run, and every resume of it.
+    fn measure(&mut self, assignment: &Assignment, prompt: &str) -> Result<Measured, Halt> {
+        let (context, solver) = (self.run.context, &*assignment.solver);
+        let doubt = match self.solve_for_score(solver, prompt)? {
+            Ok(outcome) => return Ok(Measured::Work(outcome.into())),
+            Err(doubt) => doubt,
+        };
+        context.notify(Notice::Retrying { what: self.what(solver), problem: doubt, wait: Duration::ZERO });
+        let baseline = assignment.trees.start(context, context.baseline)?;
+        if self.start != baseline {
+            self.log("a session with the baseline's files, for comparison", "")?;
+            let mut control = SolverAttempt { start: baseline, tree: baseline, totals: self.totals, ..*self };
+            if let Err(doubt) = control.solve_for_score(solver, &assignment.prompt)? {
+                return Err(self.halt_in_doubt(solver, &doubt));
+            }
+        }
+        match self.solve_for_score(solver, prompt)? {
+            Ok(outcome) => Ok(Measured::Work(outcome.into())),
+            Err(doubt) if self.start == baseline => Err(self.halt_in_doubt(solver, &doubt)),
+            Err(doubt) => Ok(Measured::Nothing(format!(
+                "the solver works with the baseline's files, but with these it twice {doubt}"
+            ))),
+        }
+    }
+
+    /// Runs one session, outages aside. Unless it is in doubt, its work becomes `tree`.
+    fn solve_for_score(&mut self, solver: &dyn Agent, prompt: &str) -> Result<Result<Outcome, String>, Halt> {
+        let outcome = self.solve(solver, prompt)?;
+        let work = self.workspace.snapshot()?.tree;
+        let has_edited = work != self.tree;
+        if let Some(doubt) = doubt_about(&outcome, has_edited) {
+            return Ok(Err(doubt));
+        }
+        for warning in warnings_about(solver.name(), &outcome, has_edited) {
+            self.run.context.notify(Notice::Warning(warning));
+        }
+        self.tree = work;
+        Ok(Ok(outcome))
+    }
+
+    fn what(&self, solver: &dyn Agent) -> String {
+        format!("{} on {}", solver.name(), self.run.describe())
+    }
+
+    fn halt_in_doubt(&self, solver: &dyn Agent, doubt: &str) -> Halt {
+        let remedy = "see that the solver works when you run it yourself, then continue with --resume";
+        self.halt(&format!("{} {doubt}\n{remedy}", self.what(solver)))
+    }
+
+    fn halt(&self, problem: &str) -> Halt {
+        let log = self.run.log_file(None, "log");
+        anyhow!("{problem}\nNothing was scored for it. See {}.", log.display()).into()
     }
 
     fn solve(&mut self, solver: &dyn Agent, prompt: &str) -> Result<Outcome, Halt> {
@@ -172,14 +252,13 @@ impl SolverAttempt<'_, '_> {
             number: self.number as usize,
             required_text: &[],
         };
-        let what = format!("{} on {}", solver.name(), run.describe());
+        let what = self.what(solver);
         let problem = match run_sessions(solver, &what, session, self)? {
             Conclusion::Counts(outcome) => return Ok(outcome),
             Conclusion::Silent(_, why) => format!("{what} ran out of time twice: {why}"),
             Conclusion::Fatal { problem, remedy } => format!("{what}: {problem}\n{remedy}"),
         };
-        Err(anyhow!("{problem}\nNothing was scored for it. See {}.", run.log_file(None, "log").display())
-            .into())
+        Err(self.halt(&problem))
     }
 }
 
@@ -198,7 +277,9 @@ impl SessionOwner for SolverAttempt<'_, '_> {
         }
         self.totals.add(outcome);
         let errors = outcome.finished.as_ref().map_or("", |finished| &finished.stderr);
-        let said = format!("{}\n{}", outcome.final_text.trim_end(), clip(errors, LONGEST_FAILURE));
+        let warnings: String =
+            outcome.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        let said = format!("{}\n{warnings}{}", outcome.final_text.trim_end(), clip(errors, LONGEST_FAILURE));
         Ok(self.log(&format!("the solver {}", outcome.ending_text()), &format!("{}\n", said.trim()))?)
     }
 }

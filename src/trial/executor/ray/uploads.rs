@@ -75,6 +75,7 @@ impl Uploads {
             // No proposer runs on a worker.
             policy: project_files.policy(project, &Default::default()),
             repositories,
+            deadline: context.deadline,
         };
         let file = outbox.pack_folder().join(sha256(serde_json::to_vec(&setup)?.as_slice())? + SETUP_ENDING);
         write_json(&file, &setup, false)?;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,8 @@ pub struct Setup {
     pub scorers: Vec<PathBuf>,
     pub policy: SandboxPolicy,
     pub repositories: RepositoryPaths,
+    /// The run's, since a worker starts later.
+    pub deadline: Option<SystemTime>,
 }
 
 /// A task without its cases.

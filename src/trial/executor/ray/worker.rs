@@ -65,8 +65,9 @@ pub fn serve_driver(version: &str) -> Result<()> {
     };
     let left_out = setup.left_out.iter().map(|file| mirror.of(file));
     let snapshots = Source { objects, rules: Rules::of(&project, left_out, &setup.ignore_files)?.into() };
-    let context = RunContext::new(launcher, snapshots, setup.baseline, models)
+    let mut context = RunContext::new(launcher, snapshots, setup.baseline, models)
         .with_repositories(setup.repositories.relocated(&project, &mirror), &store)?;
+    context.deadline = setup.deadline;
     let unguarded =
         setup.scorers.iter().filter(|_| !context.launcher.has_sandbox()).map(|file| mirror.of(file));
     let worker = Worker {
