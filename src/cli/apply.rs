@@ -1,5 +1,6 @@
 //! `metaharness apply`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -68,6 +69,8 @@ impl Arguments {
         }
         self.refuse_conflicts(&plan, &view, id)?;
 
+        let notes: BTreeMap<String, String> =
+            plan.pending().filter_map(|file| Some((file.path.to_string(), plan.note_on(file)?))).collect();
         let (changes, commit) = match &self.branch {
             Some(branch) => {
                 let dirty = plan.dirty_paths()?;
@@ -84,9 +87,7 @@ impl Arguments {
                     plan.pending().map(|file| (file.path.to_string(), file.kind())).collect();
                 // Outside git, or with no commit yet, nothing counts as uncommitted.
                 let dirty = plan.dirty_paths().unwrap_or_default();
-                if !changes.is_empty() {
-                    plan.write()?;
-                }
+                plan.write()?;
                 for (path, _) in changes.iter().filter(|(path, _)| dirty.contains(path)) {
                     warn(&format!(
                         "{path} had uncommitted edits when the run began, and {id} builds on them; `metaharness checkout {} baseline --to DIR` gives your version back",
@@ -96,6 +97,11 @@ impl Arguments {
                 (changes, None)
             }
         };
+        for (path, note) in
+            notes.iter().filter(|(path, _)| changes.iter().any(|(changed, _)| changed == *path))
+        {
+            warn(&one_line(&format!("{path} {note}")));
+        }
         let verdict = view.verdict_on(id);
         if !changes.is_empty() && verdict.is_none_or(|verdict| verdict.status != VerdictStatus::Improved) {
             warn(&format!(
@@ -105,7 +111,13 @@ impl Arguments {
         }
         let was_merged = |path: &str| plan.moved.iter().any(|moved| moved.to_string() == path);
         if self.json {
-            let row = |(path, kind): &(String, &str)| json!({"path": path, "kind": kind, "merged": was_merged(path)});
+            let row = |(path, kind): &(String, &str)| {
+                let mut row = json!({"path": path, "kind": kind, "merged": was_merged(path)});
+                if let Some(note) = notes.get(path) {
+                    row["note"] = note.as_str().into();
+                }
+                row
+            };
             return print_json(&json!({
                 "run_id": view.dir.id(),
                 "candidate_id": id,

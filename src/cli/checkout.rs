@@ -29,7 +29,7 @@ impl Arguments {
         let id = view.candidate(&name)?.candidate_id;
         let tree = view.tree(&name)?;
         must_be_unused(&self.to)?;
-        view.objects()?.export(tree, &self.to)?;
+        view.objects()?.export_over(view.tree("baseline")?, tree, &self.to)?;
         if self.json {
             return print_json(
                 &json!({"run_id": view.dir.id(), "candidate_id": id, "to": self.to.canonicalize()?.to_string_lossy()}),

@@ -125,8 +125,14 @@ impl Arguments {
         let tasks = (!has_tasks).then(|| Toolchain::of(&dir).tasks_command(&tasks_file));
         let steps =
             ["metaharness check".into(), optimize, "metaharness apply --branch better-agents-md".into()];
+        let others = match found.other_instructions.join(", ") {
+            names if names.is_empty() => names,
+            names => {
+                format!("It may not change these, which are for other tools or are not prose: {names}\n")
+            }
+        };
         print(&format!(
-            "Found:\n{}Wrote {}.\nA proposer may change: {}\n{}",
+            "Found:\n{}Wrote {}.\nA proposer may change: {}\n{others}{}",
             rows.iter().map(row).collect::<String>(),
             written.join(" and "),
             found.editable().join(", "),

@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use super::output::{print, print_json, say, typed, warn};
 use super::progress::{TICK, bar};
-use crate::config::{CONFIG_FILE, Config, Pattern, Project, config_in, parse_time};
+use crate::config::{CONFIG_FILE, Config, Pattern, Project, config_in, parse_time, resolve};
 use crate::env::{Sandbox, choose_environment};
-use crate::input::invalid;
+use crate::input::{invalid, some_of};
 use crate::process::listen_for_interrupts;
 use crate::report::shorten;
-use crate::store::write_json;
+use crate::store::Staged;
 use crate::taskgen::{Examined, Layout, Miner, Reason, Recipe};
 use crate::workspace::{CheckoutPool, History, Logged, Since};
 
@@ -103,6 +103,11 @@ impl FromGit {
             .join(beside.unwrap_or(Path::new("")))
             .canonicalize()
             .context("cannot find the current folder")?;
+        if dir.to_str().is_none() {
+            return Err(invalid!(
+                "the path {dir:?} is not UTF-8, so no run could use it; rename that folder"
+            ));
+        }
         let config = config_in(&dir)?.unwrap_or_default();
         let test_out = self.test_out.clone().or(config.test_tasks_file.as_ref().map(|file| dir.join(file)));
         let test_out = test_out.unwrap_or(self.out.with_file_name("test_tasks.json"));
@@ -140,9 +145,12 @@ impl FromGit {
         let mut tasks: Vec<&Value> = examined.iter().filter_map(|commit| commit.task.as_ref()).collect();
         let share = self.hold_out.map_or(0, |share| ((share * tasks.len() as f64).round() as usize).max(1));
         let held_out: Vec<&Value> = tasks.drain(..share.min(tasks.len().saturating_sub(1))).collect();
-        let files =
-            [(&self.out, &tasks), (&test_out, &held_out)].into_iter().filter(|(_, tasks)| !tasks.is_empty());
-        files.clone().try_for_each(|(file, tasks)| write_json(&std::path::absolute(file)?, tasks, true))?;
+        // With no task to hold out, an earlier file of held-out tasks would stay beside the new search tasks, and
+        // might have some of them too.
+        let would_mix = self.hold_out.is_some() && held_out.is_empty() && test_out.exists();
+        let files = [(&self.out, &tasks), (&test_out, &held_out)];
+        let files = files.into_iter().filter(|(_, tasks)| !tasks.is_empty() && !would_mix);
+        write_together(files.clone())?;
         let seconds = started.elapsed().as_secs_f64();
         if self.json {
             let written: BTreeMap<_, _> =
@@ -155,9 +163,23 @@ impl FromGit {
                 files.map(|(file, tasks)| format!("Wrote {} to {}.\n", tasks.len(), typed(file))).collect();
             print(&(summary(&examined, seconds) + &written))?;
         }
+        let unwritten = format!(
+            "one task is too few for --hold-out, so {} and {} are as they were",
+            self.out.display(),
+            test_out.display()
+        );
+        if would_mix && !tasks.is_empty() && stopped.is_err() {
+            warn(&unwritten);
+        }
         stopped?;
         if tasks.is_empty() {
             bail!("no commit gave a task, so {} was not written; the reasons are above", self.out.display());
+        }
+        if would_mix {
+            bail!("{unwritten}; leave out --hold-out, or take more commits");
+        }
+        if self.hold_out.is_none() {
+            warn_of_overlap(&tasks, &self.out, &test_out);
         }
         advise(&config, &dir, (&self.out, tasks.len()), (&test_out, held_out.len()));
         Ok(ExitCode::SUCCESS)
@@ -171,7 +193,9 @@ impl FromGit {
         if self.hold_out.is_some_and(|share| !(share > 0.0 && share < 1.0)) {
             return Err(invalid!("--hold-out must be a share above 0 and below 1, such as 0.5"));
         }
-        if self.hold_out.is_some() && std::path::absolute(test_out)? == std::path::absolute(&self.out)? {
+        if self.hold_out.is_some()
+            && resolve(&std::path::absolute(test_out)?) == resolve(&std::path::absolute(&self.out)?)
+        {
             return Err(invalid!("--out and --test-out are both {}; name two files", self.out.display()));
         }
         for file in [&*self.out].into_iter().chain(self.hold_out.map(|_| test_out)) {
@@ -225,6 +249,33 @@ impl FromGit {
                 "--since {text}: write a date (2025-01-31), an age (6months), or a commit of this repository"
             )
         })
+    }
+}
+
+/// Writes task files. None is replaced until all are complete.
+fn write_together<'a>(files: impl Iterator<Item = (&'a PathBuf, &'a Vec<&'a Value>)>) -> Result<()> {
+    let mut complete = Vec::new();
+    for (file, tasks) in files {
+        let mut staged = Staged::new(&std::path::absolute(file)?)?;
+        staged.write(format!("{:#}\n", json!(tasks)).as_bytes())?;
+        complete.push(staged);
+    }
+    // Waiting for the disk would widen the gap in which a kill leaves one file old and the other new.
+    let is_alone = complete.len() == 1;
+    complete.into_iter().try_for_each(|staged| staged.finish(is_alone))
+}
+
+/// Warns if an earlier file of held-out tasks has some of the tasks that were just written to `out`.
+fn warn_of_overlap(tasks: &[&Value], out: &Path, test_out: &Path) {
+    let Ok(held_out) = std::fs::read_to_string(test_out) else { return };
+    let ids = tasks.iter().filter_map(|task| task["id"].as_str());
+    let shared: Vec<&str> = ids.filter(|id| held_out.contains(id)).collect();
+    if !shared.is_empty() && resolve(out) != resolve(test_out) {
+        warn(&format!(
+            "{} has {} too, so it no longer holds them out; remove it, or make both files with --hold-out",
+            test_out.display(),
+            some_of(&shared, 3)
+        ));
     }
 }
 

@@ -97,6 +97,14 @@ impl Project {
     }
 
     fn check_folders(&self) -> Result<(), String> {
+        if let Some(path) = [&self.config_file, &self.baseline_dir, &self.runs_dir]
+            .iter()
+            .find(|path| path.to_str().is_none())
+        {
+            return Err(format!(
+                "the path {path:?} is not UTF-8, so a run's records cannot hold it; rename that folder"
+            ));
+        }
         if !self.baseline_dir.is_dir() {
             let name = self.baseline_dir.display();
             return Err(format!(

@@ -32,14 +32,17 @@ pub struct Workspace<'a> {
 }
 
 impl<'a> Workspace<'a> {
-    /// Borrows a checkout. In a new one, `setup_command` first runs on the tree that `setup_tree` gives.
+    /// Borrows a checkout. In a new one, `setup_command` first runs on the tree that `setup_tree` gives. Unless
+    /// the workspace is a repository's, that is also the tree that candidates are edits of.
     pub fn open(
         launcher: &'a Launcher<'a>,
         source: &'a Source,
         purpose: Purpose,
-        setup_tree: impl FnOnce() -> Result<TreeId>,
+        setup_tree: impl Fn() -> Result<TreeId>,
     ) -> Result<Self> {
-        let checkout = launcher.pool.acquire(purpose, &source.objects, &source.rules)?;
+        let mut checkout = launcher.pool.acquire(purpose, &source.objects, &source.rules)?;
+        let is_repository = matches!(purpose, Purpose::Solver(_) | Purpose::Check(_));
+        checkout.base = (!is_repository).then(&setup_tree).transpose()?;
         let is_set_up = checkout.is_set_up;
         let workspace = Self {
             launcher,
@@ -47,12 +50,18 @@ impl<'a> Workspace<'a> {
             path: checkout.path().to_owned(),
             home: checkout.home().to_owned(),
             checkout: checkout.into(),
-            is_repository: matches!(purpose, Purpose::Solver(_) | Purpose::Check(_)),
+            is_repository,
         };
         if let Some(command) = launcher.project.config.setup_command.as_ref().filter(|_| !is_set_up) {
             workspace.set_up(command, setup_tree()?)?;
         }
         Ok(workspace)
+    }
+
+    /// Takes its trees for edits of `base`, so that the files in which they differ from it are the newest.
+    pub fn over(mut self, base: TreeId) -> Self {
+        self.checkout.get_mut().base = Some(base);
+        self
     }
 
     fn set_up(&self, command: &str, tree: TreeId) -> Result<()> {

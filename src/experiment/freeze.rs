@@ -9,7 +9,7 @@ use super::fingerprint::{Fingerprints, list, project_files};
 use super::{Arm, Matrix};
 use crate::input::invalid;
 use crate::store::{FORMAT_VERSION, now, read_optional_json, write_json};
-use crate::workspace::enclosing_repository;
+use crate::workspace::{enclosing_repository, find_commit};
 
 /// A hypothesis, and all that its test depends on.
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,15 +104,15 @@ pub(super) fn verify(matrix: &Matrix) -> Result<Option<Registration>> {
 }
 
 fn repository(folder: &Path, tag: &str) -> Result<git2::Repository> {
-    enclosing_repository(folder)
-        .ok_or_else(|| invalid!("--tag {tag}: {} is in no git repository; leave out --tag", folder.display()))
+    let found = enclosing_repository(folder).ok_or("is in no git repository; leave out --tag".to_owned());
+    found.and_then(|git| git.open()).map_err(|why| invalid!("--tag {tag}: {} {why}", folder.display()))
 }
 
 fn find_tag<'a>(git: &'a git2::Repository, tag: &str) -> Result<git2::Commit<'a>> {
-    let commit = git.find_reference(&format!("refs/tags/{tag}")).and_then(|found| found.peel_to_commit());
-    commit.map_err(|_| {
+    let id = find_commit(git, &format!("refs/tags/{tag}"))?.ok_or_else(|| {
         invalid!("--tag {tag}: {} has no such tag; make it with `git tag`", git.path().display())
-    })
+    })?;
+    Ok(git.find_commit(id)?)
 }
 
 fn tagged_commit(folder: &Path, tag: &str) -> Result<String> {
@@ -127,7 +127,13 @@ fn changes_since(tag: &str, arm: &Arm, config: Option<&Path>, record: &Path) -> 
     let tree = find_tag(&git, tag)?.tree()?;
     let mut options = git2::DiffOptions::new();
     options.include_untracked(true).recurse_untracked_dirs(true);
-    let diff = git.diff_tree_to_workdir(Some(&tree), Some(&mut options))?;
+    let diff = git.diff_tree_to_workdir(Some(&tree), Some(&mut options)).map_err(|error| {
+        invalid!(
+            "--tag {tag}: the working tree cannot be compared with it ({}); if the index is sparse or split, make it a \
+             plain one, or leave out --tag",
+            error.message()
+        )
+    })?;
     let root = git.workdir().unwrap_or(&project.dir);
     let mut used = project_files(&arm.plan);
     used.extend([project.config_file.clone(), project.baseline_dir.clone()]);

@@ -69,12 +69,9 @@ impl Bootstrap {
             in_parallel(&TOOLS, 4, |_| anyhow::Ok(()), probe).into_iter().flatten().flatten().collect();
         check_interrupt()?;
         let git = enclosing_repository(baseline_dir).map(|git| {
-            let head = git.head().ok();
-            let branch = head
-                .as_ref()
-                .filter(|head| head.is_branch())
-                .and_then(|head| Some(head.shorthand().ok()?.to_owned()));
-            GitFacts { branch, commit: head.and_then(|head| head.target()).map(|id| id.to_string()) }
+            // These only inform the proposer, and the snapshot has warned of a repository that cannot be read.
+            let head = git.head().unwrap_or_default();
+            GitFacts { branch: head.branch, commit: head.commit }
         });
         let file_count = files.len();
         files.sort_by_key(|file| file.matches('/').count());

@@ -31,6 +31,7 @@ pub fn stopping(run: &RunView) -> String {
         (_, Some(StopReason::NoChanges)) => {
             "Five proposals in a row changed nothing (each one's log is in its proposal/ folder)"
         }
+        (_, Some(StopReason::ScopeViolations)) => "The proposer keeps changing files outside the write scope",
         (_, Some(StopReason::ProposerFailing)) => "The proposer keeps failing",
         (_, Some(StopReason::BrokenBaseline)) => "The baseline is broken",
         (_, Some(StopReason::Tampering)) => "A file that scores depend on changed",

@@ -1,5 +1,8 @@
 //! Round 0: validates and measures the baseline.
 
+mod missing_paths;
+
+use self::missing_paths::explain_missing_paths;
 use super::RunError;
 use super::contest::void;
 use super::error::MeasureError;
@@ -12,6 +15,11 @@ use crate::store::{CandidateId, Manifest, Origin, Outcome};
 
 /// Scores and commits the baseline. One that cannot be scored is committed too, and stops the run.
 pub(super) fn score_baseline(run: &mut Run) -> Result<(), RunError> {
+    let scored = measure_and_commit(run);
+    explain_missing_paths(run, scored)
+}
+
+fn measure_and_commit(run: &mut Run) -> Result<(), RunError> {
     let id = CandidateId::BASELINE;
     let _round = tracing::info_span!("round", number = 0).entered();
     let _candidate = tracing::info_span!("candidate", %id, step = "baseline").entered();

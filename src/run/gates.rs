@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::state::Run;
 use crate::config::{ScopeMode, relative_path};
-use crate::env::{Role, RunContext, Workspace};
+use crate::env::{Notice, Role, RunContext, Workspace};
 use crate::input::some_of;
 use crate::store::{
     Manifest, Outcome, ProposalRecord, ProposalStatus, Validation, read_optional_json, write_json,
@@ -15,6 +15,36 @@ use crate::workspace::{Leak, Purpose, TreeId};
 
 /// How many paths, classes or tokens a reason names.
 const MOST_NAMED: usize = 5;
+const SCOPE_REMEDY: &str = "list litter, such as a log, in `exclude_paths` or .gitignore, and what a proposer may \
+                            change in `allowed_write_paths` or --edit; then start a new run";
+
+/// Whether the search must stop because its proposals keep leaving the write scope. If so, this says where.
+pub(super) fn keeps_violating(run: &Run) -> Result<bool> {
+    // In an experiment, how often a proposer does that is among the results.
+    let streak = run.history.violation_streak().filter(|_| run.plan.project.mode.cell().is_none());
+    let Some(streak) = streak else { return Ok(false) };
+    let paths: BTreeSet<&String> =
+        streak.iter().flat_map(|manifest| &manifest.scope_violation_paths).collect();
+    run.events.warn(format!(
+        "the search stops, since {} proposals were lost for changing {}; {SCOPE_REMEDY}",
+        streak.len(),
+        some_of(paths, MOST_NAMED)
+    ))?;
+    Ok(true)
+}
+
+/// Gives the remedy when a path costs a proposal for the second time.
+fn warn_of_repeat(run: &Run, paths: &[String]) {
+    let earlier = run.history.iter().flat_map(|manifest| &manifest.scope_violation_paths);
+    let earlier: BTreeSet<&String> = earlier.collect();
+    let repeated: Vec<&String> = paths.iter().filter(|path| earlier.contains(path)).collect();
+    if !repeated.is_empty() {
+        let paths = some_of(repeated, MOST_NAMED);
+        run.context.notify(Notice::Warning(format!(
+            "proposals keep being lost for changing {paths}; {SCOPE_REMEDY}"
+        )));
+    }
+}
 
 /// Puts the candidate through the gates, in order. It is left `valid`, or with its outcome.
 pub(super) fn gate(run: &Run, manifest: &mut Manifest, proposal: &ProposalRecord) -> Result<()> {
@@ -69,6 +99,7 @@ fn objection(
     manifest.scope_violation_paths =
         paths().filter(|path| !scope.allows(path.as_path())).map(ToString::to_string).collect();
     if !manifest.scope_violation_paths.is_empty() {
+        warn_of_repeat(run, &manifest.scope_violation_paths);
         return Ok(Some((
             Outcome::ScopeViolation,
             format!("outside allowed_write_paths: {}", some_of(&manifest.scope_violation_paths, MOST_NAMED)),

@@ -90,6 +90,20 @@ impl History {
         just_reached.then_some(if failing { StopReason::ProposerFailing } else { StopReason::NoChanges })
     }
 
+    /// The latest scope violations, if the last round completed another five with no usable proposal between them.
+    pub fn violation_streak(&self) -> Option<Vec<&Manifest>> {
+        let is_violation = |manifest: &&Manifest| manifest.outcome == Outcome::ScopeViolation;
+        let is_fruitless = |manifest: &&Manifest| {
+            is_violation(manifest) || manifest.outcome == Outcome::NoChange || !manifest.proposal_applied
+        };
+        let streak: Vec<&Manifest> =
+            self.iter().rev().take_while(is_fruitless).filter(is_violation).collect();
+        let in_last_round =
+            streak.iter().filter(|manifest| manifest.round + 1 == self.finished_rounds()).count();
+        (streak.len() >= FRUITLESS_IN_A_ROW && streak.len() % FRUITLESS_IN_A_ROW < in_last_round)
+            .then_some(streak)
+    }
+
     /// A candidate and all that it descends from.
     pub fn ancestry(&self, id: CandidateId) -> BTreeSet<CandidateId> {
         let mut found = BTreeSet::new();

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::baseline::score_baseline;
 use super::contest::decide_round;
 use super::events::{Event, Observer, lack_of_sandbox};
+use super::gates::keeps_violating;
 use super::hashes::Tampered;
 use super::leaderboard::write_leaderboard;
 use super::open::open;
@@ -107,12 +108,17 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         score_baseline(run)?;
     }
     // Someone who resumes after a streak of fruitless proposals wants at least one more round.
-    let mut ignores_streak =
-        matches!(earlier_stop, Some(StopReason::NoChanges | StopReason::ProposerFailing));
+    let mut ignores_streak = matches!(
+        earlier_stop,
+        Some(StopReason::NoChanges | StopReason::ScopeViolations | StopReason::ProposerFailing)
+    );
     loop {
         check_interrupt()?;
         if let Some(reason) = run.history.fruitless_streak().filter(|_| !ignores_streak) {
             return Ok(reason);
+        }
+        if !ignores_streak && keeps_violating(run)? {
+            return Ok(StopReason::ScopeViolations);
         }
         ignores_streak = false;
         let best = run.history.best();

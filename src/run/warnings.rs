@@ -28,7 +28,7 @@ pub(super) fn config_warnings(plan: &Plan, baseline: &Baseline) -> Vec<ConfigWar
         ("agent tasks", agent_tasks(plan, baseline)),
         ("held-out cases", held_out_cases(plan, baseline)),
         ("cluster", plan.executor.warnings(&plan.project)),
-        ("baseline", special.collect()),
+        ("baseline", special.chain(baseline.warnings()).collect()),
     ];
     let warnings = topics.into_iter().flat_map(|(topic, problems)| {
         problems.into_iter().map(move |problem| ConfigWarning { topic, problem })

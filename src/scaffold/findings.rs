@@ -1,17 +1,16 @@
 //! Finds the files in a folder that a coding agent reads, and makes a config from them.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::instructions::{INSTRUCTION_NAMES, Instructions, text_of};
 use crate::agent::{self, AGENTS};
 use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
 use crate::workspace::{Baseline, Rules, enclosing_repository};
 
-const INSTRUCTION_NAMES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"];
 const SKILL_FOLDERS: [&str; 9] = [
     ".agents/skills",
     ".claude/agents",
@@ -26,13 +25,13 @@ const SKILL_FOLDERS: [&str; 9] = [
 const SCRIPT_FOLDERS: [&str; 5] = ["scripts", "script", "bin", ".claude/hooks", ".agents/hooks"];
 /// The names of helper scripts that count as part of the harness even if no instruction file mentions them.
 const HELPER_STEMS: [&str; 3] = ["bootstrap", "setup", "validate"];
-/// Instruction files below these belong to someone else, or are test data.
-const FOREIGN_FOLDERS: [&str; 6] = ["node_modules", "vendor", "third_party", "fixtures", "testdata", ".venv"];
 
 /// What `init` found. Paths are relative to the folder.
 #[derive(Serialize)]
 pub struct Findings {
     pub instruction_files: Vec<String>,
+    /// The instructions of other tools, and imported files that are not prose. A proposer may not change them.
+    pub other_instructions: Vec<String>,
     pub skills: Vec<String>,
     /// The scripts that a proposer may change. Scripts that run the tests are left out.
     pub scripts: Vec<String>,
@@ -48,8 +47,9 @@ impl Findings {
     pub fn of(dir: &Path) -> Result<Self> {
         let baseline = Baseline::scan(dir, Rules::default())?;
         let paths: Vec<&str> = baseline.paths().filter_map(Path::to_str).collect();
-        let instruction_files = instruction_files(dir, &paths);
-        let read = |file: &String| std::fs::read_to_string(dir.join(file)).ok();
+        let Instructions { editable, others, mut warnings } = Instructions::of(dir, &paths);
+        let instruction_files = Vec::from_iter(editable);
+        let read = |file: &String| text_of(&dir.join(file)).ok();
         let instructions: String = instruction_files.iter().filter_map(read).collect();
         let test_command = Toolchain::of(dir).test_command;
         let holds_skills = |folder: &&str| {
@@ -67,7 +67,8 @@ impl Findings {
         let clis = AGENTS.iter().filter_map(|kind| Some((kind.name, kind.cli?.instruction_file)));
         let mut agents: Vec<_> = clis.filter(|(name, _)| which::which(name).is_ok()).collect();
         agents.sort_by_key(|(_, instruction_file)| !paths.contains(instruction_file));
-        let mut warnings = Vec::from_iter(history_warning(dir).map(str::to_owned));
+        warnings.extend(history_warning(dir));
+        warnings.extend(baseline.warnings().iter().map(ToString::to_string));
         let ignored = |name: &&&str| dir.join(name).exists() && !paths.contains(name);
         warnings.extend(INSTRUCTION_NAMES.iter().filter(ignored).map(|name| {
             format!("git ignores {name}, so no run will see it; stop ignoring it, or `git add -f` it")
@@ -77,6 +78,7 @@ impl Findings {
             scripts: paths.iter().filter(is_helper).map(|&path| path.to_owned()).collect(),
             agents: agents.into_iter().map(|(name, _)| name).collect(),
             instruction_files,
+            other_instructions: Vec::from_iter(others),
             test_command,
             warnings,
         })
@@ -122,38 +124,22 @@ impl Findings {
     }
 }
 
-/// The instruction files, and the files that they link to.
-fn instruction_files(dir: &Path, paths: &[&str]) -> Vec<String> {
-    let is_own = |path: &Path| {
-        let is_foreign = |folder: &Path| {
-            FOREIGN_FOLDERS.iter().any(|name| folder.ends_with(name))
-                || (!folder.as_os_str().is_empty() && dir.join(folder).join(".git").exists())
-        };
-        !path.ancestors().skip(1).any(is_foreign)
-    };
-    let mut found = BTreeSet::new();
-    for path in paths.iter().map(Path::new) {
-        if INSTRUCTION_NAMES.iter().any(|name| path.ends_with(name)) && is_own(path) {
-            found.insert(path.to_owned());
-            let target = dir.join(path).canonicalize().ok();
-            found.extend(target.and_then(|target| Some(target.strip_prefix(dir).ok()?.to_owned())));
-        }
-    }
-    found.iter().map(|path| path.to_string_lossy().into_owned()).collect()
-}
-
 /// Why `tasks from-git` would find little or nothing here.
-fn history_warning(dir: &Path) -> Option<&'static str> {
-    match enclosing_repository(dir) {
-        None => Some(
-            "this folder is in no git repository, so there is no history to make tasks from; write them yourself",
-        ),
-        Some(git) if git.head().is_err() => Some(
-            "the repository has no commits yet, so there is no history to make tasks from; write them yourself",
-        ),
-        Some(git) if git.is_shallow() => Some(
-            "this is a shallow clone, with little history to make tasks from; run `git fetch --unshallow`",
-        ),
-        Some(_) => None,
+fn history_warning(dir: &Path) -> Option<String> {
+    let no_history =
+        |why: &str| format!("{why}, so there is no history to make tasks from; write them yourself");
+    let Some(git) = enclosing_repository(dir) else {
+        return Some(no_history("this folder is in no git repository"));
+    };
+    if let Err(why) = git.open() {
+        return Some(format!("`agent` tasks cannot use this history, since the folder {why}"));
+    }
+    match git.head() {
+        Err(error) => Some(no_history(&format!("the repository cannot be read ({error:#})"))),
+        Ok(head) if head.commit.is_none() => Some(no_history("the repository has no commits yet")),
+        Ok(_) => git.is_shallow().then(|| {
+            "this is a shallow clone, with little history to make tasks from; run `git fetch --unshallow`"
+                .into()
+        }),
     }
 }

@@ -3,6 +3,7 @@
 mod examples;
 mod files;
 mod findings;
+mod instructions;
 mod profiles;
 mod schema;
 

@@ -156,6 +156,13 @@ impl RunDir {
 
     /// The committed candidates, by id.
     pub fn manifests(&self) -> Result<Vec<Manifest>> {
+        // A folder that cannot be listed must not pass for a run with no candidates.
+        let folder = self.0.join("candidates");
+        if let Err(error) = fs::read_dir(&folder)
+            && error.kind() != std::io::ErrorKind::NotFound
+        {
+            bail!("cannot read {}: {error}", folder.display());
+        }
         let read = |id: &CandidateId| {
             let file = self.candidate(*id).manifest_file();
             match read_optional_json::<Manifest>(&file)? {
@@ -168,8 +175,32 @@ impl RunDir {
         self.candidate_ids().par_iter().with_min_len(64).map(read).filter_map(Result::transpose).collect()
     }
 
-    /// Locks the run for writing.
+    /// Locks the run for writing, and removes the half-made runs that killed processes have left beside it.
     pub fn lock(&self) -> Result<RunLock> {
+        let lock = self.wait_for_lock()?;
+        let beside = self.0.parent().and_then(|runs_dir| fs::read_dir(runs_dir).ok());
+        for other in beside.into_iter().flatten().flatten().map(|entry| Self(entry.path())) {
+            if other.0 != self.0 && other.is_abandoned() {
+                // The next run tries again.
+                let _ = remove_all(&other.0);
+            }
+        }
+        Ok(lock)
+    }
+
+    /// Whether it is a run that was being created when its process died.
+    fn is_abandoned(&self) -> bool {
+        // A folder is locked before anything is put in it, so only a new and empty one may be waiting for its lock.
+        let has_begun = || {
+            let age =
+                self.0.metadata().and_then(|stat| stat.modified()).ok().and_then(|time| time.elapsed().ok());
+            age > Some(Duration::from_secs(60))
+                || fs::read_dir(&self.0).is_ok_and(|mut all| all.next().is_some())
+        };
+        self.id().starts_with(STAGING) && has_begun() && !self.is_live()
+    }
+
+    fn wait_for_lock(&self) -> Result<RunLock> {
         let file = File::open(&self.0).with_context(|| format!("cannot open {}", self.0.display()))?;
         // A report may hold the lock for a moment, to see whether the run is live.
         for _ in 0..20 {
@@ -211,15 +242,6 @@ impl NewRun {
         // The `.gitignore` goes only into an empty folder, because it would also hide any files of the user's.
         if fs::read_dir(runs_dir).into_iter().flatten().next().is_none() {
             write_bytes(&runs_dir.join(".gitignore"), b"*\n")?;
-        }
-        for entry in fs::read_dir(runs_dir)?.flatten() {
-            let age =
-                entry.metadata().and_then(|stat| stat.modified()).ok().and_then(|time| time.elapsed().ok());
-            let stale = entry.file_name().to_string_lossy().starts_with(STAGING)
-                && age > Some(Duration::from_secs(60));
-            if stale && !RunDir(entry.path()).is_live() {
-                let _ = remove_all(&entry.path());
-            }
         }
         let staging = RunDir(runs_dir.join(format!("{STAGING}{}", uuid::Uuid::new_v4().simple())));
         fs::create_dir(&staging.0)

@@ -92,6 +92,8 @@ pub enum StopReason {
     Patience,
     /// Five proposals in a row changed nothing.
     NoChanges,
+    /// Five proposals left the write scope, and none between them could be scored.
+    ScopeViolations,
     ProposerFailing,
     BrokenBaseline,
     Tampering,

@@ -87,6 +87,7 @@ impl<'a> Miner<'a> {
         recipe: &'a Recipe,
     ) -> Result<Self> {
         let config = &project.config;
+        let scope = Scope::new(&config.allowed_write_paths).map_err(|problem| project.invalid(problem))?;
         let mut policy = SandboxPolicy::default();
         policy.hide_repositories(project, Vec::new(), &history.readable_folders());
         let rules = || Rules::new(Vec::new(), Pattern::list(&config.cache_paths), &[]);
@@ -97,7 +98,7 @@ impl<'a> Miner<'a> {
             recipe,
             launcher: Launcher { project, pool, environment, policy, notify: &|_| {} },
             repo: path_from(&project.dir, &history.folder),
-            harness: Scope::new(&config.allowed_write_paths).ok().filter(|scope| !scope.allows_all()),
+            harness: Some(scope).filter(|scope| !scope.allows_all()),
             current: config.setup_command.is_some().then(snapshot).transpose()?,
             source: Source { objects: Arc::new(objects), rules: Arc::new(rules()?) },
         })
@@ -194,7 +195,7 @@ impl<'a> Miner<'a> {
         let after = objects.with_submodules(after)?;
         let unsolved =
             objects.overlay(before, after, |path| restored.iter().any(|entry| entry.covers(path)))?;
-        self.verify_check(&check, unsolved, after)?;
+        self.verify_check(&check, [before, unsolved, after])?;
 
         let mut task = json!({
             "id": format!("git-{}", &commit.revision.id[..10]),
@@ -227,10 +228,11 @@ impl<'a> Miner<'a> {
         Ok(self.recipe.test_command.replace(TESTS, &named))
     }
 
-    /// The check must pass on `solved` and fail on `unsolved`, twice each.
-    fn verify_check(&self, check: &str, unsolved: TreeId, solved: TreeId) -> Result<(), NoTask> {
+    /// The check must pass on `solved` and fail on `unsolved`, twice each. Both are edits of `start`.
+    fn verify_check(&self, check: &str, [start, unsolved, solved]: [TreeId; 3]) -> Result<(), NoTask> {
         let setup_tree = || self.current.context("there is no tree to set up on");
-        let workspace = Workspace::open(&self.launcher, &self.source, Purpose::Check(0), setup_tree)?;
+        let workspace =
+            Workspace::open(&self.launcher, &self.source, Purpose::Check(0), setup_tree)?.over(start);
         for (tree, must_pass, otherwise) in [
             (solved, true, Reason::FailsOnCommit),
             (unsolved, false, Reason::PassesOnParent),
@@ -239,6 +241,9 @@ impl<'a> Miner<'a> {
         ] {
             workspace.check_out(tree)?;
             let finished = workspace.run(Role::Check, Program::shell(check, self.recipe.timeout))?;
+            if !finished.succeeded() {
+                workspace.ensure_room()?;
+            }
             drop_if(finished.ending == Ending::TimedOut, Reason::Timeout)?;
             if finished.succeeded() != must_pass {
                 return Err(NoTask::Dropped(otherwise, must_pass.then(|| failure_summary(&finished))));

@@ -6,34 +6,39 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use flate2::Compression;
-use git2::{ObjectType, Repository};
+use git2::ObjectType;
 use rayon::prelude::*;
 
-use super::objects::{LARGE, discover, read_small};
+use super::ignores::{Surroundings, read_ignore_file};
+use super::objects::{LARGE, read_small};
 use super::pack::Pack;
+use super::rules::LeftOut;
 use super::tree::{Entry, Kind};
 use super::{IgnoreFile, Objects, RelPath, Rules, Stamp, TreeId};
-use crate::config::{Pattern, Project, SCHEMA_FILE};
-use crate::input::invalid;
+use crate::config::{Cell, Mode, Pattern, Project, SCHEMA_FILE};
+use crate::input::{Problem, invalid, some_of};
 use crate::process::{check_interrupt, secrets};
 
 /// Above this many bytes, compressing would take longer than all the rest of the snapshot.
 const COMPRESS_UP_TO: u64 = 32 << 20;
+/// What editors and desktops leave. Nobody needs to hear that it is left out.
+const EDITOR_LITTER: [&str; 6] = [".idea", ".vscode", ".swp", ".swo", "~", "Thumbs.db"];
 
 /// The baseline as it is on disk.
 pub struct Baseline {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     pub(super) files: Vec<(RelPath, Kind, u64)>,
+    pub(super) empty_folders: Vec<RelPath>,
+    /// What the folder has beside those. A folder stands for all that is below it.
+    pub(super) left_out: Vec<(RelPath, LeftOut)>,
+    /// The cell of an experiment that has changed it.
+    pub(super) cell: Option<Cell>,
     /// The sources of the files that do not come from `root`.
     pub(super) laid: BTreeMap<RelPath, PathBuf>,
     pub rules: Rules,
     /// FIFOs, sockets and devices, which cannot be stored.
     pub special: Vec<RelPath>,
-}
-
-/// The git repository whose working tree holds `folder`.
-pub fn enclosing_repository(folder: &Path) -> Option<Repository> {
-    discover(folder).filter(|git| git.workdir().is_some_and(|root| folder.starts_with(root)))
+    problems: Vec<Problem>,
 }
 
 impl Rules {
@@ -53,9 +58,18 @@ impl Rules {
         let inside = |path: PathBuf| {
             Some(Pattern::literal(&path.strip_prefix(&project.baseline_dir).ok()?.to_string_lossy()))
         };
-        let private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty());
-        let excluded = Pattern::list(&project.config.exclude_paths).into_iter().chain(private).collect();
-        Self::new(excluded, Pattern::list(&project.config.cache_paths), files)
+        let config = &project.config;
+        let mut rules =
+            Self::new(Pattern::list(&config.exclude_paths), Pattern::list(&config.cache_paths), files)?;
+        rules.private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty()).collect();
+        let studied = match &project.mode {
+            Mode::Ablate { files } => &files[..],
+            Mode::Cell(cell) => &cell.remove,
+            Mode::Optimize | Mode::Refine(_) => &[],
+        };
+        let scope = config.allowed_write_paths.iter().map(|entry| &entry.path);
+        rules.named = Pattern::list(scope.chain(&config.required_files).chain(studied));
+        Ok(rules)
     }
 }
 
@@ -63,76 +77,59 @@ fn cannot_read(path: &Path, error: std::io::Error) -> anyhow::Error {
     invalid!("{}: cannot be read: {error}; allow it, or add it to `exclude_paths`", path.display())
 }
 
-fn read_ignore_file(file: &Path, folder: &Path, prefix: &Path) -> Option<IgnoreFile> {
-    let text =
-        file.symlink_metadata().ok().filter(|stat| stat.is_file()).and_then(|_| std::fs::read(file).ok())?;
-    let [folder, prefix] = [folder, prefix].map(|path| path.to_string_lossy().into_owned());
-    Some(IgnoreFile { folder, prefix, text: String::from_utf8_lossy(&text).into_owned() })
-}
-
-/// The ignore files above `root` in its repository, and the files below it that git tracks.
-fn repository_facts(root: &Path) -> Option<(Vec<IgnoreFile>, BTreeSet<PathBuf>)> {
-    let git = enclosing_repository(root)?;
-    let top = git.workdir()?;
-    let prefix = root.strip_prefix(top).ok()?;
-    let tracked = |entry: git2::IndexEntry| {
-        Some(RelPath::new(&entry.path).as_path().strip_prefix(prefix).ok()?.to_owned())
-    };
-    let tracked: BTreeSet<PathBuf> =
-        git.index().map(|index| index.iter().filter_map(tracked).collect()).unwrap_or_default();
-    // If a repository ignores the whole baseline, as one in a home folder may do with `*`, its ignore files do not
-    // apply.
-    if !prefix.as_os_str().is_empty() && git.is_path_ignored(prefix).unwrap_or(false) {
-        return Some((Vec::new(), tracked));
-    }
-    let mut above: Vec<_> = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top)).collect();
-    above.reverse();
-    let sources = above.into_iter().map(|folder| (folder.join(".gitignore"), folder));
-    let sources = [(git.commondir().join("info/exclude"), top)].into_iter().chain(sources);
-    let read = |(file, folder): (PathBuf, &Path)| {
-        read_ignore_file(&file, Path::new(""), root.strip_prefix(folder).ok()?)
-    };
-    Some((sources.filter_map(read).collect(), tracked))
-}
-
 impl Baseline {
-    /// Lists the files under `root` that git does not ignore and `rules` does not exclude.
-    pub fn scan(root: &Path, mut rules: Rules) -> Result<Self> {
-        let (above, tracked) = repository_facts(root).unwrap_or_default();
-        for file in above {
+    /// Lists the files under `root` that the repository does not ignore and `rules` does not exclude.
+    pub fn scan(root: &Path, rules: Rules) -> Result<Self> {
+        Self::scan_in(Surroundings::of(root, false)?, root, rules)
+    }
+
+    pub(super) fn scan_in(surroundings: Surroundings, root: &Path, mut rules: Rules) -> Result<Self> {
+        let Surroundings { files, tracked, problems } = surroundings;
+        for file in files {
             rules.add(file)?;
         }
         let mut baseline = Self {
             root: root.to_owned(),
             files: Vec::new(),
+            empty_folders: Vec::new(),
+            left_out: Vec::new(),
+            cell: None,
             laid: BTreeMap::new(),
             rules,
             special: Vec::new(),
+            problems,
         };
-        baseline.scan_folder(Path::new(""), &tracked, false)?;
+        baseline.scan_folder(Path::new(""), &tracked, None)?;
         baseline.files.sort_by(|a, b| a.0.cmp(&b.0));
+        baseline.left_out.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(baseline)
     }
 
+    /// `inherited` is why the folder is ignored, if it is only entered for the files that git tracks in it.
     fn scan_folder(
         &mut self,
         folder: &Path,
         tracked: &BTreeSet<PathBuf>,
-        inside_ignored: bool,
+        inherited: Option<LeftOut>,
     ) -> Result<()> {
         let full = self.root.join(folder);
-        if let Some(file) = read_ignore_file(&full.join(".gitignore"), folder, Path::new("")) {
+        let place = [folder, Path::new("")];
+        if let Some(file) = read_ignore_file(&full.join(".gitignore"), place, &mut self.problems) {
             self.rules.add(file)?;
         }
         let unreadable = |error| cannot_read(&full, error);
+        let kept_before = self.files.len() + self.empty_folders.len();
+        let mut is_empty = true;
         for entry in std::fs::read_dir(&full).map_err(unreadable)? {
+            is_empty = false;
             let entry = entry.map_err(unreadable)?;
             let path = folder.join(entry.file_name());
             let stat = entry.metadata().map_err(unreadable)?;
-            let ignored = inside_ignored || self.rules.is_ignored(&path, stat.is_dir());
+            let ignored = inherited.or_else(|| self.rules.why_ignored(&path, stat.is_dir()));
             let is_tracked =
                 || tracked.range(path.clone()..).next().is_some_and(|next| next.starts_with(&path));
-            if self.rules.is_excluded(&path) || (ignored && !is_tracked()) {
+            if let Some(why) = self.rules.why_excluded(&path).or(ignored.filter(|_| !is_tracked())) {
+                self.left_out.push((path.as_path().into(), why));
                 continue;
             }
             match Kind::of(Stamp::from(&stat).mode) {
@@ -141,7 +138,41 @@ impl Baseline {
                 None => self.special.push(path.as_path().into()),
             }
         }
+        // A folder of ignored files is not kept as an empty one, which `[ -d data ] || download` would take for full.
+        if !folder.as_os_str().is_empty() && kept_before == self.files.len() + self.empty_folders.len() {
+            match inherited {
+                None if is_empty => self.empty_folders.push(folder.into()),
+                why => self.left_out.push((folder.into(), why.unwrap_or(LeftOut::Emptied))),
+            }
+        }
         Ok(())
+    }
+
+    /// What the user may not expect of the snapshot.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let left_out = |wanted: LeftOut| {
+            self.left_out.iter().filter(move |(_, why)| *why == wanted).map(|(path, _)| path.to_string())
+        };
+        let mut warnings = self.problems.clone();
+        let personal: Vec<String> = left_out(LeftOut::IgnoredGlobally)
+            .filter(|path| !EDITOR_LITTER.iter().any(|ending| path.ends_with(ending)))
+            .collect();
+        if !personal.is_empty() {
+            warnings.push(Problem::new(
+                format!("git's global ignore file keeps {} out of the snapshot", some_of(&personal, 5)),
+                "`git add -f` what the tasks need, and list the rest in .gitignore or `exclude_paths`",
+            ));
+        }
+        if self.files.is_empty() && left_out(LeftOut::Ignored).next().is_some() {
+            warnings.push(Problem::new(
+                format!(
+                    "the snapshot has no files, because git ignores {}",
+                    some_of(left_out(LeftOut::Ignored), 5)
+                ),
+                "stop ignoring the harness, or `git add -f` it",
+            ));
+        }
+        warnings
     }
 
     /// The files, by path.
@@ -177,7 +208,8 @@ impl Baseline {
             }
             Ok((path.clone(), Some(Entry { kind: *kind, id })))
         };
-        let edits = self.files.par_iter().map(store).collect::<Result<_>>()?;
+        let mut edits: Vec<_> = self.files.par_iter().map(store).collect::<Result<_>>()?;
+        edits.extend(self.empty_folders.iter().map(|folder| (folder.join(b""), None)));
         let tree = objects.build_tree(None, edits, &|bytes| pack.add(ObjectType::Tree, bytes))?;
         pack.finish().with_context(|| format!("cannot write to {}", objects.dir.display()))?;
         Ok((tree, redacted.into_inner().unwrap_or_default()))

@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
 use super::objects::AUTHOR;
+use super::repository::git;
 use super::{ApplyPlan, RelPath, enclosing_repository};
 use crate::input::invalid;
 use crate::process::Job;
@@ -21,24 +21,6 @@ pub struct Branched {
     pub changes: Vec<(String, &'static str)>,
     /// Whether git had no name and address for the user.
     pub is_anonymous: bool,
-}
-
-fn git<S: AsRef<OsStr>>(folder: &Path, arguments: impl IntoIterator<Item = S>) -> Job {
-    let start = [
-        "git",
-        "--no-optional-locks",
-        "--literal-pathspecs",
-        "-c",
-        "core.fsmonitor=false",
-        "-c",
-        "core.splitIndex=false",
-    ];
-    let argv = start.iter().map(|word| OsStr::new(word).to_owned());
-    Job::new(
-        argv.chain(arguments.into_iter().map(|word| word.as_ref().to_owned())),
-        folder,
-        Duration::from_secs(600),
-    )
 }
 
 /// What a git command prints, or else an error.
@@ -55,13 +37,14 @@ fn succeeds(job: Job) -> Result<bool> {
 }
 
 /// The top of the working tree that holds `folder`. A repository that ignores the folder does not count.
-fn top_of(folder: &Path) -> Option<PathBuf> {
-    let repository = enclosing_repository(folder)?;
-    let top = repository.workdir()?;
-    let prefix = folder.strip_prefix(top).ok()?;
-    let is_tracked = || repository.index().is_ok_and(|index| index.find_prefix(prefix.join("")).is_ok());
-    (prefix.as_os_str().is_empty() || !repository.is_path_ignored(prefix).unwrap_or(false) || is_tracked())
-        .then(|| top.to_owned())
+fn top_of(folder: &Path) -> Result<Option<PathBuf>> {
+    let Some(repository) = enclosing_repository(folder) else { return Ok(None) };
+    let counts = || anyhow::Ok(!repository.ignores(folder)? || !repository.tracked(folder)?.is_empty());
+    let top = repository.top();
+    let counts = counts().with_context(|| {
+        format!("nothing was changed, since the git repository in {} cannot be read", top.display())
+    })?;
+    Ok(counts.then(|| top.to_owned()))
 }
 
 impl ApplyPlan {
@@ -77,7 +60,7 @@ impl ApplyPlan {
     /// The paths with edits that were made since the snapshot and are in no commit. Outside git, there are none.
     pub fn uncommitted(&self) -> Result<Vec<RelPath>> {
         let mut found = Vec::new();
-        if top_of(&self.root).is_none() {
+        if self.moved.is_empty() || top_of(&self.root)?.is_none() {
             return Ok(found);
         }
         for path in &self.moved {
@@ -112,7 +95,7 @@ impl ApplyPlan {
         let root = &self.root;
         let reference = format!("refs/heads/{name}");
         let refuse = |problem: String| Err(invalid!("--branch {name}: {problem}"));
-        let Some(top) = top_of(root) else {
+        let Some(top) = top_of(root)? else {
             return refuse(format!(
                 "{} is in no git repository, or is ignored by it; leave out --branch to change the files in place",
                 root.display()
@@ -130,23 +113,23 @@ impl ApplyPlan {
         if !succeeds(git(root, ["rev-parse", "--verify", "--quiet", "HEAD"]))? {
             return refuse("the repository has no commits yet; make one, or leave out --branch".into());
         }
-        match self.files.iter().find(|file| top_of(&self.folder_of(&file.path)).is_some_and(|own| own != top))
-        {
-            Some(file) => refuse(format!(
-                "{} is in a submodule or nested repository, which this branch cannot change; leave out --branch, and commit it there",
-                file.path
-            )),
-            None => Ok(()),
+        for file in &self.files {
+            if top_of(&self.folder_of(&file.path))?.is_some_and(|own| own != top) {
+                return refuse(format!(
+                    "{} is in a submodule or nested repository, which this branch cannot change; leave out --branch, and commit it there",
+                    file.path
+                ));
+            }
         }
+        Ok(())
     }
 
     /// Commits the merged files on top of `HEAD` as the new branch `name`, unless `HEAD` has them already.
     /// The user's index, working tree and current branch stay as they are.
     pub fn commit(&self, name: &str, message: &str) -> Result<Option<Branched>> {
         let ask = |arguments: &[&str]| output(git(&self.root, arguments));
-        let git_dir = ask(&["rev-parse", "--absolute-git-dir"])?;
         let head = ask(&["rev-parse", "HEAD"])?;
-        let tree = self.stage(&git_dir, &head)?;
+        let tree = self.stage(&head)?;
         let listed = ask(&["diff-tree", "-r", "--name-status", "--relative", "-z", &head, &tree])?;
         let words: Vec<&str> = listed.split_terminator('\0').collect();
         let kind = |letter: &str| match letter {
@@ -174,9 +157,9 @@ impl ApplyPlan {
     }
 
     /// Adds the merged files to the tree of `head`, from a working tree and an index of our own.
-    fn stage(&self, git_dir: &str, head: &str) -> Result<String> {
-        let top = top_of(&self.root).context("the repository is gone")?;
-        let prefix = self.root.strip_prefix(&top)?;
+    fn stage(&self, head: &str) -> Result<String> {
+        let repository = enclosing_repository(&self.root).context("the repository is gone")?;
+        let prefix = self.root.strip_prefix(repository.top())?;
         let work = self.scratch.path().join("work");
         let kept: Vec<_> =
             self.files.iter().filter_map(|file| Some((file.path.clone(), file.new?))).collect();
@@ -191,7 +174,7 @@ impl ApplyPlan {
         };
         let staging = |arguments: &[&str]| {
             git(&work, ["-c", "core.sparseCheckout=false"].iter().chain(arguments))
-                .env("GIT_DIR", git_dir)
+                .env("GIT_DIR", &repository.git_dir)
                 .env("GIT_WORK_TREE", &work)
                 .env("GIT_INDEX_FILE", self.scratch.path().join("index"))
         };

@@ -28,7 +28,8 @@ fn list(git: &Repository, tree: Option<Oid>) -> Result<Listing> {
     Ok(listing)
 }
 
-/// Applies `edits`, which are sorted and share their first `skip` bytes. An emptied subfolder gives `None`.
+/// Applies `edits`, which are sorted and share their first `skip` bytes. An emptied subfolder gives `None`,
+/// unless an edit names it with a `/` at the end.
 fn apply(
     git: &Repository,
     base: Option<Oid>,
@@ -48,10 +49,12 @@ fn apply(
             false => group[0].1.map(|entry| (entry.kind as i32, entry.id)),
         };
         if let Some(new) = new {
+            // A file may take the place of an empty folder, which no edit deletes.
+            listing.remove(&[&name[..], b"/"].concat());
             listing.insert(name, new);
         }
     }
-    if listing.is_empty() && skip > 0 {
+    if listing.is_empty() && skip > 0 && edits.iter().all(|edit| edit.0.bytes().len() > skip) {
         return Ok(None);
     }
     let mut bytes = Vec::new();
@@ -111,6 +114,22 @@ impl Objects {
         self.build_tree(base, edits, &|bytes| {
             self.with(|git| Ok(git.odb()?.write(ObjectType::Tree, bytes)?))
         })
+    }
+
+    /// The folders of `tree` that hold nothing. They are never among its changes.
+    pub(super) fn empty_folders(&self, tree: TreeId) -> Result<Vec<RelPath>> {
+        let mut found = Vec::new();
+        let mut pending = vec![(RelPath::default(), tree.0)];
+        while let Some((folder, id)) = pending.pop() {
+            let listing = self.with(|git| list(git, Some(id)))?;
+            let subfolder =
+                |(name, (_, id)): (&Vec<u8>, &(i32, Oid))| Some((folder.join(name.strip_suffix(b"/")?), *id));
+            pending.extend(listing.iter().filter_map(subfolder));
+            if listing.is_empty() && id != tree.0 {
+                found.push(folder);
+            }
+        }
+        Ok(found)
     }
 
     /// What differs between two snapshots, by path. From `None`, every file is added.

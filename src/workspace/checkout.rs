@@ -1,7 +1,11 @@
 //! A checkout is a reusable folder that holds one tree. It moves to another tree by changing only the files that
 //! differ.
+//!
+//! Tools such as `make` compare modification times, so two rules hold after every move. The files that differ from
+//! the base are newer than all others, as in a fresh checkout. And a file whose content has changed is newer than
+//! all that was built before, in a cache or anywhere else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,12 +14,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use git2::ObjectType;
 
-use super::files::has_room;
+use super::files::{first_non_folder, has_room, is_vacant, make_folders};
 use super::objects::{LARGE, read_small};
 use super::pack::object_id;
 use super::scan::{Finding, KnownFile, Scan};
+use super::times::{Time, clock_of, set_time, step, wait_for};
 use super::tree::{Edit, Entry, Kind};
-use super::{Objects, RelPath, Rules, Stamp, TreeId, remove_all};
+use super::{Change, Objects, RelPath, Rules, Stamp, TreeId, remove_all};
+use crate::process::secrets;
 
 /// With fewer free bytes than this, a disk counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
@@ -39,9 +45,17 @@ pub struct Checkout {
     objects: Arc<Objects>,
     rules: Arc<Rules>,
     tree: Option<TreeId>,
+    /// The tree that the next ones are edits of. Without one, each tree is its own base.
+    pub base: Option<TreeId>,
     known: BTreeMap<RelPath, KnownFile>,
+    /// The base that `tree` was checked out over.
+    last_base: Option<TreeId>,
+    /// Its empty folders, and the folders above them.
+    folders: BTreeSet<RelPath>,
+    /// The files of a tree that programs have written to, which are likely to be built from others.
+    outputs: BTreeSet<RelPath>,
     /// The file system's time when the workspace was last known to hold exactly `tree`.
-    clock: (i64, i64),
+    clock: Time,
     /// Whether a program may have written here since the last walk.
     used: bool,
     /// Whether `setup_command` has run here.
@@ -66,7 +80,11 @@ impl Checkout {
             objects,
             rules,
             tree: None,
+            base: None,
             known,
+            last_base: None,
+            folders: BTreeSet::new(),
+            outputs: BTreeSet::new(),
             clock: (0, 0),
             used: false,
             is_set_up: false,
@@ -111,26 +129,30 @@ impl Checkout {
 
     /// Makes the workspace hold exactly `tree`. Only the cache paths are kept beside it.
     pub fn checkout(&mut self, tree: TreeId) -> Result<()> {
-        if !self.used && self.tree == Some(tree) {
+        if !self.used && self.tree == Some(tree) && self.last_base == self.base.or(self.tree) {
             return Ok(());
         }
+        let began = clock_of(&self.home)?;
         let mut wanted: BTreeMap<RelPath, Option<Entry>> = BTreeMap::new();
+        let mut touched = BTreeSet::new();
         for finding in self.scan()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
-                    self.update_stamp(&path, stamp)
+                    touched.extend(self.update_stamp(path, stamp))
                 }
                 Finding::Touched(path, ..) | Finding::Missing(path) => {
-                    wanted.insert(path.clone(), self.known.get(&path).map(|known| known.entry));
+                    let entry = self.known.get(&path).map(|known| known.entry);
+                    touched.extend(entry.map(|_| path.clone()));
+                    wanted.insert(path, entry);
                 }
                 other => self.remove_unstored(other)?,
             }
         }
+        self.outputs.extend(touched.iter().cloned());
         wanted.extend(
             self.objects.changes(self.tree, tree)?.into_iter().map(|change| (change.path, change.new)),
         );
-        self.write(wanted.into_iter().collect())?;
-        self.mark_clean(tree)
+        self.settle(tree, wanted.into_iter().collect(), touched, began)
     }
 
     /// Moves a clean checkout of `tree` to `target`. Returns false if that is on another file system.
@@ -141,13 +163,22 @@ impl Checkout {
 
     /// Stores the workspace as it is, and deletes the ignored and excluded files from it.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let began = clock_of(&self.home)?;
         let mut edits = Vec::new();
+        let mut touched = BTreeSet::new();
         let mut unstored = Vec::new();
         let mut warnings = Vec::new();
         for finding in self.scan()? {
             match finding {
                 Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
-                    self.update_stamp(&path, stamp)
+                    touched.extend(self.update_stamp(path, stamp))
+                }
+                Finding::Touched(path, ..) if self.has_new_secret_name(&path) => {
+                    warnings.push(format!(
+                        "{} has a secret from the environment in its name, and was left out of the snapshot",
+                        secrets().redact_text(&path.to_string())
+                    ));
+                    edits.push((path, None));
                 }
                 Finding::Touched(path, kind, stamp) => {
                     let full = self.root.join(path.as_path());
@@ -158,15 +189,21 @@ impl Checkout {
                     if held_secret {
                         warnings.push(format!("a secret from the environment was removed from {path}"));
                     }
-                    edits.push((path, Some(Entry { kind, id })));
+                    let old = self.known.get(&path).map(|known| known.entry);
+                    let change = Change { path, old, new: Some(Entry { kind, id }) };
+                    warnings.extend(change.change_of_type().map(|what| format!("{} {what}", change.path)));
+                    edits.push((change.path, change.new));
                 }
                 Finding::Missing(path) => edits.push((path, None)),
                 other => {
-                    if let Finding::Special(path) = &other {
-                        warnings.push(format!(
-                            "{path} is a FIFO, socket or device, and was left out of the snapshot"
-                        ));
-                    }
+                    let left_out = match &other {
+                        Finding::Special(path) => Some(format!("{path} is a FIFO, socket or device")),
+                        Finding::Installed(path) => {
+                            Some(format!("{path} is a new environment or build folder"))
+                        }
+                        _ => None,
+                    };
+                    warnings.extend(left_out.map(|what| format!("{what}, and was left out of the snapshot")));
                     unstored.push(other);
                 }
             }
@@ -177,23 +214,32 @@ impl Checkout {
         let tree = self.objects.edit_tree(self.tree, edits.clone())?;
         // The edited files are written again from the store, so that no unusual mode, hard link or secret stays in
         // the checkout.
-        self.write(edits)?;
-        self.mark_clean(tree)?;
+        self.settle(tree, edits, touched, began)?;
         Ok(Snapshot { tree, warnings })
+    }
+
+    /// Whether a proposer has made a file with a secret in its name, which would be stored with the run.
+    fn has_new_secret_name(&self, path: &RelPath) -> bool {
+        self.purpose == Purpose::Proposer
+            && !self.known.contains_key(path)
+            && *secrets().redact(path.bytes()) != *path.bytes()
     }
 
     /// Lists everything that programs have changed since the tree was checked out, ignored files included. If two
     /// calls give equal lists, nothing changed between them.
     pub fn changed_paths(&mut self) -> Result<Vec<(PathBuf, Option<Stamp>)>> {
         let mut changes = Vec::new();
+        let mut has_new_times = false;
         for finding in self.scan()? {
             match finding {
-                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {}
+                Finding::Touched(path, kind, stamp) if self.is_intact(&path, kind, stamp) => {
+                    has_new_times |= self.known[&path].stamp.mtime != stamp.mtime
+                }
                 Finding::Touched(path, _, stamp) => changes.push((path.as_path().into(), Some(stamp))),
                 Finding::Missing(path) | Finding::NewFolder(path) | Finding::Special(path) => {
                     changes.push((path.as_path().into(), None))
                 }
-                Finding::Ignored(path) => {
+                Finding::Ignored(path) | Finding::Installed(path) => {
                     let below = walkdir::WalkDir::new(self.root.join(path.as_path()))
                         .follow_root_links(false)
                         .into_iter()
@@ -205,8 +251,11 @@ impl Checkout {
                 }
             }
         }
+        let removed =
+            self.folders.iter().map(RelPath::as_path).filter(|folder| is_vacant(&self.root, folder));
+        changes.extend(removed.map(|folder| (folder.into(), None)));
         changes.sort_by(|a, b| a.0.cmp(&b.0));
-        self.used = !changes.is_empty();
+        self.used = has_new_times || !changes.is_empty();
         Ok(changes)
     }
 
@@ -222,9 +271,18 @@ impl Checkout {
     }
 
     fn walk(&self) -> Result<Vec<Finding>> {
-        let keep_state_dir = self.purpose == Purpose::Proposer;
-        Scan { root: &self.root, known: &self.known, rules: &self.rules, clock: self.clock, keep_state_dir }
-            .run()
+        let is_for_proposer = self.purpose == Purpose::Proposer;
+        let scan = Scan {
+            root: &self.root,
+            known: &self.known,
+            rules: &self.rules,
+            clock: self.clock,
+            is_for_proposer,
+        };
+        let mut findings = scan.run()?;
+        findings
+            .retain(|finding| !matches!(finding, Finding::NewFolder(path) if self.folders.contains(path)));
+        Ok(findings)
     }
 
     fn is_intact(&self, path: &RelPath, kind: Kind, stamp: Stamp) -> bool {
@@ -237,15 +295,17 @@ impl Checkout {
         known.stamp.mode == stamp.mode && known.stamp.size == stamp.size && id() == Some(known.entry.id)
     }
 
-    fn update_stamp(&mut self, path: &RelPath, stamp: Stamp) {
-        if let Some(known) = self.known.get_mut(path) {
-            known.stamp = stamp;
-        }
+    /// Notes the stamp of a file whose content is intact. Returns its path if its modification time has changed.
+    fn update_stamp(&mut self, path: RelPath, stamp: Stamp) -> Option<RelPath> {
+        let old = std::mem::replace(&mut self.known.get_mut(&path)?.stamp, stamp);
+        (old.mtime != stamp.mtime).then_some(path)
     }
 
     fn remove_unstored(&self, finding: Finding) -> Result<()> {
         match finding {
-            Finding::Ignored(path) | Finding::Special(path) => remove_all(&self.root.join(path.as_path()))?,
+            Finding::Ignored(path) | Finding::Installed(path) | Finding::Special(path) => {
+                remove_all(&self.root.join(path.as_path()))?
+            }
             Finding::NewFolder(path) => {
                 // This fails if a file or a cache is in the folder, which must then stay.
                 let _ = fs::remove_dir(self.root.join(path.as_path()));
@@ -255,20 +315,121 @@ impl Checkout {
         Ok(())
     }
 
-    fn write(&mut self, edits: Vec<Edit>) -> Result<()> {
+    /// Writes `edits`, after which the workspace holds exactly `tree`, and sets the modification times. The files in
+    /// `renewed` need a new time even if they are not written. `began` is the clock after the last program ended.
+    fn settle(
+        &mut self,
+        tree: TreeId,
+        edits: Vec<Edit>,
+        mut renewed: BTreeSet<RelPath>,
+        began: Time,
+    ) -> Result<()> {
+        let base = self.base.unwrap_or(tree);
+        let is_new_base = self.last_base != Some(base);
+        if is_new_base {
+            self.take_folders_of(base)?;
+        }
         let is_fresh = self.known.is_empty() && fs::read_dir(&self.root)?.next().is_none();
-        if !is_fresh {
-            for (path, entry) in &edits {
-                self.known.remove(path);
-                self.clear(path.as_path(), entry.is_none())?;
+        let mut shrunk = BTreeSet::new();
+        for (path, entry) in edits.iter().filter(|_| !is_fresh) {
+            if self.known.remove(path).is_some() && entry.is_none() {
+                shrunk.extend(path.as_path().parent());
             }
+            self.clear(path.as_path(), entry.is_none())?;
         }
         let files: Vec<(RelPath, Entry)> =
-            edits.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect();
-        let stamps = self.objects.write_files(&self.root, &files)?;
-        self.known.extend(
-            files.into_iter().zip(stamps).map(|((path, entry), stamp)| (path, KnownFile::new(entry, stamp))),
-        );
+            edits.iter().filter_map(|(path, entry)| Some((path.clone(), (*entry)?))).collect();
+        self.objects.write_files(&self.root, &files)?;
+        make_folders(&self.root, &self.folders)?;
+        renewed.extend(files.iter().map(|(path, _)| path.clone()));
+        self.known
+            .extend(files.into_iter().map(|(path, entry)| (path, KnownFile::new(entry, Stamp::default()))));
+        if self.rules.has_caches() && !is_fresh {
+            for path in &renewed {
+                self.remove_bytecode(path.as_path())?;
+            }
+            renewed.extend(shrunk.into_iter().flat_map(|folder| self.files_near(folder)));
+        }
+        let is_dated = is_new_base || self.tree != Some(tree) || !renewed.is_empty();
+        let latest = if is_dated { self.set_times(base, tree, renewed, began)? } else { began };
+        self.clock = wait_for(&self.home, latest)?;
+        self.tree = Some(tree);
+        self.last_base = Some(base);
+        self.used = false;
+        Ok(())
+    }
+
+    /// Replaces the empty folders of the last base by those of `base`.
+    fn take_folders_of(&mut self, base: TreeId) -> Result<()> {
+        for folder in self.folders.iter().rev().map(RelPath::as_path) {
+            if first_non_folder(&self.root, folder).is_none() {
+                // This fails if the folder is not empty, and it must then stay.
+                let _ = fs::remove_dir(self.root.join(folder));
+            }
+        }
+        let empty = self.objects.empty_folders(base)?;
+        let folders = empty.iter().flat_map(|folder| folder.as_path().ancestors());
+        self.folders = folders.filter(|folder| !folder.as_os_str().is_empty()).map(RelPath::from).collect();
+        Ok(())
+    }
+
+    /// Dates the `renewed` files after `time`, and the files that differ from `base` after those. Returns the latest
+    /// time.
+    fn set_times(
+        &mut self,
+        base: TreeId,
+        tree: TreeId,
+        mut renewed: BTreeSet<RelPath>,
+        mut time: Time,
+    ) -> Result<Time> {
+        let edited: BTreeSet<RelPath> =
+            self.objects.changes(Some(base), tree)?.into_iter().map(|change| change.path).collect();
+        // In a fresh checkout, no source of the base is newer than what is built from it.
+        if !renewed.is_subset(&edited) {
+            renewed.extend(self.outputs.iter().cloned());
+        }
+        for mut paths in [Vec::from_iter(renewed.difference(&edited)), Vec::from_iter(&edited)] {
+            paths.retain(|path| self.known.contains_key(path));
+            if !paths.is_empty() {
+                time = step(time);
+            }
+            for (path, stamp) in paths.iter().zip(set_time(&self.root, &paths, time)?) {
+                if let Some(known) = self.known.get_mut(path) {
+                    known.stamp = stamp;
+                }
+            }
+        }
+        Ok(time)
+    }
+
+    /// The files in `folder`, or else in the nearest folder above it that has some. A build over a wildcard does not
+    /// notice that a source is gone, unless another one is new.
+    fn files_near(&self, folder: &Path) -> Vec<RelPath> {
+        let files_in = |folder: &Path| -> Vec<RelPath> {
+            let start = RelPath::from(folder).join(b"");
+            let paths = self.known.range(&start..).map(|(path, _)| path);
+            let below = paths.take_while(|path| path.bytes().starts_with(start.bytes()));
+            below.filter(|path| path.as_path().parent() == Some(folder)).cloned().collect()
+        };
+        folder.ancestors().map(files_in).find(|files| !files.is_empty()).unwrap_or_default()
+    }
+
+    /// Removes what Python has cached of a source file. It compares whole seconds, and would miss a quick change.
+    fn remove_bytecode(&self, source: &Path) -> Result<()> {
+        let name = source.file_name().and_then(|name| name.to_str()?.strip_suffix(".py"));
+        let Some(start) = name.map(|name| format!("{name}.")) else { return Ok(()) };
+        let cache = self.root.join(source).with_file_name("__pycache__");
+        if cache.symlink_metadata().is_ok_and(|stat| stat.is_dir()) {
+            for entry in fs::read_dir(&cache)? {
+                let entry = entry?;
+                let path = source.with_file_name("__pycache__").join(entry.file_name());
+                if entry.file_name().to_string_lossy().starts_with(&start)
+                    && !self.known.contains_key(&path.as_path().into())
+                {
+                    remove_all(&entry.path())?;
+                }
+            }
+        }
         Ok(())
     }
 
@@ -286,17 +447,6 @@ impl Checkout {
         while prune && full != self.root && fs::remove_dir(&full).is_ok() {
             full.pop();
         }
-        Ok(())
-    }
-
-    /// Records that the workspace now holds exactly `tree`.
-    fn mark_clean(&mut self, tree: TreeId) -> Result<()> {
-        // The time is read from the file system, whose clock may be coarser than ours.
-        let clock = tempfile::tempfile_in(&self.home).and_then(|file| file.metadata());
-        self.clock =
-            Stamp::from(&clock.with_context(|| format!("cannot write in {}", self.home.display()))?).ctime;
-        self.tree = Some(tree);
-        self.used = false;
         Ok(())
     }
 }

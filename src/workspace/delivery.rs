@@ -1,16 +1,20 @@
 //! Brings a candidate's changes into the user's folder, which may have changed since the snapshot.
 
 use std::fs;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
+use super::files::first_non_folder;
 use super::objects::read_small;
 use super::tree::{Entry, Kind};
-use super::{Change, Objects, RelPath, TreeId};
+use super::{Change, Objects, RelPath, TreeId, copy_over, remove_all};
+
+/// The start of the name of the folder in which files wait for their move. Nothing is lost if it is removed.
+const STAGE: &str = ".metaharness-staging-";
 
 /// A candidate's changes, merged with what a folder holds now. Making the plan only reads the folder.
 pub struct ApplyPlan {
@@ -88,41 +92,113 @@ impl ApplyPlan {
         }
     }
 
-    /// Writes the pending changes to the folder: all of them, or none.
+    /// What a pending change does to a link, in words that follow its path. Other names for the same file are
+    /// easily forgotten, and keep their old text.
+    pub fn note_on(&self, file: &Change) -> Option<String> {
+        let full = self.root.join(file.path.as_path());
+        let path = file.path.as_path();
+        let becomes_folder =
+            || self.pending().any(|other| other.new.is_some() && other.path.as_path().starts_with(path));
+        let old = file.old?;
+        if old.kind != Kind::Link {
+            // The backups of a killed process are hard links too.
+            let is_shared = file.new.is_some()
+                && full.symlink_metadata().is_ok_and(|stat| stat.nlink() > 1)
+                && self.stages().is_ok_and(|left| left.is_empty());
+            let parted = is_shared.then_some("had other hard links, which keep the old content");
+            return file.change_of_type().or(parted).map(str::to_owned);
+        }
+        let target = full.read_link().ok()?;
+        let target = target.display();
+        match file.new.map(|entry| entry.kind) {
+            Some(Kind::Link) => Some(format!("was a link to {target} and now leads elsewhere")),
+            Some(_) => Some(format!(
+                "was a link to {target} and is now a file of its own, so an edit to one no longer reaches the other"
+            )),
+            None => {
+                becomes_folder().then(|| format!("was a link to {target} and is now a folder of its own"))
+            }
+        }
+    }
+
+    /// Writes the pending changes to the folder. After an error, none is made. After a kill, each file is either old
+    /// or new, and the next call makes the rest.
     pub fn write(&self) -> Result<()> {
-        // The files are staged on the folder's own file system, so that each step is a rename, which can be undone.
-        let stage = tempfile::Builder::new()
-            .prefix(".metaharness-apply-")
-            .tempdir_in(&self.root)
-            .with_context(|| format!("cannot write to {}; nothing was changed", self.root.display()))?;
+        let unwritable = || format!("cannot write to {}; nothing was changed", self.root.display());
+        if self.pending().next().is_none() && self.stages()?.is_empty() {
+            return Ok(());
+        }
+        // With the folder locked, any stage in it was left by a killed process.
+        let lock = fs::File::open(&self.root).with_context(unwritable)?;
+        let abandoned =
+            if lock.lock().is_ok() { self.stages().with_context(unwritable)? } else { Vec::new() };
+        abandoned.iter().try_for_each(|stage| remove_all(stage)).with_context(unwritable)?;
+        if self.pending().next().is_some() {
+            // The files are staged on the folder's own file system, so that each step is a rename.
+            self.move_files(
+                tempfile::Builder::new().prefix(STAGE).tempdir_in(&self.root).with_context(unwritable)?,
+            )?;
+        }
+        // As git does, drop the folders that a deletion left empty.
+        for file in self
+            .files
+            .iter()
+            .filter(|file| file.new.is_none() && (file.old.is_some() || !abandoned.is_empty()))
+        {
+            let path = file.path.as_path();
+            if first_non_folder(&self.root, path).is_none() {
+                for folder in path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+                    let _ = fs::remove_dir(self.root.join(folder));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stages(&self) -> io::Result<Vec<PathBuf>> {
+        let entries: Vec<fs::DirEntry> = fs::read_dir(&self.root)?.collect::<Result<_, _>>()?;
+        let stages = entries.iter().filter(|entry| entry.file_name().to_string_lossy().starts_with(STAGE));
+        Ok(stages.map(fs::DirEntry::path).collect())
+    }
+
+    /// Writes the new files to `stage`, and lists the moves that bring them to their places.
+    fn prepare(&self, stage: &Path) -> Result<Vec<Move>> {
+        // If a kill leaves the stage behind, neither git nor a snapshot takes it up.
+        fs::write(stage.join(".gitignore"), "*\n")?;
         let mut moves_out = Vec::new();
         let mut moves_in = Vec::new();
         for (number, file) in self.pending().enumerate() {
             let full = self.root.join(file.path.as_path());
+            let [old, new] = ["old", "new"].map(|side| stage.join(format!("{side}-{number}")));
             let present = first_non_folder(&self.root, file.path.as_path())
                 .map_or_else(|| full.symlink_metadata().ok(), |_| None);
-            if let Some(entry) = file.new {
-                let staged = stage.path().join(format!("new-{number}"));
-                self.objects.write_file(entry, &staged)?;
-                if let Some(stat) = present.as_ref().filter(|stat| stat.is_file() && entry.kind != Kind::Link)
-                {
-                    fs::set_permissions(
-                        &staged,
-                        fs::Permissions::from_mode(mode_for(entry.kind, stat.mode())),
-                    )?;
-                }
-                moves_in.push((staged, full.clone()));
+            let replaced = present.as_ref().filter(|stat| file.new.is_some() && !stat.is_dir());
+            if replaced.is_some() {
+                // A file that is replaced never leaves its place, so its backup is a second name or a copy.
+                fs::hard_link(&full, &old).or_else(|_| copy_over(&full, &old))?;
+            } else if present.is_some() {
+                moves_out.push(Move { from: full.clone(), to: old.clone(), backup: None });
             }
-            if present.is_some() {
-                moves_out.push((full, stage.path().join(format!("old-{number}"))));
+            if let Some(entry) = file.new {
+                self.objects.write_file(entry, &new)?;
+                if let Some(stat) = replaced.filter(|stat| stat.is_file() && entry.kind != Kind::Link) {
+                    fs::set_permissions(&new, fs::Permissions::from_mode(mode_for(entry.kind, stat.mode())))?;
+                }
+                moves_in.push(Move { from: new, to: full, backup: replaced.map(|_| old) });
             }
         }
         // When a file replaces a folder, the files in the folder must be moved out before the folder itself.
-        moves_out.sort_by(|a, b| b.0.cmp(&a.0));
+        moves_out.sort_by(|a, b| b.from.cmp(&a.from));
+        moves_out.extend(moves_in);
+        Ok(moves_out)
+    }
+
+    fn move_files(&self, stage: TempDir) -> Result<()> {
+        let moves = self.prepare(stage.path()).context("nothing was changed")?;
         let mut done = Vec::new();
-        for (from, to) in moves_out.iter().chain(&moves_in) {
-            let Err(error) = rename(from, to, &mut done) else { continue };
-            let name = if from.starts_with(stage.path()) { to } else { from }.display();
+        for next in &moves {
+            let Err(error) = next.make(&mut done) else { continue };
+            let name = if next.from.starts_with(stage.path()) { &next.to } else { &next.from }.display();
             let mut is_restored = true;
             for step in done.iter().rev() {
                 if step.undo().is_err() {
@@ -132,45 +208,52 @@ impl ApplyPlan {
             if is_restored {
                 bail!("cannot replace {name}: {error}; nothing was changed");
             }
-            bail!("cannot replace {name}: {error}; your earlier files are in {}", stage.keep().display());
-        }
-        // As git does, drop the folders that a deletion left empty.
-        for file in self.pending().filter(|file| file.new.is_none()) {
-            let folders =
-                file.path.as_path().ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-            for folder in folders {
-                let _ = fs::remove_dir(self.root.join(folder));
-            }
+            // Under its own name, the next call would remove it.
+            let stage = stage.keep();
+            let saved = self.root.join(format!(".metaharness-saved-{}", uuid::Uuid::new_v4().simple()));
+            let place = if fs::rename(&stage, &saved).is_ok() { saved } else { stage };
+            bail!("cannot replace {name}: {error}; your earlier files are in {}", place.display());
         }
         Ok(())
     }
 }
 
+/// A rename into or out of the user's folder.
+struct Move {
+    from: PathBuf,
+    to: PathBuf,
+    /// Where the file that it replaces is kept.
+    backup: Option<PathBuf>,
+}
+
 /// Something that was done to the user's folder.
 enum Step<'a> {
     Created(&'a Path),
-    Renamed(&'a Path, &'a Path),
+    Moved(&'a Move),
 }
 
 impl Step<'_> {
     fn undo(&self) -> io::Result<()> {
         match self {
             Self::Created(folder) => fs::remove_dir(folder),
-            Self::Renamed(from, to) => fs::rename(to, from),
+            Self::Moved(Move { to, backup: Some(backup), .. }) => fs::rename(backup, to),
+            Self::Moved(Move { from, to, backup: None }) => fs::rename(to, from),
         }
     }
 }
 
-/// Renames a file into a folder that may not exist yet, and notes each step.
-fn rename<'a>(from: &'a Path, to: &'a Path, done: &mut Vec<Step<'a>>) -> io::Result<()> {
-    let missing: Vec<&Path> = to.ancestors().skip(1).take_while(|folder| !folder.is_dir()).collect();
-    for folder in missing.into_iter().rev() {
-        fs::create_dir(folder)?;
-        done.push(Step::Created(folder));
+impl Move {
+    /// Renames the file into a folder that may not exist yet, and notes each step.
+    fn make<'a>(&'a self, done: &mut Vec<Step<'a>>) -> io::Result<()> {
+        let missing: Vec<&Path> = self.to.ancestors().skip(1).take_while(|folder| !folder.is_dir()).collect();
+        for folder in missing.into_iter().rev() {
+            fs::create_dir(folder)?;
+            done.push(Step::Created(folder));
+        }
+        fs::rename(&self.from, &self.to)?;
+        done.push(Step::Moved(self));
+        Ok(())
     }
-    fs::rename(from, to)?;
-    done.push(Step::Renamed(from, to));
-    Ok(())
 }
 
 /// The user's permissions, changed only if the file becomes executable or stops being so.
@@ -183,23 +266,17 @@ fn mode_for(kind: Kind, mode: u32) -> u32 {
         }
 }
 
-/// The topmost file or link that stands where `path` needs a folder.
-fn first_non_folder(root: &Path, path: &Path) -> Option<PathBuf> {
-    let above = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-    above
-        .map(|folder| root.join(folder))
-        .filter(|full| full.symlink_metadata().is_ok_and(|stat| !stat.is_dir()))
-        .last()
-}
-
 /// Stores the file or link at `path` as it is, secrets included. No link is followed.
 fn read_entry(objects: &Objects, root: &Path, path: &Path) -> Result<Option<Entry>> {
     let full = root.join(path);
-    let kind = full.symlink_metadata().ok().and_then(|stat| Kind::of(stat.mode()));
-    let Some(kind) = kind else { return Ok(None) };
     if first_non_folder(root, path).is_some() {
         return Ok(None);
     }
+    let stat = match full.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        stat => stat.with_context(|| format!("cannot read {}", full.display()))?,
+    };
+    let Some(kind) = Kind::of(stat.mode()) else { return Ok(None) };
     let bytes = read_small(&full, kind).with_context(|| format!("cannot read {}", full.display()))?;
     objects.with(|git| Ok(Some(Entry { kind, id: git.blob(&bytes)? })))
 }

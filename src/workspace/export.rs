@@ -7,8 +7,10 @@ use anyhow::{Context, Result};
 use git2::Oid;
 use rayon::prelude::*;
 
+use super::files::make_folders;
+use super::times::{clock_of, set_time, step};
 use super::tree::Entry;
-use super::{Objects, RelPath, Stamp, TreeId};
+use super::{Objects, RelPath, TreeId};
 
 impl Objects {
     /// Writes a snapshot's files into `folder`, which holds none of them yet.
@@ -18,11 +20,24 @@ impl Objects {
             .into_iter()
             .filter_map(|change| Some((change.path, change.new?)))
             .collect();
-        self.write_files(folder, &files).map(drop)
+        self.write_files(folder, &files)?;
+        make_folders(folder, &self.empty_folders(tree)?)
+    }
+
+    /// The same, but as in a checkout, the files that differ from `base` are newer than the others.
+    pub fn export_over(&self, base: TreeId, tree: TreeId, folder: &Path) -> Result<()> {
+        self.export(tree, folder)?;
+        let now = clock_of(folder)?;
+        for (old, time) in [(None, now), (Some(base), step(now))] {
+            let changes = self.changes(old, tree)?;
+            let files = changes.iter().filter(|change| change.new.is_some()).map(|change| &change.path);
+            set_time(folder, &Vec::from_iter(files), time)?;
+        }
+        Ok(())
     }
 
     /// Creates files and their folders, in parallel. Nothing may be in their way.
-    pub(super) fn write_files(&self, root: &Path, files: &[(RelPath, Entry)]) -> Result<Vec<Stamp>> {
+    pub(super) fn write_files(&self, root: &Path, files: &[(RelPath, Entry)]) -> Result<()> {
         let folders = files.iter().flat_map(|(path, _)| path.as_path().parent());
         // All folders are created first, so that no file is written through a link that this snapshot holds.
         for folder in folders.chain([Path::new("")]).collect::<BTreeSet<_>>() {
@@ -30,10 +45,8 @@ impl Objects {
             std::fs::create_dir_all(&folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let write = |(path, entry): &(RelPath, Entry)| {
-            Ok((&self.write_file(*entry, &root.join(path.as_path()))?).into())
-        };
-        files.par_iter().with_min_len(32).map(write).collect()
+        let write = |(path, entry): &(RelPath, Entry)| self.write_file(*entry, &root.join(path.as_path()));
+        files.par_iter().with_min_len(32).try_for_each(write)
     }
 
     /// Whether a snapshot has at most this many files and bytes.

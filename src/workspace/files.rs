@@ -3,17 +3,19 @@
 use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::RelPath;
+
 /// What `stat` says of a file. A program can set its mtime but not its ctime.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub(super) size: u64,
     pub(super) mode: u32,
     inode: u64,
-    mtime: (i64, i64),
+    pub(super) mtime: (i64, i64),
     pub(super) ctime: (i64, i64),
 }
 
@@ -45,6 +47,29 @@ pub fn has_room(path: &Path, bytes: u64) -> bool {
 /// Gives a folder's owner full access again.
 pub(super) fn unlock(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o755))
+}
+
+/// The topmost file or link that stands where `path` needs a folder.
+pub(super) fn first_non_folder(root: &Path, path: &Path) -> Option<PathBuf> {
+    let above = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+    above
+        .map(|folder| root.join(folder))
+        .filter(|full| full.symlink_metadata().is_ok_and(|stat| !stat.is_dir()))
+        .last()
+}
+
+/// Whether nothing is at `path`, and no file or link stands in the way to it.
+pub(super) fn is_vacant(root: &Path, path: &Path) -> bool {
+    root.join(path).symlink_metadata().is_err() && first_non_folder(root, path).is_none()
+}
+
+/// Creates those of `folders` whose place is vacant.
+pub(super) fn make_folders<'a>(root: &Path, folders: impl IntoIterator<Item = &'a RelPath>) -> Result<()> {
+    for folder in folders.into_iter().map(RelPath::as_path).filter(|folder| is_vacant(root, folder)) {
+        let full = root.join(folder);
+        fs::create_dir_all(&full).with_context(|| format!("cannot create {}", full.display()))?;
+    }
+    Ok(())
 }
 
 /// Removes a file, link or folder, even one made read-only. It is fine if there is none.

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use git2::{Commit, Repository, Sort};
 
-use super::objects::discover;
+use super::repository::{discover, find_commit};
 use super::{Objects, TreeId};
 
 /// A folder of a git repository. It is either the top, or a subfolder that is treated as if it were the top.
@@ -43,6 +43,15 @@ pub enum Since {
     Commit(String),
 }
 
+/// The repositories of the submodules that git keeps in `git_dir`.
+fn stored_submodules(git_dir: &Path) -> impl Iterator<Item = Repository> {
+    let entries = walkdir::WalkDir::new(git_dir.join("modules")).into_iter();
+    let entries = entries.filter_entry(|entry| entry.file_name() != "objects").flatten();
+    entries
+        .filter(|entry| entry.file_name() == "HEAD")
+        .filter_map(|head| Repository::open_bare(head.path().parent()?).ok())
+}
+
 impl Since {
     /// Reads a date, an age or a commit of `history`.
     pub fn parse(text: &str, history: &History) -> Option<Self> {
@@ -62,11 +71,15 @@ impl History {
     /// gives the fix.
     pub fn open(folder: &Path) -> Result<Self, String> {
         let folder = folder.canonicalize().map_err(|_| "does not exist; name a git checkout")?;
-        let git = discover(&folder).ok_or(
-            "is in no git repository that can be read; name a git checkout (with SHA-1 ids and without reftable)",
-        )?;
-        if git.head().and_then(|head| head.peel_to_commit()).is_err() {
-            return Err("is in a repository with no commits yet; commit your code first".into());
+        let git = discover(&folder)?;
+        match find_commit(&git, "HEAD") {
+            Ok(Some(_)) => {}
+            Ok(None) => return Err("is in a repository with no commits yet; commit your code first".into()),
+            Err(error) => {
+                return Err(format!(
+                    "is in a git repository that cannot be read ({error:#}); make `git log` work there"
+                ));
+            }
         }
         let top = git.workdir().and_then(|top| top.canonicalize().ok());
         let prefix = top.and_then(|top| Some(folder.strip_prefix(top).ok()?.to_owned())).unwrap_or_default();
@@ -97,8 +110,15 @@ impl History {
     /// Finds the commit that `name` stands for. The error continues a sentence that starts with "the commit", and
     /// gives the fix.
     pub fn find(&self, name: &str) -> Result<Revision, String> {
-        let found = self.git().and_then(|git| self.revision(&git.revparse_single(name)?.peel_to_commit()?));
-        found.map_err(|_| match self.is_shallow {
+        let look_up = || {
+            let git = self.git()?;
+            let Some(id) = find_commit(&git, name)? else { return Ok(None) };
+            anyhow::Ok(Some(self.revision(&git.find_commit(id)?)?))
+        };
+        let found = look_up().map_err(|error| {
+            format!("cannot be looked up in {} ({error:#}); make `git show` find it", self.folder.display())
+        })?;
+        found.ok_or_else(|| match self.is_shallow {
             true => {
                 format!("is not in the shallow clone {}; run `git fetch --unshallow`", self.folder.display())
             }
@@ -118,7 +138,7 @@ impl History {
         let git = self.git()?;
         let mut walk = git.revwalk()?;
         walk.set_sorting(Sort::TOPOLOGICAL | Sort::TIME)?;
-        walk.push_head()?;
+        walk.push(find_commit(&git, "HEAD")?.context("the repository has no commits")?)?;
         if let Since::Commit(id) = since {
             walk.hide(id.parse()?)?;
         }
@@ -147,7 +167,11 @@ impl History {
             let dir = git.commondir().join("objects");
             if !found.contains(&dir) {
                 found.push(dir);
-                pending.extend(git.submodules().into_iter().flatten().filter_map(|inner| inner.open().ok()));
+                match git.submodules() {
+                    Ok(listed) => pending.extend(listed.iter().filter_map(|inner| inner.open().ok())),
+                    // Listing them takes the index and `HEAD`, which libgit2 cannot read in every format.
+                    Err(_) => pending.extend(stored_submodules(git.commondir())),
+                }
             }
         }
         found

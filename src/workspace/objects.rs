@@ -27,7 +27,7 @@ pub struct Objects {
 }
 
 #[expect(unsafe_code, reason = "libgit2's options are global")]
-fn configure_library() {
+pub(super) fn configure_library() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         // Each object's zlib checksum already shows damage, and hashing again would double a checkout's time.
@@ -39,17 +39,13 @@ fn configure_library() {
             let _ = git2::opts::set_cache_max_size(8 << 20);
             // An archived run may belong to someone else, and nothing in a repository is ever executed.
             let _ = git2::opts::set_verify_owner_validation(false);
+            // Neither changes how objects are stored. References in a reftable are looked up with the real `git`.
+            let _ = git2::opts::set_extensions(&["refstorage".to_owned(), "partialclone".to_owned()]);
             for level in [git2::ConfigLevel::System, git2::ConfigLevel::XDG, git2::ConfigLevel::Global] {
                 let _ = git2::opts::set_search_path(level, "");
             }
         }
     });
-}
-
-/// Opens the git repository that holds `folder`, if there is one.
-pub(super) fn discover(folder: &Path) -> Option<Repository> {
-    configure_library();
-    Repository::discover(folder).ok()
 }
 
 impl Objects {
@@ -126,12 +122,12 @@ impl Objects {
     }
 
     /// Creates the file or link `path`, which must not exist.
-    pub(super) fn write_file(&self, entry: Entry, path: &Path) -> Result<fs::Metadata> {
+    pub(super) fn write_file(&self, entry: Entry, path: &Path) -> Result<()> {
         let failed = || format!("cannot write {}", path.display());
         if entry.kind == Kind::Link {
             let target = self.with(|git| Ok(git.find_blob(entry.id)?.content().to_vec()))?;
-            std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&target), path).with_context(failed)?;
-            return Ok(fs::symlink_metadata(path)?);
+            return std::os::unix::fs::symlink(std::ffi::OsStr::from_bytes(&target), path)
+                .with_context(failed);
         }
         let mode = if entry.kind == Kind::Executable { 0o777 } else { 0o666 };
         let mut file =
@@ -149,8 +145,7 @@ impl Objects {
                     .with_context(|| format!("{} from {}", failed(), self.loose_path(entry.id).display()));
             }
             file.write_all(database.read(entry.id)?.data()).with_context(failed)
-        })?;
-        Ok(file.metadata()?)
+        })
     }
 
     fn loose_path(&self, id: Oid) -> PathBuf {

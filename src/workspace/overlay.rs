@@ -17,13 +17,27 @@ impl Objects {
     /// Makes a store that also reads, in place, the objects in these folders.
     pub fn borrowing(dir: &Path, object_dirs: &[PathBuf]) -> Result<Self> {
         let objects = Self::create(dir)?;
-        let lines: Vec<&[u8]> =
-            object_dirs.iter().flat_map(|dir| [dir.as_os_str().as_bytes(), b"\n"]).collect();
+        let write = || {
+            std::fs::create_dir_all(dir.join("objects/info"))?;
+            let mut lines = Vec::new();
+            for (number, folder) in object_dirs.iter().enumerate() {
+                let path = folder.as_os_str().as_bytes();
+                // The list has no way to write a line end, so such a folder is reached through a link.
+                if path.contains(&b'\n') || path.contains(&b'\r') {
+                    let link = format!("./info/link-{number}");
+                    std::os::unix::fs::symlink(folder, dir.join("objects").join(&link))?;
+                    lines.extend(link.bytes());
+                } else {
+                    lines.extend(path);
+                }
+                lines.push(b'\n');
+            }
+            std::fs::write(dir.join("objects/info/alternates"), lines)
+        };
         // This store lives no longer than the process, so its config leaves out the syncing that survives a power
         // cut.
         std::fs::write(dir.join("config"), "[core]\n\tbare = true\n\tprotectNTFS = false\n")
-            .and_then(|()| std::fs::create_dir_all(dir.join("objects/info")))
-            .and_then(|()| std::fs::write(dir.join("objects/info/alternates"), lines.concat()))
+            .and_then(|()| write())
             .with_context(|| format!("cannot write in {}", dir.display()))?;
         Ok(objects)
     }

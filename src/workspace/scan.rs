@@ -33,6 +33,8 @@ pub(super) enum Finding {
     Missing(RelPath),
     /// A path that is ignored or excluded. It stands for everything below it too.
     Ignored(RelPath),
+    /// A new folder of installed packages or build output.
+    Installed(RelPath),
     /// A FIFO, socket or device.
     Special(RelPath),
     /// A folder that holds no known file. It is listed after its content.
@@ -46,7 +48,17 @@ pub(super) struct Scan<'a> {
     pub rules: &'a Rules,
     /// The file system's clock at the end of the last walk or checkout.
     pub clock: (i64, i64),
-    pub keep_state_dir: bool,
+    /// Whether a proposer works here. Its state folder stays, and an environment that it installs is litter.
+    pub is_for_proposer: bool,
+}
+
+/// Whether a package manager or a build tool made this folder.
+fn is_installed(folder: &Path) -> bool {
+    const NAMES: [&str; 6] = ["node_modules", "bower_components", "__pypackages__", ".tox", ".nox", ".eggs"];
+    const MARKS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
+    NAMES.iter().any(|name| folder.ends_with(name))
+        || folder.extension().is_some_and(|ending| ending == "egg-info")
+        || MARKS.iter().any(|mark| folder.join(mark).exists())
 }
 
 impl Scan<'_> {
@@ -67,6 +79,13 @@ impl Scan<'_> {
     fn holds_known(&self, folder: &RelPath) -> bool {
         let start = folder.join(b"");
         self.known.range(&start..).next().is_some_and(|(path, _)| path.bytes().starts_with(start.bytes()))
+    }
+
+    fn is_litter(&self, folder: &Path) -> bool {
+        self.is_for_proposer
+            && is_installed(&self.root.join(folder))
+            && !self.rules.leads_to_named(folder)
+            && !self.rules.leads_to_cache(folder)
     }
 
     fn folder(&self, folder: &RelPath, inside_ignored: bool) -> Result<Vec<Finding>> {
@@ -90,7 +109,7 @@ impl Scan<'_> {
             }
             let plain = path.as_path();
             if self.rules.is_cached(plain)
-                || (self.keep_state_dir && stat.is_dir() && plain == Path::new(STATE_DIR))
+                || (self.is_for_proposer && stat.is_dir() && plain == Path::new(STATE_DIR))
             {
                 continue;
             }
@@ -100,6 +119,8 @@ impl Scan<'_> {
             let holds_known = stat.is_dir() && self.holds_known(&path);
             if ignored && !holds_known && !(stat.is_dir() && self.rules.leads_to_cache(plain)) {
                 found.push(Finding::Ignored(path));
+            } else if stat.is_dir() && !holds_known && self.is_litter(plain) {
+                found.push(Finding::Installed(path));
             } else if stat.is_dir() {
                 if stamp.mode & 0o700 != 0o700 {
                     unlock(&entry.path()).with_context(unreadable)?;

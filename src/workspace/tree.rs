@@ -71,4 +71,13 @@ impl Change {
             _ => "modified",
         }
     }
+
+    /// Whether a link became a file or the other way round, in words that follow the path.
+    pub fn change_of_type(&self) -> Option<&'static str> {
+        match [self.old?, self.new?].map(|entry| entry.kind == Kind::Link) {
+            [true, false] => Some("was a link and is now a file"),
+            [false, true] => Some("was a file and is now a link"),
+            _ => None,
+        }
+    }
 }

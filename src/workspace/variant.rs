@@ -6,19 +6,34 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::ignores::Surroundings;
+use super::rules::LeftOut;
 use super::tree::Kind;
 use super::{Baseline, Rules};
-use crate::config::{Pattern, Project};
+use crate::config::{Cell, Pattern, Project};
 use crate::input::{invalid, sha256};
 
 impl Baseline {
     /// The files that a run of `project` starts from, less its `private` ones.
     pub fn of(project: &Project, private: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
-        let mut baseline = Self::scan(&project.baseline_dir, Rules::of(project, private, &[])?)?;
-        let Some(cell) = project.mode.cell() else { return Ok(baseline) };
         let root = &project.baseline_dir;
+        let rules = Rules::of(project, private, &[])?;
+        Self::scan_in(Surroundings::of(root, true)?, root, rules)?.varied(project.mode.cell())
+    }
+
+    /// Takes out the files and the empty folders that `is_removed` picks.
+    fn remove(&mut self, is_removed: impl Fn(&Path) -> bool) {
+        self.files.retain(|(path, ..)| !is_removed(path.as_path()));
+        self.empty_folders.retain(|path| !is_removed(path.as_path()));
+    }
+
+    fn varied(self, cell: Option<&Cell>) -> Result<Self> {
+        let Some(cell) = cell else { return Ok(self) };
+        let root = &self.root.clone();
+        let mut baseline = self;
+        baseline.cell = Some(cell.clone());
         for private in cell.private.iter().filter_map(|path| path.strip_prefix(root).ok()) {
-            baseline.files.retain(|(path, ..)| !path.as_path().starts_with(private));
+            baseline.remove(|path| path.starts_with(private));
         }
         for entry in &cell.remove {
             let pattern = Pattern::parse(entry).map_err(|why| invalid!("`remove` {why}"))?;
@@ -28,7 +43,7 @@ impl Baseline {
                     root.display()
                 ));
             }
-            baseline.files.retain(|(path, ..)| !pattern.covers(path.as_path()));
+            baseline.remove(|path| pattern.covers(path));
         }
         if let Some(folder) = &cell.overlay {
             let laid = Self::scan(folder, Rules::default())?.files;
@@ -40,9 +55,7 @@ impl Baseline {
             }
             for (new, ..) in &laid {
                 // A file may take the place of a folder, and the other way round.
-                let in_the_way =
-                    |old: &Path| old.starts_with(new.as_path()) || new.as_path().starts_with(old);
-                baseline.files.retain(|(old, ..)| !in_the_way(old.as_path()));
+                baseline.remove(|old| old.starts_with(new.as_path()) || new.as_path().starts_with(old));
                 baseline.laid.insert(new.clone(), folder.join(new.as_path()));
             }
             baseline.files.extend(laid);
@@ -53,6 +66,12 @@ impl Baseline {
 
     /// Each file's SHA-256, with its kind if it is a link or a program.
     pub fn hashes(&self) -> Result<BTreeMap<String, String>> {
+        // These go into an experiment's fingerprint, which must not depend on one user's global ignore file.
+        if self.left_out.iter().any(|(_, why)| *why == LeftOut::IgnoredGlobally) {
+            return Self::scan(&self.root, self.rules.without_ignore_files())?
+                .varied(self.cell.as_ref())?
+                .hashes();
+        }
         let mut hashes = BTreeMap::new();
         for (path, kind, _) in &self.files {
             let full = self.source(path);

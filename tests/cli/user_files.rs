@@ -1,1 +1,5 @@
 //! What happens to the user's files and repositories.
+
+mod copies;
+mod delivery;
+mod repositories;

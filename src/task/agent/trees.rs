@@ -70,11 +70,13 @@ impl Trees {
     ) -> Result<Workspace<'a>> {
         let repositories = context.repositories()?;
         let purpose = purpose(repositories.number_of(&self.repository));
-        Workspace::open(&context.launcher, &repositories.source, purpose, || {
+        let start = repositories.source.objects.with_submodules(self.repository.start)?;
+        let workspace = Workspace::open(&context.launcher, &repositories.source, purpose, || {
             match self.repository.folder == context.project.baseline_dir {
                 true => Ok(context.baseline),
                 false => self.start(context, context.baseline),
             }
-        })
+        })?;
+        Ok(workspace.over(start))
     }
 }
