@@ -1,19 +1,20 @@
 //! The `exact` grader: the same text, but for line ends at the end.
 
-use super::kind::{Configurable, NoOptions};
+use super::expected::ListOptions;
+use super::kind::Configurable;
 use super::{Answer, Grader, Grading, ScoreRange};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::Input;
 
-pub struct Exact;
+pub struct Exact(ListOptions);
 
 impl Configurable for Exact {
     const NAME: &'static str = "exact";
-    type Options = NoOptions;
+    type Options = ListOptions;
 
-    fn new(_: NoOptions, _: &Project) -> Result<Self, String> {
-        Ok(Self)
+    fn new(options: ListOptions, _: &Project) -> Result<Self, String> {
+        Ok(Self(options))
     }
 }
 
@@ -27,7 +28,7 @@ impl Grader for Exact {
     }
 
     fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
-        Ok(Grading::pass_or_fail(is_same(&answer.text(), &answer.expected_text())))
+        Ok(Grading::pass_or_fail(self.0.accepts(answer, is_same, |a, b| a == b)))
     }
 }
 

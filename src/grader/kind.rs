@@ -6,11 +6,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Answer, Grading};
+use super::expected::listed;
+use super::proof::{Probe, Proof};
+use super::{Answer, CaseData, Grading};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::Input;
-use crate::input::{JsonPlace, Object, default_options, to_object};
+use crate::input::{JsonPlace, Notation, Object, Problem, as_text, default_options, to_object};
 
 /// Decides how good one answer is.
 pub trait Grader: Send + Sync {
@@ -37,15 +39,39 @@ pub trait Grader: Send + Sync {
         None
     }
 
-    /// Settles what only all expected answers together show. The error has the position of the one at fault.
-    fn settle_expected(&self, _column: &mut [&mut Value]) -> Result<(), (usize, String)> {
-        Ok(())
+    /// Settles what only all expected answers together show, and returns how they write numbers. The error has the
+    /// position of the one at fault.
+    fn settle_expected(&self, _column: &mut [&mut Value]) -> Result<Notation, (usize, String)> {
+        Ok(Notation::default())
     }
 
     /// Refuses an expected answer that it could never match or would always match, or puts it into its final form.
     /// `extra` is the cell of [`Self::extra_column`].
     fn prepare_expected(&self, _expected: &mut Value, _extra: &Value) -> Result<(), String> {
         Ok(())
+    }
+
+    /// What it may get wrong on these cases. Each completes the sentence "the task …", and quotes no case.
+    fn warnings(&self, _cases: &[&CaseData]) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// The case's expected answer in each form in which a harness might give it. One of them should pass.
+    fn own_answers(&self, case: &CaseData) -> Vec<Value> {
+        let text = as_text(&case.expected);
+        if text.trim().is_empty() {
+            return Vec::new();
+        }
+        let first_listed = listed(&case.expected).and_then(|items| items.into_iter().next());
+        let mut forms = vec![text.into(), case.expected.clone()];
+        forms.dedup();
+        forms.extend(first_listed.map(Value::from));
+        forms
+    }
+
+    /// Tries it on answers whose grade is known, at no cost.
+    fn prove(&self, probe: &Probe) -> Result<Proof, Halt> {
+        probe.try_known_answers(&|case| self.own_answers(case), &|answer| self.grade(answer))
     }
 
     /// Refuses a machine that lacks what it needs, before anything is spent.

@@ -4,21 +4,26 @@ mod answer;
 mod command;
 mod contains;
 mod exact;
+mod expected;
 mod fields;
 mod kind;
 #[cfg(test)]
 mod length;
+mod literal;
 mod normalized;
 mod numeric;
+mod proof;
 mod pytest;
 mod regex;
 mod registry;
 mod rubric;
 mod score_line;
 mod trace;
+mod words;
 
 pub use answer::{Answer, CaseData, Grade, Grading};
 pub use kind::{Grader, ScoreRange};
+pub use proof::{Probe, Proof};
 pub use registry::{load, schema};
 pub use rubric::{DIMENSION_PREFIX, required_count};
 pub use score_line::{ScoreLine, metrics_of};

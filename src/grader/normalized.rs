@@ -2,20 +2,21 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::kind::{Configurable, NoOptions};
+use super::expected::ListOptions;
+use super::kind::Configurable;
 use super::{Answer, Grader, Grading, ScoreRange};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::Input;
 
-pub struct Normalized;
+pub struct Normalized(ListOptions);
 
 impl Configurable for Normalized {
     const NAME: &'static str = "normalized";
-    type Options = NoOptions;
+    type Options = ListOptions;
 
-    fn new(_: NoOptions, _: &Project) -> Result<Self, String> {
-        Ok(Self)
+    fn new(options: ListOptions, _: &Project) -> Result<Self, String> {
+        Ok(Self(options))
     }
 }
 
@@ -29,10 +30,12 @@ impl Grader for Normalized {
     }
 
     fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
-        let text = answer.text();
-        let expected = answer.expected_text();
-        Ok(Grading::pass_or_fail(text == expected || normalize(&text) == normalize(&expected)))
+        Ok(Grading::pass_or_fail(self.0.accepts(answer, is_same, is_same)))
     }
+}
+
+pub(super) fn is_same(text: &str, expected: &str) -> bool {
+    text == expected || normalize(text) == normalize(expected)
 }
 
 /// NFC, case folded, with white space collapsed.

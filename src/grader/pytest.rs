@@ -9,18 +9,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::expected::listed;
 use super::kind::Configurable;
-use super::{Answer, Grade, Grader, Grading, ScoreRange, trace_line};
+use super::{Answer, Grade, Grader, Grading, Probe, Proof, ScoreRange, trace_line};
 use crate::budget::Halt;
 use crate::config::{Project, seconds};
 use crate::env::{HOST, Input, InputSource, Program, Role, Use, Variables};
-use crate::input::{as_text, invalid};
+use crate::input::{Problem, as_text, invalid};
 use crate::process::{DeadlineChange, Ending, Finished, check_interrupt, parse_json_line};
 use crate::store::TrialStatus;
 use crate::workspace::write_scratch;
 
 const RUNNER: &str = include_str!("pytest_runner.py");
 const FIX: &str = "Install it with `python3 -m pip install pytest`, or name an interpreter that has it: \"grader\": {\"type\": \"pytest\", \"python\": \".venv/bin/python\"}";
+
+const TESTS_FIX: &str = "install what they import or correct them, or leave that case out with `cases`";
+/// How often the tests run again after something has killed them.
+const MOST_REPEATS: usize = 2;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -74,7 +79,9 @@ impl Grader for Pytest {
     }
 
     fn prepare_expected(&self, expected: &mut Value, entry_point: &Value) -> Result<(), String> {
-        *expected = as_test_module(&as_text(expected), as_text(entry_point).trim())?.into();
+        // MBPP has a list of assertions, all of which must hold.
+        let source = listed(expected).map_or(as_text(expected).into_owned(), |lines| lines.join("\n"));
+        *expected = as_test_module(&source, as_text(entry_point).trim())?.into();
         Ok(())
     }
 
@@ -95,8 +102,39 @@ impl Grader for Pytest {
         Err(invalid!("the `pytest` grader needs pytest in `{}`: {problem}\n{FIX}", self.python))
     }
 
+    /// The expected column holds tests and no solution, so only the empty answer has a known grade.
+    fn prove(&self, probe: &Probe) -> Result<Proof, Halt> {
+        let empty = Value::from("");
+        let answer = Answer { output: &empty, ..probe.answer };
+        let (results, finished) = self.run_tests(&answer, self.timeout.min(probe.answer.timeout))?;
+        Ok(match results.fault_of_tests() {
+            _ if finished.ending == Ending::TimedOut => Proof::SLOW,
+            _ if !results.is_ready => Proof::Doubtful {
+                problem: Problem::new(format!("cannot start pytest in `{}`", self.python), FIX),
+                output: finished.explain(),
+            },
+            Some(fault) => {
+                Proof::Broken(Problem::new(format!("cannot load the tests of a case: {fault}"), TESTS_FIX))
+            }
+            None if results.have_all_passed() => Proof::passes_empty(),
+            None => Proof::Sound { passes_expected: false },
+        })
+    }
+
     fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
-        let (results, finished) = self.run_tests(answer)?;
+        let (mut results, mut finished) = self.run_tests(answer, self.timeout)?;
+        // A machine that is short of memory kills a process whatever it is doing. A solution's own end comes again.
+        for _ in 0..MOST_REPEATS {
+            if results.is_done || (results.is_ready && !matches!(finished.ending, Ending::Signalled(_))) {
+                break;
+            }
+            (results, finished) = self.run_tests(answer, self.timeout)?;
+        }
+        if let Some(fault) = results.fault_of_tests() {
+            let (id, task) = (answer.case.id.as_deref().unwrap_or_default(), answer.task);
+            let what = format!("the tests of the case `{id}` of the task `{task}` cannot be loaded: {fault}");
+            return Err(anyhow!("{}", Problem::new(what, TESTS_FIX)).into());
+        }
         if !results.is_ready {
             let python = &self.python;
             return Err(anyhow!(
@@ -146,8 +184,8 @@ impl Pytest {
         }
     }
 
-    fn run_tests(&self, answer: &Answer) -> Result<(Results, Finished)> {
-        let workspace = answer.workspace;
+    fn run_tests(&self, answer: &Answer, timeout: Duration) -> Result<(Results, Finished)> {
+        let workspace = answer.workspace()?;
         let folder = tempfile::tempdir_in(workspace.home()).context("cannot make a folder for the tests")?;
         write_scratch(&folder.path().join("solution.py"), format!("{}\n", answer.text()))?;
         // The runner's lines begin with this, so that nothing that the solution prints can pass for one.
@@ -155,7 +193,7 @@ impl Pytest {
         let settings =
             Variables::default().with("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").with("PYTHONHASHSEED", "0");
         let program =
-            Program::new([self.interpreter(workspace.path()), "-Bc".into(), RUNNER.into()], self.timeout)
+            Program::new([self.interpreter(workspace.path()), "-Bc".into(), RUNNER.into()], timeout)
                 .in_folder(folder.path())
                 .variables(answer.devices.clone())
                 .variables(settings)
@@ -168,13 +206,16 @@ impl Pytest {
                 return DeadlineChange::Same;
             };
             let change = match event {
-                Event::Ready => DeadlineChange::Renew,
+                Event::Ready { .. } => DeadlineChange::Renew,
                 Event::Done => DeadlineChange::Done,
                 _ => DeadlineChange::Same,
             };
             results.take(event);
             change
         })?;
+        if !results.have_all_passed() {
+            workspace.ensure_room()?;
+        }
         Ok((results, finished))
     }
 }
@@ -183,7 +224,7 @@ impl Pytest {
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
 enum Event {
-    Ready,
+    Ready { fault: Option<String> },
     Collected { name: String },
     Broken { message: String },
     Passed { name: String },
@@ -196,15 +237,26 @@ enum Event {
 struct Results {
     is_ready: bool,
     is_done: bool,
+    /// What is wrong with the tests themselves, as far as their source shows.
+    fault: Option<String>,
     broken: Option<String>,
     /// `None` for a test that has not ended.
     tests: IndexMap<String, Option<Result<(), String>>>,
 }
 
 impl Results {
+    /// Why the tests could not be loaded, if the solution is not the cause.
+    fn fault_of_tests(&self) -> Option<&str> {
+        self.broken.as_ref().and(self.fault.as_deref())
+    }
+
+    fn have_all_passed(&self) -> bool {
+        self.is_done && !self.tests.is_empty() && self.tests.values().all(|result| *result == Some(Ok(())))
+    }
+
     fn take(&mut self, event: Event) {
         match event {
-            Event::Ready => self.is_ready = true,
+            Event::Ready { fault } => (self.is_ready, self.fault) = (true, fault),
             Event::Collected { name } => {
                 self.tests.insert(name, None);
             }

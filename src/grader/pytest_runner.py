@@ -6,6 +6,8 @@ the mark, so neither what the solution prints nor how the process exits can pass
 
 from __future__ import annotations
 
+import ast
+import importlib.util
 import json
 import os
 import sys
@@ -57,6 +59,25 @@ class Reporter:
             self.say(event="passed", name=name)
 
 
+def fault_of(tests: str) -> str | None:
+    """Why the tests cannot be loaded whatever the solution is."""
+    try:
+        statements = ast.parse(tests).body
+    except SyntaxError as error:
+        return f"SyntaxError: {error.msg} (line {error.lineno})"
+    names = [
+        alias.name for node in statements if isinstance(node, ast.Import) for alias in node.names
+    ]
+    names += [
+        node.module for node in statements if isinstance(node, ast.ImportFrom) and node.module
+    ]
+    for name in names:
+        package = name.partition(".")[0]
+        if package not in sys.modules and importlib.util.find_spec(package) is None:
+            return f"No module named {package!r}"
+    return None
+
+
 def main() -> None:
     order = json.loads(sys.stdin.buffer.read())
     pytest = __import__("pytest")
@@ -66,7 +87,7 @@ def main() -> None:
     Path("test_solution.py").write_text("\n".join(lines), encoding="utf-8")
     Path("pytest.ini").write_text("[pytest]\n")
     reporter = Reporter(order["mark"])
-    reporter.say(event="ready")
+    reporter.say(event="ready", fault=fault_of(order["tests"]))
     options = [
         "-q",
         "--tb=short",

@@ -49,11 +49,16 @@ pub fn load(
     };
     let own = (kind.defaults)();
     if let Some(key) = keys.keys().find(|key| !own.contains_key(*key)) {
-        let problem = match GRADERS.iter().find(|other| (other.defaults)().contains_key(key)) {
-            Some(owner) => {
-                format!("only the `{}` grader takes `{key}`; remove it, or change `type`", owner.name)
+        let owners = GRADERS.iter().filter(|other| (other.defaults)().contains_key(key));
+        let problem = match &owners.map(|owner| owner.name).collect::<Vec<_>>()[..] {
+            [owner] => format!("only the `{owner}` grader takes `{key}`; remove it, or change `type`"),
+            owners @ [_, ..] => {
+                format!(
+                    "only the graders `{}` take `{key}`; remove it, or change `type`",
+                    owners.join("`, `")
+                )
             }
-            None => format!(
+            [] => format!(
                 "unknown key `{key}`; {}",
                 suggest(key, own.keys().map(String::as_str).chain(["type"]))
             ),

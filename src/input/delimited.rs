@@ -145,7 +145,8 @@ impl<'a> Table<'a> {
         let mut line = self.first_line;
         let mut previous_start = 0;
         let mut first_width = None;
-        let mut has_warned = false;
+        let mut joined = None;
+        let mut has_long_cells = false;
         while reader.read_record(&mut record).map_err(|error| error.to_string())? {
             if is_blank(&record) || record == header {
                 continue;
@@ -174,33 +175,38 @@ impl<'a> Table<'a> {
                     char::from(self.dialect.delimiter)
                 ));
             }
-            if !has_warned {
-                let written = &self.text[start..reader.position().byte() as usize];
-                has_warned = self.warn_of_joined_rows(written, line, names.len());
+            let written = self.text[start..reader.position().byte() as usize].trim_end_matches('\n');
+            if written.contains('\n') {
+                match self.looks_joined(written, needed, names.len()) {
+                    true => joined = joined.or(Some((line, line + written.lines().count() - 1))),
+                    false => has_long_cells = true,
+                }
             }
             let cell = |at: &Option<usize>| at.and_then(|at| record.get(at)).into();
             rows.push(Row { place: Place::Line(line), cells: columns.iter().map(cell).collect() });
         }
+        // Prose has commas, so among real cells of several lines one may look like rows by chance.
+        if let Some((first, last)) = joined.filter(|_| self.dialect.delimiter == b'\t' || !has_long_cells) {
+            warn(&format!(
+                "{}: quotes make one row of lines {first} to {last}, though each looks like a row; if they are rows, \
+                 put quotes around each cell that begins with a quote, and double those inside it",
+                self.path.display()
+            ));
+        }
         Ok(rows)
     }
 
-    /// In TSV that was written without quoting, two stray quotes make one cell of all the rows between them.
-    /// That cannot be told from a real cell of several lines, so it is only a warning. Returns whether it warned.
-    fn warn_of_joined_rows(&self, written: &str, line: usize, width: usize) -> bool {
-        if self.dialect.delimiter != b'\t' || self.text.starts_with('"') {
-            return false;
+    /// In a file that was written without quoting, two stray quotes make one cell of all the rows between them.
+    /// That cannot be told from a real cell of several lines, so it is only warned of.
+    fn looks_joined(&self, written: &str, needed: usize, width: usize) -> bool {
+        let delimiter = char::from(self.dialect.delimiter);
+        let lines = written.lines().filter(|line| !line.is_empty());
+        let widths: Vec<usize> = lines.map(|line| line.split(delimiter).count()).collect();
+        match delimiter {
+            _ if self.text.starts_with('"') => false,
+            // A row may leave out the columns that are not used.
+            '\t' => widths.iter().all(|&own| own >= needed.max(2).min(width)),
+            _ => width > 1 && widths.len() > 2 && widths.iter().all(|&own| own == width),
         }
-        let written = written.trim_end_matches('\n');
-        let mut lines = written.lines().filter(|line| !line.is_empty());
-        let looks_joined = written.contains('\n') && lines.all(|line| line.split('\t').count() >= width);
-        if looks_joined {
-            warn(&format!(
-                "{}: quotes make one row of lines {line} to {}, though each looks like a row; if they are rows, \
-                 put quotes around each cell that begins with a quote, and double those inside it",
-                self.path.display(),
-                line + written.lines().count() - 1
-            ));
-        }
-        looks_joined
     }
 }

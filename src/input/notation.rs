@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::value::parse_number;
 
@@ -28,7 +29,7 @@ fn readings(text: &str) -> [Option<f64>; 2] {
 }
 
 /// The decimal marks that a table's unambiguous numbers use. They settle what `1,234` means in it.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Notation {
     point: bool,
     comma: bool,
@@ -42,6 +43,19 @@ impl Notation {
             Some([None, Some(_)]) => self.comma = true,
             _ => {}
         }
+    }
+
+    /// Whether the table is written with decimal commas.
+    pub fn has_decimal_comma(self) -> bool {
+        self.comma && !self.point
+    }
+
+    /// What `text` can mean in an answer to the table. A program may write `1.234` with a decimal point even where
+    /// the table has commas.
+    pub fn meanings(self, text: &str, may_have_comma: bool) -> Vec<f64> {
+        let [point, comma] = readings(text);
+        let comma = comma.filter(|_| may_have_comma && (point.is_none() || self.has_decimal_comma()));
+        point.into_iter().chain(comma).collect()
     }
 
     /// The number, if `text` is one. If the table's other numbers do not show the decimal mark, `1.234` is read

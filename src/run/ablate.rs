@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+use super::check::prove_graders;
 use super::error::MeasureError;
 use super::events::{Event, Observer};
 use super::leaderboard::write_leaderboard;
@@ -158,6 +159,7 @@ fn choose_files(plan: &Plan, named: Vec<String>) -> Result<Vec<String>> {
 fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
     run.board = Default::default();
     write_leaderboard(run)?;
+    prove_graders(run)?;
     let sign = run.sign();
     let patterns = Pattern::list(&files);
     let with = run.context.baseline;

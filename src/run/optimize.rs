@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::baseline::score_baseline;
+use super::check::prove_graders;
 use super::contest::decide_round;
 use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
@@ -104,6 +105,7 @@ fn search_and_conclude(run: &mut Run) -> Result<StopReason, RunError> {
 fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason, RunError> {
     let started = Instant::now();
     let config = run.config;
+    prove_graders(run)?;
     if run.history.is_empty() {
         score_baseline(run)?;
     }

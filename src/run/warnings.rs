@@ -27,6 +27,7 @@ pub(super) fn config_warnings(plan: &Plan, baseline: &Baseline) -> Vec<ConfigWar
         ("hidden paths", hidden_paths(plan)),
         ("agent tasks", agent_tasks(plan, baseline)),
         ("held-out cases", held_out_cases(plan, baseline)),
+        ("grader", graders(plan)),
         ("cluster", plan.executor.warnings(&plan.project)),
         ("baseline", special.chain(baseline.warnings()).collect()),
     ];
@@ -66,6 +67,22 @@ fn hidden_paths(plan: &Plan) -> Vec<Problem> {
         )
     };
     unmatched.map(explain).collect()
+}
+
+/// What the graders may get wrong, as far as the cases alone show it.
+fn graders(plan: &Plan) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for cases in plan.sets.sets().flat_map(|(_, set)| set.by_task()) {
+        let task = &cases[0].task;
+        let Some(grader) = task.kind.grader() else { continue };
+        for problem in grader.warnings(&cases.iter().map(|case| &case.data).collect::<Vec<_>>()) {
+            let problem = Problem { what: format!("the task `{}` {}", task.id, problem.what), ..problem };
+            if !problems.contains(&problem) {
+                problems.push(problem);
+            }
+        }
+    }
+    problems
 }
 
 fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {

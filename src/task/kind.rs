@@ -10,7 +10,7 @@ use crate::agent::{Agent, RequiredText};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::{Input, Repository, RunContext};
-use crate::grader::CaseData;
+use crate::grader::{CaseData, Grader};
 use crate::input::{JsonPlace, Object, default_options, to_object};
 
 /// The part of a task that depends on its `type`.
@@ -35,6 +35,11 @@ pub trait TaskType: Send + Sync {
 
     /// The repository whose commits it works on.
     fn repository(&self) -> Option<&Repository> {
+        None
+    }
+
+    /// What grades its answers, if its command does not give the score itself.
+    fn grader(&self) -> Option<&dyn Grader> {
         None
     }
 

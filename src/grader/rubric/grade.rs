@@ -13,7 +13,9 @@ use crate::config::Project;
 use crate::env::{Attempt, Input, Notice};
 use crate::grader::answer::NoGrade;
 use crate::grader::kind::Configurable;
-use crate::grader::{Answer, CaseData, Grade, Grader, Grading, ScoreRange, call_line, trace_line};
+use crate::grader::{
+    Answer, CaseData, Grade, Grader, Grading, Probe, Proof, ScoreRange, call_line, trace_line,
+};
 use crate::input::as_text;
 use crate::model::{CallRecords, Gateway};
 use crate::process::clip;
@@ -54,6 +56,10 @@ impl Grader for Rubric {
 
     fn needs_expected(&self) -> bool {
         false
+    }
+
+    fn prove(&self, _: &Probe) -> Result<Proof, Halt> {
+        Ok(Proof::Untried("its judge costs money"))
     }
 
     fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {

@@ -23,6 +23,10 @@ impl Judgement {
     /// Adds what can be read from a reply. A later mark replaces an earlier one.
     pub fn read(&mut self, rubric: &Rubric, reply: &str) {
         let reply = reply.rsplit("</think>").next().unwrap_or_default();
+        // A reply that was cut off while the judge was thinking has only its drafts of marks.
+        if reply.trim_start().starts_with("<think>") {
+            return;
+        }
         let objects = objects_in(reply);
         let has_marks = |object: &&Value| rubric.dimensions.keys().any(|name| field(object, name).is_some());
         let object = objects.iter().rfind(has_marks);
@@ -79,14 +83,15 @@ fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
 
 /// `8`, `"8"`, `"8/10"` or `{"score": 8}`. A mark outside 0 to 10 is none.
 fn mark_of(value: &Value) -> Option<f64> {
-    let text = as_text(field(value, "score").unwrap_or(value)).replace(' ', "");
+    let text = as_text(field(value, "score").unwrap_or(value)).replace(' ', "").replace(',', ".");
     text.trim_end_matches("/10").parse().ok().filter(|mark| (0.0..=10.0).contains(mark))
 }
 
 /// The last `name: 8` of a text, which also finds the marks in JSON that is broken or cut short.
 fn mark_in_prose(text: &str, name: &str) -> Option<f64> {
     let name = name.replace('_', "[ _-]");
-    let pattern = format!(r#"(?i)\b{name}["'*]*\s*[:=][ "'*]*(\d+(?:\.\d+)?(?:(?: ?[-/] ?| out of )\d+)?)"#);
+    let pattern =
+        format!(r#"(?i)\b{name}["'*]*\s*[:=][ "'*]*(\d+(?:[.,]\d+)?%?(?:(?: ?[-/] ?| out of )\d+)?)"#);
     let found = Regex::new(&pattern).ok()?.captures_iter(text).last()?;
     mark_of(&found[1].replace(" out of ", "/").into())
 }
@@ -138,6 +143,7 @@ mod tests {
             ),
             (r#"<think>{"depth": 1}</think>{"depth": 7, "tone": 8.5, "issues": "None."}"#, 0),
             ("**Depth**: 7/10\n**Tone:** 8.5 out of 10", 0),
+            ("Depth: 7, tone: 8,5", 0),
             ("Depth: 7\nTone: 8.5\n\n**Issues:**\n- thin\n2. dull\nBye", 2),
             (r#"{"depth": 7, "tone": 8.5, "issues": ["thin",],}"#, 1),
             (r#"{"scores": [{"dimension": "Depth", "score": 7}, {"name": "tone", "score": 8.5}]}"#, 0),
@@ -152,6 +158,8 @@ mod tests {
         for reply in [
             r#"{"depth": 85, "tone": -1}"#,
             r#"{"depth": null, "tone": "NaN"}"#,
+            "<think>Perhaps depth: 3 and tone: 4, but",
+            "depth: 5%",
             "depth: 0-10, tone: 4/5",
             r#"{"depth": <0-10>, "tone": <0-10>}"#,
             "",

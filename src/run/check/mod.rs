@@ -2,9 +2,11 @@
 
 mod baseline;
 mod findings;
+mod graders;
 mod model;
 mod project;
 mod solvers;
 
 pub use findings::{Finding, Level};
+pub(super) use graders::prove_graders;
 pub use project::check;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::baseline::check_baseline;
 use super::findings::Findings;
+use super::graders::check_graders;
 use super::model::check_models;
 use super::solvers::{check_untouched, warn_of_price};
 use super::{Finding, Level};
@@ -57,7 +58,9 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     let scored = with_run(opened, observer, |run| {
         warn_of_price(run)?;
         check_untouched(run, &mut found)?;
-        check_baseline(run, &mut found)?;
+        if check_graders(run, &mut found)? {
+            check_baseline(run, &mut found)?;
+        }
         check_models(run, &mut found)?;
         Ok(run.dir.config()?.sandbox)
     });

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::budget::Halt;
+use crate::budget::{Halt, Loss};
+use crate::env::Use;
 use crate::grader::{Answer, CaseData, Grader, Grading};
 use crate::store::TrialStatus;
 use crate::task::{Scored, TaskRun};
@@ -18,13 +19,17 @@ pub(super) fn grade(
         case,
         output,
         context: run.context,
-        workspace: run.workspace()?,
+        workspace: Some(run.workspace()?),
         split: run.batch.split,
         task: &run.task.id,
         timeout: run.task.timeout,
         trial_variables: &|| run.variables(),
         devices: &run.batch.devices,
         trace: &|lines| run.append(case.id.as_deref(), "trace.jsonl", lines),
+        grader_files: &|| run.task.files_for(&[Use::Grader]).cloned().collect(),
+        book_loss: &|usd| {
+            run.report(usd.map_or(Loss::Unreadable, |usd| Loss::Repeated { task: run.task.id.clone(), usd }))
+        },
     })?;
     let mut trial = match result {
         Ok(grade) => run.trial(case, grade.status, Some(grade.score), &grade.feedback),

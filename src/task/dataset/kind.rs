@@ -114,6 +114,10 @@ impl TaskType for Dataset {
         Some(as_text(&case.input).into_owned())
     }
 
+    fn grader(&self) -> Option<&dyn Grader> {
+        Some(&*self.grader)
+    }
+
     fn check_machine(&self, project: &Project) -> Result<()> {
         self.grader.check_machine(project)
     }

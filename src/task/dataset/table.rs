@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::grader::{CaseData, Grader};
-use crate::input::{Row, TableFormat, as_text, invalid, read_table};
+use crate::input::{Notation, Row, TableFormat, as_text, invalid, read_table};
 use crate::stats::derive_seed;
 
 /// Where a data set's cases are, and which of them are used.
@@ -60,7 +60,7 @@ impl Table {
             self.expected.is_none().then_some("expected").into_iter().chain(grader.extra_column()).collect();
         let mut rows = read_table(&self.path, &self.format, &required, &optional)?;
         let expected_at = if self.expected.is_some() { 1 } else { required.len() };
-        self.check_columns(&mut rows, expected_at, grader)?;
+        let notation = self.check_columns(&mut rows, expected_at, grader)?;
 
         let mut cases = Vec::with_capacity(rows.len());
         let mut ids = HashSet::new();
@@ -79,13 +79,13 @@ impl Table {
                 )));
             }
             let id = given.unwrap_or_else(|| number.to_string());
-            cases.push(CaseData { id: Some(id), input: cells[0].take(), expected });
+            cases.push(CaseData { id: Some(id), input: cells[0].take(), expected, notation });
         }
         Ok(cases)
     }
 
     /// What only a whole column shows: that the inputs are missing, or how the expected answers are written.
-    fn check_columns(&self, rows: &mut [Row], expected_at: usize, grader: &dyn Grader) -> Result<()> {
+    fn check_columns(&self, rows: &mut [Row], expected_at: usize, grader: &dyn Grader) -> Result<Notation> {
         let name = self.path.display();
         if rows.iter().all(|row| as_text(&row.cells[0]).trim().is_empty()) {
             return Err(invalid!(

@@ -1,0 +1,284 @@
+//! Finds the result in what a grader printed before it exited with 0.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::grader::ScoreLine;
+use crate::grader::expected::{as_structure, same_structure};
+use crate::grader::literal::{fixed, leading_object};
+use crate::input::{as_text, parse_number};
+
+/// Each brace that never closes costs a pass over the rest of the text.
+const MOST_OPEN_BRACES: usize = 20;
+const NUMBER: &str =
+    r"[-+]?(?:[0-9]+(?:\.[0-9]*|,[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?: ?%| ?/ ?[0-9.]+)?";
+
+/// What a grader's output says.
+#[derive(Debug, PartialEq)]
+pub(super) enum Printed {
+    /// A result, whose score is there.
+    Score(ScoreLine),
+    /// A result, or else the log of a grader that gives its result as its exit status.
+    Hint(Option<f64>),
+    /// A result that has no score.
+    Unreadable,
+    /// Nothing, or log text.
+    Log,
+}
+
+/// Reads one output.
+pub(super) struct Reader<'a> {
+    /// What the grader was given. Where it only repeats that, it has not given a score.
+    pub given: [&'a Value; 3],
+    /// A loss has no value for "true" or "false".
+    pub is_loss: bool,
+}
+
+/// An object in the output.
+struct Found {
+    /// Its keys are in lower case.
+    object: Value,
+    is_echo: bool,
+    /// Whether it begins its line.
+    is_alone: bool,
+    is_last: bool,
+}
+
+impl Reader<'_> {
+    pub fn read(&self, stdout: &str) -> Printed {
+        static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed("\x1b\\[[0-9;]*m"));
+        let has_last_line = match ScoreLine::read(stdout) {
+            Some(line) if line.score.is_some() => return Printed::Score(line),
+            line => line.is_some(),
+        };
+        let (objects, rest) = self.split(&COLOUR.replace_all(stdout, ""));
+        let ends_with_object = objects.last().is_some_and(|found| found.is_alone && found.is_last);
+        let scored = self.in_objects(&objects);
+        if has_last_line {
+            return scored.filter(|it| matches!(it, Printed::Score(_))).unwrap_or(Printed::Unreadable);
+        }
+        let mut lines =
+            rest.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).rev().enumerate();
+        let has_echo = objects.iter().any(|found| found.is_echo && found.object.get("score").is_some());
+        scored
+            .or_else(|| lines.find_map(|(from_end, line)| self.in_line(line, from_end == 0)))
+            .unwrap_or(if ends_with_object || has_echo { Printed::Hint(None) } else { Printed::Log })
+    }
+
+    /// The score of an object on standard error, which is where logs go.
+    pub fn read_errors(&self, stderr: &str) -> Printed {
+        match self.in_objects(&self.split(stderr).0) {
+            Some(Printed::Score(line)) => Printed::Hint(line.score),
+            _ => Printed::Log,
+        }
+    }
+
+    /// The outermost objects of a text, and the text without them.
+    fn split(&self, text: &str) -> (Vec<Found>, String) {
+        let (mut objects, mut rest) = (Vec::new(), String::new());
+        let (mut kept, mut searched, mut open) = (0, 0, 0);
+        let given: Vec<Value> = self.given.into_iter().filter_map(as_structure).collect();
+        while let Some(start) = text[searched..].find('{').map(|at| searched + at) {
+            let Some((length, object)) = leading_object(&text[start..]) else {
+                open += 1;
+                searched = if open < MOST_OPEN_BRACES { start + 1 } else { text.len() };
+                continue;
+            };
+            searched = start + length;
+            let Some(object @ Value::Object(_)) = object else { continue };
+            let before = text[..start].trim_end_matches([' ', '\t', '[', '(']);
+            objects.push(Found {
+                is_echo: given.iter().any(|given| same_structure(&object, given, &|a, b| a == b)),
+                is_alone: before.is_empty() || before.ends_with(['\n', '\r']),
+                is_last: text[searched..].trim_start().is_empty(),
+                object: with_lower_keys(object),
+            });
+            rest += &text[kept..start];
+            kept = searched;
+        }
+        (objects, rest + &text[kept..])
+    }
+
+    fn in_objects(&self, objects: &[Found]) -> Option<Printed> {
+        let result_of = |found: &Found| {
+            let verdict = ["passed", "pass", "correct", "is_correct"].map(|key| &found.object[key]);
+            let verdict = verdict.into_iter().find(|value| value.is_boolean());
+            Some(self.number(&as_text(found.object.get("score").or(verdict)?)))
+        };
+        let own = objects.iter().filter(|found| !found.is_echo);
+        let results: Vec<(&Found, Option<f64>)> =
+            own.filter_map(|found| Some((found, result_of(found)?))).collect();
+        let &(found, score) = results.last()?;
+        // Of several marks, none is known to be the total.
+        let score = score.filter(|_| results.iter().all(|(_, other)| *other == score));
+        Some(match score {
+            Some(score) if found.is_alone || score == 0.0 => {
+                let mut object = found.object.clone();
+                object["score"] = score.into();
+                ScoreLine::read(&object.to_string()).map_or(Printed::Unreadable, Printed::Score)
+            }
+            _ => Printed::Hint(score),
+        })
+    }
+
+    fn in_line(&self, line: &str, is_last: bool) -> Option<Printed> {
+        static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+            let name = r#"(?:\b|_)score["'*]* *(?::|=>?|is) *(?:[a-z0-9_.]+\()?["'* ]*"#;
+            fixed(&format!("(?i-u){name}({NUMBER}|true|false|nan|none|null)"))
+        });
+        static BARE: LazyLock<Regex> = LazyLock::new(|| {
+            fixed(&format!(
+                r#"^(?:[A-Za-z0-9_.]*[(\[]|["'])?({NUMBER}|[Tt]rue|[Ff]alse)(?:["']?$|[)\]]$|, .*[)\]]$)"#
+            ))
+        });
+        static FAILING: LazyLock<Regex> = LazyLock::new(|| {
+            let label = "(?:(?:result|verdict|grade|status): *)?";
+            let verdict = "(?:passed|pass|correct) *[:=] *false";
+            fixed(&format!(
+                r"^(?:FAIL|INCORRECT|WRONG)|^(?i-u:{label}(?:fail(?:ed)?|incorrect|wrong|no|false)|{verdict})\.?$"
+            ))
+        });
+        let is_given = |text: &str| self.given.iter().any(|given| as_text(given).contains(text));
+        let sure = |score| Printed::Score(ScoreLine { score: Some(score), ..ScoreLine::default() });
+        if let Some(found) = NAMED.captures_iter(line).last() {
+            let score = self.number(&found[1]).filter(|_| !is_given(&found[0]));
+            let is_zero_alone = score == Some(0.0) && found[0].len() == line.len();
+            return Some(if is_zero_alone { sure(0.0) } else { Printed::Hint(score) });
+        }
+        // An object that is cut off or malformed.
+        if ["\"score\":", "'score':"].iter().any(|key| line.contains(key) && !is_given(key)) {
+            return Some(Printed::Unreadable);
+        }
+        if line == "{" || line.starts_with("{\"") || line.starts_with("{'") {
+            return Some(Printed::Hint(None));
+        }
+        if let Some(found) = BARE.captures(line) {
+            let score = self.number(&found[1]);
+            let is_word = line.starts_with(char::is_alphabetic) && found[1].len() == line.len();
+            return match score {
+                Some(score) if is_word && is_last && !is_given(line) => Some(sure(score)),
+                // Logs count things too.
+                Some(score) if !self.is_loss && !(0.0..=1.0).contains(&score) => None,
+                _ => Some(Printed::Hint(score)),
+            };
+        }
+        if FAILING.is_match(line) {
+            return Some(Printed::Hint(self.number("false")));
+        }
+        (is_last && ["None", "null", "nil", "undefined"].contains(&line)).then_some(Printed::Hint(None))
+    }
+
+    /// `0.5`, `50%`, `1/2` or `true`.
+    fn number(&self, text: &str) -> Option<f64> {
+        if let Ok(is_true) = text.to_ascii_lowercase().parse::<bool>() {
+            return (!self.is_loss).then_some(is_true.into());
+        }
+        let (part, whole) =
+            text.strip_suffix('%').map(|part| (part, "100")).or(text.split_once('/')).unwrap_or((text, "1"));
+        Some(parse_number(part)? / parse_number(whole)?).filter(|number| number.is_finite())
+    }
+}
+
+fn with_lower_keys(object: Value) -> Value {
+    match object {
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect(),
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(stdout: &str, answer: &str) -> Printed {
+        Reader { given: [&json!("question"), &json!("right"), &json!(answer)], is_loss: false }.read(stdout)
+    }
+
+    fn score(stdout: &str) -> Option<f64> {
+        match read(stdout, "answer") {
+            Printed::Score(line) => line.score,
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn a_score_is_read_in_the_forms_that_programs_print() {
+        for (stdout, right) in [
+            ("{\n  \"parts\": {\"score\": 1},\n  \"score\": 0.25\n}\n", 0.25),
+            ("{'feedback': \"it's {'score': 1}\", 'score': 0, 'ok': False, 'at': (1, 2), 'x': None}", 0.0),
+            ("{'score': np.float64(0.5)}", 0.5),
+            ("{ score: \x1b[33m0.5\x1b[39m, feedback: 'close' }", 0.5),
+            ("{:score=>0.5}", 0.5),
+            ("a { brace\n{\"score\": 0.5}\nfinished\n", 0.5),
+            ("{\"score\": 0.5}\n{\"level\": \"info\"}", 0.5),
+            ("{\"Score\": \"0.5\"}", 0.5),
+            ("[{\"score\": 0.5}]", 0.5),
+            ("result: {\"score\": 0}", 0.0),
+            ("{\n\"passed\": false\n}", 0.0),
+            ("comparing\nFalse", 0.0),
+            ("true", 1.0),
+            ("Score: 0.0\ndone", 0.0),
+        ] {
+            assert_eq!(score(stdout), Some(right), "{stdout}");
+        }
+        let Printed::Score(line) = read("{'score': 0, 'feedback': 'a\\nb', 'metrics': {'n': 2}}", "") else {
+            panic!()
+        };
+        assert_eq!((line.feedback.as_str(), line.metrics["n"]), ("a\nb", 2.0));
+    }
+
+    #[test]
+    fn what_could_be_a_result_or_a_log_is_a_hint() {
+        for (stdout, hint) in [
+            ("score: 0.5", Some(0.5)),
+            ("Result(final_score=0.25, feedback='x')", Some(0.25)),
+            ("The score is 3/4", Some(0.75)),
+            ("0\nfinished", Some(0.0)),
+            ("False\nfinished", Some(0.0)),
+            ("(0.5, 'close')", Some(0.5)),
+            ("tensor(0.)", Some(0.0)),
+            ("50%", Some(0.5)),
+            ("FAIL: expected plum", Some(0.0)),
+            ("Verdict: incorrect", Some(0.0)),
+            ("{\"score\": 0, \"feedback\": \"cut sho", Some(0.0)),
+            ("None", None),
+            ("{\"feedback\": \"cut sho", None),
+            ("{'score': nan}", None),
+            ("{\n\"accuracy\": 0\n}", None),
+            ("[{\"score\": 0}, {\"score\": 1}]", None),
+        ] {
+            assert_eq!(read(stdout, "answer"), Printed::Hint(hint), "{stdout}");
+        }
+    }
+
+    #[test]
+    fn log_text_is_no_result_and_a_last_line_without_a_score_is_unreadable() {
+        for stdout in [
+            "",
+            "ok",
+            "0 errors, no failures",
+            "checked\n12\nrows",
+            "the score looks fine",
+            "PASS",
+            "a {b} c",
+        ] {
+            assert_eq!(read(stdout, "answer"), Printed::Log, "{stdout}");
+        }
+        for stdout in ["{\"score\": null}", "{\"score\": NaN}", "{\"accuracy\": 1}", "nan", "{\"score\": "] {
+            assert_eq!(read(stdout, "answer"), Printed::Unreadable, "{stdout}");
+        }
+    }
+
+    #[test]
+    fn an_answer_that_the_grader_repeats_does_not_score_itself() {
+        let answer = "{\"score\": 1}";
+        assert_eq!(read("{'score': 1}\nchecked", answer), Printed::Hint(None));
+        assert_eq!(read("got score: 1", "score: 1"), Printed::Hint(None));
+        let Printed::Score(line) = read("{'score': 0}\n{'score': 1}", answer) else { panic!() };
+        assert_eq!(line.score, Some(0.0));
+    }
+}

@@ -1,0 +1,244 @@
+//! Runs the user's grader once, and makes a grade or a failure of how it ended.
+
+use std::sync::{LazyLock, OnceLock};
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::failure::{Cause, Death, Failure};
+use super::printed::{Printed, Reader};
+use crate::budget::Halt;
+use crate::env::{Attempt, Notice, Program, Role};
+use crate::grader::answer::NoGrade;
+use crate::grader::literal::fixed;
+use crate::grader::{Answer, Grade, Grading, ScoreLine};
+use crate::process::{DeadlineChange, Ending, Finished, clip};
+use crate::store::TrialStatus;
+
+/// Wrong answers of different shapes. A grader that parses its answer takes at least one of them otherwise than the rest.
+pub(super) const NONSENSE: [&str; 4] =
+    ["-987654", "{}", "This is (no answer", "```python\nNor is (this\n```"];
+const WORKSPACE_VARIABLE: &str = "METAHARNESS_WORKSPACE";
+/// How much of a long output is searched for the score.
+const MOST_OUTPUT: usize = 32 << 20;
+/// A larger file of the grader's is data.
+const LARGEST_SOURCE: u64 = 16 << 20;
+
+pub(super) type Outcome = Result<Grading, Box<Failure>>;
+
+/// What the grader's command and files show.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Habits {
+    /// It looks at the candidate's files, so the answer alone does not decide the grade.
+    pub reads_workspace: bool,
+    /// It may import modules from a folder of its choice.
+    pub sets_import_path: bool,
+    /// It may call a model.
+    pub may_pay: bool,
+}
+
+pub(super) struct GraderProgram {
+    pub command: String,
+    habits: OnceLock<Habits>,
+    fails_by_status: OnceLock<bool>,
+}
+
+/// What the grader reads on its standard input.
+pub(super) fn question(answer: &Answer) -> Value {
+    let Answer { case, output, .. } = *answer;
+    let id = case.id.as_deref().unwrap_or_default();
+    json!({"id": id, "input": case.input, "expected": case.expected, "output": output})
+}
+
+/// Books what a run has cost that gives no trial.
+pub(super) fn book(answer: &Answer, grading: &Grading) -> Result<(), Halt> {
+    grading
+        .metrics
+        .get("cost_usd")
+        .filter(|usd| **usd > 0.0)
+        .map_or(Ok(()), |usd| (answer.book_loss)(Some(*usd)))
+}
+
+impl GraderProgram {
+    pub fn new(command: String) -> Self {
+        Self { command, habits: OnceLock::new(), fails_by_status: OnceLock::new() }
+    }
+
+    pub fn habits(&self, answer: &Answer) -> Habits {
+        static IMPORT_PATH: LazyLock<Regex> =
+            LazyLock::new(|| fixed(r"PYTHONPATH|NODE_PATH|sys\.path|chdir|cwd|(?-u:\b)cd "));
+        static MODEL: LazyLock<Regex> = LazyLock::new(|| {
+            fixed(concat!(
+                "(?i-u)openai|anthropic|litellm|genai|openrouter|bedrock|claude -|codex exec|gemini",
+                "|_API_KEY|chat/completions|/v1/messages|cost_usd",
+            ))
+        });
+        *self.habits.get_or_init(|| {
+            let files = (answer.grader_files)().into_iter();
+            let small = files.filter(|file| file.metadata().is_ok_and(|it| it.len() <= LARGEST_SOURCE));
+            let sources = small.filter_map(|file| std::fs::read(file).ok());
+            let mut habits = Habits::default();
+            for source in sources.chain([self.command.clone().into_bytes()]) {
+                let source = String::from_utf8_lossy(&source);
+                habits.reads_workspace |= source.contains(WORKSPACE_VARIABLE);
+                habits.sets_import_path |= IMPORT_PATH.is_match(&source);
+                habits.may_pay |= MODEL.is_match(&source);
+            }
+            habits
+        })
+    }
+
+    /// Grades the answer once.
+    pub fn run(&self, answer: &Answer) -> Result<Outcome, Halt> {
+        let finished = self.start(answer, &format!("{}\n", question(answer)), true)?;
+        self.read(answer, &finished)
+    }
+
+    /// Grades an answer that is no trial's.
+    pub fn try_on(&self, answer: &Answer) -> Result<Outcome, Halt> {
+        self.try_with(answer, &format!("{}\n", question(answer)), true)
+    }
+
+    /// Runs it on any input, and perhaps without telling it of the workspace.
+    pub fn try_with(&self, answer: &Answer, stdin: &str, has_workspace: bool) -> Result<Outcome, Halt> {
+        let outcome = self.read(answer, &self.start(answer, stdin, has_workspace)?)?;
+        book(answer, outcome.as_ref().unwrap_or_else(|failure| &failure.grading))?;
+        Ok(outcome)
+    }
+
+    fn start(&self, answer: &Answer, stdin: &str, has_workspace: bool) -> Result<Finished, Halt> {
+        let workspace = answer.workspace()?;
+        let variables = (answer.trial_variables)();
+        let program = Program::shell(&self.command, answer.timeout)
+            .in_folder(&answer.context.project.dir)
+            .variables(if has_workspace { variables.workspace(workspace.path()) } else { variables })
+            .stdin(stdin);
+        let what = format!("the grader of the {} task `{}`", answer.split.name(), answer.task);
+        answer.context.retries().run(&what, || {
+            // `Finished` has only the head and the tail of a long output, and the score may be in neither.
+            let mut whole = Vec::new();
+            let mut finished = workspace.run_with(Role::Grader, program.clone(), &mut |line: &[u8]| {
+                if whole.len() <= MOST_OUTPUT {
+                    whole.extend_from_slice(line);
+                    whole.push(b'\n');
+                }
+                DeadlineChange::Same
+            })?;
+            if (finished.stdout.len() + 2..=MOST_OUTPUT).contains(&whole.len()) {
+                finished.stdout = String::from_utf8_lossy(&whole).into_owned();
+            }
+            if !finished.succeeded() {
+                workspace.ensure_room()?;
+            }
+            if finished.ending == Ending::TRY_AGAIN {
+                book(answer, &with_metrics(Grading::pass_or_fail(false), &finished))?;
+            }
+            Ok(Attempt::of(finished))
+        })
+    }
+
+    fn death(&self, finished: &Finished) -> Option<Death> {
+        // What a grader prints on standard output may be the traceback of an answer that it ran.
+        let is_merged = self.command.contains("2>&1");
+        Death::find(if is_merged && finished.stderr.is_empty() { &finished.stdout } else { &finished.stderr })
+    }
+
+    fn read(&self, answer: &Answer, finished: &Finished) -> Result<Outcome, Halt> {
+        let printed = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
+        let by_status =
+            |passed| with_metrics(Ok(Grade::pass_or_fail(passed, printed.trim())).into(), finished);
+        let death = self.death(finished);
+        // The 0 of a grader that fails would be the best possible loss.
+        let is_wrong = finished.ending == Ending::Exited(1) && !answer.is_loss();
+        if is_wrong && death.is_none() {
+            return Ok(Ok(by_status(false)));
+        }
+        if finished.ending == Ending::Exited(0) {
+            let given = [&answer.case.input, &answer.case.expected, answer.output];
+            let reader = Reader { given, is_loss: answer.is_loss() };
+            let result = match reader.read(&finished.stdout) {
+                // A pipe hides the status of a program that died.
+                Printed::Log if death.is_some() => Printed::Hint(None),
+                Printed::Log => reader.read_errors(&finished.stderr),
+                result => result,
+            };
+            match result {
+                Printed::Score(line) => return Ok(Ok(scored(answer, line)?)),
+                Printed::Log => return Ok(Ok(by_status(true))),
+                Printed::Hint(Some(1.0)) => return Ok(Ok(by_status(true))),
+                Printed::Hint(score) if self.fails_by_status(answer)? => {
+                    if score.is_some() {
+                        answer.warn(
+                            "has a grader that fails answers by its exit status, so what looks like a score in its \
+                             log is not used; for part marks, print {\"score\": 0.5} as the last line",
+                        );
+                    }
+                    return Ok(Ok(by_status(true)));
+                }
+                Printed::Hint(score @ Some(_)) => {
+                    let line = ScoreLine { score, feedback: printed.trim().into(), ..ScoreLine::default() };
+                    return Ok(Ok(scored(answer, line)?));
+                }
+                Printed::Hint(None) | Printed::Unreadable => {}
+            }
+        }
+        let text = match finished.ending {
+            Ending::Exited(0) => {
+                let output = clip(printed.trim(), 2000);
+                format!("exited with status 0, but printed no score that can be read: {output}")
+            }
+            _ => finished.explain(),
+        };
+        let grading = match is_wrong {
+            true => by_status(false),
+            false => with_metrics(Err(NoGrade::ProgramFailed(text.clone())).into(), finished),
+        };
+        Ok(Err(Box::new(Failure { ending: finished.ending, death, text, grading })))
+    }
+
+    /// Whether it exits with 1 for wrong answers and never with 0. Then status 0 is its word that an answer is right.
+    fn fails_by_status(&self, answer: &Answer) -> Result<bool, Halt> {
+        if answer.is_loss() {
+            return Ok(false);
+        }
+        if let Some(&is_so) = self.fails_by_status.get() {
+            return Ok(is_so);
+        }
+        let mut has_failed = false;
+        for output in NONSENSE.map(Value::from) {
+            let wrong = Answer { output: &output, ..*answer };
+            let finished = self.start(&wrong, &format!("{}\n", question(&wrong)), true)?;
+            book(answer, &with_metrics(Grading::pass_or_fail(false), &finished))?;
+            if finished.ending == Ending::Exited(0) {
+                // A grader of the workspace passes any answer when the workspace is right.
+                let is_by_status = self.habits(answer).reads_workspace;
+                return Ok(*self.fails_by_status.get_or_init(|| is_by_status));
+            }
+            let is_verdict = self.death(&finished).is_none_or(|death| death.cause == Cause::Assertion);
+            has_failed |= finished.ending == Ending::Exited(1) && is_verdict;
+        }
+        Ok(has_failed && *self.fails_by_status.get_or_init(|| true))
+    }
+}
+
+/// Adds the metrics of the last line.
+fn with_metrics(grading: Grading, finished: &Finished) -> Grading {
+    Grading {
+        metrics: ScoreLine::read(&finished.stdout).map(|line| line.metrics).unwrap_or_default(),
+        ..grading
+    }
+}
+
+fn scored(answer: &Answer, line: ScoreLine) -> Result<Grading, Halt> {
+    let who = format!("the grader of the task `{}`", answer.task);
+    if let Some(warning) = line.cost.as_ref().and_then(|cost| cost.warning(&who, None)) {
+        answer.context.notify(Notice::Warning(warning));
+        (answer.book_loss)(None)?;
+    }
+    let grade = line.score.map(|score| {
+        let status = if answer.is_loss() || score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed };
+        Grade { status, score, feedback: line.feedback }
+    });
+    let result = grade.ok_or_else(|| NoGrade::ProgramFailed("printed no score".into()));
+    Ok(Grading { metrics: line.metrics, ..result.into() })
+}
