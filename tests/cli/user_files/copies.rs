@@ -228,3 +228,17 @@ fn a_baseline_that_fails_for_a_missing_path_is_warned_of_and_no_other() {
         assert!(!failing(command).stderr.contains("the original has"), "{command}");
     }
 }
+
+#[test]
+fn a_solvers_edit_is_newer_than_the_commits_built_files() {
+    let project = Project::with_features(0);
+    project.write("Makefile", "z: src/0\n\tcp src/0 z\n").write("z", "base\n").shell(crate::apply::COMMIT);
+    let task = json!({
+        "id": "t", "type": "agent", "prompt": "Edit it.", "repo": ".", "commit": "HEAD",
+        "check": "make -s && grep -q done z", "check_files": ["tests"],
+    });
+    let config = json!({"objective": "x", "baseline_dir": ".", "allowed_write_paths": ["AGENTS.md"]});
+    project.write("metaharness.json", config.to_string()).tasks(json!([task])).proposer("echo done > src/0");
+    project.optimize("--budget 0 --repeats 4");
+    assert_eq!(scores(&project, "c0000"), [1.0]);
+}

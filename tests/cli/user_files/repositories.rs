@@ -66,25 +66,43 @@ fn a_damaged_repository_is_hidden_and_warned_of() {
 }
 
 #[test]
-fn agent_tasks_work_with_a_reftable_and_refuse_sha256_by_name() {
+fn a_history_with_sha256_ids_is_refused_by_name() {
     let project = Project::empty();
     project.shell("git init -q --object-format=sha256");
     project.add_features(".", 1);
     project.run("init").exits(0).says("SHA-256 ids");
     project.run(FROM_GIT).exits(2).says("SHA-256 ids");
-    if has_reftables() {
-        let project = Project::with_features(1);
-        project.shell(
-            r#"git clone -q --ref-format=reftable . ../clone; cd ../clone
+}
+
+#[test]
+fn agent_tasks_and_their_submodules_work_with_a_reftable_or_a_split_index() {
+    let reftable = has_reftables().then_some(("--ref-format=reftable", "true"));
+    for (flags, then) in [("", "git update-index --split-index")].into_iter().chain(reftable) {
+        let mut project = Project::with_features(1);
+        project.shell(&format!(
+            r#"git clone -q {flags} . ../clone; cd ../clone
             git -c protocol.file.allow=always submodule -q add "$OLDPWD" lib; git commit -qm 'Use the library'
             echo 'done 2' > src/2; echo 'grep -q done src/2 && grep -q done lib/src/1' > tests/2.sh
-            git add .; git commit -qm 'Add feature 2'"#,
-        );
-        let mut project = project;
+            git add .; git commit -qm 'Add feature 2'; {then}"#
+        ));
         project.dir.set_file_name("clone");
         project.for_agents(SOLVER, "echo 'say done' > AGENTS.md").optimize("--budget 1");
-        assert_eq!(project.json("tasks.json").as_array().unwrap().len(), 2);
+        assert_eq!(project.json("tasks.json").as_array().unwrap().len(), 2, "{flags}{then}");
         assert_eq!(project.column("objective"), json!([1.0]));
+    }
+}
+
+#[test]
+fn a_tag_in_a_reftable_freezes_an_experiment() {
+    if has_reftables() {
+        let project = Project::number();
+        project
+            .proposals(&["echo 11 > n"])
+            .shell(&format!("git init -q --ref-format=reftable; {COMMIT}; git tag -am x v1"));
+        let freeze = "experiment . --results-dir ../out/results --freeze --hypothesis 'It helps.' --tag";
+        project.run(&format!("{freeze} v2")).exits(2).says("no such tag");
+        project.write("baseline/n", "9\n").run(&format!("{freeze} v1")).exits(2).says("baseline/n");
+        project.write("baseline/n", "10\n").run(&format!("{freeze} v1")).exits(0);
     }
 }
 
