@@ -97,12 +97,12 @@ impl Project {
     }
 
     fn check_folders(&self) -> Result<(), String> {
-        if let Some(path) = [&self.config_file, &self.baseline_dir, &self.runs_dir]
-            .iter()
-            .find(|path| path.to_str().is_none())
-        {
+        let of_cell = self.mode.cell().into_iter().flat_map(|cell| cell.private.iter().chain(&cell.overlay));
+        let own = [&self.config_file, &self.baseline_dir, &self.runs_dir];
+        let mut recorded = own.into_iter().chain(&self.overrides.trace_evidence).chain(of_cell);
+        if let Some(path) = recorded.find(|path| path.to_str().is_none()) {
             return Err(format!(
-                "the path {path:?} is not UTF-8, so a run's records cannot hold it; rename that folder"
+                "the path {path:?} is not UTF-8, so a run's records cannot hold it; rename it"
             ));
         }
         if !self.baseline_dir.is_dir() {

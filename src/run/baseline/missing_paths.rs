@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::budget::Halt;
-use crate::env::Use;
+use crate::env::{Notice, Use};
 use crate::input::Problem;
 use crate::run::RunError;
 use crate::run::state::Run;
@@ -33,7 +33,7 @@ pub(super) fn explain_missing_paths(run: &Run, scored: Result<(), RunError>) -> 
         return Err(RunError::BrokenBaseline(problem + &notes));
     }
     for problem in problems {
-        run.events.warn(problem.to_string())?;
+        run.context.notify(Notice::Warning(problem.to_string()));
     }
     scored
 }

@@ -1,5 +1,8 @@
 //! The copy in which commands run: its files' times, its folders, what it lacks, and a proposer's litter.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::{Value, json};
 
 use crate::common::{Project, Ran};
@@ -124,7 +127,12 @@ fn the_rules_reach_names_that_are_not_utf8() {
     assert_eq!(names, ".gitignore\nkept\n");
     project.shell(r"mkdir $'\xff'; cp -R baseline *.json $'\xff'; ln -s $'\xff' odd");
     project.run("optimize odd").exits(2).says("is not UTF-8");
-    project.shell("test ! -e odd/runs");
+    project.shell("test ! -e odd/runs; echo x > odd/notes");
+    for (arguments, path) in
+        [("optimize --trace-evidence", &b"\xff/notes"[..]), ("experiment . --results-dir", b"\xfe")]
+    {
+        Ran::of(project.command(arguments).arg(OsStr::from_bytes(path))).exits(2).says("is not UTF-8");
+    }
 }
 
 #[test]
@@ -210,7 +218,11 @@ fn a_baseline_that_fails_for_a_missing_path_is_warned_of_and_no_other() {
     let cases = json!({"id": "d", "type": "dataset", "path": "d.csv", "command": "cat big/w.bin"});
     let project = with_gaps(cases);
     project.write("d.csv", "input,expected\na,1\nb,1\n").run("optimize --budget 0").says(note);
-    project.run("check").says(note);
+    let rows = project.run("check --json").json();
+    assert!(
+        rows.as_array().unwrap().iter().any(|row| row["detail"].as_str().unwrap().contains(note)),
+        "{rows}"
+    );
     project
         .config(json!({"setup_command": "cat tools/x"}))
         .run("optimize")
