@@ -68,7 +68,7 @@ fn the_costs_in_a_trace_add_up_and_a_total_is_not_added_to_them() {
 
 #[test]
 fn a_cost_in_a_near_form_is_held_to_the_cap() {
-    for form in [r#""cost_usd":1"#, r#""metrics":{"cost_usd":"1"}"#, r#""cost_usd":"$1.00""#] {
+    for form in [r#""cost_usd":1"#, r#""metrics":{"cost_usd":"1"}"#, r#""cost_usd":"$1.00""#, r#""cost":1"#] {
         let answered = for_each_case(&format!("{PAY}; {}; sleep 0.05", answer(&format!(",{form}"))));
         let traced = format!("{PAY}; echo '{{{form}}}' {TRACE}; echo a");
         let grader =
@@ -203,4 +203,34 @@ fn answers_that_come_faster_than_the_cap_can_stop_them_are_all_booked_and_graded
     project.optimize("--max-usd 5");
     assert_eq!(spent(&project), Some(20.2));
     assert_eq!(project.jsonl("runs/r/candidates/c0001/evaluation/trials.jsonl").len(), 20);
+}
+
+#[test]
+fn a_kept_answer_of_a_single_process_is_used_unless_its_script_has_been_touched() {
+    for (edit, repeated) in [("true", 0.0), ("cp paid.sh copy; cp copy paid.sh", 1.0)] {
+        let script = format!(r#"{PAY}; echo '{{"cost_usd":1}}' {TRACE}; echo a"#);
+        let project = dataset(1, "stdin", "", json!({}));
+        let wait = "test -e \"$OUT/bill\" && touch \"$OUT/grading\"";
+        let grader = format!("{wait}; {}", held_grader("true")["command"].as_str().unwrap());
+        let command = "bash \"$METAHARNESS_PROJECT_DIR/paid.sh\"";
+        let task = json!({"id": "t", "type": "dataset", "path": "d.csv", "command": command, "grader": {"command": grader}});
+        project.tasks(json!([task])).write("paid.sh", script).shell("touch \"$OUT/hold\"");
+        interrupt(&project, "KILL", || project.out.join("grading").exists());
+        project.shell(&format!("rm \"$OUT/hold\"; {edit}"));
+        project.optimize("--resume");
+        let usd = trial_count(&project) + repeated;
+        assert_eq!((billed(&project), spent(&project)), (usd, Some(usd)), "{edit}");
+    }
+}
+
+#[test]
+fn a_graders_cost_counts_however_it_ends_and_is_refused_if_it_is_no_amount() {
+    for end in ["echo bye", "exit 1"] {
+        let grader = format!(r#"{PAY}; echo '{{"score":0,"cost_usd":"$1"}}'; echo log; {end}"#);
+        let project = dataset(2, "stdin", "echo a", json!({"command": grader}));
+        project.optimize("--budget 0");
+        assert_eq!(spent(&project), Some(billed(&project)), "{end}");
+    }
+    let project = dataset(2, "stdin", "echo a", json!({"command": r#"echo '{"score":1,"cost_usd":-1}'"#}));
+    project.run("optimize --budget 0 --max-usd 5").exits(1).says("`cost_usd` that is not a number");
 }

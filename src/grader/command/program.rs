@@ -2,18 +2,19 @@
 
 use std::sync::{LazyLock, OnceLock};
 
+use anyhow::anyhow;
 use regex::Regex;
 use serde_json::{Value, json};
 
 use super::failure::{Cause, Death, Failure};
 use super::printed::{Printed, Reader};
-use crate::budget::Halt;
+use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::{Attempt, Notice, Program, Role};
 use crate::grader::answer::NoGrade;
 use crate::grader::literal::fixed;
 use crate::grader::{Answer, Grade, Grading, ScoreLine};
 use crate::process::{DeadlineChange, Ending, Finished, clip};
-use crate::store::TrialStatus;
+use crate::store::{Metrics, TrialStatus};
 
 /// Wrong answers of different shapes. A grader that parses its answer takes at least one of them otherwise than the rest.
 pub(super) const NONSENSE: [&str; 4] =
@@ -127,11 +128,12 @@ impl GraderProgram {
             if (finished.stdout.len() + 2..=MOST_OUTPUT).contains(&whole.len()) {
                 finished.stdout = String::from_utf8_lossy(&whole).into_owned();
             }
+            check_cost(answer, cost_in(&finished).as_ref())?;
             if !finished.succeeded() {
                 workspace.ensure_room()?;
             }
             if finished.ending == Ending::TRY_AGAIN {
-                book(answer, &with_metrics(Grading::pass_or_fail(false), &finished))?;
+                book(answer, &with_metrics(answer, Grading::pass_or_fail(false), &finished))?;
             }
             Ok(Attempt::of(finished))
         })
@@ -146,7 +148,7 @@ impl GraderProgram {
     fn read(&self, answer: &Answer, finished: &Finished) -> Result<Outcome, Halt> {
         let printed = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
         let by_status =
-            |passed| with_metrics(Ok(Grade::pass_or_fail(passed, printed.trim())).into(), finished);
+            |passed| with_metrics(answer, Ok(Grade::pass_or_fail(passed, printed.trim())).into(), finished);
         let death = self.death(finished);
         // The 0 of a grader that fails would be the best possible loss.
         let is_wrong = finished.ending == Ending::Exited(1) && !answer.is_loss();
@@ -163,7 +165,7 @@ impl GraderProgram {
                 result => result,
             };
             match result {
-                Printed::Score(line) => return Ok(Ok(scored(answer, line)?)),
+                Printed::Score(line) => return Ok(Ok(scored(answer, line, finished)?)),
                 Printed::Log => return Ok(Ok(by_status(true))),
                 Printed::Hint(Some(1.0)) => return Ok(Ok(by_status(true))),
                 Printed::Hint(score) if self.fails_by_status(answer)? => {
@@ -177,7 +179,7 @@ impl GraderProgram {
                 }
                 Printed::Hint(score @ Some(_)) => {
                     let line = ScoreLine { score, feedback: printed.trim().into(), ..ScoreLine::default() };
-                    return Ok(Ok(scored(answer, line)?));
+                    return Ok(Ok(scored(answer, line, finished)?));
                 }
                 Printed::Hint(None) | Printed::Unreadable => {}
             }
@@ -191,7 +193,7 @@ impl GraderProgram {
         };
         let grading = match is_wrong {
             true => by_status(false),
-            false => with_metrics(Err(NoGrade::ProgramFailed(text.clone())).into(), finished),
+            false => with_metrics(answer, Err(NoGrade::ProgramFailed(text.clone())).into(), finished),
         };
         Ok(Err(Box::new(Failure { ending: finished.ending, death, text, grading })))
     }
@@ -208,7 +210,7 @@ impl GraderProgram {
         for output in NONSENSE.map(Value::from) {
             let wrong = Answer { output: &output, ..*answer };
             let finished = self.start(&wrong, &format!("{}\n", question(&wrong)), true)?;
-            book(answer, &with_metrics(Grading::pass_or_fail(false), &finished))?;
+            book(answer, &with_metrics(answer, Grading::pass_or_fail(false), &finished))?;
             if finished.ending == Ending::Exited(0) {
                 // A grader of the workspace passes any answer when the workspace is right.
                 let is_by_status = self.habits(answer).reads_workspace;
@@ -221,24 +223,51 @@ impl GraderProgram {
     }
 }
 
-/// Adds the metrics of the last line.
-fn with_metrics(grading: Grading, finished: &Finished) -> Grading {
-    Grading {
-        metrics: ScoreLine::read(&finished.stdout).map(|line| line.metrics).unwrap_or_default(),
-        ..grading
-    }
+/// The cost in the last line, or else in the last score line, which a log or a crash may have followed.
+fn cost_in(finished: &Finished) -> Option<ReportedCost> {
+    let lines = finished.stdout.trim_end().rsplit(['\n', '\r']);
+    // The whole output may be one indented object.
+    [finished.stdout.as_str()].into_iter().chain(lines).enumerate().find_map(|(at, text)| {
+        ReportedCost::of(&parse_report(text.as_bytes()).filter(|line| at < 2 || line.contains_key("score"))?)
+    })
 }
 
-fn scored(answer: &Answer, line: ScoreLine) -> Result<Grading, Halt> {
+/// Warns of a cost that is no plain amount, or refuses it if the run has a cap to keep.
+fn check_cost(answer: &Answer, cost: Option<&ReportedCost>) -> Result<(), Halt> {
+    let Some(cost) = cost else { return Ok(()) };
     let who = format!("the grader of the task `{}`", answer.task);
-    if let Some(warning) = line.cost.as_ref().and_then(|cost| cost.warning(&who, None)) {
-        answer.context.notify(Notice::Warning(warning));
+    let cap = answer.context.project.config.max_usd;
+    if cost.usd(cap).is_none() {
         (answer.book_loss)(None)?;
     }
+    if let Some(refusal) = cost.refusal(&who).filter(|_| cap.is_some()) {
+        return Err(anyhow!(refusal).into());
+    }
+    if let Some(warning) = cost.warning(&who, cap) {
+        answer.context.notify(Notice::Warning(warning));
+    }
+    Ok(())
+}
+
+fn with_cost(answer: &Answer, mut metrics: Metrics, cost: Option<ReportedCost>) -> Metrics {
+    let usd = cost.and_then(|cost| cost.usd(answer.context.project.config.max_usd));
+    metrics.extend(usd.map(|usd| ("cost_usd".to_owned(), usd)));
+    metrics
+}
+
+/// Adds the metrics of the last line, and the cost.
+fn with_metrics(answer: &Answer, grading: Grading, finished: &Finished) -> Grading {
+    let metrics = ScoreLine::read(&finished.stdout).map(|line| line.metrics).unwrap_or_default();
+    Grading { metrics: with_cost(answer, metrics, cost_in(finished)), ..grading }
+}
+
+fn scored(answer: &Answer, line: ScoreLine, finished: &Finished) -> Result<Grading, Halt> {
+    check_cost(answer, line.cost.as_ref())?;
+    let metrics = with_cost(answer, line.metrics, line.cost.or_else(|| cost_in(finished)));
     let grade = line.score.map(|score| {
         let status = if answer.is_loss() || score >= 1.0 { TrialStatus::Passed } else { TrialStatus::Failed };
         Grade { status, score, feedback: line.feedback }
     });
     let result = grade.ok_or_else(|| NoGrade::ProgramFailed("printed no score".into()));
-    Ok(Grading { metrics: line.metrics, ..result.into() })
+    Ok(Grading { metrics, ..result.into() })
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::meter::{Meter, Usages};
-use super::ungraded::{Ungraded, can_be_graded_later};
+use super::ungraded::{Shelf, Ungraded};
 use crate::budget::{Halt, parse_report};
 use crate::env::Notice;
 use crate::grader::{CaseData, Grader, metrics_of};
@@ -51,6 +51,7 @@ impl<'a> Pending<'a> {
 struct Queue<'a, 'b> {
     harness: Harness<'a, 'b>,
     grader: &'a dyn Grader,
+    shelf: Shelf<'a, 'b>,
     answers: VecDeque<(Pending<'a>, Ungraded)>,
     /// What ends the batch. Answers that have been paid for are still graded, as long as that is possible and free.
     halt: Option<Halt>,
@@ -59,7 +60,8 @@ struct Queue<'a, 'b> {
 
 impl<'a, 'b> Queue<'a, 'b> {
     fn new(harness: Harness<'a, 'b>, grader: &'a dyn Grader) -> Self {
-        Self { harness, grader, answers: VecDeque::new(), halt: None, is_stuck: false }
+        let shelf = Shelf::open(harness.run, grader);
+        Self { harness, grader, shelf, answers: VecDeque::new(), halt: None, is_stuck: false }
     }
 
     /// Keeps the first halt for the caller, but does not let the cap hide a failure.
@@ -95,12 +97,9 @@ impl<'a, 'b> Queue<'a, 'b> {
             }
         }
         if !trials.is_empty() {
-            let saved = run.save(trials);
+            let saved = self.shelf.release(first, run.save(trials));
             let is_saved = matches!(saved, Ok(()) | Err(Halt::OutOfMoney));
             self.note(saved);
-            if is_slow && is_saved {
-                self.note(Ungraded::forget(run, first).map_err(Halt::from));
-            }
             self.is_stuck |= is_slow && (!is_saved || (was_paid && self.halt.is_some()));
         }
         true
@@ -175,14 +174,9 @@ impl<'a> Answers<'a, '_> {
         for (_, answer) in &mut self.arrived {
             answer.seconds = (each * 1e6).round() / 1e6;
         }
-        let known = self.queue.answers.len();
+        let kept = self.queue.shelf.keep(self.arrived.iter().map(|(it, answer)| (it.case, answer)));
         self.queue.answers.extend(self.arrived.drain(..));
-        let (run, grader) = (self.harness.run, self.queue.grader);
-        let mut paid = self.queue.answers.range(known..).filter(|(_, it)| it.used.was_paid()).peekable();
-        if grader.is_slow() && paid.peek().is_some() && can_be_graded_later(run, grader)? {
-            paid.try_for_each(|(it, answer)| answer.keep(run, it.case))?;
-        }
-        Ok(())
+        Ok(kept?)
     }
 }
 
@@ -306,11 +300,10 @@ fn ask<'a>(
 
 /// Grades the answers that were paid for before a resume, and returns the cases that are still to be asked.
 fn grade_leftovers<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Result<Vec<Pending<'a>>, Halt> {
-    let mut left: HashMap<usize, Ungraded> = Ungraded::left_for(harness.run)?.into_iter().collect();
     let mut queue = Queue::new(harness, grader);
     let mut pending = Vec::new();
     for &(position, case) in &harness.run.cases {
-        match left.remove(&position) {
+        match queue.shelf.find(case) {
             Some(answer) => queue.answers.push_back((Pending { position, case }, answer)),
             None => pending.push(Pending { position, case }),
         }

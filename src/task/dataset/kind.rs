@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::grading::grade;
 use super::jsonl;
 use super::table::Table;
+use super::ungraded::{Shelf, Ungraded};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::{Attempt, Input, Use, Variables};
@@ -128,7 +128,12 @@ impl TaskType for Dataset {
             return jsonl::run(harness, &*self.grader);
         }
         for &(position, case) in &run.cases {
-            run.save(vec![run_alone(harness, &*self.grader, position, case)?])?;
+            let shelf = Shelf::open(run, &*self.grader);
+            let scored = match shelf.find(case) {
+                Some(answer) => answer.grade(run, &*self.grader, position, case)?.0,
+                None => run_alone(harness, &*self.grader, &shelf, position, case)?,
+            };
+            shelf.release(case, run.save(vec![scored]))?;
         }
         Ok(())
     }
@@ -137,6 +142,7 @@ impl TaskType for Dataset {
 fn run_alone(
     harness: Harness,
     grader: &dyn Grader,
+    shelf: &Shelf,
     position: usize,
     case: &CaseData,
 ) -> Result<Scored, Halt> {
@@ -148,19 +154,16 @@ fn run_alone(
     })?;
     run.log(case.id.as_deref(), &finished.stderr)?;
     let output = Value::from(finished.stdout.trim_end_matches(['\r', '\n']));
-    let mut scored = if finished.succeeded() {
-        grade(run, grader, position, case, &output)?
-    } else {
-        let trial = run.trial(
-            case,
-            broken_status(&finished),
-            Some(0.0),
-            &format!("the harness {}", finished.explain()),
-        );
-        Scored { position, trial, prepaid_usd: 0.0 }
-    };
-    scored.prepaid_usd += harness.add_metrics(&mut scored.trial, Metrics::new(), &usage);
-    scored.trial.output = bounded(&output);
-    scored.trial.seconds = finished.seconds;
-    Ok(scored)
+    let used = harness.used(Metrics::new(), &usage);
+    if finished.succeeded() {
+        let answer = Ungraded { output, feedback: String::new(), used, seconds: finished.seconds };
+        shelf.keep([(case, &answer)].into_iter())?;
+        return Ok(answer.grade(run, grader, position, case)?.0);
+    }
+    let why = format!("the harness {}", finished.explain());
+    let mut trial = run.trial(case, broken_status(&finished), Some(0.0), &why);
+    trial.output = bounded(&output);
+    trial.seconds = finished.seconds;
+    let prepaid_usd = used.add_to(&mut trial);
+    Ok(Scored { position, trial, prepaid_usd })
 }
