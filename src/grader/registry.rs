@@ -17,7 +17,7 @@ static GRADERS: &[GraderKind] = &[
     GraderKind::of::<super::numeric::Numeric>(),
     GraderKind::of::<super::fields::Fields>(),
     GraderKind::of::<super::pytest::Pytest>(),
-    GraderKind::of::<super::rubric::Rubric>(),
+    GraderKind::of::<super::rubric::Judge>(),
     GraderKind::of::<super::command::Command>(),
     #[cfg(test)]
     GraderKind::of::<super::length::Length>(),

@@ -1,8 +1,11 @@
 //! How answers are graded, and what becomes of a grader that fails.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::common::{Project, files_holding};
+use crate::provider::{Provider, says};
 use crate::untidy::echoing;
 
 const TRIALS: &str = "runs/r/candidates/c0000/evaluation/trials.jsonl";
@@ -99,6 +102,9 @@ fn a_broken_grader_fails_check_and_stops_a_run_before_any_trial() {
         ("python3 -S grade.py", "open('gold.txt')", "FileNotFoundError"),
         ("python3 -S grade.py", "int('ten')", "ValueError"),
         ("absent-program grade.py", "", "not found"),
+        ("python3 -S grade.py", "q.get('answer').strip()", "'NoneType' object has no attribute 'strip'"),
+        ("python3 -S grade.py", "import os; os.environ['ABSENT_API_KEY']", "KeyError: 'ABSENT_API_KEY'"),
+        ("./grade.py", "", "Permission denied"),
         (go, "", "panic: no gold"),
     ] {
         let project = answering(&right_and_wrong(), json!(command));
@@ -248,6 +254,23 @@ fn a_candidate_that_breaks_what_the_grader_imports_fails_and_the_run_goes_on() {
     project.write("baseline/lib.py", "n = 1").config(json!({"accept": "greedy"}));
     project.proposals(&["echo def > lib.py", "echo n = 2 > lib.py"]).optimize("");
     assert_eq!(project.column("outcome"), json!(["discard", "keep"]));
+}
+
+#[test]
+fn a_judge_that_stops_giving_marks_stops_the_run_unless_the_document_is_the_cause() {
+    for (lasts, stored_scores) in [(true, json!([7.0])), (false, json!([7.0, null]))] {
+        let is_down = AtomicBool::new(false);
+        let provider = Provider::start(move |request| {
+            let is_odd = request.body.to_string().contains("an odd one");
+            let is_silent = is_down.fetch_or(is_odd && lasts, Ordering::Relaxed) || is_odd;
+            says(request, if is_silent { "No comment." } else { r#"{"wit": 7}"# })
+        });
+        let rows = [("a plain one", json!("")), ("an odd one", json!(""))];
+        let project = answering(&rows, json!({"type": "rubric", "dimensions": {"wit": 1}}));
+        project.config(json!({"judge": provider.model(json!({}))}));
+        project.run("optimize --run-name r").exits(1).says("No comment.");
+        assert_eq!(stored(&project, "score"), stored_scores);
+    }
 }
 
 #[test]

@@ -111,3 +111,23 @@ fn cases_picks_rows_by_id() {
     let ids: Value = project.jsonl(TRIALS).iter().map(|trial| trial["case"].clone()).collect();
     assert_eq!(ids, json!(["a", "c"]));
 }
+
+#[test]
+fn tests_that_cannot_be_loaded_and_a_kill_from_outside_are_not_the_solutions_fault() {
+    let Some(python) = python() else { return };
+    let row = |source: &str, tests: Value| json!({"input": source, "expected": tests});
+    let broken = project(&python, json!([row("n = 1", json!("import absent_package\nassert n"))]));
+    broken.run("check").exits(1).says("No module named 'absent_package'");
+    let broken =
+        project(&python, json!([row("n = 1", json!("assert n")), row("n = 1", json!("assert n =="))]));
+    broken.run("optimize --run-name r -j 1").exits(1).says("the tests of the case `2`").says("SyntaxError");
+    assert_eq!(broken.jsonl(TRIALS).len(), 1);
+
+    let killed = "import os\nn = 1\nif os.system('mkdir $OUT/killed') == 0: os.kill(os.getpid(), 9)";
+    let tests = json!(["assert n", "assert n == 1"]);
+    let sources = [killed, "n = 2", "import absent_package"];
+    let project = project(&python, sources.iter().map(|source| row(source, tests.clone())).collect());
+    project.optimize("-j 1");
+    let scores: Value = project.jsonl(TRIALS).iter().map(|trial| trial["score"].clone()).collect();
+    assert_eq!(scores, json!([1.0, 0.0, 0.0]));
+}

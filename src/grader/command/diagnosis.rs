@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::failure::{Cause, Failure};
+use super::failure::{Cause, Death, Failure};
 use super::program::{GraderProgram, NONSENSE, question};
 use crate::budget::Halt;
 use crate::grader::Answer;
@@ -68,7 +68,10 @@ pub(super) fn diagnose(
     let is_broken = match failure.cause() {
         None => return Ok(Diagnosis::NeverGrades),
         Some(Cause::Assertion) => false,
-        Some(Cause::NoMatch) => dies_unasked()?,
+        Some(Cause::NoMatch) => {
+            dies_unasked()?
+                || (failure.death.as_ref().is_some_and(Death::lacks_field) && dies_before_answer()?)
+        }
         Some(Cause::Parsing) => dies_before_answer()?,
         Some(Cause::Program) => true,
         // Without an expected answer it has only been given wrong ones, which it may reject in this way.

@@ -78,6 +78,11 @@ pub(super) struct Death {
 }
 
 impl Death {
+    /// A program that could not be started, as `message` says.
+    pub fn at_start(message: &str) -> Self {
+        Self { cause: Cause::Program, place: message.into(), message: message.into() }
+    }
+
     /// Finds one in a program's error output.
     pub fn find(errors: &str) -> Option<Self> {
         static FRAME: LazyLock<Regex> = LazyLock::new(|| fixed(&format!("(?m){}", FRAMES.join("|"))));
@@ -96,8 +101,7 @@ impl Death {
         }
         let frames: Vec<&str> = FRAME.find_iter(errors).map(|frame| frame.as_str()).collect();
         if frames.is_empty() {
-            let line = UNSTARTED.find(errors)?.as_str();
-            return Some(Self { cause: Cause::Program, place: line.into(), message: line.into() });
+            return UNSTARTED.find(errors).map(|line| Self::at_start(line.as_str()));
         }
         let messages = MESSAGE.captures_iter(errors).filter_map(|found| found.get(1).or(found.get(2)));
         let message = messages.last().map_or("", |found| found.as_str());
@@ -107,6 +111,17 @@ impl Death {
             place: frames.join("\n"),
             message: ADDRESS.replace_all(message, "").into_owned(),
         })
+    }
+
+    /// Whether it used a field that was not there, which is not how a pattern that does not match ends.
+    pub fn lacks_field(&self) -> bool {
+        let has = |words| self.message.contains(words);
+        has("of undefined") || (has("'NoneType' object has no attribute") && !has("'group"))
+    }
+
+    /// Whether it misses the key of an API.
+    pub fn lacks_key(&self) -> bool {
+        self.cause == Cause::OtherException && self.message.to_uppercase().contains("_KEY")
     }
 }
 

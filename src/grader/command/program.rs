@@ -142,7 +142,11 @@ impl GraderProgram {
     fn death(&self, finished: &Finished) -> Option<Death> {
         // What a grader prints on standard output may be the traceback of an answer that it ran.
         let is_merged = self.command.contains("2>&1");
-        Death::find(if is_merged && finished.stderr.is_empty() { &finished.stdout } else { &finished.stderr })
+        let errors =
+            if is_merged && finished.stderr.is_empty() { &finished.stdout } else { &finished.stderr };
+        // A shell exits so when it cannot find or run a program.
+        let is_unstarted = matches!(finished.ending, Ending::Exited(126 | 127));
+        Death::find(errors).or_else(|| is_unstarted.then(|| Death::at_start(errors.trim())))
     }
 
     fn read(&self, answer: &Answer, finished: &Finished) -> Result<Outcome, Halt> {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::blame::Record;
 use super::diagnosis::{Diagnosis, diagnose};
-use super::failure::{Cause, Failure};
+use super::failure::{Cause, Death, Failure};
 use super::program::{GraderProgram, NONSENSE, Outcome};
 use crate::budget::Halt;
 use crate::grader::{Answer, CaseData, Probe, Proof};
@@ -118,8 +118,9 @@ fn prove_start(program: &GraderProgram, answer: &Answer) -> Result<Proof, Halt> 
     if habits.reads_workspace || (answer.grader_files)().iter().all(|file| !is_python_or_node(file)) {
         return Ok(untried);
     }
+    let cannot_start = |death: &Death| death.cause == Cause::Program || death.lacks_key();
     Ok(match program.try_with(answer, "", true)? {
-        Err(failure) if failure.cause() == Some(Cause::Program) => broken(&failure),
+        Err(failure) if failure.death.as_ref().is_some_and(cannot_start) => broken(&failure),
         _ => untried,
     })
 }

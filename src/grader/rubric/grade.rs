@@ -1,7 +1,9 @@
 //! Asks the judge until every dimension has a mark, and makes a grade of the marks.
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::{Value, json};
 
 use super::checks::{check, required_count};
 use super::issue::Class;
@@ -18,30 +20,37 @@ use crate::grader::{
 };
 use crate::input::as_text;
 use crate::model::{CallRecords, Gateway};
-use crate::process::clip;
+use crate::process::{clip, locked};
 use crate::store::TrialStatus;
 use crate::strategy::tidy;
 
 /// How often the judge is asked about one document.
 const MOST_QUESTIONS: usize = 3;
 
-impl Configurable for Rubric {
+/// The `rubric` grader.
+pub struct Judge {
+    rubric: Rubric,
+    /// The latest document that got its marks.
+    marked: Mutex<Option<(CaseData, Value)>>,
+}
+
+impl Configurable for Judge {
     const NAME: &'static str = "rubric";
     type Options = Options;
 
     fn new(options: Options, project: &Project) -> Result<Self, String> {
-        let rubric = Self::from_options(options)?;
+        let rubric = Rubric::from_options(options)?;
         if project.config.models().next().is_none() {
             return Err(
                 "the `rubric` grader needs a model; add a `judge` or a `model` block to the config".into()
             );
         }
-        Ok(rubric)
+        Ok(Self { rubric, marked: Mutex::default() })
     }
 }
 
 /// Scores a document from 0 to 10. It passes at the threshold, if the checks that need no model pass too.
-impl Grader for Rubric {
+impl Grader for Judge {
     fn score_range(&self) -> ScoreRange {
         ScoreRange::OtherScale
     }
@@ -66,12 +75,13 @@ impl Grader for Rubric {
         let models = &answer.context.models;
         let judge =
             models.judge.as_ref().or(models.frozen.as_ref()).context("the `rubric` grader has no model")?;
-        let Replies { judgement, records, last } = ask_judge(self, judge, answer)?;
-        let mut grading = match self.score(&judgement.marks) {
-            Some(score) => scored(self, answer, score, judgement)?,
+        let Replies { judgement, records, last } = self.ask(judge, answer)?;
+        let rubric = &self.rubric;
+        let mut grading = match rubric.score(&judgement.marks) {
+            Some(score) => scored(rubric, answer, score, judgement)?,
             None => {
                 let last_reply = clip(&last, 600).into_owned();
-                Err(NoGrade::JudgeFailed { missing: missing(self, &judgement), last_reply }).into()
+                Err(NoGrade::JudgeFailed { missing: missing(rubric, &judgement), last_reply }).into()
             }
         };
         grading.metrics.insert("judge_calls".into(), records.calls.len() as f64);
@@ -84,6 +94,28 @@ impl Grader for Rubric {
             }
         }
         Ok(grading)
+    }
+}
+
+impl Judge {
+    /// A document is the cause of its missing marks only if the judge still marks another.
+    fn ask(&self, judge: &Gateway, answer: &Answer) -> Result<Replies, Halt> {
+        let has_marks = |replies: &Replies| self.rubric.score(&replies.judgement.marks).is_some();
+        let replies = ask_judge(&self.rubric, judge, answer)?;
+        if has_marks(&replies) {
+            *locked(&self.marked) = Some((answer.case.clone(), answer.output.clone()));
+            return Ok(replies);
+        }
+        let Some((case, output)) = locked(&self.marked).clone() else { return Ok(replies) };
+        let earlier = Answer { case: &case, output: &output, trace: &|_| Ok(()), ..*answer };
+        if has_marks(&ask_judge(&self.rubric, judge, &earlier)?) {
+            return Ok(replies);
+        }
+        Err(Halt::Failed(anyhow!(
+            "the judge no longer gives marks, even for a document that it has marked before; it last said: {}\n\
+             Nothing was scored for it. Check the judge's model, and resume the run.",
+            clip(&replies.last, 600)
+        )))
     }
 }
 

@@ -7,4 +7,6 @@ mod judgement;
 mod options;
 
 pub use checks::required_count;
-pub use options::{DIMENSION_PREFIX, Rubric};
+pub use grade::Judge;
+pub use options::DIMENSION_PREFIX;
+use options::Rubric;
