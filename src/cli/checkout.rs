@@ -1,5 +1,6 @@
 //! `metaharness checkout`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,7 +8,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::diff::{Choice, must_be_unused};
-use super::output::{print, print_json, typed};
+use super::output::{print, print_json, typed, warn};
+use crate::env::RedactedFiles;
+use crate::process::marked_variables;
 
 /// Write a candidate's files to a new folder
 #[derive(clap::Args)]
@@ -30,6 +33,22 @@ impl Arguments {
         let tree = view.tree(&name)?;
         must_be_unused(&self.to)?;
         view.objects()?.export_over(view.tree("baseline")?, tree, &self.to)?;
+        let changes = view.objects()?.changes(Some(view.tree("baseline")?), tree)?;
+        let restored = RedactedFiles::default();
+        restored.add(view.config.redactions.keys().cloned());
+        restored.restore(&self.to)?;
+        let changed = changes.iter().map(|change| change.path.as_path());
+        for path in
+            view.config.redactions.keys().map(PathBuf::as_path).chain(changed).collect::<BTreeSet<_>>()
+        {
+            let file = Some(self.to.join(path)).filter(|file| file.is_file() && !file.is_symlink());
+            if let Some(variable) = marked_variables(&file.map_or(Ok(Vec::new()), std::fs::read)?).first() {
+                warn(&format!(
+                    "{} has [redacted:{variable}] in place of that variable's value",
+                    path.display()
+                ));
+            }
+        }
         if self.json {
             return print_json(
                 &json!({"run_id": view.dir.id(), "candidate_id": id, "to": self.to.canonicalize()?.to_string_lossy()}),

@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::pipeline::PipelineWatch;
-use super::{Environment, Notice, Notify, Program, Retries, Role, Sandbox, SandboxPolicy, Variables};
+use super::{
+    Environment, Notice, Notify, Program, RedactedFiles, Retries, Role, Sandbox, SandboxPolicy, Variables,
+};
 use crate::config::Project;
 use crate::process::{Finished, Listener, variables_holding};
 use crate::workspace::CheckoutPool;
@@ -16,6 +18,7 @@ pub struct Launcher<'a> {
     pub pool: &'a CheckoutPool,
     pub environment: &'a dyn Environment,
     pub policy: SandboxPolicy,
+    pub redacted: RedactedFiles,
     pub notify: Notify<'a>,
 }
 

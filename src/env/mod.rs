@@ -11,6 +11,7 @@ mod namespace;
 mod pipeline;
 mod policy;
 mod program;
+mod redacted;
 mod registry;
 mod repositories;
 mod retry;
@@ -27,6 +28,7 @@ pub use policy::{Role, SandboxPolicy, tool_folder_of};
 #[cfg(test)]
 pub use program::CommandLine;
 pub use program::Program;
+pub use redacted::RedactedFiles;
 pub use registry::{ChooseEnvironment, choose_environment};
 pub use repositories::{Repositories, Repository, RepositoryPaths};
 pub use retry::{Attempt, Notice, Notify, Retries};

@@ -1,6 +1,6 @@
 //! A checkout on loan: set up, holding a tree, and ready to run programs in.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,6 +25,8 @@ pub struct Workspace<'a> {
     source: &'a Source,
     /// In a cell, since a grader uses the workspace while the harness is still running in it.
     checkout: RefCell<PooledCheckout>,
+    /// The tree that it last held, unless it is a proposer's. A proposer does not get secrets back.
+    scored_tree: Option<Cell<Option<TreeId>>>,
     path: PathBuf,
     home: PathBuf,
     /// Whether it holds a repository's commits, and so gets a `.git`.
@@ -47,6 +49,7 @@ impl<'a> Workspace<'a> {
         let workspace = Self {
             launcher,
             source,
+            scored_tree: (purpose != Purpose::Proposer).then(Cell::default),
             path: checkout.path().to_owned(),
             home: checkout.home().to_owned(),
             checkout: checkout.into(),
@@ -111,6 +114,12 @@ impl<'a> Workspace<'a> {
             let caches: Vec<String> = caches.iter().map(|pattern| pattern.text().to_owned()).collect();
             self.source.objects.make_repository(committed, &self.path_to_edit(), &caches)?;
         }
+        if let Some(scored_tree) = &self.scored_tree {
+            scored_tree.set(Some(tree));
+            if !self.launcher.redacted.is_empty() {
+                self.launcher.redacted.restore(&self.path_to_edit())?;
+            }
+        }
         Ok(())
     }
 
@@ -160,7 +169,12 @@ impl<'a> Workspace<'a> {
 
     /// Stores the files as programs have left them.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.launcher.environment.snapshot(&mut self.checkout.borrow_mut())
+        let snapshot = self.launcher.environment.snapshot(&mut self.checkout.borrow_mut())?;
+        if let Some(before) = self.scored_tree.as_ref().and_then(Cell::get) {
+            let added = self.source.objects.added_secrets(before, snapshot.tree)?;
+            self.launcher.redacted.add(added.iter().map(|(path, _)| path.as_path().to_owned()));
+        }
+        Ok(snapshot)
     }
 
     /// All that programs have touched since the checkout. Two equal lists mean that nothing changed between them.

@@ -31,6 +31,9 @@ pub(super) struct Fingerprint {
     /// The files that only solvers use. It is `None` in a record from a version that did not hash them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solvers: Option<Entries>,
+    /// The files that only a script's text points to. It is `None` if there are none, or none were hashed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inferred: Option<Entries>,
 }
 
 /// Each arm's fingerprint, by title.
@@ -96,8 +99,10 @@ impl Fingerprint {
     pub fn of(plan: &Plan) -> Result<Self> {
         let project = &plan.project;
         let main = main_files(plan);
+        let inferred = &plan.inferred_inputs()? - &main;
         let mut fingerprint = Self {
-            harness: plan.baseline()?.hashes()?,
+            inferred: Some(hashes(&project.dir, &inferred)?).filter(|files| !files.is_empty()),
+            harness: plan.fingerprinted_baseline()?.hashes()?,
             files: hashes(&project.dir, &main)?,
             solvers: Some(hashes(&project.dir, project_files(plan).difference(&main))?),
             settings: Entries::new(),
@@ -120,7 +125,7 @@ impl Fingerprint {
     /// A hash of everything that determines the cost of a trial.
     pub fn digest(&self) -> Result<String> {
         // The solvers are left out, because stored runs are looked up by digests that do not include them.
-        let mut fingerprint = Self { solvers: None, ..self.clone() };
+        let mut fingerprint = Self { solvers: None, inferred: None, ..self.clone() };
         fingerprint.settings.retain(|key, _| !["seed", "repeats", "default_budget"].contains(&key.as_str()));
         Ok(sha256(serde_json::to_vec(&fingerprint)?.as_slice())?)
     }
@@ -138,6 +143,12 @@ impl Fingerprint {
             .as_ref()
             .zip(now.solvers.as_ref())
             .map(|(then, now)| ("the solver's file", then, now));
+        // Such a file may come and go, as a script's output does, so only its content is compared.
+        for (key, then) in self.inferred.iter().flatten() {
+            if now.inferred.as_ref().and_then(|now| now.get(key)).is_some_and(|now| now != then) {
+                changes.push(format!("the file `{key}` changed"));
+            }
+        }
         for (what, then, now) in parts.into_iter().chain(solvers) {
             for key in then.keys().chain(now.keys()).collect::<BTreeSet<_>>() {
                 let then = then.get(key);

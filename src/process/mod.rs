@@ -29,7 +29,7 @@ pub use job::{DeadlineChange, Finished, Job, Listener, SHUTDOWN_LAG, own_binary}
 pub use lock::locked;
 pub use parallel::in_parallel;
 pub use sandbox::probe_sandbox;
-pub use secrets::{Secrets, declare_secret, secrets, variables_holding};
+pub use secrets::{Secrets, declare_secret, marked_variables, secrets, variables_holding};
 pub use service::Service;
 pub use supervisor::supervise_if_asked;
 pub use suspend::working_time;

@@ -1,6 +1,7 @@
 //! Finds the secrets in the environment, so that nothing stored or printed holds one.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::sync::{LazyLock, PoisonError, RwLock};
 
@@ -27,6 +28,46 @@ const SECRET_WORDS: [&str; 10] =
     ["KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTH", "PAT"];
 const PUBLIC_ENDINGS: [&str; 11] =
     ["PATH", "FILE", "DIR", "SOCK", "URL", "MODE", "TYPE", "NAME", "ENV", "METHOD", "USER"];
+/// What, before `KEY` or `TOKEN`, makes a name that of a tokenizer's or a table's setting.
+const SETTING_WORDS: [&str; 36] = [
+    "PAD",
+    "PADDING",
+    "EOS",
+    "BOS",
+    "EOT",
+    "UNK",
+    "SEP",
+    "CLS",
+    "MASK",
+    "STOP",
+    "START",
+    "END",
+    "SPECIAL",
+    "SORT",
+    "ORDER",
+    "GROUP",
+    "JOIN",
+    "PRIMARY",
+    "FOREIGN",
+    "PARTITION",
+    "INDEX",
+    "CACHE",
+    "METRIC",
+    "SCORE",
+    "LOSS",
+    "LABEL",
+    "TARGET",
+    "TEXT",
+    "INPUT",
+    "OUTPUT",
+    "PROMPT",
+    "QUESTION",
+    "ANSWER",
+    "COLUMN",
+    "FIELD",
+    "SPLIT",
+];
+const MARK: &str = "[redacted:";
 
 /// Values to remove, each with the mark that takes its place.
 pub struct Secrets {
@@ -69,6 +110,41 @@ pub fn variables_holding(name: &str) -> Vec<String> {
     copies.map(|(other, _)| other).chain([name.to_owned()]).collect()
 }
 
+/// The variable of each mark in `bytes`.
+pub fn marked_variables(bytes: &[u8]) -> Vec<String> {
+    let variable = |at: usize| {
+        let rest = &bytes[at + MARK.len()..];
+        let end = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')?;
+        (end > 0 && rest[end] == b']').then(|| String::from_utf8_lossy(&rest[..end]).into_owned())
+    };
+    memchr::memmem::find_iter(bytes, MARK).filter_map(variable).collect()
+}
+
+fn mark_of(variable: &str) -> String {
+    format!("{MARK}{}]", variable.replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+/// Whether a value looks made by a machine, as keys are, and not chosen by a person.
+fn looks_generated(value: &str) -> bool {
+    let longest_run = value.split(|c: char| !c.is_ascii_alphanumeric()).map(str::len).max().unwrap_or(0);
+    longest_run >= 20 || (value.len() >= 16 && value.matches(|c: char| c.is_ascii_digit()).count() >= 4)
+}
+
+/// Whether a variable with a secret's name is plainly a setting, as `PAD_TOKEN=<pad>` and `SORT_KEY=created_at` are.
+fn is_setting(name: &str, value: &str) -> bool {
+    let name = name.to_uppercase();
+    let words: Vec<&str> = name.split(['_', '-']).collect();
+    let is_weak = |word: &str| ["KEY", "TOKEN"].contains(&word.trim_end_matches('S'));
+    let says_secret = |word: &&str| {
+        ["API", "ACCESS", "PRIVATE"].contains(word) || (Secrets::is_secret_name(word) && !is_weak(word))
+    };
+    let is_markup = [('<', '>'), ('[', ']')].iter().any(|&(a, z)| value.starts_with(a) && value.ends_with(z));
+    let is_qualified = words.windows(2).any(|pair| SETTING_WORDS.contains(&pair[0]) && is_weak(pair[1]));
+    !words.iter().any(says_secret)
+        && !looks_generated(value)
+        && (is_qualified || (is_markup && !value.contains('"')))
+}
+
 impl Secrets {
     /// Whether a variable's name says that it holds a secret.
     pub fn is_secret_name(name: &str) -> bool {
@@ -89,12 +165,12 @@ impl Secrets {
             let url_password =
                 || value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':');
             let is_declared = declared.contains(&name);
-            let secret =
-                if is_declared || (Self::is_secret_name(&name) && !std::path::Path::new(&value).exists()) {
-                    value.trim()
-                } else {
-                    url_password().map_or("", |(_, password)| password)
-                };
+            let is_harmless = || std::path::Path::new(&value).exists() || is_setting(&name, value.trim());
+            let secret = if is_declared || (Self::is_secret_name(&name) && !is_harmless()) {
+                value.trim()
+            } else {
+                url_password().map_or("", |(_, password)| password)
+            };
             // A plain number is a limit such as MAX_TOKENS, and the same digits may well appear in a score.
             let is_placeholder = PLACEHOLDERS.contains(&secret.to_lowercase().replace('_', "-").as_str());
             if secret.len() < SHORTEST || is_placeholder || (!is_declared && secret.parse::<f64>().is_ok()) {
@@ -103,11 +179,63 @@ impl Secrets {
             let in_json = serde_json::Value::from(secret).to_string();
             for form in [secret, &in_json[1..in_json.len() - 1]] {
                 values.push(form.to_owned());
-                marks.push(format!("[redacted:{}]", name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")));
+                marks.push(mark_of(&name));
             }
         }
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values);
         Self { finder: finder.ok().filter(|_| !values.is_empty()), values, marks, declared }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// The value behind the mark of `variable`.
+    fn value_of(&self, variable: &str) -> Option<&str> {
+        let mark = mark_of(variable);
+        Some(&self.values[self.marks.iter().position(|other| *other == mark)?])
+    }
+
+    /// Whether `variable` holds a secret.
+    pub fn has(&self, variable: &str) -> bool {
+        self.value_of(variable).is_some()
+    }
+
+    fn is_model_key(&self, value: &str) -> bool {
+        self.declared.iter().any(|key| self.value_of(key) == Some(value))
+    }
+
+    /// Whether [`Self::restore`] puts back the value of `variable`. A model's key never reaches a candidate.
+    pub fn can_restore(&self, variable: &str) -> bool {
+        self.value_of(variable).is_some_and(|value| !self.is_model_key(value))
+    }
+
+    /// Whether the value of `variable` cannot be a mere setting.
+    pub fn is_surely_credential(&self, variable: &str) -> bool {
+        self.value_of(variable).is_some_and(|value| self.is_model_key(value) || looks_generated(value))
+    }
+
+    /// The variables whose secrets `bytes` holds, as their marks name them.
+    pub fn variables_in(&self, bytes: &[u8]) -> BTreeSet<String> {
+        let found = self.finder.iter().flat_map(|finder| finder.find_iter(bytes));
+        found.flat_map(|found| marked_variables(self.marks[found.pattern()].as_bytes())).collect()
+    }
+
+    /// `bytes` with the secrets in place of their marks.
+    pub fn restore(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut restored = Vec::with_capacity(bytes.len());
+        let mut done = 0;
+        for at in memchr::memmem::find_iter(bytes, MARK) {
+            let mut marks = self.marks.iter().zip(&self.values);
+            let found = marks.find(|(mark, _)| bytes[at..].starts_with(mark.as_bytes()));
+            if let Some((mark, value)) = found.filter(|(_, value)| !self.is_model_key(value)) {
+                restored.extend_from_slice(&bytes[done..at]);
+                restored.extend_from_slice(value.as_bytes());
+                done = at + mark.len();
+            }
+        }
+        restored.extend_from_slice(&bytes[done..]);
+        restored
     }
 
     /// `bytes` with each secret replaced.
@@ -177,6 +305,34 @@ mod tests {
             ),
             r#"[redacted:OPENAI_API_KEY] "[redacted:OPENAI_API_KEY]" [redacted:DATABASE_URL] 100000000 somebody else password"#
         );
+    }
+
+    #[test]
+    fn a_setting_is_told_from_a_secret_by_its_name_and_its_value_together() {
+        for (name, value, is_secret) in [
+            ("PAD_TOKEN", "<|padding|>", false),
+            ("IMAGE_TOKEN", "<image_soft>", false),
+            ("SORT_KEY", "created_at", false),
+            ("MY_METRIC_KEY", "eval/top5_accuracy", false),
+            ("COSMOS_PRIMARY_KEY", "C2y6yDjf5/R+ob0N8A7Cgv30VRDJ", true),
+            ("API_CACHE_KEY", "plain_words", true),
+            ("SECRET_SORT_KEY", "plain_words", true),
+            ("GITHUB_TOKEN", "plain_words", true),
+            ("DB_PASSWORD", "<brackets>", true),
+        ] {
+            let secrets = Secrets::among([(name.to_owned(), value.to_owned())].into_iter(), Vec::new());
+            assert_eq!(secrets.has(name), is_secret, "{name}");
+        }
+    }
+
+    #[test]
+    fn restoring_undoes_redaction_except_for_a_model_s_key() {
+        let variables = [("RANK_KEY", "val_accuracy"), ("COPY_KEY", "abcdefgh"), ("ODD", "abcdefgh")];
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let secrets = Secrets::among(variables, vec!["ODD".into()]);
+        let stored = secrets.redact(b"by val_accuracy, abcdefgh [redacted:GONE]");
+        assert_eq!(marked_variables(&stored), ["RANK_KEY", "COPY_KEY", "GONE"]);
+        assert_eq!(secrets.restore(&stored), b"by val_accuracy, [redacted:COPY_KEY] [redacted:GONE]");
     }
 
     #[test]

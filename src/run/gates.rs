@@ -120,6 +120,12 @@ fn objection(
             ),
         )));
     }
+    if let Some((path, variable)) = objects.added_secrets(old, new)?.first() {
+        let reason = format!(
+            "adds the value of {variable} to {path}, and a secret cannot be stored; if it is only a setting, unset or rename that variable"
+        );
+        return Ok(Some((Outcome::LeakageViolation, reason)));
+    }
     let place = |leak: &Leak| match leak.line {
         Some(line) => format!("`{}` at {}:{line}", leak.token, leak.path),
         None => format!("`{}` in the name {}", leak.token, leak.path),

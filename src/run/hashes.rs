@@ -1,9 +1,12 @@
 //! Notices when a file that scores depend on has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+
 use crate::input::{sha256, some_of};
+use crate::store::{RunDir, read_optional_json};
 use crate::workspace::Stamp;
 
 /// Hashes by path. A file that is absent, or no regular file, has the empty hash.
@@ -18,7 +21,7 @@ pub(super) fn list(files: &Hashes) -> String {
     some_of(files.keys(), 5)
 }
 
-fn hash(path: &Path) -> String {
+pub(super) fn hash(path: &Path) -> String {
     path.is_file().then(|| std::fs::File::open(path).and_then(sha256).ok()).flatten().unwrap_or_default()
 }
 
@@ -48,9 +51,20 @@ impl FileHashes {
         self.0 = files.into_iter().map(record).collect();
     }
 
+    /// Accepts one more file as it is now.
+    pub fn add(&mut self, path: PathBuf) {
+        let entry = (Stamp::of(&path), hash(&path));
+        self.0.insert(path, entry);
+    }
+
     /// Every file's hash, by its path from `root`.
     pub fn hashes(&self, root: &Path) -> Hashes {
         self.0.iter().map(|(path, (_, hash))| (name(root, path), hash.clone())).collect()
+    }
+
+    /// Each file with its stamp and its hash.
+    pub fn into_entries(self) -> impl Iterator<Item = (PathBuf, Option<Stamp>, String)> {
+        self.0.into_iter().map(|(path, (stamp, hash))| (path, stamp, hash))
     }
 
     /// Fails if a known file has changed, or if `present` holds one that was not known.
@@ -70,4 +84,13 @@ impl FileHashes {
 /// The key under which a file's hash is stored.
 pub(super) fn name(root: &Path, path: &Path) -> String {
     path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned()
+}
+
+pub(super) fn written_by_tasks_file(dir: &RunDir) -> PathBuf {
+    dir.path().join("written_by_tasks.json")
+}
+
+/// The files that the tasks of this run were found to write.
+pub(super) fn written_by_tasks(dir: &RunDir) -> Result<BTreeSet<String>> {
+    Ok(read_optional_json(&written_by_tasks_file(dir))?.unwrap_or_default())
 }

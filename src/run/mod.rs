@@ -4,16 +4,21 @@
 //! simply runs the unfinished round again, and finds in the run folder whatever was already paid for.
 
 mod ablate;
+mod alarm;
 mod baseline;
 mod check;
 mod contest;
 mod driver;
 mod error;
 mod events;
+mod exposure;
 mod frontier;
 mod gates;
+mod guard;
+mod guarded;
 mod hashes;
 mod history;
+mod imports;
 mod leaderboard;
 mod open;
 mod optimize;
@@ -22,6 +27,7 @@ mod plan;
 mod propose;
 mod readings;
 mod record;
+mod redactions;
 mod refine;
 mod resume;
 mod search_anomalies;

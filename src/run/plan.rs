@@ -6,17 +6,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use indexmap::IndexSet;
 
+use super::hashes::{name, written_by_tasks};
 use crate::agent::{self, Agent, Billing, Reviser};
 use crate::config::{Mode, Project, RunOptions};
 use crate::env::{ChooseEnvironment, Input, Use, choose_environment};
-use crate::input::suggest;
+use crate::input::{as_text, suggest};
 use crate::model::read_key;
 use crate::process::declare_secret;
 use crate::proposer::Briefing;
+use crate::store::RunDir;
 use crate::strategy::{STRATEGIES, Strategy};
-use crate::task::{InputFiles, ProjectFiles, TaskSets};
+use crate::task::{Case, InputFiles, ProjectFiles, TaskSets};
 use crate::trial::{self, Executor, Objective, Workload};
-use crate::workspace::{Baseline, LeakageGate, Scope};
+use crate::workspace::{Baseline, KnownCase, LeakageGate, Scope};
 
 /// A project that is ready to run.
 pub struct Plan {
@@ -52,14 +54,15 @@ impl Plan {
         let tokens = sets.tasks().map(|task| &task.id).chain(&config.leakage_forbidden);
         let leakage_tokens: IndexSet<String> = tokens.filter(|_| config.leakage_gate).cloned().collect();
         let leakage_tokens = Vec::from_iter(leakage_tokens);
+        let proposer = proposer_of(&project)?;
         let plan = Self {
-            proposer: proposer_of(&project)?,
-            files: ProjectFiles::of(&project, &sets),
+            files: ProjectFiles::of(&project, &sets, &scripts_of(&*proposer, &project)),
+            proposer,
             objective: Objective::new(config).map_err(|why| project.invalid(why))?,
             scope: Scope::new(&config.allowed_write_paths).map_err(|why| project.invalid(why))?,
             leakage_gate: config
                 .leakage_gate
-                .then(|| LeakageGate::new(leakage_tokens.clone()))
+                .then(|| LeakageGate::new(leakage_tokens.clone(), known_cases(&sets)))
                 .transpose()?,
             briefing: Briefing::new(&project)?,
             choose_environment,
@@ -105,13 +108,29 @@ impl Plan {
 
     /// Lists the files that a run starts from.
     pub fn baseline(&self) -> Result<Baseline> {
+        Baseline::of(&self.project, &self.left_out() | &self.files.inferred.left_out)
+    }
+
+    /// The same with the files that are left out by inference, as an experiment's fingerprint has them.
+    pub fn fingerprinted_baseline(&self) -> Result<Baseline> {
         Baseline::of(&self.project, self.left_out())
+    }
+
+    /// The files that only a script's text points to, less those that some run has found to be outputs.
+    pub fn inferred_inputs(&self) -> Result<BTreeSet<PathBuf>> {
+        let mut files = self.files.hashed_by_inference(&self.project);
+        if !files.is_empty() {
+            for run in RunDir::list(&self.project.runs_dir) {
+                let written = written_by_tasks(&run)?;
+                files.retain(|file| !written.contains(&name(&self.project.dir, file)));
+            }
+        }
+        Ok(files)
     }
 
     /// The project's files that the proposer's command names.
     pub fn proposer_scripts(&self) -> BTreeSet<PathBuf> {
-        let find = |command| InputFiles::find(Input::command(command, Use::Solver), &self.project).files;
-        self.proposer.command().map(find).unwrap_or_default()
+        scripts_of(&*self.proposer, &self.project)
     }
 
     /// The distinct solvers of the tasks.
@@ -133,6 +152,21 @@ impl Plan {
         }
         identities
     }
+}
+
+fn scripts_of(proposer: &dyn Agent, project: &Project) -> BTreeSet<PathBuf> {
+    let find = |command| InputFiles::find(Input::command(command, Use::Solver), project).files;
+    proposer.command().map(find).unwrap_or_default()
+}
+
+/// The cases of all data sets, for the leakage gate.
+fn known_cases(sets: &TaskSets) -> Vec<KnownCase> {
+    let known = |case: &Case| {
+        let expected = &case.data.expected;
+        let answers = expected.as_array().into_iter().flatten().chain([expected]).filter(|it| !it.is_null());
+        Some(KnownCase { id: case.data.id.clone()?, answers: answers.map(|it| as_text(it).into()).collect() })
+    };
+    sets.sets().flat_map(|(_, set)| &set.cases).filter_map(known).collect()
 }
 
 fn strategy_of(project: &Project) -> Result<Box<dyn Strategy>> {

@@ -1,17 +1,19 @@
 //! Takes over an existing run, once it is sure that its scores so far still hold.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::Plan;
-use super::hashes::{self, FileHashes, Hashes};
+use super::hashes::{self, FileHashes, Hashes, written_by_tasks};
+use super::redactions::must_be_restorable;
 use super::start::{Machine, Opened, describe};
 use crate::config::{RunOptions, first_frozen_change};
 use crate::env::{Sandbox, Use};
 use crate::input::invalid;
 use crate::process::secrets;
-use crate::store::{RunConfig, RunDir, Stage, read_json, read_optional_json, write_json};
+use crate::store::{CandidateId, RunConfig, RunDir, Stage, read_json, read_optional_json, write_json};
 use crate::workspace::{Rules, remove_all};
 
 /// Reads a project with these options.
@@ -32,19 +34,41 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
         file_hashes.extend(hashes_of(plan.files.test_only(project), &project.dir));
     }
     let were_tests_mended = file_hashes != stored.file_hashes;
+    // The same goes for what `setup_command` reads, while nothing has been scored.
+    let inferred = plan.files.hashed_by_inference(project);
+    let has_trials = |stage| {
+        dir.candidate(CandidateId::BASELINE).trials_file(stage).metadata().is_ok_and(|it| it.len() > 0)
+    };
+    if !Stage::ALL.into_iter().any(has_trials) {
+        file_hashes.extend(hashes_of(inferred.iter().cloned(), &project.dir));
+    }
+    let written = written_by_tasks(&dir)?;
+    let outputs = inferred.into_iter().filter(|file| written.contains(&hashes::name(&project.dir, file)));
+    file_hashes.extend(hashes_of(outputs, &project.dir));
+
+    // The files are read once, so that what is compared here is also what the run goes on to guard.
+    let mut hashes = FileHashes::default();
+    let guarded = plan.files.guarded(project);
+    hashes
+        .renew(file_hashes.keys().map(|file| project.dir.join(file)).chain(guarded).collect::<BTreeSet<_>>());
+    let mut unhashed = hashes.hashes(&project.dir);
+    check_files(&dir, &plan, &file_hashes, &unhashed)?;
+    unhashed.retain(|name, _| !file_hashes.contains_key(name));
     let mut warnings = Vec::new();
-    let unhashed = check_files(&dir, &plan, &file_hashes)?;
     if !unhashed.is_empty() {
+        let solvers = plan.files.used_as(&[Use::Solver]);
+        let are_solvers = unhashed.keys().all(|name| solvers.contains(&project.dir.join(name)));
         warnings.push(format!(
-            "the solver's {} was not hashed when this run began; if it has changed since, start a new run",
+            "{}{} was not hashed when this run began; if it has changed since, start a new run",
+            if are_solvers { "the solver's " } else { "" },
             hashes::list(&unhashed)
         ));
         file_hashes.extend(unhashed);
     }
+    must_be_restorable(&stored.redactions).map_err(|problem| refusal(&dir, problem))?;
 
     let machine = Machine::for_plan(&plan)?;
-    let mut hashes = FileHashes::default();
-    hashes.renew(file_hashes.keys().map(|file| project.dir.join(file)).chain([project.config_file.clone()]));
+    hashes.add(project.config_file.clone());
     let rules = Rules::of(project, plan.left_out(), &stored.ignore_files)?;
     if were_tests_mended {
         for id in dir.candidate_ids() {
@@ -59,6 +83,7 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
         baseline_tree: stored.baseline_tree,
         file_hashes,
         ignore_files: stored.ignore_files,
+        redactions: stored.redactions,
         // The record says the weakest that any part of the run had.
         sandbox: match machine.environment.sandbox() {
             Sandbox::On => stored.sandbox,
@@ -125,26 +150,21 @@ fn check_settings(dir: &RunDir, stored: &RunConfig, plan: &Plan) -> Result<()> {
     ))
 }
 
-/// Refuses a change to a file that scores depend on. Returns the solvers' files of which the run has no hash.
-fn check_files(dir: &RunDir, plan: &Plan, known: &Hashes) -> Result<Hashes> {
+/// Refuses a change to a file that scores depend on. `known` are the run's hashes, and `now` today's.
+fn check_files(dir: &RunDir, plan: &Plan, known: &Hashes, now: &Hashes) -> Result<()> {
     let project = &plan.project;
     let tampered: Hashes = read_optional_json(&dir.tampering_file())?.unwrap_or_default();
-    let expected = known.clone().into_iter().chain(tampered).collect();
-    let changed = hashes::changed(&project.dir, &expected);
+    let mut changed = known.clone();
+    changed.retain(|name, hash| now.get(name) != Some(hash));
+    changed.extend(hashes::changed(&project.dir, &tampered));
     if !changed.is_empty() {
         let problem =
             format!("{} changed since the run began; restore it, or start a new run", hashes::list(&changed));
         return Err(refusal(dir, problem));
     }
-    let hashed = plan.files.hashed(project);
-    let unknown = |used_as: Use| {
-        let files = &plan.files.used_as(&[used_as]) & &hashed;
-        hashes_of(
-            files.into_iter().filter(|file| !known.contains_key(&hashes::name(&project.dir, file))),
-            &project.dir,
-        )
-    };
-    let added = unknown(Use::Declared);
+    let declared = plan.files.used_as(&[Use::Declared]);
+    let mut added = now.clone();
+    added.retain(|name, _| !known.contains_key(name) && declared.contains(&project.dir.join(name)));
     if !added.is_empty() {
         let problem = format!(
             "a task's `files` now match {}, which was added since the run began; remove it, or start a new run",
@@ -152,5 +172,5 @@ fn check_files(dir: &RunDir, plan: &Plan, known: &Hashes) -> Result<Hashes> {
         );
         return Err(refusal(dir, problem));
     }
-    Ok(unknown(Use::Solver))
+    Ok(())
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::Plan;
 use super::hashes::FileHashes;
+use super::redactions::review;
 use super::warnings::config_warnings;
 use crate::agent;
 use crate::config::benchmark_name;
@@ -61,7 +62,7 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
     let project = &plan.project;
     let mut warnings: Vec<String> =
         config_warnings(&plan, &baseline).iter().map(|it| it.problem.to_string()).collect();
-    let scoring_files = plan.files.hashed(project);
+    let scoring_files = plan.files.guarded(project);
     let mut hashes = FileHashes::default();
     hashes.renew(scoring_files.clone());
     // The config is guarded while the run lasts, but its hash is not stored, since a resume may change some keys.
@@ -73,15 +74,12 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
 
     let new = NewRun::start(&dir)?;
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
-    warnings.extend(
-        redacted
-            .iter()
-            .map(|path| format!("a secret from the environment was removed from the snapshot of {path}")),
-    );
+    let redactions = review(&plan, &redacted, &mut warnings)?;
     let config = RunConfig {
         started_at: now(),
         baseline_tree: Some(tree),
         file_hashes,
+        redactions,
         ignore_files: baseline.rules.files().to_vec(),
         sandbox: machine.environment.sandbox().to_string(),
         ..describe(&plan)?

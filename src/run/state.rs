@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 
 use super::driver::RaceDriver;
 use super::events::{EventSink, Observer};
+use super::guard::ScoringFiles;
+use super::guarded::GuardedWorkers;
 use super::hashes::{FileHashes, Tampered};
 use super::history::History;
 use super::search_anomalies::SearchWatch;
@@ -35,7 +37,7 @@ pub(super) struct Run<'a> {
     pub history: History,
     pub board: Leaderboard,
     /// The files that scores depend on.
-    scoring_files: FileHashes,
+    scoring_files: &'a ScoringFiles,
     /// Without a sandbox: the run's own files, as they were before the proposers began.
     pub own_files: FileHashes,
     /// In how many of the latest rounds all challengers lost their workers. A resume starts from 0, to get past them.
@@ -48,7 +50,7 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     /// Fails if a file that scores depend on has changed.
     pub fn verify_scoring_files(&self) -> Result<(), Tampered> {
-        self.scoring_files.verify(&self.plan.project.dir, &[])
+        self.scoring_files.verify()
     }
 
     /// Turns a value for which higher is better into one with the config's direction, and back.
@@ -84,6 +86,7 @@ pub(super) fn with_run<T>(
         pool: &machine.pool,
         environment: &*machine.environment,
         policy: plan.files.policy(project, &plan.proposer_scripts()),
+        redacted: Default::default(),
         notify: &|notice| {
             if let Notice::NoSandbox(why) = &notice {
                 // The record says the weakest that any part of the run had. The warning is logged even if this fails.
@@ -98,12 +101,14 @@ pub(super) fn with_run<T>(
     let baseline = config.baseline_tree.context("the run has no baseline")?;
     let context = RunContext::new(launcher, snapshots, baseline, Models::start(&project.config, &budget)?)
         .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
-    let workers = plan.executor.start(plan.workload(), &context, &dir.store_dir())?;
+    context.launcher.redacted.add(config.redactions.keys().cloned());
+    let scoring_files = ScoringFiles::new(hashes, &plan, &dir)?;
+    let workers = GuardedWorkers::start(&plan, &context, &dir, &scoring_files)?;
 
     let mut runner = TrialRunner::new(
         &context,
         &plan.sets,
-        &*workers,
+        &workers,
         &dir,
         &budget,
         &plan.objective,
@@ -127,7 +132,7 @@ pub(super) fn with_run<T>(
         driver,
         history,
         board,
-        scoring_files: hashes,
+        scoring_files: &scoring_files,
         own_files: FileHashes::default(),
         rounds_lost: 0,
         watch: SearchWatch::default(),

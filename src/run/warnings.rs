@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::Plan;
+use super::exposure::exposed_files;
 use super::hashes;
+use super::imports::import_warnings;
 use super::solver_warnings::agent_tasks;
 use crate::config::{Pattern, Split};
 use crate::env::Use;
@@ -28,6 +30,8 @@ pub(super) fn config_warnings(plan: &Plan, baseline: &Baseline) -> Vec<ConfigWar
         ("agent tasks", agent_tasks(plan, baseline)),
         ("held-out cases", held_out_cases(plan, baseline)),
         ("grader", graders(plan)),
+        ("held-out cases", exposed_files(plan, baseline)),
+        ("imports", import_warnings(plan, baseline)),
         ("cluster", plan.executor.warnings(&plan.project)),
         ("baseline", special.chain(baseline.warnings()).collect()),
     ];

@@ -58,6 +58,9 @@ pub struct RunConfig {
     pub overrides: RunOptions,
     /// SHA-256 of every file on which a score depends, by its path in the project.
     pub file_hashes: BTreeMap<String, String>,
+    /// The baseline's files whose trials get a secret back that the snapshot lacks, each with its variables.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub redactions: BTreeMap<PathBuf, std::collections::BTreeSet<String>>,
     pub ignore_files: Vec<IgnoreFile>,
     /// The solver and the commits of each `agent` task.
     pub agent_tasks: BTreeMap<String, String>,

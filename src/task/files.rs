@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::inferred::{Inferred, Known};
 use super::references::is_script;
 use super::{InputFiles, TaskSet, TaskSets};
 use crate::config::{Pattern, Project, Split, resolve};
@@ -26,6 +27,8 @@ pub struct ProjectFiles {
     validate: Files,
     /// What `setup_command` names.
     pub setup: Option<InputFiles>,
+    /// What becomes of the further files that scripts mention.
+    pub inferred: Inferred,
 }
 
 fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
@@ -44,7 +47,8 @@ fn is_in_harness<'a>(file: &Path, project: &Project, scope: impl IntoIterator<It
 }
 
 impl ProjectFiles {
-    pub fn of(project: &Project, sets: &TaskSets) -> Self {
+    /// `proposer` is what the proposer's command names.
+    pub fn of(project: &Project, sets: &TaskSets, proposer: &Files) -> Self {
         let named_by = |command: &Option<String>| {
             command.as_ref().map(|command| InputFiles::find(Input::command(command, Use::Scorer), project))
         };
@@ -53,11 +57,32 @@ impl ProjectFiles {
             answers: Files::new(),
             validate: named_by(&project.config.validate_command).map(|found| found.files).unwrap_or_default(),
             setup: named_by(&project.config.setup_command),
+            inferred: Inferred::default(),
         };
         let task_files =
             [Split::Search, Split::Selection, Split::Test].map(|split| project.tasks_file(split));
         files.answers = files.used_as(&ANSWERS);
         files.answers.extend(task_files.iter().flatten().map(|file| resolve(file)));
+
+        let mut named: Files = files.inputs().flat_map(|found| &found.files).cloned().collect();
+        named.extend(files.answers.iter().cloned().chain(files.gate_files()));
+        let held_out = files.has_secrets().then(|| files.held_out_originals(project));
+        let known = Known { files: &named, answers: &files.answers, held_out: held_out.as_ref(), proposer };
+        files.inferred = Inferred::of(project, sets, &known);
+        files
+    }
+
+    /// Whether any task is held out or has a data set.
+    fn has_secrets(&self) -> bool {
+        self.inputs.len() > 1 || !self.used_as(&[Use::Cases]).is_empty()
+    }
+
+    /// The files of which a proposer must not find a copy.
+    fn held_out_originals(&self, project: &Project) -> Files {
+        let mut files = &self.held_out() | &self.select(&ANSWERS, |split| split != Split::Search);
+        let splits =
+            [Split::Selection, Split::Test].into_iter().chain(project.config.split.map(|_| Split::Search));
+        files.extend(splits.filter_map(|split| project.tasks_file(split)).map(|file| resolve(&file)));
         files
     }
 
@@ -119,6 +144,23 @@ impl ProjectFiles {
     }
 
     /// Every file on which a score depends, but the config. A run stores their hashes.
+    pub fn guarded(&self, project: &Project) -> Files {
+        let mut files = self.hashed(project);
+        files.extend(self.inferred.hashed.iter().cloned());
+        // A link may be pointed at another file.
+        let named = self.inputs().flat_map(|found| &found.named);
+        let links: Vec<_> =
+            named.filter(|path| path.is_symlink() && files.contains(&resolve(path))).collect();
+        files.extend(links.into_iter().cloned());
+        files
+    }
+
+    /// Those of them that only a script's text points to.
+    pub fn hashed_by_inference(&self, project: &Project) -> Files {
+        &self.inferred.hashed - &self.hashed(project)
+    }
+
+    /// Those of them that the tasks' inputs name. An experiment's fingerprint has these, so the rule must not change.
     pub fn hashed(&self, project: &Project) -> Files {
         let harness = Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path));
         let mut files = Files::new();
@@ -153,7 +195,7 @@ impl ProjectFiles {
         let uses = [Use::Scorer, Use::Grader, Use::Declared, Use::Solver, Use::Cases];
         let mut files = self.select(&uses, |split| split == Split::Test);
         files.extend(project.tasks_file(Split::Test).map(|file| resolve(&file)));
-        &files - &self.select(&uses, |split| split != Split::Test)
+        &(&files | &self.inferred.test_only) - &self.select(&uses, |split| split != Split::Test)
     }
 
     /// The files that no snapshot may hold, since proposers read those.
@@ -175,24 +217,32 @@ impl ProjectFiles {
 
     /// What proposers, harnesses and graders may read of the project. `proposer` is what its command names.
     pub fn policy(&self, project: &Project, proposer: &Files) -> SandboxPolicy {
+        let mut policy = SandboxPolicy::default();
+        policy.show_project(Role::Grader, project, Vec::new());
+        policy.show_project(Role::Proposer, project, self.hidden_from_proposer(project, proposer));
+        for (&split, inferred) in &self.inferred.hidden_from_harness {
+            let hidden = self.hidden_but(project, &self.for_harness(split), inferred);
+            policy.show_project(Role::Harness(split), project, hidden);
+        }
+        policy
+    }
+
+    /// The files and folders that the sandbox hides from proposers, beside the runs folder.
+    pub fn hidden_from_proposer(&self, project: &Project, proposer: &Files) -> Vec<PathBuf> {
+        self.hidden_but(project, &self.for_proposer(project, proposer), &self.inferred.hidden_from_proposer)
+    }
+
+    /// All that is kept from a program which needs the files `needed`, and the paths `also`.
+    fn hidden_but(&self, project: &Project, needed: &Files, also: &Files) -> Vec<PathBuf> {
         let mut always = project.hidden_paths();
-        let has_secrets =
-            !always.is_empty() || self.inputs.len() > 1 || !self.used_as(&[Use::Cases]).is_empty();
+        let has_secrets = !always.is_empty() || self.has_secrets();
         always.extend(project.private_paths());
         // The repository's history holds the same secrets as its files.
         if has_secrets {
             always.extend(enclosing_repository(&project.dir).map(|git| git.commondir().to_owned()));
         }
-        let guarded = &self.answers | &self.used_as(&SCORING);
-        let all_but = |needed: Files| guarded.difference(&needed).chain(&always).cloned().collect();
-
-        let mut policy = SandboxPolicy::default();
-        policy.show_project(Role::Grader, project, Vec::new());
-        policy.show_project(Role::Proposer, project, all_but(self.for_proposer(project, proposer)));
-        for &split in self.inputs.keys() {
-            policy.show_project(Role::Harness(split), project, all_but(self.for_harness(split)));
-        }
-        policy
+        let guarded = &(&self.answers | &self.used_as(&SCORING)) - needed;
+        guarded.union(also).chain(&always).cloned().collect()
     }
 
     fn gate_files(&self) -> impl Iterator<Item = PathBuf> {

@@ -96,7 +96,14 @@ impl<'a> Miner<'a> {
         Ok(Self {
             history,
             recipe,
-            launcher: Launcher { project, pool, environment, policy, notify: &|_| {} },
+            launcher: Launcher {
+                project,
+                pool,
+                environment,
+                policy,
+                redacted: Default::default(),
+                notify: &|_| {},
+            },
             repo: path_from(&project.dir, &history.folder),
             harness: Some(scope).filter(|scope| !scope.allows_all()),
             current: config.setup_command.is_some().then(snapshot).transpose()?,

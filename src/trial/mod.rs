@@ -8,11 +8,11 @@ mod summary;
 mod table;
 mod turns;
 
-pub use executor::{
-    BatchError, ConnectError, EXECUTORS, Executor, WORKER_COMMAND, Workload, configure, serve_driver,
-};
 #[cfg(test)]
-pub use executor::{LostBatch, Workers};
+pub use executor::LostBatch;
+pub use executor::{
+    BatchError, ConnectError, EXECUTORS, Executor, WORKER_COMMAND, Workers, Workload, configure, serve_driver,
+};
 pub use objective::Objective;
 pub use runner::TrialRunner;
 pub use table::{Measured, TrialTable};

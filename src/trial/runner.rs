@@ -281,7 +281,16 @@ impl<'a> TrialRunner<'a> {
             BatchError::Halt(_) => None,
             BatchError::Lost(lost) => Some(Reverse(lost.candidate)),
         };
-        endings.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)
+        endings.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)?;
+        if !self.workers.has_put_off()? {
+            return Ok(());
+        }
+        let mut again = Vec::new();
+        for TrialBatch { info, cases } in &batches {
+            let key = |&(case, _): &(usize, _)| TrialKey { arm: info.candidate.0, case, repeat: info.repeat };
+            again.extend(self.batches_for(stage, &cases.iter().map(key).collect::<Vec<_>>(), 1));
+        }
+        self.run_batches(stage, again)
     }
 
     /// Whether the config names a model that has a price above 0.

@@ -38,8 +38,11 @@ impl ApplyPlan {
         let mut files = Vec::new();
         let mut moved = Vec::new();
         let mut sides = [const { Vec::new() }; 3];
-        for Change { path, old, new } in store.changes(Some(base), candidate)? {
-            let present = read_entry(&objects, root, path.as_path())?;
+        let mut wanted = Vec::new();
+        for change in store.changes(Some(base), candidate)? {
+            let present = read_entry(&objects, root, change.path.as_path())?;
+            let Change { path, old, new } = objects.with_secrets(change, present)?;
+            wanted.push(new);
             let mut entries = [old, present, new];
             if present != old && present != new {
                 moved.push(path.clone());
@@ -57,8 +60,10 @@ impl ApplyPlan {
         let results = objects.changes(None, merged.tree)?;
         let results: std::collections::BTreeMap<_, _> =
             results.iter().map(|file| (&file.path, file.new)).collect();
-        for file in &mut files {
+        for (file, wanted) in files.iter_mut().zip(wanted) {
             file.new = results.get(&file.path).copied().flatten();
+            let has_conflict = merged.conflicts.contains(&file.path);
+            objects.refuse_marks(&file.path, file.old, if has_conflict { wanted } else { file.new })?;
         }
 
         let mut plan =

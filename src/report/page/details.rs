@@ -140,6 +140,12 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
             trial.status == TrialStatus::Passed,
         )
     });
+    if has_held_out_trials(run) {
+        for trial in &mut trials {
+            [trial.input, trial.expected, trial.output] = [Value::Null, Value::Null, Value::Null];
+            trial.feedback = "This may be a held-out case, so its texts are only in the run folder.".into();
+        }
+    }
     let trial = |trial: &Trial| {
         let [input, expected, output] =
             [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), text_limit));
@@ -151,6 +157,14 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     };
     all["trials"] = space.fill(1, trials.len(), trials.iter().map(trial));
     all
+}
+
+/// Whether the run's search trials take in held-out cases, as those of an ablation or of a fixed arm do.
+fn has_held_out_trials(run: &RunView) -> bool {
+    let mode = &run.config.overrides.mode;
+    let keys = ["split", "selection_tasks_file", "test_tasks_file"];
+    (mode.is_ablation() || mode.cell().is_some_and(|cell| cell.fixed))
+        && keys.iter().any(|key| !run.config.config[key].is_null())
 }
 
 /// What the list of candidates shows of one's [`details`].

@@ -61,6 +61,11 @@ pub trait Workers: Sync {
 
     /// Runs the batch, and gives `sink` each of its trials once.
     fn run(&self, batch: &TrialBatch, sink: &mut dyn TrialSink) -> Result<(), BatchError>;
+
+    /// Whether some batches were put off, and their trials should be asked for again now that all have ended.
+    fn has_put_off(&self) -> Result<bool, BatchError> {
+        Ok(false)
+    }
 }
 
 /// Why a batch did not finish.

@@ -57,6 +57,7 @@ pub fn serve_driver(version: &str) -> Result<()> {
         pool: &pool,
         environment: &*environment,
         policy: setup.policy.relocated(&project, &mirror),
+        redacted: Default::default(),
         notify: &|notice| {
             if let Notice::Retrying { what, problem, wait } = notice {
                 channel.send(&[Up::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }], false);

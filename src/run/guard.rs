@@ -1,0 +1,227 @@
+//! Watches the files that scores depend on while a run lasts. Stamps include the ctime, so an edit shows even after
+//! it has been put back.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Plan;
+use super::alarm::Alarm;
+use super::hashes::{FileHashes, Hashes, Tampered, hash, name, written_by_tasks, written_by_tasks_file};
+use crate::process::locked;
+use crate::store::{RunDir, read_optional_json, write_json};
+use crate::workspace::Stamp;
+
+/// Up to this many files, it is cheap enough to look at each one after every trial.
+const FEW_FILES: usize = 32;
+/// Longer than a tick of the clock that stamps files, so that an edit after this wait gives another stamp.
+const TICK: Duration = Duration::from_millis(20);
+/// How long a file may differ before it counts as changed. An editor empties or removes it for a moment as it saves.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// What counts as a change of a file.
+#[derive(Clone, Copy, PartialEq)]
+enum Rule {
+    /// Other content stops the run, and a new stamp voids the trials that are under way.
+    Strict,
+    /// The same, but only a script's text points to the file, so it may yet turn out to be the script's output.
+    Inferred,
+    /// Only other content: trials do not read the file, or they touch it themselves.
+    Content,
+    /// Nothing: it is an output.
+    None,
+}
+
+impl Rule {
+    /// The rule for a file that the tasks turn out to write.
+    fn relaxed(self) -> Self {
+        if matches!(self, Self::Inferred | Self::None) { Self::None } else { Self::Content }
+    }
+}
+
+struct Watched {
+    path: PathBuf,
+    name: String,
+    hash: String,
+    stamp: Option<Stamp>,
+    rule: Rule,
+    /// When its stamp was last found to be new.
+    moved_at: Moment,
+}
+
+/// A count of the times that some stamp was found to be new.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub(super) struct Moment(u64);
+
+#[derive(Default)]
+struct State {
+    files: Vec<Watched>,
+    alarm: Option<Alarm>,
+    now: Moment,
+    /// The files that were found with other content. Only [`ScoringFiles::forgive`] clears this.
+    changed: Hashes,
+    /// Those of them that the tasks may have written themselves.
+    doubtful: BTreeSet<String>,
+}
+
+/// What has happened to the files since some moment.
+pub(super) struct Disturbance {
+    /// The files that have a new stamp.
+    pub moved: BTreeSet<String>,
+    /// The files that have had other content.
+    pub changed: Hashes,
+    /// Whether all of `changed` may be outputs of the tasks.
+    pub is_doubtful: bool,
+}
+
+/// The files that scores depend on, and the config.
+pub(super) struct ScoringFiles {
+    state: Mutex<State>,
+    /// Lists the files that the tasks were found to write.
+    record: PathBuf,
+}
+
+impl ScoringFiles {
+    pub fn new(hashes: FileHashes, plan: &Plan, dir: &RunDir) -> Result<Self> {
+        let project = &plan.project;
+        let written = written_by_tasks(dir)?;
+        let inferred = plan.files.hashed_by_inference(project);
+        let watch = |(path, stamp, hash): (PathBuf, _, _)| {
+            let name = name(&project.dir, &path);
+            let rule = match inferred.contains(&path) {
+                _ if path == project.config_file => Rule::Content,
+                true => Rule::Inferred,
+                false => Rule::Strict,
+            };
+            let rule = if written.contains(&name) { rule.relaxed() } else { rule };
+            Watched { path, name, hash, stamp, rule, moved_at: Moment::default() }
+        };
+        let mut state = State { files: hashes.into_entries().map(watch).collect(), ..State::default() };
+        state.set_alarm();
+        state.look_at_each();
+        Ok(Self { state: state.into(), record: written_by_tasks_file(dir) })
+    }
+
+    /// Fails if a file has had other content at any look so far.
+    pub fn verify(&self) -> Result<(), Tampered> {
+        let mut state = locked(&self.state);
+        state.look_at_each();
+        if state.changed.is_empty() { Ok(()) } else { Err(Tampered(state.changed.clone())) }
+    }
+
+    /// The moment to give to [`Self::since`] when the work that starts now is done.
+    pub fn now(&self) -> Moment {
+        let mut state = locked(&self.state);
+        state.look();
+        state.now
+    }
+
+    /// `None` if the files have been as the run found them ever since `start`.
+    pub fn since(&self, start: Moment) -> Option<Disturbance> {
+        let mut state = locked(&self.state);
+        state.look();
+        if state.now == start && state.changed.is_empty() {
+            return None;
+        }
+        let moved = state.files.iter().filter(|file| file.moved_at > start).map(|file| file.name.clone());
+        let found = Disturbance {
+            moved: moved.collect(),
+            changed: state.changed.clone(),
+            is_doubtful: state.changed.keys().all(|name| state.doubtful.contains(name)),
+        };
+        (!found.moved.is_empty() || !found.changed.is_empty()).then_some(found)
+    }
+
+    /// Takes these files to be written by the tasks, in this run and its resumes.
+    pub fn allow_writes(&self, names: &BTreeSet<String>) -> Result<()> {
+        let State { files, changed, doubtful, .. } = &mut *locked(&self.state);
+        for file in files.iter_mut().filter(|file| names.contains(&file.name)) {
+            file.rule = file.rule.relaxed();
+            file.moved_at = Moment::default();
+            if doubtful.remove(&file.name) {
+                changed.remove(&file.name);
+            }
+        }
+        let earlier: BTreeSet<String> = read_optional_json(&self.record)?.unwrap_or_default();
+        write_json(&self.record, &(&earlier | names), true)
+    }
+
+    /// Forgets the changes that have been put back. Returns whether none is left.
+    pub fn forgive(&self) -> bool {
+        let mut state = locked(&self.state);
+        state.look_at_each();
+        let State { files, changed, doubtful, .. } = &mut *state;
+        for file in files.iter() {
+            if changed.contains_key(&file.name) && hash(&file.path) == file.hash {
+                changed.remove(&file.name);
+                doubtful.remove(&file.name);
+            }
+        }
+        changed.is_empty()
+    }
+
+    /// Counts these files as changed, whatever they hold now.
+    pub fn condemn(&self, names: &BTreeSet<String>) {
+        let State { files, changed, doubtful, .. } = &mut *locked(&self.state);
+        let named = files.iter().filter(|file| names.contains(&file.name));
+        changed.extend(named.map(|file| (file.name.clone(), file.hash.clone())));
+        doubtful.clear();
+    }
+}
+
+impl State {
+    fn set_alarm(&mut self) {
+        // The old one goes first, since a user's watches are limited.
+        self.alarm = None;
+        if self.files.len() > FEW_FILES {
+            // A project that is run from flags has no config file.
+            let present = self.files.iter().filter(|file| file.rule != Rule::Content || file.stamp.is_some());
+            self.alarm = Alarm::on(present.filter(|file| file.rule != Rule::None).map(|file| &*file.path));
+        }
+    }
+
+    fn look(&mut self) {
+        match &self.alarm {
+            Some(alarm) if !alarm.has_rung() => {}
+            _ => self.look_at_each(),
+        }
+    }
+
+    fn look_at_each(&mut self) {
+        let has_rung = self.alarm.as_ref().is_some_and(Alarm::has_rung);
+        if has_rung {
+            self.set_alarm();
+        }
+        let has_moved = |file: &&mut Watched| file.rule != Rule::None && Stamp::of(&file.path) != file.stamp;
+        let mut suspects: Vec<&mut Watched> = self.files.iter_mut().filter(has_moved).collect();
+        if suspects.is_empty() {
+            return;
+        }
+        self.now.0 += 1;
+        for file in suspects.iter_mut().filter(|file| file.rule != Rule::Content) {
+            file.moved_at = self.now;
+        }
+        let start = Instant::now();
+        while !suspects.is_empty() && start.elapsed() < PATIENCE {
+            for file in &mut suspects {
+                file.stamp = Stamp::of(&file.path);
+            }
+            std::thread::sleep(TICK);
+            suspects.retain(|file| hash(&file.path) != file.hash);
+        }
+        for file in suspects {
+            let is_new = self.changed.insert(file.name.clone(), file.hash.clone()).is_none();
+            if is_new && file.rule == Rule::Inferred {
+                self.doubtful.insert(file.name.clone());
+            }
+        }
+        // There is no alarm if a file was missing just as it was set.
+        if has_rung && self.alarm.is_none() {
+            self.set_alarm();
+            self.look_at_each();
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! Reads a script's text for what may be paths, and judges whether each starts from the script's own folder.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+macro_rules! pattern {
+    ($name:ident, $text:expr) => {
+        static $name: LazyLock<Regex> = LazyLock::new(|| Regex::new($text).expect("the pattern is valid"));
+    };
+}
+
+pub(super) const PROJECT: &str = "$METAHARNESS_PROJECT_DIR";
+
+// The ways in which a script finds its own folder, or the project's.
+pattern!(
+    ANCHOR,
+    r"METAHARNESS_PROJECT_DIR|__(file|FILE|DIR|dir)__|__dirname|import\.meta|FindBin|BASH_SOURCE|argv\[0\]|\$\{?0\b"
+);
+pattern!(
+    FOLDER_OF,
+    r"\$\(\s*(cd|dirname|realpath|readlink)\b[^()]*\)|`dirname [^`]*`|\$\{(0|BASH_SOURCE)[^}]*\}"
+);
+pattern!(
+    ASSIGNMENT,
+    r"^\s*(?:(?:const|let|var|my|local|export|readonly)\s+)?\$?(\w+)\s*(?::[^=]+)?(?::?=[^=]|<-)|\bfor\s+(\w+)\s+(?:in|of)\b"
+);
+pattern!(READS, r"\bopen\(|\.read|\bload|\bcat\s");
+pattern!(
+    WRITES,
+    r#"open\w*\(.*["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
+);
+pattern!(LITERAL, r#""([^"]*)"|'([^']*)'|`([^`]*)`"#);
+pattern!(PLACEHOLDER, r"\$?\{[^{}]*\}|\$\w+|%[sd]");
+pattern!(NAME, r"\w+");
+pattern!(SHELL_NAME, r"\$\{?(\w+)");
+pattern!(SHELL_WORD, r"[^\s;|&<>()=,`]+|>+|[;|&]");
+pattern!(IMPORT, r"^\s*(?:from\s+([\w.]+)\s+)?import\s+([\w., (*]+)");
+pattern!(SHELL_WRITER, r"^(>+|tee|touch|mkdir|rm|-o|--out\w*|--log\w*)$");
+
+/// A script's language, as far as it matters here.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syntax {
+    /// Any word may be a path.
+    Shell,
+    /// Paths are in quotes, or are imported.
+    Code,
+}
+
+/// Something in a script that may be a path.
+#[derive(Debug)]
+pub(super) struct Mention {
+    /// Ways to read it, of which the first that exists is meant. `*` stands for a part that is computed.
+    pub spellings: Vec<String>,
+    /// Whether it starts from the script's folder or the project's, and not from the checkout.
+    pub is_anchored: bool,
+    /// Whether a script that is started here runs in such a folder.
+    pub runs_in_project: bool,
+}
+
+/// What a script reads or runs. `runs_in_project` says where it starts.
+pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec<Mention> {
+    let is_comment = |line: &&str| line.starts_with('#') || line.starts_with("//");
+    let lines = text.lines().map(str::trim_start).filter(|line| !is_comment(line));
+    let lines: Vec<String> = match syntax {
+        Syntax::Shell => lines.map(plain_shell).collect(),
+        Syntax::Code => lines.map(str::to_owned).collect(),
+    };
+    let mut reader = Reader {
+        syntax,
+        roots: HashSet::new(),
+        joined: HashSet::new(),
+        written: HashSet::new(),
+        // A grader starts in the project folder, but may also be reading the candidate's files.
+        runs_in_project: runs_in_project && !text.contains("METAHARNESS_WORKSPACE"),
+        imports_from_checkout: false,
+        found: Vec::new(),
+    };
+    reader.follow_variables(&lines);
+    for line in &lines {
+        match syntax {
+            Syntax::Shell => reader.read_shell(line),
+            Syntax::Code => reader.read_code(line),
+        }
+    }
+    reader.found
+}
+
+/// A line of shell without quotes, and with one spelling for the script's folder.
+fn plain_shell(line: &str) -> String {
+    let mut line = line.replace(['"', '\''], "");
+    // They nest, as in `$(cd $(dirname $0) && pwd)`.
+    for _ in 0..3 {
+        let replace = |found: &regex::Captures| match ANCHOR.is_match(&found[0]) {
+            true => PROJECT.to_owned(),
+            false => found[0].to_owned(),
+        };
+        line = FOLDER_OF.replace_all(&line, replace).into_owned();
+    }
+    line
+}
+
+fn assigned(line: &str) -> Option<&str> {
+    Some(ASSIGNMENT.captures(line)?.iter().skip(1).flatten().next()?.as_str())
+}
+
+struct Reader {
+    syntax: Syntax,
+    /// The variables that hold an anchored path.
+    roots: HashSet<String>,
+    /// The variables that are joined to one.
+    joined: HashSet<String>,
+    /// The variables that name what is written.
+    written: HashSet<String>,
+    runs_in_project: bool,
+    imports_from_checkout: bool,
+    found: Vec<Mention>,
+}
+
+impl Reader {
+    fn variables(&self, text: &str) -> Vec<String> {
+        match self.syntax {
+            Syntax::Shell => SHELL_NAME.captures_iter(text).map(|found| found[1].to_owned()).collect(),
+            Syntax::Code => {
+                // Only a template's text can hold a variable.
+                let keep = |found: &regex::Captures| match found[0].contains('{') {
+                    true => found[0].to_owned(),
+                    false => " ".to_owned(),
+                };
+                NAME.find_iter(&LITERAL.replace_all(text, keep))
+                    .map(|name| name.as_str().to_owned())
+                    .collect()
+            }
+        }
+    }
+
+    fn has_anchor(&self, text: &str) -> bool {
+        ANCHOR.is_match(text)
+            || (!self.roots.is_empty() && self.variables(text).iter().any(|name| self.roots.contains(name)))
+    }
+
+    fn follow_variables(&mut self, lines: &[String]) {
+        for line in lines {
+            if let Some(name) = assigned(line).filter(|_| self.has_anchor(line) && !READS.is_match(line)) {
+                self.roots.insert(name.to_owned());
+            }
+        }
+        // Backwards, so that `names` is reached from `for name in names` after `name` is from `HERE / name`.
+        for line in lines.iter().rev() {
+            let target = assigned(line);
+            let is_feeding = target.is_some_and(|name| self.joined.contains(name)) && !READS.is_match(line);
+            let parts: Vec<&str> = match self.syntax {
+                Syntax::Shell => SHELL_WORD.find_iter(line).map(|word| word.as_str()).collect(),
+                Syntax::Code => vec![line],
+            };
+            for (at, part) in parts.iter().enumerate() {
+                let is_written = match self.syntax {
+                    Syntax::Shell => is_written_word(&parts, at),
+                    Syntax::Code => WRITES.is_match(part),
+                };
+                let is_joined = is_feeding || self.has_anchor(part);
+                if !is_written && !is_joined {
+                    continue;
+                }
+                let mut names = self.variables(part);
+                names.retain(|name| Some(name.as_str()) != target);
+                if is_written { self.written.extend(names) } else { self.joined.extend(names) }
+            }
+        }
+    }
+
+    /// Whether the line sets a variable that is joined to an anchor, and whether it sets one that is written to.
+    fn fate_of(&self, line: &str) -> (bool, bool) {
+        let name = assigned(line).filter(|_| !READS.is_match(line));
+        name.map_or((false, false), |name| (self.joined.contains(name), self.written.contains(name)))
+    }
+
+    fn add(&mut self, spellings: Vec<String>, is_anchored: bool) {
+        let spellings =
+            spellings.iter().map(|text| PLACEHOLDER.replace_all(text, "*").into_owned()).collect();
+        self.found.push(Mention { spellings, is_anchored, runs_in_project: self.runs_in_project });
+    }
+
+    fn read_shell(&mut self, line: &str) {
+        let (is_joined, is_output) = self.fate_of(line);
+        let before = self.runs_in_project;
+        let words: Vec<&str> = SHELL_WORD.find_iter(line).map(|word| word.as_str()).collect();
+        for (at, word) in words.iter().enumerate() {
+            let has_anchor = self.has_anchor(word);
+            let is_relative = !word.starts_with(['$', '/']);
+            let is_anchored = has_anchor || (is_relative && (self.runs_in_project || is_joined));
+            if at > 0 && ["cd", "pushd"].contains(&words[at - 1]) {
+                self.runs_in_project = is_anchored;
+            }
+            if !is_output && !is_written_word(&words, at) {
+                // A file's name may hold spaces.
+                let ends = (at + 1..=words.len().min(at + 4)).rev();
+                self.add(ends.map(|end| words[at..end].join(" ")).collect(), is_anchored);
+            }
+        }
+        if line.contains("(cd ") {
+            self.runs_in_project = before;
+        }
+    }
+
+    fn read_code(&mut self, line: &str) {
+        let (is_joined, is_output) = self.fate_of(line);
+        let has_anchor = self.has_anchor(line);
+        self.runs_in_project |= has_anchor && (line.contains("chdir(") || line.contains("setwd("));
+        self.imports_from_checkout |= !has_anchor && line.contains("sys.path");
+        for import in line.split(';').filter_map(|statement| IMPORT.captures(statement)) {
+            let package = import.get(1).map_or("", |package| package.as_str());
+            let members = import[2].split([',', '(']).filter_map(|member| member.split_whitespace().next());
+            for member in members {
+                let path = format!("{package}.{member}");
+                let parts: Vec<&str> = path.split('.').filter(|part| !["", "*"].contains(part)).collect();
+                for module in (1..=parts.len()).map(|end| parts[..end].join("/")) {
+                    let spellings = vec![format!("{module}.py"), format!("{module}/__init__.py")];
+                    self.add(spellings, !self.imports_from_checkout);
+                }
+            }
+        }
+        if is_output || WRITES.is_match(line) {
+            return;
+        }
+        let is_anchored = has_anchor || is_joined || self.runs_in_project;
+        let is_import = ["require", "import", "from "].iter().any(|word| line.contains(word));
+        let literals: Vec<regex::Match> = LITERAL.find_iter(line).collect();
+        let inner = |literal: &regex::Match| line[literal.start() + 1..literal.end() - 1].to_owned();
+        for (at, literal) in literals.iter().enumerate() {
+            // `HERE / "data" / "gold"` and `join(HERE, "data", "gold")` are one path.
+            let mut spellings = vec![inner(literal)];
+            for pair in literals[at..].windows(2).take(3) {
+                if !line[pair[0].end()..pair[1].start()].chars().all(|c| " /,+f".contains(c)) {
+                    break;
+                }
+                spellings.insert(0, format!("{}/{}", spellings[0], inner(&pair[1])));
+            }
+            let text = inner(literal);
+            let is_module = is_import && text.starts_with('.');
+            if is_module {
+                spellings.extend(
+                    ["js", "mjs", "cjs", "ts", "json", "rb"].map(|ending| format!("{text}.{ending}")),
+                );
+            }
+            self.add(spellings, is_anchored || is_module);
+            // It may be a command line.
+            for word in text.split_whitespace().filter(|word| word.len() < text.len() && word.contains('.')) {
+                self.add(vec![word.to_owned()], is_anchored);
+            }
+        }
+    }
+}
+
+fn is_written_word(words: &[&str], at: usize) -> bool {
+    let mut before = words[..at].iter().rev();
+    before
+        .find(|word| !["-a", "-p", "-f", "-rf"].contains(word))
+        .is_some_and(|word| SHELL_WRITER.is_match(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether the mention of `name` is anchored, if there is one.
+    fn anchoring(text: &str, syntax: Syntax, name: &str) -> Option<bool> {
+        let names_it = |it: &Mention| it.spellings.iter().any(|text| text.trim_start_matches("*/") == name);
+        mentions(text, syntax, false).into_iter().find(names_it).map(|it| it.is_anchored)
+    }
+
+    #[test]
+    fn a_shell_script_s_words_are_anchored_by_its_folder() {
+        for (text, expected) in [
+            ("cat gold", Some(false)),
+            ("cat \"$(dirname \"$0\")/gold\"", Some(true)),
+            ("cat ${0%/*}/gold", Some(true)),
+            ("cd $(dirname $0); cat gold", Some(true)),
+            ("(cd $(dirname $0); ls)\ncat gold", Some(false)),
+            ("d=$(cd \"$(dirname \"${BASH_SOURCE[0]}\")\" && pwd)\ncat \"$d/gold\"", Some(true)),
+            ("d=$(dirname $0)\npython run.py gold | diff - $d/other", Some(false)),
+            ("for f in gold other; do\ncat $METAHARNESS_PROJECT_DIR/$f\ndone", Some(true)),
+            ("echo 1 >> $METAHARNESS_PROJECT_DIR/gold", None),
+            ("out=$METAHARNESS_PROJECT_DIR/gold\necho 1 | tee -a $out", None),
+            ("# cat gold", None),
+        ] {
+            assert_eq!(anchoring(text, Syntax::Shell, "gold"), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn code_names_paths_in_quotes_and_imports() {
+        let here = "HERE = Path(__file__).parent\n";
+        for (text, name, expected) in [
+            ("open('gold')", "gold", Some(false)),
+            ("gold = 1", "gold", None),
+            ("np.load(HERE / 'data' / 'gold.npy')", "data/gold.npy", Some(true)),
+            ("names = ['gold']\nfor name in names:\n  open(HERE / name)", "gold", Some(true)),
+            ("a = open(HERE / 'x').read()\nb = a == open('gold').read()", "gold", Some(false)),
+            ("open(f'{HERE}/gold_{split}.txt')", "gold_*.txt", Some(true)),
+            ("LOG = HERE / 'gold'\nopen(LOG, 'a')", "gold", None),
+            ("import os, helper as h", "helper.py", Some(true)),
+            ("import os; from lib.answers import A", "lib/answers.py", Some(true)),
+            ("sys.path.insert(0, '.')\nimport helper", "helper.py", Some(false)),
+            ("const a = require('./gold')", "./gold.js", Some(true)),
+        ] {
+            assert_eq!(anchoring(&format!("{here}{text}"), Syntax::Code, name), expected, "{text}");
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! Follows what commands and scripts mention to the files that they may read.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use globset::Glob;
+
+use super::mentions::{Mention, PROJECT, Syntax, mentions};
+use crate::config::{Pattern, Project};
+use crate::env::tool_folder_of;
+
+pub(super) type Files = BTreeSet<PathBuf>;
+
+const SHELL_ENDINGS: [&str; 3] = ["sh", "bash", "zsh"];
+const CODE_ENDINGS: [&str; 21] = [
+    "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rb", "pl", "r", "jl", "lua", "php", "go", "rs", "java",
+    "kt", "c", "cc", "cpp", "cs",
+];
+/// A larger file is data, whatever its name.
+const LARGEST_SCRIPT: u64 = 1 << 20;
+/// A folder that holds more is not taken in for a mere mention, since each file costs a hash and a mount.
+const MOST_FILES: usize = 5000;
+const MOST_BYTES: u64 = 1 << 30;
+
+/// What some programs may read.
+#[derive(Default)]
+pub(super) struct Reach {
+    /// The files that they read in the project folder.
+    pub in_project: Files,
+    /// Those of them that are named, and not merely in a folder that is.
+    pub by_name: Files,
+    /// The baseline's files and folders that they may read in their checkout.
+    pub in_checkout: Files,
+    /// The files in the project folder that only the harness's own, editable scripts read.
+    pub by_harness: Files,
+    /// The folders that they name in the project folder, whatever their size.
+    folders: Files,
+}
+
+impl Reach {
+    pub fn may_read_in_checkout(&self, file: &Path) -> bool {
+        file.ancestors().any(|path| self.in_checkout.contains(path))
+    }
+
+    pub fn may_read(&self, file: &Path) -> bool {
+        self.in_project.contains(file)
+            || self.by_harness.contains(file)
+            || self.may_read_in_checkout(file)
+            || file.ancestors().any(|path| self.folders.contains(path))
+    }
+}
+
+/// The language of a file that is a script, by its ending or its `#!` line.
+pub(super) fn syntax_of(file: &Path) -> Option<Syntax> {
+    if let Some(ending) = file.extension() {
+        let is_among = |endings: &[&str]| endings.iter().any(|known| ending.eq_ignore_ascii_case(known));
+        let code = is_among(&CODE_ENDINGS).then_some(Syntax::Code);
+        return is_among(&SHELL_ENDINGS).then_some(Syntax::Shell).or(code);
+    }
+    let mut head = Vec::new();
+    std::fs::File::open(file).and_then(|file| file.take(100).read_to_end(&mut head)).ok()?;
+    let head = String::from_utf8_lossy(&head);
+    let program = head.lines().next()?.strip_prefix("#!")?;
+    Some(if program.split_whitespace().any(|word| word.ends_with("sh")) {
+        Syntax::Shell
+    } else {
+        Syntax::Code
+    })
+}
+
+/// A script to read.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Script {
+    file: PathBuf,
+    /// Whether it is the checkout's copy that runs, so that its own folder is in the checkout too.
+    is_in_checkout: bool,
+    runs_in_project: bool,
+}
+
+/// Builds one [`Reach`].
+pub(super) struct Follower<'a> {
+    project: &'a Project,
+    /// The names in each folder, so that a word costs no system call.
+    listings: HashMap<PathBuf, Rc<HashSet<String>>>,
+    seen: HashSet<Script>,
+    pending: Vec<Script>,
+    scope: Vec<Pattern>,
+    /// Whether the script that is being read is one that a proposer may edit.
+    is_in_harness: bool,
+    reach: Reach,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        Self {
+            project,
+            listings: HashMap::new(),
+            seen: HashSet::new(),
+            pending: Vec::new(),
+            scope: Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path)),
+            is_in_harness: false,
+            reach: Reach::default(),
+        }
+    }
+
+    /// Adds a command line.
+    pub fn command(&mut self, command: &str, runs_in_project: bool) {
+        let project = self.project;
+        let command = command.replace(&*project.dir.to_string_lossy(), PROJECT);
+        for mention in mentions(&command, Syntax::Shell, runs_in_project) {
+            match mention.is_anchored || runs_in_project {
+                true => self.follow(&mention, &[&project.dir], mention.is_anchored),
+                false => self.follow(&mention, &[&project.baseline_dir], false),
+            };
+        }
+    }
+
+    /// Adds a script that runs from the project folder.
+    pub fn script(&mut self, file: &Path) {
+        self.pending.push(Script { file: file.to_owned(), is_in_checkout: false, runs_in_project: false });
+    }
+
+    /// Adds a file of the baseline, which may be a script or a program's settings.
+    pub fn harness_file(&mut self, file: &Path) {
+        self.pending.push(Script { file: file.to_owned(), is_in_checkout: true, runs_in_project: false });
+    }
+
+    pub fn finish(mut self) -> Reach {
+        while let Some(script) = self.pending.pop() {
+            if self.seen.insert(script.clone()) {
+                self.read(&script);
+            }
+        }
+        self.reach
+    }
+
+    fn read(&mut self, script: &Script) {
+        let Project { dir, baseline_dir, .. } = self.project;
+        let is_small =
+            script.file.metadata().is_ok_and(|stat| stat.is_file() && stat.len() <= LARGEST_SCRIPT);
+        let Some(Ok(bytes)) = is_small.then(|| std::fs::read(&script.file)) else { return };
+        if bytes.contains(&0) {
+            return;
+        }
+        let text = String::from_utf8_lossy(&bytes).replace(&*dir.to_string_lossy(), PROJECT);
+        // A script may climb from its own folder.
+        let above = script.file.ancestors().skip(1).take_while(|folder| self.is_ours(folder));
+        let mut bases: Vec<&Path> = above.chain([dir.as_path()]).collect();
+        bases.dedup();
+        let is_editable = |path| self.scope.is_empty() || self.scope.iter().any(|entry| entry.covers(path));
+        self.is_in_harness =
+            script.is_in_checkout && script.file.strip_prefix(baseline_dir).is_ok_and(is_editable);
+        let syntax = syntax_of(&script.file).unwrap_or(Syntax::Shell);
+        for mention in mentions(&text, syntax, script.runs_in_project) {
+            let is_anchored = mention.is_anchored && !script.is_in_checkout;
+            if is_anchored || !self.follow(&mention, &[baseline_dir], false) || script.is_in_checkout {
+                self.follow(&mention, &bases, is_anchored);
+            }
+        }
+    }
+
+    fn is_ours(&self, path: &Path) -> bool {
+        path.starts_with(&self.project.dir) || path.starts_with(&self.project.baseline_dir)
+    }
+
+    /// Takes in what `mention` names from each of `bases`. Returns whether it names anything.
+    fn follow(&mut self, mention: &Mention, bases: &[&Path], is_anchored: bool) -> bool {
+        let mut is_found = false;
+        for base in bases {
+            let mut readings =
+                mention.spellings.iter().map(|text| self.resolve(base, text, mention.is_anchored));
+            for (path, is_named) in readings.find(|paths| !paths.is_empty()).unwrap_or_default() {
+                let Ok(path) = path.canonicalize() else { continue };
+                is_found = true;
+                self.take(path, is_named, is_anchored, mention.runs_in_project);
+            }
+        }
+        is_found
+    }
+
+    fn listing(&mut self, folder: &Path) -> Rc<HashSet<String>> {
+        if let Some(known) = self.listings.get(folder) {
+            return known.clone();
+        }
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let names = Rc::new(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect());
+        self.listings.insert(folder.to_owned(), Rc::clone(&names));
+        names
+    }
+
+    /// The paths that `text` names from `base`, each with whether it is named in full.
+    fn resolve(&mut self, base: &Path, text: &str, may_be_glob: bool) -> Vec<(PathBuf, bool)> {
+        let parts = text.split('/').filter(|part| !["", "."].contains(part));
+        let mut parts = parts.skip_while(|part| *part == "*").peekable();
+        let mut path = base.to_owned();
+        while let Some(part) = parts.next() {
+            if part == ".." {
+                path.pop();
+            } else if self.listing(&path).contains(part) {
+                path.push(part);
+            } else if !part.contains('*') || part.contains(' ') {
+                return Vec::new();
+            } else if path != base {
+                break;
+            } else if may_be_glob && parts.peek().is_none() && part.matches(char::is_alphanumeric).count() > 1
+            {
+                let Ok(glob) = Glob::new(part).map(|glob| glob.compile_matcher()) else { return Vec::new() };
+                let names = self.listing(&path);
+                return names
+                    .iter()
+                    .filter(|name| glob.is_match(name))
+                    .map(|name| (path.join(name), false))
+                    .collect();
+            } else {
+                return Vec::new();
+            }
+        }
+        if base.starts_with(&path) { Vec::new() } else { vec![(path, true)] }
+    }
+
+    fn take(&mut self, path: PathBuf, is_named: bool, is_anchored: bool, runs_in_project: bool) {
+        let Project { baseline_dir, runs_dir, config_file, .. } = self.project;
+        let is_own = path.starts_with(runs_dir) || path == *config_file || baseline_dir.starts_with(&path);
+        if is_own || !self.is_ours(&path) || path.iter().any(|name| name == ".git") {
+            return;
+        }
+        let is_in_checkout = !is_anchored && path.starts_with(baseline_dir);
+        if is_in_checkout {
+            self.reach.in_checkout.insert(path.clone());
+        } else if tool_folder_of(&path).is_some_and(|tools| self.is_ours(&tools)) {
+            return;
+        }
+        if path.is_file() {
+            if self.is_in_harness && !is_in_checkout {
+                self.reach.by_harness.insert(path.clone());
+            } else if !is_in_checkout {
+                self.reach.in_project.insert(path.clone());
+                self.reach.by_name.extend(is_named.then(|| path.clone()));
+            }
+            if syntax_of(&path).is_some() {
+                self.pending.push(Script { file: path, is_in_checkout, runs_in_project });
+            }
+        } else if path.is_dir() && !is_in_checkout {
+            self.reach.folders.insert(path.clone());
+            // A word that is not anchored is more likely a key or a label than the folder of that name.
+            let script = Script { file: path.clone(), is_in_checkout, runs_in_project };
+            if is_anchored && self.seen.insert(script) {
+                for file in files_below(&path) {
+                    self.take(file, false, true, runs_in_project);
+                }
+            }
+        }
+    }
+}
+
+/// Whether a folder holds a tool's own files.
+pub fn is_tool_folder(folder: &Path) -> bool {
+    let is_named = |name: &str| folder.file_name().is_some_and(|own| own == name);
+    [".git", "__pycache__", "node_modules", ".pytest_cache", ".mypy_cache", ".ruff_cache"]
+        .into_iter()
+        .any(is_named)
+        || folder.join("pyvenv.cfg").exists()
+}
+
+/// The files in a folder, unless they are too many or too large.
+fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let walk = walkdir::WalkDir::new(folder).into_iter();
+    let entries =
+        walk.filter_entry(|entry| !(entry.file_type().is_dir() && is_tool_folder(entry.path()))).flatten();
+    let files = entries.filter(|entry| !entry.file_type().is_dir()).take(MOST_FILES + 1);
+    let files: Vec<PathBuf> = files.filter_map(|entry| entry.path().canonicalize().ok()).collect();
+    let bytes: u64 = files.iter().flat_map(|file| file.metadata()).map(|stat| stat.len()).sum();
+    if files.len() > MOST_FILES || bytes > MOST_BYTES { Vec::new() } else { files }
+}
