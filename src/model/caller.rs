@@ -67,8 +67,13 @@ impl Caller {
         }
     }
 
-    pub fn has_hung_up(&self) -> bool {
+    /// Whether the caller hung up before it had any of the answer.
+    pub fn has_given_up(&self) -> bool {
         self.head.as_ref().is_some_and(oneshot::Sender::is_closed)
+    }
+
+    pub fn has_hung_up(&self) -> bool {
+        self.has_given_up()
             || self.stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed)
     }
 

@@ -55,12 +55,16 @@ impl Provider {
         let trace_length = log.trace_length();
         let _permit = self.permits.acquire().await;
         let mut tries = Tries::new(&self.client, &*self.budget, self.backoff, log);
-        let (exchange, bill) = self.blame.send(&mut tries, &mut request, &mut caller).await;
+        let (mut exchange, bill) = self.blame.send(&mut tries, &mut request, &mut caller).await;
         if !tries.has_sent {
             caller.whole = Some(refusal(StatusCode::UNAUTHORIZED, "this key's trial is over"));
             return caller.finish(log.fault().as_ref());
         }
 
+        if matches!(exchange.outcome, Outcome::Replied) && tries.retries > 0 && caller.has_given_up() {
+            let problem = "the harness gave up on a call while the model's server was turning it away";
+            exchange.outcome = Outcome::Failed(Fault::Outage(problem.into()));
+        }
         let (error, fault) = match exchange.outcome {
             Outcome::Replied => {
                 if exchange.reply.is_used_up() {

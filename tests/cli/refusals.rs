@@ -112,6 +112,30 @@ fn a_refusal_that_passes_is_not_scored() {
 }
 
 #[test]
+fn a_harness_that_gave_up_during_the_retries_is_not_scored() {
+    let provider = Provider::start(|request| match request.number {
+        0 => ([("retry-after", "2")], status(429, "later")).into_response(),
+        _ => says(request, "ok"),
+    });
+    // Only its first run is impatient. It stays until the retry has been answered.
+    let harness = r#"
+import socket, time
+if os.path.exists(os.environ["OUT"] + "/ran"):
+    print("ok" if '"ok"' in call() else "wrong")
+else:
+    open(os.environ["OUT"] + "/ran", "w")
+    socket.setdefaulttimeout(0.5)
+    try:
+        call()
+    except OSError:
+        time.sleep(5)
+    print("wrong")"#;
+    let project = provider.project("stdin", 1, harness);
+    project.optimize("").says("the harness gave up on a call");
+    assert_eq!(scores(&project), [1.0]);
+}
+
+#[test]
 fn a_refusal_of_one_request_is_scored_and_quoted_and_its_test_is_paid_by_the_run() {
     for arguments in ["", "stream=True"] {
         let provider = Provider::start(|request| match is_case(request, 2) {
