@@ -159,6 +159,7 @@ impl Stream for Events {
                 let usage = TokenUsage {
                     input_tokens: usage.count("input_tokens"),
                     cached_input_tokens: usage.count("cached_input_tokens"),
+                    cache_write_tokens: usage.count("cache_write_input_tokens"),
                     output_tokens: usage.count("output_tokens"),
                 };
                 if !usage.is_zero() {

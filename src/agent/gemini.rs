@@ -284,7 +284,12 @@ fn result(transcript: &mut Transcript, line: &Value) -> Event {
     // `output_tokens` leaves thinking out; the total has it.
     let output_tokens =
         stats.count("total_tokens").saturating_sub(input_tokens).max(stats.count("output_tokens"));
-    let usage = TokenUsage { input_tokens, cached_input_tokens: stats.count("cached"), output_tokens };
+    let usage = TokenUsage {
+        input_tokens,
+        cached_input_tokens: stats.count("cached"),
+        cache_write_tokens: 0,
+        output_tokens,
+    };
     transcript.usage = (!usage.is_zero() || !transcript.answered()).then_some(usage);
     // With automatic routing, a small model picks the one that does the work.
     let models = stats["models"].as_object().into_iter().flatten();

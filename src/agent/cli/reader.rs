@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::{Cause, CliInfo, CommonOptions, Event, Failure, Report, Stream, TokenUsage, Transcript, given};
+use super::{Cause, CliInfo, CommonOptions, Event, Failure, Report, Stream, Transcript, given};
 use crate::agent::Status;
 use crate::config::{Prices, resolve};
 use crate::process::{Ending, parse_json_line};
@@ -109,9 +109,7 @@ impl Reader {
             transcript.warn("the CLI ended before its final report, so tokens and cost are lower bounds");
         }
         let cost_usd = match (self.prices, transcript.usage) {
-            (Some(prices), Some(TokenUsage { input_tokens, cached_input_tokens, output_tokens })) => {
-                Some(prices.cost(input_tokens, cached_input_tokens, output_tokens))
-            }
+            (Some(prices), Some(usage)) => Some(usage.cost(&prices)),
             (None, Some(usage)) if usage.is_zero() && self.cli.reports_cost => Some(0.0),
             _ => transcript.cost_usd,
         };

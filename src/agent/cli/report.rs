@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::agent::Status;
+use crate::config::Prices;
 
 /// Tokens of a whole attempt, counted alike for every CLI.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -11,6 +12,8 @@ pub struct TokenUsage {
     pub input_tokens: u64,
     /// The cache reads among `input_tokens`.
     pub cached_input_tokens: u64,
+    /// The cache writes among `input_tokens`.
+    pub cache_write_tokens: u64,
     /// Includes reasoning.
     pub output_tokens: u64,
 }
@@ -21,6 +24,7 @@ impl TokenUsage {
         TokenUsage {
             input_tokens: input.saturating_add(cache_read).saturating_add(cache_write),
             cached_input_tokens: cache_read,
+            cache_write_tokens: cache_write,
             output_tokens: output,
         }
     }
@@ -30,8 +34,14 @@ impl TokenUsage {
         TokenUsage {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),
             cached_input_tokens: self.cached_input_tokens.saturating_add(other.cached_input_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
         }
+    }
+
+    pub fn cost(self, prices: &Prices) -> f64 {
+        prices.cost(self.input_tokens, self.cached_input_tokens, self.output_tokens)
+            + prices.write_surcharge(self.cache_write_tokens.min(self.input_tokens), 0)
     }
 
     pub fn is_zero(self) -> bool {

@@ -115,8 +115,13 @@ fn assert_class(report: &Report, expected: &str, case: &str) {
     assert!(class.starts_with(expected), "{case}: expected {expected:?}, got {class:?}");
 }
 
-fn tokens(input_tokens: u64, cached_input_tokens: u64, output_tokens: u64) -> Option<TokenUsage> {
-    Some(TokenUsage { input_tokens, cached_input_tokens, output_tokens })
+fn tokens(
+    input_tokens: u64,
+    cached_input_tokens: u64,
+    cache_write_tokens: u64,
+    output_tokens: u64,
+) -> Option<TokenUsage> {
+    Some(TokenUsage { input_tokens, cached_input_tokens, cache_write_tokens, output_tokens })
 }
 
 #[test]
@@ -133,7 +138,8 @@ fn every_recording_is_classified() {
 fn the_same_work_gives_the_same_report_from_every_cli() {
     for cli in CLIS {
         let report = report(cli, &success(cli), Exited(0));
-        assert_eq!(report.usage, tokens(6000, 2400, 300), "{cli:?}");
+        let written = if cli == "claude" { 600 } else { 0 };
+        assert_eq!(report.usage, tokens(6000, 2400, written, 300), "{cli:?}");
         assert_eq!((report.turns, report.tool_calls, &*report.final_text), (3, 2, "All done."), "{cli:?}");
         assert_eq!(report.files_written, [("hello.txt".to_owned(), 1)].into(), "{cli:?}");
         assert_eq!(report.planned_before_edit, Some(false), "{cli:?}");
@@ -155,10 +161,18 @@ fn cost_comes_from_prices_or_the_cli_and_is_otherwise_unknown() {
     for (cli, own) in CLIS.into_iter().zip([None, None, Some(6840), Some(10740)]) {
         assert_eq!(micros(report(cli, &success(cli), Exited(0))), own);
         assert_eq!(agent(cli, &json!({})).billing() == Billing::Reported, own.is_some());
-        assert_eq!(micros(read(cli, &success(cli), Exited(0), "", &priced)), Some(7200 + 2400 + 3000));
+        let writes = if cli == "claude" { 300 } else { 0 };
+        assert_eq!(
+            micros(read(cli, &success(cli), Exited(0), "", &priced)),
+            Some(7200 + 2400 + 3000 + writes)
+        );
         let refused = recording(&format!("{}-rate-limit", cli)).1;
         assert_eq!(micros(read(cli, &refused, Exited(1), "", &priced)), Some(0));
     }
+    let writing =
+        success("codex").replace(r#""cache_write_input_tokens":0"#, r#""cache_write_input_tokens":1000"#);
+    let dearer = json!({"usd_per_million": Prices { cache_write: Some(5.0), ..prices }});
+    assert_eq!(micros(read("codex", &writing, Exited(0), "", &dearer)), Some(5200 + 2400 + 5000 + 3000));
     let guessed = success("claude").replace(r#""costBasis":"list""#, r#""costBasis":"unknown""#);
     assert_eq!(report("claude", &guessed, Exited(0)).cost_usd, None);
     let killed = recording("codex-sigterm").1;
@@ -167,17 +181,20 @@ fn cost_comes_from_prices_or_the_cli_and_is_otherwise_unknown() {
 
 #[test]
 fn failed_attempts_keep_their_usage() {
-    assert_eq!(replay("claude-budget", Exited(1)).usage, tokens(3000, 1200, 150));
-    assert_eq!(replay("gemini-max-turns", Exited(53)).usage, tokens(1000, 400, 50));
+    assert_eq!(replay("claude-budget", Exited(1)).usage, tokens(3000, 1200, 300, 150));
+    assert_eq!(replay("gemini-max-turns", Exited(53)).usage, tokens(1000, 400, 0, 50));
     let killed = replay("pi-sigterm", TimedOut);
-    assert_eq!(killed.usage, tokens(1000, 400, 50));
+    assert_eq!(killed.usage, tokens(1000, 400, 0, 50));
     assert!(killed.warnings[0].contains("lower bounds"));
 }
 
 #[test]
 fn the_model_is_the_one_that_did_the_work() {
     let routed = replay("gemini-two-models", Exited(0));
-    assert_eq!((routed.model.as_deref(), routed.usage), (Some("gemini-3.8-flash"), tokens(6007, 2400, 301)));
+    assert_eq!(
+        (routed.model.as_deref(), routed.usage),
+        (Some("gemini-3.8-flash"), tokens(6007, 2400, 0, 301))
+    );
     assert!(replay("codex-unknown-model", Exited(0)).warnings[0].contains("mock-model"));
 }
 
@@ -223,7 +240,7 @@ fn claude_is_not_finished_while_a_background_command_may_bring_it_back() {
     }
     let report = reader.close(Exited(0), "");
     assert_eq!((&*report.final_text, report.turns), ("Done.", 4));
-    assert_eq!((report.usage, report.cost_usd), (tokens(4000, 0, 200), Some(0.02)));
+    assert_eq!((report.usage, report.cost_usd), (tokens(4000, 0, 0, 200), Some(0.02)));
 }
 
 #[test]
