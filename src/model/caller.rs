@@ -73,8 +73,7 @@ impl Caller {
     }
 
     pub fn has_hung_up(&self) -> bool {
-        self.has_given_up()
-            || self.stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed)
+        self.has_given_up() || self.stream.as_ref().is_some_and(mpsc::UnboundedSender::is_closed)
     }
 
     /// Sends the rest of the answer, or the fault in its place.

@@ -83,6 +83,14 @@ impl Gateway {
         GatewayToken::new(&self.handler.logs, account, trace)
     }
 
+    /// Says that the config works for the baseline, so that a refusal is no longer blamed on it untested. After a
+    /// resume, no call has shown that yet.
+    pub fn note_scored_baseline(&self) {
+        if let Route::Direct(provider) = &self.handler.route {
+            provider.client.note_answer();
+        }
+    }
+
     /// Where it listens.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)

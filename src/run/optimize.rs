@@ -109,6 +109,9 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
     if run.history.is_empty() {
         score_baseline(run)?;
     }
+    if let Some(gateway) = &run.context.models.frozen {
+        gateway.note_scored_baseline();
+    }
     // Someone who resumes after a streak of fruitless proposals wants at least one more round.
     let mut ignores_streak = matches!(
         earlier_stop,

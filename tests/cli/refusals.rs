@@ -1,5 +1,7 @@
 //! A provider that refuses or fails: what is scored, what stops the run, what is paid, and what `check` says.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use crate::common::{Project, files_holding};
+use crate::common::{Project, Ran, files_holding};
 use crate::provider::{Provider, Seen, events, says, status};
 
 const TRIALS: &str = "runs/r/candidates/c0000/evaluation/trials.jsonl";
@@ -237,8 +239,10 @@ fn a_thinking_budget_over_the_limit_stops_a_baseline_and_is_lowered_for_a_candid
         .says("thinking budget does not fit");
     assert!(scores(&project).is_empty());
 
+    // After a resume, the candidate's call is the first.
     let project = thinking(1111);
-    project.proposals(&["sed -i s/1111/8000/ harness.py"]).optimize("").says("so it was lowered");
+    project.proposals(&["sed -i s/1111/8000/ harness.py"]).optimize("--budget 0");
+    project.optimize("--resume --budget 1").says("so it was lowered");
     assert_eq!(project.jsonl(&TRIALS.replace("c0000", "c0001"))[0]["score"], 1.0);
     assert!(provider.seen().iter().any(|request| request.body["thinking"]["budget_tokens"] == 2000));
 }
@@ -366,4 +370,40 @@ fn check_sends_a_tiny_request_to_a_model_that_the_baseline_does_not_call() {
     assert_eq!(row(&project, 1, "judge")["status"], "fail");
     project.config(json!({"judge": provider.model(json!({"api": "responses"}))}));
     assert_eq!(row(&project, 0, "judge")["status"], "ok");
+}
+
+#[test]
+fn the_provider_is_reached_through_a_socks_proxy() {
+    let provider = Provider::start(|request| says(request, "ok"));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("socks5h://{}", listener.local_addr().unwrap());
+    let address = provider.url.trim_start_matches("http://").to_owned();
+    let was_used = Arc::new(AtomicBool::new(false));
+    let used = was_used.clone();
+    // Whatever host is asked for, this proxy connects to the scripted provider.
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            for answer in [&[5, 0][..], &[5, 0, 0, 1, 127, 0, 0, 1, 0, 80]] {
+                assert!(client.read(&mut [0; 300]).unwrap() > 0);
+                client.write_all(answer).unwrap();
+            }
+            used.store(true, Ordering::SeqCst);
+            let server = TcpStream::connect(&address).unwrap();
+            for (mut from, mut to) in
+                [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+            {
+                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    let project = asking(&provider, 1, "");
+    // The provider's own address, in a form that the gateway does not exempt from the proxy.
+    let base_url = provider.url.replace("127.0.0.1", "[::ffff:127.0.0.1]");
+    project.config(json!({"model": provider.model(json!({"base_url": base_url}))}));
+    let mut command = project.command("optimize --run-name r");
+    for name in ["HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "all_proxy"] {
+        command.env_remove(name);
+    }
+    Ran::of(command.env("ALL_PROXY", proxy)).exits(0);
+    assert_eq!((scores(&project), was_used.load(Ordering::SeqCst)), (vec![1.0], true));
 }
