@@ -5,6 +5,7 @@ mod findings;
 mod graders;
 mod model;
 mod project;
+mod readable;
 mod solvers;
 
 pub use findings::{Finding, Level};

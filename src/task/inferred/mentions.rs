@@ -12,6 +12,8 @@ macro_rules! pattern {
 }
 
 pub(super) const PROJECT: &str = "$METAHARNESS_PROJECT_DIR";
+/// In lines. A bracket that stays open for longer was probably misread.
+const LONGEST_STATEMENT: usize = 50;
 
 // The ways in which a script finds its own folder, or the project's.
 pattern!(
@@ -26,6 +28,8 @@ pattern!(
     ASSIGNMENT,
     r"^\s*(?:(?:const|let|var|my|local|export|readonly)\s+)?\$?(\w+)\s*(?::[^=]+)?(?::?=[^=]|<-)|\bfor\s+(\w+)\s+(?:in|of)\b"
 );
+// The project folder in a command such as `python -c`, once its quotes are gone.
+pattern!(INLINE_PROJECT, r"(environ|getenv|env|ENV)(\.get)?[\[(.]METAHARNESS_PROJECT_DIR[\])]*\s*[+,/]?\s*");
 pattern!(READS, r"\bopen\(|\.read|\bload|\bcat\s");
 pattern!(
     WRITES,
@@ -65,7 +69,7 @@ pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec
     let lines = text.lines().map(str::trim_start).filter(|line| !is_comment(line));
     let lines: Vec<String> = match syntax {
         Syntax::Shell => lines.map(plain_shell).collect(),
-        Syntax::Code => lines.map(str::to_owned).collect(),
+        Syntax::Code => statements(lines),
     };
     let mut reader = Reader {
         syntax,
@@ -87,9 +91,31 @@ pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec
     reader.found
 }
 
+/// Joins the lines over which a call or a list is spread.
+fn statements<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut statements: Vec<String> = Vec::new();
+    let (mut depth, mut length) = (0, 0);
+    for line in lines {
+        match statements.last_mut().filter(|_| depth > 0) {
+            Some(open) => open.extend([" ", line]),
+            None => statements.push(line.to_owned()),
+        }
+        let code = LITERAL.replace_all(line, "");
+        let code = code.split('#').next().unwrap_or_default();
+        depth = (depth + code.matches(['(', '[']).count()).saturating_sub(code.matches([')', ']']).count());
+        length = if depth > 0 { length + 1 } else { 0 };
+        // A function's body may be an argument too.
+        if length > LONGEST_STATEMENT || code.trim_end().ends_with('{') {
+            depth = 0;
+        }
+    }
+    statements
+}
+
 /// A line of shell without quotes, and with one spelling for the script's folder.
 fn plain_shell(line: &str) -> String {
-    let mut line = line.replace(['"', '\''], "");
+    let line = line.replace(['"', '\''], "");
+    let mut line = INLINE_PROJECT.replace_all(&line, regex::NoExpand(&format!(" {PROJECT}/"))).into_owned();
     // They nest, as in `$(cd $(dirname $0) && pwd)`.
     for _ in 0..3 {
         let replace = |found: &regex::Captures| match ANCHOR.is_match(&found[0]) {
@@ -246,7 +272,10 @@ impl Reader {
             }
             self.add(spellings, is_anchored || is_module);
             // It may be a command line.
-            for word in text.split_whitespace().filter(|word| word.len() < text.len() && word.contains('.')) {
+            for word in text
+                .split_whitespace()
+                .filter(|word| word.len() < text.len() && word.contains('.') && !word.contains(".md"))
+            {
                 self.add(vec![word.to_owned()], is_anchored);
             }
         }
@@ -266,7 +295,8 @@ mod tests {
 
     /// Whether the mention of `name` is anchored, if there is one.
     fn anchoring(text: &str, syntax: Syntax, name: &str) -> Option<bool> {
-        let names_it = |it: &Mention| it.spellings.iter().any(|text| text.trim_start_matches("*/") == name);
+        let names_it =
+            |it: &Mention| it.spellings.iter().any(|text| text.trim_start_matches(['*', '/']) == name);
         mentions(text, syntax, false).into_iter().find(names_it).map(|it| it.is_anchored)
     }
 
@@ -283,6 +313,7 @@ mod tests {
             ("for f in gold other; do\ncat $METAHARNESS_PROJECT_DIR/$f\ndone", Some(true)),
             ("echo 1 >> $METAHARNESS_PROJECT_DIR/gold", None),
             ("out=$METAHARNESS_PROJECT_DIR/gold\necho 1 | tee -a $out", None),
+            ("python -c \"open(os.environ['METAHARNESS_PROJECT_DIR'] + '/gold')\"", Some(true)),
             ("# cat gold", None),
         ] {
             assert_eq!(anchoring(text, Syntax::Shell, "gold"), expected, "{text}");
@@ -295,6 +326,8 @@ mod tests {
         for (text, name, expected) in [
             ("open('gold')", "gold", Some(false)),
             ("gold = 1", "gold", None),
+            ("path = join(\n  HERE,\n  'data',\n  'gold',\n)\nopen('other')", "data/gold", Some(true)),
+            ("path = join(\n  HERE,\n  'data',\n)\nopen('gold')", "gold", Some(false)),
             ("np.load(HERE / 'data' / 'gold.npy')", "data/gold.npy", Some(true)),
             ("names = ['gold']\nfor name in names:\n  open(HERE / name)", "gold", Some(true)),
             ("a = open(HERE / 'x').read()\nb = a == open('gold').read()", "gold", Some(false)),

@@ -167,10 +167,16 @@ impl<'a> Follower<'a> {
 
     /// Takes in what `mention` names from each of `bases`. Returns whether it names anything.
     fn follow(&mut self, mention: &Mention, bases: &[&Path], is_anchored: bool) -> bool {
+        // In a checkout, a bare word may be a module, as in `python -m net.train` or `uvicorn app:main`.
+        let word = mention.spellings.last().filter(|_| !is_anchored).and_then(|word| word.split(':').next());
+        let module =
+            word.filter(|word| !word.contains('*')).map(|word| format!("{}.py", word.replace('.', "/")));
         let mut is_found = false;
         for base in bases {
+            let is_checkout = base.starts_with(&self.project.baseline_dir);
+            let spellings = mention.spellings.iter().chain(module.as_ref().filter(|_| is_checkout));
             let mut readings =
-                mention.spellings.iter().map(|text| self.resolve(base, text, mention.is_anchored));
+                spellings.map(|text| self.resolve(base, text, mention.is_anchored || is_checkout));
             for (path, is_named) in readings.find(|paths| !paths.is_empty()).unwrap_or_default() {
                 let Ok(path) = path.canonicalize() else { continue };
                 is_found = true;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::in_place;
+use super::{check_row, in_place};
 use crate::common::Project;
 use crate::history::SOLVER;
 
@@ -112,6 +112,17 @@ fn what_the_harness_or_the_checkout_needs_stays_and_is_named() {
 }
 
 #[test]
+fn a_file_that_the_search_reaches_by_a_glob_or_as_a_module_stays() {
+    let project = in_place();
+    project.write("model.py", "print(100)").write("a.dat", "20\n");
+    project.write("held.py", "import os, model\nprint(open(os.path.dirname(__file__) + '/a.dat').read())");
+    held_out(&project, "python3 -B \"$METAHARNESS_PROJECT_DIR/held.py\"");
+    let search = "echo $(( $(python3 -B -m model) + $(cat *.dat) ))";
+    project.tasks(json!([{"id": "num", "type": "metric", "command": search}])).optimize("--budget 0");
+    assert_eq!(project.board()["best_objective"], 120.0);
+}
+
+#[test]
 fn a_grader_s_data_is_hidden_from_the_harness() {
     if !Project::has_sandbox() {
         return;
@@ -122,6 +133,23 @@ fn a_grader_s_data_is_hidden_from_the_harness() {
     project.tasks(json!([{"id": "set", "type": "dataset", "path": "rows.csv", "command": harness, "grader": {"command": "sh grade.sh"}}]));
     project.optimize("--budget 0");
     assert_eq!(project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl")[0]["output"], "guess");
+}
+
+#[test]
+fn check_lists_what_a_proposer_can_still_read() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let project = Project::number();
+    project.config(json!({"test_tasks_file": "test.json"}));
+    project.write("held/score.sh", "cat \"$(dirname \"$0\")/gold.txt\"").write("held/gold.txt", "1");
+    project.write("held/old.txt", "2").write("notes/a", "").write("notes/b", "");
+    held_out(&project, "sh \"$METAHARNESS_PROJECT_DIR/held/score.sh\"");
+    assert_eq!(
+        check_row(&project, "readable")["detail"],
+        "a proposer can read the baseline, and held/old.txt, metaharness.json, notes/ (2 files), tasks.json; \
+         put any that holds answers in `hidden_paths`"
+    );
 }
 
 #[test]
