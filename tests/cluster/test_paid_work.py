@@ -94,6 +94,12 @@ class Gateway(OnCluster):
 
 
 class Cap(OnCluster):
+    def test_traced_costs_are_booked_once_and_warnings_reach_the_driver(self):
+        trace = """echo '{"cost_usd": 1, "metrics": {"steps": 1}}' >> "$METAHARNESS_TRACE_FILE"\n"""
+        self.make_cases(3, trace * 2 + "echo yes", default_budget=0, repeats=1)
+        self.assertIn("`steps` more than once", self.optimize("ray", *RAY).stderr)
+        self.assertEqual(self.board("ray")["spent_usd"], 2 * len(self.trials("ray")))
+
     def test_a_far_dearer_candidate_does_not_start_everywhere_at_once(self):
         command = 'echo \'{"score": 1, "metrics": {"cost_usd": \'$(cat level).01\'}}\''
         tasks = [{"id": f"t{n}", "type": "metric", "command": command} for n in range(12)]

@@ -219,6 +219,8 @@ impl<'a> RemoteBatch<'a> {
                 }
                 return self.begin_try(mailbox, node);
             }
+            // A worker sends each warning only once, so it counts whichever try it comes from.
+            (Up::Warning(text), _) => self.cluster.warn(text),
             // Ignore messages from an earlier try. A worker that Ray considers lost may still send some.
             (_, None) => {}
             (Up::Log { name, text }, _) => {

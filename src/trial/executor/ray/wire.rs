@@ -119,6 +119,7 @@ pub enum Up {
     Trials(Vec<Scored>),
     /// Money that was spent without producing a trial.
     Loss(Loss),
+    Warning(String),
     Retrying {
         what: String,
         problem: String,

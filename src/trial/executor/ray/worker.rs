@@ -1,8 +1,8 @@
 //! A worker: this binary on a node of the cluster. It runs one run's batches as a local run would, one at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -17,7 +17,7 @@ use crate::env::{
 };
 use crate::input::JsonPlace;
 use crate::model::Gateway;
-use crate::process::{Interrupted, SHUTDOWN_LAG, check_interrupt, listen_for_interrupts, sleep};
+use crate::process::{Interrupted, SHUTDOWN_LAG, check_interrupt, listen_for_interrupts, locked, sleep};
 use crate::store::{TrialStatus, read_json};
 use crate::task::{BatchInfo, Case, Loader, Scored, Start, Task, TrialBatch, TrialSink, load_task};
 use crate::workspace::{CheckoutPool, Objects, Rules, Stamp, remove_all};
@@ -52,16 +52,22 @@ pub fn serve_driver(version: &str) -> Result<()> {
         frozen: gateway(&project.config.model, false)?,
         judge: gateway(&project.config.judge, true)?,
     };
+    let warned = Mutex::new(HashSet::new());
     let launcher = Launcher {
         project: &project,
         pool: &pool,
         environment: &*environment,
         policy: setup.policy.relocated(&project, &mirror),
         redacted: Default::default(),
-        notify: &|notice| {
-            if let Notice::Retrying { what, problem, wait } = notice {
+        notify: &|notice| match notice {
+            Notice::Retrying { what, problem, wait } => {
                 channel.send(&[Up::Retrying { what, problem, wait_seconds: wait.as_secs_f64() }], false);
             }
+            Notice::Warning(text) if locked(&warned).insert(text.clone()) => {
+                channel.send(&[Up::Warning(text)], false);
+            }
+            // The driver counts the trials itself, and hears of the sandbox when a job begins.
+            _ => {}
         },
     };
     let left_out = setup.left_out.iter().map(|file| mirror.of(file));
