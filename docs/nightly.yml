@@ -19,7 +19,7 @@ defaults:
 env:
   PROJECT: . # The folder of metaharness.json
   BACKEND: claude
-  AGENT_PACKAGE: "@anthropic-ai/claude-code@2.1.328"
+  AGENT_PACKAGE: "@anthropic-ai/claude-code@2.1.358"
   MAX_USD: 20 # For one night
   MAX_TIME: 4h # Leaves time for the last round and the verdict
   RUN: nightly-${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,6 +1,6 @@
 //! Anthropic's Claude Code: its command line and settings, and the events of `--output-format stream-json`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use schemars::JsonSchema;
@@ -11,6 +11,7 @@ use super::cli::{
     Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, LABEL_LIMIT, Launch, Stream,
     TokenUsage, Tool, ToolOutcome, Transcript, given,
 };
+use super::instructions::{HarnessFiles, Loading};
 use crate::config::resolve;
 use crate::process::clip;
 use crate::workspace::write_scratch;
@@ -47,7 +48,13 @@ pub struct Claude {
 impl Cli for Claude {
     const INFO: &'static CliInfo = &CliInfo {
         name: "claude",
-        instruction_files: &["CLAUDE.md"],
+        instruction_files: &[
+            "CLAUDE.md",
+            "CLAUDE.local.md",
+            ".claude/CLAUDE.md",
+            "AGENTS.md",
+            ".claude/AGENTS.md",
+        ],
         install: "npm install -g @anthropic-ai/claude-code",
         reports_cost: true,
         login_remedy: "run `claude` and type /login, or set a valid API key in ANTHROPIC_API_KEY",
@@ -72,6 +79,23 @@ impl Cli for Claude {
         Ok(())
     }
 
+    fn loading(&self, _: &CommonOptions, _: &HarnessFiles) -> Loading {
+        let (own, shared) = Self::INFO.instruction_files.split_at(3);
+        let folders = [&EXTENSIONS[..], &[".claude/rules"]].concat();
+        Loading {
+            skips_empty: true,
+            follows_imports: true,
+            reads_subfolders: true,
+            ..Loading::new(&[own, shared], &folders)
+        }
+    }
+
+    fn personal_places(&self, common: &CommonOptions) -> Vec<PathBuf> {
+        let folder = common.env_path("CLAUDE_CONFIG_DIR").or_else(|| common.in_home(".claude"));
+        let names = ["CLAUDE.md", "rules", "skills", "agents", "commands"];
+        folder.into_iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
+    }
+
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
         let options = call.options;
         launch.args(["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
@@ -94,7 +118,7 @@ impl Cli for Claude {
         let mut settings = json!({"claudeMdExcludes": excluded, "autoMemoryEnabled": false});
         // No setting stops Claude from loading skills, agents and commands from enclosing folders. Its search for them
         // does end at a `.git` folder, even an empty one.
-        let home = call.env_path("HOME").map(|home| resolve(&home));
+        let home = options.env_path("HOME").map(|home| resolve(&home));
         let mut searched = enclosing.iter().take_while(|folder| Some(*folder) != home.as_ref());
         if searched.any(|folder| EXTENSIONS.iter().any(|name| folder.join(name).exists())) {
             call.workspace_folder(".git")?;

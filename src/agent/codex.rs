@@ -1,5 +1,7 @@
 //! OpenAI's Codex: its command line, and the events of `codex exec --json`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::bail;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,8 +11,13 @@ use super::cli::{
     Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
     Transcript, given,
 };
+use super::instructions::{HarnessFiles, Loading};
 use super::ollama::Ollama;
-use crate::input::Object;
+use crate::input::{Object, Problem};
+
+const SKILLS: [&str; 2] = [".agents/skills", ".codex/skills"];
+/// The most bytes of its instruction file that Codex reads, unless its settings say otherwise.
+const LONGEST_INSTRUCTIONS: usize = 32 << 10;
 
 /// How to run Codex. What is left out comes from its own settings.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +40,7 @@ pub struct Codex {
 impl Cli for Codex {
     const INFO: &'static CliInfo = &CliInfo {
         name: "codex",
-        instruction_files: &["AGENTS.md"],
+        instruction_files: &["AGENTS.md", "AGENTS.override.md"],
         install: "npm install -g @openai/codex",
         reports_cost: false,
         login_remedy: "run `codex login`, or set a valid API key in CODEX_API_KEY or your provider's variable",
@@ -66,6 +73,54 @@ impl Cli for Codex {
                 "local_provider is {other:?}: use \"ollama\" or \"lmstudio\", or add the server to Codex's config.toml"
             )),
         }
+    }
+
+    fn loading(&self, common: &CommonOptions, files: &HarnessFiles) -> Loading {
+        let mut loading = Loading::new(&[&["AGENTS.override.md"], &["AGENTS.md"]], &SKILLS);
+        if let Some(value) = setting("project_doc_fallback_filenames", common, files) {
+            let names = value.split(']').next().unwrap_or_default().split(['"', '\'']).skip(1).step_by(2);
+            loading.choices.extend(names.map(|name| vec![name.to_owned()]));
+        }
+        loading
+    }
+
+    fn personal_places(&self, common: &CommonOptions) -> Vec<PathBuf> {
+        let Some(home) = home(common) else { return Vec::new() };
+        let main = ["AGENTS.override.md", "AGENTS.md"]
+            .map(|name| home.join(name))
+            .into_iter()
+            .find(|file| file.exists());
+        [main, Some(home.join("skills")), common.in_home(".agents/skills")].into_iter().flatten().collect()
+    }
+
+    fn caveats(&self, common: &CommonOptions, files: &HarnessFiles, studied: &[&Path]) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let is_long = |name: &&String| files.text(name).is_some_and(|text| text.len() > LONGEST_INSTRUCTIONS);
+        if let Some(name) = self.loading(common, files).apply(files).chosen.iter().find(is_long)
+            && setting("project_doc_max_bytes", common, files).is_none()
+        {
+            problems.push(Problem::new(
+                format!("the solver codex loads only the first 32 KiB of {name}"),
+                "shorten the file, or raise `project_doc_max_bytes` in Codex's config.toml",
+            ));
+        }
+        let shows_descriptions =
+            setting("omit_skill_descriptions", common, files).is_some_and(|value| value.starts_with("false"));
+        if !shows_descriptions
+            && studied.iter().any(|path| SKILLS.iter().any(|folder| path.starts_with(folder)))
+        {
+            problems.push(Problem::new(
+                "since 0.177, the solver codex shows its model only the names of skills, so no description can draw it to one",
+                "mention the skill in AGENTS.md, or set `features.omit_skill_descriptions = false` in Codex's config.toml",
+            ));
+        }
+        problems
+    }
+
+    fn sandbox_probe(&self, common: &CommonOptions) -> Option<&'static [&'static str]> {
+        let is_unconfined = given(&self.sandbox_mode) == Some("danger-full-access")
+            || common.passes_any(&["--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
+        (!is_unconfined).then_some(&["sandbox", "--", "true"])
     }
 
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
@@ -122,6 +177,21 @@ impl Cli for Codex {
         }
         Ok(())
     }
+}
+
+fn home(common: &CommonOptions) -> Option<PathBuf> {
+    common.env_path("CODEX_HOME").or_else(|| common.in_home(".codex"))
+}
+
+/// The text after `key =` in `extra_args` or a config.toml. That is enough for advice, and decides no score.
+fn setting(key: &str, common: &CommonOptions, files: &HarnessFiles) -> Option<String> {
+    let personal = home(common).and_then(|home| std::fs::read_to_string(home.join("config.toml")).ok());
+    let mut sources =
+        common.extra_args.iter().cloned().chain(files.text(".codex/config.toml")).chain(personal);
+    sources.find_map(|text| {
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        Some(lines.join("\n").split_once(key)?.1.trim_start().strip_prefix('=')?.trim_start().to_owned())
+    })
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use schemars::JsonSchema;
@@ -14,6 +14,7 @@ use super::cli::{
     Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
     ToolOutcome, Transcript, given,
 };
+use super::instructions::{HarnessFiles, Loading};
 use crate::config::resolve;
 use crate::input::merge_json;
 use crate::workspace::write_scratch;
@@ -21,6 +22,7 @@ use crate::workspace::write_scratch;
 const LOCAL_MODEL: &str = "use the codex or pi backend for a local model";
 /// Names the folder that holds `.gemini`.
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
+const SETTINGS: &str = ".gemini/settings.json";
 /// The most attempts that Gemini accepts.
 const MAX_ATTEMPTS: u32 = 10;
 /// What Gemini keeps per working folder, which would carry over from one candidate to the next.
@@ -95,6 +97,29 @@ impl Cli for Gemini {
         thinking(options).map(drop)
     }
 
+    fn loading(&self, common: &CommonOptions, files: &HarnessFiles) -> Loading {
+        let mut loading = Loading::new(&[&["GEMINI.md"]], &[".agents/skills", ".gemini/skills"]);
+        // Settings that cannot be read stop the first session, with a message of their own.
+        let own = files.has(SETTINGS).then(|| files.root.to_owned());
+        let settings = own
+            .into_iter()
+            .chain(user_home(common))
+            .filter_map(|folder| read_settings(&folder.join(SETTINGS)).ok());
+        for mut settings in settings {
+            let names = match settings.pointer_mut("/context/fileName").map(Value::take) {
+                Some(Value::Array(names)) => names,
+                name => name.into_iter().collect(),
+            };
+            loading.choices[0].extend(names.iter().filter_map(Value::as_str).map(str::to_owned));
+        }
+        Loading { follows_imports: true, reads_subfolders: true, ..loading }
+    }
+
+    fn personal_places(&self, common: &CommonOptions) -> Vec<PathBuf> {
+        let names = [".gemini/GEMINI.md", ".gemini/skills", ".agents/skills"];
+        user_home(common).into_iter().flat_map(|home| names.map(|name| home.join(name))).collect()
+    }
+
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
         let options = call.options;
         launch.args(["--output-format", "stream-json"]);
@@ -113,19 +138,22 @@ impl Cli for Gemini {
 
         // Gemini has no flag for a settings file, and a system settings file must belong to root. So it gets a
         // temporary home that links to the user's files, login included, and has its own settings.json.
-        let user_home =
-            call.env_path(HOME_VARIABLE).or_else(|| call.env_path("HOME")).or_else(std::env::home_dir);
-        let user_home = resolve(&user_home.context("cannot find Gemini's settings: set HOME")?);
+        let user_home = resolve(&user_home(options).context("cannot find Gemini's settings: set HOME")?);
         refuse_enclosing_env(call, &user_home)?;
         let home = call.scratch_folder("gemini-home")?;
         call.scratch_folder("gemini-home/.gemini")?;
         link_home(&user_home, &home)?;
-        let settings = settings(self, call, read_settings(&user_home.join(".gemini/settings.json"))?)?;
-        write_scratch(&home.join(".gemini/settings.json"), format!("{settings:#}\n"))?;
+        let settings = settings(self, call, read_settings(&user_home.join(SETTINGS))?)?;
+        write_scratch(&home.join(SETTINGS), format!("{settings:#}\n"))?;
         // The user's `env` must not replace this variable, or our settings would be lost. Its value was used above.
         launch.set_fixed(HOME_VARIABLE, home);
         Ok(())
     }
+}
+
+/// The folder that holds the user's `.gemini`.
+fn user_home(options: &CommonOptions) -> Option<PathBuf> {
+    options.env_path(HOME_VARIABLE).or_else(|| options.env_path("HOME")).or_else(std::env::home_dir)
 }
 
 /// `effort` as a setting, since there is no flag for it. It is attached to `chat-base`, which every chat model
@@ -156,7 +184,7 @@ fn thinking(options: &CommonOptions) -> Result<Option<Value>, String> {
 
 /// Fails if Gemini would load a `.gemini/.env` from a folder above the workspace. No setting turns that off.
 fn refuse_enclosing_env(call: &Call, user_home: &Path) -> anyhow::Result<()> {
-    let homes = [Some(user_home.to_owned()), call.env_path("HOME").map(|home| resolve(&home))];
+    let homes = [Some(user_home.to_owned()), call.options.env_path("HOME").map(|home| resolve(&home))];
     let nearest = call.enclosing_folders().into_iter().find(|folder| folder.join(".gemini/.env").exists());
     if nearest.is_some() && !homes.contains(&nearest) && !call.workspace.join(".gemini/.env").exists() {
         bail!(
@@ -266,6 +294,11 @@ impl Stream for Events {
             _ => return None,
         };
         Some(vec![event])
+    }
+
+    /// Gemini leaves the status out of its message, and exits with it modulo 256.
+    fn http_status_of_exit(&self, status: i32) -> Option<u64> {
+        (400..=404).find(|&http| u64::try_from(status) == Ok(http % 256))
     }
 
     fn cause_of_exit(&self, status: i32) -> Cause {

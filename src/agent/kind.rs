@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Outcome, Session};
+use super::{HarnessFiles, Loaded, Outcome, Session};
 use crate::budget::Halt;
 use crate::config::Project;
-use crate::env::HOST;
+use crate::env::{HOST, Program};
 use crate::input::{JsonPlace, Object, Problem, default_options, members_among, to_object};
 
 /// Something that edits a workspace when it is given a prompt.
@@ -25,7 +25,7 @@ pub trait Agent: Send + Sync {
     /// Its settings that scores depend on, in words. A run stores them, and a resume may not change a solver's.
     fn identity(&self) -> Vec<String>;
 
-    /// The files of a workspace that it loads as its instructions.
+    /// The files of a workspace that it may load as its main instructions, the usual one first.
     fn instruction_files(&self) -> &'static [&'static str];
 
     fn billing(&self) -> Billing;
@@ -53,10 +53,36 @@ pub trait Agent: Send + Sync {
         bail!("`{}` is not an agent CLI", self.name())
     }
 
+    /// What it would load of these files, if that is known.
+    fn loads(&self, _files: &HarnessFiles) -> Option<Loaded> {
+        None
+    }
+
+    /// The ways in which it would use the `studied` ones among `files` only in part.
+    fn caveats(&self, _files: &HarnessFiles, _studied: &[&Path]) -> Vec<Problem> {
+        Vec::new()
+    }
+
+    /// The user's own instruction files, outside any workspace, that it also loads.
+    fn personal_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// How to try its own sandbox, if it needs one to work.
+    fn sandbox_probe(&self) -> Option<SandboxProbe> {
+        None
+    }
+
     /// Warnings to show before it makes proposals.
     fn warnings(&self, _project: &Project) -> Vec<String> {
         Vec::new()
     }
+}
+
+/// A program that calls no model, and succeeds if an agent's own sandbox can start.
+pub struct SandboxProbe {
+    pub program: Program,
+    pub remedy: &'static str,
 }
 
 /// How an agent's cost becomes known.

@@ -6,6 +6,7 @@ mod codex;
 mod command;
 mod fake;
 mod gemini;
+mod instructions;
 mod kind;
 mod model;
 mod ollama;
@@ -19,7 +20,8 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-pub use kind::{Agent, AgentKind, Billing, version_of};
+pub use instructions::{HarnessFiles, Loaded, instruction_place, is_main_instruction_file};
+pub use kind::{Agent, AgentKind, Billing, SandboxProbe, version_of};
 pub use model::{REVISER, Reviser};
 pub use outcome::{Outcome, Status};
 pub use registry::{AGENTS, SolverChoice, block_schema, configure, find, proposal_timeout, proposer, solver};

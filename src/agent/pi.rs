@@ -1,5 +1,7 @@
 //! The Pi coding agent: its command line, and the events of `--mode json`. It exits 0 whatever the provider said.
 
+use std::path::{Path, PathBuf};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,7 +10,13 @@ use super::cli::{
     Call, Cause, Cli, CliInfo, CommonOptions, Event, Failure, Fields, Launch, Stream, TokenUsage, Tool,
     ToolOutcome, Transcript, given,
 };
+use super::instructions::{HarnessFiles, Loading};
+use crate::input::Problem;
 
+/// The instruction files, of which Pi takes the first that it finds.
+const CHOICES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
+/// What Pi loads only from a folder that it trusts, and that `launch` does not name.
+const NEEDS_TRUST: [&str; 4] = [".pi/settings.json", ".pi/mcp.json", ".pi/extensions", ".pi/prompts"];
 const LOCAL_MODEL: &str = "add the local server to Pi's models.json and set `provider`";
 
 /// How to run Pi. What is left out comes from its own settings.
@@ -24,7 +32,7 @@ pub struct Pi {
 impl Cli for Pi {
     const INFO: &'static CliInfo = &CliInfo {
         name: "pi",
-        instruction_files: &["AGENTS.md"],
+        instruction_files: &["AGENTS.md", "AGENTS.override.md", "CLAUDE.md"],
         install: "npm install -g @earendil-works/pi-coding-agent",
         reports_cost: true,
         login_remedy: "run `pi` and type /login, or set a valid API key for the provider",
@@ -50,6 +58,33 @@ impl Cli for Pi {
         Ok(())
     }
 
+    fn loading(&self, _: &CommonOptions, _: &HarnessFiles) -> Loading {
+        let choices: Vec<&[&str]> = CHOICES.chunks(1).collect();
+        Loading::new(&choices, &[".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md", ".pi/skills", ".agents/skills"])
+    }
+
+    /// With its own search turned off, only these are left.
+    fn personal_places(&self, common: &CommonOptions) -> Vec<PathBuf> {
+        let folder = common.env_path("PI_CODING_AGENT_DIR").or_else(|| common.in_home(".pi/agent"));
+        folder
+            .into_iter()
+            .flat_map(|folder| ["SYSTEM.md", "APPEND_SYSTEM.md"].map(|name| folder.join(name)))
+            .collect()
+    }
+
+    fn caveats(&self, common: &CommonOptions, _: &HarnessFiles, studied: &[&Path]) -> Vec<Problem> {
+        let is_untrusted = |place: &&&str| {
+            !common.passes_any(&["--approve", "-a"]) && studied.iter().any(|path| path.starts_with(place))
+        };
+        let explain = |place| {
+            Problem::new(
+                format!("the solver pi loads {place} only in a folder that it trusts"),
+                "add \"--approve\" to `backends.pi.extra_args`",
+            )
+        };
+        NEEDS_TRUST.iter().filter(is_untrusted).map(explain).collect()
+    }
+
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
         let options = call.options;
         launch.args(["-p", "--mode", "json", "--no-session", "--offline"]);
@@ -61,10 +96,7 @@ impl Cli for Pi {
         let existing = |name: &str| Some(call.workspace.join(name)).filter(|path| path.exists());
         launch.flag("--system-prompt", existing(".pi/SYSTEM.md"));
         launch.flag("--append-system-prompt", existing(".pi/APPEND_SYSTEM.md"));
-        launch.flag(
-            "--append-system-prompt",
-            ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"].into_iter().find_map(existing),
-        );
+        launch.flag("--append-system-prompt", CHOICES.into_iter().find_map(existing));
         launch.flag("--skill", existing(".pi/skills"));
         launch.flag("--skill", existing(".agents/skills"));
         Ok(())

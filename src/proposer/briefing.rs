@@ -25,6 +25,8 @@ pub struct Briefing {
     template_name: String,
     trace_evidence: Option<String>,
     pub bootstrap: Bootstrap,
+    /// What the solvers do not load of the files that may be changed, in sentences without a full stop.
+    pub solver_notes: Vec<String>,
 }
 
 impl Briefing {
@@ -39,7 +41,13 @@ impl Briefing {
             .add_template_owned("prompt", source)
             .map_err(|error| template_error(&template_name, &error))?;
         let trace_evidence = project.overrides.trace_evidence.as_deref().map(read_prose).transpose()?;
-        let briefing = Self { templates, template_name, trace_evidence, bootstrap: Bootstrap::default() };
+        let briefing = Self {
+            templates,
+            template_name,
+            trace_evidence,
+            bootstrap: Bootstrap::default(),
+            solver_notes: Vec::new(),
+        };
         let history = [Manifest::default(), Manifest::default()];
         briefing.prompt(
             project,
@@ -65,6 +73,7 @@ impl Briefing {
             "score": config.score,
             "allowed_write_paths": config.allowed_write_paths.iter().map(|entry| &entry.path).collect::<Vec<_>>(),
             "single_class": config.write_scope_mode == ScopeMode::SingleClass,
+            "solver_notes": self.solver_notes,
             "required_files": config.required_files,
             "validate_command": config.validate_command,
             "candidate_id": request.id,

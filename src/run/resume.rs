@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::Plan;
 use super::hashes::{self, FileHashes, Hashes, written_by_tasks};
 use super::redactions::must_be_restorable;
+use super::solver_warnings::changed_personal_instructions;
 use super::start::{Machine, Opened, describe};
 use crate::config::{RunOptions, first_frozen_change};
 use crate::env::{Sandbox, Use};
@@ -78,7 +79,12 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
             "the test tasks have changed, which is allowed because they could not score the baseline".into(),
         );
     }
+    warnings.extend(
+        stored.personal_instructions.as_ref().and_then(|then| changed_personal_instructions(&plan, then)),
+    );
     let config = RunConfig {
+        personal_instructions: stored.personal_instructions,
+        solver_notes: stored.solver_notes,
         started_at: stored.started_at,
         baseline_tree: stored.baseline_tree,
         file_hashes,
@@ -91,6 +97,7 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
         },
         ..describe(&plan)?
     };
+    plan.briefing.solver_notes = config.solver_notes.clone();
     plan.briefing.bootstrap = read_json(&dir.bootstrap_file())?;
     write_json(&dir.config_file(), &config, true)?;
     remove_all(&dir.tampering_file())?;

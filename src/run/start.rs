@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Plan;
 use super::hashes::FileHashes;
 use super::redactions::review;
+use super::solver_warnings::{notes_for_proposer, personal_instructions};
 use super::warnings::config_warnings;
 use crate::agent;
 use crate::config::benchmark_name;
@@ -72,6 +73,8 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
     plan.briefing.bootstrap =
         Bootstrap::capture(&*machine.environment, &baseline, &project.baseline_dir, &scratch)?;
 
+    plan.briefing.solver_notes = notes_for_proposer(&plan, &baseline);
+
     let new = NewRun::start(&dir)?;
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
     let redactions = review(&plan, &redacted, &mut warnings)?;
@@ -137,6 +140,8 @@ pub(super) fn describe(plan: &Plan) -> Result<RunConfig> {
         config: serde_json::to_value(config)?,
         overrides: project.options(),
         agent_tasks: plan.identities(),
+        personal_instructions: Some(personal_instructions(plan)),
+        solver_notes: plan.briefing.solver_notes.clone(),
         ..RunConfig::default()
     })
 }

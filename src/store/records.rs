@@ -64,6 +64,10 @@ pub struct RunConfig {
     pub ignore_files: Vec<IgnoreFile>,
     /// The solver and the commits of each `agent` task.
     pub agent_tasks: BTreeMap<String, String>,
+    /// SHA-256 of the user's own instruction files that the solvers loaded at the start. Older runs lack it.
+    pub personal_instructions: Option<BTreeMap<PathBuf, String>>,
+    /// What the proposer is told of the files that the solvers do not load.
+    pub solver_notes: Vec<String>,
 }
 
 impl RunConfig {

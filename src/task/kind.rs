@@ -67,6 +67,11 @@ pub trait TaskType: Send + Sync {
     fn passes_untouched(&self, _context: &RunContext, _task: &TaskInfo) -> Result<bool> {
         Ok(false)
     }
+
+    /// Whether it passes on its known solution, if it has one. This calls no model.
+    fn passes_solved(&self, _context: &RunContext, _task: &TaskInfo) -> Result<Option<bool>> {
+        Ok(None)
+    }
 }
 
 /// Why a task cannot be read.

@@ -42,6 +42,14 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Use:
+    """Call any tool of Claude Code."""
+
+    tool: str
+    arguments: Json
+
+
+@dataclass(frozen=True)
 class Answer:
     """End the turn with this text."""
 
@@ -54,6 +62,7 @@ class Fail:
 
     status: int
     message: str = ""
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,7 @@ class Hang:
     """Send nothing until the server closes."""
 
 
-Action = Union[Write, Run, Answer, Fail, Hang]
+Action = Union[Write, Run, Use, Answer, Fail, Hang]
 
 
 @dataclass(frozen=True)
@@ -208,7 +217,7 @@ def _chat(action: Write | Run | Answer) -> str:
     return _sse(chunks, named=False) + "data: [DONE]\n\n"
 
 
-def _messages(action: Write | Run | Answer, model: str) -> str:
+def _messages(action: Write | Run | Use | Answer, model: str) -> str:
     block: Json
     if isinstance(action, Answer):
         block, delta, reason = (
@@ -217,7 +226,9 @@ def _messages(action: Write | Run | Answer, model: str) -> str:
             "end_turn",
         )
     else:
-        if isinstance(action, Write):
+        if isinstance(action, Use):
+            name, arguments = action.tool, action.arguments
+        elif isinstance(action, Write):
             name, arguments = "Write", {"file_path": action.path, "content": action.content}
         else:
             name, arguments = "Bash", {"command": action.command}
@@ -311,16 +322,22 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(action, Hang):
             self.server.closing.wait()
         elif isinstance(action, Fail):
-            self._reply(action.status, "application/json", _error(protocol, action))
+            self._reply(action.status, "application/json", _error(protocol, action), action.headers)
         elif protocol == "messages":
             self._reply(200, "text/event-stream", _messages(action, request.body["model"]))
+        elif isinstance(action, Use):
+            self.send_error(501)
         else:
             encode = {"responses": _responses, "gemini": _gemini, "chat": _chat}[protocol]
             self._reply(200, "text/event-stream", encode(action))
 
-    def _reply(self, status: int, content_type: str, body: str) -> None:
+    def _reply(
+        self, status: int, content_type: str, body: str, headers: tuple[tuple[str, str], ...] = ()
+    ) -> None:
         data = body.encode()
         self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()

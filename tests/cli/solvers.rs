@@ -1,5 +1,7 @@
 //! Which of a solver's sessions are scored, with scripts that print an agent CLI's events.
 
+mod instructions;
+
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
@@ -160,6 +162,39 @@ fn a_limit_beyond_max_time_stops_the_run_and_says_when_it_resets() {
     project.shell("touch \"$OUT/later\"");
     project.optimize("--resume");
     assert_eq!(scores(&project), [1.0]);
+}
+
+#[test]
+fn check_does_not_wait_for_a_limit() {
+    solved_by(&format!("limit {}", now() + 100)).run("check").exits(1).says("the limit resets at");
+}
+
+#[test]
+fn check_finds_a_task_that_its_own_solution_does_not_pass() {
+    let project = solved_by("start; reply; result '\"result\":\"No.\"'");
+    assert!(!project.run("check").stdout.contains("even on"));
+    project
+        .in_every_task(json!({"check": "false"}))
+        .run("check")
+        .says("1 of 1 checks fail even on their `check_commit`");
+}
+
+#[test]
+fn check_tries_codexs_own_sandbox_and_gives_the_remedy() {
+    let project = Project::number();
+    let broken = "[ $1 = sandbox ] && { echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1; }";
+    project.write("codex.sh", format!("#!/bin/sh\n{broken}\necho 1.0")).shell("chmod +x codex.sh");
+    let with_mode = |mode: &str| {
+        let codex = json!({"codex_binary": "./codex.sh", "sandbox_mode": mode});
+        project
+            .config(json!({"default_backend": "codex", "sandbox": "off", "backends": {"codex": codex}}))
+            .run("check --quick")
+    };
+    with_mode("workspace-write")
+        .exits(1)
+        .says("uid map")
+        .says("sysctl -w kernel.apparmor_restrict_unprivileged_userns=0");
+    with_mode("danger-full-access").exits(0);
 }
 
 #[test]

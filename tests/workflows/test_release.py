@@ -51,5 +51,5 @@ class Release(unittest.TestCase):
         self.assertEqual(pinned(test, 'RUSTUP_TOOLCHAIN: "'), rust)
         self.assertEqual(pinned(".github/workflows/weekly.yml", 'RUSTUP_TOOLCHAIN: "'), rust)
         self.assertEqual(pinned(release, "MATURIN: v"), pinned("pyproject.toml", "maturin=="))
-        tested = pinned("scripts/lib/common.sh", "claude=")
+        tested = pinned("scripts/lib/common.sh", "claude-code@")
         self.assertEqual(pinned("docs/nightly.yml", "claude-code@"), tested)

@@ -1,25 +1,32 @@
 //! A coding-agent CLI as an `Agent`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use walkdir::{DirEntry, WalkDir};
 
 use super::recorder::Recorder;
 use super::{Call, Cli, CommonOptions, Launch, Reader, Report, given};
 use crate::agent::kind::{CliFacts, read_options, typed_options};
 use crate::agent::outcome::{Usage, headline};
-use crate::agent::{Agent, AgentKind, Billing, Outcome, Session, version_of};
+use crate::agent::{
+    Agent, AgentKind, Billing, HarnessFiles, Loaded, Outcome, SandboxProbe, Session, instruction_place,
+    version_of,
+};
 use crate::budget::Halt;
+use crate::env::Program;
 use crate::input::{Object, Problem, default_options, merge_json};
 use crate::process::Finished;
 use crate::store::append_text;
 
 /// The options that the Python metaharness repeats in a proposal's `metadata`.
 const RECORDED_KEYS: [&str; 5] = ["use_oss", "local_provider", "output_format", "sandbox", "approval_mode"];
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The registry's entry for a CLI. Its block of `backends` has the common keys, and the fields of `C`.
 pub const fn cli_kind<C: Cli + Default + Serialize + DeserializeOwned + JsonSchema>() -> AgentKind {
@@ -154,6 +161,40 @@ impl<C: Cli> Agent for CliAgent<C> {
 
     fn instruction_files(&self) -> &'static [&'static str] {
         C::INFO.instruction_files
+    }
+
+    fn loads(&self, files: &HarnessFiles) -> Option<Loaded> {
+        let mut loading = self.cli.loading(&self.common, files);
+        // Each CLI has flags that take a file of instructions.
+        let values = self.common.extra_args.iter().filter_map(|argument| argument.rsplit('=').next());
+        loading.always.extend(
+            values
+                .filter(|value| instruction_place(Path::new(value)).is_some())
+                .map(|value| value.trim_start_matches("./").to_owned()),
+        );
+        Some(loading.apply(files))
+    }
+
+    fn caveats(&self, files: &HarnessFiles, studied: &[&Path]) -> Vec<Problem> {
+        self.cli.caveats(&self.common, files, studied)
+    }
+
+    fn personal_files(&self) -> Vec<PathBuf> {
+        // Codex keeps the skills that it ships in a hidden folder among the user's.
+        let is_shown =
+            |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let walk =
+            |place| WalkDir::new(place).follow_links(true).max_depth(4).into_iter().filter_entry(is_shown);
+        let entries = self.cli.personal_places(&self.common).into_iter().flat_map(walk).flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
+        files.filter(|file| file.extension().is_some_and(|ending| ending == "md")).collect()
+    }
+
+    fn sandbox_probe(&self) -> Option<SandboxProbe> {
+        let words =
+            [self.binary.as_str()].into_iter().chain(self.cli.sandbox_probe(&self.common)?.iter().copied());
+        let program = Program::new(words, PROBE_TIMEOUT).variables(self.common.env.iter().collect());
+        Some(SandboxProbe { program, remedy: C::INFO.tools_remedy })
     }
 
     fn billing(&self) -> Billing {

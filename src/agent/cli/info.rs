@@ -5,7 +5,7 @@
 pub struct CliInfo {
     /// The backend's name, which is also the name of the program.
     pub name: &'static str,
-    /// The files of a workspace that it loads as its instructions.
+    /// The files of a workspace that it may load as its main instructions, the usual one first.
     pub instruction_files: &'static [&'static str],
     /// The command that installs it.
     pub install: &'static str,

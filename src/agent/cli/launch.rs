@@ -86,12 +86,6 @@ impl Call<'_> {
         configured.unwrap_or(DEFAULT_REQUEST_RETRIES)
     }
 
-    /// A path from the environment that the CLI would get.
-    pub fn env_path(&self, name: &str) -> Option<PathBuf> {
-        let value = self.options.env.get(name).map(OsString::from).or_else(|| std::env::var_os(name));
-        value.filter(|value| !value.is_empty()).map(PathBuf::from)
-    }
-
     /// The folders around the workspace, with links resolved as the CLI will see them.
     pub fn enclosing_folders(&self) -> Vec<PathBuf> {
         resolve(self.workspace).ancestors().skip(1).map(Path::to_owned).collect()

@@ -1,6 +1,7 @@
 //! The options that every coding-agent CLI takes.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -29,6 +30,22 @@ pub struct CommonOptions {
 }
 
 impl CommonOptions {
+    /// A path from the environment that the CLI would get.
+    pub fn env_path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.env.get(name).map(OsString::from).or_else(|| std::env::var_os(name));
+        value.filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
+    /// `path` in the home folder that the CLI would get.
+    pub fn in_home(&self, path: &str) -> Option<PathBuf> {
+        Some(self.env_path("HOME").or_else(std::env::home_dir)?.join(path))
+    }
+
+    /// Whether `extra_args` has any of these words.
+    pub fn passes_any(&self, words: &[&str]) -> bool {
+        self.extra_args.iter().any(|argument| words.contains(&argument.as_str()))
+    }
+
     /// Checks the options. An error message begins with the key that is wrong.
     pub(super) fn check(&self) -> Result<(), String> {
         if self.usd_per_million.is_some_and(|prices| !prices.is_valid()) {

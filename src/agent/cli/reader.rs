@@ -133,6 +133,13 @@ impl Reader {
     fn status(&self, ending: Ending, stderr: &str) -> Status {
         let transcript = &self.transcript;
         let failure = match (&transcript.verdict, &transcript.pending_failure, ending) {
+            (Some(Err(failure)), _, Ending::Exited(code)) if failure.cause == Cause::Provider => {
+                let status = self.stream.http_status_of_exit(code);
+                status.map_or_else(
+                    || failure.clone(),
+                    |status| Failure::of_call(&failure.message, Some(status)),
+                )
+            }
             (Some(Err(failure)), ..) | (None, Some(failure), _) => failure.clone(),
             (Some(Ok(())), ..) => match &transcript.denial {
                 Some(reason) if !transcript.acted => {

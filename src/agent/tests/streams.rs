@@ -270,6 +270,16 @@ fn an_unknown_error_is_an_outage_only_if_codex_retried_it() {
 }
 
 #[test]
+fn geminis_exit_status_tells_a_refusal_from_an_outage() {
+    let stdout = json!({"type": "result", "status": "error", "error": {"message": "[API Error: Nein]"}});
+    for (code, expected) in
+        [(144, "fatal: check your account"), (147, "fatal: run `gemini`"), (244, "transient")]
+    {
+        assert_class(&report("gemini", &stdout.to_string(), Exited(code)), expected, "Nein");
+    }
+}
+
+#[test]
 fn silence_is_the_providers_fault_unless_a_tool_is_running() {
     for (cli, tool_result) in CLIS.into_iter().zip([
         r#""exit_code":0"#,

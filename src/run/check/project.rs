@@ -8,7 +8,7 @@ use super::baseline::check_baseline;
 use super::findings::Findings;
 use super::graders::check_graders;
 use super::model::check_models;
-use super::solvers::{check_untouched, warn_of_price};
+use super::solvers::{check_instructions, check_own_sandboxes, check_untouched, warn_of_price};
 use super::{Finding, Level};
 use crate::agent::Billing;
 use crate::budget::Halt;
@@ -45,14 +45,18 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     let can_score = check_executor(&plan, &scratch, &mut found)?;
     let environment = (plan.choose_environment)(&plan.project.config, &pool)?;
     check_sandbox(&plan, environment.sandbox(), &mut found);
+    let can_solve = check_own_sandboxes(&plan, &*environment, &scratch, &mut found)?;
+    check_instructions(&plan, &baseline, &mut found);
     check_files(&plan, &baseline, &mut found);
-    if quick || !can_score {
+    if quick || !can_score || !can_solve {
         return Ok(found.0);
     }
 
     let config = &mut plan.project.config;
     config.keep_workspaces = KeepWorkspaces::Best;
     config.retry.attempts = config.retry.attempts.min(MOST_TRIES);
+    // Nor does it wait for a usage limit to reset.
+    config.max_time_seconds = Some(0.0);
     let dir = RunDir::at(pool.folder("check")?.join("run"));
     let opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir)?;
     let scored = with_run(opened, observer, |run| {

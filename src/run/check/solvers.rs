@@ -1,13 +1,85 @@
 //! What `check` does for tasks that have a solver.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::findings::Findings;
+use crate::agent::{Agent, SandboxProbe};
 use crate::budget::Halt;
 use crate::config::Split;
-use crate::process::in_parallel;
+use crate::env::{Environment, Sandbox};
+use crate::input::some_of;
+use crate::process::{DeadlineChange, SandboxPaths, in_parallel};
+use crate::run::Plan;
+use crate::run::solver_warnings::Study;
 use crate::run::state::Run;
 use crate::task::{Payment, Task};
+use crate::workspace::Baseline;
+
+/// What the tools behind a sandbox say when the machine will not let it start.
+const SANDBOX_WORDS: [&str; 5] = ["bwrap", "bubblewrap", "namespace", "landlock", "seccomp"];
+
+/// Says which instructions each solver will load. What it will not load is among the config's warnings.
+pub(super) fn check_instructions(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
+    let mut details = BTreeSet::new();
+    for solver in plan.solvers() {
+        let study = Study::of(plan, baseline);
+        let Some(loaded) = solver.loads(&study.files).filter(|_| study.unread_by(solver).is_empty()) else {
+            continue;
+        };
+        let places = match loaded.places.is_empty() {
+            true => "no file of the baseline".to_owned(),
+            false => some_of(loaded.places.iter().map(|place| place.display()), 8),
+        };
+        let personal = match solver.personal_files() {
+            files if files.is_empty() => String::new(),
+            files => format!("; also your own {}", some_of(files.iter().map(|file| file.display()), 3)),
+        };
+        details.insert(format!("{} loads {places}{personal}", solver.name()));
+    }
+    for detail in details {
+        found.ok("instructions", detail, None);
+    }
+}
+
+/// Starts the sandbox of each agent that has one of its own, as a session would. Returns whether the solvers can work.
+pub(super) fn check_own_sandboxes(
+    plan: &Plan,
+    environment: &dyn Environment,
+    scratch: &Path,
+    found: &mut Findings,
+) -> Result<bool> {
+    let solvers = if plan.executor.runs_here() { plan.solvers() } else { Vec::new() };
+    let agents: Vec<(&dyn Agent, bool)> =
+        solvers.into_iter().map(|solver| (solver, true)).chain([(&*plan.proposer, false)]).collect();
+    let mut tried = BTreeSet::new();
+    let mut can_solve = true;
+    for (agent, is_solver) in agents {
+        let name = agent.name();
+        // A missing program has a row already.
+        let probe = agent.sandbox_probe().filter(|_| agent.find_program().is_ok() && tried.insert(name));
+        let Some(SandboxProbe { program, remedy }) = probe else { continue };
+        let limits = (environment.sandbox() == Sandbox::On).then(SandboxPaths::default);
+        let finished = environment.run(program, scratch, limits, &mut |_: &[u8]| DeadlineChange::Same)?;
+        let said = finished.explain();
+        if finished.succeeded() {
+            found.ok("agent's sandbox", format!("{name}: its own sandbox starts"), None);
+        } else if SANDBOX_WORDS.iter().any(|word| said.to_lowercase().contains(word)) {
+            found.fail(
+                "agent's sandbox",
+                format!("{name} can run no command, as its own sandbox {said}"),
+                remedy,
+            );
+            can_solve &= !is_solver;
+        } else {
+            let detail = format!("{name}'s own sandbox could not be tried: the attempt {said}");
+            found.warn("agent's sandbox", detail, &format!("update {name}, or try a run with --budget 1"));
+        }
+    }
+    Ok(can_solve)
+}
 
 /// Says, while there is still time for Ctrl-C, that scoring the baseline is about to cost money.
 pub(super) fn warn_of_price(run: &Run) -> Result<()> {
@@ -23,7 +95,7 @@ pub(super) fn warn_of_price(run: &Run) -> Result<()> {
     ))
 }
 
-/// Runs each check with no work done, which calls no model. It must fail.
+/// Runs each check with no work done, when it must fail, and on its solution, when it must pass. This calls no model.
 pub(super) fn check_untouched(run: &Run, found: &mut Findings) -> Result<(), Halt> {
     let tasks: Vec<&Task> = run.plan.sets.tasks().filter(|task| task.kind.solver().is_some()).collect();
     if tasks.is_empty() {
@@ -34,18 +106,33 @@ pub(super) fn check_untouched(run: &Run, found: &mut Findings) -> Result<(), Hal
         &tasks,
         run.config.jobs,
         |_| Ok(()),
-        |task, ()| Ok(task.kind.passes_untouched(context, task)?),
+        |task, ()| Ok((task.kind.passes_untouched(context, task)?, task.kind.passes_solved(context, task)?)),
     );
-    let passes: Vec<bool> = match results.into_iter().collect() {
-        Ok(passes) => passes,
+    let results: Vec<(bool, Option<bool>)> = match results.into_iter().collect() {
+        Ok(results) => results,
         Err(Halt::Failed(error)) => {
             found.fail("agent tasks", format!("{error:#}"), "mend that, and check again");
             return Ok(());
         }
         Err(halt) => return Err(halt),
     };
-    let passing: Vec<&str> =
-        tasks.iter().zip(passes).filter(|(_, passes)| *passes).map(|(task, _)| task.id.as_str()).collect();
+    let ids_where = |holds: fn(&(bool, Option<bool>)) -> bool| -> Vec<&str> {
+        tasks
+            .iter()
+            .zip(&results)
+            .filter(|(_, result)| holds(result))
+            .map(|(task, _)| task.id.as_str())
+            .collect()
+    };
+    let unsolvable = ids_where(|(_, solved)| *solved == Some(false));
+    if !unsolvable.is_empty() {
+        found.warn(
+            "agent tasks",
+            format!("{} of {} checks fail even on their `check_commit`: {}", unsolvable.len(), tasks.len(), some_of(&unsolvable, 10)),
+            "correct `check`, or install what it needs with `setup_command`; otherwise no solver may be able to pass",
+        );
+    }
+    let passing = ids_where(|(untouched, _)| *untouched);
     if passing.is_empty() {
         found.ok("agent tasks", format!("all {} checks fail until the work is done", tasks.len()), None);
     } else {

@@ -181,4 +181,12 @@ impl TaskType for AgentTask {
         let start = self.assignment.trees.start(context, context.baseline)?;
         Ok(run_check(&self.assignment, context, task, start, &Variables::for_task(&task.id))?.succeeded())
     }
+
+    fn passes_solved(&self, context: &RunContext, task: &TaskInfo) -> Result<Option<bool>> {
+        let Some(solved) = self.assignment.trees.repository.solved else { return Ok(None) };
+        let work = context.repositories()?.source.objects.with_submodules(solved)?;
+        Ok(Some(
+            run_check(&self.assignment, context, task, work, &Variables::for_task(&task.id))?.succeeded(),
+        ))
+    }
 }

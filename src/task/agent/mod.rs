@@ -3,6 +3,7 @@
 mod commits;
 mod doubt;
 mod kind;
+mod outdated;
 mod trees;
 mod trial;
 

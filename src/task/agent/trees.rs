@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::outdated::without_outdated_instructions;
 use crate::config::Pattern;
 use crate::env::{Repository, RunContext, Workspace};
 use crate::workspace::{Objects, Purpose, Scope, TreeId};
@@ -41,6 +42,8 @@ impl Trees {
         let private: Vec<&Path> = inside.filter_map(|path| path.strip_prefix(folder).ok()).collect();
         let commit = objects.with_submodules(self.repository.start)?;
         let commit = objects.without(commit, |path| private.iter().any(|own| path.starts_with(own)))?;
+        let commit =
+            without_outdated_instructions(context, &self.repository, commit, |path| self.is_test(path))?;
         // Without a write scope, the harness is every file that the baseline or the candidate has.
         let listed =
             self.scope.allows_all().then(|| paths_of(objects, &[context.baseline, candidate])).transpose()?;
