@@ -1,14 +1,12 @@
 //! Round 0: validates and measures the baseline.
 
-mod missing_paths;
-
-use self::missing_paths::explain_missing_paths;
 use super::RunError;
 use super::contest::void;
 use super::error::MeasureError;
 use super::events::Event;
 use super::frontier::cost_axes;
 use super::gates::validate;
+use super::missing_paths::explain_missing_paths;
 use super::record::commit_round;
 use super::state::Run;
 use crate::store::{CandidateId, Manifest, Origin, Outcome};

@@ -20,6 +20,7 @@ mod hashes;
 mod history;
 mod imports;
 mod leaderboard;
+mod missing_paths;
 mod open;
 mod optimize;
 mod parents;

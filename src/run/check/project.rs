@@ -8,6 +8,7 @@ use super::baseline::check_baseline;
 use super::findings::Findings;
 use super::graders::check_graders;
 use super::model::check_models;
+use super::readable::check_readable;
 use super::solvers::{check_instructions, check_own_sandboxes, check_untouched, warn_of_price};
 use super::{Finding, Level};
 use crate::agent::Billing;
@@ -45,6 +46,9 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     let can_score = check_executor(&plan, &scratch, &mut found)?;
     let environment = (plan.choose_environment)(&plan.project.config, &pool)?;
     check_sandbox(&plan, environment.sandbox(), &mut found);
+    if environment.sandbox() == Sandbox::On {
+        check_readable(&plan, &baseline, &mut found);
+    }
     let can_solve = check_own_sandboxes(&plan, &*environment, &scratch, &mut found)?;
     check_instructions(&plan, &baseline, &mut found);
     check_files(&plan, &baseline, &mut found);
