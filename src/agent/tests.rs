@@ -1,6 +1,7 @@
 //! Tests of all four CLIs together: recorded and mangled streams, and command lines.
 
 mod launches;
+mod mangled;
 mod streams;
 
 use std::path::Path;
