@@ -301,6 +301,9 @@ impl Running {
                 let _ = (&*self.control).write_all(&[Request::Stop as u8]);
             }
         }
+        // The pipe can outlive the program, so a last line that has no line end may still be waiting.
+        lines.push(&[], |line| listener.line(line).map(drop))?;
+        listener.caught_up()?;
         Ok(supervisor::read_reports(&messages, stopped))
     }
 

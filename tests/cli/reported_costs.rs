@@ -67,6 +67,23 @@ fn the_costs_in_a_trace_add_up_and_a_total_is_not_added_to_them() {
 }
 
 #[test]
+fn a_last_line_without_a_line_end_is_read() {
+    let project = Project::number();
+    project
+        .write("baseline/n", r#"{"score": 1, "metrics": {"cost_usd": 2}}"#)
+        .optimize("--budget 0 --repeats 10");
+    assert_eq!(spent(&project), Some(2.0 * trial_count(&project)));
+
+    let harness = format!("printf %s \"$({})\"", for_each_case(&answer(r#","metrics":{"cost_usd":1}"#)));
+    let project = dataset(4, "jsonl", &harness, "exact".into());
+    project.optimize("--budget 0 --repeats 5");
+    assert_eq!(
+        (spent(&project), &project.board()["best_objective"]),
+        (Some(trial_count(&project)), &json!(1.0))
+    );
+}
+
+#[test]
 fn a_cost_in_a_near_form_is_held_to_the_cap() {
     for form in [r#""cost_usd":1"#, r#""metrics":{"cost_usd":"1"}"#, r#""cost_usd":"$1.00""#, r#""cost":1"#] {
         let answered = for_each_case(&format!("{PAY}; {}; sleep 0.05", answer(&format!(",{form}"))));

@@ -131,7 +131,7 @@ fn test_tasks_that_could_not_score_the_baseline_can_be_mended_once() {
         .proposals(&["echo 11 > n"])
         .optimize("")
         .says("the baseline gave no score");
-    test("grep -x 10 n").optimize("--resume").says("Verdict: regressed").says("the winner gave no score");
+    test("grep -x 10 n").optimize("--resume").says("Verdict: inconclusive").says("the winner gave no score");
     test("cat n").run("optimize --resume").exits(2).says("test.json changed");
 }
 
