@@ -7,6 +7,7 @@ use anyhow::Result;
 use console::Style;
 use serde_json::json;
 
+use super::newest::find_run;
 use super::output::{Format, is_terminal, print_bytes, print_json, say, typed};
 use crate::input::invalid;
 use crate::report::{DiffLine, LineKind, Row, RunView, highlight, write_patches};
@@ -36,10 +37,8 @@ impl Choice {
             matches!(name, "best" | "baseline")
                 || (name.len() > 4 && CandidateId::try_from(name.to_owned()).is_ok())
         }) {
-            Some(name) => Ok((RunView::find(None)?, name.to_owned())),
-            None => {
-                Ok((RunView::find(self.run.as_deref())?, self.candidate.clone().unwrap_or("best".into())))
-            }
+            Some(name) => Ok((find_run(None)?, name.to_owned())),
+            None => Ok((find_run(self.run.as_deref())?, self.candidate.clone().unwrap_or("best".into()))),
         }
     }
 }
@@ -73,7 +72,7 @@ impl Arguments {
         if self.all
             && let Some(folder) = &self.to
         {
-            let view = RunView::find(self.choice.run.as_deref())?;
+            let view = find_run(self.choice.run.as_deref())?;
             must_be_unused(folder)?;
             let rows = write_patches(&view, &self.against, folder)?;
             return self.format.print(

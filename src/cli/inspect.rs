@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
+use super::newest::find_run;
 use super::output::{Format, print_json};
 use crate::report::{
-    LEDGER_COLUMNS, Row, RunView, cell, description_of, ledger, score_of, shorten, stopping, verdict_lines,
+    LEDGER_COLUMNS, Row, cell, description_of, ledger, score_of, shorten, stopping, verdict_lines,
 };
 
 /// Show a run: its state, its candidates from best to worst, and its verdict
@@ -23,7 +24,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        let view = RunView::find(self.run.as_deref())?;
+        let view = find_run(self.run.as_deref())?;
         let best = view.best();
         let ranked = view.ranked();
         let mut facts = json!({

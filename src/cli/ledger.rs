@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::newest::find_run;
 use super::output::{Format, print, print_bytes};
-use crate::report::{LEDGER_COLUMNS, RunView, ledger, ledger_text};
+use crate::report::{LEDGER_COLUMNS, ledger, ledger_text};
 
 /// List a run's candidates: what each tried, and what came of it
 #[derive(clap::Args)]
@@ -23,7 +24,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        let view = RunView::find(self.run.as_deref())?;
+        let view = find_run(self.run.as_deref())?;
         if self.jsonl {
             let lines = ledger(&view)
                 .iter()

@@ -14,6 +14,7 @@ mod init;
 mod inspect;
 mod ledger;
 mod log;
+mod newest;
 mod optimize;
 mod output;
 mod progress;

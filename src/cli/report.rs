@@ -44,6 +44,9 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         self.check_destinations()?;
         let source = Source::find(self.source.as_deref())?;
+        if let Source::Run(run) = &source {
+            run.passed_over.iter().for_each(|problem| warn(problem));
+        }
         let page = if self.watch { self.follow(&source)? } else { self.page(&source)? };
         for warning in &page.warnings {
             warn(warning);

@@ -24,6 +24,8 @@ pub struct RunView {
     pub board: Leaderboard,
     /// Present if the Python metaharness made the run.
     pub python: Option<PythonRun>,
+    /// If it was chosen as the newest run, a warning for each run whose start could not be read.
+    pub passed_over: Vec<String>,
 }
 
 impl RunView {
@@ -37,7 +39,7 @@ impl RunView {
                 bail!("{} is damaged: it names no proposer", dir.config_file().display());
             }
             let Converted { config, manifests, board, python } = python::convert(&dir, config)?;
-            return Ok(Self { dir, config, manifests, board, python: Some(python) });
+            return Ok(Self { dir, config, manifests, board, python: Some(python), passed_over: Vec::new() });
         }
         let mut board = dir.leaderboard().ok().flatten().unwrap_or_default();
         if board.status == RunStatus::Running {
@@ -55,7 +57,7 @@ impl RunView {
                 board.status = RunStatus::Interrupted;
             }
         }
-        Ok(Self { manifests: dir.manifests()?, dir, config, board, python: None })
+        Ok(Self { manifests: dir.manifests()?, dir, config, board, python: None, passed_over: Vec::new() })
     }
 
     /// Reads the run that a user means: a run folder, a project's newest run, or the name of a run of the
@@ -66,6 +68,7 @@ impl RunView {
         let is_run = |run: &RunDir| run.config_file().exists();
         let named = run.and_then(|name| Some(RunDir::at(runs_dir.join(name))).filter(is_run));
         let found = Some(RunDir::at(given)).filter(is_run).or(named);
+        let is_named = found.is_some();
         let newest = |folder: &Path| RunDir::newest(folder, false).or_else(|| RunDir::newest(folder, true));
         let found = found.or_else(|| newest(&runs_dir_of(given))).or_else(|| newest(given));
         let found = found.ok_or_else(|| {
@@ -84,7 +87,8 @@ impl RunView {
                 ),
             }
         })?;
-        Self::open(RunDir::at(found.path().canonicalize()?))
+        let passed_over = if is_named { Vec::new() } else { found.passed_over() };
+        Ok(Self { passed_over, ..Self::open(RunDir::at(found.path().canonicalize()?))? })
     }
 
     /// The candidate that was kept last, or else the baseline.

@@ -22,7 +22,11 @@ pub struct RunChoice {
 /// Opens a run of the project at `path`, which `load` reads.
 pub(super) fn open(path: &Path, load: LoadPlan, options: RunOptions, choice: &RunChoice) -> Result<Opened> {
     if let Some(dir) = existing(&runs_dir_of(path), &options, choice)? {
-        return resume(load, options, RunDir::at(dir.path().canonicalize()?));
+        let mut opened = resume(load, options, RunDir::at(dir.path().canonicalize()?))?;
+        if choice.name.is_none() {
+            opened.warnings.extend(dir.passed_over());
+        }
+        return Ok(opened);
     }
     let plan = load(options)?;
     let dir = RunDir::named(&plan.project.runs_dir, &choice.name.clone().unwrap_or_else(|| new_name(&plan)))?;

@@ -70,6 +70,21 @@ impl RunDir {
         Self::list(runs_dir).into_iter().filter_map(started).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, run)| run)
     }
 
+    /// A warning for each run beside this one that [`Self::newest`] could not read.
+    pub fn passed_over(&self) -> Vec<String> {
+        let others = Self::list(self.0.parent().unwrap_or(&self.0));
+        let damaged = others.iter().filter(|run| !matches!(run.config_file().try_exists(), Ok(false)));
+        let explain = |run: &Self| {
+            let error = run.config().err()?;
+            Some(format!(
+                "{} is taken for the newest run, but {} may be newer: {error:#}",
+                self.id(),
+                run.id()
+            ))
+        };
+        damaged.filter_map(explain).collect()
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

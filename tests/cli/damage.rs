@@ -111,3 +111,24 @@ fn a_damaged_record_or_git_object_is_named_and_the_run_resumes_once_it_is_restor
     }
     assert_ended_well(&project, &project.optimize("--resume --budget 3").stderr);
 }
+
+#[test]
+fn a_damaged_run_is_not_passed_over_in_silence() {
+    let project = rising_project();
+    project.optimize("--budget 1");
+    project.run("optimize --budget 0 --run-name later").exits(0);
+    project.write("runs/later/run_config.json", "{").write("runs/notes/a", "");
+    for command in ["ledger", "inspect", "diff", "report", "optimize --resume", "apply"] {
+        let ran = project.run(command).exits(0).says("r is taken for the newest run, but later may be newer");
+        assert!(!ran.stderr.contains("notes"), "{command}");
+    }
+    assert!(!project.run("ledger r").exits(0).stderr.contains("later"));
+}
+
+#[test]
+fn candidates_that_cannot_be_listed_are_not_taken_for_none() {
+    let project = rising_project();
+    project.optimize("--budget 1");
+    project.shell("rm -r runs/r/candidates; touch runs/r/candidates");
+    project.run("ledger").exits(1).says("cannot read").says("runs/r/candidates");
+}

@@ -165,3 +165,13 @@ fn the_global_ignore_file_is_no_part_of_a_frozen_experiment() {
     project.write("../out/git/ignore", "*.log\n");
     as_user(&project, experiment);
 }
+
+#[test]
+fn an_index_or_an_ignore_file_that_cannot_be_read_is_warned_of() {
+    let project = Project::number();
+    project.write(".gitignore", "n\n").shell("git init -q; git add -f baseline/n; mkdir -p $OUT/git/ignore");
+    as_user(&project, "check --quick").says("git/ignore cannot be read");
+    project.write(".git/index", "damaged");
+    project.optimize("--budget 0").says("so only the baseline's own .gitignore files decide");
+    assert_eq!(snapshot(&project, "c0000"), "n\n");
+}
