@@ -31,9 +31,9 @@ pub struct KnownCase {
 enum Proof {
     /// An id such as `riddle-7301` is one by itself.
     Id,
-    /// An id such as `q7` or `otter` must be followed by its answer.
+    /// An id such as `q7` or `otter` must stand beside its answer.
     Answer,
-    /// A small or round number must be too, and so must several others.
+    /// A small or round number must be followed by its answer, and so must several others.
     Several,
 }
 
@@ -114,7 +114,8 @@ impl LeakageGate {
                 let is_answered_below = || next.is_some_and(|next| case.is_answered_in(&next.2));
                 let counts = proof == Proof::Id
                     || case.is_answered_in(&text[found.end()..])
-                    || (proof == Proof::Answer && is_answered_below());
+                    || (proof == Proof::Answer
+                        && (case.is_answered_in(&text[..found.start()]) || is_answered_below()));
                 if counts && seen.insert(&case.id) {
                     if proof == Proof::Several { &mut numbered } else { &mut leaks }.push(leak(&case.id));
                 }
@@ -149,6 +150,7 @@ mod tests {
             ("q7 is hard\n\nparis", &[]),
             ("{\"q7\": \"paris\"}", &["q7"]),
             ("if id == 'q7':\n  return 'paris'", &["q7"]),
+            ("return 'paris'  # q7", &["q7"]),
             ("faq7: paris", &[]),
             ("in 100 words, say yes or no\n1. no", &[]),
             ("{11: 'yes', 12: 'no', 100: 'yes'}", &["11", "12", "100"]),
