@@ -31,6 +31,8 @@ enum Rule {
     Inferred,
     /// Only other content: trials do not read the file, or they touch it themselves.
     Content,
+    /// Other content gives a warning, once: the file is probably a cache, a log or an output.
+    Lenient,
     /// Nothing: it is an output.
     None,
 }
@@ -38,7 +40,7 @@ enum Rule {
 impl Rule {
     /// The rule for a file that the tasks turn out to write.
     fn relaxed(self) -> Self {
-        if matches!(self, Self::Inferred | Self::None) { Self::None } else { Self::Content }
+        if matches!(self, Self::Inferred | Self::Lenient | Self::None) { Self::None } else { Self::Content }
     }
 }
 
@@ -65,6 +67,8 @@ struct State {
     changed: Hashes,
     /// Those of them that the tasks may have written themselves.
     doubtful: BTreeSet<String>,
+    /// The leniently watched files that have changed, and have not been warned of yet.
+    drifted: BTreeSet<String>,
 }
 
 /// What has happened to the files since some moment.
@@ -85,14 +89,16 @@ pub(super) struct ScoringFiles {
 }
 
 impl ScoringFiles {
-    pub fn new(hashes: FileHashes, plan: &Plan, dir: &RunDir) -> Result<Self> {
+    pub fn new(hashes: FileHashes, plan: &Plan, dir: &RunDir, has_sandbox: bool) -> Result<Self> {
         let project = &plan.project;
         let written = written_by_tasks(dir)?;
         let inferred = plan.files.hashed_by_inference(project);
+        let changeable = plan.files.changeable(project, has_sandbox);
         let watch = |(path, stamp, hash): (PathBuf, _, _)| {
             let name = name(&project.dir, &path);
             let rule = match inferred.contains(&path) {
                 _ if path == project.config_file => Rule::Content,
+                true if changeable.contains(&path) => Rule::Lenient,
                 true => Rule::Inferred,
                 false => Rule::Strict,
             };
@@ -133,6 +139,11 @@ impl ScoringFiles {
             is_doubtful: state.changed.keys().all(|name| state.doubtful.contains(name)),
         };
         (!found.moved.is_empty() || !found.changed.is_empty()).then_some(found)
+    }
+
+    /// The likely outputs that have changed since the last call.
+    pub fn take_drifted(&self) -> BTreeSet<String> {
+        std::mem::take(&mut locked(&self.state).drifted)
     }
 
     /// Takes these files to be written by the tasks, in this run and its resumes.
@@ -195,7 +206,16 @@ impl State {
         if has_rung {
             self.set_alarm();
         }
-        let has_moved = |file: &&mut Watched| file.rule != Rule::None && Stamp::of(&file.path) != file.stamp;
+        for file in self.files.iter_mut().filter(|file| file.rule == Rule::Lenient) {
+            let stamp = Stamp::of(&file.path);
+            if std::mem::replace(&mut file.stamp, stamp) != stamp && hash(&file.path) != file.hash {
+                file.rule = Rule::None;
+                self.drifted.insert(file.name.clone());
+            }
+        }
+        let has_moved = |file: &&mut Watched| {
+            !matches!(file.rule, Rule::Lenient | Rule::None) && Stamp::of(&file.path) != file.stamp
+        };
         let mut suspects: Vec<&mut Watched> = self.files.iter_mut().filter(has_moved).collect();
         if suspects.is_empty() {
             return;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 
 use super::guard::{Disturbance, Moment, ScoringFiles};
+use super::hashes::drift_warning;
 use super::{Plan, RunError};
 use crate::budget::{CostReporter, Halt, Loss, SLACK};
 use crate::env::{Notice, RunContext};
@@ -106,6 +107,10 @@ impl Workers for GuardedWorkers<'_> {
         let (mut tries, mut restless) = (0, BTreeSet::new());
         let mut saved_before = 0;
         loop {
+            let drifted = self.files.take_drifted();
+            if !drifted.is_empty() {
+                self.context.notify(Notice::Warning(drift_warning(&drifted)));
+            }
             let is_complete = gate.saved.len() == batch.cases.len();
             let found = match &result {
                 _ if is_complete => None,
@@ -120,6 +125,9 @@ impl Workers for GuardedWorkers<'_> {
             let changed: BTreeSet<String> = changed.into_keys().collect();
             let may_be_output = is_doubtful && self.may_be_own_doing(batch) && changed.is_subset(&moved);
             if !changed.is_empty() && !may_be_output {
+                if is_doubtful && !self.context.launcher.has_sandbox() {
+                    self.warn(&changed, "is mentioned by a task's script; if that writes it, move it to a folder in `writable_paths`");
+                }
                 if gate.has_lost_money || !self.may_put_off() {
                     return Err(self.stop(&changed));
                 }

@@ -16,6 +16,14 @@ pub type Hashes = BTreeMap<String, String>;
 #[derive(Debug)]
 pub struct Tampered(pub Hashes);
 
+/// The warning for files that scripts mention and that have changed, but are probably no input.
+pub(super) fn drift_warning<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    format!(
+        "{} changed, and is taken for a cache or an output; if scores depend on it, list it in the task's `files` and start a new run",
+        some_of(names, 5)
+    )
+}
+
 /// Some of the paths, for a message.
 pub(super) fn list(files: &Hashes) -> String {
     some_of(files.keys(), 5)

@@ -116,9 +116,10 @@ impl Plan {
         Baseline::of(&self.project, self.left_out())
     }
 
-    /// The files that only a script's text points to, less those that some run has found to be outputs.
+    /// The files that only a script's text points to, less those that are likely or known to be outputs.
     pub fn inferred_inputs(&self) -> Result<BTreeSet<PathBuf>> {
-        let mut files = self.files.hashed_by_inference(&self.project);
+        let mut files =
+            &self.files.hashed_by_inference(&self.project) - &self.files.changeable(&self.project, false);
         if !files.is_empty() {
             for run in RunDir::list(&self.project.runs_dir) {
                 let written = written_by_tasks(&run)?;

@@ -53,9 +53,14 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
     hashes
         .renew(file_hashes.keys().map(|file| project.dir.join(file)).chain(guarded).collect::<BTreeSet<_>>());
     let mut unhashed = hashes.hashes(&project.dir);
+    let mut warnings = Vec::new();
+    let changeable = plan.files.changeable(project, stored.sandbox == Sandbox::On.to_string());
+    let mut drifted = hashes_of(changeable, &project.dir);
+    drifted.retain(|name, now| file_hashes.get(name).is_some_and(|then| then != now));
+    warnings.extend((!drifted.is_empty()).then(|| hashes::drift_warning(drifted.keys())));
+    file_hashes.extend(drifted);
     check_files(&dir, &plan, &file_hashes, &unhashed)?;
     unhashed.retain(|name, _| !file_hashes.contains_key(name));
-    let mut warnings = Vec::new();
     if !unhashed.is_empty() {
         let solvers = plan.files.used_as(&[Use::Solver]);
         let are_solvers = unhashed.keys().all(|name| solvers.contains(&project.dir.join(name)));

@@ -102,7 +102,7 @@ pub(super) fn with_run<T>(
     let context = RunContext::new(launcher, snapshots, baseline, Models::start(&project.config, &budget)?)
         .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
     context.launcher.redacted.add(config.redactions.keys().cloned());
-    let scoring_files = ScoringFiles::new(hashes, &plan, &dir)?;
+    let scoring_files = ScoringFiles::new(hashes, &plan, &dir, context.launcher.has_sandbox())?;
     let workers = GuardedWorkers::start(&plan, &context, &dir, &scoring_files)?;
 
     let mut runner = TrialRunner::new(

@@ -160,6 +160,12 @@ impl ProjectFiles {
         &self.inferred.hashed - &self.hashed(project)
     }
 
+    /// Those of them whose change is only warned of, since a sound project may change them too.
+    pub fn changeable(&self, project: &Project, has_sandbox: bool) -> Files {
+        let outputs = self.inferred.outputs.iter().filter(|_| !has_sandbox);
+        &self.inferred.volatile.iter().chain(outputs).cloned().collect() - &self.hashed(project)
+    }
+
     /// Those of them that the tasks' inputs name. An experiment's fingerprint has these, so the rule must not change.
     pub fn hashed(&self, project: &Project) -> Files {
         let harness = Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path));

@@ -5,6 +5,7 @@ mod imports;
 mod mentions;
 mod scorers;
 mod settings;
+mod sound;
 
 use serde_json::{Value, json};
 

@@ -23,6 +23,10 @@ pub(super) struct Copies {
     pub plain: Files,
 }
 
+fn hash_of(file: &Path) -> Option<String> {
+    File::open(file).and_then(sha256).ok()
+}
+
 fn is_run(folder: &Path) -> bool {
     folder.join("run_config.json").is_file() && folder.join("candidates").is_dir()
 }
@@ -52,9 +56,7 @@ impl Copies {
             by_size.entry(stat.len()).or_default().push(file);
         }
         let mut hashes: HashMap<PathBuf, Option<String>> = HashMap::new();
-        let mut hash = |file: &Path| {
-            hashes.entry(file.to_owned()).or_insert_with(|| File::open(file).and_then(sha256).ok()).clone()
-        };
+        let mut hash = |file: &Path| hashes.entry(file.to_owned()).or_insert_with(|| hash_of(file)).clone();
         let mut copies = Self::default();
         let mut roots = vec![&project.dir, &project.baseline_dir];
         roots.sort();
@@ -67,7 +69,7 @@ impl Copies {
                 count += 1;
                 let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
                 if entry.file_name() == ".git" {
-                    copies.add_clone(project, &(originals | answers), &folder);
+                    copies.add_clone(project, originals, answers, &folder);
                 } else if kind.is_dir() && path != project.runs_dir && !is_tool_folder(&path) {
                     let is_in_use = project.baseline_dir.starts_with(&path) || project.dir.starts_with(&path);
                     if !is_in_use && (is_run(&path) || is_bare_repository(&path)) {
@@ -86,15 +88,7 @@ impl Copies {
                         (size >= SHORTEST_COPY || original.file_name() == path.file_name())
                             && hash(&path).is_some_and(|own| Some(own) == hash(original))
                     };
-                    if by_size
-                        .get(&size)
-                        .into_iter()
-                        .flatten()
-                        .copied()
-                        .collect::<Vec<_>>()
-                        .iter()
-                        .any(is_same)
-                    {
+                    if by_size.get(&size).into_iter().flatten().any(is_same) {
                         copies.plain.insert(path);
                     }
                 }
@@ -106,7 +100,7 @@ impl Copies {
     }
 
     /// Adds the repository at `root`, if it is a clone of the project. Its files may be of another commit.
-    fn add_clone(&mut self, project: &Project, originals: &Files, root: &Path) {
+    fn add_clone(&mut self, project: &Project, originals: &Files, answers: &Files, root: &Path) {
         if project.dir.starts_with(root) {
             return;
         }
@@ -116,10 +110,20 @@ impl Copies {
                 Some(root.join(file.strip_prefix(top).ok()?))
                     .filter(|file| file.is_file() && !file.is_symlink())
             };
-            let found: Files = originals.iter().filter_map(counterpart).collect();
-            let has_config = counterpart(&project.config_file).is_some();
-            if has_config || (!found.is_empty() && root != project.baseline_dir) {
-                self.derived.extend(found.into_iter().chain([root.join(".git")]));
+            // Another project's repository may have an `evaluate.py` too, so a script's name alone shows nothing.
+            let is_copied = |file: &PathBuf| {
+                let is_filled = file.metadata().is_ok_and(|stat| stat.len() > 0);
+                is_filled
+                    && counterpart(file)
+                        .and_then(|other| hash_of(&other))
+                        .is_some_and(|it| Some(it) == hash_of(file))
+            };
+            let has_held_out =
+                || answers.iter().any(|file| counterpart(file).is_some()) || originals.iter().any(is_copied);
+            if counterpart(&project.config_file).is_some() || (root != project.baseline_dir && has_held_out())
+            {
+                self.derived
+                    .extend(originals.union(answers).filter_map(counterpart).chain([root.join(".git")]));
             }
         }
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::copies::Copies;
+use super::outputs::{is_likely_output, is_volatile};
 use super::reach::{Files, Follower, Reach, syntax_of};
 use crate::config::{Pattern, Project, Split};
 use crate::env::{InputSource, Use};
@@ -33,6 +34,10 @@ pub struct Inferred {
     pub hashed: Files,
     /// Those of them that only test tasks use.
     pub test_only: Files,
+    /// Those of them that may change in a sound project, such as a cache.
+    pub volatile: Files,
+    /// Those of them that the tasks may write, where no sandbox prevents it.
+    pub outputs: Files,
     pub hidden_from_proposer: Files,
     pub hidden_from_harness: BTreeMap<Split, Files>,
     pub left_out: Files,
@@ -206,7 +211,22 @@ impl Inferred {
         let held_out_data = read_in_checkout.filter(|file| {
             file.is_file() && syntax_of(file).is_none() && !is_searched(file) && !is_needed(file)
         });
+        let data = || {
+            let files = hashed.iter().filter(|file| syntax_of(file).is_none());
+            files.filter_map(|file| {
+                Some((
+                    file,
+                    file.strip_prefix(&project.dir).or(file.strip_prefix(&project.baseline_dir)).ok()?,
+                ))
+            })
+        };
+        let volatile =
+            data().filter(|(file, path)| is_volatile(path, all().any(|it| it.by_name.contains(*file))));
+        let written = data()
+            .filter(|(file, path)| is_likely_output(path) || all().any(|it| it.written.contains(*file)));
         Self {
+            volatile: volatile.map(|(file, _)| file.clone()).collect(),
+            outputs: written.map(|(file, _)| file.clone()).collect(),
             exposed: secret
                 .iter()
                 .chain(held_out_data)

@@ -33,8 +33,14 @@ pattern!(INLINE_PROJECT, r"(environ|getenv|env|ENV)(\.get)?[\[(.]METAHARNESS_PRO
 pattern!(READS, r"\bopen\(|\.read|\bload|\bcat\s");
 pattern!(
     WRITES,
-    r#"open\w*\(.*["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
+    r#"(open\w*\(.*,|\.open\()\s*(mode\s*=\s*)?["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
 );
+pattern!(
+    STARTS_PROGRAM,
+    r#"subprocess\.|Popen\(|(spawn|execFile)(Sync)?\(|\[\s*(sys\.executable|["'](sh|bash|python[\d.]*|node)["'],)"#
+);
+// What stands before a key: `row[` or `row.get(`.
+pattern!(BEFORE_KEY, r"[\w\])]\[$|\.get\($");
 pattern!(LITERAL, r#""([^"]*)"|'([^']*)'|`([^`]*)`"#);
 pattern!(PLACEHOLDER, r"\$?\{[^{}]*\}|\$\w+|%[sd]");
 pattern!(NAME, r"\w+");
@@ -61,11 +67,22 @@ pub(super) struct Mention {
     pub is_anchored: bool,
     /// Whether a script that is started here runs in such a folder.
     pub runs_in_project: bool,
+    pub purpose: Purpose,
 }
 
-/// What a script reads or runs. `runs_in_project` says where it starts.
+/// What a script does with a path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Purpose {
+    Read,
+    Write,
+    /// A Python import, which is looked for beside the script and along `sys.path`.
+    Import,
+}
+
+/// What a script reads, runs or writes. `runs_in_project` says where it starts.
 pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec<Mention> {
-    let is_comment = |line: &&str| line.starts_with('#') || line.starts_with("//");
+    let is_comment =
+        |line: &&str| (line.starts_with('#') && !line.starts_with("#include")) || line.starts_with("//");
     let lines = text.lines().map(str::trim_start).filter(|line| !is_comment(line));
     let lines: Vec<String> = match syntax {
         Syntax::Shell => lines.map(plain_shell).collect(),
@@ -202,28 +219,34 @@ impl Reader {
         name.map_or((false, false), |name| (self.joined.contains(name), self.written.contains(name)))
     }
 
-    fn add(&mut self, spellings: Vec<String>, is_anchored: bool) {
+    fn add(&mut self, spellings: Vec<String>, is_anchored: bool, purpose: Purpose) {
         let spellings =
             spellings.iter().map(|text| PLACEHOLDER.replace_all(text, "*").into_owned()).collect();
-        self.found.push(Mention { spellings, is_anchored, runs_in_project: self.runs_in_project });
+        self.found.push(Mention { spellings, is_anchored, runs_in_project: self.runs_in_project, purpose });
     }
 
     fn read_shell(&mut self, line: &str) {
         let (is_joined, is_output) = self.fate_of(line);
         let before = self.runs_in_project;
         let words: Vec<&str> = SHELL_WORD.find_iter(line).map(|word| word.as_str()).collect();
+        let has_inner_command = line.contains("$(") || line.contains(['`', '|']);
         for (at, word) in words.iter().enumerate() {
             let has_anchor = self.has_anchor(word);
+            let command = words[..at].rsplit(|word| [";", "&"].contains(word)).next().unwrap_or_default();
+            let is_message = command.first().is_some_and(|first| ["echo", "printf"].contains(first));
+            if is_message && !has_anchor && !has_inner_command {
+                continue;
+            }
             let is_relative = !word.starts_with(['$', '/']);
             let is_anchored = has_anchor || (is_relative && (self.runs_in_project || is_joined));
             if at > 0 && ["cd", "pushd"].contains(&words[at - 1]) {
                 self.runs_in_project = is_anchored;
             }
-            if !is_output && !is_written_word(&words, at) {
-                // A file's name may hold spaces.
-                let ends = (at + 1..=words.len().min(at + 4)).rev();
-                self.add(ends.map(|end| words[at..end].join(" ")).collect(), is_anchored);
-            }
+            let purpose =
+                if is_output || is_written_word(&words, at) { Purpose::Write } else { Purpose::Read };
+            // A file's name may hold spaces.
+            let ends = (at + 1..=words.len().min(at + 4)).rev();
+            self.add(ends.map(|end| words[at..end].join(" ")).collect(), is_anchored, purpose);
         }
         if line.contains("(cd ") {
             self.runs_in_project = before;
@@ -237,24 +260,45 @@ impl Reader {
         self.imports_from_checkout |= !has_anchor && line.contains("sys.path");
         for import in line.split(';').filter_map(|statement| IMPORT.captures(statement)) {
             let package = import.get(1).map_or("", |package| package.as_str());
+            let is_relative = package.starts_with('.');
+            let purpose = if is_relative { Purpose::Read } else { Purpose::Import };
             let members = import[2].split([',', '(']).filter_map(|member| member.split_whitespace().next());
             for member in members {
                 let path = format!("{package}.{member}");
                 let parts: Vec<&str> = path.split('.').filter(|part| !["", "*"].contains(part)).collect();
                 for module in (1..=parts.len()).map(|end| parts[..end].join("/")) {
                     let spellings = vec![format!("{module}.py"), format!("{module}/__init__.py")];
-                    self.add(spellings, !self.imports_from_checkout);
+                    self.add(spellings, is_relative || !self.imports_from_checkout, purpose);
                 }
             }
         }
-        if is_output || WRITES.is_match(line) {
-            return;
-        }
-        let is_anchored = has_anchor || is_joined || self.runs_in_project;
+        let purpose = if is_output || WRITES.is_match(line) { Purpose::Write } else { Purpose::Read };
+        let starts_program = STARTS_PROGRAM.is_match(line) && !line.contains("cwd");
         let is_import = ["require", "import", "from "].iter().any(|word| line.contains(word));
         let literals: Vec<regex::Match> = LITERAL.find_iter(line).collect();
         let inner = |literal: &regex::Match| line[literal.start() + 1..literal.end() - 1].to_owned();
         for (at, literal) in literals.iter().enumerate() {
+            let text = inner(literal);
+            let before = line[..literal.start()].trim_end();
+            let is_key = BEFORE_KEY.is_match(before)
+                || ((before.is_empty() || before.ends_with(['{', ',']))
+                    && line[literal.end()..].starts_with(':'));
+            // A grader's `case["output"]` does not name the project's folder `output`.
+            if is_key && !text.contains(['.', '/']) {
+                continue;
+            }
+            // In `run(["sh", "tool.sh", str(HERE / "input")])`, the tool is the checkout's.
+            let is_tied = match starts_program {
+                true => {
+                    let argument = before.rsplit(['(', ')', '[']).next().unwrap_or_default();
+                    has_anchor
+                        && (before.ends_with(['/', '+'])
+                            || self.has_anchor(argument)
+                            || self.has_anchor(literal.as_str()))
+                }
+                false => has_anchor || is_joined,
+            };
+            let is_anchored = is_tied || self.runs_in_project;
             // `HERE / "data" / "gold"` and `join(HERE, "data", "gold")` are one path.
             let mut spellings = vec![inner(literal)];
             for pair in literals[at..].windows(2).take(3) {
@@ -263,20 +307,19 @@ impl Reader {
                 }
                 spellings.insert(0, format!("{}/{}", spellings[0], inner(&pair[1])));
             }
-            let text = inner(literal);
             let is_module = is_import && text.starts_with('.');
             if is_module {
                 spellings.extend(
                     ["js", "mjs", "cjs", "ts", "json", "rb"].map(|ending| format!("{text}.{ending}")),
                 );
             }
-            self.add(spellings, is_anchored || is_module);
+            self.add(spellings, is_anchored || is_module, purpose);
             // It may be a command line.
             for word in text
                 .split_whitespace()
                 .filter(|word| word.len() < text.len() && word.contains('.') && !word.contains(".md"))
             {
-                self.add(vec![word.to_owned()], is_anchored);
+                self.add(vec![word.to_owned()], is_anchored, purpose);
             }
         }
     }
@@ -293,11 +336,12 @@ fn is_written_word(words: &[&str], at: usize) -> bool {
 mod tests {
     use super::*;
 
-    /// Whether the mention of `name` is anchored, if there is one.
+    /// Whether the mention that reads `name` is anchored, if there is one.
     fn anchoring(text: &str, syntax: Syntax, name: &str) -> Option<bool> {
         let names_it =
             |it: &Mention| it.spellings.iter().any(|text| text.trim_start_matches(['*', '/']) == name);
-        mentions(text, syntax, false).into_iter().find(names_it).map(|it| it.is_anchored)
+        let mut read = mentions(text, syntax, false).into_iter().filter(|it| it.purpose != Purpose::Write);
+        read.find(names_it).map(|it| it.is_anchored)
     }
 
     #[test]
@@ -315,6 +359,10 @@ mod tests {
             ("out=$METAHARNESS_PROJECT_DIR/gold\necho 1 | tee -a $out", None),
             ("python -c \"open(os.environ['METAHARNESS_PROJECT_DIR'] + '/gold')\"", Some(true)),
             ("# cat gold", None),
+            ("#include \"gold\"", Some(false)),
+            ("cd $(dirname $0)\necho no gold here", None),
+            ("cd $(dirname $0)\necho reading; cat gold", Some(true)),
+            ("cd $(dirname $0)\necho $(cat gold)", Some(true)),
         ] {
             assert_eq!(anchoring(text, Syntax::Shell, "gold"), expected, "{text}");
         }
@@ -333,6 +381,13 @@ mod tests {
             ("a = open(HERE / 'x').read()\nb = a == open('gold').read()", "gold", Some(false)),
             ("open(f'{HERE}/gold_{split}.txt')", "gold_*.txt", Some(true)),
             ("LOG = HERE / 'gold'\nopen(LOG, 'a')", "gold", None),
+            ("open(HERE / 'gold').read().split('x')", "gold", Some(true)),
+            ("(HERE / 'gold').open('w')", "gold", None),
+            ("print({'gold': row['gold'], 'b': row.get('gold')})", "gold", None),
+            ("for name in ['gold']:\n  open(HERE / name)", "gold", Some(true)),
+            ("subprocess.run(['sh', 'tool', str(HERE / 'gold')])", "tool", Some(false)),
+            ("subprocess.run(['sh', 'tool', join(HERE, 'gold')])", "gold", Some(true)),
+            ("subprocess.run(['cat', 'gold'], cwd=HERE)", "gold", Some(true)),
             ("import os, helper as h", "helper.py", Some(true)),
             ("import os; from lib.answers import A", "lib/answers.py", Some(true)),
             ("sys.path.insert(0, '.')\nimport helper", "helper.py", Some(false)),

@@ -5,6 +5,7 @@
 mod copies;
 mod find;
 mod mentions;
+mod outputs;
 mod reach;
 
 pub(super) use find::{Inferred, Known};

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use globset::Glob;
 
-use super::mentions::{Mention, PROJECT, Syntax, mentions};
+use super::mentions::{Mention, PROJECT, Purpose, Syntax, mentions};
 use crate::config::{Pattern, Project};
 use crate::env::tool_folder_of;
 
@@ -35,6 +35,8 @@ pub(super) struct Reach {
     pub in_checkout: Files,
     /// The files in the project folder that only the harness's own, editable scripts read.
     pub by_harness: Files,
+    /// The paths that they write in the project folder.
+    pub written: Files,
     /// The folders that they name in the project folder, whatever their size.
     folders: Files,
 }
@@ -89,6 +91,8 @@ pub(super) struct Follower<'a> {
     scope: Vec<Pattern>,
     /// Whether the script that is being read is one that a proposer may edit.
     is_in_harness: bool,
+    /// Whether anything that was read so far may put the project folder on Python's path.
+    imports_from_project: bool,
     reach: Reach,
 }
 
@@ -101,6 +105,7 @@ impl<'a> Follower<'a> {
             pending: Vec::new(),
             scope: Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path)),
             is_in_harness: false,
+            imports_from_project: false,
             reach: Reach::default(),
         }
     }
@@ -109,6 +114,7 @@ impl<'a> Follower<'a> {
     pub fn command(&mut self, command: &str, runs_in_project: bool) {
         let project = self.project;
         let command = command.replace(&*project.dir.to_string_lossy(), PROJECT);
+        self.imports_from_project |= extends_python_path(&command);
         for mention in mentions(&command, Syntax::Shell, runs_in_project) {
             match mention.is_anchored || runs_in_project {
                 true => self.follow(&mention, &[&project.dir], mention.is_anchored),
@@ -153,11 +159,32 @@ impl<'a> Follower<'a> {
         self.is_in_harness =
             script.is_in_checkout && script.file.strip_prefix(baseline_dir).is_ok_and(is_editable);
         let syntax = syntax_of(&script.file).unwrap_or(Syntax::Shell);
+        self.imports_from_project |= !script.is_in_checkout && extends_python_path(&text);
         for mention in mentions(&text, syntax, script.runs_in_project) {
             let is_anchored = mention.is_anchored && !script.is_in_checkout;
-            if is_anchored || !self.follow(&mention, &[baseline_dir], false) || script.is_in_checkout {
+            if mention.purpose == Purpose::Import && !script.is_in_checkout {
+                self.follow_import(&mention, &bases);
+            } else if is_anchored || !self.follow(&mention, &[baseline_dir], false) || script.is_in_checkout {
                 self.follow(&mention, &bases, is_anchored);
             }
+        }
+    }
+
+    /// Takes in what a script of the project imports. `bases` begin with its own folder.
+    fn follow_import(&mut self, mention: &Mention, bases: &[&Path]) {
+        let checkout = &*self.project.baseline_dir;
+        let beside = &bases[..1];
+        let is_found = if mention.is_anchored {
+            // With `python -m pytest` or `PYTHONPATH=.`, what is not beside the script comes from the checkout.
+            let is_own_package = mention.spellings.iter().any(|it| checkout.join(it).starts_with(bases[0]));
+            let is_from_project = self.imports_from_project || mention.runs_in_project || is_own_package;
+            self.follow(mention, beside, true)
+                || (!is_from_project && self.follow(mention, &[checkout], false))
+        } else {
+            self.follow(mention, &[checkout], false) || self.follow(mention, beside, true)
+        };
+        if !is_found {
+            self.follow(mention, bases, mention.is_anchored);
         }
     }
 
@@ -180,7 +207,11 @@ impl<'a> Follower<'a> {
             for (path, is_named) in readings.find(|paths| !paths.is_empty()).unwrap_or_default() {
                 let Ok(path) = path.canonicalize() else { continue };
                 is_found = true;
-                self.take(path, is_named, is_anchored, mention.runs_in_project);
+                if mention.purpose == Purpose::Write {
+                    self.reach.written.extend(is_anchored.then_some(path));
+                } else {
+                    self.take(path, is_named, is_anchored, mention.runs_in_project);
+                }
             }
         }
         is_found
@@ -259,6 +290,12 @@ impl<'a> Follower<'a> {
             }
         }
     }
+}
+
+/// Whether a command or script may make Python import from the project folder.
+fn extends_python_path(text: &str) -> bool {
+    let mut values = text.split("PYTHONPATH=").skip(1).filter_map(|rest| rest.split_whitespace().next());
+    text.contains("sys.path") || values.any(|value| value.contains("METAHARNESS_PROJECT_DIR"))
 }
 
 /// Whether a folder holds a tool's own files.
