@@ -61,7 +61,9 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
         if !shared.is_empty() {
             turns.push(turn(TurnKind::SharedCheckout, shared));
         }
-        turns.sort_by_cached_key(|turn| draw("order", turn.cases[0]));
+        // A pass opens with the first case, here as in the search.
+        let is_first = |turn: &Turn| turn.kind == TurnKind::Case && turn.cases == [0];
+        turns.sort_by_cached_key(|turn| (!is_first(turn), draw("order", turn.cases[0])));
         all.extend(turns);
     }
     all
