@@ -1,9 +1,10 @@
 //! Finds out whether a refusal is the request's own doing, or that of the account, the config or the provider.
 //!
 //! Providers use the same status for both, and change their words. So a refusal counts against a candidate only if
-//! it comes again, before and after the provider has taken a request that is known to be good.
+//! the provider still takes a request that is known to be good, and the refusal names the request or comes again.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::caller::Caller;
@@ -32,9 +33,15 @@ pub struct Blame {
     /// The shortest request that it has answered on each route.
     answered: Mutex<Vec<FrozenRequest>>,
     control: tokio::sync::Mutex<Option<Control>>,
+    /// Whether the provider has answered a call of this run, or may have done so before a resume.
+    has_worked: AtomicBool,
 }
 
 impl Blame {
+    pub fn note_that_it_worked(&self) {
+        self.has_worked.store(true, Ordering::Relaxed);
+    }
+
     /// Sends a request. The outcome is a refusal only if the request itself is the cause. If another request had to
     /// be sent in its place, `request` becomes that one.
     pub async fn send(
@@ -58,14 +65,16 @@ impl Blame {
             last = tries.send(request, caller).await;
         }
         if let Outcome::Refused(failure) = &last.0.outcome
-            && !failure.plainly_blames(request)
             && !(request.endpoint.counts_tokens && failure.is_unknown_path())
             && let Err(fault) = self.examine(tries, request, caller, &mut last).await
         {
             last.0.outcome = Outcome::Failed(fault);
         }
-        if matches!(last.0.outcome, Outcome::Replied) && request.may_be_replayed() {
-            self.remember(request);
+        if matches!(last.0.outcome, Outcome::Replied) && !request.endpoint.counts_tokens {
+            self.note_that_it_worked();
+            if request.may_be_replayed() {
+                self.remember(request);
+            }
         }
         last
     }
@@ -88,6 +97,14 @@ impl Blame {
         last: &mut (Exchange, Bill),
     ) -> Result<(), Fault> {
         let client = tries.client;
+        if let Outcome::Refused(failure) = &last.0.outcome
+            && failure.plainly_blames(request)
+        {
+            // It is not sent again, since providers hold flagged prompts against an account. But the same words may
+            // come for every request, once a provider that has worked begins to refuse.
+            let has_worked = self.has_worked.load(Ordering::Relaxed);
+            return if has_worked { self.control(tries, request, failure).await } else { Ok(()) };
+        }
         for needs_control in [false, true] {
             let Outcome::Refused(failure) = &last.0.outcome else { break };
             if needs_control {

@@ -152,7 +152,8 @@ impl Failure {
                 || LIMIT_KEYS.iter().any(|key| self.text.contains(key))
         });
         let names_temperature = request.forces_temperature && self.says(&["temperature"]);
-        if names_limit || names_temperature || self.says(&OF_ACCOUNT) || self.says_spent() {
+        let may_be_about_account = self.code() == 403 || self.says(&OF_ACCOUNT) || self.says_spent();
+        if names_limit || names_temperature || may_be_about_account {
             return false;
         }
         let parameter = self.error["param"].as_str().and_then(|path| path.split(['.', '[']).next());
@@ -203,7 +204,7 @@ mod tests {
     use crate::model::request::freeze;
 
     #[test]
-    fn only_an_error_that_names_the_callers_own_part_needs_no_test() {
+    fn only_an_error_that_names_the_callers_own_part_blames_it_plainly() {
         let model = ModelConfig { temperature: Some(0.0), max_tokens: Some(9000), ..Default::default() };
         let body = json!({"messages": [], "tools": []}).as_object().unwrap().clone();
         let request = freeze(&model, Api::Chat.into(), body, &HeaderMap::new()).unwrap();

@@ -91,6 +91,13 @@ impl Gateway {
         }
     }
 
+    /// Says that the run is resumed, perhaps after a refusal that still holds, so that no refusal is believed untested.
+    pub fn note_resume(&self) {
+        if let Route::Direct(provider) = &self.handler.route {
+            provider.blame.note_that_it_worked();
+        }
+    }
+
     /// Where it listens.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)

@@ -28,7 +28,7 @@ pub struct Provider {
     permits: Semaphore,
     backoff: Retry,
     budget: Arc<dyn CallBudget>,
-    blame: Blame,
+    pub blame: Blame,
     /// The API of the latest call that was answered, or the provider's fault if that came later.
     latest: Mutex<Option<Result<Api, Fault>>>,
     /// The warning for each kind of refusal. It quotes the first one, so that its text stays the same.

@@ -119,6 +119,9 @@ impl Reply {
                 continue;
             }
             self.text += &as_text(&message["content"]);
+            // An empty text for which tokens were counted is an answer, even without a `finish_reason`.
+            self.has_answer |= choice["message"]["content"].is_string()
+                && value["usage"]["completion_tokens"].as_u64() > Some(0);
             for function in items(&message["tool_calls"]).map(|call| &call["function"]) {
                 if let Some(name) = function["name"].as_str().filter(|name| !name.is_empty()) {
                     self.tool_calls.push(ToolCall { name: name.into(), arguments: String::new() });
@@ -226,6 +229,16 @@ mod tests {
         for (api, value, is_reply) in [
             (Api::Chat, json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]}), true),
             (Api::Chat, json!({"choices": [{"finish_reason": "content_filter"}], "error": ""}), true),
+            (
+                Api::Chat,
+                json!({"choices": [{"message": {"content": ""}}], "usage": {"completion_tokens": 1}}),
+                true,
+            ),
+            (
+                Api::Chat,
+                json!({"choices": [{"message": {"content": ""}}], "usage": {"completion_tokens": 0}}),
+                false,
+            ),
             (Api::Messages, json!({"content": [], "stop_reason": "refusal"}), true),
             (Api::Responses, json!({"type": "response.completed", "response": {}}), true),
             (Api::Chat, json!({"choices": [], "usage": {"prompt_tokens": 9}}), false),

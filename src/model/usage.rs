@@ -88,7 +88,8 @@ impl Counts {
         // Only the Messages API leaves the cache's tokens out of its count of the input.
         let is_apart = api == Api::Messages && usage["prompt_tokens"].is_null();
         let included = if is_apart { 0 } else { self.cached + self.written };
-        self.plain = input.map_or(self.plain, |input| input.saturating_sub(included));
+        // A count that is smaller than the cache's tokens cannot include them.
+        self.plain = input.map_or(self.plain, |input| input.checked_sub(included).unwrap_or(input));
         self.read_output(usage, input.is_some());
 
         let fees = count(usage, &["/server_tool_use/web_search_requests"]);
@@ -199,6 +200,11 @@ mod tests {
             (
                 Api::Chat,
                 json!({"prompt_tokens": 130, "completion_tokens": 1, "prompt_tokens_details": details}),
+            ),
+            (
+                Api::Chat,
+                json!({"prompt_tokens": 10, "completion_tokens": 1, "cache_read_input_tokens": 20,
+                    "cache_creation_input_tokens": 100}),
             ),
             (
                 Api::Responses,

@@ -71,7 +71,7 @@ pub(super) fn with_run<T>(
     work: impl FnOnce(&mut Run) -> Result<T, RunError>,
 ) -> Result<T, RunError> {
     // The lock is named first so that it is released last.
-    let Opened { lock: _lock, plan, machine, dir, config, rules, hashes, .. } = opened;
+    let Opened { lock: _lock, plan, machine, dir, config, rules, hashes, is_resumed, .. } = opened;
     let _span = tracing::info_span!("run", id = dir.id()).entered();
     let project = &plan.project;
     let history = History::read(&dir)?;
@@ -101,6 +101,9 @@ pub(super) fn with_run<T>(
     let baseline = config.baseline_tree.context("the run has no baseline")?;
     let context = RunContext::new(launcher, snapshots, baseline, Models::start(&project.config, &budget)?)
         .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
+    if is_resumed {
+        context.models.frozen.iter().chain(&context.models.judge).for_each(|gateway| gateway.note_resume());
+    }
     context.launcher.redacted.add(config.redactions.keys().cloned());
     let scoring_files = ScoringFiles::new(hashes, &plan, &dir, context.launcher.has_sandbox())?;
     let workers = GuardedWorkers::start(&plan, &context, &dir, &scoring_files)?;

@@ -55,12 +55,15 @@ fn row(project: &Project, exit: i32, name: &str) -> Value {
 #[test]
 fn a_provider_that_starts_to_fail_is_never_scored_whatever_it_says() {
     type Failure = (&'static str, &'static str, fn() -> Response);
-    let failures: [Failure; 13] = [
+    let failures: [Failure; 16] = [
         ("", "Schlüssel gesperrt", || status(403, "Schlüssel gesperrt")),
         ("", "was retired", || status(404, "this model was retired")),
         ("", "Raise the account's limit", || status(400, "You have reached your usage limits")),
         ("", "not in your country", || status(451, "not in your country")),
         ("", "content policy", || status(400, "Your account was closed under our content policy")),
+        ("", "moderation", || status(400, "The moderation service says that your plan has ended")),
+        ("", "Monthly traffic", || status(413, "Monthly traffic exceeded")),
+        ("", "Key suspended", || status(403, "Key suspended under our content policy")),
         ("", "no reply", || json!({"choices": []}).to_string().into_response()),
         ("", "<h1>Sign in", || "<h1>Sign in</h1>".into_response()),
         ("", "an empty body", || StatusCode::OK.into_response()),
@@ -92,6 +95,7 @@ fn a_provider_that_starts_to_fail_is_never_scored_whatever_it_says() {
             });
         let project = asking(&provider, 2, arguments);
         project.run("optimize --run-name r -j 1").exits(1).says(words);
+        project.run("optimize --resume").exits(1).says(words);
         assert_eq!(scores(&project), [1.0], "{words}");
         is_mended.store(true, Ordering::SeqCst);
         project.optimize("--resume");
@@ -176,6 +180,24 @@ fn a_refusal_that_names_the_prompt_needs_no_test() {
         assert_eq!(scores(&project), [0.0]);
     }
     assert!(provider.seen().iter().all(|request| is_case(request, 1)));
+}
+
+#[test]
+fn a_flagged_prompt_is_not_sent_again_and_a_403_for_every_prompt_stops_the_run() {
+    let provider = Provider::start(|request| match is_case(request, 2) {
+        true => status(400, "This breaks our content policy"),
+        false => says(request, "ok"),
+    });
+    let project = asking(&provider, 2, "");
+    project.optimize("-j 1 --repeats 1");
+    assert_eq!(scores(&project), [1.0, 0.0]);
+    let sent = |case| provider.seen().iter().filter(|request| is_case(request, case)).count();
+    assert_eq!(sent(2), sent(1));
+
+    let provider = Provider::start(|_| status(403, "Key suspended under our content policy"));
+    let project = asking(&provider, 1, "");
+    project.run("optimize --run-name r").exits(1).says("Key suspended");
+    assert!(scores(&project).is_empty());
 }
 
 #[test]
