@@ -165,6 +165,15 @@ fn a_limit_beyond_max_time_stops_the_run_and_says_when_it_resets() {
 }
 
 #[test]
+fn a_limit_without_a_time_of_reset_stops_the_run_at_once() {
+    for words in ["5-hour limit reached", "Opus weekly limit reached", "You are out of extra usage"] {
+        let project = solved_by(&format!(r#"start; reply; result '"is_error":true,"result":"{words}"'"#));
+        project.run(OPTIMIZE).exits(1).says(words).says("until the quota resets");
+        assert_eq!((scores(&project), project.noted("sessions").len()), (vec![], 1), "{words}");
+    }
+}
+
+#[test]
 fn check_does_not_wait_for_a_limit() {
     solved_by(&format!("limit {}", now() + 100)).run("check").exits(1).says("the limit resets at");
 }

@@ -38,7 +38,7 @@ const WORDINGS: [(Cause, &str); 9] = [
     ),
     (
         Cause::Quota,
-        r"quota exceeded|insufficient.(quota|credit|balance)|exceeded your current quota|daily quota|exhausted your|terminalquota|credit balance|billing_error|usage limit|(hit|reached) your [\w -]{0,30}(limit|cap)\b|spend(ing)?.(limit|cap)|key limit|out of (\w+ )?(credits|usage)|upgrade (to|your)",
+        r"quota exceeded|insufficient.(quota|credit|balance)|exceeded your current quota|daily quota|exhausted your|terminalquota|credit balance|billing_error|usage limit|(hour|daily|weekly|monthly|session) limit|(hit|reached) your [\w -]{0,30}(limit|cap)\b|spend(ing)?.(limit|cap)|key limit|out of (\w+ )?(credits|usage)|upgrade (to|your)",
     ),
     (
         Cause::Login,
