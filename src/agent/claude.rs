@@ -14,7 +14,7 @@ use super::cli::{
 use super::instructions::{HarnessFiles, Loading};
 use crate::config::resolve;
 use crate::process::clip;
-use crate::workspace::write_scratch;
+use crate::workspace::{CheckoutPool, write_scratch};
 
 const LOCAL_MODEL: &str = "set ANTHROPIC_BASE_URL to the local server under `env`";
 const INSTRUCTIONS: [&str; 6] = [
@@ -92,8 +92,15 @@ impl Cli for Claude {
 
     fn personal_places(&self, common: &CommonOptions) -> Vec<PathBuf> {
         let folder = common.env_path("CLAUDE_CONFIG_DIR").or_else(|| common.in_home(".claude"));
-        let names = ["CLAUDE.md", "rules", "skills", "agents", "commands"];
-        folder.into_iter().flat_map(|folder| names.map(|name| folder.join(name))).collect()
+        let Some(folder) = folder else { return Vec::new() };
+        let mut names = vec!["skills", "agents", "commands"];
+        // `launch` excludes the instructions of every folder around the workspaces, and the home may be one of them.
+        let is_excluded = folder.ends_with(".claude")
+            && folder.parent().is_some_and(|home| CheckoutPool::root().starts_with(resolve(home)));
+        if !is_excluded {
+            names.extend(["CLAUDE.md", "rules"]);
+        }
+        names.into_iter().map(|name| folder.join(name)).collect()
     }
 
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {

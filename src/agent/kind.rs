@@ -53,6 +53,12 @@ pub trait Agent: Send + Sync {
         bail!("`{}` is not an agent CLI", self.name())
     }
 
+    /// Its main instruction files in groups, of which it loads only the first that a workspace has. It is empty if
+    /// they are not known.
+    fn instruction_choices(&self) -> Vec<Vec<String>> {
+        Vec::new()
+    }
+
     /// What it would load of these files, if that is known.
     fn loads(&self, _files: &HarnessFiles) -> Option<Loaded> {
         None

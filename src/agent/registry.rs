@@ -182,6 +182,10 @@ pub fn solver(project: &Project, choice: SolverChoice) -> Result<Box<dyn Agent>,
     for (key, value) in [("model", choice.model), ("command", choice.command)] {
         block.extend(value.map(|value| (key.to_owned(), value.into())));
     }
+    // A variant's variables count as the CLI's own `env`, which also decides where its personal files are.
+    if let Some((cell, Value::Object(env))) = project.mode.cell().zip(block.get_mut("env")) {
+        env.extend(cell.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+    }
     let agent = build(kind, &block, project)?;
     if project.config.max_usd.is_some() && agent.billing() == Billing::NeedsPrices {
         return Err(format!(

@@ -32,7 +32,7 @@ impl<'a> Launcher<'a> {
     }
 
     /// The variables that an experiment's variant gives to programs in `role`.
-    pub fn variant_variables(&self, role: Role) -> impl Iterator<Item = (&'a String, &'a String)> {
+    fn variant_variables(&self, role: Role) -> impl Iterator<Item = (&'a String, &'a String)> {
         let cell = self.project.mode.cell().filter(|_| role.is_measured());
         cell.into_iter().flat_map(|cell| &cell.env)
     }

@@ -105,11 +105,12 @@ impl<'a> Study<'a> {
             .filter(|(path, _)| !loaded.covers(&self.files, path))
             .map(|(_, place)| place)
             .collect();
-        unread.extend(self.to_be_created().filter(|path| {
+        unread.extend(self.to_be_created().filter(|path| instruction_place(path).is_some()).filter(|path| {
             let mut files = self.files.clone();
             files.paths.insert(path);
             solver.loads(&files).is_some_and(|loaded| !loaded.covers(&files, path))
         }));
+        unread.extend(self.unreached_documents(&loaded));
         let mut problems = solver.caveats(&self.files, &self.studied);
         if !unread.is_empty() {
             problems.push(explain_unread(solver, &loaded, &unread));
@@ -117,15 +118,31 @@ impl<'a> Study<'a> {
         problems
     }
 
-    /// The instruction files that the write scope names, and the baseline lacks.
+    /// The documents under study, if none of the files is an instruction file and nothing leads the solver to any.
+    fn unreached_documents(&self, loaded: &Loaded) -> Vec<&'a Path> {
+        let studied: Vec<&Path> = self.studied.iter().copied().chain(self.to_be_created()).collect();
+        let is_loaded = |path: &Path| loaded.covers(&self.files, path);
+        if studied.iter().any(|path| instruction_place(path).is_some() || is_loaded(path)) {
+            return Vec::new();
+        }
+        let cases = self.plan.sets.sets().flat_map(|(_, set)| &set.cases);
+        let prompts = cases
+            .filter(|case| case.task.kind.solver().is_some())
+            .filter_map(|case| case.task.kind.question(&case.data));
+        let instructions = self.files.paths.iter().filter(|path| is_loaded(path));
+        let told: Vec<String> =
+            instructions.filter_map(|path| self.files.text(path)).chain(prompts).collect();
+        match studied.iter().any(|path| told.iter().any(|text| mentions(text, path))) {
+            true => Vec::new(),
+            false => studied.into_iter().filter(|path| is_document(path)).collect(),
+        }
+    }
+
+    /// The files that the write scope names, and the baseline lacks.
     fn to_be_created(&self) -> impl Iterator<Item = &'a Path> {
         let named =
             self.plan.scope.patterns().map(Pattern::text).filter(|text| !text.contains(['*', '?', '[', '{']));
-        named.map(Path::new).filter(|path| {
-            !self.plan.project.mode.is_ablation()
-                && instruction_place(path).is_some()
-                && !self.files.has(path)
-        })
+        named.map(Path::new).filter(|path| !self.plan.project.mode.is_ablation() && !self.files.has(path))
     }
 
     fn outside_scope(&self, solver: &dyn Agent) -> Vec<Problem> {
@@ -154,6 +171,19 @@ impl<'a> Study<'a> {
             format!("name {file} too, unless you mean to compare the two"),
         ))
     }
+}
+
+/// Whether `text` has the name of the file, or that of its folder.
+fn mentions(text: &str, path: &Path) -> bool {
+    let folder = path.parent().and_then(Path::file_name).map(|name| format!("{}/", name.display()));
+    path.file_name().is_some_and(|name| text.contains(&*name.to_string_lossy()))
+        || folder.is_some_and(|folder| text.contains(&folder))
+}
+
+/// Whether the file is one to be read, unlike a script or a setting, which may work unseen.
+fn is_document(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    [".md", ".mdc", "rules", "prompt.txt", "instructions.txt"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn explain_unread(solver: &dyn Agent, loaded: &Loaded, unread: &BTreeSet<&Path>) -> Problem {

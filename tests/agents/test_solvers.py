@@ -63,7 +63,7 @@ class Case(unittest.TestCase):
 class Instructions(Case):
     def test_check_and_the_record_agree_with_what_each_cli_sends(self):
         for cli in CLIS:
-            for names in MAIN_FILES, MAIN_FILES + OTHER_FILES:
+            for names in ["AGENTS.md", "GEMINI.md"], MAIN_FILES, MAIN_FILES + OTHER_FILES:
                 # Each session is turned away at once, which ends the run.
                 with (
                     self.subTest(cli, files=len(names)),
@@ -71,22 +71,28 @@ class Instructions(Case):
                 ):
                     self.compare(cli, server, names)
 
-    def compare(self, cli, server, names):
+    def test_they_also_agree_when_the_workspaces_lie_in_the_home_folder(self):
+        with ScriptedServer(lambda _: Fail(400)) as server:
+            self.compare("claude", server, MAIN_FILES, work_dir="home/work")
+
+    def compare(self, cli, server, names, work_dir="work"):
         files = {name: f"OWN({name})\n" for name in names}
         # The imported one is among the files that Gemini would not load otherwise.
         files["GEMINI.md"] += "@CLAUDE.md\n"
         self.prepare(cli, server, files)
+        self.env["METAHARNESS_WORK_DIR"] = str(self.root / work_dir)
         for name in PERSONAL_FILES:
             write(self.home / name, f"PERSONAL({name})\n")
         self.call("optimize --run-name r", exit_code=1)
         self.assertEqual(self.statuses(), [])
         sent = server.requests[0].text
-        unsent = sorted(set(names) - set(re.findall(r"OWN\((.*?)\)", sent)))
-        named = re.search(r"does not load (.*?), which", self.call("check --quick --json").stdout)[
-            1
-        ]
+        unsent = set(names) - set(re.findall(r"OWN\((.*?)\)", sent))
+        # A folder of rules is named as a whole.
+        unsent = {name.replace("rules/a.md", "rules") for name in unsent}
+        said = self.call("check --quick --json").stdout
+        named = re.search(r"does not load (.*?), which", said)[1]
         listed, _, more = named.partition(" and ")
-        self.assertLessEqual(set(listed.split(", ")), set(unsent))
+        self.assertLessEqual(set(listed.split(", ")), unsent)
         self.assertEqual(len(listed.split(", ")) + int(more.split()[0] if more else 0), len(unsent))
         recorded = json.loads((self.repo / "runs/r/run_config.json").read_text())
         self.assertEqual(

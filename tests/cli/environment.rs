@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Project, Ran};
+use crate::common::{Project, Ran, files_holding};
 use crate::history::{FROM_GIT, SOLVER};
 
 const KEY: &str = "sk-0123456789-of-the-frozen-model";
@@ -51,13 +51,18 @@ fn a_variant_s_variables_replace_those_of_an_agent_cli_s_options() {
     project.write("codex.sh", format!("#!/bin/sh\n{}", note("solver", "LEVEL"))).shell("chmod +x codex.sh");
     project
         .config(json!({"backends": {"codex": {"codex_binary": "./codex.sh", "env": {"LEVEL": "config"}}}}));
-    let variants = json!([{"name": "plain"}, {"name": "other", "env": {"LEVEL": "variant"}}]);
+    project.shell("echo 'Be brief.' > \"$OUT/AGENTS.md\"");
+    let env = json!({"LEVEL": "variant", "CODEX_HOME": project.out});
+    let variants = json!([{"name": "plain"}, {"name": "other", "env": env}]);
     project.write(
         "matrix.json",
         json!({"project_dirs": ["."], "variants": variants, "results_dir": "e"}).to_string(),
     );
     project.run("experiment --config matrix.json").exits(0);
     assert_eq!(project.noted("solver"), ["config", "variant"]);
+    let personal = project.out.join("AGENTS.md").display().to_string();
+    let records = files_holding(&project.dir.join("runs"), &personal);
+    assert_eq!(records.len(), 1, "only the variant's run records it: {records:?}");
 }
 
 #[test]

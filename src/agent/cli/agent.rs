@@ -1,5 +1,6 @@
 //! A coding-agent CLI as an `Agent`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -163,15 +164,18 @@ impl<C: Cli> Agent for CliAgent<C> {
         C::INFO.instruction_files
     }
 
+    fn instruction_choices(&self) -> Vec<Vec<String>> {
+        let no_files = HarnessFiles { root: Path::new(""), paths: BTreeSet::new() };
+        self.cli.loading(&self.common, &no_files).choices
+    }
+
     fn loads(&self, files: &HarnessFiles) -> Option<Loaded> {
         let mut loading = self.cli.loading(&self.common, files);
         // Each CLI has flags that take a file of instructions.
         let values = self.common.extra_args.iter().filter_map(|argument| argument.rsplit('=').next());
-        loading.always.extend(
-            values
-                .filter(|value| instruction_place(Path::new(value)).is_some())
-                .map(|value| value.trim_start_matches("./").to_owned()),
-        );
+        let names = values.map(|value| value.trim_start_matches("./"));
+        let is_file = |path: &Path| files.paths.contains(path) || instruction_place(path).is_some();
+        loading.always.extend(names.filter(|name| is_file(Path::new(name))).map(str::to_owned));
         Some(loading.apply(files))
     }
 
@@ -244,13 +248,13 @@ impl<C: Cli> Agent for CliAgent<C> {
 
     fn run(&self, session: &Session) -> Result<Outcome, Halt> {
         let workspace = session.workspace.path_to_edit();
-        // A variant's variables count as the CLI's own `env`, which decides where its settings are looked for.
-        let mut options = self.common.clone();
-        let variant = session.context.launcher.variant_variables(session.role);
-        options.env.extend(variant.map(|(name, value)| (name.clone(), value.clone())));
         let scratch = session.workspace.scratch()?;
-        let call =
-            Call { options: &options, workspace: &workspace, scratch: &scratch, max_usd: session.max_usd };
+        let call = Call {
+            options: &self.common,
+            workspace: &workspace,
+            scratch: &scratch,
+            max_usd: session.max_usd,
+        };
         let launch = self.launch(&call, session.prompt)?;
         let command = launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
 

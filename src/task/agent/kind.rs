@@ -1,6 +1,7 @@
 //! An `agent` task's options, checked.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -74,7 +75,7 @@ impl Configurable for AgentTask {
             model: options.model.as_deref(),
             command: options.command.as_deref(),
         };
-        let solver = agent::solver(project, choice)?;
+        let solver: Arc<dyn Agent> = agent::solver(project, choice)?.into();
         let (repository, commit_ids) = match loader.shipped_repository.take() {
             Some(repository) => (repository, String::new()),
             None => {
@@ -96,7 +97,7 @@ impl Configurable for AgentTask {
             .map(|file| resolve(&file))
             .filter(|file| file.is_file() && is_own_script(file));
         let solver_files = solver_files.collect();
-        let trees = Trees { repository, check_files, scope: loader.scope.clone() };
+        let trees = Trees { repository, check_files, scope: loader.scope.clone(), solver: solver.clone() };
         Ok(Self {
             assignment: Assignment { solver, prompt, check, attempts, trees },
             commit,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::agent::{instruction_place, is_main_instruction_file};
+use crate::agent::{Agent, instruction_place, is_main_instruction_file};
 use crate::env::{Repository, RunContext};
 use crate::workspace::TreeId;
 
@@ -14,6 +14,7 @@ use crate::workspace::TreeId;
 pub(super) fn without_outdated_instructions(
     context: &RunContext,
     repository: &Repository,
+    solver: &dyn Agent,
     commit: TreeId,
     is_test: impl Fn(&Path) -> bool,
 ) -> Result<TreeId> {
@@ -32,11 +33,22 @@ pub(super) fn without_outdated_instructions(
         return Ok(commit);
     }
     let today = instructions_of(context.baseline)?;
-    // A baseline in a folder of its own does not show what the repository has today. It only replaces the main file.
+    // A baseline in a folder of its own does not show what the repository has today. So only the files that
+    // would keep its own from being loaded are removed.
     let is_whole = repository.folder == context.project.baseline_dir;
-    let has_main = today.iter().any(|path| is_main_instruction_file(path));
-    let is_replaced = |path: &Path| is_whole || (has_main && is_main_instruction_file(path));
+    let choices = solver.instruction_choices();
+    let is_replaced = |path: &Path| is_whole || today.iter().any(|own| may_hide(&choices, path, own));
     objects.without(commit, |path| {
         old.contains(path) && !today.contains(path) && is_replaced(path) && !is_test(path)
     })
+}
+
+/// Whether a solver with these `choices` might load `path` in the place of `own`.
+fn may_hide(choices: &[Vec<String>], path: &Path, own: &Path) -> bool {
+    if choices.is_empty() {
+        return is_main_instruction_file(path) && is_main_instruction_file(own);
+    }
+    let rank =
+        |file: &Path| choices.iter().position(|group| group.iter().any(|name| file == Path::new(name)));
+    rank(path).zip(rank(own)).is_some_and(|(theirs, ours)| theirs < ours)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::outdated::without_outdated_instructions;
+use crate::agent::Agent;
 use crate::config::Pattern;
 use crate::env::{Repository, RunContext, Workspace};
 use crate::workspace::{Objects, Purpose, Scope, TreeId};
@@ -17,6 +18,8 @@ pub(super) struct Trees {
     pub check_files: Vec<Pattern>,
     /// The write scope, which says which files are the harness.
     pub scope: Arc<Scope>,
+    /// Decides which of the commit's instruction files are in the harness's way.
+    pub solver: Arc<dyn Agent>,
 }
 
 fn paths_of(objects: &Objects, trees: &[TreeId]) -> Result<HashSet<PathBuf>> {
@@ -43,7 +46,9 @@ impl Trees {
         let commit = objects.with_submodules(self.repository.start)?;
         let commit = objects.without(commit, |path| private.iter().any(|own| path.starts_with(own)))?;
         let commit =
-            without_outdated_instructions(context, &self.repository, commit, |path| self.is_test(path))?;
+            without_outdated_instructions(context, &self.repository, &*self.solver, commit, |path| {
+                self.is_test(path)
+            })?;
         // Without a write scope, the harness is every file that the baseline or the candidate has.
         let listed =
             self.scope.allows_all().then(|| paths_of(objects, &[context.baseline, candidate])).transpose()?;

@@ -1,6 +1,7 @@
 //! One trial of an `agent` task: the solver's attempts, the check of each, the logs and the cost.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -26,7 +27,7 @@ const MISSING_PROGRAM: &str = "the `check` of an agent task could not find or ru
 
 /// Who is to do what, and how it is checked.
 pub(super) struct Assignment {
-    pub solver: Box<dyn Agent>,
+    pub solver: Arc<dyn Agent>,
     pub prompt: String,
     pub check: String,
     pub attempts: u32,

@@ -41,6 +41,8 @@ fn check_names_the_files_under_study_that_the_solver_does_not_load() {
         ("pi", "echo x > CLAUDE.md", both, "CLAUDE.md"),
         ("codex", skill, &["AGENTS.md", ".claude"], ".claude/skills"),
         ("codex", "true", &["AGENTS.md", "GEMINI.md"], "GEMINI.md"),
+        ("claude", "mv AGENTS.md Claude.md", &["Claude.md"], "Claude.md"),
+        ("codex", "mv AGENTS.md .windsurfrules", &[".windsurfrules"], ".windsurfrules"),
     ] {
         let said = findings(cli, setup, scope);
         assert!(said.starts_with("warn") && said.lines().count() == 1, "{cli}, {setup}: {said}");
@@ -75,6 +77,17 @@ fn check_lists_what_is_loaded_through_fallbacks_imports_links_and_settings() {
         ("codex", fallback, &["CLAUDE.md"], "CLAUDE.md"),
     ] {
         assert_eq!(findings(cli, setup, scope), format!("ok: {cli} loads {loaded}\n"), "{setup}");
+    }
+}
+
+#[test]
+fn another_document_is_unread_unless_the_instructions_name_it() {
+    for (instructions, is_unread) in
+        [("Be brief.", true), ("Follow STYLE.md.", false), ("See guides/.", false)]
+    {
+        let setup = format!("mkdir guides; echo x > guides/STYLE.md; echo '{instructions}' > AGENTS.md");
+        let said = findings("codex", &setup, &["guides"]);
+        assert_eq!(said.contains("does not load guides/STYLE.md,"), is_unread, "{said}");
     }
 }
 
@@ -127,6 +140,22 @@ fn an_old_commits_instructions_that_todays_tree_lacks_are_removed() {
     project.shell("rm -r runs; mkdir harness; cp AGENTS.md harness");
     project.config(json!({"baseline_dir": "harness"})).run(OPTIMIZE).exits(0);
     assert_eq!(project.noted("saw"), [".claude/rules/a.md", "AGENTS.md", "NOTES.md", "src/CLAUDE.md"]);
+}
+
+#[test]
+fn a_baseline_of_its_own_keeps_the_repositorys_instructions_that_do_not_hide_it() {
+    for (own, seen) in [
+        ("CLAUDE.local.md", &["AGENTS.md", "CLAUDE.local.md", "CLAUDE.md"][..]),
+        ("CLAUDE.md", &["AGENTS.md", "CLAUDE.md"]),
+        ("AGENTS.md", &["AGENTS.md"]),
+    ] {
+        let project = solved_by("LC_ALL=C ls *.md > \"$OUT/saw\"; solve");
+        project.shell("echo x > CLAUDE.md; git add AGENTS.md CLAUDE.md; git commit -qm Instruct");
+        project.write(&format!("harness/{own}"), "Be brief.\n").in_every_task(json!({"commit": "HEAD"}));
+        project.config(json!({"baseline_dir": "harness", "allowed_write_paths": [own]}));
+        run(&project, OPTIMIZE).exits(0);
+        assert_eq!(project.noted("saw"), seen, "{own}");
+    }
 }
 
 #[test]
