@@ -19,7 +19,7 @@ pub struct Tampered(pub Hashes);
 /// The warning for files that scripts mention and that have changed, but are probably no input.
 pub(super) fn drift_warning<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     format!(
-        "{} changed, and is taken for a cache or an output; if scores depend on it, list it in the task's `files` and start a new run",
+        "{} changed, and is assumed not to affect scores; if it does, list it in the task's `files` and start a new run",
         some_of(names, 5)
     )
 }

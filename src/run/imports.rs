@@ -49,6 +49,9 @@ fn prefixes(plan: &Plan, text: &str) -> BTreeSet<PathBuf> {
         text.contains(&format!("/{}/bin", folder.file_name().unwrap_or_default().to_string_lossy()))
     };
     prefixes.extend(own.filter(is_named));
+    if text.contains("uv run") && text.contains("METAHARNESS_PROJECT_DIR") && text.contains("--project") {
+        prefixes.insert(project.dir.join(".venv"));
+    }
     let named = plan.files.inputs().flat_map(|found| &found.named);
     prefixes.extend(named.filter_map(|path| tool_folder_of(path)));
     let words = text.split(|c: char| c.is_whitespace() || "\"';|&<>()=".contains(c));
@@ -145,6 +148,16 @@ fn sets_own_path(text: &str) -> bool {
     text.split("PYTHONPATH=").skip(1).any(is_own)
 }
 
+/// Whether the command only starts Python with the top of the checkout first on its path, as `python train.py` does.
+fn imports_from_top(command: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    let is_python = |word: &String| word.rsplit('/').next().is_some_and(|name| name.starts_with("python"));
+    let first = words.iter().skip(1).find(|word| !["-u", "-B"].contains(&word.as_str()));
+    !command.contains([';', '&', '\n'])
+        && words.first().is_some_and(is_python)
+        && first.is_some_and(|word| word == "-m" || (word.ends_with(".py") && !word.contains('/')))
+}
+
 /// A warning for each folder of code under study that trials would load from the original.
 pub(super) fn import_warnings(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     let root = &plan.project.baseline_dir;
@@ -157,7 +170,12 @@ pub(super) fn import_warnings(plan: &Plan, baseline: &Baseline) -> Vec<Problem> 
         return Vec::new();
     }
     let commands = plan.files.inputs().filter(|found| found.input.used_as == Use::Scorer);
-    let mut text: String = commands.filter_map(|found| found.command()).map(|it| format!("{it}\n")).collect();
+    let commands: Vec<&str> = commands.filter_map(|found| found.command()).collect();
+    let is_top_first = repositories.is_empty() && commands.iter().copied().all(imports_from_top);
+    let mut text: String = commands.iter().map(|it| format!("{it}\n")).collect();
+    if text.split_whitespace().any(|word| word == "make") {
+        text.extend(read_text(&root.join("Makefile")));
+    }
     let wrappers =
         baseline.paths().filter(|path| text.contains(&*path.to_string_lossy())).map(|it| root.join(it));
     let scripts: Vec<PathBuf> = wrappers.chain(plan.files.used_as(&[Use::Scorer])).collect();
@@ -185,6 +203,9 @@ pub(super) fn import_warnings(plan: &Plan, baseline: &Baseline) -> Vec<Problem> 
         else {
             continue;
         };
+        if is_python && is_top_first && folder.as_os_str().is_empty() {
+            continue;
+        }
         let fix = match is_python {
             true => format!(
                 "start the command with `PYTHONPATH=\"$PWD/{}\"`, or make an environment in each copy with `setup_command` and `cache_paths`",

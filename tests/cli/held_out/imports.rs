@@ -40,12 +40,19 @@ fn finders_egg_links_active_environments_variables_and_links_are_seen() {
     let finder = format!("echo \"MAPPING = {{'net': '$PWD/src/net'}}\" > {SITE}/__editable___net_finder.py");
     let egg_link = format!("printf '%s\\n../' \"$PWD/src\" > {SITE}/net.egg-link");
     let unrelated = format!("echo \"$PWD/docs\" > {SITE}/docs.pth; mkdir docs");
+    let makefile =
+        format!("{egg_link}; echo 'all: ; $$METAHARNESS_PROJECT_DIR/.venv/bin/python train.py' > Makefile");
+    let flat = format!("echo \"$PWD\" > {SITE}/flat.pth");
     let named = "\"$METAHARNESS_PROJECT_DIR/.venv/bin/python\" train.py";
     for (setup, command, variable, source) in [
         (&*finder, named, None, Some("__editable___net_finder.py")),
         (&egg_link, "python train.py", Some(("PATH", ".venv/bin")), Some("net.egg-link")),
         (&egg_link, "python train.py", None, None),
         (&unrelated, named, None, None),
+        (&makefile, "make -s", None, Some("net.egg-link")),
+        (&egg_link, "uv run --project \"$METAHARNESS_PROJECT_DIR\" train.py", None, Some("net.egg-link")),
+        (&flat, named, None, None),
+        (&flat, &named.replace("train.py", "src/train.py"), None, Some("flat.pth")),
         ("true", "python train.py", Some(("PYTHONPATH", "src")), Some("through PYTHONPATH")),
         ("true", "PYTHONPATH=$METAHARNESS_PROJECT_DIR/src python train.py", None, Some("through PYTHONPATH")),
         (

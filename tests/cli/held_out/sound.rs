@@ -6,7 +6,7 @@ use super::in_place;
 use crate::common::Project;
 
 const HERE: &str = "from pathlib import Path\nHERE = Path(__file__).parent\nn = int(open('n').read())\n";
-const DRIFT: &str = "changed, and is taken for a cache or an output";
+const DRIFT: &str = "changed, and is assumed not to affect scores";
 
 /// A search task that prints `n`, and a held-out one with this command.
 fn holding_out(command: &str) -> Project {
