@@ -8,12 +8,25 @@ use serde_json::Value;
 use crate::input::{Object, parse_number};
 use crate::process::parse_json_line;
 
-/// The objects in a line that are searched, beside the line itself.
+/// The objects in a line where a cost is expected, beside the line itself.
 const PLACES: [&str; 3] = ["metrics", "usage", "cost"];
+/// The fields that hold a task's own data, in which a cost is never the run's.
+const DATA: [&str; 3] = ["input", "output", "expected"];
 /// The names that can only mean money spent, in lower case and without separators.
 const SURE_NAMES: [&str; 6] = ["costusd", "usdcost", "totalcostusd", "costinusd", "costdollars", "spentusd"];
 /// The names that may also mean something else, such as the length of a route.
-const DOUBTFUL_NAMES: [&str; 7] = ["cost", "totalcost", "apicost", "llmcost", "usd", "totalusd", "dollars"];
+const DOUBTFUL_NAMES: [&str; 10] = [
+    "cost",
+    "totalcost",
+    "apicost",
+    "llmcost",
+    "responsecost",
+    "estimatedcost",
+    "spend",
+    "usd",
+    "totalusd",
+    "dollars",
+];
 
 /// What a line says that some work has cost.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,17 +59,22 @@ pub fn parse_report(line: &[u8]) -> Option<Object> {
     serde_json::from_slice(line).ok().or_else(|| parse_json_line(&quoted()))
 }
 
-fn figure_of(key: &str, value: &Value) -> Option<Figure> {
+/// The figure under `key`, in the object at the path `place`.
+fn figure_of(place: &[&str], key: &str, value: &Value) -> Option<Figure> {
     let name: String = key.chars().filter(|c| !"_- ".contains(*c)).map(|c| c.to_ascii_lowercase()).collect();
-    let is_sure = SURE_NAMES.contains(&name.as_str());
-    if !is_sure && !DOUBTFUL_NAMES.contains(&name.as_str()) {
+    let is_in_place = matches!(place, [] | [_]) && place.iter().all(|place| PLACES.contains(place));
+    let is_sure = is_in_place && SURE_NAMES.contains(&name.as_str());
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let names_money = has(&["cost", "spen"]) && has(&["usd", "dollar", "$"]);
+    let is_doubtful = DOUBTFUL_NAMES.contains(&name.as_str()) || (place == ["cost"] && name == "total");
+    if !(names_money || (is_in_place && is_doubtful)) {
         return None;
     }
     let text = value.as_str().unwrap_or_default().to_ascii_uppercase();
     let bare = text.replace("USD", "").replace("US$", "").replace('$', "");
     let usd = value.as_f64().or_else(|| parse_number(&bare)).filter(|usd| *usd >= 0.0);
     match usd {
-        Some(usd) if is_sure || bare != text => Some(Figure::Dollars(usd)),
+        Some(usd) if is_sure || (is_in_place && is_doubtful && bare != text) => Some(Figure::Dollars(usd)),
         Some(number) => (number > 0.0).then_some(Figure::Doubtful(number)),
         None if value.is_null() => is_sure.then_some(Figure::Null),
         None => is_sure.then_some(Figure::Unreadable),
@@ -66,19 +84,21 @@ fn figure_of(key: &str, value: &Value) -> Option<Figure> {
 impl ReportedCost {
     /// The cost in `line`, if it has one.
     pub fn of(line: &Object) -> Option<Self> {
-        let inner = PLACES.iter().filter_map(|place| Some((Some(*place), line.get(*place)?.as_object()?)));
-        let mut best: Option<Self> = None;
-        for (place, fields) in inner.chain([(None, line)]) {
-            for (key, value) in fields {
-                if let Some(figure) = figure_of(key, value)
-                    && best.as_ref().is_none_or(|best| figure > best.figure)
-                {
-                    let name = place.map_or(key.clone(), |place| format!("{place}.{key}"));
-                    best = Some(Self { name, figure });
-                }
-            }
-        }
-        best
+        Self::within(&[], line)
+    }
+
+    /// The cost in the object at the path `place`, or in an object inside it.
+    fn within(place: &[&str], fields: &Object) -> Option<Self> {
+        let inner =
+            fields.iter().filter(|(key, _)| !DATA.contains(&key.as_str())).filter_map(|(key, value)| {
+                let inner = value.as_object()?;
+                Self::within(&[place, &[key]].concat(), inner)
+            });
+        let own = fields.iter().filter_map(|(key, value)| {
+            let figure = figure_of(place, key, value)?;
+            Some(Self { name: [place, &[key]].concat().join("."), figure })
+        });
+        inner.chain(own).reduce(|best, other| if other.figure > best.figure { other } else { best })
     }
 
     /// Whether the figure may be something other than money.
@@ -160,6 +180,25 @@ mod tests {
             assert_eq!(cost.usd(Some(5.0)), None, "{value}");
             assert!(cost.warning("it", None).unwrap().contains("`metrics.cost_usd`"));
             assert_eq!(cost.refusal("it").is_some(), value != "null", "{value}");
+        }
+    }
+
+    #[test]
+    fn dollars_in_another_place_or_under_a_longer_name_are_named_and_not_free() {
+        for (line, name) in [
+            (r#"{"meta": {"cost_usd": 2}}"#, "meta.cost_usd"),
+            (r#"{"metrics": {"usage": {"cost_usd": "$2"}}}"#, "metrics.usage.cost_usd"),
+            (r#"{"metrics": {"llm_cost_usd": 2}}"#, "metrics.llm_cost_usd"),
+            (r#"{"cost ($)": 2}"#, "cost ($)"),
+            (r#"{"cost": {"input": 1.5, "total": 2}}"#, "cost.total"),
+            (r#"{"response_cost": 2}"#, "response_cost"),
+        ] {
+            let cost = cost(line).unwrap();
+            assert_eq!([None, Some(5.0)].map(|cap| cost.usd(cap)), [None, Some(2.0)], "{line}");
+            assert!(cost.warning("it", None).unwrap().contains(&format!("`{name}`")), "{line}");
+        }
+        for line in [r#"{"route": {"cost": 3}}"#, r#"{"metrics": {"route_cost": 3, "revenue_usd": 9}}"#] {
+            assert_eq!(cost(line), None, "{line}");
         }
     }
 
