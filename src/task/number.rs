@@ -70,5 +70,14 @@ pub(super) fn may_go_on(token: &str, after: &str) -> bool {
     static OF_ANY: LazyLock<Regex> = LazyLock::new(|| built(r"^(?:\.?[0-9]|[kKMGB]\b)"));
     static OF_WHOLE: LazyLock<Regex> =
         LazyLock::new(|| built(r"^(?:,[0-9]|:[0-9]{2}|['\x{a0}\x{202f}][0-9]{3})"));
-    OF_ANY.is_match(after) || (!token.contains('.') && OF_WHOLE.is_match(after))
+    static GROUP: LazyLock<Regex> = LazyLock::new(|| built(r"^ [0-9]{3}(?:\s|$)"));
+    let may_be_grouped = token.len() <= 3 && GROUP.is_match(after);
+    OF_ANY.is_match(after) || (!token.contains('.') && (OF_WHOLE.is_match(after) || may_be_grouped))
+}
+
+/// Whether `before` ends with the minutes of a time such as `1m30.5s`.
+pub(super) fn ends_with_minutes(before: &str) -> bool {
+    let Some(before) = before.trim_end_matches(' ').strip_suffix('m') else { return false };
+    let rest = before.trim_end_matches(|c: char| c.is_ascii_digit());
+    before[rest.len()..].contains(|c| c != '0') && !rest.ends_with(|c: char| c.is_alphabetic() && c != 'h')
 }

@@ -7,7 +7,8 @@ use regex::{Captures, Regex};
 use regex_syntax::ast::{self, Ast};
 
 use super::number::{
-    NUMBER, has_doubtful_comma, may_go_on, number_around, number_in, split_number, value_of,
+    NUMBER, ends_with_minutes, has_doubtful_comma, may_go_on, number_around, number_in, split_number,
+    value_of,
 };
 use crate::config::number_pattern;
 use crate::process::{Finished, clip};
@@ -207,6 +208,11 @@ impl NumberPattern {
                 self.regex,
                 self.with_group(group, r"(\S+)")
             ))
+        } else if text[range.end..].starts_with('s') && ends_with_minutes(&text[..range.start]) {
+            Some(format!(
+                "`{}` reads only the seconds of a time such as `1m30s`; print the whole time in seconds",
+                self.regex
+            ))
         } else {
             None
         };
@@ -217,7 +223,10 @@ impl NumberPattern {
     fn read_cut(&self, text: &str, group: usize, whole: Range<usize>, part: Option<(&str, f64)>) -> Found {
         let token = &text[whole.clone()];
         let before = &text[..whole.start];
-        let may_be_cells = token.contains(',') && (before.is_empty() || before.ends_with(['\n', ',']));
+        // No cell of a table begins with a zero, as the groups of `2,400,000` may.
+        let may_be_cells = token.contains(',')
+            && !token.contains(",0")
+            && (before.is_empty() || before.ends_with(['\n', ',']));
         let meant = part.filter(|(part, _)| {
             let is_rounded = part.contains('.') && token.starts_with(part) && !token.contains(['e', 'E']);
             may_be_cells || is_rounded
@@ -311,6 +320,7 @@ mod tests {
             ("loss: ([0-9.]+)", "loss: 1.e-05", 1e-5),
             ("loss: ([0-9.e]+)", "loss: 4e-05", 4e-5),
             ("loss: ([0-9.]+)", "loss: 2,400,000", 2.4e6),
+            ("([0-9.]+) ops", "2,400,000 ops", 2.4e6),
             ("([0-9.]+)", "loss: 4e-05", 4e-5),
             (r"acc (\d+)", "acc 0.93", 0.93),
             (r"(\d+)%", "acc 71.5%", 71.5),
@@ -331,6 +341,8 @@ mod tests {
             ("x ([0-9.]+)", "x 0,25", 0.0),
             ("x ([0-9.]+)", "x 1.2M", 1.2),
             ("x ([0-9.]+)", "x 1:30", 1.0),
+            ("x ([0-9.]+)", "x 2 400 000", 2.0),
+            ("([0-9.]+)s", "real\t1m30.5s", 30.5),
             (r"x (\d\.\d)", "x 0.25", 0.2),
             (r"^(\d+)", "5,100,200", 5.0),
             ("loss ([0-9.]+)", "loss 0.5\nloss -0.25", 0.5),
@@ -348,6 +360,7 @@ mod tests {
             (r"took (\d+)\.\d+", "took 12.7", 12.0),
             (r"took ([0-9.]+)", "took 12.5ms, 3 runs", 12.5),
             (r"total (\d+)", "total 5.", 5.0),
+            ("([0-9.]+)s", "real\t0m30.5s", 30.5),
             (r"epoch\D*(\d+)", "epoch-3", 3.0),
             (r"total\.+(\d+)", "total....5", 5.0),
             (r"^\d+,([0-9.]+)", "1,200.5", 200.5),
