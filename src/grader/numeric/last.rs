@@ -26,14 +26,19 @@ pub(super) fn last_number(text: &str, notation: Notation) -> Vec<Number> {
 fn plain_text(text: &str) -> String {
     static SPECIAL: LazyLock<Regex> =
         LazyLock::new(|| fixed("[⁻⁺]?[⁰¹²³⁴-⁹]+|(?:[0-9] ?)?[¼-¾⅐-⅞]|[０-９－．／]"));
-    static REWRITES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
+    static REWRITES: LazyLock<[(Regex, &str); 9]> = LazyLock::new(|| {
         [
             (r"([0-9])\{([,.])\}(?:\\!)?", "$1$2"),
             (r"([0-9]),\\!", "$1,"),
             (r"(?:\\[,;: ]|~|\\thinspace ?)([0-9]{3})", "\u{2009}$1"),
+            (r"-\\[,;:!]", "-"),
             // A whole number before a fraction stays a number of its own.
             (r"([0-9])(\\[cdt]?frac)", "$1 $2"),
-            (r"\\[cdt]?frac *(?:\{ *(-?[0-9.,]+) *\}|([0-9])) *(?:\{ *([0-9.,]+) *\}|([0-9]))", "$1$2/$3$4"),
+            (
+                r"\\[cdt]?frac *(?:\{ *(-?[0-9.,]+) *\}|([0-9])) *(?:\{ *(-?[0-9.,]+) *\}|([0-9]))",
+                "$1$2/$3$4",
+            ),
+            (r"(^|[^-0-9.,/])([0-9][0-9.,]*)/-([0-9])", "$1-$2/$3"),
             (r"([0-9]) *(?:[×x*·⋅]|\\times|\\cdot) *10 *(?:\^|\*\*) *[{(]?([-+]?[0-9]+)", "${1}e$2"),
             // The exponent of a unit, as in `m^2`, is no number of its own.
             (r"([A-Za-zµ)}])\^[{(]?[-+]?[0-9]+", "$1"),
@@ -49,7 +54,7 @@ fn plain_text(text: &str) -> String {
             _ => format!("^{plain}"),
         }
     };
-    let text = SPECIAL.replace_all(text, plain).replace('−', "-");
+    let text = SPECIAL.replace_all(text, plain).replace(['−', '‐', '‑'], "-");
     REWRITES.iter().fold(text, |text, (pattern, plain)| pattern.replace_all(&text, *plain).into_owned())
 }
 
@@ -132,7 +137,8 @@ fn is_before_number(before: &str) -> bool {
 }
 
 fn ends_with_minus(before: &str) -> bool {
-    static CURRENCY: LazyLock<Regex> = LazyLock::new(|| fixed(r"(?:[A-Z]{0,2}\\?\p{Sc} ?)?$"));
+    static CURRENCY: LazyLock<Regex> =
+        LazyLock::new(|| fixed(r"(?:(?:[A-Z]{0,2}\\?\p{Sc}|USD|EUR|GBP) ?)?$"));
     let before = &before[..CURRENCY.find(before).map_or(before.len(), |found| found.start())];
     before.strip_suffix(['-', '–']).is_some_and(|before| before.ends_with('.') || is_before_number(before))
 }
