@@ -19,7 +19,7 @@ const FRAMES: [&str; 6] = [
 ];
 /// What a shell or an interpreter says when it cannot start a program.
 const NO_START: &str = concat!(
-    r"^[^ \n]+: (?:(?:-c: )?line [0-9]+: |[0-9]+: )(?:.*: (?:command )?not found$|[Ss]yntax error)",
+    r"^[^ \n]+: (?:(?:-c: )?line [0-9]+: |[0-9]+: )(?:.*: (?:(?:command )?not found|unbound variable)$|[Ss]yntax error)",
     r"|^[^ \n]+: (?:.*: command not found$|No module named|can't open file)",
     r"|^Error: (?:Could not find or load main class|Unable to access jarfile)|\((?:Load|Syntax)Error\)$",
 );

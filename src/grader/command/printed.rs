@@ -61,10 +61,13 @@ impl Reader<'_> {
         }
         let mut lines =
             rest.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).rev().enumerate();
-        let has_echo = objects.iter().any(|found| found.is_echo && found.object.get("score").is_some());
+        let may_hold_result = objects.iter().any(|found| match found.is_echo {
+            true => found.object.get("score").is_some(),
+            false => has_result_key(&found.object),
+        });
         scored
             .or_else(|| lines.find_map(|(from_end, line)| self.in_line(line, from_end == 0)))
-            .unwrap_or(if ends_with_object || has_echo { Printed::Hint(None) } else { Printed::Log })
+            .unwrap_or(if ends_with_object || may_hold_result { Printed::Hint(None) } else { Printed::Log })
     }
 
     /// The score of an object on standard error, which is where logs go.
@@ -125,20 +128,20 @@ impl Reader<'_> {
 
     fn in_line(&self, line: &str, is_last: bool) -> Option<Printed> {
         static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-            let name = r#"(?:\b|_)score["'*]* *(?::|=>?|is) *(?:[a-z0-9_.]+\()?["'* ]*"#;
-            fixed(&format!("(?i-u){name}({NUMBER}|true|false|nan|none|null)"))
+            let name = r#"(?:\b|_)score(?:[\\"'*]* *(?::|=>?|is)|["'],|[> \t])"#;
+            let opening = r#" *(?:[a-z0-9_.]+\()?["'* ]*"#;
+            fixed(&format!("(?i-u){name}{opening}({NUMBER}|true|false|nan|none|null)"))
         });
         static BARE: LazyLock<Regex> = LazyLock::new(|| {
-            fixed(&format!(
-                r#"^(?:[A-Za-z0-9_.]*[(\[]|["'])?({NUMBER}|[Tt]rue|[Ff]alse)(?:["']?$|[)\]]$|, .*[)\]]$)"#
-            ))
+            let opening = r#"[A-Za-z0-9_.]*[(\[]|["']|(?i-u:result|grade|reward|accuracy) *[:=] *"#;
+            fixed(&format!(r#"^(?:{opening})?({NUMBER}|[Tt]rue|[Ff]alse)(?:["']?$|[)\]]$|, .*[)\]]$)"#))
         });
         static FAILING: LazyLock<Regex> = LazyLock::new(|| {
             let label = "(?:(?:result|verdict|grade|status): *)?";
             let verdict = "(?:passed|pass|correct) *[:=] *false";
-            fixed(&format!(
-                r"^(?:FAIL|INCORRECT|WRONG)|^(?i-u:{label}(?:fail(?:ed)?|incorrect|wrong|no|false)|{verdict})\.?$"
-            ))
+            let word = "fail(?:ed)?|incorrect|wrong|no|false|not ok|mismatch";
+            let opening = "FAIL|INCORRECT|WRONG|(?:Fail|Incorrect|Wrong|False)[:!,] +[^0-9 ]";
+            fixed(&format!(r"^(?:{opening})|^(?i-u:{label}(?:{word})|{verdict})[.!]?$"))
         });
         let is_given = |text: &str| self.given.iter().any(|given| as_text(given).contains(text));
         let sure = |score| Printed::Score(ScoreLine { score: Some(score), ..ScoreLine::default() });
@@ -179,6 +182,13 @@ impl Reader<'_> {
             text.strip_suffix('%').map(|part| (part, "100")).or(text.split_once('/')).unwrap_or((text, "1"));
         Some(parse_number(part)? / parse_number(whole)?).filter(|number| number.is_finite())
     }
+}
+
+/// Whether an object has a key, at any depth, under which graders give their result.
+fn has_result_key(object: &Value) -> bool {
+    const KEYS: [&str; 8] = ["score", "grade", "reward", "accuracy", "passed", "correct", "ok", "success"];
+    let mut fields = object.as_object().into_iter().flatten();
+    fields.any(|(key, value)| KEYS.contains(&key.as_str()) || has_result_key(value))
 }
 
 fn with_lower_keys(object: Value) -> Value {
@@ -245,6 +255,15 @@ mod tests {
             ("FAIL: expected plum", Some(0.0)),
             ("Verdict: incorrect", Some(0.0)),
             ("{\"score\": 0, \"feedback\": \"cut sho", Some(0.0)),
+            ("score 0.5", Some(0.5)),
+            ("<score>0</score>", Some(0.0)),
+            ("OrderedDict([('score', 0.5)])", Some(0.5)),
+            (r#""{\"score\": 0}""#, Some(0.0)),
+            ("reward=0.5", Some(0.5)),
+            ("Incorrect!", Some(0.0)),
+            ("Fail: it differs", Some(0.0)),
+            ("{\"result\": {\"score\": 0}}\ndone", None),
+            ("{'ok': False}\ndone", None),
             ("None", None),
             ("{\"feedback\": \"cut sho", None),
             ("{'score': nan}", None),
@@ -265,6 +284,9 @@ mod tests {
             "the score looks fine",
             "PASS",
             "a {b} c",
+            "result: 42",
+            "Fail: 0",
+            "{\"event\": \"start\"}\ndone",
         ] {
             assert_eq!(read(stdout, "answer"), Printed::Log, "{stdout}");
         }

@@ -172,7 +172,7 @@ impl GraderProgram {
                 Printed::Score(line) => return Ok(Ok(scored(answer, line, finished)?)),
                 Printed::Log => return Ok(Ok(by_status(true))),
                 Printed::Hint(Some(1.0)) => return Ok(Ok(by_status(true))),
-                Printed::Hint(score) if self.fails_by_status(answer)? => {
+                Printed::Hint(score) if self.fails_by_status(answer, death.as_ref())? => {
                     if score.is_some() {
                         answer.warn(
                             "has a grader that fails answers by its exit status, so what looks like a score in its \
@@ -203,7 +203,8 @@ impl GraderProgram {
     }
 
     /// Whether it exits with 1 for wrong answers and never with 0. Then status 0 is its word that an answer is right.
-    fn fails_by_status(&self, answer: &Answer) -> Result<bool, Halt> {
+    /// `logged` is a traceback that it has printed before it exited with 0.
+    fn fails_by_status(&self, answer: &Answer, logged: Option<&Death>) -> Result<bool, Halt> {
         if answer.is_loss() {
             return Ok(false);
         }
@@ -220,7 +221,10 @@ impl GraderProgram {
                 let is_by_status = self.habits(answer).reads_workspace;
                 return Ok(*self.fails_by_status.get_or_init(|| is_by_status));
             }
-            let is_verdict = self.death(&finished).is_none_or(|death| death.cause == Cause::Assertion);
+            let is_caught = |death: &Death| logged.is_some_and(|logged| logged.place == death.place);
+            let is_verdict = self
+                .death(&finished)
+                .is_none_or(|death| death.cause == Cause::Assertion || is_caught(&death));
             has_failed |= finished.ending == Ending::Exited(1) && is_verdict;
         }
         Ok(has_failed && *self.fails_by_status.get_or_init(|| true))

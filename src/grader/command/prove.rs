@@ -9,7 +9,7 @@ use super::diagnosis::{Diagnosis, diagnose};
 use super::failure::{Cause, Death, Failure};
 use super::program::{GraderProgram, NONSENSE, Outcome};
 use crate::budget::Halt;
-use crate::grader::{Answer, CaseData, Probe, Proof};
+use crate::grader::{Answer, CaseData, Grading, Probe, Proof};
 use crate::input::Problem;
 use crate::process::Ending;
 
@@ -78,7 +78,7 @@ pub(super) fn prove(
         probe.cases.iter().find(|case| case.expected.as_str().is_none_or(|it| !it.trim().is_empty()));
     if let Some(&case) = with_answer.filter(|_| has_time()) {
         match program.try_on(&Answer { case, output: &"".into(), ..probe.answer })? {
-            Ok(grading) if grading.has_passed() => return Ok(Proof::passes_empty()),
+            Ok(grading) if grading.has_passed() => return Ok(passes_empty(grading)),
             Ok(_) => {}
             Err(failure) => record.note_rejection(&failure),
         }
@@ -127,6 +127,15 @@ fn prove_start(program: &GraderProgram, answer: &Answer) -> Result<Proof, Halt> 
 
 fn is_python_or_node(file: &std::path::Path) -> bool {
     file.extension().is_some_and(|ending| ["py", "js", "mjs", "cjs"].iter().any(|known| ending == *known))
+}
+
+/// Mostly it has said that the answer is wrong, in words that are taken for a log.
+fn passes_empty(grading: Grading) -> Proof {
+    let problem = Problem::new(
+        "passes an empty answer",
+        "to fail an answer, exit with status 1 or print {\"score\": 0} as the last line",
+    );
+    Proof::Doubtful { problem, output: grading.result.map(|grade| grade.feedback).unwrap_or_default() }
 }
 
 fn broken(failure: &Failure) -> Proof {
