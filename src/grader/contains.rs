@@ -46,8 +46,22 @@ impl Grader for Contains {
     }
 
     fn warnings(&self, cases: &[&CaseData]) -> Vec<Problem> {
+        self.lists().warning(cases).into_iter().chain(self.warning_of_pieces(cases)).collect()
+    }
+
+    fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
+        Ok(Grading::pass_or_fail(self.lists().accepts(answer, |text, part| self.holds(text, part), is_same)))
+    }
+}
+
+impl Contains {
+    fn lists(&self) -> ListOptions {
+        ListOptions { whole_list: self.whole_list }
+    }
+
+    fn warning_of_pieces(&self, cases: &[&CaseData]) -> Option<Problem> {
         if self.whole_words.is_some() {
-            return Vec::new();
+            return None;
         }
         let texts = |case: &&CaseData| listed(&case.expected).unwrap_or(vec![as_text(&case.expected).into()]);
         let answers: BTreeSet<String> = cases.iter().flat_map(texts).map(|text| normalize(&text)).collect();
@@ -59,20 +73,13 @@ impl Grader for Contains {
         } else if answers.len() <= MOST_LABELS && answers.iter().any(is_inside_another) {
             "has an expected answer that `contains` finds inside another, as `valid` in \"invalid\""
         } else {
-            return Vec::new();
+            return None;
         };
         let fix =
             "set \"grader\": {\"type\": \"contains\", \"whole_words\": true}, or use the `normalized` grader";
-        vec![Problem::new(what, fix)]
+        Some(Problem::new(what, fix))
     }
 
-    fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {
-        let lists = ListOptions { whole_list: self.whole_list };
-        Ok(Grading::pass_or_fail(lists.accepts(answer, |text, part| self.holds(text, part), is_same)))
-    }
-}
-
-impl Contains {
     fn holds(&self, text: &str, part: &str) -> bool {
         let (text, part) = (normalize(text), normalize(part));
         // Nearly every sentence has a `b` or a `no` inside some word.

@@ -2,10 +2,11 @@
 
 use super::expected::ListOptions;
 use super::kind::Configurable;
-use super::{Answer, Grader, Grading, ScoreRange};
+use super::{Answer, CaseData, Grader, Grading, ScoreRange};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::Input;
+use crate::input::Problem;
 
 pub struct Exact(ListOptions);
 
@@ -25,6 +26,10 @@ impl Grader for Exact {
 
     fn inputs(&self) -> Vec<Input> {
         Vec::new()
+    }
+
+    fn warnings(&self, cases: &[&CaseData]) -> Vec<Problem> {
+        Vec::from_iter(self.0.warning(cases))
     }
 
     fn grade(&self, answer: &Answer) -> Result<Grading, Halt> {

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Answer;
 use super::literal::quoted_items;
-use crate::input::as_text;
+use super::{Answer, CaseData};
+use crate::input::{Problem, as_text};
 
 /// The options of a grader that compares texts.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,17 @@ pub(super) fn same_structure(
 }
 
 impl ListOptions {
+    /// The data cannot show whether a list is one answer or several, so the user is asked to say.
+    pub(super) fn warning(&self, cases: &[&CaseData]) -> Option<Problem> {
+        (self.whole_list.is_none() && cases.iter().any(|case| listed(&case.expected).is_some())).then(|| {
+            Problem::new(
+                "has expected answers that are lists, and any one item of a list passes",
+                "give its grader \"whole_list\": false if that is meant, or \"whole_list\": true if only the \
+                 whole list is right",
+            )
+        })
+    }
+
     /// Whether the answer `matches` the expected text or one that is listed, or is the expected structure, whose
     /// strings are compared by `is_same`.
     pub(super) fn accepts(
@@ -74,20 +85,14 @@ impl ListOptions {
     ) -> bool {
         let (text, expected) = (answer.text(), &answer.case.expected);
         let items = listed(expected).filter(|_| self.whole_list != Some(true));
-        let is_list = items.is_some() && is_list(answer.output);
-        if is_list && self.whole_list.is_none() {
-            answer.warn(
-                "has answers that are lists, but one item of an expected list passes too; \
-                 give its grader \"whole_list\": true if only the whole list is right",
-            );
-        }
         let same_plain = |given: &Value, wanted: &Value| {
             given.as_str().zip(wanted.as_str()).map_or(given == wanted, |(a, b)| is_same(a, b))
         };
         let is_same_structure = |given: Value| same_structure(&given, expected, &same_plain);
         matches(&text, &answer.expected_text())
             || (is_structure(expected) && as_structure(answer.output).is_some_and(is_same_structure))
-            || (!is_list && items.iter().flatten().any(|item| matches(&text, item)))
+            || items
+                .is_some_and(|items| !is_list(answer.output) && items.iter().any(|item| matches(&text, item)))
     }
 }
 
@@ -108,6 +113,7 @@ mod tests {
             assert_eq!(listed(&expected).unwrap(), ["O'Hare", "7"], "{expected}");
         }
         assert_eq!(listed(&json!(r"['a\'b' '\d']")).unwrap(), ["a'b", r"\d"]);
+        assert_eq!(listed(&json!(r"['5\xa0km', 'a\u200bb']")).unwrap(), ["5\u{a0}km", "a\u{200b}b"]);
         for expected in [json!([]), json!([[1], [2]]), json!("[1, 2]"), json!("[a-z]"), json!(r#"['"']"#)] {
             assert_eq!(listed(&expected), None, "{expected}");
         }

@@ -68,11 +68,15 @@ fn as_json(token: &str) -> String {
 
 /// The text of a quoted string. An escape that is not known stays as it is, as in Python.
 fn unquote(quoted: &str) -> String {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| fixed(r#"\\[nrt'"\\]"#));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| fixed(r#"\\(?:[nrt'"\\]|x[0-9a-f]{2}|u[0-9a-f]{4})"#));
     let plain = |escape: &Captures| match &escape[0][1..] {
         "n" => "\n".to_owned(),
         "r" => "\r".to_owned(),
         "t" => "\t".to_owned(),
+        code if code.len() > 1 => {
+            let character = u32::from_str_radix(&code[1..], 16).ok().and_then(char::from_u32);
+            character.map_or(escape[0].to_owned(), String::from)
+        }
         other => other.to_owned(),
     };
     serde_json::from_str(quoted)

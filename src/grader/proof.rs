@@ -65,8 +65,7 @@ impl Probe<'_> {
                 return Ok(Proof::passes_empty());
             }
             let mut failed = None;
-            // The whole of a list is tried last, since such an answer is warned of.
-            for output in own_answers(case).iter().rev() {
+            for output in &own_answers(case) {
                 failed = Some(grade(output)?).filter(|grading| !grading.has_passed());
                 if failed.is_none() {
                     passes_expected = true;

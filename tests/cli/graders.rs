@@ -82,6 +82,13 @@ fn a_grader_that_speaks_by_its_status_may_log_anything() {
 }
 
 #[test]
+fn a_traceback_that_a_grader_logs_for_every_answer_is_no_death() {
+    let script = "try: import absent_speedup\nexcept ImportError: __import__('traceback').print_exc()\n\
+                  sys.exit(q['output'] != q['expected'])";
+    assert_eq!(scores(&with_script(&right_and_wrong(), script)), json!([1.0, 0.0]));
+}
+
+#[test]
 fn a_result_that_cannot_be_read_is_quoted_and_never_passes() {
     for (print, quoted) in [("print({'score': 'high'})", "high"), ("print({'accuracy': 0})", "accuracy")] {
         let project = with_script(&right_and_wrong(), print);
@@ -105,6 +112,11 @@ fn a_broken_grader_fails_check_and_stops_a_run_before_any_trial() {
         ("python3 -S grade.py", "q.get('answer').strip()", "'NoneType' object has no attribute 'strip'"),
         ("python3 -S grade.py", "import os; os.environ['ABSENT_API_KEY']", "KeyError: 'ABSENT_API_KEY'"),
         ("./grade.py", "", "Permission denied"),
+        (
+            "bash -uc 'cat >/dev/null; test -n \"$GOLD_FOLDER\"; true' || exit 1",
+            "",
+            "GOLD_FOLDER: unbound variable",
+        ),
         (go, "", "panic: no gold"),
     ] {
         let project = answering(&right_and_wrong(), json!(command));
@@ -154,6 +166,8 @@ fn check_proves_a_grader_or_warns() {
         assert!(row.starts_with("warn: ") && row.contains(words), "{row}");
         project.optimize("").says(words);
     }
+    let project = with_script(&right_and_wrong(), "print('that is not it')");
+    project.optimize("").says("passes an empty answer (that is not it)");
 }
 
 #[test]
@@ -295,6 +309,19 @@ fn a_list_can_still_be_one_answer() {
     assert_eq!(stored(&project, "score"), json!([1.0, 1.0, 0.0, 1.0]));
     let whole = json!({"type": "exact", "whole_list": true});
     assert_eq!(scores(&answering(&rows, whole)), json!([1.0, 1.0, 0.0, 0.0]));
+}
+
+#[test]
+fn expected_lists_are_warned_of_before_any_answer_until_the_task_says_what_they_mean() {
+    let unanswered = [("unknown", json!(["billing", "urgent"]))];
+    for grader in ["exact", "normalized", "contains"] {
+        let row = rows(&answering(&unanswered, json!(grader)), "--quick", 0);
+        assert!(row.starts_with("warn: the task `d` has expected answers that are lists"), "{row}");
+        for whole_list in [true, false] {
+            let project = answering(&unanswered, json!({"type": grader, "whole_list": whole_list}));
+            assert_eq!(rows(&project, "--quick", 0), "");
+        }
+    }
 }
 
 #[test]
