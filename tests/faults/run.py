@@ -15,6 +15,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from signal import SIGINT, SIGKILL
 
 import projects
 from server import Mock, Window
@@ -22,28 +23,27 @@ from server import Mock, Window
 BINARY = os.environ["METAHARNESS"]
 PROPOSER = '. "$CALL"; act proposer'
 MOST_STARTS = 12
+AMPLE_USD = 10_000
 
 
 @dataclass
 class Result:
     ticks: int = 0
+    bill: float = 0.0
     verdict: str = "none"
     is_cost_known: bool = True
     met: set = field(default_factory=set)
     problems: list = field(default_factory=list)
 
 
-def search(seed, windows=(), kills=()):
+def search(seed, windows=(), kills=(), cap=None):
     kind = projects.KINDS[seed % len(projects.KINDS)]
-    mock = Mock(seed, kind.is_metered, windows, kills)
+    mock = Mock(seed, kind.is_metered, windows, dict(kills))
     result = Result()
     with tempfile.TemporaryDirectory() as root:
-        folder, outside = Path(root, "project"), Path(root, "outside")
-        projects.create(kind, folder, outside, mock.url)
-        scorer = (folder / "scorer.sh").read_text()
-        mock.edit_scorer = lambda is_edited: projects.write(
-            folder / "scorer.sh", kind.edited_scorer if is_edited else scorer
-        )
+        folder = Path(root, "project")
+        projects.create(kind, folder, mock.url)
+        mock.edit_files = projects.editor(kind, folder)
         env = {
             **os.environ,
             "MOCK": mock.url,
@@ -53,21 +53,31 @@ def search(seed, windows=(), kills=()):
         jobs = 1 + seed // len(projects.KINDS) % 2
         command = [BINARY, "optimize", "--run-name", "r", "--resume", "--seed", str(seed)]
         command += ["--proposer-command", PROPOSER, "-j", str(jobs)]
+        if seed % 3 == 0:
+            command += ["--budget", "1", "--proposal-batch-size", "2"]
         for _ in range(MOST_STARTS):
+            limit = ["--max-usd", str(cap)] if cap else []
             with mock.lock:
                 process = subprocess.Popen(
-                    command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+                    command + limit,
+                    cwd=folder,
+                    env=env,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
                 )
-                mock.kill = process.kill
+                mock.send_signal = process.send_signal
             said = process.communicate(timeout=300)[1].decode()
             mock.mend()
             note_ending(result, folder, mock.bill)
-            if process.returncode == 0:
+            if process.returncode == 0 and cap in (None, AMPLE_USD):
                 break
+            if cap:
+                mock.met.add("cap")
+                cap = AMPLE_USD
         else:
             result.problems.append(f"it never finished: {said}")
     mock.close()
-    result.ticks, result.met = mock.tick, mock.met - {None}
+    result.ticks, result.bill, result.met = mock.tick, mock.bill, mock.met - {None}
     return result
 
 
@@ -78,14 +88,16 @@ def note_ending(result, folder, bill):
         result.problems.append(f"it cannot be read: {shown.stderr.decode()}")
         return
     [summary] = json.loads(shown.stdout)
-    result.verdict = summary["verdict_status"] or "none"
+    # A claim counts even if a later resume takes it back.
+    if result.verdict != "improved":
+        result.verdict = summary["verdict_status"] or "none"
     result.is_cost_known = summary["spent_usd"] is not None and summary["unpriced_steps"] == 0
     if result.is_cost_known and summary["spent_usd"] < bill - 1e-6:
         result.problems.append(f"it reports ${summary['spent_usd']} of a bill of ${bill:.2f}")
 
 
-def plan_faults(seed, ticks):
-    """Faults and kills for a run of that many requests. The faults take turns in coming first."""
+def plan_faults(seed, ticks, bill):
+    """Faults, kills and a cap for a run of that size. The faults take turns in coming first."""
     draw = random.Random(seed)
     turn, position = divmod(seed, len(projects.KINDS))
     faults = [fault for fault in projects.KINDS[position].faults if fault]
@@ -95,16 +107,19 @@ def plan_faults(seed, ticks):
         start = draw.randrange(1 if windows else ticks // 2, ticks - 2)
         length = 1 if fault == "slow start" else draw.choice([3, ticks // 8, ticks // 4, ticks])
         windows.append(Window(fault, start, start + length))
-    return windows, [draw.randrange(1, ticks) for _ in range(draw.choice([0, 0, 1, 2]))]
+    moments = [draw.randrange(1, ticks) for _ in range(draw.choice([0, 0, 1, 2]))]
+    kills = {tick: draw.choice([SIGKILL, SIGKILL, SIGINT]) for tick in moments}
+    cap = round(bill * draw.uniform(0.3, 1), 2) if draw.random() < 0.25 else None
+    return windows, kills, cap
 
 
 def both(seed):
     clean = search(seed)
     if not clean.is_cost_known or clean.verdict in ("none", "unchanged"):
         clean.problems.append("without faults it must have a winner and a known cost")
-    windows, kills = plan_faults(seed, max(clean.ticks, 8))
-    plan = f"seed {seed}: {windows}, kills at {kills}"
-    return plan, clean, search(seed, windows, kills)
+    windows, kills, cap = plan_faults(seed, max(clean.ticks, 8), clean.bill)
+    plan = f"seed {seed}: {windows}, kills at {kills}, a first cap of {cap}"
+    return plan, clean, search(seed, windows, kills, cap)
 
 
 def main():

@@ -9,6 +9,7 @@ import shlex
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from signal import SIGKILL
 
 PRICES = {"input": 1000, "cached_input": 100, "output": 10000}
 CALL_USD = 0.3
@@ -36,12 +37,26 @@ USAGES = {
     "thinking in the total": {"prompt_tokens": 100, "completion_tokens": 1, "total_tokens": 120},
     "usage of zeros": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
     "no usage": None,
+    # A write to the cache costs a quarter more than plain input, for which the config has no price.
+    "cache writes": {
+        "prompt_tokens": 80,
+        "completion_tokens": 20,
+        "prompt_tokens_details": {"cache_write_tokens": 80},
+    },
+    "compaction": {
+        "input_tokens": 50,
+        "output_tokens": 10,
+        "iterations": [{"type": "compaction", "input_tokens": 50, "output_tokens": 10}],
+    },
 }
 TRACEBACK = 'Traceback (most recent call last):\n  File "g.py", line 1\nOSError: no route'
 GRADES = {
     None: "exit {failed}",
     "indented grade": "printf '{{\\n  \"score\": {passed}\\n}}\\n'",
     "grade as a dict": "echo \"{{'score': {passed}}}\"",
+    "grade as a word": "[ {passed} = 1 ] && echo True || echo False",
+    "long feedback": """printf '{{"score": {passed}, "feedback": "%0200000d"}}' 0""",
+    "slow grader": "sleep 0.05; exit {failed}",
     "grade before a log line": "echo '{{\"score\": {passed}}}'; echo done",
     "grade cut off": "printf '{{\"score\": '",
     "grader's exception": f"echo {shlex.quote(TRACEBACK)} >&2; exit 1",
@@ -67,6 +82,7 @@ NUMBERS = {
     "nan": "echo 'loss: 0.01'; echo 'loss: nan'",
     "scorer crashes": "echo 'loss: 0.01'; exit 1",
 }
+CHECKS = {None: "exit {failed}", "checks fail in an outage": "exit 1", "check killed": "kill -9 $$"}
 
 
 def events(*records):
@@ -92,6 +108,7 @@ SOLVER_FAULTS = {
 }
 # The project's files are changed while these last.
 EDITS = ["scorer edited", "scorer edited and killed"]
+SOLVER_EDITS = ["solver edited", "solver edited and killed"]
 
 
 @dataclass
@@ -107,8 +124,7 @@ class Mock:
     def __init__(self, seed, is_metered, windows, kills):
         self.seed, self.is_metered, self.windows, self.kills = seed, is_metered, windows, kills
         self.tick, self.bill, self.met = 0, 0.0, set()
-        self.kill = self.edit_scorer = None
-        self.is_edited = False
+        self.send_signal = self.edit_files = self.edit = None
         self.lock = threading.Lock()
         mock = self
 
@@ -148,23 +164,24 @@ class Mock:
 
     def advance(self):
         self.tick += 1
-        edit = self.fault(EDITS)
-        if self.tick in self.kills or (self.is_edited and edit == "scorer edited and killed"):
-            self.met.add("kill")
-            self.kill()
-        self.set_edited(edit is not None)
+        edit = self.fault(EDITS + SOLVER_EDITS)
+        is_edit_killed = self.edit is not None and self.edit.endswith("killed")
+        if stop := SIGKILL if is_edit_killed else self.kills.get(self.tick):
+            self.met.add(stop.name)
+            self.send_signal(stop)
+        self.set_edit(edit)
 
-    def set_edited(self, is_edited):
-        if is_edited != self.is_edited:
-            self.is_edited = is_edited
-            self.edit_scorer(is_edited)
+    def set_edit(self, edit):
+        if edit != self.edit:
+            self.edit = edit
+            self.edit_files(edit)
 
     def mend(self):
         """What a user does about a run that has stopped."""
         with self.lock:
             for window in self.open_windows():
                 window.end = self.tick
-            self.set_edited(False)
+            self.set_edit(None)
 
     def draw(self, case, seed, notes):
         """High is good. All edits share their luck, so the verdict is the same for any winner."""
@@ -203,6 +220,9 @@ class Mock:
 
     def grader(self, passed):
         return GRADES[self.fault(GRADES)].format(passed=passed, failed=1 - int(passed))
+
+    def check(self, *trial):
+        return CHECKS[self.fault(CHECKS)].format(failed=int(self.answer(*trial).startswith("no")))
 
     def scorer(self, *trial):
         return NUMBERS[self.fault(NUMBERS)].format(loss=round(3 - self.draw(*trial), 4))

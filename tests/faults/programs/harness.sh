@@ -26,7 +26,7 @@ fi
 while read -r line; do
   [[ $line =~ \"id\":\ ?\"([^\"]*) ]] && id=${BASH_REMATCH[1]}
   [[ $line =~ \"input\":\ ?\"([^\"]*) ]] && input=${BASH_REMATCH[1]}
-  output='' more=''
+  output=''
   answer "$input" "$METAHARNESS_SEED"
-  echo "{\"id\": \"$id\", \"output\": \"$output\"$more}"
+  echo "{\"id\": \"$id\", \"output\": \"$output\"}"
 done
