@@ -22,10 +22,11 @@ pub struct Allowance {
     pub unit: &'static str,
     /// Whether `max_samples` kept the control from spending as much.
     pub is_limited: bool,
-    /// Whether part of the search's cost is unknown, so that the true ratio is higher.
+    /// Whether part of the optimized harness's cost is unknown, so that the true ratio is higher.
     pub is_lower_bound: bool,
 }
 
+/// The part of these trials' cost that is known.
 fn cost(trials: &[Scored], unit: &str) -> f64 {
     trials.iter().map(|trial| if unit == "trials" { 1.0 } else { trial.figure(unit).unwrap_or(0.0) }).sum()
 }
@@ -51,15 +52,18 @@ impl<'a> Experiment<'a> {
         let unit =
             ["cost_usd", "tokens"].into_iter().find(|unit| cost(&baseline, unit) > 0.0).unwrap_or("trials");
         let mut spent = cost_of_pass(&winner, unit);
+        let priced: HashSet<&String> =
+            baseline.iter().filter(|trial| trial.figure(unit).is_some()).map(|trial| &trial.name).collect();
+        let mut is_lower_bound =
+            winner.iter().any(|trial| priced.contains(&trial.name) && trial.figure(unit).is_none());
         if rule.cost == MatchedCost::Total {
-            spent += search_cost(&cell, unit)?;
+            let (cost, is_complete) = search_cost(&cell, unit)?;
+            spent += cost;
+            is_lower_bound |= !is_complete;
         }
         let cost_ratio = crate::strategy::tidy(spent / cost_of_pass(&baseline, unit));
         let wanted = cost_ratio.round().max(1.0);
         let samples = wanted.min(rule.max_samples.into());
-        let is_lower_bound = rule.cost == MatchedCost::Total
-            && unit == "cost_usd"
-            && cell.run.leaderboard()?.is_some_and(|board| board.unpriced_steps > 0);
         Ok(Allowance {
             samples: samples as u32,
             cost_ratio,
@@ -70,19 +74,22 @@ impl<'a> Experiment<'a> {
     }
 }
 
-/// What the search cost: the proposals, and the trials that judged them.
-fn search_cost(cell: &Cell, unit: &str) -> Result<f64> {
+/// What the search is known to have cost in proposals and in the trials that judged them, and whether that is all.
+fn search_cost(cell: &Cell, unit: &str) -> Result<(f64, bool)> {
     let mut spent = 0.0;
+    let mut is_complete =
+        unit != "cost_usd" || cell.run.leaderboard()?.is_none_or(|board| board.unpriced_steps == 0);
     let mut trees = HashSet::new();
     for manifest in cell.run.manifests()? {
         let id = manifest.candidate_id;
         let proposal: ProposalRecord =
             read_optional_json(&cell.run.candidate(id).proposal("result.json"))?.unwrap_or_default();
-        let tokens =
-            ["input_tokens", "output_tokens"].iter().filter_map(|key| proposal.token_usage.get(*key));
+        let tokens: u64 =
+            ["input_tokens", "output_tokens"].iter().filter_map(|key| proposal.token_usage.get(*key)).sum();
+        is_complete &= unit != "tokens" || tokens > 0 || !proposal.applied || proposal.cost_usd == Some(0.0);
         spent += match unit {
             "cost_usd" => proposal.cost_usd.unwrap_or(0.0),
-            "tokens" => tokens.sum::<u64>() as f64,
+            "tokens" => tokens as f64,
             _ => 0.0,
         };
         // A candidate that repeats an earlier tree holds copies of trials that were paid for once.
@@ -92,7 +99,7 @@ fn search_cost(cell: &Cell, unit: &str) -> Result<f64> {
             }
         }
     }
-    Ok(spent)
+    Ok((spent, is_complete))
 }
 
 /// Combines each case's samples into one trial in two ways: the best sample, which needs a verifier to find, and the

@@ -123,7 +123,7 @@ impl CellOutcome<'_> {
             ),
             (
                 self.allowance.is_some_and(|allowance| allowance.is_lower_bound),
-                "part of the search's cost is unknown, so the control got less than equal cost",
+                "part of the search's or the winner's cost is unknown, so the control got less than equal cost",
             ),
         ];
         caveats.into_iter().filter(|(applies, _)| *applies).map(|(_, caveat)| caveat).collect()

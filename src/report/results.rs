@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::cells::{Notation, Unit, flag, label, labels, normalized_label};
@@ -166,25 +166,31 @@ impl Results {
         let is_plain = !has_expression(&run.config);
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
+                // If a trial gave no score and was run again, the last try counts.
+                let mut tries = IndexMap::new();
                 run.trials(id, stage, |trial: Trial| {
                     let metric = |name| trial.metrics.get(name).copied();
-                    results.trials.push(Observation {
-                        group: Some(stage.name().into()),
-                        config: id.to_string(),
-                        task: trial.name(),
-                        passed: trial.status == TrialStatus::Passed,
-                        repeat: Some(trial.repeat.to_string()),
-                        seconds: run.python.is_none().then_some(trial.seconds),
-                        tokens: trial.tokens(),
-                        cost_usd: metric("cost_usd"),
-                        turns: metric("turns"),
-                        first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
-                        planned: metric("planned").map(|value| value != 0.0),
-                        score: trial.counted_score(direction).filter(|_| is_plain),
-                        minimize: is_plain && direction == Direction::Minimize,
-                        ..Observation::default()
-                    });
+                    tries.insert(
+                        (trial.name(), trial.repeat),
+                        Observation {
+                            group: Some(stage.name().into()),
+                            config: id.to_string(),
+                            task: trial.name(),
+                            passed: trial.status == TrialStatus::Passed,
+                            repeat: Some(trial.repeat.to_string()),
+                            seconds: run.python.is_none().then_some(trial.seconds),
+                            tokens: trial.tokens(),
+                            cost_usd: metric("cost_usd"),
+                            turns: metric("turns"),
+                            first_attempt_passed: metric("first_attempt_passed").map(|value| value != 0.0),
+                            planned: metric("planned").map(|value| value != 0.0),
+                            score: trial.counted_score(direction).filter(|_| is_plain),
+                            minimize: is_plain && direction == Direction::Minimize,
+                            ..Observation::default()
+                        },
+                    );
                 })?;
+                results.trials.extend(tries.into_values());
             }
         }
         results.warnings.push(

@@ -396,6 +396,13 @@ done"#;
     );
     plan(&project, json!({"control": {"max_samples": 2}, "results_dir": "limited"}));
     experiment(&project, "").exits(0).says("held it below equal cost");
+
+    // A winner that no longer reports its cost is not taken to be free.
+    project.proposer(
+        r#"echo 3 > skill; sed -i.old s/cost_usd/other/ harness.sh; rm *.old; echo '{"cost_usd": 1}'"#,
+    );
+    plan(&project, json!({"control": {"cost": "per-task"}, "results_dir": "silent"}));
+    experiment(&project, "").exits(0).says("the winner's cost is unknown");
 }
 
 #[test]
