@@ -2,15 +2,17 @@
 //!
 //! The sides take turns in a random order, so a fault that meets both alike cannot make a claim. What is left is a
 //! fault that meets one side for a while. A real weakness of that side is told from it by being spread evenly over
-//! time, and by showing again when it is looked for.
+//! time, and by showing again when it is looked for. So must a difference between sides that could not take turns.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::driver::Schedule;
+use super::driver::{Schedule, full_pass};
 use super::search_anomalies::UNLIKELY;
 use super::state::Run;
-use crate::stats::{chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
-use crate::store::{Stage, Verdict};
+use super::verdict_plan::{FEWEST_CASES, search_was_noisy};
+use crate::budget::Halt;
+use crate::stats::{Paired, chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
+use crate::store::{Stage, TrialStatus, Verdict};
 use crate::strategy::{Arm, Conclusion, Expression, FRESH_REPEATS_FROM, TrialKey, VerdictStatus};
 use crate::trial::{BatchError, Measured, Turn, TurnKind};
 
@@ -20,6 +22,10 @@ const SUSPICIOUS: f64 = 0.05;
 const CONTRADICTION: f64 = 0.01;
 /// The most trials that each of the two checks of a side's errors runs.
 const MOST_RECHECKED: usize = 8;
+/// With fewer passes than this, one outage can fill all passes of one side and none of the other's.
+const PASSES_TO_COMPARE: u32 = 3;
+/// A second look numbers its repeats from here, so it shares no seed with the search or the verdict.
+const SECOND_LOOK_FROM: u32 = 2 * FRESH_REPEATS_FROM;
 /// The metric that a model call with no cost leaves too low.
 const COST_METRIC: &str = "cost_usd";
 
@@ -43,6 +49,11 @@ impl Pair<'_> {
     fn is_broken_on_one_side(&self) -> bool {
         self.worse.is_broken() && !self.better.is_broken()
     }
+
+    /// How far the better side is ahead here.
+    fn gap(&self, run: &Run) -> Option<f64> {
+        Some((self.better.value.as_ref().ok()? - self.worse.value.as_ref().ok()?) * run.sign())
+    }
 }
 
 impl Examination {
@@ -63,10 +74,21 @@ impl Examination {
             .one_sided_streak(run, worse)
             .or_else(|| self.uneven_blocks(run, worse))
             .or_else(|| self.same_outputs(run))
-            .or_else(|| self.missing_costs(run, worse));
-        verdict.voided = match seen {
-            None => self.new_errors(run, worse)?,
-            seen => seen,
+            .or_else(|| self.missing_costs(run, worse))
+            .or_else(|| self.lead_from_crashes(run, worse));
+        verdict.voided = match seen
+            .map_or_else(|| self.look_again(run, worse, &conclusion), |why| Ok(Some(why)))
+        {
+            // The cap keeps room only for the verdict itself.
+            Err(BatchError::Halt(Halt::OutOfMoney)) => {
+                verdict.warnings.push(
+                    "--max-usd left no room for a second look, which checks that the difference is not an outage; \
+                     a resume with a higher cap takes it"
+                        .into(),
+                );
+                None
+            }
+            voided => voided?,
         };
         Ok(match verdict.voided {
             None => conclusion,
@@ -74,6 +96,34 @@ impl Examination {
                 Conclusion { status: VerdictStatus::Inconclusive, ci95: None, p_value: None, ..conclusion }
             }
         })
+    }
+
+    /// The checks that run more trials.
+    fn look_again(
+        &self,
+        run: &mut Run,
+        worse: usize,
+        conclusion: &Conclusion,
+    ) -> Result<Option<String>, BatchError> {
+        // The resume of a finished run does not pay to check a claim that has been given without doubt.
+        let is_settled =
+            |earlier: &Verdict| earlier.status == conclusion.status && earlier.warnings.is_empty();
+        // An ablation has no search to compare with, and no second look.
+        if self.stage == run.runner.deciding() || run.board.verdict.as_ref().is_some_and(is_settled) {
+            return Ok(None);
+        }
+        match self.new_errors(run, worse)? {
+            None => self.unrepeated_lead(run, worse, conclusion),
+            why => Ok(why),
+        }
+    }
+
+    /// Whether these pairs give the better side at least half of its lead.
+    fn carry_lead(&self, run: &Run, worse: usize, is_among: impl Fn(&Pair) -> bool) -> bool {
+        let weights = run.runner.set(self.stage).weights();
+        let share = |pair: Pair| Some(weights[pair.key.case] * pair.gap(run)?);
+        let theirs: f64 = self.pairs(run, worse).filter(is_among).filter_map(share).sum();
+        2.0 * theirs >= self.pairs(run, worse).filter_map(share).sum()
     }
 
     fn pairs_of<'a>(
@@ -95,10 +145,13 @@ impl Examination {
     }
 
     /// The length of a streak that chance does not explain. Only the cases that ran one by one were in random order.
-    fn streak(&self, run: &Run, worse: usize, has_event: fn(&Pair) -> bool) -> Option<usize> {
+    /// A pair of which `has_event` says nothing neither adds to a streak nor ends it.
+    fn streak(&self, run: &Run, worse: usize, has_event: fn(&Pair) -> Option<bool>) -> Option<usize> {
         let singles = self.schedule.turns.iter().filter(|turn| turn.kind == TurnKind::Case);
-        let events: Vec<bool> =
-            singles.flat_map(|turn| self.pairs_of(run, worse, turn)).map(|pair| has_event(&pair)).collect();
+        let events: Vec<bool> = singles
+            .flat_map(|turn| self.pairs_of(run, worse, turn))
+            .filter_map(|pair| has_event(&pair))
+            .collect();
         (chance_of_streak(&events) < UNLIKELY).then(|| longest_streak(&events))
     }
 
@@ -112,7 +165,7 @@ impl Examination {
         // A lone arm's cases run in the order of the file, where real errors can lie side by side.
         if self.arms[0] != self.arms[1]
             && let Some(length) =
-                self.streak(run, 0, |pair| pair.worse.is_broken() && pair.better.is_broken())
+                self.streak(run, 0, |pair| Some(pair.worse.is_broken() && pair.better.is_broken()))
         {
             warnings.push(format!(
                 "both sides crashed or timed out on {length} cases in a row, which looks like an outage and makes \
@@ -123,33 +176,41 @@ impl Examination {
     }
 
     fn one_sided_streak(&self, run: &Run, worse: usize) -> Option<String> {
-        let length = self.streak(run, worse, |pair| pair.is_broken_on_one_side())?;
+        let errors = self.streak(run, worse, |pair| Some(pair.is_broken_on_one_side()));
+        // A harness may hide an outage in wrong answers, which shows only on cases that the other side passes.
+        let is_lost = |pair: &Pair| {
+            (pair.better.status == TrialStatus::Passed).then_some(pair.worse.status != TrialStatus::Passed)
+        };
+        let (length, how) = match errors {
+            Some(length) => (length, "crashed or timed out"),
+            None => (self.streak(run, worse, is_lost)?, "failed"),
+        };
         Some(format!(
-            "{} alone crashed or timed out in a streak of {length} trials, although the cases ran in random order",
+            "{} alone {how} in a streak of {length} trials, although the cases ran in random order",
             self.names[worse]
         ))
     }
 
-    /// Cases that share a process cannot alternate one by one, so an outage can fill one side's block.
+    /// Cases that share a process or a checkout cannot alternate one by one, so an outage can fill one side's block.
     fn uneven_blocks(&self, run: &Run, worse: usize) -> Option<String> {
         let cases = &run.runner.set(self.stage).cases;
-        let mut by_task = BTreeMap::<&str, Vec<Vec<f64>>>::new();
-        for turn in self.schedule.turns.iter().filter(|turn| turn.kind == TurnKind::Block) {
-            let gap = |pair: Pair| {
-                Some((pair.better.value.as_ref().ok()? - pair.worse.value.as_ref().ok()?) * run.sign())
+        let mut by_task = BTreeMap::<String, Vec<Vec<f64>>>::new();
+        for turn in &self.schedule.turns {
+            let tasks = match turn.kind {
+                TurnKind::Case => continue,
+                TurnKind::Block => format!("`{}`", cases[turn.cases[0]].task.id),
+                TurnKind::SharedCheckout => "the tasks that share a checkout".into(),
             };
-            let gaps = self.pairs_of(run, worse, turn).filter_map(gap).collect();
-            by_task.entry(&cases[turn.cases[0]].task.id).or_default().push(gaps);
+            let gaps = self.pairs_of(run, worse, turn).filter_map(|pair| pair.gap(run)).collect();
+            by_task.entry(tasks).or_default().push(gaps);
         }
         // Noise that a whole process shares also makes blocks differ. Then a real gain still shows in each of them.
         let is_uneven = |blocks: &Vec<Vec<f64>>| {
             let ahead = blocks.iter().filter(|gaps| gaps.iter().sum::<f64>() > 0.0).count();
             ahead < blocks.len() && chance_of_top_share(blocks) < UNLIKELY
         };
-        let (task, _) = by_task.iter().find(|(_, blocks)| is_uneven(blocks))?;
-        Some(format!(
-            "on `{task}` the difference comes from one stretch of time, and not from the cases, which ran in random blocks"
-        ))
+        let (tasks, _) = by_task.iter().find(|(_, blocks)| is_uneven(blocks))?;
+        Some(format!("on {tasks} the difference comes from one stretch of time, and is absent from another"))
     }
 
     /// Answers that are all the same can differ in score only through the grader. One that always gives each side
@@ -163,7 +224,7 @@ impl Examination {
         };
         let answers: HashSet<_> = self.pairs(run, 0).filter_map(|pair| pair.worse.output).collect();
         let is_graded_alone = run.config.score.is_none() && answers.len() > 1;
-        (is_graded_alone && run.driver.race.noise().noisy && self.pairs(run, 0).all(is_same))
+        (is_graded_alone && search_was_noisy(run) && self.pairs(run, 0).all(is_same))
             .then(|| "both sides gave identical output in every trial, so only the grading differed".into())
     }
 
@@ -183,6 +244,68 @@ impl Examination {
         })
     }
 
+    /// A `score` expression that subtracts a cost can give a crash, which reports none, more than an answer.
+    fn lead_from_crashes(&self, run: &Run, worse: usize) -> Option<String> {
+        self.carry_lead(run, worse, |pair| pair.better.is_broken() && !pair.worse.is_broken()).then(|| {
+            format!(
+                "{} leads mostly by trials in which it crashed or timed out, which score more than an answer does",
+                self.names[1 - worse]
+            )
+        })
+    }
+
+    /// A lead between sides that did not take turns must show again in fresh passes of both.
+    fn unrepeated_lead(
+        &self,
+        run: &mut Run,
+        worse: usize,
+        conclusion: &Conclusion,
+    ) -> Result<Option<String>, BatchError> {
+        let set = run.runner.set(self.stage);
+        let is_apart = |pair: &Pair| {
+            let task = &set.cases[pair.key.case].task;
+            // After a resume that finds a new winner, the baseline's trials are those of the earlier verdict.
+            let is_from_earlier = pair.worse.round != pair.better.round;
+            let has_too_few_passes = task.shares_checkout && conclusion.repeats < PASSES_TO_COMPARE;
+            task.properties.runs_program() && (is_from_earlier || has_too_few_passes)
+        };
+        // An exact difference has been the same in three passes already.
+        if conclusion.p_value.is_none() || !self.carry_lead(run, worse, is_apart) {
+            return Ok(None);
+        }
+        let mut first = vec![0.0; set.cases.len()];
+        let mut round = 0;
+        for pair in self.pairs(run, worse) {
+            first[pair.key.case] += pair.gap(run).map_or(0.0, |gap| gap / f64::from(conclusion.repeats));
+            round = round.max(pair.worse.round).max(pair.better.round);
+        }
+        // Each winner has repeats of its own, so that the baseline's second look is never an earlier one.
+        let passes = FEWEST_CASES.div_ceil(set.cases.len()) as u32;
+        let repeats = (0..passes).map(|pass| SECOND_LOOK_FROM + round * passes + pass);
+        // With the better side first, no single outage can meet the worse side alone both times.
+        let arms = [self.arms[1 - worse], self.arms[worse]];
+        let keys: Vec<TrialKey> =
+            repeats.flat_map(|repeat| arms.map(|arm| full_pass(set, arm, repeat)).concat()).collect();
+        run.runner.prefetch_in_turns(Stage::Recheck, &keys)?;
+
+        let weights = set.weights();
+        let [better, worse] = arms.map(|arm| &run.runner.table(Stage::Recheck, arm).0);
+        let mut second_lead = 0.0;
+        let mut drops = Vec::new();
+        for &key in keys.iter().filter(|key| key.arm == arms[0]) {
+            let at = (key.case, key.repeat);
+            if let Some(gap) = (Pair { key, worse: &worse[&at], better: &better[&at] }).gap(run) {
+                second_lead += weights[key.case] * gap / f64::from(passes);
+                drops.push(weights[key.case] * (first[key.case] - gap));
+            }
+        }
+        let has_dropped =
+            Paired::over_repeats(&drops).is_some_and(|drop| drop.mean > 0.0 && drop.p_value() < SUSPICIOUS);
+        Ok((has_dropped && 2.0 * second_lead < conclusion.delta.abs()).then(|| {
+            "the sides could not take turns case by case, and the difference did not show again in a second look".into()
+        }))
+    }
+
     /// Errors of the worse side that the search did not see. They are real if they come with the held-out cases.
     fn new_errors(&self, run: &mut Run, worse: usize) -> Result<Option<String>, BatchError> {
         let searched = run.runner.deciding();
@@ -192,7 +315,7 @@ impl Examination {
         let now: Vec<bool> = self.pairs(run, worse).map(|pair| pair.is_broken_on_one_side()).collect();
         let before = whole_passes(run, searched, arm);
         let chance = chance_of_excess(&now, &before);
-        if self.stage == searched || chance >= SUSPICIOUS {
+        if chance >= SUSPICIOUS {
             return Ok(None);
         }
         let errors = format!("{} alone crashed or timed out in {} trials", self.names[worse], broken.len());

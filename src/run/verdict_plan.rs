@@ -23,9 +23,14 @@ pub(super) fn verdict_stage(plan: &Plan) -> Stage {
     if plan.sets.test.is_some() { Stage::Test } else { Stage::Verdict }
 }
 
+/// Whether the search saw noise. An ablation has no search: what a resume recalls there are the verdict's own trials.
+pub(super) fn search_was_noisy(run: &Run) -> bool {
+    !run.plan.project.mode.is_ablation() && run.driver.race.noise().noisy
+}
+
 pub(super) fn verdict_plan(run: &Run) -> VerdictPlan {
     let set = run.plan.sets.for_verdict();
-    let noisy = run.driver.race.noise().noisy;
+    let noisy = search_was_noisy(run);
     let are_few_measurements = set.cases.len() < FEWEST_CASES
         && set.tasks().all(|task| task.properties.score == ScoreRange::Measurement);
     // Whether a fixed list of checks passes is a fact. Held-out tasks and samples stand for others like them.

@@ -18,7 +18,7 @@ pub enum Stage {
     Test,
     /// Fresh trials for the verdict of a project that has no test tasks.
     Verdict,
-    /// Test trials that broke, run again to see whether they still do. They enter no score.
+    /// A second look at the verdict's tasks, to check its claim. These trials enter no score.
     Recheck,
 }
 

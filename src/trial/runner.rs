@@ -81,7 +81,9 @@ impl<'a> TrialRunner<'a> {
     fn split_and_set(&self, stage: Stage) -> (Split, &'a TaskSet) {
         match (stage, &self.sets.selection, &self.sets.test) {
             (Stage::Test | Stage::Recheck, _, Some(test)) => (Split::Test, test),
-            (Stage::Selection | Stage::Verdict, Some(selection), _) => (Split::Selection, selection),
+            (Stage::Selection | Stage::Verdict | Stage::Recheck, Some(selection), _) => {
+                (Split::Selection, selection)
+            }
             _ => (Split::Search, &self.sets.search),
         }
     }

@@ -20,6 +20,8 @@ pub struct Measured {
     pub metrics: Metrics,
     pub changed_checkout: bool,
     pub returncode: Option<i32>,
+    /// The round that paid for it.
+    pub round: u32,
     pub reading: Reading,
     /// Shortened, and only for a task that is a single case.
     pub feedback: Box<str>,
@@ -36,7 +38,7 @@ impl Measured {
         let mut hasher = DefaultHasher::new();
         text.hash(&mut hasher);
         let output = NonZeroU64::new(hasher.finish()).filter(|_| !trial.output.is_null() && !text.is_empty());
-        let Trial { status, score, seconds, metrics, changed_checkout, returncode, .. } = trial;
+        let Trial { status, score, seconds, metrics, changed_checkout, returncode, round, .. } = trial;
         let feedback = if trial.case.is_none() { clip(&trial.feedback, 400).into() } else { Box::default() };
         let value = value.map_err(String::into_boxed_str);
         Self {
@@ -47,6 +49,7 @@ impl Measured {
             metrics,
             changed_checkout,
             returncode,
+            round,
             reading: trial.reading,
             feedback,
             output,

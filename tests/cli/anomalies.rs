@@ -118,6 +118,79 @@ fn an_outage_that_a_jsonl_harness_hides_in_wrong_answers_makes_no_claim() {
 }
 
 #[test]
+fn a_streak_of_wrong_answers_on_one_side_makes_no_claim() {
+    let project =
+        project("stdin", 30, "[ $side = old ] && [ $n -gt 9 ] && [ $n -le 21 ] && echo unsure || echo yes");
+    project.optimize("").says("Verdict: inconclusive").says("the baseline alone failed in a streak of 12");
+}
+
+/// Twelve held-out `command` tasks in one checkout. `$all` counts the trials of both sides.
+fn commands(passes_if: &str) -> Project {
+    let project = project("stdin", 0, "true");
+    let task = |n: usize| {
+        let command = format!("q=t{n}; {COUNT}; all=$(wc -l < \"$OUT/order\"); {passes_if}");
+        json!({"id": format!("t{n}"), "type": "command", "command": command})
+    };
+    project.write("test.json", (0..12).map(task).collect::<Value>().to_string());
+    project
+}
+
+#[test]
+fn an_outage_in_one_pass_of_tasks_that_share_a_checkout_makes_no_claim() {
+    for (is_up, flags, reason) in [
+        ("[ $all -gt 12 ]", "", "did not show again in a second look"),
+        ("[ $all -le 12 ]", "", "did not show again in a second look"),
+        ("[ $all -le 12 -o $all -gt 24 ]", "", "did not show again in a second look"),
+        ("[ $all -le 12 -o $all -gt 24 ]", "--repeats 3", "comes from one stretch of time"),
+    ] {
+        commands(is_up).optimize(flags).says("Verdict: inconclusive").says(reason);
+    }
+    let project = commands("case $side$q in oldt[0-7]) false;; esac");
+    for flags in ["", "--resume"] {
+        project.optimize(flags).says("Verdict: improved").says("0.3333 → 1");
+        assert_eq!(project.noted("order").len(), 48);
+    }
+}
+
+#[test]
+fn an_outage_in_an_earlier_verdict_is_no_gain_of_a_later_winner() {
+    for (is_down, status) in [("[ $n -le 12 ]", "inconclusive"), ("true", "improved")] {
+        let project =
+            project("stdin", 12, &format!("[ $side = old ] && {is_down} && echo unsure || echo yes"));
+        project.optimize("--budget 0").says("It scores 0 on the test tasks");
+        project.optimize("--resume --budget 1");
+        assert_eq!(verdict(&project)["status"], status);
+    }
+}
+
+#[test]
+fn a_cap_with_no_room_for_a_second_look_leaves_the_claim_and_says_so() {
+    let project = project("stdin", 12, "[ $side = old ] && exit 1; echo yes");
+    let harness = project.read("baseline/h.sh");
+    project
+        .write("baseline/h.sh", format!("echo '{{\"cost_usd\": 1}}' >> $METAHARNESS_TRACE_FILE\n{harness}"));
+    project.proposer("echo new > side; echo '{\"cost_usd\": 0}'");
+    project.optimize("--budget 1 --max-usd 60").says("Verdict: improved").says("no room for a second look");
+    project.optimize("--resume --max-usd 100").says("Verdict: improved");
+    assert_eq!((&verdict(&project)["warnings"], &project.board()["spent_usd"]), (&json!([]), &json!(72.0)));
+}
+
+#[test]
+fn a_crash_that_saves_its_cost_is_no_gain() {
+    let project = project("stdin", 12, "echo yes");
+    let harness = project.read("baseline/h.sh").replace(
+        "answer $(cat)",
+        "q=$(cat); case $(cat side)$q in newt*) exit 1;; esac
+         echo '{\"cost_usd\": 2}' >> $METAHARNESS_TRACE_FILE; answer $q",
+    );
+    project.write("baseline/h.sh", harness).config(json!({"score": "score - cost_usd"}));
+    project
+        .optimize("")
+        .says("Verdict: inconclusive")
+        .says("the winner leads mostly by trials in which it crashed");
+}
+
+#[test]
 fn a_verdict_trial_with_no_number_runs_again_and_then_leaves_the_verdict_open() {
     for (silent_calls, status) in [("5", "improved"), ("[5-9]", "inconclusive")] {
         let project = Project::number();
@@ -133,6 +206,21 @@ fn a_verdict_trial_with_no_number_runs_again_and_then_leaves_the_verdict_open() 
             "the winner gave no score"
         });
     }
+}
+
+#[test]
+fn the_resume_of_a_finished_ablation_comes_to_the_same_figures() {
+    let project = Project::number();
+    let task = |n: usize| {
+        let command = format!("[ $(echo {n} $METAHARNESS_SEED $(ls) | cksum | cut -c3) -lt 5 ]");
+        json!({"id": format!("c{n}"), "type": "command", "command": command})
+    };
+    project.write("baseline/AGENTS.md", "Be brief.").tasks((0..6).map(task).collect());
+    let verdicts = [(); 2].map(|()| {
+        project.run("ablate --run-name r --resume").exits(0);
+        verdict(&project)
+    });
+    assert_eq!(verdicts[0], verdicts[1]);
 }
 
 #[test]
@@ -318,5 +406,9 @@ fn check_does_not_call_a_gain_detectable_that_the_baseline_has_no_room_for() {
         let rows = project.run("check --json").exits(0).json();
         let row = rows.as_array().unwrap().iter().find(|row| row["check"] == "detectable gain").unwrap();
         assert_eq!((&row["status"], &row["value"]), (&json!(status), &json!(0.395)), "{row}");
+        // One pass shows no noise, but it does show how few cases there are to fix.
+        let rows = project.run("check --json --repeats 1").exits(0).json();
+        let row = rows.as_array().unwrap().iter().find(|row| row["check"] == "detectable gain").unwrap();
+        assert_eq!(row["status"], status, "{row}");
     }
 }

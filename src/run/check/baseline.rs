@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::findings::{Finding, Findings, Level};
 use crate::budget::Halt;
 use crate::config::Direction;
+use crate::grader::ScoreRange;
 use crate::input::Problem;
 use crate::run::RunError;
 use crate::run::baseline::{score_baseline, unreported_axes};
@@ -12,7 +13,7 @@ use crate::run::frontier::cost_axes;
 use crate::run::state::Run;
 use crate::run::verdict_plan::{FEWEST_CASES, verdict_passes, verdict_plan};
 use crate::store::{Stage, TrialStatus};
-use crate::strategy::{PASSES_PER_CANDIDATE, compare, figure};
+use crate::strategy::{PASSES_PER_CANDIDATE, Sampling, compare, figure};
 
 /// Without noise a candidate takes one pass, and one that is kept takes two.
 const PASSES_WITHOUT_NOISE: f64 = 1.3;
@@ -122,10 +123,15 @@ fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
     let cases = plan.weights.len();
     let row = "detectable gain";
     let detectable = run.driver.race.detectable_gain(0, &plan);
-    let is_too_small =
-        |room: &f64| *room == 0.0 || detectable.is_some_and(|gain| compare(gain, *room).is_gt());
+    // Whatever the noise, a verdict on a sample of passes and failures needs several cases that are fixed.
+    let is_pass_rate = plan.sampling == Sampling::Cases
+        && has_ceiling(run)
+        && run.plan.sets.for_verdict().tasks().all(|task| task.properties.score == ScoreRange::PassOrFail);
+    let fewest_fixes = FEWEST_CASES as f64 / cases as f64;
+    let needed = detectable.or((is_pass_rate && cases >= FEWEST_CASES).then_some(fewest_fixes));
+    let is_too_small = |room: &f64| *room == 0.0 || needed.is_some_and(|gain| compare(gain, *room).is_gt());
     if let Some(room) = room_to_gain(run).filter(is_too_small) {
-        let detail = match detectable.filter(|_| room > 0.0) {
+        let detail = match needed.filter(|_| room > 0.0) {
             Some(gain) => format!(
                 "about {} on {cases} cases, but the baseline has room for only {}",
                 figure(gain),
