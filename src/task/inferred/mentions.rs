@@ -35,10 +35,8 @@ pattern!(
     WRITES,
     r#"(open\w*\(.*,|\.open\()\s*(mode\s*=\s*)?["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
 );
-pattern!(
-    STARTS_PROGRAM,
-    r#"subprocess\.|Popen\(|(spawn|execFile)(Sync)?\(|\[\s*(sys\.executable|["'](sh|bash|python[\d.]*|node)["'],)"#
-);
+// The calls that make one path of their arguments, or of an argument and their receiver.
+pattern!(JOINS, r"(join\w*|Path|path|resolve|with_name|glob|URL|catfile)$");
 // What stands before a key: `row[` or `row.get(`.
 pattern!(BEFORE_KEY, r"[\w\])]\[$|\.get\($");
 pattern!(LITERAL, r#""([^"]*)"|'([^']*)'|`([^`]*)`"#);
@@ -74,6 +72,8 @@ pub(super) struct Mention {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Purpose {
     Read,
+    /// It shares a line with an anchor but may be the checkout's, as `a` is in `compare("a", HERE / "b")`.
+    ReadEither,
     Write,
     /// A Python import, which is looked for beside the script and along `sys.path`.
     Import,
@@ -273,7 +273,6 @@ impl Reader {
             }
         }
         let purpose = if is_output || WRITES.is_match(line) { Purpose::Write } else { Purpose::Read };
-        let starts_program = STARTS_PROGRAM.is_match(line) && !line.contains("cwd");
         let is_import = ["require", "import", "from "].iter().any(|word| line.contains(word));
         let literals: Vec<regex::Match> = LITERAL.find_iter(line).collect();
         let inner = |literal: &regex::Match| line[literal.start() + 1..literal.end() - 1].to_owned();
@@ -287,18 +286,17 @@ impl Reader {
             if is_key && !text.contains(['.', '/']) {
                 continue;
             }
-            // In `run(["sh", "tool.sh", str(HERE / "input")])`, the tool is the checkout's.
-            let is_tied = match starts_program {
-                true => {
-                    let argument = before.rsplit(['(', ')', '[']).next().unwrap_or_default();
-                    has_anchor
-                        && (before.ends_with(['/', '+'])
-                            || self.has_anchor(argument)
-                            || self.has_anchor(literal.as_str()))
-                }
-                false => has_anchor || is_joined,
+            let is_tied = is_joined
+                || self.runs_in_project
+                || before.trim_end_matches('f').trim_end().ends_with(['/', '+'])
+                || JOINS.is_match(before_open_bracket(before))
+                || self.has_anchor(literal.as_str());
+            let is_anchored = has_anchor || is_joined || self.runs_in_project;
+            let is_module = is_import && text.starts_with('.');
+            let purpose = match purpose {
+                Purpose::Read if is_anchored && !is_tied && !is_module => Purpose::ReadEither,
+                other => other,
             };
-            let is_anchored = is_tied || self.runs_in_project;
             // `HERE / "data" / "gold"` and `join(HERE, "data", "gold")` are one path.
             let mut spellings = vec![inner(literal)];
             for pair in literals[at..].windows(2).take(3) {
@@ -307,7 +305,6 @@ impl Reader {
                 }
                 spellings.insert(0, format!("{}/{}", spellings[0], inner(&pair[1])));
             }
-            let is_module = is_import && text.starts_with('.');
             if is_module {
                 spellings.extend(
                     ["js", "mjs", "cjs", "ts", "json", "rb"].map(|ending| format!("{text}.{ending}")),
@@ -323,6 +320,16 @@ impl Reader {
             }
         }
     }
+}
+
+/// The code before the last bracket that is still open at its end.
+fn before_open_bracket(code: &str) -> &str {
+    let mut depth = 0;
+    let opens = |c: char| {
+        depth += i32::from(")]".contains(c)) - i32::from("([".contains(c));
+        depth < 0
+    };
+    &code[..code.rfind(opens).unwrap_or(0)]
 }
 
 fn is_written_word(words: &[&str], at: usize) -> bool {
@@ -385,7 +392,6 @@ mod tests {
             ("(HERE / 'gold').open('w')", "gold", None),
             ("print({'gold': row['gold'], 'b': row.get('gold')})", "gold", None),
             ("for name in ['gold']:\n  open(HERE / name)", "gold", Some(true)),
-            ("subprocess.run(['sh', 'tool', str(HERE / 'gold')])", "tool", Some(false)),
             ("subprocess.run(['sh', 'tool', join(HERE, 'gold')])", "gold", Some(true)),
             ("subprocess.run(['cat', 'gold'], cwd=HERE)", "gold", Some(true)),
             ("import os, helper as h", "helper.py", Some(true)),

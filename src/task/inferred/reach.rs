@@ -162,6 +162,9 @@ impl<'a> Follower<'a> {
         self.imports_from_project |= !script.is_in_checkout && extends_python_path(&text);
         for mention in mentions(&text, syntax, script.runs_in_project) {
             let is_anchored = mention.is_anchored && !script.is_in_checkout;
+            if mention.purpose == Purpose::ReadEither && is_anchored {
+                self.follow(&mention, &[baseline_dir], false);
+            }
             if mention.purpose == Purpose::Import && !script.is_in_checkout {
                 self.follow_import(&mention, &bases);
             } else if is_anchored || !self.follow(&mention, &[baseline_dir], false) || script.is_in_checkout {

@@ -86,6 +86,21 @@ fn what_a_held_out_script_imports_or_runs_from_the_checkout_stays_there() {
 }
 
 #[test]
+fn a_relative_path_on_a_line_with_the_script_s_folder_stays_with_a_warning() {
+    let project = holding_out("python3 -B \"$METAHARNESS_PROJECT_DIR/score.py\"");
+    let script = "from os.path import dirname, join\n\
+        print(n + sum(int(open(it).read()) for it in ['weight', HERE / 'gold', join(dirname(__file__), 'key')]))";
+    project
+        .write("score.py", format!("{HERE}{script}"))
+        .write("weight", "1")
+        .write("gold", "2")
+        .write("key", "4");
+    project.optimize("").says("held-out tasks may use weight, which stays");
+    assert_eq!(project.board()["verdict"]["best"], 18.0);
+    assert_eq!(project.noted("workspace"), [".:", "n", "weight"]);
+}
+
+#[test]
 fn a_module_that_the_command_finds_in_the_project_is_left_out() {
     let project = holding_out(
         "PYTHONPATH=\"$METAHARNESS_PROJECT_DIR\" python3 -B \"$METAHARNESS_PROJECT_DIR/held/score.py\"",
