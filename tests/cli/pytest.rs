@@ -131,3 +131,16 @@ fn tests_that_cannot_be_loaded_and_a_kill_from_outside_are_not_the_solutions_fau
     let scores: Value = project.jsonl(TRIALS).iter().map(|trial| trial["score"].clone()).collect();
     assert_eq!(scores, json!([1.0, 0.0, 0.0]));
 }
+
+#[test]
+fn tests_may_import_from_a_folder_that_they_add_to_the_path() {
+    let Some(python) = python() else { return };
+    let tests = "import os, sys\nsys.path.append(os.environ['OUT'])\nimport helper\nfrom solution import n\n\
+                 def test_n(): assert n == helper.n";
+    let project =
+        project(&python, ["n = 1", "m = 1"].map(|it| json!({"input": it, "expected": tests})).into());
+    project.shell("echo n = 1 > $OUT/helper.py");
+    project.optimize("-j 1");
+    let scores: Value = project.jsonl(TRIALS).iter().map(|trial| trial["score"].clone()).collect();
+    assert_eq!(scores, json!([1.0, 0.0]));
+}
