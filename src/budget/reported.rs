@@ -27,6 +27,8 @@ const DOUBTFUL_NAMES: [&str; 10] = [
     "totalusd",
     "dollars",
 ];
+/// What may follow `cost` in a name, in place of `usd`.
+const OTHER_UNITS: [&str; 7] = ["cents", "eur", "gbp", "cny", "rmb", "jpy", "inr"];
 
 /// What a line says that some work has cost.
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +43,8 @@ pub struct ReportedCost {
 enum Figure {
     /// A number that may not be money.
     Doubtful(f64),
+    /// An amount in cents or in another currency.
+    OtherUnit,
     /// The program says that it does not know.
     Null,
     Unreadable,
@@ -64,6 +68,11 @@ fn figure_of(place: &[&str], key: &str, value: &Value) -> Option<Figure> {
     let name: String = key.chars().filter(|c| !"_- ".contains(*c)).map(|c| c.to_ascii_lowercase()).collect();
     let is_in_place = matches!(place, [] | [_]) && place.iter().all(|place| PLACES.contains(place));
     let is_sure = is_in_place && SURE_NAMES.contains(&name.as_str());
+    if is_in_place
+        && OTHER_UNITS.iter().any(|unit| name.strip_suffix(unit).is_some_and(|it| it.ends_with("cost")))
+    {
+        return Some(Figure::OtherUnit);
+    }
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let names_money = has(&["cost", "spen"]) && has(&["usd", "dollar", "$"]);
     let is_doubtful = DOUBTFUL_NAMES.contains(&name.as_str()) || (place == ["cost"] && name == "total");
@@ -113,7 +122,7 @@ impl ReportedCost {
         match self.figure {
             Figure::Dollars(usd) => Some(usd),
             Figure::Doubtful(usd) => cap.is_some_and(|cap| usd <= cap).then_some(usd),
-            Figure::Null | Figure::Unreadable => None,
+            Figure::OtherUnit | Figure::Null | Figure::Unreadable => None,
         }
     }
 
@@ -126,6 +135,10 @@ impl ReportedCost {
             Figure::Doubtful(_) if self.usd(cap).is_some() => {
                 Some(format!("{who} reports `{name}`, which is counted as US dollars; {advice}"))
             }
+            Figure::OtherUnit => Some(format!(
+                "{who} reports `{name}`, which is not in US dollars, so its spending is marked as unknown; \
+                 report dollars beside it, as in \"cost_usd\": 0.02"
+            )),
             Figure::Doubtful(_) => Some(format!(
                 "{who} reports `{name}`, which may be money, so its spending is marked as unknown; {advice}"
             )),
@@ -199,6 +212,16 @@ mod tests {
         }
         for line in [r#"{"route": {"cost": 3}}"#, r#"{"metrics": {"route_cost": 3, "revenue_usd": 9}}"#] {
             assert_eq!(cost(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_cost_in_another_unit_is_unknown_unless_dollars_stand_beside_it() {
+        for name in ["cost_cents", "total_cost_eur"] {
+            let alone = cost(&format!(r#"{{"{name}": 2}}"#)).unwrap();
+            assert_eq!((alone.usd(Some(5.0)), alone.refusal("it")), (None, None));
+            assert!(alone.warning("it", None).unwrap().contains(name));
+            assert_eq!(cost(&format!(r#"{{"{name}": 2, "cost_usd": 1}}"#)).unwrap().usd(None), Some(1.0));
         }
     }
 
