@@ -202,11 +202,15 @@ impl<'a> Table<'a> {
         let delimiter = char::from(self.dialect.delimiter);
         let lines = written.lines().filter(|line| !line.is_empty());
         let widths: Vec<usize> = lines.map(|line| line.split(delimiter).count()).collect();
+        let is_header_quoted = self.text.starts_with('"');
+        let has_prose_commas = written.split(delimiter).skip(1).any(|after| after.starts_with([' ', '\n']));
+        let may_be_chance = has_prose_commas && (widths.len() == 2 || is_header_quoted);
         match delimiter {
-            _ if self.text.starts_with('"') => false,
+            // The file's writer quotes its cells.
+            _ if is_header_quoted && written.matches('"').count() > 2 => false,
             // A row may leave out the columns that are not used.
             '\t' => widths.iter().all(|&own| own >= needed.max(2).min(width)),
-            _ => width > 1 && widths.len() > 2 && widths.iter().all(|&own| own == width),
+            _ => width > 1 && !may_be_chance && widths.iter().all(|&own| own == width),
         }
     }
 }

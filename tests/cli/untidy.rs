@@ -98,6 +98,23 @@ fn rows_that_two_stray_quotes_join_are_warned_of() {
 }
 
 #[test]
+fn stray_quotes_are_warned_of_in_adjacent_lines_and_under_a_quoted_header() {
+    let is_warned_of = |name: &str, text: &str| {
+        let ran = echoing(name, text, "exact").run("check --quick").exits(0);
+        format!("{}{}", ran.stdout, ran.stderr).contains("quotes make one row of lines 3 to 4")
+    };
+    for (name, delimiter) in [("d.csv", ","), ("d.tsv", "\t")] {
+        for header in ["input,expected", r#""input","expected""#] {
+            let text =
+                format!("{header}\na,1\n\"Never again,2\na screen of 27\",3\n").replace(',', delimiter);
+            assert!(is_warned_of(name, &text), "{text}");
+        }
+    }
+    assert!(!is_warned_of("d.csv", "input,expected\na,1\n\"Hi,\nhelp me\",2\n"));
+    assert!(!is_warned_of("d.csv", "\"input\",\"expected\"\n\"a\",\"1\"\n\"x,y\nz\",\"2\"\n"));
+}
+
+#[test]
 fn a_row_of_totals_is_no_trial() {
     let project = Project::empty();
     for (row, cause) in [("Total,,1", "`task` has no value"), ("Total,all,2", "`2` in the column `passed`")] {
