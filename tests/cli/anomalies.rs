@@ -205,6 +205,10 @@ fn a_verdict_trial_with_no_number_runs_again_and_then_leaves_the_verdict_open() 
         } else {
             "the winner gave no score"
         });
+        let stats = project.run("stats runs/r --json").exits(0).json();
+        let mut configs = stats["configs"].as_array().unwrap().iter();
+        let winner = configs.find(|it| it["group"] == "verdict" && it["config"] == "c0001").unwrap();
+        assert_eq!((&winner["n"], winner["passed"] == 3), (&json!(3), status == "improved"));
     }
 }
 

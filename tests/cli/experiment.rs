@@ -403,6 +403,19 @@ done"#;
     );
     plan(&project, json!({"control": {"cost": "per-task"}, "results_dir": "silent"}));
     experiment(&project, "").exits(0).says("the winner's cost is unknown");
+
+    // Where trials report only tokens, neither is a proposer that reports none, unless it says that it is free.
+    project.write("baseline/harness.sh", harness.replace("cost_usd", "tokens"));
+    for (cost, is_lower_bound) in [(1, true), (0, false)] {
+        project.proposer(&format!(r#"echo 3 > skill; echo '{{"cost_usd": {cost}}}'"#));
+        let found =
+            project.run(&format!("experiment --control --json --results-dir tokens{cost}")).exits(0).json();
+        let control = &found["cells"][1]["control"];
+        assert_eq!(
+            (&control["unit"], &control["is_lower_bound"]),
+            (&json!("tokens"), &json!(is_lower_bound))
+        );
+    }
 }
 
 #[test]
