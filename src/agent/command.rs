@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::cli::{Cause, Failure};
 use super::kind::Configurable;
 use super::outcome::{Usage, headline};
 use super::{Agent, Billing, Outcome, Session, Status};
@@ -106,6 +107,7 @@ impl Agent for Command {
             summary,
             usage,
             seconds: finished.seconds,
+            blames_provider: !finished.succeeded() && blames_provider(&finished),
             planned: result["planned"].as_bool(),
             warnings,
             output_file: Some(OUTPUT_FILE),
@@ -136,6 +138,19 @@ fn status_of(finished: &Finished, is_proposer: bool) -> Status {
     }
 }
 
+/// Whether its last words are those of a provider's refusal or outage.
+fn blames_provider(finished: &Finished) -> bool {
+    let said = if finished.stderr.trim().is_empty() { &finished.stdout } else { &finished.stderr };
+    let lines = || said.trim_end().lines().rev();
+    // Node prints an exception before its frames.
+    let exception =
+        lines().find(|line| line.split([':', ' ']).next().is_some_and(|it| it.ends_with("Error")));
+    let mut failures = lines().take(1).chain(exception).filter_map(|line| Failure::recognize(line, None));
+    failures.any(|it| {
+        matches!(it.cause, Cause::Provider | Cause::Login | Cause::Quota | Cause::Model | Cause::Request)
+    })
+}
+
 fn usage_of(result: &Value) -> Usage {
     let figure = |key: &str| result[key].as_f64().filter(|value| *value >= 0.0);
     Usage {
@@ -151,7 +166,11 @@ fn usage_of(result: &Value) -> Usage {
 fn cost_of(session: &Session, stdout: &str) -> Option<f64> {
     let lines = stdout.trim_end().rsplit(['\n', '\r']).map(str::as_bytes).enumerate();
     let mut results = lines.filter(|(from_end, line)| *from_end == 0 || is_result(line));
-    let cost = results.find_map(|(_, line)| ReportedCost::of(&parse_report(line)?))?;
+    let cost = results.find_map(|(_, line)| match parse_report(line) {
+        Some(fields) => ReportedCost::of(&fields),
+        // Any other last line may be a model's prose.
+        None => ReportedCost::in_text(line, true).filter(|_| line.starts_with(b"{")),
+    })?;
     // A proposer has no metrics, so its `cost` can only be money.
     let (who, cap) = match session.role {
         Role::Proposer => ("the proposer", Some(f64::INFINITY)),

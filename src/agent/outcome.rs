@@ -62,6 +62,8 @@ pub struct Outcome {
     pub planned: Option<bool>,
     /// Whether its program would have shown a reply of the model, and showed none.
     pub is_unanswered: bool,
+    /// Whether a program that prints no events failed with the words of a provider's error.
+    pub blames_provider: bool,
     pub tool_calls: u32,
     /// The tools that it asked for and was not allowed to use.
     pub refused_tools: BTreeSet<String>,

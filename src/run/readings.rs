@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::state::Run;
-use crate::store::{Manifest, Outcome, Reading};
+use crate::store::{Manifest, Outcome, Reading, WarningKind};
 use crate::strategy::Arm;
 
 /// How the counted trials of one case were read.
@@ -32,11 +32,13 @@ pub(super) fn compare_readings(run: &Run, manifests: &mut [Manifest]) -> Result<
         });
         if let Some((new, old)) = more_lines {
             manifest.outcome_summary += "; it prints more score lines than the baseline";
-            run.events.warn(format!(
+            let warning = format!(
                 "{id} prints more matches of the score line than the baseline ({new} against {old}), and the last is \
                  its score. That is sound if it runs more epochs or steps, but not if the edit prints a score of its \
                  own; see `metaharness diff`"
-            ))?;
+            );
+            // The verdict may rest on a kept candidate, so that warning is repeated below it.
+            if is_kept { run.events.raise(WarningKind::Other, warning) } else { run.events.warn(warning) }?;
         }
         let new_failure =
             cases.clone().find_map(|case| failure(arm, case).filter(|_| failure(baseline, case).is_none()));

@@ -67,7 +67,7 @@ pub(super) fn number_around(text: &str, part: Range<usize>, looks_back: bool) ->
 
 /// Whether `after` may be more of the number `token`, as in `0,25`, `1:30` or `1.2M`.
 pub(super) fn may_go_on(token: &str, after: &str) -> bool {
-    static OF_ANY: LazyLock<Regex> = LazyLock::new(|| built(r"^(?:\.?[0-9]|[kKMGB]\b)"));
+    static OF_ANY: LazyLock<Regex> = LazyLock::new(|| built(r"^(?:\.?[0-9]|[kKMGB]\b|[dD][-+][0-9])"));
     static OF_WHOLE: LazyLock<Regex> =
         LazyLock::new(|| built(r"^(?:,[0-9]|:[0-9]{2}|['\x{a0}\x{202f}][0-9]{3})"));
     static GROUP: LazyLock<Regex> = LazyLock::new(|| built(r"^ [0-9]{3}(?:\s|$)"));

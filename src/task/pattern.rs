@@ -71,7 +71,7 @@ impl NumberPattern {
         let tree = ast::parse::Parser::new().parse(pattern).map_err(|error| error.to_string())?;
         let groups = ast::visit(&tree, GroupSpans(Vec::new())).map_err(|()| "`pattern` cannot be read")?;
         let mut this = Self { regex, groups, loose: None };
-        let any = format!(r"([-+]?(?i:\b(?:nan|inf|infinity)\b)|{NUMBER})");
+        let any = format!(r"([-+]?(?i:\b(?:nan|inf|infinity|none|null|n/a)\b)|{NUMBER})");
         this.loose = number_pattern(&this.with_group(0, &any), "").ok();
         Ok(this)
     }
@@ -165,7 +165,11 @@ impl NumberPattern {
              `{better}` reads the last",
             self.regex
         );
+        // A log may well end with a figure that it has no value for, so that is no reason to give no score.
+        let is_absent = ["none", "null", "n/a"].iter().any(|word| later.eq_ignore_ascii_case(word));
         Some(match (value_of(later), has_label) {
+            (None, true) if is_absent => Found { warning: Some(warning), ..found },
+            (None, false) if is_absent => found,
             (None, true) => Found {
                 score: Err(format!("its last value is `{later}`, which is not finite")),
                 warning: None,
@@ -339,6 +343,8 @@ mod tests {
     fn a_cut_that_may_be_meant_keeps_its_score_and_is_warned_of() {
         for (pattern, text, value) in [
             ("x ([0-9.]+)", "x 0,25", 0.0),
+            ("x ([0-9.]+)", "x 1.0D-05", 1.0),
+            ("loss ([0-9.]+)", "loss 0.5\nloss None", 0.5),
             ("x ([0-9.]+)", "x 1.2M", 1.2),
             ("x ([0-9.]+)", "x 1:30", 1.0),
             ("x ([0-9.]+)", "x 2 400 000", 2.0),

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tempfile::TempPath;
 
 use super::tally::Tally;
-use crate::budget::parse_report;
+use crate::budget::{ReportedCost, parse_report};
 use crate::grader::{call_line, trace_line};
 use crate::model::{Call, CallRecords, GatewayToken};
 use crate::process::clip;
@@ -25,6 +25,7 @@ pub(super) struct TraceLine {
     offset: u64,
     length: u64,
     pub fields: Map<String, Value>,
+    pub cost: Option<ReportedCost>,
 }
 
 /// The file behind `METAHARNESS_TRACE_FILE`. We keep it open, so nothing else can be put in its place.
@@ -65,10 +66,12 @@ impl TraceFile {
             let as_text =
                 || Map::from_iter([("text".into(), clip(String::from_utf8_lossy(line).trim(), 4000).into())]);
             if !line.trim_ascii().is_empty() {
+                let fields = parse_report(line);
                 lines.push(TraceLine {
                     offset: self.offset,
                     length: line.len() as u64,
-                    fields: parse_report(line).unwrap_or_else(as_text),
+                    cost: fields.as_ref().map_or_else(|| ReportedCost::in_text(line, true), ReportedCost::of),
+                    fields: fields.unwrap_or_else(as_text),
                 });
             }
             self.offset += line.len() as u64;

@@ -56,7 +56,7 @@ impl<'a, 'b> Watch<'a, 'b> {
 
     fn book_new_lines(&mut self, to_end: bool) -> Result<()> {
         for line in self.trace.read(to_end)? {
-            self.add(Source::Trace, ReportedCost::of(&line.fields));
+            self.add(Source::Trace, line.cost);
         }
         let booked = self.tally.book(self.run, None);
         self.note(booked);
@@ -69,7 +69,7 @@ impl<'a, 'b> Watch<'a, 'b> {
         self.trace.rewind()?;
         let mut usage = TrialUsage::default();
         for line in self.trace.read(true)? {
-            self.add(Source::FinalTrace, ReportedCost::of(&line.fields));
+            self.add(Source::FinalTrace, line.cost.clone());
             usage.add_line(line);
         }
         let closed = self.tally.close(self.run);
@@ -99,6 +99,9 @@ impl Listener for Following<'_, '_, '_> {
             let cost =
                 ReportedCost::of(&fields).filter(|it| is_result || fields.len() == 1 || !it.is_doubtful());
             self.watch.add(if is_result { Source::Result } else { Source::Output }, cost);
+        } else {
+            let is_result = memchr::memmem::find(last, b"'score':").is_some();
+            self.watch.add(Source::Output, ReportedCost::in_text(last, is_result));
         }
         Ok(DeadlineChange::Same)
     }

@@ -155,6 +155,7 @@ fn a_candidate_that_prints_a_further_score_line_is_warned_of() {
             .optimize("")
             .says("c0002 prints more matches of the score line than the baseline (2 against 1)");
         never_says(&ran, "c0001 prints");
+        assert!(project.board()["warnings"].to_string().contains("c0002 prints more matches"));
     }
 }
 
@@ -165,6 +166,26 @@ fn an_answers_feedback_is_kept_and_its_score_is_refused_by_name() {
     project.optimize("--budget 0").says("a `score`, which is not used");
     let trial = &project.jsonl(TRIALS)[0];
     assert_eq!((&trial["score"], &trial["feedback"]), (&json!(1.0), &json!("The harness says: unsure")));
+}
+
+#[test]
+fn an_answer_that_is_only_an_error_is_warned_of() {
+    for (fields, is_warned) in
+        [(r#""output":null,"error":"429""#, true), (r#""output":"","error":null"#, false)]
+    {
+        let harness = for_each_case(&format!(r#"echo '{{"id":'$id',{fields}}}'"#));
+        let ran = dataset(2, "jsonl", &harness, "exact".into()).optimize("--budget 0");
+        assert_eq!(ran.stderr.contains("an `error` and an empty `output`"), is_warned, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_grader_that_prints_no_loss_is_warned_of() {
+    for (command, is_warned) in [("echo loss: 3", true), ("echo 3", false)] {
+        let project = dataset(2, "stdin", "echo a", json!({"command": command}));
+        let ran = project.config(json!({"direction": "minimize"})).optimize("--budget 0");
+        assert_eq!(ran.stderr.contains("counts as 1 though lower is better"), is_warned, "{ran:?}");
+    }
 }
 
 #[test]

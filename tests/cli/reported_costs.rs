@@ -85,7 +85,15 @@ fn a_last_line_without_a_line_end_is_read() {
 
 #[test]
 fn a_cost_in_a_near_form_is_held_to_the_cap() {
-    for form in [r#""cost_usd":1"#, r#""metrics":{"cost_usd":"1"}"#, r#""cost_usd":"$1.00""#, r#""cost":1"#] {
+    for form in [
+        r#""cost_usd":1"#,
+        r#""metrics":{"cost_usd":"1"}"#,
+        r#""cost_usd":"$1.00""#,
+        r#""cost":1"#,
+        r#""cost_cents":100"#,
+        r#""price_usd":1"#,
+        r#""calls":[{"cost_usd":0.5},{"cost_usd":0.5}]"#,
+    ] {
         let answered = for_each_case(&format!("{PAY}; {}; sleep 0.05", answer(&format!(",{form}"))));
         let traced = format!("{PAY}; echo '{{{form}}}' {TRACE}; echo a");
         let grader =
@@ -100,6 +108,40 @@ fn a_cost_in_a_near_form_is_held_to_the_cap() {
             assert!(spent(&project) >= Some(billed(&project)), "{form}: {}", project.board());
         }
     }
+}
+
+#[test]
+fn a_cost_in_a_python_dict_or_a_broken_line_is_held_to_the_cap() {
+    let dict = r#"echo "{'score': 1, 'cost_usd': 1}""#;
+    let grader = json!({"command": format!(r#"test -e "$OUT/begun" && {PAY}; {dict}; exit 1"#)});
+    let cut = format!(r#"{PAY}; echo '{{"cost_usd": 1, "te' {TRACE}; {}; sleep 0.05"#, answer(""));
+    for project in [
+        dataset(40, "stdin", &format!("{PAY}; {dict} {TRACE}; echo a"), "exact".into()),
+        dataset(40, "jsonl", &for_each_case(&cut), "exact".into()),
+        dataset(40, "stdin", "touch \"$OUT/begun\"; echo a", grader),
+        with_task(
+            json!({"type": "metric", "command": format!("{PAY}; {dict}"), "pattern": r"'score': (\S+)"}),
+        ),
+    ] {
+        project.run("optimize --run-name r --budget 0 --repeats 20 --max-usd 5");
+        assert!((1.0..=6.0).contains(&billed(&project)), "${}", billed(&project));
+        assert!(spent(&project) >= Some(billed(&project)), "{}", project.board());
+    }
+    let project =
+        dataset(4, "jsonl", &for_each_case(&format!("{PAY}; {dict}; {}", answer(""))), "exact".into());
+    project.optimize("--budget 0 --max-usd 100").says("its line is no JSON object");
+    assert_eq!(spent(&project), Some(billed(&project)));
+
+    let project = Project::number();
+    project.proposer(&format!("echo 20 > n; {dict}")).optimize("--budget 1");
+    assert_eq!(spent(&project), Some(1.0));
+}
+
+#[test]
+fn another_currency_is_refused_by_name_under_a_cap() {
+    let project = with_task(json!({"type": "metric", "command": r#"echo '{"score":1,"cost_eur":1}'"#}));
+    project.run("optimize --budget 0 --max-usd 5").exits(1).says("`cost_eur` that is not in US dollars");
+    project.optimize("--budget 0").says("marked as unknown");
 }
 
 #[test]

@@ -140,6 +140,20 @@ fn a_command_is_believed_when_it_reports_no_turns_and_warned_of_when_it_reports_
 }
 
 #[test]
+fn a_command_that_reports_nothing_but_a_providers_error_is_not_scored() {
+    for said in [
+        "echo 'Not logged in' >&2",
+        "echo 'HTTP 503'",
+        r"printf 'APIError: 429 Too Many Requests\n    at call (a.js:1:1)\n\nNode.js v22\n' >&2",
+    ] {
+        let project = Project::with_features(1);
+        project.for_agents(&format!("{said}; exit 1"), "true");
+        project.run(OPTIMIZE).exits(1).says("failed before its model replied");
+        assert_eq!(scores(&project), [0.0; 0]);
+    }
+}
+
+#[test]
 fn a_usage_limit_is_waited_out_and_the_lost_session_is_paid_for() {
     let project = solved_by(
         r#"[ -e "$OUT/reset" ] || echo $(($(date +%s) + 4)) > "$OUT/reset"
@@ -225,6 +239,14 @@ fn a_solver_that_waits_for_its_background_command_may_finish() {
         r#"start; reply; echo '{"type":"system","subtype":"task_started"}'; result '"result":"Waiting."'; sleep 7; solve"#,
     );
     project.run(OPTIMIZE).exits(0);
+    assert_eq!(scores(&project), [1.0]);
+}
+
+#[test]
+fn a_background_server_that_uses_up_the_time_is_named_with_a_remedy() {
+    let project =
+        solved_by(r#"start; reply; echo '{"type":"system","subtype":"task_started"}'; (solve); sleep 60"#);
+    project.in_every_task(json!({"timeout_seconds": 2})).run(OPTIMIZE).says("DISABLE_BACKGROUND_TASKS");
     assert_eq!(scores(&project), [1.0]);
 }
 

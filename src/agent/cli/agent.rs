@@ -20,7 +20,7 @@ use crate::agent::{
     version_of,
 };
 use crate::budget::Halt;
-use crate::env::Program;
+use crate::env::{Notice, Program};
 use crate::input::{Object, Problem, default_options, merge_json};
 use crate::process::Finished;
 use crate::store::append_text;
@@ -56,6 +56,10 @@ fn schema<C: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
     merge_json(&mut schema, C::json_schema(generator).as_value());
     Schema::try_from(schema).unwrap_or_default()
 }
+
+/// A server that never ends cannot be told from tests that the agent waits for, so the session is not cut short.
+const BACKGROUND_WORK: &str = "Claude Code gave its answer and then waited for a background command until its time ran \
+     out, and its work so far counts; to prevent that, set CLAUDE_CODE_DISABLE_BACKGROUND_TASKS to 1 in backends.claude.env";
 
 /// A CLI with its options.
 pub struct CliAgent<C> {
@@ -130,6 +134,7 @@ impl<C: Cli> CliAgent<C> {
             finished: Some(finished),
             planned: report.planned_before_edit,
             is_unanswered: report.is_unanswered,
+            blames_provider: false,
             tool_calls: report.tool_calls,
             refused_tools: report.refused_tools,
             files_read: report.files_read,
@@ -265,6 +270,9 @@ impl<C: Cli> Agent for CliAgent<C> {
         let finished =
             session.run(launch.into_program(session.timeout), given(&self.common.model), &mut recorder)?;
         let report = recorder.close(&finished)?;
+        if report.outlasted_by_background_work {
+            session.context.notify(Notice::Warning(BACKGROUND_WORK.into()));
+        }
         if let Some(folder) = session.folder {
             append_text(&folder.join("last_message.txt"), &report.final_text)?;
         }

@@ -114,6 +114,9 @@ impl Reader {
             _ => transcript.cost_usd,
         };
         Report {
+            outlasted_by_background_work: transcript.has_background_work
+                && status == Status::Done
+                && ending == Ending::TimedOut,
             status,
             final_text: transcript.final_text,
             usage: transcript.usage,

@@ -61,6 +61,8 @@ pub struct Report {
     pub turns: u32,
     /// Whether the CLI would have shown a reply, and showed none. A script in its place need not show any.
     pub is_unanswered: bool,
+    /// Whether its time ran out after a result, while work of its own went on in the background.
+    pub outlasted_by_background_work: bool,
     pub tool_calls: u32,
     pub refused_tools: BTreeSet<String>,
     /// Uses of the CLI's file tools, by path. What shell commands read or write is not seen.

@@ -22,6 +22,7 @@ const NO_START: &str = concat!(
     r"^[^ \n]+: (?:(?:-c: )?line [0-9]+: |[0-9]+: )(?:.*: (?:(?:command )?not found|unbound variable)$|[Ss]yntax error)",
     r"|^[^ \n]+: (?:.*: command not found$|No module named|can't open file)",
     r"|^Error: (?:Could not find or load main class|Unable to access jarfile)|\((?:Load|Syntax)Error\)$",
+    r"|^BEGIN failed--compilation aborted.*|^Execution of .* aborted due to compilation errors",
 );
 
 /// The kinds of exception, by how likely an answer is to be their cause. The first that matches counts.
@@ -189,6 +190,7 @@ mod tests {
                 Cause::Parsing,
             ),
             ("bash: line 1: jq: command not found\n".into(), Cause::Program),
+            ("Can't locate X.pm\nBEGIN failed--compilation aborted at g.pl line 1.\n".into(), Cause::Program),
             ("sh: 1: jq: not found\n".into(), Cause::Program),
         ] {
             assert_eq!(Death::find(&errors).map(|death| death.cause), Some(cause), "{errors}");

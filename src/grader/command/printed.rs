@@ -70,10 +70,14 @@ impl Reader<'_> {
             .unwrap_or(if ends_with_object || may_hold_result { Printed::Hint(None) } else { Printed::Log })
     }
 
-    /// The score of an object on standard error, which is where logs go.
+    /// The score of an object or of the last line on standard error, which is where logs go.
     pub fn read_errors(&self, stderr: &str) -> Printed {
-        match self.in_objects(&self.split(stderr).0) {
+        let last =
+            console::strip_ansi_codes(stderr.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default());
+        match self.in_objects(&self.split(stderr).0).or_else(|| self.in_line(last.trim(), true)) {
             Some(Printed::Score(line)) => Printed::Hint(line.score),
+            // Any other number is more likely to be a time.
+            Some(Printed::Hint(score @ Some(0.0))) if !self.is_loss => Printed::Hint(score),
             _ => Printed::Log,
         }
     }
@@ -133,14 +137,17 @@ impl Reader<'_> {
             fixed(&format!("(?i-u){name}{opening}({NUMBER}|true|false|nan|none|null)"))
         });
         static BARE: LazyLock<Regex> = LazyLock::new(|| {
-            let opening = r#"[A-Za-z0-9_.]*[(\[]|["']|(?i-u:result|grade|reward|accuracy) *[:=] *"#;
-            fixed(&format!(r#"^(?:{opening})?({NUMBER}|[Tt]rue|[Ff]alse)(?:["']?$|[)\]]$|, .*[)\]]$)"#))
+            let opening =
+                r#"\[1\] |np\.|[A-Za-z0-9_.]*[(\[]'?|["']|(?i-u:result|grade|reward|accuracy) *[:=] *"#;
+            fixed(&format!(
+                r#"^(?:{opening})?({NUMBER}|(?i-u:true|false))(?:["'_]?$|'?[)\]]$|\t|, .*[)\]]$)"#
+            ))
         });
         static FAILING: LazyLock<Regex> = LazyLock::new(|| {
             let label = "(?:(?:result|verdict|grade|status): *)?";
             let verdict = "(?:passed|pass|correct) *[:=] *false";
             let word = "fail(?:ed)?|incorrect|wrong|no|false|not ok|mismatch";
-            let opening = "FAIL|INCORRECT|WRONG|(?:Fail|Incorrect|Wrong|False)[:!,] +[^0-9 ]";
+            let opening = "FAIL|INCORRECT|WRONG|not ok [0-9]|(?:Fail|Incorrect|Wrong|False)[:!,] +[^0-9 ]";
             fixed(&format!(r"^(?:{opening})|^(?i-u:{label}(?:{word})|{verdict})[.!]?$"))
         });
         let is_given = |text: &str| self.given.iter().any(|given| as_text(given).contains(text));
@@ -252,6 +259,12 @@ mod tests {
             ("(0.5, 'close')", Some(0.5)),
             ("tensor(0.)", Some(0.0)),
             ("50%", Some(0.5)),
+            ("[1] 0.5", Some(0.5)),
+            ("[1] FALSE", Some(0.0)),
+            ("np.False_", Some(0.0)),
+            ("Decimal('0.5')", Some(0.5)),
+            ("0\tit differs", Some(0.0)),
+            ("not ok 1 - answer", Some(0.0)),
             ("FAIL: expected plum", Some(0.0)),
             ("Verdict: incorrect", Some(0.0)),
             ("{\"score\": 0, \"feedback\": \"cut sho", Some(0.0)),
@@ -292,6 +305,17 @@ mod tests {
         }
         for stdout in ["{\"score\": null}", "{\"score\": NaN}", "{\"accuracy\": 1}", "nan", "{\"score\": "] {
             assert_eq!(read(stdout, "answer"), Printed::Unreadable, "{stdout}");
+        }
+    }
+
+    #[test]
+    fn a_failing_last_line_on_standard_error_is_a_hint() {
+        let reader = Reader { given: [&Value::Null; 3], is_loss: false };
+        for stderr in ["False\r\n", "checking\n0", "FAIL: it differs", "score: 0"] {
+            assert_eq!(reader.read_errors(stderr), Printed::Hint(Some(0.0)), "{stderr}");
+        }
+        for stderr in ["", "OK", "0.02", "None", "False\ndone"] {
+            assert_eq!(reader.read_errors(stderr), Printed::Log, "{stderr}");
         }
     }
 

@@ -11,7 +11,7 @@ use super::printed::{Printed, Reader};
 use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::{Attempt, Notice, Program, Role};
 use crate::grader::answer::NoGrade;
-use crate::grader::literal::fixed;
+use crate::grader::literal::{fixed, leading_object};
 use crate::grader::{Answer, Grade, Grading, ScoreLine};
 use crate::process::{DeadlineChange, Ending, Finished, clip};
 use crate::store::{Metrics, TrialStatus};
@@ -170,7 +170,16 @@ impl GraderProgram {
             };
             match result {
                 Printed::Score(line) => return Ok(Ok(scored(answer, line, finished)?)),
-                Printed::Log => return Ok(Ok(by_status(true))),
+                Printed::Log => {
+                    // With a `score` expression, such a grader only vouches for the answer.
+                    if answer.is_loss() && answer.context.project.config.score.is_none() {
+                        answer.warn(
+                            "has a grader that prints no score, so an answer counts as 1 though lower is better; \
+                             print the loss as the last line, as in {\"score\": 0.5}",
+                        );
+                    }
+                    return Ok(Ok(by_status(true)));
+                }
                 Printed::Hint(Some(1.0)) => return Ok(Ok(by_status(true))),
                 Printed::Hint(score) if self.fails_by_status(answer, death.as_ref())? => {
                     if score.is_some() {
@@ -236,7 +245,12 @@ fn cost_in(finished: &Finished) -> Option<ReportedCost> {
     let lines = finished.stdout.trim_end().rsplit(['\n', '\r']);
     // The whole output may be one indented object.
     [finished.stdout.as_str()].into_iter().chain(lines).enumerate().find_map(|(at, text)| {
-        ReportedCost::of(&parse_report(text.as_bytes()).filter(|line| at < 2 || line.contains_key("score"))?)
+        let as_printed = || {
+            let (_, object) = leading_object(Some(text).filter(|text| at < 2 && text.starts_with("{'"))?)?;
+            object?.as_object().cloned()
+        };
+        let line = parse_report(text.as_bytes()).or_else(as_printed)?;
+        ReportedCost::of(&line).filter(|_| at < 2 || line.contains_key("score"))
     })
 }
 

@@ -29,7 +29,7 @@ fn plain_text(text: &str) -> String {
     static REWRITES: LazyLock<[(Regex, &str); 9]> = LazyLock::new(|| {
         [
             (r"([0-9])\{([,.])\}(?:\\!)?", "$1$2"),
-            (r"([0-9]),\\!", "$1,"),
+            (r"([0-9],?)\\!", "$1"),
             (r"(?:\\[,;: ]|~|\\thinspace ?)([0-9]{3})", "\u{2009}$1"),
             (r"-\\[,;:!]", "-"),
             // A whole number before a fraction stays a number of its own.

@@ -4,9 +4,10 @@ use crate::agent::{Outcome, Status};
 
 /// Why the session may not be scored, to follow the solver's name. `has_edited` is whether it changed a file.
 ///
-/// This rests on what the session did, and never on the words of its error.
+/// This rests on what the session did, and on the words of its error only if it reported nothing else.
 pub(super) fn doubt_about(outcome: &Outcome, has_edited: bool) -> Option<String> {
-    let was_idle = !has_edited && outcome.has_used_model() == Some(false);
+    let was_idle =
+        !has_edited && outcome.has_used_model().map_or(outcome.blames_provider, |has_used| !has_used);
     match &outcome.status {
         Status::Aborted(why) => Some(format!("was cut off: {why}")),
         Status::Failed(why) if outcome.is_unanswered || was_idle => {

@@ -156,6 +156,14 @@ impl<'a> Answers<'a, '_> {
                 run.describe()
             )));
         }
+        let is_blank = |name| answer.get(name).is_none_or(|it| it == false || as_text(it).is_empty());
+        if is_blank("output") && !is_blank("error") {
+            run.context.notify(Notice::Warning(format!(
+                "{} answers with an `error` and an empty `output`, which is graded as its answer; \
+                 if the candidate is not at fault, have it exit with 75",
+                run.describe()
+            )));
+        }
         let mut field = |name: &str| answer.remove(name).unwrap_or_default();
         let used = self.harness.used(metrics_of(&field("metrics")), &usage);
         let feedback = as_text(&field("feedback")).into_owned();
@@ -182,7 +190,10 @@ impl<'a> Answers<'a, '_> {
 
 impl Listener for Answers<'_, '_> {
     fn line(&mut self, line: &[u8]) -> Result<DeadlineChange> {
-        let Some(fields) = parse_report(line) else { return Ok(DeadlineChange::Same) };
+        let Some(fields) = parse_report(line) else {
+            self.queue.note(self.meter.add_text(line));
+            return Ok(DeadlineChange::Same);
+        };
         let is_answer = fields.contains_key("output");
         self.queue.note(self.meter.add_cost(&fields, is_answer));
         let id = fields.get("id").filter(|_| is_answer);

@@ -53,7 +53,7 @@ impl<'a, 'b> Meter<'a, 'b> {
     fn sort(&mut self, line: TraceLine) -> Result<(), Halt> {
         let run = self.run;
         let id = line.fields.get("id").map(|id| as_text(id).into_owned());
-        let cost = ReportedCost::of(&line.fields);
+        let cost = line.cost.clone();
         let needed_usd = (self.open.len() > 1).then_some(0.0);
         let tally = if let Some(tally) = id.as_deref().and_then(|id| self.ended.get_mut(id)) {
             if line.fields.contains_key("metrics") {
@@ -86,6 +86,12 @@ impl<'a, 'b> Meter<'a, 'b> {
             None if cost.is_doubtful() => Ok(()),
             None => self.stray.add(self.run, Source::Output, &cost),
         }
+    }
+
+    /// Takes note of the cost in a line of the standard output that is no JSON object.
+    pub fn add_text(&mut self, line: &[u8]) -> Result<(), Halt> {
+        ReportedCost::in_text(line, false)
+            .map_or(Ok(()), |cost| self.stray.add(self.run, Source::Output, &cost))
     }
 
     /// Ends a case, and returns what it has used. `is_last` says that the process has no case to go on with.
