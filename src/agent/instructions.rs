@@ -31,10 +31,9 @@ pub fn instruction_place(path: &Path) -> Option<&Path> {
     place.or(NAMES.iter().any(|name| path.ends_with(name)).then_some(path))
 }
 
-/// Whether an agent could load `path` in the place of another instruction file.
-pub fn is_main_instruction_file(path: &Path) -> bool {
-    let name = path.strip_prefix(".claude").unwrap_or(path);
-    NAMES.iter().any(|known| name == Path::new(known))
+/// The instruction files that an agent could load in each other's place.
+pub fn main_instruction_files() -> impl Iterator<Item = PathBuf> {
+    NAMES.iter().flat_map(|name| [PathBuf::from(name), Path::new(".claude").join(name)])
 }
 
 /// The files of a harness, which lie in the folder `root`.

@@ -27,6 +27,8 @@ pub struct Repository {
     pub solved: Option<TreeId>,
     /// A folder of tests that are in no commit.
     pub tests_folder: Option<PathBuf>,
+    /// The main instruction files that `folder` does not have today.
+    pub absent_instructions: Vec<PathBuf>,
 }
 
 impl Repository {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::agent::main_instruction_files;
 use crate::config::{Pattern, Project};
 use crate::env::Repository;
 use crate::task::Loader;
@@ -36,6 +37,9 @@ pub(super) fn find(wanted: Wanted, loader: &mut Loader) -> Result<(Repository, S
         start,
         solved,
         tests_folder: wanted.tests_folder,
+        absent_instructions: main_instruction_files()
+            .filter(|path| !history.folder.join(path).exists())
+            .collect(),
     };
     check_files_exist(history, &repository, wanted.check_files)?;
     check_solution_is_hidden(project, &scope, history, &repository, wanted.check_files)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::agent::{Agent, instruction_place, is_main_instruction_file};
+use crate::agent::{Agent, instruction_place, main_instruction_files};
 use crate::env::{Repository, RunContext};
 use crate::workspace::TreeId;
 
@@ -37,7 +37,13 @@ pub(super) fn without_outdated_instructions(
     // would keep its own from being loaded are removed.
     let is_whole = repository.folder == context.project.baseline_dir;
     let choices = solver.instruction_choices();
-    let is_replaced = |path: &Path| is_whole || today.iter().any(|own| may_hide(&choices, path, own));
+    let has_main_file = main_instruction_files().any(|path| today.contains(&path));
+    let is_replaced = |path: &Path| match choices.is_empty() {
+        _ if is_whole => true,
+        // Nothing is known of what this solver loads, so it keeps what the repository still has.
+        true => has_main_file && repository.absent_instructions.iter().any(|absent| absent == path),
+        false => today.iter().any(|own| may_hide(&choices, path, own)),
+    };
     objects.without(commit, |path| {
         old.contains(path) && !today.contains(path) && is_replaced(path) && !is_test(path)
     })
@@ -45,9 +51,6 @@ pub(super) fn without_outdated_instructions(
 
 /// Whether a solver with these `choices` might load `path` in the place of `own`.
 fn may_hide(choices: &[Vec<String>], path: &Path, own: &Path) -> bool {
-    if choices.is_empty() {
-        return is_main_instruction_file(path) && is_main_instruction_file(own);
-    }
     let rank =
         |file: &Path| choices.iter().position(|group| group.iter().any(|name| file == Path::new(name)));
     rank(path).zip(rank(own)).is_some_and(|(theirs, ours)| theirs < ours)

@@ -136,10 +136,13 @@ fn an_old_commits_instructions_that_todays_tree_lacks_are_removed() {
     project.for_agents("git ls-files '*.md' | tee \"$OUT/saw\"", "true").run(OPTIMIZE).exits(0);
     assert_eq!(project.noted("saw"), ["AGENTS.md", "GEMINI.md", "NOTES.md"]);
 
-    // A baseline of its own replaces the repository's main files, and nothing else.
+    // A baseline of its own removes only the main files that the repository no longer has.
     project.shell("rm -r runs; mkdir harness; cp AGENTS.md harness");
     project.config(json!({"baseline_dir": "harness"})).run(OPTIMIZE).exits(0);
-    assert_eq!(project.noted("saw"), [".claude/rules/a.md", "AGENTS.md", "NOTES.md", "src/CLAUDE.md"]);
+    assert_eq!(
+        project.noted("saw"),
+        [".claude/rules/a.md", "AGENTS.md", "GEMINI.md", "NOTES.md", "src/CLAUDE.md"]
+    );
 }
 
 #[test]
