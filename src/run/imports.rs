@@ -148,6 +148,13 @@ fn sets_own_path(text: &str) -> bool {
     text.split("PYTHONPATH=").skip(1).any(is_own)
 }
 
+/// Whether pytest's settings in `root` put a folder of the checkout first on its path.
+fn pytest_sets_path(root: &Path) -> bool {
+    let files = ["pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"].map(|file| root.join(file));
+    let sets_path = |line: &str| line.split('=').next().is_some_and(|key| key.trim() == "pythonpath");
+    files.iter().filter_map(|file| read_text(file)).any(|text| text.lines().any(sets_path))
+}
+
 /// Whether the command only starts Python with the top of the checkout first on its path, as `python train.py` does.
 fn imports_from_top(command: &str) -> bool {
     let words = shlex::split(command).unwrap_or_default();
@@ -183,6 +190,9 @@ pub(super) fn import_warnings(plan: &Plan, baseline: &Baseline) -> Vec<Problem> 
         scripts.iter().filter(|file| has_ending(file, &["sh", "bash"])).filter_map(|it| read_text(it)),
     );
 
+    // An old commit need not have today's settings.
+    let is_all_pytest = repositories.is_empty() && commands.iter().all(|command| command.contains("pytest"));
+    let has_own_path = sets_own_path(&text) || (is_all_pytest && pytest_sets_path(root));
     let mut problems = BTreeMap::new();
     for Redirect { source, target, is_python } in redirects(plan, &text) {
         // A finder names a module without its ending.
@@ -194,7 +204,7 @@ pub(super) fn import_warnings(plan: &Plan, baseline: &Baseline) -> Vec<Problem> 
         let home = repositories.iter().copied().find(|folder| target.starts_with(folder));
         let home = home.or(studied.iter().any(is_loaded).then_some(root.as_path()));
         let Some(home) = home.filter(|_| tool_folder_of(&target).is_none()) else { continue };
-        if is_python && sets_own_path(&text) {
+        if is_python && has_own_path {
             continue;
         }
         let is_package = target.is_file() || target.join("__init__.py").exists();

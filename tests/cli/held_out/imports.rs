@@ -44,6 +44,7 @@ fn finders_egg_links_active_environments_variables_and_links_are_seen() {
         format!("{egg_link}; echo 'all: ; $$METAHARNESS_PROJECT_DIR/.venv/bin/python train.py' > Makefile");
     let flat = format!("echo \"$PWD\" > {SITE}/flat.pth");
     let named = "\"$METAHARNESS_PROJECT_DIR/.venv/bin/python\" train.py";
+    let pytest = "\"$METAHARNESS_PROJECT_DIR/.venv/bin/pytest\"";
     for (setup, command, variable, source) in [
         (&*finder, named, None, Some("__editable___net_finder.py")),
         (&egg_link, "python train.py", Some(("PATH", ".venv/bin")), Some("net.egg-link")),
@@ -51,6 +52,8 @@ fn finders_egg_links_active_environments_variables_and_links_are_seen() {
         (&unrelated, named, None, None),
         (&makefile, "make -s", None, Some("net.egg-link")),
         (&egg_link, "uv run --project \"$METAHARNESS_PROJECT_DIR\" train.py", None, Some("net.egg-link")),
+        (&egg_link, pytest, None, Some("net.egg-link")),
+        (&format!("{egg_link}; printf '[pytest]\\npythonpath = src' > pytest.ini"), pytest, None, None),
         (&flat, named, None, None),
         (&flat, &named.replace("train.py", "src/train.py"), None, Some("flat.pth")),
         ("true", "python train.py", Some(("PYTHONPATH", "src")), Some("through PYTHONPATH")),
