@@ -63,7 +63,8 @@ impl Arguments {
             )
         })?;
         let base = view.tree("baseline")?;
-        let plan = ApplyPlan::new(&view.objects()?, base, tree, &root)?;
+        let secrets = view.config.redactions.values().flatten().cloned().collect();
+        let plan = ApplyPlan::new(&view.objects()?, base, tree, &root, &secrets)?;
         if let Some(branch) = &self.branch {
             plan.check_branch(branch)?;
         }

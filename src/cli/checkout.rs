@@ -34,8 +34,8 @@ impl Arguments {
         must_be_unused(&self.to)?;
         view.objects()?.export_over(view.tree("baseline")?, tree, &self.to)?;
         let changes = view.objects()?.changes(Some(view.tree("baseline")?), tree)?;
-        let restored = RedactedFiles::default();
-        restored.add(view.config.redactions.keys().cloned());
+        let restored = RedactedFiles::of(&view.config.redactions);
+        restored.add_copies(&view.objects()?, view.tree("baseline")?, tree)?;
         restored.restore(&self.to)?;
         let changed = changes.iter().map(|change| change.path.as_path());
         for path in

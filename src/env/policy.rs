@@ -1,6 +1,6 @@
 //! The roles in which programs run, and what the sandbox lets each read and write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,11 @@ impl Role {
 
 /// Each role's limits.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct SandboxPolicy(Vec<(Role, SandboxPaths)>);
+pub struct SandboxPolicy {
+    roles: Vec<(Role, SandboxPaths)>,
+    /// The baseline's files that snapshots lack and that each split's trials get a copy of, with or without a sandbox.
+    pub lent: BTreeMap<Split, Vec<PathBuf>>,
+}
 
 impl SandboxPolicy {
     /// Lets `role` read the project, except for `hidden`, other runs and other checkouts.
@@ -54,7 +58,7 @@ impl SandboxPolicy {
         hidden.extend([project.runs_dir.clone(), CheckoutPool::root()]);
         let limits =
             SandboxPaths { read_only, hidden, writable: project.writable_paths(), ..SandboxPaths::default() };
-        self.0.push((role, limits));
+        self.roles.push((role, limits));
     }
 
     /// Adds the roles that work on a repository's old commit. They see neither `private`, nor the project, nor the
@@ -82,7 +86,7 @@ impl SandboxPolicy {
         let mut limits = SandboxPaths { hidden: private, writable, ..SandboxPaths::default() };
         let path = std::env::var_os("PATH").unwrap_or_default();
         show(&mut limits, std::env::split_paths(&path).filter_map(|folder| tool_folder_of(&folder)));
-        self.0.extend([
+        self.roles.extend([
             (Role::RepositorySetup, setup),
             (Role::Solver, limits.clone()),
             (Role::Check, limits),
@@ -91,7 +95,7 @@ impl SandboxPolicy {
 
     /// The same policy on another machine, which has `project` in `mirror`.
     pub fn relocated(mut self, project: &Project, mirror: &Mirror) -> Self {
-        for (role, limits) in &mut self.0 {
+        for (role, limits) in &mut self.roles {
             mirror.extend(&mut limits.hidden);
             mirror.extend(&mut limits.writable);
             limits.hidden.push(CheckoutPool::root());
@@ -107,7 +111,7 @@ impl SandboxPolicy {
 
     /// The limits of a program in `role` that works in the checkout at `home` and needs the files `readable`.
     pub(super) fn limits(&self, role: Role, home: &Path, readable: &[PathBuf]) -> SandboxPaths {
-        let own = self.0.iter().find(|(other, _)| *other == role);
+        let own = self.roles.iter().find(|(other, _)| *other == role);
         let mut limits = own.expect("the policy has every role that the project's tasks use").1.clone();
         limits.writable.push(home.to_owned());
         show(&mut limits, readable.iter().map(|path| tool_folder_of(path).unwrap_or(path.clone())));

@@ -4,12 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::{Attempt, Launcher, Program, Role};
 use crate::config::{Pattern, seconds};
 use crate::process::{DeadlineChange, Finished, Listener};
-use crate::workspace::{Objects, PooledCheckout, Purpose, Rules, Snapshot, Stamp, TreeId};
+use crate::workspace::{Objects, PooledCheckout, Purpose, Rules, Snapshot, Stamp, TreeId, copy_over};
 
 /// Where a workspace's trees come from.
 #[derive(Clone)]
@@ -117,6 +117,8 @@ impl<'a> Workspace<'a> {
         if let Some(scored_tree) = &self.scored_tree {
             scored_tree.set(Some(tree));
             if !self.launcher.redacted.is_empty() {
+                let base = self.checkout.borrow().base;
+                self.launcher.redacted.add_copies(&self.source.objects, base.unwrap_or(tree), tree)?;
                 self.launcher.redacted.restore(&self.path_to_edit())?;
             }
         }
@@ -135,8 +137,32 @@ impl<'a> Workspace<'a> {
         mut program: Program,
         listener: &mut dyn Listener,
     ) -> Result<Finished> {
+        if let Role::Harness(split) = role
+            && self.scored_tree.is_some()
+        {
+            self.launcher
+                .policy
+                .lent
+                .get(&split)
+                .into_iter()
+                .flatten()
+                .try_for_each(|path| self.lend(path))?;
+        }
         let folder = program.folder.take().unwrap_or_else(|| self.path_to_edit());
         self.launcher.run(role, program, &folder, &self.home, listener)
+    }
+
+    /// Copies in a file of the baseline that snapshots lack, unless the candidate has something in its way.
+    fn lend(&self, path: &Path) -> Result<()> {
+        let (original, copy) =
+            (self.launcher.project.baseline_dir.join(path), self.path_to_edit().join(path));
+        let mut taken = path.ancestors().filter_map(|part| self.path.join(part).symlink_metadata().ok());
+        if copy.exists() || taken.any(|stat| !stat.is_dir()) || !original.exists() {
+            return Ok(());
+        }
+        let folder = copy.parent().unwrap_or(&self.path);
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        copy_over(&original, &copy)
     }
 
     /// Runs a program until it ends for another reason than an outage. `prepare` gives it for each try.

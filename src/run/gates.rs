@@ -120,7 +120,9 @@ fn objection(
             ),
         )));
     }
-    if let Some((path, variable)) = objects.added_secrets(old, new)?.first() {
+    let added = objects.added_secrets(old, new)?;
+    let known = &run.context.launcher.redacted.variables;
+    if let Some((path, variable)) = added.iter().find(|(_, variable)| !known.contains(variable)) {
         let reason = format!(
             "adds the value of {variable} to {path}, and a secret cannot be stored; if it is only a setting, unset or rename that variable"
         );

@@ -110,6 +110,10 @@ impl Workers for GuardedWorkers<'_> {
             let drifted = self.files.take_drifted();
             if !drifted.is_empty() {
                 self.context.notify(Notice::Warning(drift_warning(&drifted)));
+                // An experiment then does not compare them either.
+                if !self.context.launcher.has_sandbox() {
+                    self.files.allow_writes(&drifted)?;
+                }
             }
             let is_complete = gate.saved.len() == batch.cases.len();
             let found = match &result {

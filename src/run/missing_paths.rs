@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::budget::Halt;
+use crate::config::Split;
 use crate::env::{Notice, Use};
-use crate::input::Problem;
+use crate::input::{Problem, some_of};
 use crate::run::RunError;
+use crate::run::hashes::name;
 use crate::run::state::Run;
 use crate::store::{CandidateId, Stage, Trial, TrialStatus, read_journal};
 use crate::workspace::Failure;
@@ -54,7 +56,26 @@ fn find(run: &Run, stopped_with: Option<String>) -> Result<Vec<Problem>> {
     if failures.is_empty() {
         return Ok(Vec::new());
     }
-    run.plan.baseline()?.explain_missing(&failures, &run.plan.project.dir)
+    let mut problems = run.plan.baseline()?.explain_missing(&failures, &run.plan.project.dir)?;
+    problems.extend(hidden_by_inference(run, &failures));
+    Ok(problems)
+}
+
+/// The files that the failures name, and that the sandbox hides only because of a script's text.
+fn hidden_by_inference(run: &Run, failures: &BTreeSet<Failure>) -> Option<Problem> {
+    let hidden = run.plan.files.inferred.hidden_from_harness.get(&Split::Search)?;
+    let is_named = |name: &String| failures.iter().any(|failure| failure.text.contains(name));
+    let names: Vec<String> =
+        hidden.iter().map(|file| name(&run.plan.project.dir, file)).filter(is_named).collect();
+    (run.context.launcher.has_sandbox() && !names.is_empty()).then(|| {
+        Problem::new(
+            format!(
+                "{} is hidden from the search tasks, since it seems to belong to a held-out task or a grader",
+                some_of(&names, 5)
+            ),
+            "if it holds no answers, list it in the search task's `files`",
+        )
+    })
 }
 
 /// The commands of a trial that failed without a word, as `test -f data/train.csv` does.

@@ -118,8 +118,9 @@ impl Plan {
 
     /// The files that only a script's text points to, less those that are likely or known to be outputs.
     pub fn inferred_inputs(&self) -> Result<BTreeSet<PathBuf>> {
+        let inferred = &self.files.inferred;
         let mut files =
-            &self.files.hashed_by_inference(&self.project) - &self.files.changeable(&self.project, false);
+            &self.files.hashed_by_inference(&self.project) - &(&inferred.volatile | &inferred.outputs);
         if !files.is_empty() {
             for run in RunDir::list(&self.project.runs_dir) {
                 let written = written_by_tasks(&run)?;

@@ -56,6 +56,9 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
     let mut warnings = Vec::new();
     let changeable = plan.files.changeable(project, stored.sandbox == Sandbox::On.to_string());
     let mut drifted = hashes_of(changeable, &project.dir);
+    // A new file among these is no input that has gone unguarded.
+    file_hashes
+        .extend(drifted.clone().into_iter().filter(|(name, _)| !stored.file_hashes.contains_key(name)));
     drifted.retain(|name, now| file_hashes.get(name).is_some_and(|then| then != now));
     warnings.extend((!drifted.is_empty()).then(|| hashes::drift_warning(drifted.keys())));
     file_hashes.extend(drifted);

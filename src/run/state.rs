@@ -15,7 +15,7 @@ use super::start::Opened;
 use super::{Plan, RunError};
 use crate::budget::Budget;
 use crate::config::Config;
-use crate::env::{Launcher, Models, Notice, RunContext, Sandbox, Source};
+use crate::env::{Launcher, Models, Notice, RedactedFiles, RunContext, Sandbox, Source};
 use crate::store::{Leaderboard, RunConfig, RunDir, write_json};
 use crate::trial::TrialRunner;
 use crate::workspace::TreeId;
@@ -86,7 +86,7 @@ pub(super) fn with_run<T>(
         pool: &machine.pool,
         environment: &*machine.environment,
         policy: plan.files.policy(project, &plan.proposer_scripts()),
-        redacted: Default::default(),
+        redacted: RedactedFiles::of(&config.redactions),
         notify: &|notice| {
             if let Notice::NoSandbox(why) = &notice {
                 // The record says the weakest that any part of the run had. The warning is logged even if this fails.
@@ -104,7 +104,6 @@ pub(super) fn with_run<T>(
     if is_resumed {
         context.models.frozen.iter().chain(&context.models.judge).for_each(|gateway| gateway.note_resume());
     }
-    context.launcher.redacted.add(config.redactions.keys().cloned());
     let scoring_files = ScoringFiles::new(hashes, &plan, &dir, context.launcher.has_sandbox())?;
     let workers = GuardedWorkers::start(&plan, &context, &dir, &scoring_files)?;
 

@@ -162,8 +162,9 @@ impl ProjectFiles {
 
     /// Those of them whose change is only warned of, since a sound project may change them too.
     pub fn changeable(&self, project: &Project, has_sandbox: bool) -> Files {
-        let outputs = self.inferred.outputs.iter().filter(|_| !has_sandbox);
-        &self.inferred.volatile.iter().chain(outputs).cloned().collect() - &self.hashed(project)
+        let Inferred { volatile, outputs, unopened, .. } = &self.inferred;
+        let writable = outputs.union(unopened).filter(|_| !has_sandbox);
+        &volatile.iter().chain(writable).cloned().collect() - &self.hashed(project)
     }
 
     /// Those of them that the tasks' inputs name. An experiment's fingerprint has these, so the rule must not change.
@@ -224,6 +225,7 @@ impl ProjectFiles {
     /// What proposers, harnesses and graders may read of the project. `proposer` is what its command names.
     pub fn policy(&self, project: &Project, proposer: &Files) -> SandboxPolicy {
         let mut policy = SandboxPolicy::default();
+        policy.lent.clone_from(&self.inferred.lent);
         policy.show_project(Role::Grader, project, Vec::new());
         policy.show_project(Role::Proposer, project, self.hidden_from_proposer(project, proposer));
         for (&split, inferred) in &self.inferred.hidden_from_harness {

@@ -30,8 +30,15 @@ pub struct ApplyPlan {
 }
 
 impl ApplyPlan {
-    /// Merges the change from `base` to `candidate`, two snapshots of `store`, with the folder `root`.
-    pub fn new(store: &Objects, base: TreeId, candidate: TreeId, root: &Path) -> Result<Self> {
+    /// Merges the change from `base` to `candidate`, two snapshots of `store`, with the folder `root`. `secrets`
+    /// are the variables whose values were removed from `base`.
+    pub fn new(
+        store: &Objects,
+        base: TreeId,
+        candidate: TreeId,
+        root: &Path,
+        secrets: &std::collections::BTreeSet<String>,
+    ) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
         let objects = Objects::borrowing(&scratch.path().join("store.git"), &[store.dir.join("objects")])?;
 
@@ -41,7 +48,7 @@ impl ApplyPlan {
         let mut wanted = Vec::new();
         for change in store.changes(Some(base), candidate)? {
             let present = read_entry(&objects, root, change.path.as_path())?;
-            let Change { path, old, new } = objects.with_secrets(change, present)?;
+            let Change { path, old, new } = objects.with_secrets(change, present, secrets)?;
             wanted.push(new);
             let mut entries = [old, present, new];
             if present != old && present != new {
@@ -337,7 +344,7 @@ mod tests {
         let base = snapshot("old", &["a", "b"]);
         let candidate = snapshot("new", &["a", "b/c/d", "z/last"]);
         let root = folder.path().join("old");
-        let plan = ApplyPlan::new(&store, base, candidate, &root).unwrap();
+        let plan = ApplyPlan::new(&store, base, candidate, &root, &Default::default()).unwrap();
         let before = snapshot("old", &["z"]);
         let error = plan.write().unwrap_err().to_string();
         assert!(error.contains("z/last") && error.ends_with("nothing was changed"), "{error}");

@@ -1,5 +1,7 @@
 //! Finds the marks that stand for secrets in a snapshot, so that none is scored or delivered as if it were the text.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use git2::ObjectType;
 
@@ -26,32 +28,41 @@ impl Objects {
         Ok(gained)
     }
 
-    /// The files to which `new` adds the value of a secret variable, each with such a variable.
+    /// The files to which `new` adds the value of a secret variable, once for each such variable.
     pub fn added_secrets(&self, old: TreeId, new: TreeId) -> Result<Vec<(RelPath, String)>> {
         let mut added = Vec::new();
         if !secrets().is_empty() {
             for change in self.changes(Some(old), new)? {
-                let mut gained = self.marks_gained(change.old, change.new)?.into_iter();
-                added.extend(gained.find(|name| secrets().has(name)).map(|name| (change.path, name)));
+                let gained = BTreeSet::from_iter(self.marks_gained(change.old, change.new)?).into_iter();
+                added.extend(
+                    gained.filter(|name| secrets().has(name)).map(|name| (change.path.clone(), name)),
+                );
             }
         }
         Ok(added)
     }
 
     /// A candidate's change as it is to be merged with the file that is `present`: with the secrets back that the
-    /// snapshots lack. This must not be a store that is kept.
-    pub(super) fn with_secrets(&self, change: Change, present: Option<Entry>) -> Result<Change> {
+    /// snapshots lack. It may add marks only for the variables that the baseline `holds`. This must not be a store
+    /// that is kept.
+    pub(super) fn with_secrets(
+        &self,
+        change: Change,
+        present: Option<Entry>,
+        holds: &BTreeSet<String>,
+    ) -> Result<Change> {
         let Change { path, mut old, mut new } = change;
         if present == new {
             return Ok(Change { path, old, new });
         }
-        if let Some(variable) = self.marks_gained(old, new)?.first() {
+        let gained = self.marks_gained(old, new)?;
+        if let Some(variable) = gained.iter().find(|variable| !holds.contains(*variable)) {
             return Err(invalid!(
                 "{path}: the candidate has [redacted:{variable}] where its proposer wrote the value of {variable}, so nothing was changed; `metaharness diff` shows the edit"
             ));
         }
         // Marks that the user's file has too are its own text.
-        if !self.marks_gained(present, old)?.is_empty() {
+        if !gained.is_empty() || !self.marks_gained(present, old)?.is_empty() {
             let restore = |entry: Entry| {
                 self.with(|git| {
                     let content = secrets().restore(git.find_blob(entry.id)?.content());

@@ -38,9 +38,14 @@ pub struct Inferred {
     pub volatile: Files,
     /// Those of them that the tasks may write, where no sandbox prevents it.
     pub outputs: Files,
+    /// Those of them that no script is seen to open, and that may therefore be outputs too.
+    pub unopened: Files,
     pub hidden_from_proposer: Files,
     pub hidden_from_harness: BTreeMap<Split, Files>,
     pub left_out: Files,
+    /// Those of them that each split's scorers mention, by their paths in the baseline. Its trials get a copy, since
+    /// a script's text cannot show for sure that it reads them in the project folder and not in its checkout.
+    pub lent: BTreeMap<Split, Vec<PathBuf>>,
     /// Files that held-out tasks use, and that must stay in the baseline.
     pub exposed: Files,
     /// Copies of held-out files, which stay in the baseline if they are in it.
@@ -187,11 +192,17 @@ impl Inferred {
         };
         let secret: Files = held.iter().filter(|file| !is_open_code(file)).cloned().collect();
 
+        // These hints are too weak to make a file public, and a name alone does not give away a grader's answers.
+        let may_need = |reach: &Reach, file: &Path| {
+            reach.may_read(file)
+                || reach.has_in_settings(file)
+                || (reach.looks_for(file) && !graders.values().any(|it| it.in_project.contains(file)))
+        };
         let hidden_from = |(&split, own): (&Split, &Reach)| {
             let others = scorers.iter().filter(|(other, _)| ![split, Split::Search].contains(other));
             let guarded = &files_of(&mut others.chain(&graders).map(|(_, reach)| reach)) | &secondhand;
             let is_hidden =
-                |file: &&PathBuf| !own.may_read(file) && !gates.may_read(file) && !is_needed(file);
+                |file: &&PathBuf| !may_need(own, file) && !may_need(&gates, file) && !is_needed(file);
             (split, guarded.iter().filter(is_new).filter(is_hidden).cloned().collect())
         };
         let hidden_from_harness = scorers.iter().map(hidden_from).collect();
@@ -207,6 +218,17 @@ impl Inferred {
         };
         let private = secret.iter().chain(&copies.derived).filter(is_new).filter(is_in_baseline);
         let left_out: Files = private.filter(|file| !must_stay(file)).cloned().collect();
+        let whole = LazyCell::new(|| Baseline::of(project, []).ok());
+        let lend = |(&split, own): (&Split, &Reach)| {
+            let mentioned: HashSet<&PathBuf> =
+                left_out.iter().filter(|file| secret.contains(*file) && may_need(own, file)).collect();
+            // What git ignores is in no checkout.
+            let listed = (!mentioned.is_empty()).then(|| whole.as_ref()).flatten();
+            let paths = listed.into_iter().flat_map(Baseline::paths);
+            let paths = paths.filter(|path| mentioned.contains(&project.baseline_dir.join(path)));
+            (split, paths.map(PathBuf::from).collect())
+        };
+        let lent = scorers.iter().map(lend).collect();
         let read_in_checkout = held_out().flat_map(|reach| &reach.in_checkout).filter(may_be_guarded);
         let held_out_data = read_in_checkout.filter(|file| {
             file.is_file() && syntax_of(file).is_none() && !is_searched(file) && !is_needed(file)
@@ -224,7 +246,10 @@ impl Inferred {
             data().filter(|(file, path)| is_volatile(path, all().any(|it| it.by_name.contains(*file))));
         let written = data()
             .filter(|(file, path)| is_likely_output(path) || all().any(|it| it.written.contains(*file)));
+        let unopened = data().filter(|(file, _)| !all().any(|it| it.opens(file)));
         Self {
+            unopened: unopened.map(|(file, _)| file.clone()).collect(),
+            lent,
             volatile: volatile.map(|(file, _)| file.clone()).collect(),
             outputs: written.map(|(file, _)| file.clone()).collect(),
             exposed: secret

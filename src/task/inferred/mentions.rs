@@ -31,6 +31,11 @@ pattern!(
 // The project folder in a command such as `python -c`, once its quotes are gone.
 pattern!(INLINE_PROJECT, r"(environ|getenv|env|ENV)(\.get)?[\[(.]METAHARNESS_PROJECT_DIR[\])]*\s*[+,/]?\s*");
 pattern!(READS, r"\bopen\(|\.read|\bload|\bcat\s");
+// Those, and the other plain signs that a line takes its input from the paths on it.
+pattern!(
+    OPENS,
+    r"\bopen\b|\b(read|load)|\b(cat|diff|cmp|grep|head|tail|awk|sed|sort|paste|jq|source)\s|<\s*\$"
+);
 pattern!(
     WRITES,
     r#"(open\w*\(.*,|\.open\()\s*(mode\s*=\s*)?["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
@@ -66,6 +71,8 @@ pub(super) struct Mention {
     /// Whether a script that is started here runs in such a folder.
     pub runs_in_project: bool,
     pub purpose: Purpose,
+    /// Whether the script is seen to open it, and not merely to pass it on.
+    pub is_opened: bool,
 }
 
 /// What a script does with a path.
@@ -93,6 +100,8 @@ pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec
         roots: HashSet::new(),
         joined: HashSet::new(),
         written: HashSet::new(),
+        opened: HashSet::new(),
+        is_line_opening: false,
         // A grader starts in the project folder, but may also be reading the candidate's files.
         runs_in_project: runs_in_project && !text.contains("METAHARNESS_WORKSPACE"),
         imports_from_checkout: false,
@@ -100,6 +109,7 @@ pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec
     };
     reader.follow_variables(&lines);
     for line in &lines {
+        reader.is_line_opening = reader.opens(line);
         match syntax {
             Syntax::Shell => reader.read_shell(line),
             Syntax::Code => reader.read_code(line),
@@ -156,6 +166,10 @@ struct Reader {
     joined: HashSet<String>,
     /// The variables that name what is written.
     written: HashSet<String>,
+    /// The variables that name what is opened.
+    opened: HashSet<String>,
+    /// Whether the paths on the current line are opened.
+    is_line_opening: bool,
     runs_in_project: bool,
     imports_from_checkout: bool,
     found: Vec<Mention>,
@@ -183,6 +197,11 @@ impl Reader {
             || (!self.roots.is_empty() && self.variables(text).iter().any(|name| self.roots.contains(name)))
     }
 
+    /// Whether the line opens its paths, or puts them in a variable that a later line opens.
+    fn opens(&self, line: &str) -> bool {
+        OPENS.is_match(line) || assigned(line).is_some_and(|name| self.opened.contains(name))
+    }
+
     fn follow_variables(&mut self, lines: &[String]) {
         for line in lines {
             if let Some(name) = assigned(line).filter(|_| self.has_anchor(line) && !READS.is_match(line)) {
@@ -191,6 +210,10 @@ impl Reader {
         }
         // Backwards, so that `names` is reached from `for name in names` after `name` is from `HERE / name`.
         for line in lines.iter().rev() {
+            if self.opens(line) {
+                let names = self.variables(line);
+                self.opened.extend(names);
+            }
             let target = assigned(line);
             let is_feeding = target.is_some_and(|name| self.joined.contains(name)) && !READS.is_match(line);
             let parts: Vec<&str> = match self.syntax {
@@ -222,7 +245,13 @@ impl Reader {
     fn add(&mut self, spellings: Vec<String>, is_anchored: bool, purpose: Purpose) {
         let spellings =
             spellings.iter().map(|text| PLACEHOLDER.replace_all(text, "*").into_owned()).collect();
-        self.found.push(Mention { spellings, is_anchored, runs_in_project: self.runs_in_project, purpose });
+        self.found.push(Mention {
+            spellings,
+            is_anchored,
+            runs_in_project: self.runs_in_project,
+            purpose,
+            is_opened: self.is_line_opening,
+        });
     }
 
     fn read_shell(&mut self, line: &str) {

@@ -18,6 +18,8 @@ const CODE_ENDINGS: [&str; 21] = [
     "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rb", "pl", "r", "jl", "lua", "php", "go", "rs", "java",
     "kt", "c", "cc", "cpp", "cs",
 ];
+/// Files of settings, in which a script may find the paths that it reads.
+const SETTINGS_ENDINGS: [&str; 7] = ["json", "yaml", "yml", "toml", "ini", "cfg", "conf"];
 /// A larger file is data, whatever its name.
 const LARGEST_SCRIPT: u64 = 1 << 20;
 /// A folder that holds more is not taken in for a mere mention, since each file costs a hash and a mount.
@@ -37,8 +39,14 @@ pub(super) struct Reach {
     pub by_harness: Files,
     /// The paths that they write in the project folder.
     pub written: Files,
+    /// The files and folders that they are seen to open.
+    opened: Files,
     /// The folders that they name in the project folder, whatever their size.
     folders: Files,
+    /// The paths in the files of settings that they name.
+    in_settings: Files,
+    /// The starts and ends of the file names that they look for in a folder which the text does not show.
+    loose_names: BTreeSet<(String, Option<String>)>,
 }
 
 impl Reach {
@@ -46,11 +54,29 @@ impl Reach {
         file.ancestors().any(|path| self.in_checkout.contains(path))
     }
 
+    pub fn opens(&self, file: &Path) -> bool {
+        file.ancestors().any(|path| self.opened.contains(path))
+    }
+
     pub fn may_read(&self, file: &Path) -> bool {
         self.in_project.contains(file)
             || self.by_harness.contains(file)
             || self.may_read_in_checkout(file)
             || file.ancestors().any(|path| self.folders.contains(path))
+    }
+
+    /// Whether their settings name the file, or its folder.
+    pub fn has_in_settings(&self, file: &Path) -> bool {
+        file.ancestors().any(|path| self.in_settings.contains(path))
+    }
+
+    /// Whether they look for a file of this name in some folder.
+    pub fn looks_for(&self, file: &Path) -> bool {
+        let name = &*file.file_name().unwrap_or_default().to_string_lossy();
+        self.loose_names.iter().any(|(start, end)| match end {
+            None => name == start,
+            Some(end) => name.starts_with(start) && name.ends_with(end),
+        })
     }
 }
 
@@ -88,6 +114,8 @@ pub(super) struct Follower<'a> {
     listings: HashMap<PathBuf, Rc<HashSet<String>>>,
     seen: HashSet<Script>,
     pending: Vec<Script>,
+    /// The files of settings that have been read.
+    settings: Files,
     scope: Vec<Pattern>,
     /// Whether the script that is being read is one that a proposer may edit.
     is_in_harness: bool,
@@ -103,6 +131,7 @@ impl<'a> Follower<'a> {
             listings: HashMap::new(),
             seen: HashSet::new(),
             pending: Vec::new(),
+            settings: Files::new(),
             scope: Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path)),
             is_in_harness: false,
             imports_from_project: false,
@@ -115,11 +144,16 @@ impl<'a> Follower<'a> {
         let project = self.project;
         let command = command.replace(&*project.dir.to_string_lossy(), PROJECT);
         self.imports_from_project |= extends_python_path(&command);
+        // pytest loads this file without being told to.
+        self.reach.loose_names.extend(command.contains("pytest").then(|| ("conftest.py".into(), None)));
         for mention in mentions(&command, Syntax::Shell, runs_in_project) {
-            match mention.is_anchored || runs_in_project {
+            let is_found = match mention.is_anchored || runs_in_project {
                 true => self.follow(&mention, &[&project.dir], mention.is_anchored),
                 false => self.follow(&mention, &[&project.baseline_dir], false),
             };
+            if !is_found {
+                self.note_loose_name(&mention);
+            }
         }
     }
 
@@ -144,13 +178,7 @@ impl<'a> Follower<'a> {
 
     fn read(&mut self, script: &Script) {
         let Project { dir, baseline_dir, .. } = self.project;
-        let is_small =
-            script.file.metadata().is_ok_and(|stat| stat.is_file() && stat.len() <= LARGEST_SCRIPT);
-        let Some(Ok(bytes)) = is_small.then(|| std::fs::read(&script.file)) else { return };
-        if bytes.contains(&0) {
-            return;
-        }
-        let text = String::from_utf8_lossy(&bytes).replace(&*dir.to_string_lossy(), PROJECT);
+        let Some(text) = self.text_of(&script.file) else { return };
         // A script may climb from its own folder.
         let above = script.file.ancestors().skip(1).take_while(|folder| self.is_ours(folder));
         let mut bases: Vec<&Path> = above.chain([dir.as_path()]).collect();
@@ -168,7 +196,43 @@ impl<'a> Follower<'a> {
             if mention.purpose == Purpose::Import && !script.is_in_checkout {
                 self.follow_import(&mention, &bases);
             } else if is_anchored || !self.follow(&mention, &[baseline_dir], false) || script.is_in_checkout {
-                self.follow(&mention, &bases, is_anchored);
+                let is_found = self.follow(&mention, &bases, is_anchored);
+                if !is_found && is_anchored {
+                    self.note_loose_name(&mention);
+                }
+            }
+        }
+    }
+
+    fn text_of(&self, file: &Path) -> Option<String> {
+        file.metadata().ok().filter(|stat| stat.is_file() && stat.len() <= LARGEST_SCRIPT)?;
+        let bytes = std::fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?;
+        Some(String::from_utf8_lossy(&bytes).replace(&*self.project.dir.to_string_lossy(), PROJECT))
+    }
+
+    /// Notes the file name of a path that leads nowhere as it stands, as in `HERE / folder / "model.bin"`.
+    fn note_loose_name(&mut self, mention: &Mention) {
+        let name = mention.spellings.last().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+        // A bare word is more likely a program, and `*.json` would fit too much.
+        if mention.purpose != Purpose::Write
+            && name.contains(['.', '*'])
+            && name.starts_with(char::is_alphanumeric)
+        {
+            let start = name.split('*').next().unwrap_or_default().to_owned();
+            self.reach.loose_names.insert((start, name.rsplit_once('*').map(|(_, end)| end.to_owned())));
+        }
+    }
+
+    /// Notes the paths in a file of settings. They are not guarded for that, but neither are they taken away.
+    fn read_settings(&mut self, file: &Path) {
+        let Project { dir, baseline_dir, .. } = self.project;
+        let text = self.text_of(file).unwrap_or_default();
+        let words: BTreeSet<&str> =
+            text.split(|c: char| c.is_whitespace() || "\"'=:,[]".contains(c)).collect();
+        for word in words.into_iter().filter(|word| word.contains(['.', '/'])) {
+            for base in [dir, baseline_dir, file.parent().unwrap_or(dir)] {
+                let paths = self.resolve(base, word.trim_start_matches(PROJECT), false);
+                self.reach.in_settings.extend(paths.into_iter().flat_map(|(path, _)| path.canonicalize()));
             }
         }
     }
@@ -213,6 +277,7 @@ impl<'a> Follower<'a> {
                 if mention.purpose == Purpose::Write {
                     self.reach.written.extend(is_anchored.then_some(path));
                 } else {
+                    self.reach.opened.extend(mention.is_opened.then(|| path.clone()));
                     self.take(path, is_named, is_anchored, mention.runs_in_project);
                 }
             }
@@ -279,8 +344,12 @@ impl<'a> Follower<'a> {
                 self.reach.in_project.insert(path.clone());
                 self.reach.by_name.extend(is_named.then(|| path.clone()));
             }
+            let is_settings =
+                path.extension().is_some_and(|it| SETTINGS_ENDINGS.iter().any(|known| it == *known));
             if syntax_of(&path).is_some() {
                 self.pending.push(Script { file: path, is_in_checkout, runs_in_project });
+            } else if is_settings && is_named && self.settings.insert(path.clone()) {
+                self.read_settings(&path);
             }
         } else if path.is_dir() && !is_in_checkout {
             self.reach.folders.insert(path.clone());

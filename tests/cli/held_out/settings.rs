@@ -83,3 +83,22 @@ fn a_solver_s_work_is_checked_as_the_solver_left_it() {
     assert_eq!(project.board()["best_objective"], 1.0);
     assert!(files_holding(&project.dir.join("runs"), "val_accuracy").is_empty());
 }
+
+#[test]
+fn a_proposer_may_move_or_copy_a_line_that_holds_the_mark() {
+    let project = holding("val_accuracy");
+    project.proposals(&[
+        "head -1 run.sh > value.sh; sed -i '1s|.*|. ./value.sh|; s/STEP=5/STEP=7/' run.sh",
+        "cat value.sh value.sh > twice; mv twice value.sh; sed -i s/STEP=7/STEP=8/ run.sh",
+    ]);
+    let run = |arguments: &str| Ran::of(project.command(arguments).env("RANK_KEY", "val_accuracy")).exits(0);
+    run("optimize --run-name r --budget 1");
+    run("optimize --resume --budget 2");
+    assert_eq!(project.column("objective"), json!([19.0, 20.0]));
+    assert!(files_holding(&project.dir.join("runs"), "val_accuracy").is_empty());
+    run("checkout r best --to winner");
+    run("apply");
+    for file in ["baseline/value.sh", "winner/value.sh"] {
+        assert_eq!(project.read(file), "V='val_accuracy'\n".repeat(2));
+    }
+}

@@ -132,3 +132,107 @@ fn a_grader_s_keys_do_not_hide_the_folders_of_those_names() {
     assert_eq!(project.board()["best_objective"], 1.0);
     project.write("output/old", "new").optimize("--resume");
 }
+
+#[test]
+fn a_held_out_trial_finds_in_its_checkout_what_seems_to_be_read_from_the_project() {
+    let add = "import os\ndef add(*paths): return sum(int(open(it).read()) for it in paths)\n";
+    let python = |script: &str| ("python3 -B", "score.py", format!("{HERE}{add}{script}"));
+    let shell = "cd \"$(dirname \"$0\")\"; g=$(cat gold); cd - >/dev/null\nw=$(cat data/w)\necho $(($(cat n) + g + w))";
+    for (program, file, script) in [
+        python("W = 'data/w'\nprint(n + add(W, HERE / 'gold'))"),
+        python("print(n + add(Path.cwd() / 'data' / 'w', HERE / 'gold'))"),
+        python("D = Path('data')\nprint(n + add(*D.glob('*'), HERE / 'gold'))"),
+        python(
+            "old = os.getcwd()\nos.chdir(HERE)\ng = add('gold')\nos.chdir(old)\nprint(n + g + add('data/w'))",
+        ),
+        ("bash", "score.sh", shell.into()),
+    ] {
+        let project = holding_out(&format!("{program} \"$METAHARNESS_PROJECT_DIR/{file}\""));
+        project.write(file, &script).write("data/w", "5").write("gold", "2");
+        project.tasks(
+            json!([{"id": "t", "type": "metric", "command": "test ! -e \"$(echo dlog | rev)\" && cat n"}]),
+        );
+        project.proposals(&["echo 11 > n", "ls -R > $OUT/workspace; echo 12 > n"]).optimize("--budget 1");
+        project.optimize("--resume --budget 2");
+        let verdict = &project.board()["verdict"];
+        assert_eq!([&verdict["baseline"], &verdict["best"]], [17.0, 19.0], "{script}");
+        assert_eq!(project.noted("workspace"), [".:", "n"], "{script}");
+        assert_eq!(project.shell("find runs -name gold"), "", "{script}");
+    }
+}
+
+#[test]
+fn without_a_sandbox_a_file_that_no_script_opens_may_be_an_output() {
+    for (script, file) in [
+        ("if n > 10: shutil.copy('n', HERE / 'best.pt')", "best.pt"),
+        ("PLOTS = HERE / 'plots'\nshutil.copy('n', PLOTS / f'loss_{n}.png')", "plots/loss_11.png"),
+    ] {
+        let project = scored_by(&format!("import shutil\n{script}"));
+        project.write(file, "").config(json!({"sandbox": "off"}));
+        project.optimize("--budget 1").says(&format!("{file} {DRIFT}"));
+        assert!(!project.optimize("--resume --budget 2").stderr.contains("not hashed"), "{file}");
+        assert_eq!(project.column("objective"), json!([11.0, 12.0]), "{file}");
+    }
+}
+
+#[test]
+fn without_a_sandbox_answers_that_are_opened_through_variables_stay_guarded() {
+    let project = scored_by("CASES = HERE / 'cases'\nfor case in CASES.iterdir():\n    case.read_text()");
+    project.write("cases/a", "1").config(json!({"sandbox": "off"})).optimize("--budget 1");
+    project.write("cases/a", "2").run("optimize --resume").exits(2).says("cases/a changed");
+}
+
+/// The search task runs `script`, and fails if it can read the answers. The held-out one names both files of `data`.
+fn sharing_a_model(script: &str) -> Project {
+    let project = holding_out("python3 -B \"$METAHARNESS_PROJECT_DIR/held.py\"");
+    let held =
+        "print(n + int(open(HERE / 'data/model.bin').read()) + int(open(HERE / 'data/gold.bin').read()))";
+    let search = format!("{HERE}import json, sys\nprint(n + int(open({script}).read()))");
+    let command = "! cat \"$METAHARNESS_PROJECT_DIR/$(echo nib.dlog/atad | rev)\" 2>/dev/null && python3 -B \"$METAHARNESS_PROJECT_DIR/search.py\" ata";
+    project.write("held.py", format!("{HERE}{held}")).write("search.py", search);
+    project.write("data/model.bin", "5").write("data/gold.bin", "2");
+    project.write("conf.json", r#"{"model":"data/model.bin"}"#);
+    project.tasks(json!([{"id": "t", "type": "metric", "command": command}]));
+    project
+}
+
+#[test]
+fn the_search_keeps_a_file_that_it_finds_through_settings_or_by_its_name() {
+    for script in [
+        "HERE / json.load(open(HERE / 'conf.json'))['model']",
+        "json.load(open('conf.json'))['model']",
+        "HERE / ('d' + sys.argv[1]) / 'model.bin'",
+        "next(HERE.rglob('model.*'))",
+    ]
+    .into_iter()
+    .filter(|_| Project::has_sandbox())
+    {
+        let project = sharing_a_model(script);
+        project.optimize("");
+        assert_eq!(project.column("objective"), json!([16.0]), "{script}");
+        assert_eq!(project.board()["verdict"]["best"], 18.0, "{script}");
+        assert!(!project.noted("workspace").contains(&"gold.bin".into()), "{script}");
+    }
+}
+
+#[test]
+fn a_baseline_that_misses_a_file_hidden_by_inference_is_given_the_remedy() {
+    let project = sharing_a_model("HERE / 'nib.ledom/atad'[::-1]");
+    if Project::has_sandbox() {
+        project.run("optimize").exits(1).says("data/model.bin is hidden from the search tasks");
+        project.in_every_task(json!({"files": ["data/model.bin"]})).optimize("");
+        assert_eq!(project.column("objective"), json!([16.0]));
+    }
+}
+
+#[test]
+fn a_search_with_pytest_keeps_the_conftest_that_a_held_out_script_names() {
+    let project = holding_out("python3 -B \"$METAHARNESS_PROJECT_DIR/held.py\"");
+    project
+        .write("held.py", format!("{HERE}exec(open(HERE / 'tests' / 'conftest.py').read())\nprint(n + V)"));
+    // A stand-in for pytest, which finds the file by itself.
+    project.write("tests/conftest.py", "V = 5").shell("echo 'grep -q V tests/conftest.py' > \"$OUT/pytest\"");
+    project.tasks(json!([{"id": "t", "type": "metric", "command": "sh \"$OUT/pytest\" && cat n"}]));
+    project.optimize("");
+    assert_eq!(project.board()["verdict"]["best"], 16.0);
+}
