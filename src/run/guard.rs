@@ -2,7 +2,7 @@
 //! it has been put back.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use super::Plan;
 use super::alarm::Alarm;
+use super::folder_watch::{FolderEvent, FolderWatch};
 use super::hashes::{FileHashes, Hashes, Tampered, hash, name, written_by_tasks, written_by_tasks_file};
 use crate::process::locked;
 use crate::store::{RunDir, read_optional_json, write_json};
@@ -62,6 +63,11 @@ pub(super) struct Moment(u64);
 struct State {
     files: Vec<Watched>,
     alarm: Option<Alarm>,
+    folder_watch: Option<FolderWatch>,
+    /// The folders in which every file is watched, so that a new one would probably be read too.
+    whole_folders: BTreeSet<PathBuf>,
+    /// What has been made in those, and has not been warned of yet.
+    added: BTreeSet<PathBuf>,
     now: Moment,
     /// The files that were found with other content. Only [`ScoringFiles::forgive`] clears this.
     changed: Hashes,
@@ -106,6 +112,12 @@ impl ScoringFiles {
             Watched { path, name, hash, stamp, rule, moved_at: Moment::default() }
         };
         let mut state = State { files: hashes.into_entries().map(watch).collect(), ..State::default() };
+        // Without a sandbox, a new file may be a task's own output.
+        if has_sandbox {
+            state.whole_folders = whole_folders(&state.files, &project.dir);
+        }
+        state.folder_watch = FolderWatch::new();
+        state.watch_folders();
         state.set_alarm();
         state.look_at_each();
         Ok(Self { state: state.into(), record: written_by_tasks_file(dir) })
@@ -146,6 +158,15 @@ impl ScoringFiles {
         std::mem::take(&mut locked(&self.state).drifted)
     }
 
+    /// The files that have joined the watched ones in a folder since the last call, but for those of editors.
+    pub fn take_added(&self) -> Vec<PathBuf> {
+        let State { files, added, .. } = &mut *locked(&self.state);
+        let is_new = |path: &PathBuf| {
+            path.exists() && !is_scratch(path) && !files.iter().any(|file| file.path.starts_with(path))
+        };
+        std::mem::take(added).into_iter().filter(is_new).collect()
+    }
+
     /// Takes these files to be written by the tasks, in this run and its resumes.
     pub fn allow_writes(&self, names: &BTreeSet<String>) -> Result<()> {
         let State { files, changed, doubtful, .. } = &mut *locked(&self.state);
@@ -183,7 +204,51 @@ impl ScoringFiles {
     }
 }
 
+/// Whether a file or folder is named like those that editors and Python leave.
+fn is_scratch(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(['.', '#']) || name.ends_with('~') || name == "__pycache__"
+}
+
+/// The folders below `root` that hold some of `files`, and no other file.
+fn whole_folders(files: &[Watched], root: &Path) -> BTreeSet<PathBuf> {
+    let inputs = files.iter().filter(|file| matches!(file.rule, Rule::Strict | Rule::Inferred));
+    let paths: BTreeSet<&Path> = inputs.map(|file| &*file.path).collect();
+    let folders: BTreeSet<&Path> = paths.iter().filter_map(|path| path.parent()).collect();
+    let is_whole = |folder: &&Path| {
+        let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        entries.all(|path| paths.contains(&*path) || is_scratch(&path) || path.is_dir())
+    };
+    let below = folders.into_iter().filter(|folder| folder.starts_with(root) && *folder != root);
+    below.filter(is_whole).map(Path::to_owned).collect()
+}
+
 impl State {
+    fn watch_folders(&mut self) {
+        let Some(watch) = &mut self.folder_watch else { return };
+        let folders: BTreeSet<&Path> =
+            self.files.iter().flat_map(|file| file.path.ancestors().skip(1)).collect();
+        for folder in folders {
+            watch.add(folder, self.whole_folders.contains(folder));
+        }
+    }
+
+    /// Notes the new files, and forgets the stamps of those whose folder was moved.
+    fn look_at_folders(&mut self) {
+        for event in self.folder_watch.iter().flat_map(FolderWatch::take) {
+            match event {
+                FolderEvent::Added(path) => {
+                    self.added.insert(path);
+                }
+                FolderEvent::Moved(folder) => {
+                    for file in self.files.iter_mut().filter(|file| file.path.starts_with(&folder)) {
+                        file.stamp = Some(Stamp::default());
+                    }
+                }
+            }
+        }
+    }
+
     fn set_alarm(&mut self) {
         // The old one goes first, since a user's watches are limited.
         self.alarm = None;
@@ -196,7 +261,7 @@ impl State {
 
     fn look(&mut self) {
         match &self.alarm {
-            Some(alarm) if !alarm.has_rung() => {}
+            Some(alarm) if !alarm.has_rung() => self.look_at_folders(),
             _ => self.look_at_each(),
         }
     }
@@ -206,6 +271,7 @@ impl State {
         if has_rung {
             self.set_alarm();
         }
+        self.look_at_folders();
         for file in self.files.iter_mut().filter(|file| file.rule == Rule::Lenient) {
             let stamp = Stamp::of(&file.path);
             if std::mem::replace(&mut file.stamp, stamp) != stamp && hash(&file.path) != file.hash {
@@ -238,6 +304,8 @@ impl State {
                 self.doubtful.insert(file.name.clone());
             }
         }
+        // A folder may now be another one.
+        self.watch_folders();
         // There is no alarm if a file was missing just as it was set.
         if has_rung && self.alarm.is_none() {
             self.set_alarm();

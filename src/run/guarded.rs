@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 
 use super::guard::{Disturbance, Moment, ScoringFiles};
-use super::hashes::drift_warning;
+use super::hashes::{drift_warning, name};
 use super::{Plan, RunError};
 use crate::budget::{CostReporter, Halt, Loss, SLACK};
 use crate::env::{Notice, RunContext};
@@ -114,6 +114,11 @@ impl Workers for GuardedWorkers<'_> {
                 if !self.context.launcher.has_sandbox() {
                     self.files.allow_writes(&drifted)?;
                 }
+            }
+            let added = self.files.take_added();
+            if !added.is_empty() {
+                let names = added.iter().map(|path| name(&self.context.project.dir, path)).collect();
+                self.warn(&names, "was added beside files that scores depend on; if a task reads it, earlier and later trials cannot be compared, so start a new run");
             }
             let is_complete = gate.saved.len() == batch.cases.len();
             let found = match &result {

@@ -12,6 +12,7 @@ mod driver;
 mod error;
 mod events;
 mod exposure;
+mod folder_watch;
 mod frontier;
 mod gates;
 mod guard;

@@ -1,6 +1,7 @@
 //! Held-out answers and scorers are safe, and what is scored is the candidate.
 
 mod copies;
+mod folders;
 mod imports;
 mod mentions;
 mod scorers;
