@@ -20,14 +20,30 @@ pub(super) fn check_readable(plan: &Plan, baseline: &Baseline, found: &mut Findi
         return;
     }
     let readable = readable_beside_workspace(plan, baseline);
+    // A baseline that holds the tasks may also hold answers that no script was seen to read.
+    let own = match plan.project.dir.starts_with(&plan.project.baseline_dir) {
+        true => format!("the baseline ({})", some_of(outline(baseline), MOST_NAMED)),
+        false => "the baseline".to_owned(),
+    };
     let detail = match readable.is_empty() {
-        true => "a proposer can read the baseline, and nothing else in the project".to_owned(),
+        true => format!("a proposer can read {own}, and nothing else in the project"),
         false => format!(
-            "a proposer can read the baseline, and {}; put any that holds answers in `hidden_paths`",
+            "a proposer can read {own}, and {}; put any that holds answers in `hidden_paths`",
             some_of(&readable, MOST_NAMED)
         ),
     };
     found.ok("readable", detail, None);
+}
+
+/// The baseline's files or, if they are too many to name, what it has at its top.
+fn outline(baseline: &Baseline) -> BTreeSet<String> {
+    let is_small = baseline.paths().count() <= MOST_NAMED;
+    let paths = baseline.paths().map(|path| path.to_string_lossy());
+    let shorten = |path: &str| match path.split_once('/') {
+        Some((folder, _)) if !is_small => format!("{folder}/"),
+        _ => path.to_owned(),
+    };
+    paths.map(|path| shorten(&path)).collect()
 }
 
 /// What the sandbox leaves readable to a proposer in the project folder, beside the files of its workspace. A folder

@@ -41,15 +41,18 @@ pattern!(
     r#"(open\w*\(.*,|\.open\()\s*(mode\s*=\s*)?["'][wax][bt+]*["']|write_(text|bytes)|(write|append)File|\.to_(csv|json|parquet)|\bsave\w*\(|mkdir|makedirs|FileHandler|basicConfig"#
 );
 // The calls that make one path of their arguments, or of an argument and their receiver.
-pattern!(JOINS, r"(join\w*|Path|path|resolve|with_name|glob|URL|catfile)$");
+pattern!(JOINS, r"([jJ]oin\w*|Paths\.get|Path\.of|Path|path|resolve|with_name|glob|URL|catfile)$");
 // What stands before a key: `row[` or `row.get(`.
 pattern!(BEFORE_KEY, r"[\w\])]\[$|\.get\($");
 pattern!(LITERAL, r#""([^"]*)"|'([^']*)'|`([^`]*)`"#);
-pattern!(PLACEHOLDER, r"\$?\{[^{}]*\}|\$\w+|%[sd]");
+pattern!(PLACEHOLDER, r"(\$ENV|[$#])?\{[^{}]*\}|\$\(@__DIR__\)|\$(FindBin::)?\w+|%[sd]");
 pattern!(NAME, r"\w+");
 pattern!(SHELL_NAME, r"\$\{?(\w+)");
 pattern!(SHELL_WORD, r"[^\s;|&<>()=,`]+|>+|[;|&]");
 pattern!(IMPORT, r"^\s*(?:from\s+([\w.]+)\s+)?import\s+([\w., (*]+)");
+pattern!(IMPORT_CALL, r#"\b(?:import_module|__import__)\(["'](\w[\w.]*)["']\)"#);
+pattern!(PERL_IMPORT, r"(?:^|;)\s*(?:use|require)\s+([A-Z][\w:]*)");
+pattern!(PYTHON_MODULE, r"\bpython[\d.]*\s+(?:-\w+\s+)*?-m\s*(\w[\w.]*)");
 pattern!(SHELL_WRITER, r"^(>+|tee|touch|mkdir|rm|-o|--out\w*|--log\w*)$");
 
 /// A script's language, as far as it matters here.
@@ -82,7 +85,7 @@ pub(super) enum Purpose {
     /// It shares a line with an anchor but may be the checkout's, as `a` is in `compare("a", HERE / "b")`.
     ReadEither,
     Write,
-    /// A Python import, which is looked for beside the script and along `sys.path`.
+    /// A module, which is looked for beside the script and along the language's search path.
     Import,
 }
 
@@ -254,6 +257,14 @@ impl Reader {
         });
     }
 
+    /// Adds a Python module and the packages above it.
+    fn add_module(&mut self, name: &str, is_anchored: bool, purpose: Purpose) {
+        let parts: Vec<&str> = name.split('.').filter(|part| !["", "*"].contains(part)).collect();
+        for module in (1..=parts.len()).map(|end| parts[..end].join("/")) {
+            self.add(vec![format!("{module}.py"), format!("{module}/__init__.py")], is_anchored, purpose);
+        }
+    }
+
     fn read_shell(&mut self, line: &str) {
         let (is_joined, is_output) = self.fate_of(line);
         let before = self.runs_in_project;
@@ -277,6 +288,9 @@ impl Reader {
             let ends = (at + 1..=words.len().min(at + 4)).rev();
             self.add(ends.map(|end| words[at..end].join(" ")).collect(), is_anchored, purpose);
         }
+        for module in PYTHON_MODULE.captures_iter(line) {
+            self.add_module(&format!("{}.__main__", &module[1]), self.runs_in_project, Purpose::Import);
+        }
         if line.contains("(cd ") {
             self.runs_in_project = before;
         }
@@ -293,13 +307,18 @@ impl Reader {
             let purpose = if is_relative { Purpose::Read } else { Purpose::Import };
             let members = import[2].split([',', '(']).filter_map(|member| member.split_whitespace().next());
             for member in members {
-                let path = format!("{package}.{member}");
-                let parts: Vec<&str> = path.split('.').filter(|part| !["", "*"].contains(part)).collect();
-                for module in (1..=parts.len()).map(|end| parts[..end].join("/")) {
-                    let spellings = vec![format!("{module}.py"), format!("{module}/__init__.py")];
-                    self.add(spellings, is_relative || !self.imports_from_checkout, purpose);
-                }
+                self.add_module(
+                    &format!("{package}.{member}"),
+                    is_relative || !self.imports_from_checkout,
+                    purpose,
+                );
             }
+        }
+        for import in IMPORT_CALL.captures_iter(line) {
+            self.add_module(&import[1], !self.imports_from_checkout, Purpose::Import);
+        }
+        for import in PERL_IMPORT.captures_iter(line) {
+            self.add(vec![format!("{}.pm", import[1].replace("::", "/"))], true, Purpose::Import);
         }
         let purpose = if is_output || WRITES.is_match(line) { Purpose::Write } else { Purpose::Read };
         let is_import = ["require", "import", "from "].iter().any(|word| line.contains(word));
@@ -318,10 +337,11 @@ impl Reader {
             let is_tied = is_joined
                 || self.runs_in_project
                 || before.trim_end_matches('f').trim_end().ends_with(['/', '+'])
+                || text.starts_with('/')
                 || JOINS.is_match(before_open_bracket(before))
                 || self.has_anchor(literal.as_str());
             let is_anchored = has_anchor || is_joined || self.runs_in_project;
-            let is_module = is_import && text.starts_with('.');
+            let is_module = (is_import && text.starts_with('.')) || before.contains("require_relative");
             let purpose = match purpose {
                 Purpose::Read if is_anchored && !is_tied && !is_module => Purpose::ReadEither,
                 other => other,
@@ -339,6 +359,8 @@ impl Reader {
                     ["js", "mjs", "cjs", "ts", "json", "rb"].map(|ending| format!("{text}.{ending}")),
                 );
             }
+            // Perl's `open` takes the mode in the same string.
+            spellings.extend(text.strip_prefix('<').map(|path| path.trim_start().to_owned()));
             self.add(spellings, is_anchored || is_module, purpose);
             // It may be a command line.
             for word in text
@@ -426,6 +448,11 @@ mod tests {
             ("import os, helper as h", "helper.py", Some(true)),
             ("import os; from lib.answers import A", "lib/answers.py", Some(true)),
             ("sys.path.insert(0, '.')\nimport helper", "helper.py", Some(false)),
+            ("File.read(\"#{__dir__}/gold\")", "gold", Some(true)),
+            ("require_relative 'gold'", "gold.rb", Some(true)),
+            ("read(\"$(@__DIR__)/gold\")", "gold", Some(true)),
+            ("open(F, \"$ENV{METAHARNESS_PROJECT_DIR}/gold\")", "gold", Some(true)),
+            ("use strict; use Lib::Gold qw(a);", "Lib/Gold.pm", Some(true)),
             ("const a = require('./gold')", "./gold.js", Some(true)),
         ] {
             assert_eq!(anchoring(&format!("{here}{text}"), Syntax::Code, name), expected, "{text}");

@@ -14,9 +14,9 @@ use crate::env::tool_folder_of;
 pub(super) type Files = BTreeSet<PathBuf>;
 
 const SHELL_ENDINGS: [&str; 3] = ["sh", "bash", "zsh"];
-const CODE_ENDINGS: [&str; 21] = [
-    "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rb", "pl", "r", "jl", "lua", "php", "go", "rs", "java",
-    "kt", "c", "cc", "cpp", "cs",
+const CODE_ENDINGS: [&str; 23] = [
+    "py", "js", "mjs", "cjs", "jsx", "ts", "tsx", "rb", "pl", "pm", "awk", "r", "jl", "lua", "php", "go",
+    "rs", "java", "kt", "c", "cc", "cpp", "cs",
 ];
 /// Files of settings, in which a script may find the paths that it reads.
 const SETTINGS_ENDINGS: [&str; 7] = ["json", "yaml", "yml", "toml", "ini", "cfg", "conf"];
@@ -151,8 +151,13 @@ impl<'a> Follower<'a> {
                 true => self.follow(&mention, &[&project.dir], mention.is_anchored),
                 false => self.follow(&mention, &[&project.baseline_dir], false),
             };
-            if !is_found {
+            if is_found {
+                continue;
+            }
+            if mention.purpose != Purpose::Import {
                 self.note_loose_name(&mention);
+            } else if extends_python_path(&command) {
+                self.follow(&mention, &[&project.dir], true);
             }
         }
     }

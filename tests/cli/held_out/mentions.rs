@@ -49,6 +49,41 @@ fn data_of_any_ending_and_every_import_is_hidden_and_hashed() {
 }
 
 #[test]
+fn a_scorer_that_is_a_module_or_in_another_language_has_its_data_hidden_and_hashed() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let python = "import os\nprint(len(open(os.path.dirname(__file__) + '/gold').read()))";
+    let perl = "use FindBin; open(F, \"<$FindBin::Bin/gold\") or die; print length(<F>);";
+    let awk =
+        "BEGIN { getline gold < (ENVIRON[\"METAHARNESS_PROJECT_DIR\"] \"/held/gold\"); print length(gold) }";
+    let main = "import importlib\nimportlib.import_module('score')";
+    for (command, scripts) in [
+        ("cd $P && python3 -B -m held.score", vec![("score.py", python)]),
+        ("PYTHONPATH=$P python3 -B -m held.score", vec![("score.py", python)]),
+        ("python3 -B $P/held/main.py", vec![("main.py", main), ("score.py", python)]),
+        ("perl $P/held/score.pl", vec![("score.pl", perl)]),
+        (
+            "perl $P/held/a.pl",
+            vec![("a.pl", "use FindBin; use lib $FindBin::Bin; use Score;"), ("Score.pm", perl)],
+        ),
+        ("awk -f $P/held/score.awk", vec![("score.awk", awk)]),
+    ] {
+        let project = Project::number();
+        project.config(json!({"test_tasks_file": "test.json", "repeats": 1})).proposals(&[SNOOP]);
+        project.write("held/gold", "ANSWER-1").write("held/other", "ANSWER-open");
+        for (name, text) in scripts {
+            project.write(&format!("held/{name}"), text);
+        }
+        held_out(&project, &command.replace("$P", "\"$METAHARNESS_PROJECT_DIR\""));
+        project.optimize("");
+        assert_eq!(project.noted("seen"), ["ANSWER-open"], "{command}");
+        assert_eq!(project.board()["verdict"]["best"], 8.0, "{command}");
+        project.write("held/gold", "ANSWER-22").run("optimize --resume").exits(2).says("held/gold changed");
+    }
+}
+
+#[test]
 fn a_folder_for_each_case_is_hidden_under_a_split() {
     if !Project::has_sandbox() {
         return;
@@ -150,6 +185,20 @@ fn check_lists_what_a_proposer_can_still_read() {
         "a proposer can read the baseline, and held/old.txt, metaharness.json, notes/ (2 files), tasks.json; \
          put any that holds answers in `hidden_paths`"
     );
+}
+
+#[test]
+fn check_names_the_files_of_a_baseline_that_is_the_project() {
+    if !Project::has_sandbox() {
+        return;
+    }
+    let project = in_place();
+    project.write("held/gold.txt", "1").write("held/computed.txt", "2");
+    held_out(&project, "cat \"$METAHARNESS_PROJECT_DIR/held/gold.txt\"");
+    let detail = || check_row(&project, "readable")["detail"].to_string();
+    assert!(detail().contains("the baseline (held/computed.txt, n)"), "{}", detail());
+    project.shell("mkdir src; touch src/{1..40}");
+    assert!(detail().contains("the baseline (held/, n, src/)"), "{}", detail());
 }
 
 #[test]
