@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
+
 use crate::config::resolve;
 
 /// The instruction files that agents look for, at the top of a workspace and in its folders.
@@ -57,7 +59,7 @@ impl HarnessFiles<'_> {
     /// The text of a file, if it has the file and that can be read.
     pub fn text(&self, path: impl AsRef<Path>) -> Option<String> {
         let file = self.has(&path).then(|| self.root.join(path)).filter(|file| file.is_file())?;
-        Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned())
+        Some(encoding_rs::UTF_8.decode_with_bom_removal(&std::fs::read(file).ok()?).0.into_owned())
     }
 
     /// Where `path` leads within the harness, once links are followed.
@@ -114,7 +116,7 @@ impl Loading {
             let target = files.target(&path);
             if self.follows_imports && !places.contains(&target) {
                 let text = files.text(&path).unwrap_or_default();
-                let named = imports(&text).map(|name| files.target(&path.with_file_name(name)));
+                let named = imports(&text).into_iter().map(|name| files.target(&path.with_file_name(name)));
                 unvisited.extend(named.filter(|file| files.paths.contains(file.as_path())));
             }
             places.extend([path, target]);
@@ -123,13 +125,28 @@ impl Loading {
     }
 }
 
-/// The paths that `text` imports. Code spans and code blocks import nothing.
-fn imports(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split('`').step_by(2).flat_map(str::split_whitespace);
-    let paths = words.filter_map(|word| word.strip_prefix('@'));
-    paths
-        .map(|path| path.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']))
-        .filter(|path| !path.is_empty())
+/// The words of a Markdown text that begin with `@`, without it. Code does not count.
+pub fn imports(text: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut is_code = false;
+    for event in TextMergeStream::new(Parser::new(text)) {
+        match event {
+            Event::Start(Tag::CodeBlock(_)) => is_code = true,
+            Event::End(TagEnd::CodeBlock) => is_code = false,
+            Event::Text(text) if !is_code => {
+                // A backslash keeps a space in a path.
+                let text = text.replace("\\ ", "\0");
+                let words =
+                    text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
+                let paths = words.filter_map(|word| word.split('#').next());
+                found.extend(paths.map(|path| {
+                    path.trim_end_matches(['.', ',', ';', ':', ')', '!', '?']).replace('\0', " ")
+                }));
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// What an agent loads of a harness.

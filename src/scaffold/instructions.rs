@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use pulldown_cmark::{Event, Parser, Tag, TagEnd, TextMergeStream};
+use crate::agent::imports;
 
 pub(super) const INSTRUCTION_NAMES: [&str; 4] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md"];
 /// The instructions of other tools, as files or folders, which none of our agents reads.
-const OF_OTHER_TOOLS: [&str; 15] = [
+const OF_OTHER_TOOLS: [&str; 16] = [
     ".amazonq/rules",
     ".clinerules",
     ".continue/rules",
@@ -22,6 +22,7 @@ const OF_OTHER_TOOLS: [&str; 15] = [
     ".roorules",
     ".windsurf/rules",
     ".windsurfrules",
+    "AGENT.md",
     "QWEN.md",
 ];
 /// Instruction files below these belong to someone else, or are test data.
@@ -40,31 +41,7 @@ pub(super) struct Instructions {
 /// The text of a file, or nothing if it is a link that leads nowhere.
 pub(super) fn text_of(file: &Path) -> std::io::Result<String> {
     let bytes = if file.is_file() { std::fs::read(file)? } else { Vec::new() };
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// The words of a Markdown text that begin with `@`, without it. Code does not count.
-fn imports(text: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    let mut is_code = false;
-    for event in TextMergeStream::new(Parser::new(text)) {
-        match event {
-            Event::Start(Tag::CodeBlock(_)) => is_code = true,
-            Event::End(TagEnd::CodeBlock) => is_code = false,
-            Event::Text(text) if !is_code => {
-                // A backslash keeps a space in a path.
-                let text = text.replace("\\ ", "\0");
-                let words =
-                    text.split_whitespace().filter_map(|word| word.trim_start_matches('(').strip_prefix('@'));
-                let paths = words.filter_map(|word| word.split('#').next());
-                found.extend(paths.map(|path| {
-                    path.trim_end_matches(['.', ',', ';', ':', ')', '!', '?']).replace('\0', " ")
-                }));
-            }
-            _ => {}
-        }
-    }
-    found
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Whether an imported file is only text to read. A proposer that may edit `package.json` decides what a test is.
@@ -91,6 +68,11 @@ impl Instructions {
         for path in paths.iter().map(Path::new) {
             if INSTRUCTION_NAMES.iter().any(|name| path.ends_with(name)) && is_own(&path) {
                 pending.push(path.to_owned());
+            }
+            // The rules themselves are listed as a folder, with the skills.
+            if path.starts_with(".claude/rules") && is_prose(path) {
+                let imported = found.follow_imports(dir, path, paths);
+                pending.extend(imported.into_iter().filter(|file| !file.starts_with(".claude/rules")));
             }
             let other = path.ancestors().find(|part| OF_OTHER_TOOLS.iter().any(|name| part.ends_with(name)));
             found.others.extend(other.filter(is_own).map(|path| path.to_string_lossy().into_owned()));

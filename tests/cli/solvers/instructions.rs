@@ -73,6 +73,8 @@ fn check_lists_what_is_loaded_through_fallbacks_imports_links_and_settings() {
             &["AGENTS.md"],
             "AGENTS.md",
         ),
+        ("claude", "echo 'Read **@AGENTS.md#style** first.' > CLAUDE.md", both, "AGENTS.md, CLAUDE.md"),
+        ("claude", r"printf '\xef\xbb\xbf@AGENTS.md' > CLAUDE.md", both, "AGENTS.md, CLAUDE.md"),
         ("gemini", named, &["AGENTS.md"], "AGENTS.md"),
         ("codex", fallback, &["CLAUDE.md"], "CLAUDE.md"),
     ] {

@@ -123,3 +123,15 @@ fn init_follows_imports_and_names_the_files_of_other_tools() {
         json!(["CLAUDE.md", "docs/more rules.md", "docs/my_rules.md"])
     );
 }
+
+#[test]
+fn init_follows_imports_behind_a_byte_order_mark_and_in_claude_s_rules() {
+    let project = Project::empty();
+    project.write("GEMINI.md", "\u{feff}@docs/a.md\r\n").write(".claude/rules/style.md", "@../../docs/b.md");
+    project.write("docs/a.md", "").write("docs/b.md", "");
+    crate::common::Ran::of(project.command("init").env("PATH", &project.out)).exits(0);
+    assert_eq!(
+        project.json("metaharness.json")["allowed_write_paths"],
+        json!(["GEMINI.md", "docs/a.md", "docs/b.md", ".claude/rules"])
+    );
+}
