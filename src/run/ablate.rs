@@ -69,15 +69,16 @@ pub fn ablate(
     path: &Path,
     files: Vec<String>,
     overrides: Overrides,
-    mut choice: RunChoice,
+    choice: RunChoice,
     observer: Observer,
 ) -> Result<(Ended, Option<Ablation>)> {
     let runs_dir = runs_dir_of(path);
-    if choice.resume && choice.name.is_none() {
+    let mut name = choice.name.clone();
+    if choice.resume && name.is_none() {
         let missing = || invalid!("{}: no ablation to resume; leave out --resume", runs_dir.display());
-        choice.name = Some(RunDir::newest(&runs_dir, true).ok_or_else(missing)?.id());
+        name = Some(RunDir::newest(&runs_dir, true).ok_or_else(missing)?.id());
     }
-    let resumed = choice.name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
+    let resumed = name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
     let files =
         match resumed.transpose()?.and_then(|dir| dir.config().ok()).map(|config| config.overrides.mode) {
             Some(Mode::Ablate { files: stored }) if files.is_empty() || files == stored => stored,

@@ -163,6 +163,17 @@ impl Baseline {
                 "`git add -f` what the tasks need, and list the rest in .gitignore or `exclude_paths`",
             ));
         }
+        let paths = self.files.iter().map(|(path, ..)| path).chain(&self.empty_folders);
+        let telling: Vec<_> = paths.filter(|path| *secrets().redact(path.bytes()) != *path.bytes()).collect();
+        if !telling.is_empty() {
+            warnings.push(Problem::new(
+                format!(
+                    "{} has a secret from the environment in its name, which a run stores as it is",
+                    secrets().redact_text(&some_of(telling, 5))
+                ),
+                "rename it, or list it in `exclude_paths`",
+            ));
+        }
         if self.files.is_empty() && left_out(LeftOut::Ignored).next().is_some() {
             warnings.push(Problem::new(
                 format!(

@@ -123,6 +123,8 @@ fn a_damaged_run_is_not_passed_over_in_silence() {
         assert!(!ran.stderr.contains("notes"), "{command}");
     }
     assert!(!project.run("ledger r").exits(0).stderr.contains("later"));
+    project.write("baseline/extra", "5").run("ablate extra --run-name a").exits(0);
+    project.run("ablate --resume").exits(0).says("a is taken for the newest run, but later may be newer");
 }
 
 #[test]

@@ -119,6 +119,16 @@ fn a_secret_in_the_name_of_a_new_file_is_not_stored() {
 }
 
 #[test]
+fn a_secret_in_the_name_of_a_baseline_s_file_is_warned_of() {
+    let project = Project::number();
+    project.write("baseline/cache-sk-made-up-0123456789", "");
+    let mut command = project.command("optimize --run-name r --budget 0");
+    Ran::of(command.env("SOME_API_KEY", "sk-made-up-0123456789"))
+        .exits(0)
+        .says("cache-[redacted:SOME_API_KEY] has a secret from the environment in its name");
+}
+
+#[test]
 fn the_rules_reach_names_that_are_not_utf8() {
     let project = Project::number();
     project.shell(r"d=baseline/$'caf\xe9'; mkdir $d; echo .env > $d/.gitignore; touch $d/{.env,kept}");
