@@ -50,7 +50,7 @@ pub struct ReportedCost {
 enum Figure {
     /// A number that may not be money.
     Doubtful(f64),
-    OtherCurrency,
+    OtherCurrency(Option<f64>),
     /// The program says that it does not know.
     Null,
     Unreadable,
@@ -83,7 +83,7 @@ fn figure_of(place: &[&str], key: &str, value: &Value) -> Option<Figure> {
     let is_sure = is_in_place && SURE_NAMES.contains(&name.as_str());
     let is_in = |unit| is_in_place && name.strip_suffix(unit).is_some_and(|it| it.ends_with("cost"));
     if CURRENCIES.into_iter().any(is_in) {
-        return (value.as_f64() != Some(0.0)).then_some(Figure::OtherCurrency);
+        return Some(value.as_f64()).filter(|amount| *amount != Some(0.0)).map(Figure::OtherCurrency);
     }
     let is_cents = is_in("cents") || is_in("usdcents");
     let is_doubtful = DOUBTFUL_NAMES.contains(&name.as_str()) || (place == ["cost"] && name == "total");
@@ -179,7 +179,7 @@ impl ReportedCost {
         match self.figure {
             Figure::Dollars(usd) => Some(usd),
             Figure::Doubtful(usd) => cap.is_some_and(|cap| usd <= cap).then_some(usd),
-            Figure::OtherCurrency | Figure::Null | Figure::Unreadable => None,
+            Figure::OtherCurrency(_) | Figure::Null | Figure::Unreadable => None,
         }
     }
 
@@ -195,7 +195,7 @@ impl ReportedCost {
             Figure::Doubtful(_) if self.usd(cap).is_some() => {
                 Some(format!("{who} reports `{name}`, which is counted as US dollars; {advice}"))
             }
-            Figure::OtherCurrency => Some(format!(
+            Figure::OtherCurrency(_) => Some(format!(
                 "{who} reports `{name}`, which is not in US dollars, so its spending is marked as unknown; \
                  report dollars beside it, as in \"cost_usd\": 0.02"
             )),
@@ -209,11 +209,13 @@ impl ReportedCost {
         }
     }
 
-    /// Why a run with a cap must not go on, if its baseline reports this.
-    pub fn refusal(&self, who: &str) -> Option<String> {
+    /// Why a run with this cap must not go on, if its baseline reports this.
+    pub fn refusal(&self, who: &str, cap: Option<f64>) -> Option<String> {
+        let cap = cap?;
         let (what, advice) = match self.figure {
             Figure::Unreadable => ("a number of 0 or more", ""),
-            Figure::OtherCurrency => {
+            // More than the whole cap is probably what is being optimized, such as the cost of a delivery plan.
+            Figure::OtherCurrency(amount) if amount.is_none_or(|amount| amount <= cap) => {
                 ("in US dollars", " If it is not money that the run spends, report 0 beside it.")
             }
             _ => return None,
@@ -257,7 +259,7 @@ mod tests {
             let cost = cost(&format!(r#"{{"metrics": {{"cost_usd": {value}}}}}"#)).unwrap();
             assert_eq!(cost.usd(Some(5.0)), None, "{value}");
             assert!(cost.warning("it", None).unwrap().contains("`metrics.cost_usd`"));
-            assert_eq!(cost.refusal("it").is_some(), value != "null", "{value}");
+            assert_eq!(cost.refusal("it", Some(5.0)).is_some(), value != "null", "{value}");
         }
     }
 
@@ -320,7 +322,8 @@ mod tests {
         for name in ["cost_gbp", "total_cost_eur"] {
             let alone = cost(&format!(r#"{{"{name}": 2}}"#)).unwrap();
             assert_eq!(alone.usd(Some(5.0)), None);
-            assert!(alone.refusal("it").unwrap().contains(name));
+            assert!(alone.refusal("it", Some(5.0)).unwrap().contains(name));
+            assert_eq!([None, Some(1.0)].map(|cap| alone.refusal("it", cap)), [None, None]);
             assert!(alone.warning("it", None).unwrap().contains(name));
             assert_eq!(cost(&format!(r#"{{"{name}": 2, "cost_usd": 1}}"#)).unwrap().usd(None), Some(1.0));
         }

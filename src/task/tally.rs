@@ -61,7 +61,7 @@ impl Tally {
         }
         self.has_unknown |= cost.usd(cap).is_none();
         let who = run.describe();
-        if let Some(refusal) = cost.refusal(&who).filter(|_| cap.is_some() && run.batch.round == 0) {
+        if let Some(refusal) = cost.refusal(&who, cap).filter(|_| run.batch.round == 0) {
             return Err(anyhow!(refusal).into());
         }
         if let Some(warning) = cost.warning(&who, cap) {

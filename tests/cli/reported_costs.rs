@@ -141,6 +141,9 @@ fn a_cost_in_a_python_dict_or_a_broken_line_is_held_to_the_cap() {
 fn another_currency_is_refused_by_name_under_a_cap() {
     let project = with_task(json!({"type": "metric", "command": r#"echo '{"score":1,"cost_eur":1}'"#}));
     project.run("optimize --budget 0 --max-usd 5").exits(1).says("`cost_eur` that is not in US dollars");
+    let plan = with_task(json!({"type": "metric", "command": r#"echo '{"score":1,"total_cost_eur":1200}'"#}));
+    plan.optimize("--budget 0 --max-usd 5").says("`total_cost_eur`, which is not in US dollars");
+    assert_eq!(spent(&plan), None);
     project.optimize("--budget 0").says("marked as unknown");
 }
 

@@ -262,7 +262,7 @@ fn check_cost(answer: &Answer, cost: Option<&ReportedCost>) -> Result<(), Halt> 
     if cost.usd(cap).is_none() {
         (answer.book_loss)(None)?;
     }
-    if let Some(refusal) = cost.refusal(&who).filter(|_| cap.is_some()) {
+    if let Some(refusal) = cost.refusal(&who, cap) {
         return Err(anyhow!(refusal).into());
     }
     if let Some(warning) = cost.warning(&who, cap) {
