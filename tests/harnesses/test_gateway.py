@@ -43,8 +43,9 @@ def test_a_tool_loop_is_frozen_metered_and_traced(project, server, api):
     assert usage == [3, 3 * INPUT_TOKENS, 3 * OUTPUT_TOKENS]
     assert metrics["cost_usd"] == pytest.approx(3 * (2 * INPUT_TOKENS + 10 * OUTPUT_TOKENS) / 1e6)
     for seen in server.seen:
-        sent = [seen.body.get(key) for key in ("model", "temperature", "max_tokens")]
-        assert sent == ["the-model", None, 2048] and "the-provider-key" in str(seen.headers)
+        sent = [seen.body[key] for key in ("model", "max_tokens")]
+        assert sent == ["the-model", 2048] and "the-provider-key" in str(seen.headers)
+        assert "temperature" not in seen.body
     events = [line["event"] for line in project.trace("cached_react", api) if "event" in line]
     turns = ["model_call", "tool_call", "model_call", "cache_hit", "model_call", "tool_call"]
     assert events == [*turns, "stop"]
