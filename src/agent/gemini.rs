@@ -153,7 +153,7 @@ impl Cli for Gemini {
 
 /// The folder that holds the user's `.gemini`.
 fn user_home(options: &CommonOptions) -> Option<PathBuf> {
-    options.env_path(HOME_VARIABLE).or_else(|| options.env_path("HOME")).or_else(std::env::home_dir)
+    options.env_path(HOME_VARIABLE).or_else(|| options.home())
 }
 
 /// `effort` as a setting, since there is no flag for it. It is attached to `chat-base`, which every chat model

@@ -9,27 +9,30 @@ use crate::config::resolve;
 
 /// The instruction files that agents look for, at the top of a workspace and in its folders.
 const NAMES: [&str; 5] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"];
-/// The other places in which some agent looks for instructions.
-const PLACES: [&str; 14] = [
+/// The folders in which some agent looks for skills, commands and rules.
+pub const SKILL_FOLDERS: [&str; 8] = [
     ".agents/skills",
     ".claude/agents",
     ".claude/commands",
     ".claude/rules",
     ".claude/skills",
     ".codex/skills",
+    ".gemini/skills",
+    ".pi/skills",
+];
+/// The other places in which some agent looks for instructions.
+const PLACES: [&str; 6] = [
     ".cursor/rules",
     ".cursorrules",
-    ".gemini/skills",
     ".github/copilot-instructions.md",
     ".github/instructions",
     ".pi/APPEND_SYSTEM.md",
     ".pi/SYSTEM.md",
-    ".pi/skills",
 ];
 
 /// The file or folder of instructions that `path` is, or is part of, for any agent.
 pub fn instruction_place(path: &Path) -> Option<&Path> {
-    let place = PLACES.iter().map(Path::new).find(|place| path.starts_with(place));
+    let place = SKILL_FOLDERS.iter().chain(&PLACES).map(Path::new).find(|place| path.starts_with(place));
     place.or(NAMES.iter().any(|name| path.ends_with(name)).then_some(path))
 }
 

@@ -20,7 +20,9 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-pub use instructions::{HarnessFiles, Loaded, imports, instruction_place, main_instruction_files};
+pub use instructions::{
+    HarnessFiles, Loaded, SKILL_FOLDERS, imports, instruction_place, main_instruction_files,
+};
 pub use kind::{Agent, AgentKind, Billing, SandboxProbe, version_of};
 pub use model::{REVISER, Reviser};
 pub use outcome::{Outcome, Status};

@@ -32,10 +32,12 @@ impl Arguments {
         let id = view.candidate(&name)?.candidate_id;
         let tree = view.tree(&name)?;
         must_be_unused(&self.to)?;
-        view.objects()?.export_over(view.tree("baseline")?, tree, &self.to)?;
-        let changes = view.objects()?.changes(Some(view.tree("baseline")?), tree)?;
+        let objects = view.objects()?;
+        let base = view.tree("baseline")?;
+        objects.export_over(base, tree, &self.to)?;
+        let changes = objects.changes(Some(base), tree)?;
         let restored = RedactedFiles::of(&view.config.redactions);
-        restored.add_copies(&view.objects()?, view.tree("baseline")?, tree)?;
+        restored.add_copies(&objects, base, tree)?;
         restored.restore(&self.to)?;
         let changed = changes.iter().map(|change| change.path.as_path());
         for path in

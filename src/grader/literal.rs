@@ -5,17 +5,14 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-const QUOTED: &str = r#""(?s:[^"\\]|\\.)*"|'(?s:[^'\\]|\\.)*'"#;
+use crate::input::fixed_regex;
 
-/// A regular expression that is written in the source.
-pub(super) fn fixed(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a fixed pattern")
-}
+const QUOTED: &str = r#""(?s:[^"\\]|\\.)*"|'(?s:[^'\\]|\\.)*'"#;
 
 /// The items of a text such as `['a', "b"]`. NumPy leaves out the commas.
 pub(super) fn quoted_items(text: &str) -> Option<Vec<String>> {
-    static LIST: LazyLock<Regex> = LazyLock::new(|| fixed(&format!(r"^\s*(?:(?:{QUOTED})[,\s]*)+$")));
-    static ITEM: LazyLock<Regex> = LazyLock::new(|| fixed(QUOTED));
+    static LIST: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&format!(r"^\s*(?:(?:{QUOTED})[,\s]*)+$")));
+    static ITEM: LazyLock<Regex> = LazyLock::new(|| fixed_regex(QUOTED));
     let inside = text.trim().strip_prefix('[')?.strip_suffix(']')?;
     LIST.is_match(inside).then(|| ITEM.find_iter(inside).map(|item| unquote(item.as_str())).collect())
 }
@@ -23,7 +20,7 @@ pub(super) fn quoted_items(text: &str) -> Option<Vec<String>> {
 /// The length of the object with which `text` begins, and the object if it can be read. `None` if it never closes.
 pub(super) fn leading_object(text: &str) -> Option<(usize, Option<Value>)> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        fixed(&format!(r"{QUOTED}|:[a-z_]+ ?=>|=>|-?[A-Za-z_][A-Za-z0-9_.]*\(?|-?[0-9.][0-9.eE+-]*|\S"))
+        fixed_regex(&format!(r"{QUOTED}|:[a-z_]+ ?=>|=>|-?[A-Za-z_][A-Za-z0-9_.]*\(?|-?[0-9.][0-9.eE+-]*|\S"))
     });
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     if let Some(Ok(object)) = values.next() {
@@ -68,7 +65,8 @@ fn as_json(token: &str) -> String {
 
 /// The text of a quoted string. An escape that is not known stays as it is, as in Python.
 fn unquote(quoted: &str) -> String {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| fixed(r#"\\(?:[nrt'"\\]|x[0-9a-f]{2}|u[0-9a-f]{4})"#));
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(r#"\\(?:[nrt'"\\]|x[0-9a-f]{2}|u[0-9a-f]{4})"#));
     let plain = |escape: &Captures| match &escape[0][1..] {
         "n" => "\n".to_owned(),
         "r" => "\r".to_owned(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Plan;
 use super::hashes::name;
 use crate::env::{Use, tool_folder_of};
-use crate::input::Problem;
+use crate::input::{Problem, has_ending};
 use crate::workspace::Baseline;
 
 const PYTHON_ENDINGS: [&str; 3] = ["py", "pyx", "so"];
@@ -29,10 +29,6 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 fn read_text(file: &Path) -> Option<String> {
     file.metadata().ok().filter(|stat| stat.is_file() && stat.len() <= LARGEST_TEXT)?;
     std::fs::read_to_string(file).ok()
-}
-
-fn has_ending(file: &Path, endings: &[&str]) -> bool {
-    file.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known))
 }
 
 fn folders_in(variable: &str) -> Vec<PathBuf> {

@@ -8,8 +8,7 @@ use crate::strategy::Arm;
 
 /// How the counted trials of one case were read.
 fn readings<'a>(run: &'a Run, arm: Arm, case: usize) -> impl Iterator<Item = &'a Reading> {
-    let trials = run.runner.table(run.runner.deciding(), arm).0.range((case, 0)..=(case, u32::MAX));
-    trials.filter(|(_, trial)| trial.counted).map(|(_, trial)| &trial.reading)
+    run.runner.table(run.runner.deciding(), arm).of_case(case).map(|trial| &trial.reading)
 }
 
 /// Warns of each candidate whose score may not mean what the baseline's does, and says so in its outcome.

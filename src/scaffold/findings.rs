@@ -7,21 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::instructions::{INSTRUCTION_NAMES, Instructions, text_of};
-use crate::agent::{self, AGENTS};
+use crate::agent::{self, AGENTS, SKILL_FOLDERS};
 use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, Toolchain, default_runs_dir};
 use crate::workspace::{Baseline, Rules, enclosing_repository};
 
-const SKILL_FOLDERS: [&str; 9] = [
-    ".agents/skills",
-    ".claude/agents",
-    ".claude/commands",
-    ".claude/rules",
-    ".claude/skills",
-    ".codex/skills",
-    ".gemini/skills",
-    ".pi/skills",
-    "skills",
-];
 const SCRIPT_FOLDERS: [&str; 5] = ["scripts", "script", "bin", ".claude/hooks", ".agents/hooks"];
 /// The names of helper scripts that count as part of the harness even if no instruction file mentions them.
 const HELPER_STEMS: [&str; 3] = ["bootstrap", "setup", "validate"];
@@ -74,7 +63,12 @@ impl Findings {
             format!("git ignores {name}, so no run will see it; stop ignoring it, or `git add -f` it")
         }));
         Ok(Self {
-            skills: SKILL_FOLDERS.into_iter().filter(holds_skills).map(str::to_owned).collect(),
+            skills: SKILL_FOLDERS
+                .into_iter()
+                .chain(["skills"])
+                .filter(holds_skills)
+                .map(str::to_owned)
+                .collect(),
             scripts: paths.iter().filter(is_helper).map(|&path| path.to_owned()).collect(),
             agents: agents.into_iter().map(|(name, _)| name).collect(),
             instruction_files,

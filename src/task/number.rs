@@ -5,15 +5,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::input::fixed_regex;
+
 /// The pattern of a whole number.
 pub(super) const NUMBER: &str =
     r"[-+−]?(?:(?:[1-9][0-9]{0,2}(?:[,_][0-9]{3})+|[0-9]+)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?";
 
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| built(NUMBER));
-
-fn built(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
-}
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| fixed_regex(NUMBER));
 
 /// The finite value of a text that is exactly one number.
 pub(super) fn value_of(token: &str) -> Option<f64> {
@@ -28,17 +26,17 @@ pub(super) fn has_doubtful_comma(token: &str) -> bool {
 /// Splits `text` around its first number.
 pub(super) fn split_number(text: &str) -> Option<(&str, &str, &str)> {
     // A call such as `np.float64(` has digits of its own.
-    static CALL: LazyLock<Regex> = LazyLock::new(|| built(r"^[A-Za-z][\w.]*\("));
+    static CALL: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^[A-Za-z][\w.]*\("));
     let found = TOKEN.find_at(text, CALL.find(text).map_or(0, |call| call.end()))?;
     Some((&text[..found.start()], found.as_str(), &text[found.end()..]))
 }
 
 /// The number in `text`, if only punctuation is around it, as in `0.25]`, `'0.25',` or `tensor(0.25)`.
 pub(super) fn number_in(text: &str) -> Option<&str> {
-    static OPENING: LazyLock<Regex> = LazyLock::new(|| built(r#"^(?:[A-Za-z][\w.]*\()?[(\[{'"*`]*$"#));
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r#"^(?:[A-Za-z][\w.]*\()?[(\[{'"*`]*$"#));
     // Further fields may follow, but not further numbers.
     static CLOSING: LazyLock<Regex> =
-        LazyLock::new(|| built(r#"^[)\]}'"*`.!]*(?:[,;|][)\]}'"]*(?:[A-Za-z_]\w*['"]?[=:].*)?)?$"#));
+        LazyLock::new(|| fixed_regex(r#"^[)\]}'"*`.!]*(?:[,;|][)\]}'"]*(?:[A-Za-z_]\w*['"]?[=:].*)?)?$"#));
     let (before, token, after) = split_number(text.trim())?;
     let starts_list = after.starts_with(',') && (before.ends_with(['[', '{']) || before == "(");
     (OPENING.is_match(before) && CLOSING.is_match(after) && !starts_list).then_some(token)
@@ -67,10 +65,10 @@ pub(super) fn number_around(text: &str, part: Range<usize>, looks_back: bool) ->
 
 /// Whether `after` may be more of the number `token`, as in `0,25`, `1:30` or `1.2M`.
 pub(super) fn may_go_on(token: &str, after: &str) -> bool {
-    static OF_ANY: LazyLock<Regex> = LazyLock::new(|| built(r"^(?:\.?[0-9]|[kKMGB]\b|[dD][-+][0-9])"));
+    static OF_ANY: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^(?:\.?[0-9]|[kKMGB]\b|[dD][-+][0-9])"));
     static OF_WHOLE: LazyLock<Regex> =
-        LazyLock::new(|| built(r"^(?:,[0-9]|:[0-9]{2}|['\x{a0}\x{202f}][0-9]{3})"));
-    static GROUP: LazyLock<Regex> = LazyLock::new(|| built(r"^ [0-9]{3}(?:\s|$)"));
+        LazyLock::new(|| fixed_regex(r"^(?:,[0-9]|:[0-9]{2}|['\x{a0}\x{202f}][0-9]{3})"));
+    static GROUP: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^ [0-9]{3}(?:\s|$)"));
     let may_be_grouped = token.len() <= 3 && GROUP.is_match(after);
     OF_ANY.is_match(after) || (!token.contains('.') && (OF_WHOLE.is_match(after) || may_be_grouped))
 }

@@ -297,9 +297,7 @@ impl<'a> TrialRunner<'a> {
 
     /// Whether the config names a model that has a price above 0.
     fn has_paid_model(&self) -> bool {
-        let config = &self.context.project.config;
-        let mut prices =
-            [&config.model, &config.judge].into_iter().flatten().filter_map(|model| model.usd_per_million);
+        let mut prices = self.context.project.config.models().filter_map(|(_, model)| model.usd_per_million);
         prices.any(|prices| prices.input > 0.0 || prices.output > 0.0)
     }
 

@@ -98,7 +98,8 @@ impl Mean {
 }
 
 impl TrialTable {
-    pub(super) fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
+    /// The counted trials of one case.
+    pub fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
         self.0.range((case, 0)..=(case, u32::MAX)).map(|(_, trial)| trial).filter(|trial| trial.counted)
     }
 

@@ -36,9 +36,14 @@ impl CommonOptions {
         value.filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
-    /// `path` in the home folder that the CLI would get.
+    /// The home folder that the CLI would get.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.env_path("HOME").or_else(std::env::home_dir)
+    }
+
+    /// `path` in that folder.
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
-        Some(self.env_path("HOME").or_else(std::env::home_dir)?.join(path))
+        Some(self.home()?.join(path))
     }
 
     /// Whether `extra_args` has any of these words.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::diagnosis::{Diagnosis, diagnose};
 use super::failure::{Cause, Failure};
-use super::program::{GraderProgram, book};
+use super::program::{GraderProgram, book, name};
 use crate::budget::Halt;
 use crate::grader::{Answer, CaseData, Grading};
 use crate::process::{Ending, locked};
@@ -161,10 +161,6 @@ impl Record {
         }
         Ok(true)
     }
-}
-
-fn name(answer: &Answer) -> String {
-    format!("the grader of the {} task `{}`", answer.split.name(), answer.task)
 }
 
 fn out_of_order(answer: &Answer, text: &str) -> Halt {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::grader::Grading;
-use crate::grader::literal::fixed;
+use crate::input::fixed_regex;
 use crate::process::Ending;
 
 /// Lines that say where a program was when it died: of Python, Node and Java, Rust, Go and Ruby.
@@ -86,17 +86,17 @@ impl Death {
 
     /// Finds one in a program's error output.
     pub fn find(errors: &str) -> Option<Self> {
-        static FRAME: LazyLock<Regex> = LazyLock::new(|| fixed(&format!("(?m){}", FRAMES.join("|"))));
-        static UNSTARTED: LazyLock<Regex> = LazyLock::new(|| fixed(&format!("(?m){NO_START}")));
+        static FRAME: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&format!("(?m){}", FRAMES.join("|"))));
+        static UNSTARTED: LazyLock<Regex> = LazyLock::new(|| fixed_regex(&format!("(?m){NO_START}")));
         static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
             // Python's follows the frames and their source, and Rust's follows the place.
             let following = r#"(?:^ +File ".*\n(?: .*\n)*|panicked at .*\n)([^ \n].*)"#;
             let named = r"^(?:[A-Za-z0-9_.$]*(?:Error|Exception)|panic: |[^ \n]+:[0-9]+:in ).*";
-            fixed(&format!("(?m){following}|({named})"))
+            fixed_regex(&format!("(?m){following}|({named})"))
         });
-        static ADDRESS: LazyLock<Regex> = LazyLock::new(|| fixed("0x[0-9a-f]+"));
+        static ADDRESS: LazyLock<Regex> = LazyLock::new(|| fixed_regex("0x[0-9a-f]+"));
         static KINDS: LazyLock<[(Cause, Regex); 5]> =
-            LazyLock::new(|| CAUSES.map(|(cause, pattern)| (cause, fixed(pattern))));
+            LazyLock::new(|| CAUSES.map(|(cause, pattern)| (cause, fixed_regex(pattern))));
         if errors.is_empty() {
             return None;
         }

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::grader::ScoreLine;
 use crate::grader::expected::{as_structure, same_structure};
-use crate::grader::literal::{fixed, leading_object};
-use crate::input::{as_text, parse_number};
+use crate::grader::literal::leading_object;
+use crate::input::{as_text, fixed_regex, parse_number};
 
 /// Each brace that never closes costs a pass over the rest of the text.
 const MOST_OPEN_BRACES: usize = 20;
@@ -48,7 +48,7 @@ struct Found {
 
 impl Reader<'_> {
     pub fn read(&self, stdout: &str) -> Printed {
-        static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed("\x1b\\[[0-9;]*m"));
+        static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed_regex("\x1b\\[[0-9;]*m"));
         let has_last_line = match ScoreLine::read(stdout) {
             Some(line) if line.score.is_some() => return Printed::Score(line),
             line => line.is_some(),
@@ -134,12 +134,12 @@ impl Reader<'_> {
         static NAMED: LazyLock<Regex> = LazyLock::new(|| {
             let name = r#"(?:\b|_)score(?:[\\"'*]* *(?::|=>?|is)|["'],|[> \t])"#;
             let opening = r#" *(?:[a-z0-9_.]+\()?["'* ]*"#;
-            fixed(&format!("(?i-u){name}{opening}({NUMBER}|true|false|nan|none|null)"))
+            fixed_regex(&format!("(?i-u){name}{opening}({NUMBER}|true|false|nan|none|null)"))
         });
         static BARE: LazyLock<Regex> = LazyLock::new(|| {
             let opening =
                 r#"\[1\] |np\.|[A-Za-z0-9_.]*[(\[]'?|["']|(?i-u:result|grade|reward|accuracy) *[:=] *"#;
-            fixed(&format!(
+            fixed_regex(&format!(
                 r#"^(?:{opening})?({NUMBER}|(?i-u:true|false))(?:["'_]?$|'?[)\]]$|\t|, .*[)\]]$)"#
             ))
         });
@@ -148,7 +148,7 @@ impl Reader<'_> {
             let verdict = "(?:passed|pass|correct) *[:=] *false";
             let word = "fail(?:ed)?|incorrect|wrong|no|false|not ok|mismatch";
             let opening = "FAIL|INCORRECT|WRONG|not ok [0-9]|(?:Fail|Incorrect|Wrong|False)[:!,] +[^0-9 ]";
-            fixed(&format!(r"^(?:{opening})|^(?i-u:{label}(?:{word})|{verdict})[.!]?$"))
+            fixed_regex(&format!(r"^(?:{opening})|^(?i-u:{label}(?:{word})|{verdict})[.!]?$"))
         });
         let is_given = |text: &str| self.given.iter().any(|given| as_text(given).contains(text));
         let sure = |score| Printed::Score(ScoreLine { score: Some(score), ..ScoreLine::default() });

@@ -11,8 +11,9 @@ use super::printed::{Printed, Reader};
 use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::{Attempt, Notice, Program, Role};
 use crate::grader::answer::NoGrade;
-use crate::grader::literal::{fixed, leading_object};
+use crate::grader::literal::leading_object;
 use crate::grader::{Answer, Grade, Grading, ScoreLine};
+use crate::input::fixed_regex;
 use crate::process::{DeadlineChange, Ending, Finished, clip};
 use crate::store::{Metrics, TrialStatus};
 
@@ -51,6 +52,11 @@ pub(super) fn question(answer: &Answer) -> Value {
     json!({"id": id, "input": case.input, "expected": case.expected, "output": output})
 }
 
+/// What the grader is called in a message.
+pub(super) fn name(answer: &Answer) -> String {
+    format!("the grader of the {} task `{}`", answer.split.name(), answer.task)
+}
+
 /// Books what a run has cost that gives no trial.
 pub(super) fn book(answer: &Answer, grading: &Grading) -> Result<(), Halt> {
     grading
@@ -67,9 +73,9 @@ impl GraderProgram {
 
     pub fn habits(&self, answer: &Answer) -> Habits {
         static IMPORT_PATH: LazyLock<Regex> =
-            LazyLock::new(|| fixed(r"PYTHONPATH|NODE_PATH|sys\.path|chdir|cwd|(?-u:\b)cd "));
+            LazyLock::new(|| fixed_regex(r"PYTHONPATH|NODE_PATH|sys\.path|chdir|cwd|(?-u:\b)cd "));
         static MODEL: LazyLock<Regex> = LazyLock::new(|| {
-            fixed(concat!(
+            fixed_regex(concat!(
                 "(?i-u)openai|anthropic|litellm|genai|openrouter|bedrock|claude -|codex exec|gemini",
                 "|_API_KEY|chat/completions|/v1/messages|cost_usd",
             ))
@@ -114,8 +120,7 @@ impl GraderProgram {
             .in_folder(&answer.context.project.dir)
             .variables(if has_workspace { variables.workspace(workspace.path()) } else { variables })
             .stdin(stdin);
-        let what = format!("the grader of the {} task `{}`", answer.split.name(), answer.task);
-        answer.context.retries().run(&what, || {
+        answer.context.retries().run(&name(answer), || {
             // `Finished` has only the head and the tail of a long output, and the score may be in neither.
             let mut whole = Vec::new();
             let mut finished = workspace.run_with(Role::Grader, program.clone(), &mut |line: &[u8]| {

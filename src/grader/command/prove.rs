@@ -1,5 +1,6 @@
 //! Tries the user's grader on a few cases' own expected answers and on an empty one.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::Value;
@@ -10,7 +11,7 @@ use super::failure::{Cause, Death, Failure};
 use super::program::{GraderProgram, NONSENSE, Outcome};
 use crate::budget::Halt;
 use crate::grader::{Answer, CaseData, Grading, Probe, Proof};
-use crate::input::Problem;
+use crate::input::{Problem, has_ending};
 use crate::process::Ending;
 
 pub(super) fn prove(
@@ -114,8 +115,9 @@ fn best_of(program: &GraderProgram, answer: &Answer, outputs: Vec<Value>) -> Res
 fn prove_start(program: &GraderProgram, answer: &Answer) -> Result<Proof, Halt> {
     let habits = program.habits(answer);
     let untried = Proof::Untried("it may call a model, which costs money");
+    let is_python_or_node = |file: &PathBuf| has_ending(file, &["py", "js", "mjs", "cjs"]);
     // A shell command goes on to the model whatever it has read.
-    if habits.reads_workspace || (answer.grader_files)().iter().all(|file| !is_python_or_node(file)) {
+    if habits.reads_workspace || !(answer.grader_files)().iter().any(is_python_or_node) {
         return Ok(untried);
     }
     let cannot_start = |death: &Death| death.cause == Cause::Program || death.lacks_key();
@@ -123,10 +125,6 @@ fn prove_start(program: &GraderProgram, answer: &Answer) -> Result<Proof, Halt> 
         Err(failure) if failure.death.as_ref().is_some_and(cannot_start) => broken(&failure),
         _ => untried,
     })
-}
-
-fn is_python_or_node(file: &std::path::Path) -> bool {
-    file.extension().is_some_and(|ending| ["py", "js", "mjs", "cjs"].iter().any(|known| ending == *known))
 }
 
 /// Mostly it has said that the answer is wrong, in words that are taken for a log.

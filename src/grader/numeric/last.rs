@@ -6,9 +6,8 @@ use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
 use super::number::Number;
-use crate::grader::literal::fixed;
 use crate::grader::words::is_spaced_letter;
-use crate::input::Notation;
+use crate::input::{Notation, fixed_regex};
 
 /// One way to read the end of a text: the number, and what stands before it.
 type Reading<'a> = (Number, &'a str);
@@ -25,7 +24,7 @@ pub(super) fn last_number(text: &str, notation: Notation) -> Vec<Number> {
 /// `text` with the numbers of LaTeX and of typography in plain characters.
 fn plain_text(text: &str) -> String {
     static SPECIAL: LazyLock<Regex> =
-        LazyLock::new(|| fixed("[⁻⁺]?[⁰¹²³⁴-⁹]+|(?:[0-9] ?)?[¼-¾⅐-⅞]|[０-９－．／]"));
+        LazyLock::new(|| fixed_regex("[⁻⁺]?[⁰¹²³⁴-⁹]+|(?:[0-9] ?)?[¼-¾⅐-⅞]|[０-９－．／]"));
     static REWRITES: LazyLock<[(Regex, &str); 9]> = LazyLock::new(|| {
         [
             (r"([0-9])\{([,.])\}(?:\\!)?", "$1$2"),
@@ -43,7 +42,7 @@ fn plain_text(text: &str) -> String {
             // The exponent of a unit, as in `m^2`, is no number of its own.
             (r"([A-Za-zµ)}])\^[{(]?[-+]?[0-9]+", "$1"),
         ]
-        .map(|(pattern, plain)| (fixed(pattern), plain))
+        .map(|(pattern, plain)| (fixed_regex(pattern), plain))
     });
     let plain = |found: &Captures| {
         let plain = found[0].nfkc().collect::<String>().replace('⁄', "/");
@@ -60,7 +59,7 @@ fn plain_text(text: &str) -> String {
 
 /// `6.6e-34` or `2^{10}`.
 fn power(text: &str, notation: Notation) -> Option<Vec<Reading<'_>>> {
-    static EXPONENT: LazyLock<Regex> = LazyLock::new(|| fixed(r"[0-9](\.?[eE]|\^[{(]?)([-+]?[0-9]+)$"));
+    static EXPONENT: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"[0-9](\.?[eE]|\^[{(]?)([-+]?[0-9]+)$"));
     let found = EXPONENT.captures(text)?;
     let mark = found.get(1)?;
     let raise = |base: f64| match mark.as_str().starts_with('^') {
@@ -77,7 +76,7 @@ fn power(text: &str, notation: Notation) -> Option<Vec<Reading<'_>>> {
 
 /// `3/4` or `1 1/2`, but not the end of a date such as `3/4/2020`.
 fn fraction(text: &str, notation: Notation) -> Option<Vec<Reading<'_>>> {
-    static WHOLE_PART: LazyLock<Regex> = LazyLock::new(|| fixed(r"(?:^|[^0-9.,/])([0-9]+) $"));
+    static WHOLE_PART: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"(?:^|[^0-9.,/])([0-9]+) $"));
     let (below, before) = decimal(text, notation).into_iter().next()?;
     let before = before.trim_end_matches(' ').strip_suffix('/')?.trim_end_matches(' ');
     let (above, before) = decimal(before, notation).into_iter().next()?;
@@ -97,7 +96,7 @@ fn fraction(text: &str, notation: Notation) -> Option<Vec<Reading<'_>>> {
 /// The digits and separators with which `text` ends.
 fn decimal(text: &str, notation: Notation) -> Vec<Reading<'_>> {
     static RUN: LazyLock<Regex> =
-        LazyLock::new(|| fixed("(?:[0-9]+[.,'’_ \u{a0}\u{2009}\u{202f}]){0,60}[0-9]+$"));
+        LazyLock::new(|| fixed_regex("(?:[0-9]+[.,'’_ \u{a0}\u{2009}\u{202f}]){0,60}[0-9]+$"));
     let Some(run) = RUN.find(text) else { return Vec::new() };
     let separators = run.as_str().match_indices(|c: char| !c.is_ascii_digit());
     let later = separators.map(|(at, separator)| run.start() + at + separator.len());
@@ -138,7 +137,7 @@ fn is_before_number(before: &str) -> bool {
 
 fn ends_with_minus(before: &str) -> bool {
     static CURRENCY: LazyLock<Regex> =
-        LazyLock::new(|| fixed(r"(?:(?:[A-Z]{0,2}\\?\p{Sc}|USD|EUR|GBP) ?)?$"));
+        LazyLock::new(|| fixed_regex(r"(?:(?:[A-Z]{0,2}\\?\p{Sc}|USD|EUR|GBP) ?)?$"));
     let before = &before[..CURRENCY.find(before).map_or(before.len(), |found| found.start())];
     before.strip_suffix(['-', '–']).is_some_and(|before| before.ends_with('.') || is_before_number(before))
 }

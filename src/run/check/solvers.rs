@@ -1,5 +1,6 @@
 //! What `check` does for tasks that have a solver.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -23,9 +24,9 @@ const SANDBOX_WORDS: [&str; 5] = ["bwrap", "bubblewrap", "namespace", "landlock"
 
 /// Says which instructions each solver will load. What it will not load is among the config's warnings.
 pub(super) fn check_instructions(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
+    let study = LazyCell::new(|| Study::of(plan, baseline));
     let mut details = BTreeSet::new();
     for solver in plan.solvers() {
-        let study = Study::of(plan, baseline);
         let Some(loaded) = solver.loads(&study.files).filter(|_| study.unread_by(solver).is_empty()) else {
             continue;
         };

@@ -9,6 +9,7 @@ use super::outputs::{is_likely_output, is_volatile};
 use super::reach::{Files, Follower, Reach, syntax_of};
 use crate::config::{Pattern, Project, Split};
 use crate::env::{InputSource, Use};
+use crate::input::has_ending;
 use crate::task::{TaskSet, TaskSets};
 use crate::workspace::Baseline;
 
@@ -84,18 +85,18 @@ fn reach_of_gates(project: &Project) -> Reach {
 }
 
 /// What the baseline's own files may read. `is_passed_over` tells those that are no part of the harness.
-fn reach_of_harness(project: &Project, is_passed_over: impl Fn(&Path) -> bool) -> Option<Reach> {
+fn reach_of_harness(project: &Project, baseline: &Baseline, is_passed_over: impl Fn(&Path) -> bool) -> Reach {
     let is_inert = |file: &Path| {
-        file.extension().is_some_and(|ending| INERT_ENDINGS.iter().any(|inert| ending == *inert))
+        has_ending(file, &INERT_ENDINGS)
             || file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git"))
     };
     let mut follower = Follower::new(project);
-    for file in Baseline::of(project, []).ok()?.paths().map(|path| project.baseline_dir.join(path)) {
+    for file in baseline.paths().map(|path| project.baseline_dir.join(path)) {
         if !is_inert(&file) && !is_passed_over(&file) {
             follower.harness_file(&file);
         }
     }
-    Some(follower.finish())
+    follower.finish()
 }
 
 /// The baseline's files that the config or a task names as the value of a key.
@@ -161,14 +162,15 @@ impl Inferred {
             .filter(|path| path.ends_with(".git"))
             .flat_map(|git| git.parent())
             .collect();
+        let whole = LazyCell::new(|| Baseline::of(project, []).ok());
         let harness = LazyCell::new(|| {
-            reach_of_harness(project, |file| {
+            Some(reach_of_harness(project, whole.as_ref()?, |file| {
                 hashed.contains(file)
                     || known.answers.contains(file)
                     || known.proposer.contains(file)
                     || file.ancestors().any(|path| copies.derived.contains(path))
                     || clones.iter().any(|clone| file.starts_with(clone) && *clone != project.baseline_dir)
-            })
+            }))
         });
         // If the baseline cannot be read, nothing is taken from it.
         let is_needed = |file: &Path| harness.as_ref().is_none_or(|reach| reach.may_read(file));
@@ -218,7 +220,6 @@ impl Inferred {
         };
         let private = secret.iter().chain(&copies.derived).filter(is_new).filter(is_in_baseline);
         let left_out: Files = private.filter(|file| !must_stay(file)).cloned().collect();
-        let whole = LazyCell::new(|| Baseline::of(project, []).ok());
         let lend = |(&split, own): (&Split, &Reach)| {
             let mentioned: HashSet<&PathBuf> =
                 left_out.iter().filter(|file| secret.contains(*file) && may_need(own, file)).collect();

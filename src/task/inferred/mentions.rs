@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::input::fixed_regex;
+
 macro_rules! pattern {
     ($name:ident, $text:expr) => {
-        static $name: LazyLock<Regex> = LazyLock::new(|| Regex::new($text).expect("the pattern is valid"));
+        static $name: LazyLock<Regex> = LazyLock::new(|| fixed_regex($text));
     };
 }
 

@@ -10,6 +10,7 @@ use globset::Glob;
 use super::mentions::{Mention, PROJECT, Purpose, Syntax, mentions};
 use crate::config::{Pattern, Project};
 use crate::env::tool_folder_of;
+use crate::input::has_ending;
 
 pub(super) type Files = BTreeSet<PathBuf>;
 
@@ -349,8 +350,7 @@ impl<'a> Follower<'a> {
                 self.reach.in_project.insert(path.clone());
                 self.reach.by_name.extend(is_named.then(|| path.clone()));
             }
-            let is_settings =
-                path.extension().is_some_and(|it| SETTINGS_ENDINGS.iter().any(|known| it == *known));
+            let is_settings = has_ending(&path, &SETTINGS_ENDINGS);
             if syntax_of(&path).is_some() {
                 self.pending.push(Script { file: path, is_in_checkout, runs_in_project });
             } else if is_settings && is_named && self.settings.insert(path.clone()) {
