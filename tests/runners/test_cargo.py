@@ -3,7 +3,7 @@
 import unittest
 
 from job import ORIGINAL, JobWithOwnCommand
-from repository import changed
+from repository import Repository, changed
 
 MANIFEST = '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n'
 CODE = """\
@@ -105,3 +105,19 @@ class Cargo(JobWithOwnCommand, unittest.TestCase):
 
     def test_an_inline_test_is_restored_over_the_solvers_edit(self):
         self.assert_scores("empty-tests", 0, "failed: shop::pricing::tests::large_order\n")
+
+
+class DeniedWarnings(unittest.TestCase):
+    def test_a_commit_that_denies_a_warning_is_a_task_and_keeps_the_projects_flags(self):
+        repository = Repository(self.addCleanup, Cargo.variables)
+        library = "#![deny(warnings)]\n#[cfg(shop)]\npub mod pricing;\nfn unused() {}\n"
+        files = {
+            "Cargo.toml": MANIFEST,
+            ".cargo/config.toml": '[build]\nrustflags = "--cfg shop"\n',
+            "src/lib.rs": library,
+        }
+        repository.commit("Open the shop", files | pricing(CODE, SMALL))
+        repository.commit("Lower the threshold", pricing(FIXED, SMALL, LARGE))
+        repository.metaharness("tasks", "from-git")
+        [task] = repository.read("tasks.json")
+        self.assertEqual(task["fail_to_pass"], ["shop::pricing::tests::large_order"])

@@ -7,6 +7,9 @@ use crate::input::has_ending;
 use crate::testrun::runner::script_of;
 use crate::testrun::{Runner, has_test_name};
 
+/// Today's compiler has new warnings, which old code may deny. Unlike `RUSTFLAGS`, this adds to the project's own flags.
+const CARGO_TEST: &str = "CARGO_BUILD_RUSTFLAGS=--cap-lints=warn cargo test --workspace --tests";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ecosystem {
     Rust,
@@ -48,7 +51,7 @@ impl Ecosystem {
             vec![TestPlan::new("fetched", Some(setup), command), TestPlan::new("bare", None, command)]
         };
         match self {
-            Self::Rust => with_and_without("cargo fetch".into(), "cargo test --workspace --tests"),
+            Self::Rust => with_and_without("cargo fetch".into(), CARGO_TEST),
             Self::Go { module } => {
                 let setup = match files.has("go.mod") {
                     true => "go mod download".into(),
@@ -115,10 +118,7 @@ mod tests {
         ];
         let [vitest, jest, placeholder, ava] = scripts.map(script);
         for (files, command) in [
-            (
-                vec![("Cargo.toml", ""), ("a.rs", ""), ("test_a.py", "")],
-                Some("cargo test --workspace --tests"),
-            ),
+            (vec![("Cargo.toml", ""), ("a.rs", ""), ("test_a.py", "")], Some(CARGO_TEST)),
             (
                 vec![("Cargo.toml", ""), ("a.rs", ""), ("a.py", ""), ("test_a.py", "")],
                 Some("python3 -m pytest -q"),
