@@ -4,7 +4,7 @@ import os
 import unittest
 
 from job import ORIGINAL, JobWithOwnCommand
-from repository import changed
+from repository import Repository, changed
 
 PROJECT = """\
 [build-system]
@@ -156,3 +156,23 @@ class Pytest(JobWithOwnCommand, unittest.TestCase):
         },
         "skipped",
     )
+
+
+class Translations(unittest.TestCase):
+    def test_a_change_of_a_translation_is_dropped_with_a_remedy_that_works(self):
+        repository = Repository(self.addCleanup, Pytest.variables)
+        repository.commit("Open the shop", Pytest.start)
+        catalogue = "src/shop/locale/de/LC_MESSAGES/shop"
+        files = {
+            f"{catalogue}.po": changed(TRANSLATION, "Stein", "Fels"),
+            "tests/test_other.py": changed(OTHER_TESTS, "Stein", "Fels"),
+        }
+        repository.commit("Call a stone a Fels", files)
+        said = repository.metaharness("tasks", "from-git", status=1).stderr
+        self.assertIn("compile them in --test-command", said)
+
+        build = f"import polib; polib.pofile('{catalogue}.po').save_as_mofile('{catalogue}.mo')"
+        command = f'python3 -c "{build}" && pytest'
+        repository.metaharness("tasks", "from-git", "--test-command", command)
+        [task] = repository.read("tasks.json")
+        self.assertEqual(task["fail_to_pass"], ["tests/test_other.py::test_translation"])

@@ -10,6 +10,7 @@ use serde_json::json;
 use super::change::Change;
 use super::pull_request::{holds_others, is_pull_request, message_of};
 use crate::config::Pattern;
+use crate::input::has_ending;
 use crate::process::{check_interrupt, in_parallel, locked};
 use crate::results::TestStatus;
 use crate::taskgen::collector::{Collector, Examined, Proved};
@@ -131,7 +132,7 @@ impl Miner<'_> {
         }
         let without = self.run(&check, unsolved)?;
         if TestLists::of(&[&with.report], &[&without.report]).fail_to_pass.is_empty() {
-            return Err(self.why_nothing_is_fixed(&with));
+            return Err(self.why_nothing_is_fixed(change, &with));
         }
         let without_again = self.run(&check, unsolved)?;
         let with_again = self.run(&check, after)?;
@@ -144,9 +145,15 @@ impl Miner<'_> {
     }
 
     /// A test that fails on the commit, and not on the newest one, is likely to be the commit's own.
-    fn why_nothing_is_fixed(&self, solved: &TestRun) -> NoTask {
+    fn why_nothing_is_fixed(&self, change: &Change, solved: &TestRun) -> NoTask {
         let is_new = |id: &&str| self.head.run.report.status(id) != Some(TestStatus::Failed);
         match solved.report.with_status(TestStatus::Failed).find(is_new) {
+            Some(id) if change.paths.iter().any(|path| has_ending(path, &["po"])) => NoTask::Dropped(
+                Reason::FailsOnCommit,
+                Some(format!(
+                    "{id} may need the changed translations; to use them, compile them in --test-command"
+                )),
+            ),
             Some(id) => {
                 NoTask::Dropped(Reason::FailsOnCommit, Some(format!("{id} fails, and no test is fixed")))
             }
