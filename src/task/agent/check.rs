@@ -35,12 +35,11 @@ impl Check {
         variables: &Variables,
     ) -> Result<Checked> {
         let tree = trees.with_tests(context, work)?;
-        let declared = without_answers(context, task.files_for(&[Use::Declared]).cloned())?;
+        let readable = files_for_check(context, task)?;
         let workspace = trees.workspace(context, Purpose::Check)?;
         let what = format!("the check of `{}`", task.id);
         let run = run_tests(&workspace, tree, (&self.command, trees.test_files.runner), &what, |command| {
-            let program = Program::shell(command, task.timeout).variables(variables.clone());
-            program.reading(task.files_for(&[Use::Scorer]).cloned()).reading(declared.iter().cloned())
+            Program::shell(command, task.timeout).variables(variables.clone()).reading(readable.clone())
         })?;
         Ok(self.judge(&run))
     }
@@ -100,6 +99,12 @@ impl Check {
                 + &run.log(),
         }
     }
+}
+
+/// The project's files that a check may read.
+pub(super) fn files_for_check(context: &RunContext, task: &TaskInfo) -> Result<Vec<PathBuf>> {
+    let declared = without_answers(context, task.files_for(&[Use::Declared]).cloned())?;
+    Ok(task.files_for(&[Use::Scorer]).cloned().chain(declared).collect())
 }
 
 /// Those of `files` that hold no answers.

@@ -98,10 +98,12 @@ impl Trees {
         let purpose = purpose(repositories.number_of(&self.repository));
         let versions = self.versions(context)?;
         let shared = context.project.config.setup_command.as_deref();
-        // The config's set-up runs on today's files, which hold the original of what a patch has broken.
-        let needs_no_shared =
-            self.patches.start.is_some() || (shared.is_none() && self.test_files.runner.is_some());
-        if self.setup.is_some() || needs_no_shared {
+        // The config's set-up runs on today's files, which hold the original of what a patch has broken. And a runner
+        // needs a build cache of its own, even where there is nothing to set up.
+        let is_set_up_per_task = self.setup.is_some()
+            || self.patches.start.is_some()
+            || (shared.is_none() && self.test_files.runner.is_some());
+        if is_set_up_per_task {
             let command = self.setup.as_deref().or(shared).filter(|command| !command.trim().is_empty());
             let trees = [self.start(context, context.baseline)?, versions.tests];
             let opened = open_workspace(

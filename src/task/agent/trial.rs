@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use super::check::{Check, without_answers};
+use super::check::{Check, files_for_check, without_answers};
 use super::doubt::{doubt_about, warnings_about};
 use super::trees::Trees;
 use crate::agent::{Agent, Conclusion, Outcome, Session, SessionOwner, Status, run_sessions};
@@ -179,8 +179,7 @@ pub(super) fn work_to_check<'a>(
     [start, tree]: [TreeId; 2],
     variables: Variables,
 ) -> Result<Work<'a>> {
-    let mut readable = without_answers(context, task.files_for(&[Use::Declared]).cloned())?;
-    readable.extend(task.files_for(&[Use::Scorer]).cloned());
+    let readable = files_for_check(context, task)?;
     let workspace = assignment.trees.workspace(context, Purpose::Check)?;
     Ok(Work { task, workspace, start, tree, variables, readable })
 }

@@ -22,6 +22,9 @@ pub struct WrittenAgentTask {
     pub check_commit: Option<String>,
     pub check_dir: Option<PathBuf>,
     pub fail_to_pass: Option<Vec<String>>,
+    /// Whether it names any test.
+    #[serde(skip)]
+    has_test_ids: bool,
     check_files: Option<Vec<String>>,
     runner: Option<Runner>,
     start_patch: Option<String>,
@@ -33,10 +36,14 @@ impl WrittenAgentTask {
     /// `None` for a task of another type.
     pub fn read(written: &Value, place: &JsonPlace) -> Result<Option<Self>> {
         let Some(keys) = written.as_object() else { return Err(place.error("is no task; write an object")) };
+        if written["type"] != "agent" {
+            return Ok(None);
+        }
         // That list can be most of a large file.
         let wanted = keys.iter().filter(|(key, _)| *key != "pass_to_pass");
-        let wanted = wanted.map(|(key, value)| (key.clone(), value.clone()));
-        (written["type"] == "agent").then(|| place.parse(Value::Object(wanted.collect()))).transpose()
+        let task = place.parse(wanted.map(|(key, value)| (key.clone(), value.clone())).collect())?;
+        let has_test_ids = ["fail_to_pass", "pass_to_pass"].iter().any(|key| written[key].get(0).is_some());
+        Ok(Some(Self { has_test_ids, ..task }))
     }
 
     pub fn patches(&self) -> Patches {
@@ -48,7 +55,7 @@ impl WrittenAgentTask {
     }
 
     pub fn test_files(&self) -> TestFiles {
-        let named = self.fail_to_pass.as_ref().and_then(|_| Runner::of_command(&self.check));
+        let named = Runner::of_command(&self.check).filter(|_| self.has_test_ids);
         TestFiles { listed: Pattern::list(self.check_files.iter().flatten()), runner: self.runner.or(named) }
     }
 }

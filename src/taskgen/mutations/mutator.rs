@@ -20,7 +20,7 @@ use crate::taskgen::head::Head;
 use crate::taskgen::prover::{Check, Prover};
 use crate::taskgen::reason::{NoTask, Reason, drop_if, finished_in_time};
 use crate::taskgen::test_lists::{TestLists, flaky_among};
-use crate::testrun::{Runner, TESTS, TestRun};
+use crate::testrun::{Runner, TESTS, TestFiles, TestRun};
 use crate::workspace::TreeId;
 
 /// How many mutations are chosen before their results count. It does not depend on a small `-j`, and so nor do the tasks.
@@ -93,8 +93,8 @@ impl<'a> Mutator<'a> {
         collector: &Collector,
     ) -> Result<()> {
         // A fault in a file that is restored would be mended with no work done.
-        let restored = Pattern::list(&self.check_files);
-        let may_break = |path: &Path| is_wanted(path) && !restored.iter().any(|pattern| pattern.covers(path));
+        let restored = TestFiles { listed: Pattern::list(&self.check_files), runner: Some(self.runner) };
+        let may_break = |path: &Path| is_wanted(path) && !restored.covers(path);
         let mut targets = Targets::find(self.prover, self.head, may_break, seed)?;
         if targets.function_count() == 0 {
             return Err(anyhow!(

@@ -13,7 +13,7 @@ use crate::syntax::{Language, Mutation, MutationKind, functions};
 use crate::taskgen::head::Head;
 use crate::taskgen::prover::Prover;
 use crate::taskgen::reason::Reason;
-use crate::testrun::{Ecosystem, TestFiles};
+use crate::testrun::Ecosystem;
 
 /// One function in this many is set aside for faults across files.
 const ONE_IN: usize = 4;
@@ -71,7 +71,6 @@ impl Targets {
     /// The functions of the newest commit, in the files that `is_wanted` picks.
     pub fn find(prover: &Prover, head: &Head, is_wanted: impl Fn(&Path) -> bool, seed: u64) -> Result<Self> {
         let files = prover.listing(head.check.trees[0])?;
-        let runners_own = TestFiles { listed: Vec::new(), runner: head.check.plan.runner };
         let mut all = Vec::new();
         let mut words_in_tests = HashSet::new();
         for name in &files.paths {
@@ -82,7 +81,7 @@ impl Targets {
                     .extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
             }
             let is_source = prover.recipe.layout.test_root_of(path).is_none()
-                && !(runners_own.covers(path) || prover.is_harness(path) || NOT_PRODUCT.is_match(name));
+                && !(prover.is_harness(path) || NOT_PRODUCT.is_match(name));
             if let Some(language) = Language::of(path).filter(|language| is_of(head.ecosystem(), *language))
                 && is_source
                 && is_wanted(path)
