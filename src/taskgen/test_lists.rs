@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use chrono::Datelike;
 use serde_json::Value;
 
 use crate::results::{TestReport, TestStatus};
@@ -34,8 +35,23 @@ impl TestLists {
         Self { fail_to_pass, pass_to_pass, flaky }
     }
 
+    /// A test whose parameter is today's date has another id tomorrow, and would then be missing from every trial.
+    fn leave_out_dated(&mut self, year: i32) {
+        let year = year.to_string();
+        let is_lasting = |id: &String| {
+            // A date may be written without separators, and with the time.
+            let mut numbers = id.split(|c: char| !c.is_ascii_digit());
+            !numbers.any(|number| [4, 8, 14].contains(&number.len()) && number.starts_with(&year))
+        };
+        self.pass_to_pass.retain(is_lasting);
+        if self.fail_to_pass.iter().any(is_lasting) {
+            self.fail_to_pass.retain(is_lasting);
+        }
+    }
+
     /// Adds the lists to a task. `unsolved` is a run without the solution.
     pub fn write_to(mut self, task: &mut Value, runner: Runner, unsolved: &TestReport) {
+        self.leave_out_dated(chrono::Local::now().year());
         // One build error fails every test, and those that were seen to fail say more.
         self.fail_to_pass.sort_by_key(|id| unsolved.status(id).is_none());
         self.fail_to_pass.truncate(MOST_LISTED);
@@ -50,5 +66,24 @@ impl TestLists {
             ranked.iter().take(MOST_LISTED).map(|ranked| ranked.2).collect();
         task["fail_to_pass"] = self.fail_to_pass.clone().into();
         task["pass_to_pass"] = pass_to_pass.into_iter().cloned().collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_with_this_year_is_left_out_unless_the_task_has_no_other() {
+        let lasting = |ids: &[&str]| {
+            let ids: Vec<String> = ids.iter().map(|id| id.to_string()).collect();
+            let mut lists =
+                TestLists { fail_to_pass: ids.clone(), pass_to_pass: ids, flaky: BTreeSet::new() };
+            lists.leave_out_dated(2031);
+            [lists.fail_to_pass.join(" "), lists.pass_to_pass.join(" ")]
+        };
+        let ids = ["a[2031-05-06]", "a[6/5/2031]", "a[20310506]", "a[2019-05-06]", "a[120315]"];
+        assert_eq!(lasting(&ids), ["a[2019-05-06] a[120315]"; 2]);
+        assert_eq!(lasting(&ids[..1]), ["a[2031-05-06]", ""]);
     }
 }

@@ -299,3 +299,43 @@ fn a_test_id_holds_no_path_of_the_checkout() {
     project.run(&format!("{FROM_SCRIPT} --limit 1")).exits(0);
     assert_eq!(tasks_of(&project, "tasks.json")[0]["pass_to_pass"], json!(["in . on lib.py"]));
 }
+
+#[test]
+fn a_test_whose_id_has_todays_date_is_not_required() {
+    let project = scripted("[]");
+    let named = r#"f"on {__import__('datetime').date.today()}""#;
+    project.write("check.py", project.read("check.py").replace(r#""flake""#, named));
+    project.shell("git commit -qam 'Name a test after the day'");
+    project.run(&format!("{FROM_SCRIPT} --limit 1")).exits(0);
+    assert_eq!(tasks_of(&project, "tasks.json")[0]["pass_to_pass"], json!([]));
+}
+
+#[test]
+fn a_test_with_a_new_id_in_every_run_does_not_make_a_commit_flaky() {
+    let project = scripted("[]");
+    project.write("check.py", project.read("check.py").replace(r#""flake""#, r#"f"run {run}""#));
+    project.shell("git commit -qam 'Number the runs'; echo '# A note' | tee -a lib.py > test_lib.py");
+    project.shell("git add .; git commit -qm 'Add a note'");
+    let ran = project.run(&FROM_SCRIPT.replace("from-mutations", "from-git"));
+    ran.exits(1).says("Add a note: has tests that already pass on its parent");
+}
+
+#[test]
+fn a_run_warns_of_a_test_that_has_gone_bad_since_the_tasks_were_made() {
+    const WARNING: &str = "even on its task's true solution, so no work may score there (failed: flake)";
+    let project = scripted("[]");
+    let check = project.read("check.py");
+    project.write(
+        "check.py",
+        check.replace("run not in []", r#"not os.path.exists(os.environ["OUT"] + "/later")"#),
+    );
+    project.shell("git commit -qam 'Depend on the machine'");
+    project.run("init").exits(0);
+    project.run(&format!("{FROM_SCRIPT} --limit 2")).exits(0);
+    project.in_every_task(json!({"command": "true"}));
+    let optimize =
+        |name: &str| project.run(&format!("optimize --budget 0 --proposer-command true --run-name {name}"));
+    assert!(!optimize("sound").exits(0).stderr.contains("true solution"));
+    project.shell(r#"touch "$OUT/later""#);
+    assert_eq!(optimize("later").exits(0).stderr.matches(WARNING).count(), 1);
+}

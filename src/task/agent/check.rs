@@ -1,11 +1,12 @@
 //! Runs an `agent` task's check on some work, and says whether it passed.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 
 use super::trees::Trees;
-use crate::env::{Program, RunContext, Use, Variables};
+use crate::env::{Notice, Program, RunContext, Use, Variables};
 use crate::input::first_few;
 use crate::process::{Ending, clip};
 use crate::results::TestStatus;
@@ -22,9 +23,15 @@ pub(super) struct Check {
     pub command: String,
     /// The tests that must run and pass. With none, the exit status decides.
     pub required: Vec<String>,
+    /// Whether the true solution has been tried, after some work had failed.
+    has_tried_solution: AtomicBool,
 }
 
 impl Check {
+    pub fn new(command: String, required: Vec<String>) -> Self {
+        Self { command, required, has_tried_solution: AtomicBool::new(false) }
+    }
+
     /// Restores the tests in `work`, and runs them.
     pub fn run(
         &self,
@@ -44,7 +51,7 @@ impl Check {
         Ok(self.judge(&run))
     }
 
-    /// The same for a solver's work. If no test could run, the true solution shows whether the work is to blame.
+    /// The same for a solver's work. If it fails, the true solution shows whether the work is to blame.
     pub fn score(
         &self,
         trees: &Trees,
@@ -54,11 +61,25 @@ impl Check {
         variables: &Variables,
     ) -> Result<Checked> {
         let checked = self.run(trees, context, task, work, variables)?;
-        if !checked.has_run
-            && let Some(solved) = trees.solution(context)?
-            && let control = self.run(trees, context, task, solved, variables)?
-            && !control.has_run
+        let try_solution = || {
+            trees
+                .solution(context)?
+                .map(|solved| self.run(trees, context, task, solved, variables))
+                .transpose()
+        };
+        let control = if !checked.has_run {
+            try_solution()?
+        } else if checked.is_by_test
+            && !checked.passed
+            && !self.has_tried_solution.swap(true, Ordering::Relaxed)
         {
+            // The work has its score already, which an error here must not lose.
+            try_solution().unwrap_or_default()
+        } else {
+            None
+        };
+        let Some(control) = control.filter(|control| !control.passed) else { return Ok(checked) };
+        if !checked.has_run && !control.has_run {
             bail!(
                 "the tests of `{}` cannot run even on its true solution: {}\n{}\nNothing was scored for it. Install \
                  what they need, see that `metaharness check --quick` passes, and continue with --resume.",
@@ -66,6 +87,14 @@ impl Check {
                 control.ending,
                 clip(control.output.trim_end(), 2000)
             );
+        }
+        if control.is_by_test {
+            // It names the test and not the task, so that a test which many tasks require is reported once.
+            context.notify(Notice::Warning(format!(
+                "a required test does not pass even on its task's true solution, so no work may score there ({}); \
+                 `metaharness check` lists those tasks",
+                control.output.lines().next().unwrap_or_default()
+            )));
         }
         Ok(checked)
     }

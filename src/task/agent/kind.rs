@@ -85,15 +85,8 @@ impl Configurable for AgentTask {
         let project = loader.project;
         let prompt = required("prompt", &options.prompt)?;
         let commit = required("commit", &options.commit)?;
-        let check = Check {
-            command: required("check", &options.check)?,
-            required: [&options.fail_to_pass, &options.pass_to_pass]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .cloned()
-                .collect(),
-        };
+        let tests = [&options.fail_to_pass, &options.pass_to_pass].into_iter().flatten().flatten();
+        let check = Check::new(required("check", &options.check)?, tests.cloned().collect());
         let runner = options.runner(&check)?;
         let (patches, patched) = options.patches()?;
         let test_files = TestFiles { listed: options.check_files(runner)?, runner };

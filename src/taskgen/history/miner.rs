@@ -138,7 +138,13 @@ impl Miner<'_> {
         let with_again = self.run(&check, after)?;
         let lists =
             TestLists::of(&[&with.report, &with_again.report], &[&without.report, &without_again.report]);
-        drop_if(lists.fail_to_pass.is_empty(), Reason::Flaky)?;
+        if lists.fail_to_pass.is_empty() {
+            // A test whose id holds the time only seemed to be new.
+            let has_fixed_id =
+                |id: &String| [&with, &with_again].iter().all(|run| run.report.status(id).is_some());
+            drop_if(lists.flaky.iter().any(has_fixed_id), Reason::Flaky)?;
+            return Err(self.why_nothing_is_fixed(change, &with));
+        }
         let flaky = lists.flaky.clone();
         lists.write_to(&mut task, runner, &without.report);
         Ok(Proved { task, flaky })

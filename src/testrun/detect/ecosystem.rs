@@ -144,9 +144,22 @@ mod tests {
         let extras = format!("{project}optional-dependencies = {{docs = [], testing = []}}");
         let node = r#"{"devDependencies": {"jest": "1"}}"#;
         let test = ("test_a.py", "");
+        let built_first = "MORE = {'tests': ['mock']}\nsetup(extras_require=MORE, cmdclass={'test': Run})";
+        let aliased = "[options.extras_require]\ndev =\n  mock\n[aliases]\ntest = pytest";
         for (files, wanted, unwanted) in [
             (vec![test, ("pyproject.toml", &*groups)], "-e . 'pytest>=8' freezegun", "ruff"),
             (vec![test, ("pyproject.toml", &extras)], "-e '.[testing]'", "docs"),
+            (vec![test, ("setup.py", built_first)], "-e '.[tests]'", "test,"),
+            (vec![test, ("setup.py", ""), ("setup.cfg", aliased)], "-e '.[dev]'", "[test"),
+            (
+                vec![
+                    test,
+                    ("setup.py", ""),
+                    ("tox.ini", "[testenv]\nextras = qa\n[testenv:a]\nextras = docs"),
+                ],
+                "-e '.[qa]'",
+                "docs",
+            ),
             (
                 vec![test, ("setup.py", ""), ("requirements/tests.txt", ""), ("requirements/dev.txt", "")],
                 "-r requirements/tests.txt",

@@ -15,10 +15,8 @@ const COMPILE_TRANSLATIONS: &str = ".venv/bin/python -c \"import glob, polib; \
     [polib.pofile(p).save_as_mofile(p[:-2] + 'mo') for p in glob.glob('**/LC_MESSAGES/*.po', recursive=True)]\"";
 
 static PACKAGE_NAME: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^[\w.-]+"));
-/// The lines of `deps` in tox's main environment.
-static TOX_DEPS: LazyLock<Regex> =
-    LazyLock::new(|| fixed_regex(r"(?m)^\[testenv\]\s*\n(?:[^\[\n].*\n|\n)*?deps *=(.*(?:\n[ \t]+.*)*)"));
-
+/// The commands of a setup.py, one of which is often called `test`.
+static COMMAND_TABLE: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"cmdclass *= *\{[^}]*\}"));
 pub(super) fn names_pytest(files: &Listing) -> bool {
     files.has("pytest.ini")
         || ["pyproject.toml", "setup.cfg", "tox.ini"].iter().any(|name| files.text(name).contains("pytest"))
@@ -63,6 +61,29 @@ fn read_toml(files: &Listing, name: &str) -> Value {
     toml::from_str(&files.text(name)).unwrap_or_default()
 }
 
+/// The lines of a setting of tox's main environment, without those that hold only for some.
+fn tox_setting(files: &Listing, key: &str) -> Vec<String> {
+    let setting =
+        fixed_regex(&format!(r"(?m)^\[testenv\]\s*\n(?:[^\[\n].*\n|\n)*?{key} *=(.*(?:\n[ \t]+.*)*)"));
+    let tox = files.text("tox.ini").replace('\r', "");
+    let lines = setting.captures(&tox).map_or("", |found| found.extract::<1>().1[0]).lines().map(str::trim);
+    lines
+        .filter(|line| PACKAGE_NAME.is_match(line) && !line.contains([':', '{', '#']))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Whether setup.py or setup.cfg seems to declare this extra. An installer only warns of one that does not exist.
+fn has_setuptools_extra(files: &Listing, name: &str) -> bool {
+    let in_section =
+        fixed_regex(&format!(r"(?m)^\[options\.extras_require\]\s*\n(?:[^\[\n].*\n|\n)*?{name} *="));
+    // The table is often built first, under any name, so all of the script is searched.
+    let in_script = fixed_regex(&format!(r#"["']{name}["'] *(:|\] *=)|\b{name}=\["#));
+    let script = files.text("setup.py");
+    in_section.is_match(&files.text("setup.cfg"))
+        || (script.contains("extras_require") && in_script.is_match(&COMMAND_TABLE.replace(&script, "")))
+}
+
 fn strings(list: &Value) -> impl Iterator<Item = String> {
     list.as_array().into_iter().flatten().filter_map(|entry| Some(entry.as_str()?.to_owned()))
 }
@@ -70,7 +91,7 @@ fn strings(list: &Value) -> impl Iterator<Item = String> {
 /// What the tests need beside the project itself.
 #[derive(Default)]
 struct Needs {
-    extras: Vec<&'static str>,
+    extras: Vec<String>,
     groups: Vec<&'static str>,
     /// Those of the groups, and of the tools that have lists of their own.
     requirements: Vec<String>,
@@ -80,31 +101,30 @@ struct Needs {
 impl Needs {
     fn of(files: &Listing, project: &Value) -> Self {
         let mut needs = Self::default();
-        for names in GROUP_NAMES {
-            names.iter().for_each(|name| needs.add(name, files, project));
-            if !(needs.extras.is_empty() && needs.requirements.is_empty() && needs.files.is_empty()) {
-                break;
-            }
+        let [of_tests, of_development] = GROUP_NAMES;
+        of_tests.iter().for_each(|name| needs.add(name, files, project));
+        if needs.is_empty() {
+            of_development.iter().for_each(|name| needs.add(name, files, project));
         }
-        if needs.extras.is_empty() && needs.requirements.is_empty() && needs.files.is_empty() {
-            let tox = files.text("tox.ini").replace('\r', "");
-            let lines =
-                TOX_DEPS.captures(&tox).map_or("", |found| found.extract::<1>().1[0]).lines().map(str::trim);
-            let plain = lines.filter(|line| PACKAGE_NAME.is_match(line) && !line.contains([':', '{', '#']));
-            needs.requirements.extend(plain.map(|line| line.replace("-r ", "-r")));
+        if needs.is_empty() {
+            needs.extras = tox_setting(files, "extras");
+            needs.requirements =
+                tox_setting(files, "deps").iter().map(|line| line.replace("-r ", "-r")).collect();
         }
         needs.files.extend(files.has("requirements.txt").then(|| "requirements.txt".to_owned()));
         needs
     }
 
+    fn is_empty(&self) -> bool {
+        self.extras.is_empty() && self.requirements.is_empty() && self.files.is_empty()
+    }
+
     fn add(&mut self, name: &'static str, files: &Listing, project: &Value) {
         let tool = &project["tool"];
-        let declared = fixed_regex(&format!(r#"(?m)(^{name} *=|["']{name}["'] *:)"#));
-        let in_setuptools = ["setup.py", "setup.cfg"].iter().any(|file| {
-            files.text(file).split_once("extras_require").is_some_and(|(_, rest)| declared.is_match(rest))
-        });
-        if in_setuptools || project["project"]["optional-dependencies"].get(name).is_some() {
-            self.extras.push(name);
+        if has_setuptools_extra(files, name)
+            || project["project"]["optional-dependencies"].get(name).is_some()
+        {
+            self.extras.push(name.into());
         }
         if project["dependency-groups"].get(name).is_some() {
             self.groups.push(name);
