@@ -15,7 +15,7 @@ mod test_lists;
 
 pub use collector::{Collected, Collector, Examined};
 pub use head::Head;
-pub use history::mine_history;
+pub use history::{MOST_BROKEN_IN_A_ROW, mine_history};
 pub use import::{Imported, Skip, import_rows, read_rows};
 pub use layout::Layout;
 pub use mutations::Mutator;

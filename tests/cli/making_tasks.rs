@@ -113,6 +113,22 @@ fn a_killed_command_has_saved_its_tasks_and_a_resume_repeats_no_commit() {
 }
 
 #[test]
+fn a_long_stretch_of_commits_that_cannot_be_tested_ends_the_walk_until_it_is_resumed() {
+    let project = Project::with_features(1);
+    project.shell(
+        r#"for n in $(seq 55); do
+            echo $n > src/old; echo "false # $n" > tests/old.sh; git add .; git commit -qm "Break step $n"
+        done
+        git rm -q tests/old.sh; git commit -qm 'Remove the broken test'"#,
+    );
+    let ran = project.run(FROM_GIT).exits(1).says("50 changes in a row").says("Break step 6:");
+    assert!(!ran.stderr.contains("Break step 5:"), "{}", ran.stderr);
+    let resumed = project.run(&format!("{FROM_GIT} --resume"));
+    assert!(!resumed.exits(0).says("Break step 5:").stderr.contains("in a row"));
+    assert_eq!(descriptions(&project, "tasks.json"), ["Add feature 1"]);
+}
+
+#[test]
 fn tests_that_cannot_run_on_the_newest_commit_stop_the_command_at_once() {
     let project = Project::with_features(3);
     let noisy = r#"echo . >> "$OUT/runs"; seq 300; no-such-runner"#;

@@ -18,7 +18,8 @@ use crate::env::{Environment, Sandbox, choose_environment};
 use crate::input::{invalid, sha256};
 use crate::process::listen_for_interrupts;
 use crate::taskgen::{
-    Collected, Collector, Examined, Head, Mutator, Prover, Reason, TaskFiles, mine_history,
+    Collected, Collector, Examined, Head, MOST_BROKEN_IN_A_ROW, Mutator, Prover, Reason, TaskFiles,
+    mine_history,
 };
 use crate::workspace::{CheckoutPool, History, Logged, Moment};
 
@@ -101,18 +102,30 @@ pub(super) fn generate(flags: &GenerateFlags, source: Source) -> Result<ExitCode
     let settings = sha256(settings.to_string().as_bytes())?[..12].to_owned();
     let collector =
         Collector::open(open_files()?, flags.existing(), (source.words().0, settings), limit, &watch)?;
-    let stopped = match source {
+    let is_complete = match source {
         Source::Git => mine_history(&prover, &head, &log, flags.jobs.into(), &collector),
         Source::Mutations { seed } => changed_files(&history, since.as_ref(), &log).and_then(|changed| {
             let is_wanted = |path: &Path| changed.as_ref().is_none_or(|changed| changed.contains(path));
-            Mutator::new(&prover, &head, &newest.id)?.mutate(is_wanted, seed, flags.jobs.into(), &collector)
+            Mutator::new(&prover, &head, &newest.id)?.mutate(
+                is_wanted,
+                seed,
+                flags.jobs.into(),
+                &collector,
+            )?;
+            Ok(true)
         }),
     };
     bar.finish_and_clear();
     // Tasks that were proved before an interrupt or an error are still written.
-    let collected = collector.finish(stopped.is_ok())?;
+    let collected = collector.finish(matches!(is_complete, Ok(true)))?;
     report(flags, source, &collected, started.elapsed().as_secs_f64())?;
-    conclude(flags, source, &collected, stopped)?;
+    if matches!(is_complete, Ok(false)) {
+        warn(&format!(
+            "{MOST_BROKEN_IN_A_ROW} changes in a row could not be installed or failed their own tests, so older ones \
+             were not tried; the same command with --resume tries them, and --setup-command may mend the cause"
+        ));
+    }
+    conclude(flags, source, &collected, is_complete.map(drop))?;
     let TaskFiles { paths: [out, test_out], written: [_, held_out], .. } = &collected.files;
     advise(&config, &dir, (out, collected.files.search_groups), (test_out, *held_out));
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
 use serde_json::json;
@@ -22,6 +23,8 @@ use crate::testrun::{Runner, TESTS, TestFiles, TestRun};
 use crate::workspace::{Logged, TreeId};
 
 const INSTRUCTION: &str = "Make this change in the repository. Tests that you cannot see will check it.";
+/// After so many changes in a row whose tests do not work, the older ones are unlikely to.
+pub const MOST_BROKEN_IN_A_ROW: usize = 50;
 
 /// What a pull request means for one of its commits.
 #[derive(Clone)]
@@ -36,22 +39,24 @@ struct Miner<'a> {
     prover: &'a Prover<'a>,
     head: &'a Head,
     members: Mutex<HashMap<String, Membership>>,
+    broken_in_a_row: AtomicUsize,
 }
 
-/// Examines the commits, which are in the order of the log, until the collector has enough.
+/// Examines the commits, which are in the order of the log, until the collector has enough. Returns false if it gave
+/// up before that, because the tests no longer work.
 pub fn mine_history(
     prover: &Prover,
     head: &Head,
     log: &[Logged],
     jobs: usize,
     collector: &Collector,
-) -> Result<()> {
-    let miner = Miner { prover, head, members: Mutex::default() };
+) -> Result<bool> {
+    let miner = Miner { prover, head, members: Mutex::default(), broken_in_a_row: AtomicUsize::new(0) };
     let commits: Vec<(usize, &Logged)> = log.iter().enumerate().collect();
     // This step is taken in order, so a pull request is seen before its commits.
     let screen = |(_, commit): &(usize, &Logged)| {
         check_interrupt()?;
-        Ok((collector.wanted() > 0).then(|| miner.screen(commit)))
+        Ok((collector.wanted() > 0 && !miner.has_given_up()).then(|| miner.screen(commit)))
     };
     let results = in_parallel(&commits, jobs, screen, |&(place, commit), screened| {
         let Some(screened) = screened else { return Ok(None) };
@@ -63,9 +68,10 @@ pub fn mine_history(
             dropped: None,
             detail: None,
         };
-        collector.examine(place, examined.clone(), || miner.prove(&examined, &screened?))
+        collector.examine(place, examined.clone(), || miner.count(miner.prove(&examined, &screened?)))
     });
-    results.into_iter().try_for_each(|result| result.map(drop))
+    results.into_iter().try_for_each(|result| result.map(drop))?;
+    Ok(!miner.has_given_up())
 }
 
 fn id_of(commit: &Logged) -> String {
@@ -73,6 +79,21 @@ fn id_of(commit: &Logged) -> String {
 }
 
 impl Miner<'_> {
+    fn has_given_up(&self) -> bool {
+        self.broken_in_a_row.load(Ordering::Relaxed) >= MOST_BROKEN_IN_A_ROW
+    }
+
+    /// Notes whether a change's tests have worked.
+    fn count(&self, result: Result<Proved, NoTask>) -> Result<Proved, NoTask> {
+        if matches!(result, Err(NoTask::Dropped(Reason::SetupFails | Reason::FailsOnCommit, _))) {
+            self.broken_in_a_row.fetch_add(1, Ordering::Relaxed);
+        } else if !self.has_given_up() {
+            // Once commits have been passed over, a job that ends later must not start the walk again.
+            self.broken_in_a_row.store(0, Ordering::Relaxed);
+        }
+        result
+    }
+
     fn screen(&self, commit: &Logged) -> Result<Change, NoTask> {
         let runner = self.head.check.plan.runner;
         let membership = locked(&self.members).get(&commit.revision.id).cloned();

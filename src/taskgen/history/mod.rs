@@ -5,4 +5,4 @@ mod miner;
 mod prompt;
 mod pull_request;
 
-pub use miner::mine_history;
+pub use miner::{MOST_BROKEN_IN_A_ROW, mine_history};
