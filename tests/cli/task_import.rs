@@ -111,6 +111,24 @@ fn a_row_without_a_test_patch_holds_a_bug_whatever_its_names() {
 }
 
 #[test]
+fn a_patch_applies_as_in_git_although_its_lines_have_moved() {
+    let (project, [mut row, _]) = with_rows();
+    project.shell("seq 40 > a.py; { seq 9; seq 9; } > b.py; git add ?.py; git commit -qm Count");
+    let edit = "sed -i 's/^8$/eight/; /^20$/d; s/^33$/&\\nmore/' a.py; sed -i 14s/5/five/ b.py";
+    row["patch"] = project.shell(&format!("{edit}; git diff; git checkout -q .")).into();
+    project.shell("sed -i '1d; 26s/$/\\nx\\ny\\nz/' a.py; sed -i 1d b.py; git commit -qam Move");
+    row["base_commit"] = project.shell("git rev-parse HEAD").into();
+    project.write("row.json", row.to_string()).write("fix.diff", row["patch"].as_str().unwrap());
+    project.run("tasks import row.json --test-command 'pytest {tests}'").exits(0);
+    let ranges = |patch: &str| -> Vec<String> {
+        patch.lines().filter_map(|line| Some(line.strip_prefix("@@")?.split_once("@@")?.0.into())).collect()
+    };
+    let review = project.run("tasks review --json").exits(0).json();
+    let ours = ranges(review["tasks"][0]["solution"].as_str().unwrap());
+    assert_eq!((ours.len(), ours), (4, ranges(&project.shell("git apply fix.diff; git diff"))));
+}
+
+#[test]
 fn csv_gives_the_same_task_as_json() {
     let (project, [bench, _]) = with_rows();
     let row = bench.as_object().unwrap();

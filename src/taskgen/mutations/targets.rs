@@ -22,7 +22,7 @@ const ONE_IN: usize = 4;
 static NOT_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(
         r"(?x)(^|/)(\.[^/]+|examples?|docs?|benche?s|benchmarks?|fuzz|vendor|_vendor|third_party|node_modules|fixtures?)/
-        | ^(scripts?|dist|build|playground)/ | (^|/)(setup\.py|noxfile\.py|build\.rs|[^/]*\.config\.[^/]*)$",
+        | ^(scripts?|dist|build|playground|perf|performance)/ | (^|/)(setup\.py|noxfile\.py|build\.rs|[^/]*\.config\.[^/]*)$",
     )
 });
 
