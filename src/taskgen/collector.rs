@@ -32,19 +32,15 @@ pub struct Examined {
     pub detail: Option<String>,
 }
 
-/// A task that has been proved.
-pub(super) struct Proved {
-    pub task: Value,
-    /// The tests that were seen to be flaky.
-    pub flaky: BTreeSet<String>,
-}
-
 /// A line of the file that lets `--resume` pass over what was dropped.
 #[derive(Serialize, Deserialize)]
 struct Progress {
     /// What was dropped under other settings is tried again.
     settings: String,
     examined: Examined,
+    /// The flaky tests that it was the first to show.
+    #[serde(default)]
+    flaky: BTreeSet<String>,
 }
 
 struct State {
@@ -106,11 +102,13 @@ impl<'a> Collector<'a> {
         let mut known = HashMap::new();
         let mut begun = HashSet::new();
         let mut resumed = Vec::new();
+        let mut flaky = BTreeSet::new();
         let ids = files.fixed().filter_map(|task| task["id"].as_str());
         known.extend(ids.map(|id| (id.to_owned(), None)));
         let bytes = files.fixed().map(|task| task.to_string().len()).sum();
         if existing == Existing::Resume {
-            read_journal(&progress_file, |Progress { settings: then, examined }| {
+            read_journal(&progress_file, |Progress { settings: then, examined, flaky: seen }| {
+                flaky.extend(seen);
                 begun.insert(examined.id.clone());
                 if then == settings && examined.dropped.is_some() {
                     known.entry(examined.id.clone()).or_insert(Some(examined));
@@ -128,7 +126,7 @@ impl<'a> Collector<'a> {
             resumed,
             found: BTreeMap::new(),
             bytes,
-            flaky: BTreeSet::new(),
+            flaky,
             next_save: Instant::now(),
         };
         Ok(Self { state: state.into(), limit, known, settings, progress, progress_file, _lock: lock, watch })
@@ -141,18 +139,20 @@ impl<'a> Collector<'a> {
     }
 
     /// Examines a candidate, unless an earlier command has. `place` is its place in the order. Returns why it was dropped.
+    /// `prove` notes the flaky tests that it sees, whether or not it gives a task.
     pub(super) fn examine(
         &self,
         place: usize,
         mut examined: Examined,
-        prove: impl FnOnce() -> Result<Proved, NoTask>,
+        prove: impl FnOnce(&mut BTreeSet<String>) -> Result<Value, NoTask>,
     ) -> Result<Option<Reason>> {
         if let Some(known) = self.known.get(&examined.id) {
             locked(&self.state).found.extend(known.clone().map(|known| (place, (known, None))));
             return Ok(known.as_ref().and_then(|known| known.dropped));
         }
-        let proved = match prove() {
-            Ok(proved) => Some(proved),
+        let mut flaky = BTreeSet::new();
+        let task = match prove(&mut flaky) {
+            Ok(task) => Some(task),
             Err(NoTask::Failed(error)) => return Err(error),
             Err(NoTask::Dropped(reason, detail)) => {
                 examined.dropped = Some(reason);
@@ -160,20 +160,23 @@ impl<'a> Collector<'a> {
                 None
             }
         };
-        let dropped = examined.dropped;
         let mut state = locked(&self.state);
-        self.progress.append([&Progress { settings: self.settings.clone(), examined: examined.clone() }])?;
-        let task = proved.map(|proved| {
+        flaky.retain(|id| state.flaky.insert(id.clone()));
+        let has_news = task.is_some() || !flaky.is_empty();
+        self.progress.append([&Progress {
+            settings: self.settings.clone(),
+            examined: examined.clone(),
+            flaky,
+        }])?;
+        if let Some(task) = &task {
             state.kept += 1;
-            state.bytes += proved.task.to_string().len();
-            state.flaky.extend(proved.flaky);
-            proved.task
-        });
+            state.bytes += task.to_string().len();
+        }
         state.found.insert(place, (examined, task));
-        if dropped.is_none() {
+        if has_news {
             state.remove_flaky();
         }
-        if dropped.is_none() && Instant::now() >= state.next_save {
+        if has_news && Instant::now() >= state.next_save {
             let began = Instant::now();
             state.save(self.limit)?;
             // A large file is written less often, so that writing takes a small share of the time.
@@ -189,6 +192,7 @@ impl<'a> Collector<'a> {
     /// Saves the rest. Unless the work `is_complete`, what `--resume` needs stays.
     pub fn finish(self, is_complete: bool) -> Result<Collected> {
         let mut state = self.state.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
+        state.remove_flaky();
         state.save(self.limit)?;
         if is_complete || (state.found.is_empty() && self.known.is_empty()) {
             remove_all(&self.progress_file)?;
@@ -220,15 +224,17 @@ impl State {
         if self.flaky.is_empty() {
             return;
         }
-        for (examined, found) in self.found.values_mut() {
-            let Some(task) = found else { continue };
+        let has_failing_test_left = |task: &mut Value| {
             for key in ["fail_to_pass", "pass_to_pass"] {
                 if let Some(tests) = task.get_mut(key).and_then(Value::as_array_mut) {
                     tests.retain(|id| id.as_str().is_none_or(|id| !self.flaky.contains(id)));
                 }
             }
-            if task["fail_to_pass"].as_array().is_some_and(Vec::is_empty) {
-                *found = None;
+            !task["fail_to_pass"].as_array().is_some_and(Vec::is_empty)
+        };
+        self.kept -= self.resumed.extract_if(.., |task| !has_failing_test_left(task)).count();
+        for (examined, found) in self.found.values_mut() {
+            if found.take_if(|task| !has_failing_test_left(task)).is_some() {
                 examined.dropped = Some(Reason::Flaky);
                 self.kept -= 1;
             }

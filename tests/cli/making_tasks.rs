@@ -123,7 +123,7 @@ fn a_long_stretch_of_commits_that_cannot_be_tested_ends_the_walk_until_it_is_res
     );
     let ran = project.run(FROM_GIT).exits(1).says("50 changes in a row").says("Break step 6:");
     assert!(!ran.stderr.contains("Break step 5:"), "{}", ran.stderr);
-    let resumed = project.run(&format!("{FROM_GIT} --resume"));
+    let resumed = project.run(&format!("{FROM_GIT} --force --resume"));
     assert!(!resumed.exits(0).says("Break step 5:").stderr.contains("in a row"));
     assert_eq!(descriptions(&project, "tasks.json"), ["Add feature 1"]);
 }
@@ -294,6 +294,20 @@ fn a_test_that_turns_out_flaky_leaves_the_earlier_tasks_too() {
     let lists: Vec<Value> =
         tasks.iter().map(|task| json!([task["fail_to_pass"], task["pass_to_pass"]])).collect();
     assert_eq!(lists, vec![json!([["real"], []]); 2]);
+}
+
+#[test]
+fn a_test_that_costs_one_commit_its_task_leaves_the_others_even_after_a_resume() {
+    // Six runs come before those of the note, for which `flake` seems to be fixed at first.
+    let project = scripted("[8, 10]");
+    project.shell("sed -i 's/x + 2/x + 3/' lib.py; git commit -qam 'Break it' --amend");
+    project.shell("echo '# A note' | tee -a lib.py > test_lib.py; git add .; git commit -qm 'Add a note'");
+    project.shell("sed -i 's/x + 3/x + 2/' lib.py; echo '#' >> test_lib.py; git commit -qam 'Grow by two'");
+    let command = FROM_SCRIPT.replace("from-mutations", "from-git");
+    project.run(&format!("{command} --limit 1")).exits(0);
+    assert_eq!(tasks_of(&project, "tasks.json")[0]["pass_to_pass"], json!(["flake"]));
+    project.run(&format!("{command} --resume")).exits(0).says("Add a note: has tests whose result changes");
+    assert_eq!(tasks_of(&project, "tasks.json")[0]["pass_to_pass"], json!([]));
 }
 
 #[test]

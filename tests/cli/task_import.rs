@@ -110,22 +110,50 @@ fn a_row_without_a_test_patch_holds_a_bug_whatever_its_names() {
     assert!(project.json("tasks.json")[0]["solution_patch"].is_string());
 }
 
+/// Imports the `edit` of what `old` prints, for a commit that has what `base` prints. `b` prints the same seven lines.
+fn imported_onto(old: &str, edit: &str, base: &str) -> Project {
+    let (project, [mut row, _]) = with_rows();
+    let commit = |text: &str| {
+        let write = format!("b() {{ seq -f b%g 7; }}; {{ {text}; }} > a.py");
+        project.shell(&format!("{write}; git add a.py; git commit -qm Edit; git rev-parse HEAD"))
+    };
+    commit(old);
+    let patch = project.shell(&format!("LC_ALL=C sed -i '{edit}' a.py; git diff | tee fix.diff"));
+    row["patch"] = patch.into();
+    row["base_commit"] = commit(base).into();
+    project.write("row.json", row.to_string());
+    project.run("tasks import row.json --test-command 'pytest {tests}'").exits(0);
+    project
+}
+
 #[test]
 fn a_patch_applies_as_in_git_although_its_lines_have_moved() {
-    let (project, [mut row, _]) = with_rows();
-    project.shell("seq 40 > a.py; { seq 9; seq 9; } > b.py; git add ?.py; git commit -qm Count");
-    let edit = "sed -i 's/^8$/eight/; /^20$/d; s/^33$/&\\nmore/' a.py; sed -i 14s/5/five/ b.py";
-    row["patch"] = project.shell(&format!("{edit}; git diff; git checkout -q .")).into();
-    project.shell("sed -i '1d; 26s/$/\\nx\\ny\\nz/' a.py; sed -i 1d b.py; git commit -qam Move");
-    row["base_commit"] = project.shell("git rev-parse HEAD").into();
-    project.write("row.json", row.to_string()).write("fix.diff", row["patch"].as_str().unwrap());
-    project.run("tasks import row.json --test-command 'pytest {tests}'").exits(0);
-    let ranges = |patch: &str| -> Vec<String> {
-        patch.lines().filter_map(|line| Some(line.strip_prefix("@@")?.split_once("@@")?.0.into())).collect()
-    };
-    let review = project.run("tasks review --json").exits(0).json();
-    let ours = ranges(review["tasks"][0]["solution"].as_str().unwrap());
-    assert_eq!((ours.len(), ours), (4, ranges(&project.shell("git apply fix.diff; git diff"))));
+    for (old, edit, base) in [
+        ("seq 40", "s/^8$/x/; /^20$/d; s/^33$/&\\nmore/", "seq 2 26; b; seq 27 40"),
+        ("seq 10; printf end", "$s/end/END/", "b; seq 10; printf end"),
+        ("seq 10; b; seq 10", "s/b4/x/", "seq 6; b; echo; b; seq 10"),
+        ("seq 30; b; echo; b; seq 5", "5s/5/x/; 34s/b4/x/", "seq 8 -1 1; seq 22; b; echo; b; seq 5"),
+        ("seq 10; b", "$s/$/\\nmore/", "seq 10; b; seq 6; b"),
+        ("seq 20; b; seq 5", "s/^10$/&\\nmore/; s/b4/x/", "seq 3; b; seq 20"),
+    ] {
+        let project = imported_onto(old, edit, base);
+        let ranges = |patch: &str| -> Vec<String> {
+            patch
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix("@@")?.split_once("@@")?.0.into()))
+                .collect()
+        };
+        let gits = ranges(&project.shell("git apply fix.diff; git diff"));
+        assert_ne!(gits, ranges(&project.read("fix.diff")), "{edit}: nothing has moved");
+        let review = project.run("tasks review --json").exits(0).json();
+        assert_eq!(ranges(review["tasks"][0]["solution"].as_str().unwrap()), gits, "{edit}");
+    }
+}
+
+#[test]
+fn moved_lines_are_found_in_a_file_that_is_not_utf8() {
+    let project = imported_onto(r"b; seq 10; printf '\351\n'", "s/^5$/x/", r"b; b; seq 10; printf '\351\n'");
+    assert_eq!(project.json("tasks.json")[0]["solution_patch"], project.read("fix.diff"));
 }
 
 #[test]

@@ -55,7 +55,7 @@ pub(super) struct GenerateFlags {
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub jobs: u16,
     /// Replace the task files if they exist
-    #[arg(long, conflicts_with_all = ["append", "resume"])]
+    #[arg(long, conflicts_with = "append")]
     pub force: bool,
     /// Add to the task files, and pass over the tasks that they have
     #[arg(long)]

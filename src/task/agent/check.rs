@@ -10,8 +10,8 @@ use crate::env::{Notice, Program, RunContext, Use, Variables};
 use crate::input::first_few;
 use crate::process::{Ending, clip};
 use crate::results::TestStatus;
-use crate::task::TaskInfo;
 use crate::task::kind::Checked;
+use crate::task::{TaskInfo, TaskRun};
 use crate::testrun::{TestRun, run_tests};
 use crate::workspace::{Purpose, TreeId};
 
@@ -23,13 +23,14 @@ pub(super) struct Check {
     pub command: String,
     /// The tests that must run and pass. With none, the exit status decides.
     pub required: Vec<String>,
-    /// Whether the true solution has been tried, after some work had failed.
+    /// Whether some work has failed one of them, and whether the true solution has been tried since.
+    has_failed: AtomicBool,
     has_tried_solution: AtomicBool,
 }
 
 impl Check {
     pub fn new(command: String, required: Vec<String>) -> Self {
-        Self { command, required, has_tried_solution: AtomicBool::new(false) }
+        Self { command, required, has_failed: false.into(), has_tried_solution: false.into() }
     }
 
     /// Restores the tests in `work`, and runs them.
@@ -51,7 +52,7 @@ impl Check {
         Ok(self.judge(&run))
     }
 
-    /// The same for a solver's work. If it fails, the true solution shows whether the work is to blame.
+    /// The same for a solver's work. If no test could run, the true solution shows whether the work is to blame.
     pub fn score(
         &self,
         trees: &Trees,
@@ -61,25 +62,12 @@ impl Check {
         variables: &Variables,
     ) -> Result<Checked> {
         let checked = self.run(trees, context, task, work, variables)?;
-        let try_solution = || {
-            trees
-                .solution(context)?
-                .map(|solved| self.run(trees, context, task, solved, variables))
-                .transpose()
-        };
-        let control = if !checked.has_run {
-            try_solution()?
-        } else if checked.is_by_test
-            && !checked.passed
-            && !self.has_tried_solution.swap(true, Ordering::Relaxed)
+        self.has_failed.fetch_or(checked.is_by_test && !checked.passed, Ordering::Relaxed);
+        if !checked.has_run
+            && let Some(solved) = trees.solution(context)?
+            && let control = self.run(trees, context, task, solved, variables)?
+            && !control.has_run
         {
-            // The work has its score already, which an error here must not lose.
-            try_solution().unwrap_or_default()
-        } else {
-            None
-        };
-        let Some(control) = control.filter(|control| !control.passed) else { return Ok(checked) };
-        if !checked.has_run && !control.has_run {
             bail!(
                 "the tests of `{}` cannot run even on its true solution: {}\n{}\nNothing was scored for it. Install \
                  what they need, see that `metaharness check --quick` passes, and continue with --resume.",
@@ -88,7 +76,18 @@ impl Check {
                 clip(control.output.trim_end(), 2000)
             );
         }
-        if control.is_by_test {
+        Ok(checked)
+    }
+
+    /// Tests go bad as time passes, so the true solution is tried once after some work has failed.
+    pub fn warn_if_solution_fails(&self, trees: &Trees, run: &TaskRun) -> Result<()> {
+        let context = run.context;
+        if self.has_failed.load(Ordering::Relaxed)
+            && !self.has_tried_solution.swap(true, Ordering::Relaxed)
+            && let Some(solved) = trees.solution(context)?
+            && let control = self.run(trees, context, run.task, solved, &run.variables())?
+            && !control.passed
+        {
             // It names the test and not the task, so that a test which many tasks require is reported once.
             context.notify(Notice::Warning(format!(
                 "a required test does not pass even on its task's true solution, so no work may score there ({}); \
@@ -96,7 +95,7 @@ impl Check {
                 control.output.lines().next().unwrap_or_default()
             )));
         }
-        Ok(checked)
+        Ok(())
     }
 
     fn judge(&self, run: &TestRun) -> Checked {

@@ -88,7 +88,10 @@ pub(super) fn run_trial(assignment: &Assignment, run: &TaskRun) -> Result<(), Ha
     match resume_trial(run)?.map_or_else(|| make_attempts(assignment, run, &mut totals), Ok) {
         Ok(trial) => trial.finish(&assignment.agent_checks, run, &assignment.prompt, totals.cost()),
         Err(halt) => run.report(Loss::Halted(totals.cost())).and(Err(halt)),
-    }
+    }?;
+    // The trial is saved, and a fault of the machine will show in the next one.
+    assignment.check.warn_if_solution_fails(&assignment.trees, run).ok();
+    Ok(())
 }
 
 fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) -> Result<CheckedTrial, Halt> {

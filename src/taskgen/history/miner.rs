@@ -1,12 +1,11 @@
 //! Walks through the history, and proves each change by what its tests do with and without it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::change::Change;
 use super::pull_request::{holds_others, is_pull_request, message_of};
@@ -14,7 +13,7 @@ use crate::config::Pattern;
 use crate::input::has_ending;
 use crate::process::{check_interrupt, in_parallel, locked};
 use crate::results::TestStatus;
-use crate::taskgen::collector::{Collector, Examined, Proved};
+use crate::taskgen::collector::{Collector, Examined};
 use crate::taskgen::head::Head;
 use crate::taskgen::prover::{Check, Prover};
 use crate::taskgen::reason::{NoTask, Reason, drop_if, failure_summary, finished_in_time};
@@ -39,7 +38,8 @@ struct Miner<'a> {
     prover: &'a Prover<'a>,
     head: &'a Head,
     members: Mutex<HashMap<String, Membership>>,
-    broken_in_a_row: AtomicUsize,
+    /// For each change that was begun, by its place in the log, whether its tests have turned out not to work.
+    is_broken: Mutex<BTreeMap<usize, bool>>,
 }
 
 /// Examines the commits, which are in the order of the log, until the collector has enough. Returns false if it gave
@@ -51,7 +51,7 @@ pub fn mine_history(
     jobs: usize,
     collector: &Collector,
 ) -> Result<bool> {
-    let miner = Miner { prover, head, members: Mutex::default(), broken_in_a_row: AtomicUsize::new(0) };
+    let miner = Miner { prover, head, members: Mutex::default(), is_broken: Mutex::default() };
     let commits: Vec<(usize, &Logged)> = log.iter().enumerate().collect();
     // This step is taken in order, so a pull request is seen before its commits.
     let screen = |(_, commit): &(usize, &Logged)| {
@@ -68,7 +68,15 @@ pub fn mine_history(
             dropped: None,
             detail: None,
         };
-        collector.examine(place, examined.clone(), || miner.count(miner.prove(&examined, &screened?)))
+        collector.examine(place, examined.clone(), |flaky| {
+            let change = screened?;
+            locked(&miner.is_broken).insert(place, false);
+            let task = miner.prove(&examined, &change, flaky);
+            let is_broken =
+                matches!(task, Err(NoTask::Dropped(Reason::SetupFails | Reason::FailsOnCommit, _)));
+            locked(&miner.is_broken).insert(place, is_broken);
+            task
+        })
     });
     results.into_iter().try_for_each(|result| result.map(drop))?;
     Ok(!miner.has_given_up())
@@ -80,18 +88,8 @@ fn id_of(commit: &Logged) -> String {
 
 impl Miner<'_> {
     fn has_given_up(&self) -> bool {
-        self.broken_in_a_row.load(Ordering::Relaxed) >= MOST_BROKEN_IN_A_ROW
-    }
-
-    /// Notes whether a change's tests have worked.
-    fn count(&self, result: Result<Proved, NoTask>) -> Result<Proved, NoTask> {
-        if matches!(result, Err(NoTask::Dropped(Reason::SetupFails | Reason::FailsOnCommit, _))) {
-            self.broken_in_a_row.fetch_add(1, Ordering::Relaxed);
-        } else if !self.has_given_up() {
-            // Once commits have been passed over, a job that ends later must not start the walk again.
-            self.broken_in_a_row.store(0, Ordering::Relaxed);
-        }
-        result
+        let changes: Vec<bool> = locked(&self.is_broken).values().copied().collect();
+        changes.split(|is_broken| !is_broken).any(|row| row.len() >= MOST_BROKEN_IN_A_ROW)
     }
 
     fn screen(&self, commit: &Logged) -> Result<Change, NoTask> {
@@ -116,7 +114,12 @@ impl Miner<'_> {
         change
     }
 
-    fn prove(&self, examined: &Examined, change: &Change) -> Result<Proved, NoTask> {
+    fn prove(
+        &self,
+        examined: &Examined,
+        change: &Change,
+        flaky: &mut BTreeSet<String>,
+    ) -> Result<Value, NoTask> {
         let objects = self.prover.objects();
         let [before, after] =
             [objects.with_submodules(change.before)?, objects.with_submodules(change.after)?];
@@ -144,7 +147,7 @@ impl Miner<'_> {
         );
         let Some(runner) = check.plan.runner else {
             self.prove_by_exit_status(&check, after, unsolved)?;
-            return Ok(Proved { task, flaky: BTreeSet::new() });
+            return Ok(task);
         };
 
         let with = self.run(&check, after)?;
@@ -159,6 +162,7 @@ impl Miner<'_> {
         let with_again = self.run(&check, after)?;
         let lists =
             TestLists::of(&[&with.report, &with_again.report], &[&without.report, &without_again.report]);
+        flaky.clone_from(&lists.flaky);
         if lists.fail_to_pass.is_empty() {
             // A test whose id holds the time only seemed to be new.
             let has_fixed_id =
@@ -166,9 +170,8 @@ impl Miner<'_> {
             drop_if(lists.flaky.iter().any(has_fixed_id), Reason::Flaky)?;
             return Err(self.why_nothing_is_fixed(change, &with));
         }
-        let flaky = lists.flaky.clone();
         lists.write_to(&mut task, runner, &without.report);
-        Ok(Proved { task, flaky })
+        Ok(task)
     }
 
     /// A test that fails on the commit, and not on the newest one, is likely to be the commit's own.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::symptom::prompt;
 use super::targets::{Fault, Targets, group_of};
@@ -15,7 +15,7 @@ use crate::env::SetupError;
 use crate::input::{invalid, sha256};
 use crate::process::{check_interrupt, in_parallel, locked};
 use crate::results::{TestReport, TestStatus};
-use crate::taskgen::collector::{Collector, Examined, Proved};
+use crate::taskgen::collector::{Collector, Examined};
 use crate::taskgen::head::Head;
 use crate::taskgen::prover::{Check, Prover};
 use crate::taskgen::reason::{NoTask, Reason, drop_if, finished_in_time};
@@ -115,7 +115,11 @@ impl<'a> Mutator<'a> {
                     return Ok(None);
                 }
                 let examined = self.describe(faults)?;
-                collector.examine(*place, examined.clone(), || self.prove(&examined, faults))
+                collector.examine(*place, examined.clone(), |flaky| {
+                    let task = self.prove(&examined, faults);
+                    flaky.clone_from(&locked(&self.flaky));
+                    task
+                })
             });
             for ((_, (target, faults)), dropped) in batch.iter().zip(results) {
                 targets.learn(*target, faults, dropped?);
@@ -135,7 +139,7 @@ impl<'a> Mutator<'a> {
         })
     }
 
-    fn prove(&self, examined: &Examined, faults: &[Fault]) -> Result<Proved, NoTask> {
+    fn prove(&self, examined: &Examined, faults: &[Fault]) -> Result<Value, NoTask> {
         let check = &self.head.check;
         // A fault that no test notices by itself could be left in, so each must be noticed alone.
         for alone in faults.chunks(1).filter(|_| faults.len() > 1) {
@@ -180,7 +184,7 @@ impl<'a> Mutator<'a> {
             }),
         );
         lists.write_to(&mut task, self.runner, &first);
-        Ok(Proved { task, flaky: locked(&self.flaky).clone() })
+        Ok(task)
     }
 
     /// A trial is set up on the broken code. If that builds the fault in, the true solution must pass even so.

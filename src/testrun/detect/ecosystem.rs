@@ -144,7 +144,7 @@ mod tests {
         let extras = format!("{project}optional-dependencies = {{docs = [], testing = []}}");
         let node = r#"{"devDependencies": {"jest": "1"}}"#;
         let test = ("test_a.py", "");
-        let built_first = "MORE = {'tests': ['mock']}\nsetup(extras_require=MORE, cmdclass={'test': Run})";
+        let built_first = "MORE = {'tests': ['mock']}\nsetup(package_data={'testing': []}, extras_require=MORE, cmdclass={'test': Run})";
         let aliased = "[options.extras_require]\ndev =\n  mock\n[aliases]\ntest = pytest";
         for (files, wanted, unwanted) in [
             (vec![test, ("pyproject.toml", &*groups)], "-e . 'pytest>=8' freezegun", "ruff"),

@@ -15,8 +15,9 @@ const COMPILE_TRANSLATIONS: &str = ".venv/bin/python -c \"import glob, polib; \
     [polib.pofile(p).save_as_mofile(p[:-2] + 'mo') for p in glob.glob('**/LC_MESSAGES/*.po', recursive=True)]\"";
 
 static PACKAGE_NAME: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^[\w.-]+"));
-/// The commands of a setup.py, one of which is often called `test`.
-static COMMAND_TABLE: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"cmdclass *= *\{[^}]*\}"));
+/// The other tables of a setup.py, whose commands and packages are often called `test`.
+static OTHER_TABLES: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"(cmdclass|package_data|package_dir) *= *\{[^}]*\}"));
 pub(super) fn names_pytest(files: &Listing) -> bool {
     files.has("pytest.ini")
         || ["pyproject.toml", "setup.cfg", "tox.ini"].iter().any(|name| files.text(name).contains("pytest"))
@@ -81,7 +82,7 @@ fn has_setuptools_extra(files: &Listing, name: &str) -> bool {
     let in_script = fixed_regex(&format!(r#"["']{name}["'] *(:|\] *=)|\b{name}=\["#));
     let script = files.text("setup.py");
     in_section.is_match(&files.text("setup.cfg"))
-        || (script.contains("extras_require") && in_script.is_match(&COMMAND_TABLE.replace(&script, "")))
+        || (script.contains("extras_require") && in_script.is_match(&OTHER_TABLES.replace_all(&script, "")))
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = String> {
