@@ -105,6 +105,7 @@ pub(super) fn failure_summary(run: &TestRun) -> String {
 }
 
 fn last_lines(ending: &str, log: &str) -> String {
+    let log = console::strip_ansi_codes(log);
     let has_words = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("--- std");
     let mut lines: Vec<&str> = log.lines().map(str::trim).filter(has_words).collect();
     let last = lines.split_off(lines.len().saturating_sub(3)).join(" | ");

@@ -24,7 +24,6 @@ static TRACE: LazyLock<Regex> = LazyLock::new(|| {
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(r"(thread '.*' (\(\d+\) )?panicked at )?[\w./@-]*\w\.(py|rs|go|[cm]?[jt]sx?)\b(:\d+)*:?\s?")
 });
-static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"\x1b\[[0-9;]*m"));
 
 /// `failed` are the tests that were seen to fail in `report`.
 pub(super) fn prompt(faults: &[Fault], runner: Runner, report: &TestReport, failed: &[&str]) -> String {
@@ -69,7 +68,7 @@ fn without_places(message: &str, functions: &[&str]) -> String {
     let names: Vec<String> = functions.iter().map(|name| regex::escape(name)).collect();
     // The module or type in front of a name gives the place as well.
     let names = fixed_regex(&format!(r"\b(\w+(\.|::))*({})\b", names.join("|")));
-    let plain = COLOUR.replace_all(message, "");
+    let plain = console::strip_ansi_codes(message);
     let lines = plain.lines().take_while(|line| !TRACE.is_match(line));
     let lines = lines.map(|line| names.replace_all(&PLACE.replace_all(line, ""), "…").trim().to_owned());
     let lines =
@@ -90,6 +89,7 @@ mod tests {
                 "sum_test.go:9: got 1\npanic: nil\n\ngoroutine 7 [running]:\nm.add()",
                 "    got 1\n    panic: nil",
             ),
+            ("\x1b[31mgot\x1b[0m 1", "    got 1"),
             ("shop::sum::add(1) != sum.add(2)", "    …(1) != …(2)"),
             ("TypeError: address is null\n    at add (/w/src/sum.ts:2:3)", "    TypeError: address is null"),
         ] {

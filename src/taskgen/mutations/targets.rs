@@ -22,7 +22,8 @@ const ONE_IN: usize = 4;
 static NOT_PRODUCT: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(
         r"(?x)(^|/)(\.[^/]+|examples?|docs?|benche?s|benchmarks?|fuzz|vendor|_vendor|third_party|node_modules|fixtures?)/
-        | ^(scripts?|dist|build|playground|perf|performance)/ | (^|/)(setup\.py|noxfile\.py|build\.rs|[^/]*\.config\.[^/]*)$",
+        | ^(scripts?|dist|build|playground|website|demos?|_*perf(ormance)?([-_][^/]*)?)/
+        | (^|/)(setup\.py|noxfile\.py|build\.rs|[^/]*\.config\.[^/]*)$",
     )
 });
 
@@ -213,4 +214,21 @@ fn bundle(mut functions: Vec<VecDeque<Fault>>) -> Vec<Vec<VecDeque<Fault>>> {
         bundles.push([first].into_iter().chain(partner.map(|at| functions.remove(at))).collect());
     }
     bundles
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn benchmarks_and_sites_are_not_the_product() {
+        for path in
+            ["perf-testing/a.mjs", "__performance_tests__/a.js", "website/a.js", "crates/a/benches/b.rs"]
+        {
+            assert!(NOT_PRODUCT.is_match(path), "{path}");
+        }
+        for path in ["src/perf/a.go", "perfect/a.py", "src/build/a.ts"] {
+            assert!(!NOT_PRODUCT.is_match(path), "{path}");
+        }
+    }
 }
