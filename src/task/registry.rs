@@ -78,8 +78,11 @@ fn check(
     if common.id.trim().is_empty() || common.id.contains('\0') {
         return Err("`id` is empty or not plain text; name the task".into());
     }
-    if let Some((key, _)) =
-        keys.iter().find(|(_, value)| value.as_str().is_some_and(|text| text.contains('\0')))
+    // A patch is never given to a program, and holds whatever its files do.
+    if let Some((key, _)) = keys
+        .iter()
+        .filter(|(key, _)| !key.ends_with("_patch"))
+        .find(|(_, value)| value.as_str().is_some_and(|text| text.contains('\0')))
     {
         return Err(format!("`{key}` holds a NUL character; remove it").into());
     }

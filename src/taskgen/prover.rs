@@ -171,8 +171,20 @@ impl<'a> Prover<'a> {
                 task[key] = value.clone();
             }
         }
+        // A failing test may print anything, and one NUL would have the whole task file refused.
+        for key in ["prompt", "description"] {
+            task[key] = with_controls_escaped(task[key].as_str().unwrap_or_default()).into();
+        }
         task
     }
+}
+
+fn with_controls_escaped(text: &str) -> String {
+    let shown = |c: char| match c.is_control() && !c.is_whitespace() {
+        true => c.escape_debug().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(shown).collect()
 }
 
 /// The files that `command` would run, if they exist.

@@ -369,3 +369,22 @@ fn a_run_warns_of_a_test_that_has_gone_bad_since_the_tasks_were_made() {
     project.shell(r#"touch "$OUT/later""#);
     assert_eq!(optimize("later").exits(0).stderr.matches(WARNING).count(), 1);
 }
+
+#[test]
+fn a_nul_in_a_failure_or_in_a_patch_leaves_the_task_file_usable() {
+    let project = Project::empty();
+    project.write("lib.js", "function grow(x) {\n  return x + 2;\n}\n").write(
+        "check.sh",
+        r#"echo '     Running tests/a.rs (a/api-0123456789abcdef)'; echo 'test other ... ok'
+        if grep -aq 'return x + 2;' lib.js; then echo 'test real ... ok'
+        else printf 'test real ... FAILED\n---- real stdout ----\ngot a\0b\n'; fi"#,
+    );
+    project.shell("git init -q; git add .; git commit -qm 'Write it all'");
+    project.run("init").exits(0);
+    project.run("tasks from-mutations --limit 1 --test-command 'bash check.sh # cargo test'").exits(0);
+    let task = &tasks_of(&project, "tasks.json")[0];
+    assert!(task["prompt"].as_str().unwrap().ends_with(r"got a\0b"), "{task}");
+    let patch = "diff --git a/n b/n\nnew file mode 100644\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+a\0b\n";
+    project.in_every_task(json!({"test_patch": patch}));
+    project.proposer("true").run("check --quick").exits(0).says("1 pass on their true solution");
+}
