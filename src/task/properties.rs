@@ -32,6 +32,15 @@ pub enum Start {
     PerCase,
     /// One process answers many cases, so they are cheaper together.
     PerBatch,
+    /// One process runs all the cases that are asked for, and decides for itself how many of them run at once.
+    PerPass,
+}
+
+impl Start {
+    /// Whether one process runs many cases.
+    pub fn is_shared_by_cases(self) -> bool {
+        matches!(self, Self::PerBatch | Self::PerPass)
+    }
 }
 
 impl Properties {

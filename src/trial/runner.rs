@@ -361,10 +361,11 @@ impl<'a> TrialRunner<'a> {
         for mut cases in cases.chunk_by(|&a, &b| set.cases[a].task.hash == set.cases[b].task.hash) {
             let task = &set.cases[cases[0]].task;
             let mut size = 1;
-            if task.properties.start == Start::PerBatch {
+            if task.properties.start.is_shared_by_cases() {
                 if self.budget.must_learn_price(&purchase(task)) {
                     groups.extend(cases.split_off(..1).map(<[usize]>::to_vec));
                 }
+                let processes = if task.properties.start == Start::PerPass { 1 } else { processes };
                 size = cases.len().div_ceil(processes).max(1);
             }
             groups.extend(cases.chunks(size).map(<[usize]>::to_vec));

@@ -1,7 +1,7 @@
 //! The order in which the two sides of a verdict run, so that whatever changes over time meets both alike.
 
 use crate::stats::derive_seed;
-use crate::task::{Start, TaskSet};
+use crate::task::TaskSet;
 
 /// A task whose cases are cheaper together is started about this many times for each side, over all repeats.
 const BLOCKS: usize = 4;
@@ -48,7 +48,7 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
             start += cases.len();
             if task.shares_checkout {
                 shared.extend(positions);
-            } else if task.properties.start == Start::PerBatch {
+            } else if task.properties.start.is_shared_by_cases() {
                 positions.sort_by_cached_key(|&case| draw("block", case));
                 for block in positions.chunks_mut(cases.len().div_ceil(blocks)) {
                     block.sort_unstable();
