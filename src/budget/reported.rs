@@ -104,6 +104,11 @@ fn figure_of(place: &[&str], key: &str, value: &Value) -> Option<Figure> {
 }
 
 impl ReportedCost {
+    /// A cost that is known to be in dollars.
+    pub fn dollars(name: &str, usd: f64) -> Self {
+        Self { name: name.to_owned(), figure: Figure::Dollars(usd), is_loose: false }
+    }
+
     /// The cost in `line`, if it has one.
     pub fn of(line: &Object) -> Option<Self> {
         Self::within(&[], line)

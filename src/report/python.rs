@@ -169,6 +169,8 @@ pub(super) fn trials(folder: &CandidateDir, stage: Stage) -> Result<Vec<Trial>> 
             returncode: None,
             changed_checkout: false,
             reading: Default::default(),
+            artifacts: Vec::new(),
+            artifacts_left_out: Vec::new(),
             worker: None,
         }
     };

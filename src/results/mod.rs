@@ -1,5 +1,6 @@
 //! Reads what other tools report about each test.
 
+mod atif;
 mod cargo;
 mod go;
 mod jest;
@@ -7,6 +8,7 @@ mod junit;
 mod pytest;
 mod report;
 
+pub use atif::Trajectory;
 pub use cargo::read_cargo;
 pub use go::read_go;
 pub use jest::read_jest;

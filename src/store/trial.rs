@@ -94,6 +94,13 @@ pub struct Trial {
     /// The skills that a solver has loaded, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skills: Option<BTreeSet<String>>,
+    /// The files that it has left, and its trace, by their paths from the folder of `trials.jsonl`. Until the trial is
+    /// saved, they are paths from the logs folder.
+    #[serde(default)]
+    pub artifacts: Vec<String>,
+    /// The files that were not kept, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts_left_out: Vec<String>,
     pub seconds: f64,
     /// The round in which it was run and paid for. A resume needs this to replay an unfinished round with only the
     /// trials of earlier rounds.

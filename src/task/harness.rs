@@ -1,13 +1,17 @@
 //! Runs a command in the candidate's workspace, with a trace file and a way to the frozen model, and meters it.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::TaskRun;
+use super::artifacts::{ARTIFACTS, Kept, add_totals, artifacts_dir, case_folder, cost_in, make_empty};
 use super::run::LONGEST_TEXT;
+use super::tally::Source;
 use super::trace::{TraceFile, TrialUsage};
 use super::watch::Watch;
-use crate::budget::{Halt, outage_of};
+use crate::budget::{Halt, ReportedCost, outage_of};
 use crate::env::{Attempt, Notice, Program, Role, Variables};
 use crate::grader::{CaseData, metrics_of};
 use crate::model::{CallRecords, GatewayToken};
@@ -23,16 +27,38 @@ pub(super) struct Used {
     counts: Metrics,
     /// The part of the cost that has been booked.
     prepaid_usd: f64,
+    #[serde(default)]
+    artifacts: Kept,
 }
 
 impl Used {
+    /// Adds the `totals` of trajectories.
+    fn add_totals(&mut self, run: &TaskRun, totals: &Metrics) {
+        let mut all = std::mem::take(&mut self.own);
+        all.extend(self.counts.clone());
+        add_totals(run, &mut all, totals);
+        self.counts.retain(|name, count| all.get(name) == Some(count));
+        self.own = all;
+    }
+
+    /// Keeps the files that the harness has left in `folder` for this case.
+    pub fn keep_artifacts(&mut self, run: &TaskRun, case: &CaseData, folder: &Path) -> Result<()> {
+        let kept = Kept::of_case(run, case.id.as_deref(), folder)?;
+        self.add_totals(run, &kept.totals);
+        self.artifacts = kept;
+        Ok(())
+    }
+
     /// Whether asking again would cost something.
     pub fn was_paid(&self) -> bool {
-        self.prepaid_usd > 0.0 || self.counts.get("model_calls").is_some_and(|calls| *calls > 0.0)
+        self.prepaid_usd > 0.0
+            || self.own.get("cost_usd") > Some(&0.0)
+            || self.counts.get("model_calls").is_some_and(|calls| *calls > 0.0)
     }
 
     /// Adds it to a graded trial. Returns the cost that has already been booked.
     pub fn add_to(self, trial: &mut Trial) -> f64 {
+        self.artifacts.name_in(trial);
         trial.metrics.extend(self.counts);
         for (name, value) in self.own {
             // A grader's cost adds to the harness's. For any other metric, the grader's value stands.
@@ -51,7 +77,19 @@ pub(super) struct Harness<'a, 'b> {
 }
 
 impl Harness<'_, '_> {
+    /// The folder behind `METAHARNESS_ARTIFACTS`.
+    pub fn artifacts_dir(&self) -> Result<PathBuf> {
+        Ok(artifacts_dir(self.run.workspace()?))
+    }
+
+    /// Where a program that runs many cases has left the files of the case `id`, if it has left any.
+    pub fn artifacts_of(&self, id: &str) -> Result<Option<PathBuf>> {
+        Ok(case_folder(&self.artifacts_dir()?, id))
+    }
+
+    /// A new trace file for the next process, which also starts with no artifacts.
     pub fn trace_file(&self) -> Result<TraceFile> {
+        make_empty(&self.artifacts_dir()?)?;
         TraceFile::new(self.run.workspace()?.home())
     }
 
@@ -63,7 +101,8 @@ impl Harness<'_, '_> {
 
     /// The command, with its variables.
     pub fn program(&self, trace: &TraceFile, token: Option<&GatewayToken>) -> Program {
-        let mut variables: Variables = self.run.variables().trace_file(trace.path());
+        let artifacts = trace.path().with_file_name(ARTIFACTS);
+        let mut variables: Variables = self.run.variables().trace_file(trace.path()).artifacts(&artifacts);
         if let Some((gateway, token)) = self.run.context.models.frozen.as_ref().zip(token) {
             variables = variables.gateway(gateway, token);
         }
@@ -107,6 +146,9 @@ impl Harness<'_, '_> {
             Ok(match result {
                 Attempt::Done(finished) => Attempt::Done((finished, usage)),
                 Attempt::Again(problem) => {
+                    if let Some(usd) = cost_in(&self.artifacts_dir()?) {
+                        usage.tally.add(run, Source::FinalTrace, &ReportedCost::dollars(ARTIFACTS, usd))?;
+                    }
                     // Another try must fit under the cap.
                     usage.tally.book(run, usage.tally.usd())?;
                     Attempt::Again(problem)
@@ -143,7 +185,9 @@ impl Harness<'_, '_> {
     /// Joins what the harness has traced and `reported` with what the gateway has measured.
     pub fn used(&self, reported: Metrics, usage: &TrialUsage) -> Used {
         let mut own = Metrics::new();
-        let traced = usage.lines.iter().filter_map(|line| line.fields.get("metrics"));
+        // The steps of a trajectory add up.
+        let other_lines = usage.lines.iter().filter(|line| line.trajectory.is_none());
+        let traced = other_lines.filter_map(|line| line.fields.get("metrics"));
         for (name, value) in traced.flat_map(metrics_of) {
             let is_repeated = own.insert(name.clone(), value).is_some();
             if is_repeated && !name.contains("cost") && !reported.contains_key(&name) {
@@ -162,7 +206,10 @@ impl Harness<'_, '_> {
         let usd = if usage.records.calls.is_empty() { usage.tally.usd().or(measured) } else { measured };
         own.extend(usd.map(|usd| ("cost_usd".to_owned(), usd)));
         let counts = gateway.map(|_| usage.counts()).unwrap_or_default();
-        Used { own, counts, prepaid_usd: usage.records.usd() + usage.tally.booked() }
+        let prepaid_usd = usage.records.usd() + usage.tally.booked();
+        let mut used = Used { own, counts, prepaid_usd, artifacts: Kept::default() };
+        used.add_totals(self.run, &usage.trajectory_totals());
+        used
     }
 
     /// Adds that to a graded trial. Returns the cost that has already been booked.
@@ -180,6 +227,7 @@ impl Harness<'_, '_> {
     ) -> Result<(), Halt> {
         let prepaid_usd = self.add_metrics(&mut trial, reported, usage);
         self.run.log(None, &finished.log())?;
+        self.run.keep_artifacts(&mut trial, &self.artifacts_dir()?)?;
         trial.input = self.command.into();
         trial.output = clip(&finished.stdout, LONGEST_TEXT).into();
         trial.seconds = finished.seconds;

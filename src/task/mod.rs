@@ -3,6 +3,7 @@
 
 mod agent;
 mod agent_checks;
+mod artifacts;
 mod batch;
 mod command;
 mod dataset;

@@ -1,7 +1,7 @@
 //! What a task type is given to run its cases: the workspace, the logs, and the way to save trials.
 
 use std::cell::{OnceCell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,28 @@ impl BatchInfo {
     /// A task of the batch, for a message.
     pub fn describe(&self, task: &TaskInfo) -> String {
         format!("the {} task `{}`", self.split.name(), task.id)
+    }
+
+    /// The log with this ending of a task's case, or else of the task.
+    fn log_file(&self, task: &str, case: Option<&str>, ending: &str) -> PathBuf {
+        let name = case_name(task, case);
+        let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        let mut plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
+        plain.truncate(plain.floor_char_boundary(80));
+        // The whole hash tells apart the names that were changed, and those that a file system may normalize.
+        let is_whole = plain == name && name.is_ascii();
+        let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
+        self.logs.join(format!("{plain}{tag}.r{}.{ending}", self.repeat))
+    }
+
+    /// Adds a trial's trace to its `artifacts`, and gives them their stored paths. Its logs must have arrived.
+    pub fn complete_artifacts(&self, trial: &mut Trial) {
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let trace = self.log_file(&trial.task, trial.case.as_deref(), "trace.jsonl");
+        trial.artifacts.extend(trace.exists().then(|| name(&trace)));
+        for path in &mut trial.artifacts {
+            *path = format!("{}/{path}", name(&self.logs));
+        }
     }
 }
 
@@ -168,6 +190,8 @@ impl<'a, 'b> TaskRun<'a, 'b> {
             feedback: clip(feedback, LONGEST_TEXT).into_owned(),
             metrics: Metrics::new(),
             skills: None,
+            artifacts: Vec::new(),
+            artifacts_left_out: Vec::new(),
             seconds: 0.0,
             round: self.batch.round,
             task_hash: self.task.hash.clone(),
@@ -196,14 +220,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
 
     /// That file.
     pub fn log_file(&self, case: Option<&str>, ending: &str) -> PathBuf {
-        let name = case_name(&self.task.id, case);
-        let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
-        let mut plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
-        plain.truncate(plain.floor_char_boundary(80));
-        // The whole hash tells apart the names that were changed, and those that a file system may normalize.
-        let is_whole = plain == name && name.is_ascii();
-        let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
-        self.batch.logs.join(format!("{plain}{tag}.r{}.{ending}", self.batch.repeat))
+        self.batch.log_file(&self.task.id, case, ending)
     }
 }
 

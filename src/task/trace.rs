@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tempfile::TempPath;
 
 use super::tally::Tally;
@@ -14,10 +14,13 @@ use crate::budget::{ReportedCost, parse_report};
 use crate::grader::{call_line, trace_line};
 use crate::model::{Call, CallRecords, GatewayToken};
 use crate::process::clip;
+use crate::results::Trajectory;
 use crate::store::Metrics;
 
 /// The most that is read of a harness's trace file for one trial.
 const LONGEST_TRACE: u64 = 16 << 20;
+/// The name of a trajectory's cost, which a harness may also report by itself.
+const TRAJECTORY_COST: &str = "final_metrics.total_cost_usd";
 
 /// A line that a harness added to its trace file.
 pub(super) struct TraceLine {
@@ -26,6 +29,68 @@ pub(super) struct TraceLine {
     length: u64,
     pub fields: Map<String, Value>,
     pub cost: Option<ReportedCost>,
+    /// The trajectory that it ends, or the step of one that it is.
+    pub trajectory: Option<Trajectory>,
+}
+
+impl TraceLine {
+    /// Reads the line at `offset`, unless it is blank.
+    fn read(line: &[u8], offset: u64) -> Option<Self> {
+        let as_text =
+            || Map::from_iter([("text".into(), clip(String::from_utf8_lossy(line).trim(), 4000).into())]);
+        let fields = parse_report(line);
+        (!line.trim_ascii().is_empty()).then(|| Self {
+            offset,
+            length: line.len() as u64,
+            cost: fields.as_ref().map_or_else(|| ReportedCost::in_text(line, true), ReportedCost::of),
+            trajectory: fields.as_ref().and_then(Trajectory::of_step),
+            fields: fields.unwrap_or_else(as_text),
+        })
+    }
+
+    /// The lines that stand for a trajectory of this `length` at `offset`: its steps, and then its totals.
+    fn of_trajectory(trajectory: Trajectory, offset: u64, length: u64) -> Vec<Self> {
+        let line = |mut fields: Map<String, Value>| {
+            fields.extend(trajectory.session_id().map(|id| ("id".to_owned(), id.into())));
+            Self { offset, length: 0, fields, cost: None, trajectory: None }
+        };
+        let mut lines: Vec<Self> = trajectory.lines().map(line).collect();
+        let totals = Trajectory::totals(std::slice::from_ref(&trajectory));
+        let cost = totals.get("cost_usd").map(|usd| ReportedCost::dollars(TRAJECTORY_COST, *usd));
+        let last =
+            line(Map::from_iter([("event".into(), "trajectory".into()), ("totals".into(), json!(totals))]));
+        lines.push(Self { length, cost, trajectory: Some(trajectory), ..last });
+        lines
+    }
+}
+
+/// What stands at the start of some unread part of a trace file.
+enum Start {
+    Line,
+    /// A trajectory of this many bytes.
+    Trajectory(Trajectory, usize),
+    /// A JSON document that is still being written.
+    Unfinished,
+}
+
+impl Start {
+    /// `line` is the first line of `rest`.
+    fn of(line: &[u8], rest: &[u8]) -> Self {
+        let text = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
+        let may_be_trajectory =
+            !line.trim_ascii_end().ends_with(b"}") || memchr::memmem::find(line, b"\"steps\"").is_some();
+        if !text.starts_with(b"{") || !may_be_trajectory {
+            return Self::Line;
+        }
+        let mut documents = serde_json::Deserializer::from_slice(text).into_iter();
+        match documents.next() {
+            Some(Ok(document)) => Trajectory::of(document, Path::new("")).map_or(Self::Line, |found| {
+                Self::Trajectory(found, rest.len() - text.len() + documents.byte_offset())
+            }),
+            Some(Err(error)) if error.is_eof() => Self::Unfinished,
+            _ => Self::Line,
+        }
+    }
 }
 
 /// The file behind `METAHARNESS_TRACE_FILE`. We keep it open, so nothing else can be put in its place.
@@ -57,26 +122,28 @@ impl TraceFile {
     /// The lines added since the last call. With `to_end`, also one that has no line end.
     pub fn read(&mut self, to_end: bool) -> Result<Vec<TraceLine>> {
         (&*self.file).take(LONGEST_TRACE).read_to_end(&mut self.pending)?;
-        let whole = match to_end || self.pending.len() as u64 > LONGEST_TRACE {
-            true => self.pending.len(),
-            false => memchr::memrchr(b'\n', &self.pending).map_or(0, |at| at + 1),
-        };
+        let to_end = to_end || self.pending.len() as u64 > LONGEST_TRACE;
         let mut lines = Vec::new();
-        for line in self.pending[..whole].split_inclusive(|&byte| byte == b'\n') {
-            let as_text =
-                || Map::from_iter([("text".into(), clip(String::from_utf8_lossy(line).trim(), 4000).into())]);
-            if !line.trim_ascii().is_empty() {
-                let fields = parse_report(line);
-                lines.push(TraceLine {
-                    offset: self.offset,
-                    length: line.len() as u64,
-                    cost: fields.as_ref().map_or_else(|| ReportedCost::in_text(line, true), ReportedCost::of),
-                    fields: fields.unwrap_or_else(as_text),
-                });
-            }
-            self.offset += line.len() as u64;
+        let mut rest = &self.pending[..];
+        while !rest.is_empty() {
+            let end = memchr::memchr(b'\n', rest).map(|at| at + 1);
+            let line = &rest[..end.unwrap_or(rest.len())];
+            let length = match Start::of(line, rest) {
+                Start::Trajectory(trajectory, length) => {
+                    lines.extend(TraceLine::of_trajectory(trajectory, self.offset, length as u64));
+                    length
+                }
+                Start::Unfinished if !to_end => break,
+                _ if end.is_none() && !to_end => break,
+                _ => {
+                    lines.extend(TraceLine::read(line, self.offset));
+                    line.len()
+                }
+            };
+            self.offset += length as u64;
+            rest = &rest[length..];
         }
-        self.pending.drain(..whole);
+        self.pending.drain(..self.pending.len() - rest.len());
         Ok(lines)
     }
 }
@@ -125,6 +192,12 @@ impl TrialUsage {
         }
         lines.sort_by_key(|(offset, _)| *offset);
         Ok(lines.into_iter().map(|(_, line)| line).collect())
+    }
+
+    /// What the trajectories among its lines add up to, if there are any.
+    pub fn trajectory_totals(&self) -> Metrics {
+        let all: Vec<Trajectory> = self.lines.iter().filter_map(|line| line.trajectory.clone()).collect();
+        if all.is_empty() { Metrics::new() } else { Trajectory::totals(&all) }
     }
 
     /// The gateway's counts of calls and tokens.

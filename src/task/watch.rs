@@ -17,6 +17,9 @@ pub(super) struct Watch<'a, 'b> {
     run: &'a TaskRun<'a, 'b>,
     trace: TraceFile,
     tally: Tally,
+    /// Whether the trace file has held a whole trajectory. Agents write theirs again after each step, so what then
+    /// follows is the end of a newer one.
+    has_trajectory: bool,
     /// What ends the batch.
     halt: Option<Halt>,
 }
@@ -30,7 +33,7 @@ struct Following<'w, 'a, 'b> {
 
 impl<'a, 'b> Watch<'a, 'b> {
     pub fn new(run: &'a TaskRun<'a, 'b>, trace: TraceFile) -> Self {
-        Self { run, trace, tally: Tally::default(), halt: None }
+        Self { run, trace, tally: Tally::default(), has_trajectory: false, halt: None }
     }
 
     /// Runs a program whose standard output is its answer.
@@ -55,7 +58,9 @@ impl<'a, 'b> Watch<'a, 'b> {
     }
 
     fn book_new_lines(&mut self, to_end: bool) -> Result<()> {
-        for line in self.trace.read(to_end)? {
+        let lines = if self.has_trajectory { Vec::new() } else { self.trace.read(to_end)? };
+        for line in lines {
+            self.has_trajectory |= line.trajectory.is_some() && line.fields.contains_key("totals");
             self.add(Source::Trace, line.cost);
         }
         let booked = self.tally.book(self.run, None);

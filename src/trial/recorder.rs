@@ -96,7 +96,9 @@ impl TrialSink for Recorder<'_> {
             let is_silent =
                 reports_own_cost && matches!(trial.status, TrialStatus::Error | TrialStatus::Timeout);
             has_silent_trial.fetch_or(is_silent, Ordering::Relaxed);
-            let has_used_model = reports_own_cost && trial.tokens().is_some_and(|tokens| tokens > 0.0);
+            let is_unmetered = reports_own_cost || trial.metrics.get("model_calls") == Some(&0.0);
+            let has_used_model = is_unmetered
+                && (trial.tokens() > Some(0.0) || trial.metrics.contains_key("damaged_trajectories"));
             let is_paid = || budget.is_paid(&Purchase::Trials(task.id.clone()));
             if task.properties.payment == Payment::Sessions || has_used_model || (is_silent && is_paid()) {
                 self.accounting = Accounting::Incomplete;
@@ -114,6 +116,7 @@ impl TrialSink for Recorder<'_> {
         // A task that was run again only for the files it leaves keeps its first result.
         let repeat = self.batch.info.repeat;
         trials.retain(|scored| !self.known.0.contains_key(&(scored.position, repeat)));
+        trials.iter_mut().for_each(|scored| self.batch.info.complete_artifacts(&mut scored.trial));
         let mut fresh = locked(fresh);
         self.journal.append(trials.iter().map(|scored| &scored.trial))?;
         for Scored { position, trial, .. } in trials {

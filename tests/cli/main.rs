@@ -10,6 +10,7 @@ mod agent_checks;
 mod agent_tasks;
 mod anomalies;
 mod apply;
+mod artifacts;
 mod bad_input;
 mod check;
 mod cluster;

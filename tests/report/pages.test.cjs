@@ -127,6 +127,23 @@ test("markup stays text everywhere in a run, and outcomes differ in shape", asyn
   });
 });
 
+test("a trial shows its pictures, and its texts as text", async () => {
+  const gif = "R0lGODlhAQABAIAAAP///wAAACwAAAAAAQABAAACAkQBADs=";
+  const leave = `cp "$METAHARNESS_PROJECT_DIR/markup" '<b class=injected>.html'; echo ${gif} | base64 -d > dot.gif; ln -s dot.gif link`;
+  const task = { command: `cat n; cd "$METAHARNESS_ARTIFACTS"; ${leave}` };
+  const dir = folder({ ...numberProject(["echo 11 > n"], task), markup: MARKUP });
+  metaharness(dir, "optimize", "--run-name", "files");
+  await read("files", dir, "runs/files", async (page) => {
+    await page.locator(".tabs").getByText("Trials").click();
+    await page.locator(".pane summary").first().click();
+    const picture = page.locator(".artifact img");
+    assert.equal(await picture.evaluate((image) => image.decode().then(() => image.naturalWidth)), 1);
+    await assertSays(page, ".artifact code", ".artifacts/<b class=injected>.html");
+    await assertSays(page, ".artifact pre", MARKUP);
+    await assertSays(page, "details[open]", "Not kept: link is a link");
+  });
+});
+
 test("the changed words of a diff stand out in both themes, and markup among them stays text", async () => {
   const before = "Run the tests before you commit, and\nsay what you ran. 请先运行测试。\n\nShow it to the user as plain text, whatever it holds:\n";
   const after = `Run the linters before you\ncommit, and say what you ran. 请再运行测试。\n\nShow it to the user as plain text, whatever it holds: ${MARKUP}\n`;

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::artifacts::preview;
 use super::document::embedded;
 use crate::input::{as_text, first_few};
 use crate::process::clip;
@@ -18,6 +19,8 @@ use crate::strategy::{figure, signed};
 /// The bytes that all candidates share, and the most that one gets.
 const ALL_BYTES: usize = 11_000_000;
 const MOST_BYTES: usize = 600_000;
+/// How many of a candidate's trials have the content of their artifacts in the page.
+const MOST_PREVIEWED: usize = 20;
 /// These metrics are sums that only restate the score, so they are not shown.
 const BOOKKEEPING: [&str; 2] = ["weight_hit", "weight_total"];
 
@@ -67,6 +70,11 @@ impl SpaceLeft {
             taken.push(item);
         }
         json!({"omitted": total - taken.len(), "items": taken})
+    }
+
+    /// Takes the space for one item, if it fits.
+    fn take(&mut self, item: &Value) -> bool {
+        self.0.checked_sub(embedded(item).len()).map(|left| self.0 = left).is_some()
     }
 
     fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
@@ -143,6 +151,8 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
     if has_held_out_trials(run) {
         for trial in &mut trials {
             [trial.input, trial.expected, trial.output] = [Value::Null, Value::Null, Value::Null];
+            trial.artifacts.clear();
+            trial.artifacts_left_out.clear();
             trial.feedback = "This may be a held-out case, so its texts are only in the run folder.".into();
         }
     }
@@ -153,9 +163,17 @@ pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, byt
             "case": clip(&trial.name(), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
             "seconds": figure(trial.seconds), "input": input, "expected": expected, "output": output,
             "feedback": text(&trial.feedback, text_limit), "metrics": figures(&trial.metrics, 2 * list_limit),
+            "artifacts": first_few(trial.artifacts.iter().map(|path| text(path, 300)), list_limit),
+            "left_out": names(&trial.artifacts_left_out),
         })
     };
     all["trials"] = space.fill(1, trials.len(), trials.iter().map(trial));
+
+    // The files' content gets only the space that the trials have left.
+    let evaluation = folder.evaluation("");
+    let files = trials.iter().take(MOST_PREVIEWED).flat_map(|trial| trial.artifacts.iter().take(list_limit));
+    let previews = files.filter_map(|path| Some((text(path, 300), preview(&evaluation, path, text_limit)?)));
+    all["previews"] = previews.filter(|entry| space.take(&json!(entry))).collect();
     all
 }
 

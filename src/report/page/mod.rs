@@ -3,6 +3,7 @@
 //! Words, tables and charts are made here and need no script. The grid and the candidates' diffs and traces are
 //! embedded as JSON, and the page draws only those in view, which keeps a long run quick to open.
 
+mod artifacts;
 mod details;
 mod document;
 mod grid;

@@ -1,6 +1,7 @@
 //! One trial of an `agent` task: the solver's attempts, the check of each, the logs and the cost.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::process::clip;
 use crate::store::{Metrics, Trial, TrialStatus};
 use crate::strategy::tidy;
 use crate::task::agent_checks::{AgentChecks, CheckedTrial, Work, resume_trial};
+use crate::task::artifacts::{artifacts_dir, make_empty};
 use crate::task::kind::Checked;
 use crate::task::run::bounded;
 use crate::task::{TaskInfo, TaskRun};
@@ -101,6 +103,7 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
     let work = |tree| work_to_check(assignment, context, run.task, [start, tree], run.variables());
     checks.must_start(|| work(start))?;
     let workspace = assignment.trees.workspace(context, Purpose::Solver)?;
+    make_empty(&artifacts_dir(&workspace))?;
     let mut attempt = SolverAttempt { run, workspace: &workspace, start, tree: start, number: 0, totals };
     let mut prompt = assignment.prompt.clone();
     let mut seconds = 0.0;
@@ -161,7 +164,7 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
                 ("planned".into(), (planned == Some(true)).into()),
             ]);
             metrics.extend(skills.as_ref().map(|names| ("skills_loaded".into(), names.len() as f64)));
-            let trial = Trial {
+            let mut trial = Trial {
                 input: bounded(&assignment.prompt.as_str().into()),
                 output: bounded(&outcome.final_text.into()),
                 metrics,
@@ -169,6 +172,7 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
                 seconds,
                 ..run.trial(run.only_case(), status, Some(passed.into()), &feedback)
             };
+            attempt.keep_artifacts(&mut trial)?;
             return CheckedTrial::new(checks, run, trial, &diff, || work(attempt.tree));
         }
     }
@@ -211,6 +215,19 @@ impl SolverAttempt<'_, '_> {
         self.run.log(None, &format!("=== attempt {}: {heading}\n{text}", self.number))
     }
 
+    /// The file with the solver's events in this attempt.
+    fn stream_file(&self, attempt: u32) -> PathBuf {
+        self.run.log_file(None, &format!("attempt{attempt}.jsonl"))
+    }
+
+    /// Keeps what the solver has left in all attempts so far, and names its events as the trace.
+    fn keep_artifacts(&self, trial: &mut Trial) -> Result<()> {
+        self.run.keep_artifacts(trial, &artifacts_dir(self.workspace))?;
+        let streams = (1..=self.number).map(|attempt| self.stream_file(attempt)).filter(|file| file.exists());
+        trial.artifacts.extend(streams.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())));
+        Ok(())
+    }
+
     /// Runs the solver until a session can be scored, and keeps its work in `tree`.
     ///
     /// A session that is in doubt is run once more. In between, a session with the baseline's files shows whether the
@@ -229,6 +246,7 @@ impl SolverAttempt<'_, '_> {
             if let Err(doubt) = control.solve_for_score(solver, &assignment.prompt)? {
                 return Err(self.halt_in_doubt(solver, &doubt));
             }
+            make_empty(&artifacts_dir(self.workspace))?;
         }
         match self.solve_for_score(solver, prompt)? {
             Ok(outcome) => Ok(Measured::Work(outcome.into())),
@@ -279,9 +297,9 @@ impl SolverAttempt<'_, '_> {
             prompt,
             timeout: run.task.timeout,
             max_usd: None,
-            variables: run.variables().attempt(self.number),
+            variables: run.variables().attempt(self.number).artifacts(&artifacts_dir(self.workspace)),
             readable: &without_answers(run.context, own_files)?,
-            stream_file: &run.log_file(None, &format!("attempt{}.jsonl", self.number)),
+            stream_file: &self.stream_file(self.number),
             folder: None,
             number: self.number as usize,
             required_text: &[],

@@ -1,6 +1,7 @@
 //! The `jsonl` protocol: one harness process answers many cases, a line each.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -165,7 +166,10 @@ impl<'a> Answers<'a, '_> {
             )));
         }
         let mut field = |name: &str| answer.remove(name).unwrap_or_default();
-        let used = self.harness.used(metrics_of(&field("metrics")), &usage);
+        let mut used = self.harness.used(metrics_of(&field("metrics")), &usage);
+        if let Some(folder) = self.harness.artifacts_of(pending.id())? {
+            used.keep_artifacts(run, pending.case, &folder)?;
+        }
         let feedback = as_text(&field("feedback")).into_owned();
         self.arrived.push((pending, Ungraded { output: field("output"), feedback, used, seconds: 0.0 }));
         Ok(())
@@ -290,6 +294,7 @@ fn ask<'a>(
     queue.note(meter.finish());
     if let Ok(finished) = &finished {
         run.log(None, &finished.stderr)?;
+        warn_of_stray_artifacts(harness, pending)?;
     }
     queue.finish(waiting.is_empty() && void.is_empty())?;
     let finished = finished?;
@@ -307,6 +312,21 @@ fn ask<'a>(
     }
     let is_left = |it: &Pending| waiting.contains_key(it.id()) || void.contains(&it.position);
     Ok(Leftover { finished, pending: pending.iter().copied().filter(is_left).collect(), outage, last_wait })
+}
+
+/// Warns if the process that was asked `pending` has left files outside of their folders.
+fn warn_of_stray_artifacts(harness: Harness, pending: &[Pending]) -> Result<()> {
+    let top = |it: &Pending| Some(it.id().split('/').find(|part| !matches!(*part, "" | "."))?.into());
+    let folders: HashSet<OsString> = pending.iter().filter_map(top).collect();
+    let mut entries = std::fs::read_dir(harness.artifacts_dir()?).into_iter().flatten().flatten();
+    if entries.any(|entry| !(folders.contains(&entry.file_name()) && entry.path().is_dir())) {
+        harness.run.context.notify(Notice::Warning(format!(
+            "{} leaves artifacts that belong to no case, which are not kept; write each case's files to \
+             $METAHARNESS_ARTIFACTS/ID/ before its answer",
+            harness.run.describe()
+        )));
+    }
+    Ok(())
 }
 
 /// Grades the answers that were paid for before a resume, and returns the cases that are still to be asked.
@@ -370,6 +390,9 @@ pub(super) fn run<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Resul
             let mut trial = run.trial(it.case, broken_status(&finished), Some(0.0), &why);
             trial.seconds = last_wait / blamed as f64;
             let prepaid_usd = harness.add_metrics(&mut trial, Metrics::new(), &usage);
+            if let Some(folder) = harness.artifacts_of(it.id())? {
+                run.keep_artifacts(&mut trial, &folder)?;
+            }
             trials.push(Scored { position: it.position, trial, prepaid_usd });
         }
         run.save(trials)?;

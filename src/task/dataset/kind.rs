@@ -154,7 +154,8 @@ fn run_alone(
     })?;
     run.log(case.id.as_deref(), &finished.stderr)?;
     let output = Value::from(finished.stdout.trim_end_matches(['\r', '\n']));
-    let used = harness.used(Metrics::new(), &usage);
+    let mut used = harness.used(Metrics::new(), &usage);
+    used.keep_artifacts(run, case, &harness.artifacts_dir()?)?;
     if finished.succeeded() {
         let answer = Ungraded { output, feedback: String::new(), used, seconds: finished.seconds };
         shelf.keep([(case, &answer)].into_iter())?;

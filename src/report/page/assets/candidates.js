@@ -76,7 +76,17 @@ function fold(summary, body, open) {
   return node;
 }
 
-function trialRow(trial, open) {
+/** A trial's artifacts by their paths, each with its content if the page has that. */
+function artifactList(trial, previews) {
+  const entry = (path) => {
+    const { text, picture } = Object.hasOwn(previews, path) ? previews[path] : {};
+    return el("div.artifact", el("code", path), text && el("pre", text), picture && el("img", { src: picture, alt: path }));
+  };
+  const entries = [...trial.artifacts.map(entry), ...trial.left_out.map((note) => el("p.quiet", `Not kept: ${note}`))];
+  return entries.length > 0 ? [el("dt", "Artifacts"), el("dd", entries)] : [];
+}
+
+function trialRow(trial, previews, open) {
   const [kind, sign] = CELLS[trial.status === "passed" ? "p" : "f"];
   const summary = [
     el(`span.cell.${kind}`, sign),
@@ -85,14 +95,17 @@ function trialRow(trial, open) {
     el("span.push.quiet", trial.status),
   ];
   const figures = [["score", trial.score ?? "none"], ["repeat", trial.repeat], ["seconds", trial.seconds], ...trial.metrics];
-  const body = () =>
-    fields([
+  const body = () => {
+    const list = fields([
       ["Input", trial.input],
       ["Expected", trial.expected],
       ["Output", trial.output],
       ["Feedback", trial.feedback],
       ["Figures", figures.map((pair) => pair.join(" ")).join(" · ")],
     ]);
+    list.append(...artifactList(trial, previews));
+    return list;
+  };
   return fold(summary, body, open);
 }
 
@@ -104,7 +117,7 @@ function trialsPane(one, wanted = "") {
     const has = (trial) => [trial.case, trial.status, trial.input, trial.expected, trial.output, trial.feedback].some((text) => text.toLowerCase().includes(words));
     const isCase = wanted !== "" && filter.value === wanted;
     const found = one.trials.items.filter((trial) => (isCase ? trial.case === wanted : has(trial)));
-    rows.replaceChildren(...found.slice(0, most).map((trial) => trialRow(trial, isCase)));
+    rows.replaceChildren(...found.slice(0, most).map((trial) => trialRow(trial, one.previews, isCase)));
     if (!found.length) rows.append(el("p.quiet", "No trial in this page matches."));
     if (found.length > most) rows.append(el("button.control", { onclick: () => show(2 * most) }, `Show more of the ${found.length}`));
   };

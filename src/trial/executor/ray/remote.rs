@@ -1,12 +1,12 @@
 //! The driver's side of one batch. It sends the remaining cases to each of Ray's tries, and records the results.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::bridge::{BridgeEvent, Command};
 use super::cluster::Cluster;
@@ -15,9 +15,10 @@ use crate::budget::{Halt, Loss, PartialCost, SLACK};
 use crate::env::Notice;
 use crate::model::{GatewayToken, RelayedRequest};
 use crate::process::{check_interrupt, locked};
-use crate::store::{TrialStatus, append_text};
+use crate::store::{TrialStatus, append_text, write_bytes};
 use crate::task::{Payment, Scored, TrialBatch, TrialSink};
 use crate::trial::executor::{BatchError, LostBatch};
+use crate::workspace::remove_all;
 
 /// How often a job is tried. The limit is low, because each lost try may have cost money, and the candidate itself may
 /// be what kills the workers.
@@ -223,11 +224,13 @@ impl<'a> RemoteBatch<'a> {
             (Up::Warning(text), _) => self.cluster.warn(text),
             // Ignore messages from an earlier try. A worker that Ray considers lost may still send some.
             (_, None) => {}
-            (Up::Log { name, text }, _) => {
-                if Path::new(&name).file_name() != Some(name.as_ref()) {
-                    return Err(anyhow!("a worker sent the log {name:?}").into());
+            (Up::Log { name, text }, _) => append_text(&below(&self.batch.info.logs, name.as_ref())?, &text)?,
+            (Up::Artifacts { name, files }, _) => {
+                let folder = below(&self.batch.info.logs, name.as_ref())?;
+                remove_all(&folder)?;
+                for (path, content) in files {
+                    write_bytes(&below(&folder, &path)?, &content.decode()?)?;
                 }
-                append_text(&self.batch.info.logs.join(name), &text)?;
             }
             (Up::Trials(trials), Some(current)) => {
                 current.left = current.left.saturating_sub(trials.len());
@@ -345,6 +348,13 @@ impl<'a> RemoteBatch<'a> {
             self.cluster.bridge.send(mailbox, &Down::GoOn(self.stopping.is_none()));
         }
     }
+}
+
+/// The place in `folder` of a file that a worker has sent.
+fn below(folder: &Path, path: &Path) -> Result<PathBuf> {
+    let is_plain = path.components().all(|part| matches!(part, Component::Normal(_)));
+    ensure!(is_plain && path.file_name().is_some(), "a worker sent the file {path:?}");
+    Ok(folder.join(path))
 }
 
 /// Makes a worker's model call through the driver's gateway.

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,6 +36,20 @@ pub fn write_line(to: &mut impl Write, message: &impl Serialize) -> io::Result<(
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     to.write_all(&line)
+}
+
+/// A file's content, as Base64.
+#[derive(Serialize, Deserialize)]
+pub struct Bytes(String);
+
+impl Bytes {
+    pub fn of(content: &[u8]) -> Self {
+        Self(BASE64_STANDARD.encode(content))
+    }
+
+    pub fn decode(&self) -> anyhow::Result<Vec<u8>> {
+        Ok(BASE64_STANDARD.decode(&self.0)?)
+    }
 }
 
 /// All that a worker knows of a run. Its paths are the driver's.
@@ -115,6 +130,11 @@ pub enum Up {
     Log {
         name: String,
         text: String,
+    },
+    /// The files that replace the folder of the logs with this name, by their paths in it.
+    Artifacts {
+        name: String,
+        files: Vec<(PathBuf, Bytes)>,
     },
     Trials(Vec<Scored>),
     /// Money that was spent without producing a trial.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::channel::DriverChannel;
 use super::options::credentials;
-use super::wire::{Down, Failure, Order, SETUP_ENDING, Setup, ShippedTask, Up};
+use super::wire::{Bytes, Down, Failure, Order, SETUP_ENDING, Setup, ShippedTask, Up};
 use crate::budget::{CostReporter, Halt, Loss, PartialCost};
 use crate::config::{ModelConfig, Project};
 use crate::env::{
@@ -186,12 +186,29 @@ impl Worker<'_> {
     fn take_logs(&self) -> Result<Vec<Up>> {
         let take = |entry: std::io::Result<std::fs::DirEntry>| {
             let entry = entry?;
-            let text = String::from_utf8_lossy(&std::fs::read(entry.path())?).into_owned();
-            remove_all(&entry.path())?;
-            Ok(Up::Log { name: entry.file_name().to_string_lossy().into_owned(), text })
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let message = match entry.file_type()?.is_dir() {
+                true => Up::Artifacts { name, files: files_in(&entry.path())? },
+                false => {
+                    Up::Log { name, text: String::from_utf8_lossy(&std::fs::read(entry.path())?).into() }
+                }
+            };
+            remove_all(&entry.path()).map(|()| message)
         };
         std::fs::read_dir(&self.logs)?.map(take).collect()
     }
+}
+
+/// The files below `folder`, by their paths in it.
+fn files_in(folder: &Path) -> Result<Vec<(PathBuf, Bytes)>> {
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder) {
+        let file = entry?.into_path();
+        if file.is_file() {
+            files.push((file.strip_prefix(folder)?.to_owned(), Bytes::of(&std::fs::read(&file)?)));
+        }
+    }
+    Ok(files)
 }
 
 /// Sends one batch's results to the driver.
