@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::agent::AGENTS;
 use crate::config::{Accept, Adhoc, Overrides, Placement, SelectionPolicy, parse_time};
+use crate::results::ResultFormat;
 use crate::strategy::STRATEGIES;
 use crate::trial::EXECUTORS;
 
@@ -127,6 +128,9 @@ struct AdhocFlags {
     /// Raise the number that this pattern's group finds in the output
     #[arg(long, value_name = "REGEX", help_heading = HEADING)]
     maximize: Option<String>,
+    /// Treat --eval as a suite of cases, which writes its results to $METAHARNESS_RESULTS in this format
+    #[arg(long, value_name = "FORMAT", value_parser = ResultFormat::NAMES, conflicts_with_all = ["minimize", "maximize"], help_heading = HEADING)]
+    results: Option<String>,
     /// Time allowed for one run of --eval [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
     eval_timeout: Option<f64>,
@@ -151,7 +155,7 @@ pub struct PlacementFlags {
 
 impl From<RunFlags> for Overrides {
     fn from(flags: RunFlags) -> Self {
-        let AdhocFlags { edit, eval, minimize, maximize, eval_timeout } = flags.adhoc;
+        let AdhocFlags { edit, eval, minimize, maximize, eval_timeout, results } = flags.adhoc;
         Self {
             backend: flags.backend,
             budget: flags.budget,
@@ -175,7 +179,7 @@ impl From<RunFlags> for Overrides {
             search_mode: flags.search_mode,
             proposal_batch_size: flags.proposal_batch_size,
             selection_policy: flags.selection_policy,
-            adhoc: Adhoc { edit, eval, minimize, maximize, eval_timeout },
+            adhoc: Adhoc { edit, eval, minimize, maximize, eval_timeout, results },
             placement: flags.placement.into(),
         }
     }

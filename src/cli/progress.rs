@@ -104,6 +104,7 @@ impl Progress {
                     candidates.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
                 ));
             }
+            Event::Listing { task } => self.begin(format!("listing the cases of {task}")),
             Event::Scoring { candidate } => self.begin(format!("scoring {candidate}")),
             Event::Concluding { best } => {
                 self.bar.set_position(self.bar.length().unwrap_or(0).min(self.bar.position() + 1));

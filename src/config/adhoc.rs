@@ -1,4 +1,4 @@
-//! A project that is given by flags alone: `--edit`, `--eval`, and `--minimize` or `--maximize`.
+//! A project that is given by flags alone: `--edit`, `--eval`, and `--minimize`, `--maximize` or `--results`.
 
 use std::path::Path;
 
@@ -21,6 +21,9 @@ pub struct Adhoc {
     pub minimize: Option<String>,
     pub maximize: Option<String>,
     pub eval_timeout: Option<f64>,
+    /// The format in which the command writes a result for each case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<String>,
 }
 
 impl Adhoc {
@@ -49,7 +52,7 @@ impl Adhoc {
     pub(super) fn config(&self, dir: &Path, own: Option<Config>) -> Result<Config> {
         let missing = |flag: &str| {
             invalid!(
-                "{flag} is missing; a run without a config needs all of --edit train.py --eval 'python train.py' --minimize 'val_loss: (\\S+)'"
+                "{flag} is missing; a run without a config needs all of --edit train.py --eval 'python train.py' --minimize 'val_loss: (\\S+)', or for a test suite --results FORMAT in place of --minimize"
             )
         };
         if self.edit.is_empty() {
@@ -60,21 +63,22 @@ impl Adhoc {
             .as_ref()
             .filter(|command| !command.trim().is_empty())
             .ok_or_else(|| missing("--eval"))?;
-        let (flag, verb, direction, pattern) = match (&self.minimize, &self.maximize) {
-            (Some(pattern), _) => ("--minimize", "Lower", Direction::Minimize, pattern),
-            (_, Some(pattern)) => ("--maximize", "Raise", Direction::Maximize, pattern),
+        let (objective, direction) = match (&self.minimize, &self.maximize) {
+            _ if self.results.is_some() => {
+                (format!("Raise the mean score of the cases that `{command}` runs."), Direction::Maximize)
+            }
+            (Some(pattern), _) => (goal("--minimize", "Lower", command, pattern)?, Direction::Minimize),
+            (_, Some(pattern)) => (goal("--maximize", "Raise", command, pattern)?, Direction::Maximize),
             _ => return Err(missing("--minimize or --maximize")),
         };
-        number_pattern(pattern, "the pattern").map_err(|why| invalid!("{flag}: {why}"))?;
         for entry in &self.edit {
             Pattern::parse(entry).map_err(|why| invalid!("--edit {why}"))?;
         }
         let own =
             own.unwrap_or_else(|| Config { runs_dir: default_runs_dir(dir).into(), ..Config::default() });
         Ok(Config {
-            objective: format!(
-                "{verb} the number that `{command}` prints, which is read with the pattern `{pattern}`."
-            ),
+            objective,
+            auto_split: self.results.is_some(),
             constraints: vec![
                 "Improve what the number measures. Do not change how it is measured or printed.".into(),
             ],
@@ -99,10 +103,17 @@ impl Adhoc {
     pub fn task(&self) -> Option<Value> {
         Some(json!({
             "id": "eval",
-            "type": "metric",
+            "type": if self.results.is_some() { "suite" } else { "metric" },
+            "format": self.results,
             "command": self.eval.as_ref()?,
             "pattern": self.minimize.as_ref().or(self.maximize.as_ref()),
             "timeout_seconds": self.eval_timeout,
         }))
     }
+}
+
+/// The objective of a run that moves the number which `pattern` finds.
+fn goal(flag: &str, verb: &str, command: &str, pattern: &str) -> Result<String> {
+    number_pattern(pattern, "the pattern").map_err(|why| invalid!("{flag}: {why}"))?;
+    Ok(format!("{verb} the number that `{command}` prints, which is read with the pattern `{pattern}`."))
 }

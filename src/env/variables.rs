@@ -54,6 +54,11 @@ impl Variables {
         self.with("METAHARNESS_CASE_ID", id)
     }
 
+    /// Adds where a suite writes its results, and the file that lists the wanted cases.
+    pub fn suite(self, results: &Path, cases: &Path) -> Self {
+        self.with("METAHARNESS_RESULTS", results).with("METAHARNESS_CASES", cases)
+    }
+
     pub fn attempt(self, number: u32) -> Self {
         self.with("METAHARNESS_ATTEMPT", number.to_string())
     }

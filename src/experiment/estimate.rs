@@ -9,6 +9,7 @@ use super::folder::Cell;
 use super::trials::scored_trials;
 use super::{Arm, Kind, Matrix};
 use crate::config::Mode;
+use crate::run::Plan;
 use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
 use crate::strategy::{PASSES_PER_CANDIDATE, tidy};
 
@@ -21,7 +22,8 @@ pub struct Estimate {
     pub group: String,
     pub config: String,
     pub cells: u32,
-    pub trials: u64,
+    /// `None` while no run has listed the cases of a suite.
+    pub trials: Option<u64>,
     pub proposals: u64,
     /// `None` unless all its prices are known.
     pub usd: Option<f64>,
@@ -67,8 +69,8 @@ impl Prices {
 }
 
 /// The number of trials and proposals in one cell. It assumes noisy tasks, since noise is not known before the run.
-fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
-    let sets = &arm.plan.sets;
+fn work(matrix: &Matrix, arm: &Arm, plan: &Plan) -> (u64, u64) {
+    let sets = &plan.sets;
     let config = &arm.project().config;
     let cases = sets.search.cases.len() as u64;
     match arm.kind {
@@ -82,7 +84,7 @@ fn work(matrix: &Matrix, arm: &Arm) -> (u64, u64) {
                 });
             let deciding = sets.selection.as_ref().unwrap_or(&sets.search).cases.len();
             let traced = if sets.selection.is_some() { cases * (proposals + 1) } else { 0 };
-            let verdict = crate::run::most_verdict_trials(&arm.plan) as u64;
+            let verdict = crate::run::most_verdict_trials(plan) as u64;
             ((passes * deciding as f64).ceil() as u64 + traced + verdict, proposals)
         }
     }
@@ -110,15 +112,18 @@ pub fn estimate(matrix: &Matrix) -> Result<Vec<Estimate>> {
             !prices.trials.is_empty()
                 && (priced.project().config.default_budget == 0 || !prices.proposals.is_empty())
         };
+        let listed =
+            seen.clone().flatten().find_map(|run| arm.plan.with_cases_of(run).transpose()).transpose()?;
+        let plan = listed.as_ref().unwrap_or(&arm.plan);
         let prices = seen.map(|runs| Prices::of(priced, runs)).find(is_enough).unwrap_or_default();
-        let (trials, proposals) = work(matrix, arm);
-        let trials = trials * u64::from(cells);
+        let (trials, proposals) = work(matrix, arm, plan);
+        let trials = (!plan.sets.has_unlisted()).then_some(trials * u64::from(cells));
         let proposals = proposals * u64::from(cells);
         estimates.push(Estimate {
             group: arm.group.clone(),
             config: arm.name.clone(),
-            usd: prices.total(0, trials, proposals),
-            seconds: prices.total(1, trials, proposals),
+            usd: trials.and_then(|trials| prices.total(0, trials, proposals)),
+            seconds: trials.and_then(|trials| prices.total(1, trials, proposals)),
             trials_seen: prices.trials.len(),
             cells,
             trials,

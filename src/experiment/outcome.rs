@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::control::Allowance;
 use super::folder::Cell;
 use super::{Experiment, Kind};
+use crate::config::Split;
 use crate::store::{Leaderboard, RunStatus, StopReason, Verdict};
 
 /// How far a cell has come. A resume runs every cell that is not finished.
@@ -96,6 +97,11 @@ impl CellOutcome<'_> {
     /// The reasons why comparing this cell with others would be unfair or meaningless.
     pub fn caveats(&self) -> Vec<&'static str> {
         let arm = self.cell.arm;
+        // A suite's cases are split only once its run has listed them.
+        let is_fit_only = match arm.plan.sets.has_unlisted() {
+            true => self.board.verdict.as_ref().is_some_and(|verdict| verdict.on != Split::Test),
+            false => arm.plan.sets.test.is_none(),
+        };
         let caveats = [
             (
                 self.ran_without_env,
@@ -110,7 +116,7 @@ impl CellOutcome<'_> {
                 "a run has warnings about its trials; `metaharness inspect` on it shows them",
             ),
             (
-                arm.kind == Kind::Optimize && arm.plan.sets.test.is_none(),
+                arm.kind == Kind::Optimize && is_fit_only,
                 "an optimized harness is scored on the cases that chose it, which only measures fit; add `test_tasks_file` or `split`",
             ),
             (

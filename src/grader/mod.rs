@@ -27,5 +27,5 @@ pub use kind::{Grader, ScoreRange};
 pub use proof::{Probe, Proof};
 pub use registry::{load, schema};
 pub use rubric::{DIMENSION_PREFIX, PatchJudge, required_count};
-pub use score_line::{ScoreLine, metrics_of};
+pub use score_line::ScoreLine;
 pub use trace::{call_line, trace_line};

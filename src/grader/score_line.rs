@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use crate::budget::{ReportedCost, parse_report};
 use crate::input::as_text;
-use crate::process::clip;
-use crate::store::Metrics;
+use crate::store::{Metrics, metrics_of};
 
 /// What a program reported.
 #[derive(Debug, Default, PartialEq)]
@@ -16,13 +15,6 @@ pub struct ScoreLine {
     pub metrics: Metrics,
     pub cost: Option<ReportedCost>,
     pub feedback: String,
-}
-
-/// The numbers in a JSON object. `true` and `false` count as 1 and 0, and the rest is passed over.
-pub fn metrics_of(object: &Value) -> Metrics {
-    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
-    let fields = object.as_object().into_iter().flatten().take(200);
-    fields.filter_map(|(name, value)| Some((clip(name, 200).into_owned(), number(value)?))).collect()
 }
 
 impl ScoreLine {

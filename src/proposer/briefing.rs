@@ -28,6 +28,8 @@ pub struct Briefing {
     pub bootstrap: Bootstrap,
     /// What the solvers do not load of the files that may be changed, in sentences without a full stop.
     pub solver_notes: Vec<String>,
+    /// Whether files with held-out cases are missing from the workspace.
+    pub has_withheld_files: bool,
 }
 
 impl Briefing {
@@ -48,6 +50,7 @@ impl Briefing {
             trace_evidence,
             bootstrap: Bootstrap::default(),
             solver_notes: Vec::new(),
+            has_withheld_files: false,
         };
         let history = [Manifest::default(), Manifest::default()];
         briefing.prompt(
@@ -82,6 +85,7 @@ impl Briefing {
             "agent_checks": agent_checks.collect::<Vec<_>>(),
             "skills_folder": write_paths.find(|path| is_skills_folder(path)),
             "solver_notes": self.solver_notes,
+            "has_withheld_files": self.has_withheld_files,
             "required_files": config.required_files,
             "validate_command": config.validate_command,
             "candidate_id": request.id,

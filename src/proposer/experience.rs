@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Request;
 use crate::config::Direction;
-use crate::store::{CandidateId, Manifest, Outcome, RunDir, Stage, write_json};
+use crate::store::{CandidateId, Manifest, Outcome, PRIVATE_MARK, RunDir, Stage, write_json};
 use crate::workspace::{copy_over, remove_all, write_scratch};
 
 /// The part of a manifest that a proposer may see. Keys are listed, so that a new one is hidden by default.
@@ -122,10 +122,16 @@ fn copy_candidate(run: &RunDir, manifest: &Manifest, to: &Path) -> Result<()> {
         (from.proposal("change_attribution.json"), "change_attribution.json"),
         (from.validation_file(), "validation.json"),
         (from.trials_file(Stage::Search), "trials.jsonl"),
-        (from.logs_dir(Stage::Search), "logs"),
     ];
     for (source, name) in sources.iter().filter(|(source, _)| !is_withheld(manifest) && source.exists()) {
         copy_over(source, &to.join(name))?;
+    }
+    let logs = std::fs::read_dir(from.logs_dir(Stage::Search)).into_iter().flatten().flatten();
+    for log in logs.filter(|_| !is_withheld(manifest)) {
+        if !log.file_name().to_string_lossy().contains(&format!(".{PRIVATE_MARK}")) {
+            std::fs::create_dir_all(to.join("logs"))?;
+            copy_over(&log.path(), &to.join("logs").join(log.file_name()))?;
+        }
     }
     // Scripts can rely on these two, even for the baseline or a candidate that was never scored.
     for path in

@@ -1,6 +1,7 @@
 //! One proposal, from a parent's tree to a stored snapshot with its diff.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -27,6 +28,8 @@ pub struct Proposer<'a> {
     pub timeout: Duration,
     pub briefing: &'a Briefing,
     pub scope: &'a Scope,
+    /// The files that hold held-out cases. They are taken out of its workspace, and put back into its candidate.
+    pub withheld: &'a BTreeSet<PathBuf>,
     /// The candidates of the finished rounds.
     pub history: &'a [Manifest],
     pub required_text: Vec<RequiredText<'a>>,
@@ -53,12 +56,20 @@ impl<'a> Proposer<'a> {
             };
             return Ok(self.store(request, record, parent, start, None)?);
         }
-        let workspace = self.context.workspace(Purpose::Proposer, start)?;
-        let mut record = self.run_agent(request, &workspace, start, reserved)?;
+        let objects = self.context.objects();
+        let is_withheld = |path: &Path| self.withheld.contains(path);
+        let shown = if self.withheld.is_empty() { start } else { objects.without(start, is_withheld)? };
+        let workspace = self.context.workspace(Purpose::Proposer, shown)?;
+        let mut record = self.run_agent(request, &workspace, shown, reserved)?;
         // Even a failed session's edits are stored, since they were paid for.
         let snapshot = workspace.snapshot()?;
         record.warnings.extend(snapshot.warnings);
-        Ok(self.store(request, record, parent, snapshot.tree, Some(workspace.path()))?)
+        let tree = if shown == start {
+            snapshot.tree
+        } else {
+            objects.overlay(snapshot.tree, start, is_withheld)?
+        };
+        Ok(self.store(request, record, parent, tree, Some(workspace.path()))?)
     }
 
     fn prompt(&self, request: &Request, workspace: &Workspace) -> Result<String> {

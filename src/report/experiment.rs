@@ -97,20 +97,29 @@ fn arm_table(tables: &MatrixTables) -> String {
 
 /// The work and its cost, by arm.
 pub fn estimate_text(arms: &[Estimate]) -> String {
-    let sum = |of: fn(&Estimate) -> u64| arms.iter().map(of).sum::<u64>();
-    let line = |names: [&str; 2], counts: [u64; 3], usd: Option<f64>, seconds: Option<f64>| {
+    let sum = |of: fn(&Estimate) -> Option<u64>| arms.iter().map(of).sum::<Option<u64>>();
+    let line = |names: [&str; 2], counts: [Option<u64>; 3], usd: Option<f64>, seconds: Option<f64>| {
         let time =
             |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
         let costs = [usd.map(super::words::amount), seconds.map(time)];
-        let cells = names.map(String::from).into_iter().chain(counts.map(|count| count.to_string()));
-        cells.chain(costs.map(|cost| cost.unwrap_or("unknown".into()))).collect::<Vec<_>>()
+        let figures = counts.map(|count| count.map(|count| count.to_string())).into_iter().chain(costs);
+        names
+            .map(String::from)
+            .into_iter()
+            .chain(figures.map(|it| it.unwrap_or("unknown".into())))
+            .collect::<Vec<_>>()
     };
     let rows = arms.iter().map(|arm| {
-        line([&arm.group, &arm.config], [arm.cells.into(), arm.trials, arm.proposals], arm.usd, arm.seconds)
+        line(
+            [&arm.group, &arm.config],
+            [Some(arm.cells.into()), arm.trials, Some(arm.proposals)],
+            arm.usd,
+            arm.seconds,
+        )
     });
     let total = line(
         ["total", ""],
-        [sum(|arm| arm.cells.into()), sum(|arm| arm.trials), sum(|arm| arm.proposals)],
+        [sum(|arm| Some(arm.cells.into())), sum(|arm| arm.trials), sum(|arm| Some(arm.proposals))],
         arms.iter().map(|arm| arm.usd).sum(),
         arms.iter().map(|arm| arm.seconds).sum(),
     );

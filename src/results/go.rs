@@ -15,6 +15,7 @@ struct Event {
     test: Option<String>,
     #[serde(default)]
     output: String,
+    elapsed: Option<f64>,
 }
 
 pub fn read_go(output: &str) -> TestReport {
@@ -44,7 +45,7 @@ pub fn read_go(output: &str) -> TestReport {
             }
         };
         let message = printed.remove(&id).unwrap_or_default();
-        report.add(id, status, &message);
+        report.add(id, status, &message).seconds = event.elapsed;
     }
     // A test that was cut short has no result, and its output says why.
     report.log.extend(printed.into_values());

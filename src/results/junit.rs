@@ -3,6 +3,7 @@
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{TestReport, TestStatus};
+use crate::input::parse_number;
 
 /// Adds the tests of one file to `report`.
 pub fn read_junit(text: &str, report: &mut TestReport) -> Result<(), roxmltree::Error> {
@@ -11,16 +12,20 @@ pub fn read_junit(text: &str, report: &mut TestReport) -> Result<(), roxmltree::
     for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
         let child = |names: &[&str]| case.children().find(|child| names.contains(&child.tag_name().name()));
         let was_not_run = matches!(case.attribute("status"), Some("notrun" | "skipped" | "disabled"));
-        match child(&["failure", "error"]) {
+        let result = match child(&["failure", "error"]) {
             Some(failure) => {
                 let words = [failure.attribute("message"), failure.text()].into_iter().flatten();
-                report.add(id_of(case), TestStatus::Failed, &words.collect::<Vec<_>>().join("\n"));
+                report.add(id_of(case), TestStatus::Failed, &words.collect::<Vec<_>>().join("\n"))
             }
             None if was_not_run || child(&["skipped"]).is_some() => {
                 report.add(id_of(case), TestStatus::Skipped, "")
             }
             None => report.add(id_of(case), TestStatus::Passed, ""),
-        }
+        };
+        result.seconds = case.attribute("time").and_then(parse_number).filter(|seconds| *seconds >= 0.0);
+        result
+            .output
+            .extend(["system-out", "system-err"].into_iter().filter_map(|name| child(&[name])?.text()));
     }
     Ok(())
 }

@@ -2,16 +2,25 @@
 
 mod atif;
 mod cargo;
+mod cases;
+mod format;
 mod go;
+mod inspect;
 mod jest;
 mod junit;
+mod lines;
+mod promptfoo;
 mod pytest;
 mod report;
+mod tests_as_cases;
 
 pub use atif::Trajectory;
 pub use cargo::read_cargo;
+pub use cases::{CaseResult, CaseStatus, SuiteReport};
+pub use format::ResultFormat;
 pub use go::read_go;
 pub use jest::read_jest;
 pub use junit::read_junit;
 pub use pytest::read_pytest;
 pub use report::{TestReport, TestStatus};
+pub use tests_as_cases::{CaseFinder, test_name};

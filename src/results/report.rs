@@ -15,6 +15,9 @@ pub struct TestResult {
     pub status: TestStatus,
     /// What the runner says of a failure.
     pub message: String,
+    /// What it printed, and how long it took, if the runner says so.
+    pub output: String,
+    pub seconds: Option<f64>,
 }
 
 #[derive(Debug, Default)]
@@ -27,12 +30,14 @@ pub struct TestReport {
 
 impl TestReport {
     /// Of two results with one id, the worse one holds.
-    pub(super) fn add(&mut self, id: String, status: TestStatus, message: &str) {
-        let result = self.tests.entry(id).or_insert(TestResult { status, message: String::new() });
+    pub(super) fn add(&mut self, id: String, status: TestStatus, message: &str) -> &mut TestResult {
+        let new = TestResult { status, message: String::new(), output: String::new(), seconds: None };
+        let result = self.tests.entry(id).or_insert(new);
         result.status = result.status.max(status);
         if status == TestStatus::Failed && result.message.is_empty() {
             result.message = message.trim().to_owned();
         }
+        result
     }
 
     /// `None` if the test did not run.

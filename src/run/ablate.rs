@@ -10,8 +10,11 @@ use super::check::prove_graders;
 use super::error::MeasureError;
 use super::events::{Event, Observer};
 use super::leaderboard::write_leaderboard;
+use super::listing::list_cases;
 use super::open::open;
 use super::record::commit_round;
+use super::resume::LoadPlan;
+use super::start::Machine;
 use super::state::{Run, with_run};
 use super::stop::stop;
 use super::verdict::enter;
@@ -112,7 +115,12 @@ pub fn ablate(
         mode: Mode::Ablate { files: files.clone() },
         overrides: Overrides { budget: Some(0), ..overrides },
     };
-    let mut opened = open(path, &|options| Plan::load(path, options), options, &choice)?;
+    let load: LoadPlan = &|options, listings| Plan::load_listed(path, options, listings);
+    let mut opened = match list_cases(open(path, load, options, &choice)?, load, &Machine::for_plan, observer)
+    {
+        Ok(listed) => listed.opened,
+        Err(ended) => return Ok((*ended, None)),
+    };
     let dir = opened.dir.clone();
     let mut warnings = std::mem::take(&mut opened.warnings);
     if let Sandbox::Unavailable(why) = opened.machine.environment.sandbox() {

@@ -106,16 +106,24 @@ fn gather_evidence(runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureErro
     Ok(())
 }
 
+/// For each case, the first of those that it is always run with. The tasks that share a checkout can only run
+/// together, and each task with a hash in `slow` should.
+fn groups_of(set: &TaskSet, slow: &[&str]) -> Vec<usize> {
+    let shared = set.cases.iter().position(|case| case.task.shares_checkout);
+    let mut groups = Vec::new();
+    for cases in set.by_task() {
+        let task = &cases[0].task;
+        let first = groups.len();
+        let together =
+            shared.filter(|_| task.shares_checkout).or(slow.contains(&task.hash.as_str()).then_some(first));
+        groups.extend((first..first + cases.len()).map(|at| together.unwrap_or(at)));
+    }
+    groups
+}
+
 impl RaceDriver {
     pub fn new(config: &Config, runner: &TrialRunner) -> Self {
         let set = runner.set(runner.deciding());
-        // The tasks that share a checkout can only run together, so they are one group.
-        let shared = set.cases.iter().position(|case| case.task.shares_checkout);
-        let groups = set
-            .cases
-            .iter()
-            .enumerate()
-            .map(|(at, case)| shared.filter(|_| case.task.shares_checkout).unwrap_or(at));
         let sign = config.direction.sign();
         let policy = Policy {
             is_greedy: config.accept == Accept::Greedy,
@@ -124,7 +132,16 @@ impl RaceDriver {
             seed: config.seed,
             minimize: sign < 0.0,
         };
-        Self { race: Race::new(set.weights(), groups.collect(), policy), sign, asked: Vec::new() }
+        Self { race: Race::new(set.weights(), groups_of(set, &[]), policy), sign, asked: Vec::new() }
+    }
+
+    /// Makes the race run whole the tasks that take so long to start that a screen would save nothing.
+    pub fn measure_starts(&mut self, runner: &mut TrialRunner) -> Result<(), BatchError> {
+        let slow = runner.slow_starters(runner.deciding(), true)?;
+        if !slow.is_empty() {
+            self.race.regroup(&groups_of(runner.set(runner.deciding()), &slow));
+        }
+        Ok(())
     }
 
     /// The race, and a way to run the deciding trials for it.

@@ -36,6 +36,10 @@ pub enum Event<'a> {
     Warning {
         message: String,
     },
+    /// A task is run on the baseline to find its cases.
+    Listing {
+        task: &'a str,
+    },
     Proposing {
         round: u32,
         rounds_used: u32,

@@ -14,8 +14,8 @@ pub(super) fn exposed_files(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     if !inferred.exposed.iter().chain(&inferred.copies).any(|file| file.starts_with(&project.baseline_dir)) {
         return Vec::new();
     }
-    // Those that the tasks name outright have a warning of their own.
-    let named = plan.files.held_out();
+    // Those that the tasks name outright have a warning of their own, and a suite's are withheld.
+    let named = &plan.files.held_out() | &plan.files.withheld;
     let kept = |files: &BTreeSet<PathBuf>| {
         let is_among =
             |file: &PathBuf| file.ancestors().any(|path| files.contains(path)) && !named.contains(file);

@@ -21,6 +21,7 @@ mod hashes;
 mod history;
 mod imports;
 mod leaderboard;
+mod listing;
 mod missing_paths;
 mod open;
 mod optimize;

@@ -10,6 +10,7 @@ use super::start::{Machine, Opened, create};
 use crate::config::{RunOptions, runs_dir_of};
 use crate::input::invalid;
 use crate::store::RunDir;
+use crate::task::Listings;
 
 /// Which run to work on.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +29,7 @@ pub(super) fn open(path: &Path, load: LoadPlan, options: RunOptions, choice: &Ru
         }
         return Ok(opened);
     }
-    let plan = load(options)?;
+    let plan = load(options, &Listings::default())?;
     let dir = RunDir::named(&plan.project.runs_dir, &choice.name.clone().unwrap_or_else(|| new_name(&plan)))?;
     dir.must_be_new()?;
     let machine = Machine::for_plan(&plan)?;

@@ -12,11 +12,13 @@ use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
 use super::hashes::Tampered;
 use super::leaderboard::write_leaderboard;
+use super::listing::list_cases;
 use super::open::open;
 use super::parents::plan_round;
 use super::propose::{draft_manifests, price_after_proposal, propose, warn_if_unpriced};
 use super::record::{commit_round, commit_suspects};
-use super::start::Opened;
+use super::resume::LoadPlan;
+use super::start::{Machine, Opened};
 use super::state::{Run, with_run};
 use super::stop::stop;
 use super::verdict::give_verdict;
@@ -30,8 +32,12 @@ use crate::store::{CandidateId, Leaderboard, Manifest, Outcome, StopReason};
 
 /// Optimizes the project at `path`. An `Err` means that no run was started.
 pub fn optimize(path: &Path, options: RunOptions, choice: &RunChoice, observer: Observer) -> Result<Ended> {
-    let opened = open(path, &|options| Plan::load(path, options), options, choice)?;
-    Ok(run_to_end(opened, observer))
+    let load: LoadPlan = &|options, listings| Plan::load_listed(path, options, listings);
+    let opened = open(path, load, options, choice)?;
+    Ok(match list_cases(opened, load, &Machine::for_plan, observer) {
+        Ok(listed) => run_to_end(listed.opened, observer),
+        Err(ended) => *ended,
+    })
 }
 
 pub(super) fn run_to_end(mut opened: Opened, observer: Observer) -> Ended {
@@ -144,6 +150,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         if is_out_of_patience && !first.is_free() {
             return Ok(StopReason::Patience);
         }
+        run.driver.measure_starts(&mut run.runner)?;
         play_round(run, &requests)?;
     }
 }

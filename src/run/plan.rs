@@ -16,7 +16,7 @@ use crate::process::declare_secret;
 use crate::proposer::Briefing;
 use crate::store::RunDir;
 use crate::strategy::{STRATEGIES, Strategy};
-use crate::task::{Case, InputFiles, ProjectFiles, TaskSets};
+use crate::task::{Case, InputFiles, Listings, ProjectFiles, TaskSets};
 use crate::trial::{self, Executor, Objective, Workload};
 use crate::workspace::{Baseline, KnownCase, LeakageGate, Scope};
 
@@ -39,11 +39,16 @@ pub struct Plan {
 impl Plan {
     /// Reads and checks the project at `path`. Nothing is written.
     pub fn load(path: &Path, options: RunOptions) -> Result<Self> {
+        Self::load_listed(path, options, &Listings::default())
+    }
+
+    /// The same with the cases that a run has listed.
+    pub(super) fn load_listed(path: &Path, options: RunOptions, listings: &Listings) -> Result<Self> {
         let mut project = Project::load(path, options)?;
         agent::configure(&mut project)?;
         let executor = trial::configure(&mut project)?;
         let strategy = strategy_of(&project)?;
-        let sets = TaskSets::load(&mut project)?;
+        let sets = TaskSets::load(&mut project, listings)?;
         let config = &project.config;
         for (key, model) in config.models() {
             if let Some(name) = &model.api_key_env {
@@ -56,7 +61,7 @@ impl Plan {
         let leakage_tokens = Vec::from_iter(leakage_tokens);
         let proposer = proposer_of(&project)?;
         let plan = Self {
-            files: ProjectFiles::of(&project, &sets, &scripts_of(&*proposer, &project)),
+            files: ProjectFiles::of(&project, &sets, &scripts_of(&*proposer, &project))?,
             proposer,
             objective: Objective::new(config).map_err(|why| project.invalid(why))?,
             scope: Scope::new(&config.allowed_write_paths).map_err(|why| project.invalid(why))?,
@@ -79,6 +84,16 @@ impl Plan {
             plan.sets.tasks().try_for_each(|task| task.kind.check_machine(&plan.project))?;
         }
         Ok(plan)
+    }
+
+    /// The plan with the cases that `run` has listed, if it lacks some and that run has them all.
+    pub fn with_cases_of(&self, run: &RunDir) -> Result<Option<Self>> {
+        if !self.sets.has_unlisted() {
+            return Ok(None);
+        }
+        let plan =
+            Self::load_listed(&self.project.config_file, self.project.options(), &Listings::read(run)?)?;
+        Ok((!plan.sets.has_unlisted()).then_some(plan))
     }
 
     /// Fails if a dollar cap could not count the proposals.

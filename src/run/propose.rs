@@ -44,6 +44,7 @@ pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRec
         timeout: agent::proposal_timeout(&plan.project),
         briefing: &plan.briefing,
         scope: &plan.scope,
+        withheld: run.withheld,
         history: &run.history,
         required_text: plan.sets.search.tasks().filter_map(|task| task.kind.required_text()).collect(),
     };

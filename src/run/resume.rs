@@ -1,7 +1,7 @@
 //! Takes over an existing run, once it is sure that its scores so far still hold.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -15,17 +15,37 @@ use crate::env::{Sandbox, Use};
 use crate::input::invalid;
 use crate::process::secrets;
 use crate::store::{CandidateId, RunConfig, RunDir, Stage, read_json, read_optional_json, write_json};
-use crate::workspace::{Rules, remove_all};
+use crate::task::Listings;
+use crate::workspace::{Rules, TreeId, remove_all};
 
-/// Reads a project with these options.
-pub(super) type LoadPlan<'a> = &'a dyn Fn(RunOptions) -> Result<Plan>;
+/// Reads a project with these options, and with the cases that its run has listed.
+pub(super) type LoadPlan<'a> = &'a dyn Fn(RunOptions, &Listings) -> Result<Plan>;
 
 /// Opens the run in `dir`. Until all is checked, nothing is written.
 pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result<Opened> {
+    resume_on(load, options, dir, &Machine::for_plan)
+}
+
+/// The same on the machine that `machine_for` gives.
+pub(super) fn resume_on(
+    load: LoadPlan,
+    options: RunOptions,
+    dir: RunDir,
+    machine_for: &dyn Fn(&Plan) -> Result<Machine>,
+) -> Result<Opened> {
     let lock = dir.lock()?;
-    let stored = dir.config()?;
+    let mut stored = dir.config()?;
     check_kind(&dir, &stored, &options)?;
-    let mut plan = load(options.over(&stored.overrides)?)?;
+    let listings = Listings::read(&dir)?;
+    let mut plan = load(options.over(&stored.overrides)?, &listings)?;
+    let has_trials = |stage| {
+        dir.candidate(CandidateId::BASELINE).trials_file(stage).metadata().is_ok_and(|it| it.len() > 0)
+    };
+    let is_unscored = !Stage::ALL.into_iter().any(has_trials);
+    // The split is chosen only once the cases are listed.
+    if let Some(keys) = stored.config.as_object_mut().filter(|_| is_unscored && !listings.is_empty()) {
+        keys.insert("split".into(), serde_json::to_value(plan.project.config.split)?);
+    }
     check_settings(&dir, &stored, &plan)?;
     let project = &plan.project;
 
@@ -37,10 +57,7 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
     let were_tests_mended = file_hashes != stored.file_hashes;
     // The same goes for what `setup_command` reads, while nothing has been scored.
     let inferred = plan.files.hashed_by_inference(project);
-    let has_trials = |stage| {
-        dir.candidate(CandidateId::BASELINE).trials_file(stage).metadata().is_ok_and(|it| it.len() > 0)
-    };
-    if !Stage::ALL.into_iter().any(has_trials) {
+    if is_unscored {
         file_hashes.extend(hashes_of(inferred.iter().cloned(), &project.dir));
     }
     let written = written_by_tasks(&dir)?;
@@ -76,7 +93,7 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
     }
     must_be_restorable(&stored.redactions).map_err(|problem| refusal(&dir, problem))?;
 
-    let machine = Machine::for_plan(&plan)?;
+    let machine = machine_for(&plan)?;
     hashes.add(project.config_file.clone());
     let rules = Rules::of(project, plan.left_out(), &stored.ignore_files)?;
     if were_tests_mended {
@@ -98,6 +115,7 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
         file_hashes,
         ignore_files: stored.ignore_files,
         redactions: stored.redactions,
+        withheld: withheld(&plan, &dir, stored.baseline_tree, stored.withheld)?,
         // The record says the weakest that any part of the run had.
         sandbox: match machine.environment.sandbox() {
             Sandbox::On => stored.sandbox,
@@ -106,17 +124,34 @@ pub(super) fn resume(load: LoadPlan, options: RunOptions, dir: RunDir) -> Result
         ..describe(&plan)?
     };
     plan.briefing.solver_notes = config.solver_notes.clone();
+    plan.briefing.has_withheld_files = !config.withheld.is_empty();
     plan.briefing.bootstrap = read_json(&dir.bootstrap_file())?;
     write_json(&dir.config_file(), &config, true)?;
     remove_all(&dir.tampering_file())?;
     Ok(Opened { plan, machine, dir, config, rules, hashes, is_resumed: true, warnings, lock })
 }
 
+/// The files of the baseline's snapshot that proposers do not get. Those that were kept from them `earlier` still are,
+/// whatever has become of the originals.
+fn withheld(
+    plan: &Plan,
+    dir: &RunDir,
+    tree: Option<TreeId>,
+    mut earlier: BTreeSet<PathBuf>,
+) -> Result<BTreeSet<PathBuf>> {
+    if let Some(tree) = tree.filter(|_| !plan.files.withheld.is_empty()) {
+        let paths = dir.objects().paths(tree)?.into_iter().map(|path| path.as_path().to_owned());
+        earlier
+            .extend(paths.filter(|path| plan.files.withheld.contains(&plan.project.baseline_dir.join(path))));
+    }
+    Ok(earlier)
+}
+
 fn refusal(dir: &RunDir, problem: String) -> anyhow::Error {
     invalid!("cannot resume {}: {problem}", dir.path().display())
 }
 
-fn hashes_of(files: impl IntoIterator<Item = std::path::PathBuf>, root: &Path) -> Hashes {
+fn hashes_of(files: impl IntoIterator<Item = PathBuf>, root: &Path) -> Hashes {
     let mut hashes = FileHashes::default();
     hashes.renew(files);
     hashes.hashes(root)

@@ -1,5 +1,7 @@
 //! The state of a run in progress, built from what its folder holds.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -29,6 +31,8 @@ pub(super) struct Run<'a> {
     /// The plan's config.
     pub config: &'a Config,
     pub dir: &'a RunDir,
+    /// The baseline's files that proposers do not get.
+    pub withheld: &'a BTreeSet<PathBuf>,
     pub context: &'a RunContext<'a>,
     pub budget: &'a Budget,
     pub events: &'a EventSink<'a>,
@@ -127,6 +131,7 @@ pub(super) fn with_run<T>(
         plan: &plan,
         config: &project.config,
         dir: &dir,
+        withheld: &config.withheld,
         context: &context,
         budget: &budget,
         events: &events,

@@ -292,11 +292,14 @@ impl Examination {
         conclusion: &Conclusion,
     ) -> Result<Option<String>, BatchError> {
         let set = run.runner.set(self.stage);
+        let whole_tasks = self.schedule.turns.iter().filter(|turn| turn.is_whole_suite);
+        let whole_tasks: HashSet<_> = whole_tasks.map(|turn| &set.cases[turn.cases[0]].task.hash).collect();
         let is_apart = |pair: &Pair| {
             let task = &set.cases[pair.key.case].task;
             // After a resume that finds a new winner, the baseline's trials are those of the earlier verdict.
             let is_from_earlier = pair.worse.round != pair.better.round;
-            let has_too_few_passes = task.shares_checkout && conclusion.repeats < PASSES_TO_COMPARE;
+            let runs_whole = task.shares_checkout || whole_tasks.contains(&task.hash);
+            let has_too_few_passes = runs_whole && conclusion.repeats < PASSES_TO_COMPARE;
             task.properties.runs_program() && (is_from_earlier || has_too_few_passes)
         };
         let dipped = self.dipped_blocks(run, worse);

@@ -111,7 +111,11 @@ fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     for file in
         plan.files.held_out().iter().filter_map(|file| file.strip_prefix(&plan.project.baseline_dir).ok())
     {
-        if has_file(baseline, file) && !plan.scope.patterns().any(|pattern| pattern.covers(file)) {
+        let is_withheld = plan.files.withheld.contains(&plan.project.baseline_dir.join(file));
+        if has_file(baseline, file)
+            && !is_withheld
+            && !plan.scope.patterns().any(|pattern| pattern.covers(file))
+        {
             problems.push(Problem::new(
                 format!(
                     "held-out tasks use {}, which is in the baseline, so the proposer can read it",
@@ -120,6 +124,20 @@ fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
                 "add it to exclude_paths if it holds answers",
             ));
         }
+    }
+    let editable = plan
+        .files
+        .editable_cases
+        .iter()
+        .filter_map(|file| file.strip_prefix(&plan.project.baseline_dir).ok());
+    let editable = some_of(editable.filter(|file| has_file(baseline, file)).map(Path::display), 5);
+    if !editable.is_empty() {
+        problems.push(Problem::new(
+            format!(
+                "{editable} seems to hold held-out cases of a suite, and the proposer may read and change it"
+            ),
+            "if it does, take it out of `allowed_write_paths`",
+        ));
     }
     let matched = plan.files.held_out_but_declared_for_search();
     if !matched.is_empty() {

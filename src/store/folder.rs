@@ -12,6 +12,9 @@ use super::{read_json, read_optional_json, write_bytes};
 use crate::input::invalid;
 use crate::workspace::{Objects, remove_all};
 
+/// What the ending of a log begins with if no proposer may see it.
+pub const PRIVATE_MARK: &str = "private.";
+
 const STAGING: &str = ".new-";
 
 /// A run folder.

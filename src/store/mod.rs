@@ -10,11 +10,11 @@ mod trial;
 pub use files::{
     Journal, Staged, append_text, read_journal, read_json, read_optional_json, write_bytes, write_json,
 };
-pub use folder::{CandidateDir, NewRun, RunDir, RunLock};
+pub use folder::{CandidateDir, NewRun, PRIVATE_MARK, RunDir, RunLock};
 pub use id::CandidateId;
 pub use manifest::{Manifest, Origin, Outcome};
 pub use records::{
     BrokenTrials, FORMAT_VERSION, Leaderboard, MutationsOnly, ProposalRecord, ProposalStatus, RunConfig,
     RunStatus, RunWarning, SourceFigures, StopReason, Validation, Verdict, WarningKind, now,
 };
-pub use trial::{Metrics, Reading, Stage, Trial, TrialStatus};
+pub use trial::{Metrics, Reading, Stage, SuiteRun, Trial, TrialStatus, metrics_of};

@@ -71,6 +71,9 @@ pub struct RunConfig {
     /// Whether any task has a `group`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_groups: bool,
+    /// The baseline's files that are in every snapshot, but in no proposer's workspace.
+    #[serde(skip_serializing_if = "std::collections::BTreeSet::is_empty")]
+    pub withheld: std::collections::BTreeSet<PathBuf>,
 }
 
 impl RunConfig {

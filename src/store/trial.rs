@@ -5,10 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::{Direction, case_name};
+use crate::config::{Direction, Split, case_name};
+use crate::process::clip;
 
 /// Finite numbers by name.
 pub type Metrics = BTreeMap<String, f64>;
+
+/// The numbers in a JSON object. `true` and `false` count as 1 and 0, and the rest is passed over.
+pub fn metrics_of(object: &Value) -> Metrics {
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    let fields = object.as_object().into_iter().flatten().take(200);
+    fields.filter_map(|(name, value)| Some((clip(name, 200).into_owned(), number(value)?))).collect()
+}
 
 /// Why trials were run. Each stage has its own files, so that only the search's reach a proposer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,9 +28,12 @@ pub enum Stage {
     Verdict,
     /// A second look at the verdict's tasks, to check its claim. These trials enter no score.
     Recheck,
+    /// Runs of the baseline that list a task's cases, or show how long it takes to start. They enter no score.
+    Probe(Split),
 }
 
 impl Stage {
+    /// The stages that measure candidates.
     pub const ALL: [Self; 5] = [Self::Search, Self::Selection, Self::Test, Self::Verdict, Self::Recheck];
 
     /// Its name in reports.
@@ -33,6 +44,7 @@ impl Stage {
             Self::Test => "test",
             Self::Verdict => "verdict",
             Self::Recheck => "recheck",
+            Self::Probe(_) => "probe",
         }
     }
 
@@ -44,6 +56,7 @@ impl Stage {
             Self::Test => "test_",
             Self::Verdict => "verdict_",
             Self::Recheck => "recheck_",
+            Self::Probe(_) => "probe_",
         }
     }
 }
@@ -69,6 +82,17 @@ pub struct Reading {
     /// How a stage of a pipeline failed, although the command succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_stage: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite: Option<SuiteRun>,
+}
+
+/// The run of a suite's command that gave a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SuiteRun {
+    pub seconds: f64,
+    /// How many cases it was asked for, and how many it ran.
+    pub asked: usize,
+    pub cases: usize,
 }
 
 impl Reading {

@@ -82,6 +82,13 @@ impl Race {
         Self { cases, policy, records: BTreeMap::new(), noisy_arms: BTreeSet::new(), latest: OnceLock::new() }
     }
 
+    /// Replaces the groups, unless the policy names its own stages.
+    pub fn regroup(&mut self, groups: &[usize]) {
+        if self.policy.stages.is_empty() {
+            self.cases = Cases::new(std::mem::take(&mut self.cases.weights), groups, self.policy.seed);
+        }
+    }
+
     /// Records a trial's value. A trial that is already known keeps the value it has.
     pub fn observe(&mut self, key: TrialKey, value: f64) {
         assert!(value.is_finite(), "{key:?} has no finite value");

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::inferred::{Inferred, Known};
 use super::references::is_script;
+use super::withheld::{SuiteFiles, suite_files};
 use super::{InputFiles, TaskSet, TaskSets};
 use crate::config::{Pattern, Project, Split, resolve};
 use crate::env::{Input, RepositoryPaths, Role, SandboxPolicy, Use};
@@ -29,6 +30,10 @@ pub struct ProjectFiles {
     pub setup: Option<InputFiles>,
     /// What becomes of the further files that scripts mention.
     pub inferred: Inferred,
+    /// What holds a suite's held-out cases and is kept from proposers, although a snapshot may have it.
+    pub withheld: Files,
+    /// The same that proposers do get, since they may edit it.
+    pub editable_cases: Files,
 }
 
 fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
@@ -48,7 +53,7 @@ fn is_in_harness<'a>(file: &Path, project: &Project, scope: impl IntoIterator<It
 
 impl ProjectFiles {
     /// `proposer` is what the proposer's command names.
-    pub fn of(project: &Project, sets: &TaskSets, proposer: &Files) -> Self {
+    pub fn of(project: &Project, sets: &TaskSets, proposer: &Files) -> anyhow::Result<Self> {
         let named_by = |command: &Option<String>| {
             command.as_ref().map(|command| InputFiles::find(Input::command(command, Use::Scorer), project))
         };
@@ -58,6 +63,8 @@ impl ProjectFiles {
             validate: named_by(&project.config.validate_command).map(|found| found.files).unwrap_or_default(),
             setup: named_by(&project.config.setup_command),
             inferred: Inferred::default(),
+            withheld: Files::new(),
+            editable_cases: Files::new(),
         };
         let task_files =
             [Split::Search, Split::Selection, Split::Test].map(|split| project.tasks_file(split));
@@ -69,7 +76,24 @@ impl ProjectFiles {
         let held_out = files.has_secrets().then(|| files.held_out_originals(project));
         let known = Known { files: &named, answers: &files.answers, held_out: held_out.as_ref(), proposer };
         files.inferred = Inferred::of(project, sets, &known);
-        files
+        if sets.tasks().any(|task| task.kind.lists_cases()) {
+            files.withhold(project, suite_files(project, sets)?, proposer)?;
+        }
+        Ok(files)
+    }
+
+    fn withhold(&mut self, project: &Project, found: SuiteFiles, proposer: &Files) -> anyhow::Result<()> {
+        let scope = Scope::new(&project.config.allowed_write_paths).map_err(|why| project.invalid(why))?;
+        let is_editable =
+            |file: &PathBuf| file.strip_prefix(&project.baseline_dir).is_ok_and(|path| scope.allows(path));
+        let needed: Files = self.gate_files().chain(proposer.iter().cloned()).collect();
+        self.withheld = &(&found.named | &found.with_cases) - &needed;
+        self.withheld.retain(|file| !is_editable(file));
+        // The snapshot of the baseline was taken before the cases were known, and so before they were split.
+        self.withheld.extend(self.left_out_of_snapshots(project, &scope));
+        self.editable_cases = found.with_cases.into_iter().filter(is_editable).collect();
+        self.editable_cases.retain(|file| !self.withheld.contains(file));
+        Ok(())
     }
 
     /// Whether any task is held out or has a data set.
@@ -237,7 +261,8 @@ impl ProjectFiles {
 
     /// The files and folders that the sandbox hides from proposers, beside the runs folder.
     pub fn hidden_from_proposer(&self, project: &Project, proposer: &Files) -> Vec<PathBuf> {
-        self.hidden_but(project, &self.for_proposer(project, proposer), &self.inferred.hidden_from_proposer)
+        let also = &self.inferred.hidden_from_proposer | &(&self.withheld - &self.answers);
+        self.hidden_but(project, &self.for_proposer(project, proposer), &also)
     }
 
     /// All that is kept from a program which needs the files `needed`, and the paths `also`.

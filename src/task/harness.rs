@@ -13,10 +13,10 @@ use super::trace::{TraceFile, TrialUsage};
 use super::watch::Watch;
 use crate::budget::{Halt, ReportedCost, outage_of};
 use crate::env::{Attempt, Notice, Program, Role, Variables};
-use crate::grader::{CaseData, metrics_of};
+use crate::grader::CaseData;
 use crate::model::{CallRecords, GatewayToken};
 use crate::process::{Ending, Finished, Listener, clip};
-use crate::store::{Metrics, Trial, TrialStatus};
+use crate::store::{Metrics, Trial, TrialStatus, metrics_of};
 
 /// What a harness has used for one case, in the form in which a trial takes it.
 #[derive(Serialize, Deserialize)]

@@ -28,6 +28,12 @@ pub trait TaskType: Send + Sync {
         Ok(vec![CaseData::default()])
     }
 
+    /// Whether only running it shows its cases. Until then it is a single case with no id, whose trial has the list
+    /// as its `output`. Its other trials say which run of its command gave them, so its start can be measured.
+    fn lists_cases(&self) -> bool {
+        false
+    }
+
     /// What a case asks, if asking the same in a search case and a held-out case would be a leak.
     fn question(&self, _case: &CaseData) -> Option<String> {
         None

@@ -14,6 +14,7 @@ mod inferred;
 mod info;
 mod inputs;
 mod kind;
+mod listings;
 mod loader;
 mod metric;
 mod number;
@@ -25,9 +26,11 @@ mod registry;
 mod run;
 mod set;
 mod sets;
+mod suite;
 mod tally;
 mod trace;
 mod watch;
+mod withheld;
 #[cfg(test)]
 mod word_count;
 
@@ -40,6 +43,7 @@ pub use inferred::is_tool_folder;
 pub use info::TaskInfo;
 pub use inputs::InputFiles;
 pub use kind::{Checked, TaskType};
+pub use listings::Listings;
 pub use loader::Loader;
 pub use properties::{Payment, Properties, Start};
 pub use registry::{hash_as_written, load_task, schema};

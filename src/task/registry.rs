@@ -20,6 +20,7 @@ static TYPES: &[TaskKind] = &[
     TaskKind::of::<super::metric::Metric>(),
     TaskKind::of::<super::dataset::Dataset>(),
     TaskKind::of::<super::agent::AgentTask>(),
+    TaskKind::of::<super::suite::Suite>(),
     #[cfg(test)]
     TaskKind::of::<super::word_count::WordCount>(),
 ];
@@ -37,7 +38,7 @@ struct CommonKeys {
     kind: String,
     /// Its share of the score. Default: 1.
     weight: Option<f64>,
-    /// Seconds allowed for one case. Default: 600.
+    /// Seconds allowed for one case, or for one run of a suite. Default: 600.
     timeout_seconds: Option<f64>,
     description: Option<String>,
     /// Labels by which results are sliced.

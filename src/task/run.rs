@@ -1,6 +1,6 @@
 //! What a task type is given to run its cases: the workspace, the logs, and the way to save trials.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -15,7 +15,7 @@ use crate::grader::CaseData;
 use crate::input::as_text;
 use crate::process::clip;
 use crate::stats::{child_seed, derive_seed};
-use crate::store::{CandidateId, Metrics, Reading, Trial, TrialStatus, append_text};
+use crate::store::{CandidateId, Metrics, PRIVATE_MARK, Reading, Trial, TrialStatus, append_text};
 use crate::workspace::{Purpose, Stamp, TreeId};
 
 /// The most bytes of one text in a trial's record.
@@ -108,6 +108,7 @@ pub struct TaskRun<'a, 'b> {
     state: &'a BatchState<'b>,
     /// Whether later tasks of the batch will see what this one leaves in the workspace.
     is_followed: bool,
+    has_private_logs: Cell<bool>,
 }
 
 impl<'a, 'b> TaskRun<'a, 'b> {
@@ -118,7 +119,15 @@ impl<'a, 'b> TaskRun<'a, 'b> {
         cases: Vec<(usize, &'a CaseData)>,
         is_followed: bool,
     ) -> Self {
-        Self { context: state.context, batch, task, cases, state, is_followed }
+        Self {
+            context: state.context,
+            batch,
+            task,
+            cases,
+            state,
+            is_followed,
+            has_private_logs: false.into(),
+        }
     }
 
     /// The batch's workspace. It holds the candidate's tree when it is first asked for.
@@ -220,7 +229,20 @@ impl<'a, 'b> TaskRun<'a, 'b> {
 
     /// That file.
     pub fn log_file(&self, case: Option<&str>, ending: &str) -> PathBuf {
-        self.batch.log_file(&self.task.id, case, ending)
+        let mark = if case.is_none() && self.has_private_task_logs() { PRIVATE_MARK } else { "" };
+        self.batch.log_file(&self.task.id, case, &format!("{mark}{ending}"))
+    }
+
+    /// If the project holds cases out, keeps from proposers the logs that belong to no case, as they may tell of any.
+    pub fn keep_task_logs_private(&self) {
+        let project = self.context.project;
+        let has_file =
+            [Split::Selection, Split::Test].into_iter().any(|split| project.tasks_file(split).is_some());
+        self.has_private_logs.set(has_file || project.config.split.is_some());
+    }
+
+    pub fn has_private_task_logs(&self) -> bool {
+        self.has_private_logs.get()
     }
 }
 

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::deal::deal;
-use super::{TaskInfo, TaskType};
+use super::{Listings, TaskInfo, TaskType};
 use crate::config::{SplitShares, case_name};
 use crate::grader::CaseData;
 use crate::input::{MAX_ROWS, invalid};
@@ -46,6 +46,11 @@ impl Case {
     pub fn name(&self) -> String {
         case_name(&self.task.id, self.data.id.as_deref())
     }
+
+    /// Whether it stands for the cases of a task that has yet to list them.
+    pub fn is_unlisted(&self) -> bool {
+        self.data.id.is_none() && self.task.kind.lists_cases()
+    }
 }
 
 /// Cases in file order, so that each task's are together.
@@ -56,10 +61,13 @@ pub struct TaskSet {
 
 impl TaskSet {
     /// Reads the tasks' cases, and draws their samples.
-    pub(super) fn new(tasks: Vec<Task>, seed: u64) -> Result<Self> {
+    pub(super) fn new(tasks: Vec<Task>, seed: u64, listings: &Listings) -> Result<Self> {
         let mut cases = Vec::new();
         for task in tasks.into_iter().map(Arc::new) {
-            let own = task.kind.cases(&task, seed)?;
+            let own = match listings.get(&task.hash) {
+                Some(listed) => listed.to_vec(),
+                None => task.kind.cases(&task, seed)?,
+            };
             cases.extend(own.into_iter().map(|data| Case { task: task.clone(), data }));
             if cases.len() > MAX_ROWS {
                 let id = &task.id;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Loader, Task, TaskSet, load_task};
+use super::{Case, Listings, Loader, Task, TaskSet, load_task};
 use crate::config::{Mode, Project, Split, SplitShares};
 use crate::env::{InputSource, Use};
 use crate::input::{JsonPlace, invalid, read_json_records};
@@ -20,9 +20,13 @@ pub struct TaskSets {
 
 impl TaskSets {
     /// Reads the tasks, and arranges them for the project's mode. The config gets the split that was chosen, and a
-    /// cell's config gets its seed.
-    pub fn load(project: &mut Project) -> Result<Self> {
-        let mut sets = Self::read(project)?;
+    /// cell's config gets its seed. While a task has yet to list its cases, the sets stay as their files have them.
+    pub fn load(project: &mut Project, listings: &Listings) -> Result<Self> {
+        let mut sets = Self::read(project, listings)?;
+        if sets.has_unlisted() {
+            seed_cell(project);
+            return Ok(sets);
+        }
         let config = &mut project.config;
         if config.auto_split && config.split.is_none() && sets.test.is_none() {
             config.split = sets.search.halves(config.seed);
@@ -30,11 +34,13 @@ impl TaskSets {
         if let Some(shares) = config.split {
             sets.split(shares, config.seed).map_err(|problem| project.invalid(problem))?;
         }
+        // Samples and splits are drawn by now, so all trials of an experiment share them.
+        seed_cell(project);
         sets.arrange_for_mode(project);
         Ok(sets)
     }
 
-    fn read(project: &Project) -> Result<Self> {
+    fn read(project: &Project, listings: &Listings) -> Result<Self> {
         let mut loader = Loader::new(project)?;
         let seed = project.config.seed;
         let search = match project.overrides.adhoc.task() {
@@ -47,10 +53,10 @@ impl TaskSets {
                 read_file(&file, &mut loader)?
             }
         };
-        let search = TaskSet::new(search, seed)?;
+        let search = TaskSet::new(search, seed, listings)?;
         let mut held_out = |split| {
             let file = project.tasks_file(split);
-            file.map(|file| TaskSet::new(read_file(&file, &mut loader)?, seed)).transpose()
+            file.map(|file| TaskSet::new(read_file(&file, &mut loader)?, seed, listings)).transpose()
         };
         Ok(Self { search, selection: held_out(Split::Selection)?, test: held_out(Split::Test)? })
     }
@@ -84,8 +90,6 @@ impl TaskSets {
                 }
             }
             Mode::Cell(cell) => {
-                // Samples and splits are drawn by now, so all trials of an experiment share them.
-                project.config.seed = child_seed(project.config.seed, "experiment", cell.trial.into());
                 if has_verdict {
                     return;
                 }
@@ -115,9 +119,20 @@ impl TaskSets {
         self.sets().flat_map(|(_, set)| set.tasks())
     }
 
+    /// Whether a task has yet to list its cases.
+    pub fn has_unlisted(&self) -> bool {
+        self.sets().flat_map(|(_, set)| &set.cases).any(Case::is_unlisted)
+    }
+
     /// The tasks that a verdict uses.
     pub fn for_verdict(&self) -> &TaskSet {
         self.test.as_ref().or(self.selection.as_ref()).unwrap_or(&self.search)
+    }
+}
+
+fn seed_cell(project: &mut Project) {
+    if let Mode::Cell(cell) = &project.mode {
+        project.config.seed = child_seed(project.config.seed, "experiment", cell.trial.into());
     }
 }
 

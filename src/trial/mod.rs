@@ -4,6 +4,7 @@ mod executor;
 mod objective;
 mod recorder;
 mod runner;
+mod starts;
 mod summary;
 mod table;
 mod turns;

@@ -108,7 +108,10 @@ impl TrialSink for Recorder<'_> {
         context.notify(Notice::TrialsDone(trials.len()));
         let usd = trials.iter().filter_map(cost).sum();
         let prepaid = trials.iter().fold(0.0, |sum, scored| sum + scored.prepaid_usd);
-        self.reservation.pay(trials.len(), usd, prepaid)?;
+        // A command that only lists cases says nothing of their price.
+        let is_list =
+            |scored: &&Scored| scored.trial.reading.suite.is_some_and(|it| it.asked + it.cases == 0);
+        self.reservation.pay(trials.len() - trials.iter().filter(is_list).count(), usd, prepaid)?;
         if let Some(turn) = &mut self.turn {
             turn.finish(trials.len(), usd);
         }

@@ -9,6 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::executor::Workers;
 use super::recorder::{Recorder, Results};
+use super::starts::Starts;
 use super::turns::turns;
 use super::{BatchError, Measured, Objective, TrialTable, Turn};
 use crate::budget::{Budget, CostThrottle, Halt, Purchase};
@@ -80,10 +81,12 @@ impl<'a> TrialRunner<'a> {
 
     fn split_and_set(&self, stage: Stage) -> (Split, &'a TaskSet) {
         match (stage, &self.sets.selection, &self.sets.test) {
-            (Stage::Test | Stage::Recheck, _, Some(test)) => (Split::Test, test),
-            (Stage::Selection | Stage::Verdict | Stage::Recheck, Some(selection), _) => {
-                (Split::Selection, selection)
-            }
+            (Stage::Test | Stage::Recheck | Stage::Probe(Split::Test), _, Some(test)) => (Split::Test, test),
+            (
+                Stage::Selection | Stage::Verdict | Stage::Recheck | Stage::Probe(Split::Selection),
+                Some(selection),
+                _,
+            ) => (Split::Selection, selection),
             _ => (Split::Search, &self.sets.search),
         }
     }
@@ -105,7 +108,9 @@ impl<'a> TrialRunner<'a> {
         }
         self.arms.insert(tree, id.0);
         self.trees.insert(id.0, tree);
-        for stage in Stage::ALL {
+        let probes =
+            self.sets.sets().map(|(split, _)| Stage::Probe(split)).filter(|_| id == CandidateId::BASELINE);
+        for stage in Stage::ALL.into_iter().chain(probes) {
             let table = self.read_table(id, stage)?;
             self.tables.insert((stage, id.0), table);
         }
@@ -178,7 +183,9 @@ impl<'a> TrialRunner<'a> {
             sides.entry(key.repeat).or_default().insert(key.arm);
         }
         let repeats: Vec<u32> = sides.keys().copied().collect();
-        let turns = turns(self.set(stage), &repeats, self.context.project.config.seed);
+        let is_missing = |key: &TrialKey| !self.has(stage, *key);
+        let slow = self.slow_starters(stage, keys.iter().any(is_missing))?;
+        let turns = turns(self.set(stage), &repeats, self.context.project.config.seed, &slow);
         if sides.values().all(|arms| arms.len() < 2) {
             self.prefetch(stage, keys)?;
             return Ok(turns);
@@ -196,6 +203,46 @@ impl<'a> TrialRunner<'a> {
         }
         self.run_batches(stage, batches)?;
         Ok(turns)
+    }
+
+    /// The hashes of a stage's tasks whose cases are best run all at once. If it `may_probe`, a suite of which too
+    /// little is known first runs one case on the baseline.
+    pub fn slow_starters(&mut self, stage: Stage, may_probe: bool) -> Result<Vec<&'a str>, BatchError> {
+        let (split, set) = self.split_and_set(stage);
+        let mut slow = Vec::new();
+        let mut first = 0;
+        for cases in set.by_task() {
+            let task = &*cases[0].task;
+            if may_probe && task.kind.lists_cases() && cases.len() > 1 && !self.starts(task).is_measured() {
+                self.prefetch(Stage::Probe(split), &[TrialKey { arm: 0, case: first, repeat: 0 }])?;
+            }
+            slow.extend(self.starts(task).dominates().then_some(task.hash.as_str()));
+            first += cases.len();
+        }
+        Ok(slow)
+    }
+
+    /// What the baseline's first pass and the probes show of a task. A resume must come to the same.
+    fn starts(&self, task: &Task) -> Starts {
+        let mut starts = Starts { runs: Vec::new(), case_usd: 0.0 };
+        let is_early = |stage: &Stage| matches!(stage, Stage::Search | Stage::Selection | Stage::Probe(_));
+        let tables = self
+            .tables
+            .iter()
+            .filter(|((stage, arm), _)| task.kind.lists_cases() && *arm == 0 && is_early(stage));
+        for ((stage, _), table) in tables {
+            for (&(case, repeat), trial) in &table.0 {
+                if repeat == 0 && self.set(*stage).cases[case].task.hash == task.hash {
+                    starts.add(trial);
+                }
+            }
+        }
+        starts
+    }
+
+    /// How many cases are run, and paid for, when a task is asked for this many.
+    fn cases_run(&self, task: &Task, asked: usize) -> usize {
+        self.starts(task).whole_suite().unwrap_or(asked)
     }
 
     /// Drops those of these trials that gave no score from the cache, so that they run again. Returns how many.
@@ -246,7 +293,7 @@ impl<'a> TrialRunner<'a> {
         let may_cost = |batch: &TrialBatch| batch.first_task().properties.runs_program();
         let reserve = |batch: &TrialBatch| {
             let on = purchase(batch.first_task());
-            let trials = batch.cases.len();
+            let trials = self.cases_run(batch.first_task(), batch.cases.len());
             let turn = self
                 .needs_throttle(batch.first_task())
                 .then(|| self.throttle.wait_for_turn(self.budget, batch.info.candidate.0, &on, trials));
@@ -375,7 +422,10 @@ impl<'a> TrialRunner<'a> {
 
     /// The expected cost of one trial of every case of a stage.
     pub fn price_of_pass(&self, stage: Stage) -> f64 {
-        let quote = |cases: &[Case]| self.budget.quote(&purchase(&cases[0].task), cases.len());
+        let quote = |cases: &[Case]| {
+            let task = &cases[0].task;
+            self.budget.quote(&purchase(task), self.cases_run(task, cases.len()))
+        };
         self.set(stage).by_task().map(quote).sum()
     }
 

@@ -15,6 +15,8 @@ pub struct Turn {
     pub kind: TurnKind,
     /// Whether the side that usually goes second goes first.
     pub is_swapped: bool,
+    /// Whether it has all cases of a task that is slow to start.
+    pub is_whole_suite: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,8 +28,9 @@ pub enum TurnKind {
 }
 
 /// The turns of these repeats, each repeat in a random order of its own. Cases that really fail are then scattered
-/// over time, however the user's file is sorted, and an outage shows as a streak.
-pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
+/// over time, however the user's file is sorted, and an outage shows as a streak. The tasks with the hashes `slow` take
+/// too long to start for more than one block.
+pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64, slow: &[&str]) -> Vec<Turn> {
     let blocks = BLOCKS.div_ceil(repeats.len().max(1));
     let mut all = Vec::new();
     for &repeat in repeats {
@@ -37,7 +40,8 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
             // a lone case, whose pass has a random order already.
             let is_swapped =
                 kind == TurnKind::Case && set.cases.len() > 1 && draw("side", cases[0]) >> 63 == 1;
-            Turn { repeat, cases, kind, is_swapped }
+            let is_whole_suite = slow.contains(&set.cases[cases[0]].task.hash.as_str());
+            Turn { repeat, cases, kind, is_swapped, is_whole_suite }
         };
         let mut turns = Vec::new();
         let mut shared = Vec::new();
@@ -49,6 +53,7 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64) -> Vec<Turn> {
             if task.shares_checkout {
                 shared.extend(positions);
             } else if task.properties.start.is_shared_by_cases() {
+                let blocks = if slow.contains(&task.hash.as_str()) { 1 } else { blocks };
                 positions.sort_by_cached_key(|&case| draw("block", case));
                 for block in positions.chunks_mut(cases.len().div_ceil(blocks)) {
                     block.sort_unstable();

@@ -58,6 +58,7 @@ mod solvers;
 mod stats;
 mod stored_runs;
 mod structure;
+mod suites;
 mod task_import;
 mod task_review;
 mod terminal;

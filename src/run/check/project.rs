@@ -19,7 +19,9 @@ use crate::config::{KeepWorkspaces, Overrides, RunOptions, SandboxMode};
 use crate::env::{SANDBOX_FIX, Sandbox};
 use crate::input::Problem;
 use crate::run::events::Observer;
-use crate::run::start::{Machine, create};
+use crate::run::listing::{Listed, list_cases};
+use crate::run::resume::LoadPlan;
+use crate::run::start::{Machine, Opened, create};
 use crate::run::state::with_run;
 use crate::run::warnings::{config_warnings, editable_scorers};
 use crate::run::{Plan, RunError};
@@ -35,15 +37,11 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     let mut plan = Plan::load(path, RunOptions::optimize(overrides))?;
     let baseline = plan.baseline()?;
     let pool = CheckoutPool::open()?;
+    // The run's folder must outlive the machine on which a suite's cases are listed.
+    let folders = CheckoutPool::open()?;
     let scratch = pool.folder("probe")?;
     let mut found = Findings::default();
-    let sizes: Vec<String> =
-        plan.sets.sets().map(|(split, set)| format!("{} {}", set.cases.len(), split.name())).collect();
-    found.ok(
-        "config",
-        format!("{} files in the baseline; cases: {}", baseline.paths().count(), sizes.join(", ")),
-        None,
-    );
+    check_config(&plan, &baseline, &mut found);
     check_proposer(&plan, &scratch, &mut found);
     let can_score = check_executor(&plan, &scratch, &mut found)?;
     let environment = (plan.choose_environment)(&plan.project.config, &pool)?;
@@ -53,24 +51,29 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     }
     let can_solve = check_own_sandboxes(&plan, &*environment, &scratch, &mut found)?;
     check_instructions(&plan, &baseline, &mut found);
+    let rows_before_files = found.0.len();
     check_files(&plan, &baseline, &mut found);
     let has_checks = plan.executor.runs_here() && !plan.solvers().is_empty();
     if (quick && !has_checks) || !can_score || !can_solve {
         return Ok(found.0);
     }
 
-    let config = &mut plan.project.config;
-    if quick {
-        // No model is called, so no key is needed.
-        config.model = None;
-        config.judge = None;
+    adjust_for_check(&mut plan, quick);
+    let dir = RunDir::at(folders.folder("check")?.join("run"));
+    let mut opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir)?;
+    if !quick && opened.plan.sets.has_unlisted() {
+        let Some(listed) = list_for_check(path, opened, observer, &mut found)? else { return Ok(found.0) };
+        // The rows about cases are written again, now that they are known.
+        opened = listed.opened;
+        let baseline = opened.plan.baseline()?;
+        found.0.truncate(rows_before_files);
+        check_config(&opened.plan, &baseline, &mut found);
+        found.0.swap_remove(0);
+        check_files(&opened.plan, &baseline, &mut found);
+        for warning in listed.warnings {
+            found.warn("cases", warning, "mend that, or name the cases with `list_command`");
+        }
     }
-    config.keep_workspaces = KeepWorkspaces::Best;
-    config.retry.attempts = config.retry.attempts.min(MOST_TRIES);
-    // Nor does it wait for a usage limit to reset.
-    config.max_time_seconds = Some(0.0);
-    let dir = RunDir::at(pool.folder("check")?.join("run"));
-    let opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir)?;
     let scored = with_run(opened, observer, |run| {
         if check_solutions(run, quick, &mut found)? && check_agent_checks(run, &mut found)? && !quick {
             warn_of_price(run)?;
@@ -90,6 +93,57 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         row.fix = Some(SANDBOX_FIX.into());
     }
     Ok(found.0)
+}
+
+fn adjust_for_check(plan: &mut Plan, quick: bool) {
+    let config = &mut plan.project.config;
+    if quick {
+        // No model is called, so no key is needed.
+        config.model = None;
+        config.judge = None;
+    }
+    config.keep_workspaces = KeepWorkspaces::Best;
+    config.retry.attempts = config.retry.attempts.min(MOST_TRIES);
+    // Nor does it wait for a usage limit to reset.
+    config.max_time_seconds = Some(0.0);
+}
+
+/// Lists the cases of the suites. If that fails, there is a row that says why.
+fn list_for_check(
+    path: &Path,
+    opened: Opened,
+    observer: Observer,
+    found: &mut Findings,
+) -> Result<Option<Listed>> {
+    let load: LoadPlan = &|options, listings| {
+        let mut plan = Plan::load_listed(path, options, listings)?;
+        adjust_for_check(&mut plan, false);
+        Ok(plan)
+    };
+    // What else a machine may lack has rows of its own.
+    let machine_for = |plan: &Plan| {
+        let pool = CheckoutPool::open()?;
+        let environment = (plan.choose_environment)(&plan.project.config, &pool)?;
+        Ok(Machine { pool, environment, cluster: plan.connect()? })
+    };
+    let problem = match list_cases(opened, load, &machine_for, observer).map_err(|ended| ended.error) {
+        Ok(listed) => return Ok(Some(listed)),
+        Err(Some(error @ RunError::Halt(Halt::Interrupted))) => return Err(error.into_error()),
+        Err(Some(RunError::BrokenBaseline(problem))) => problem,
+        Err(Some(error)) => format!("{:#}", error.into_error()),
+        Err(None) => "--max-usd was reached before the cases were listed".into(),
+    };
+    found.fail("baseline", problem, "make that command work in a clean copy of the baseline");
+    Ok(None)
+}
+
+fn check_config(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
+    let sizes = plan.sets.sets().map(|(split, set)| format!("{} {}", set.cases.len(), split.name()));
+    let cases = match plan.sets.has_unlisted() {
+        true => "not known until the suite has run".to_owned(),
+        false => sizes.collect::<Vec<_>>().join(", "),
+    };
+    found.ok("config", format!("{} files in the baseline; cases: {cases}", baseline.paths().count()), None);
 }
 
 fn check_proposer(plan: &Plan, scratch: &Path, found: &mut Findings) {
@@ -167,7 +221,7 @@ fn check_files(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
             "unless that file is what you are optimizing, take it out of `allowed_write_paths`, or run it from $METAHARNESS_PROJECT_DIR",
         );
     }
-    if plan.sets.test.is_none() {
+    if plan.sets.test.is_none() && !plan.sets.has_unlisted() {
         let fix = match plan.project.config.auto_split {
             true if plan.sets.search.count_groups().is_some() => {
                 "add tasks: `auto_split` holds out half once that half has six groups, if each `command` task is `isolated` or has weight 0"

@@ -57,8 +57,8 @@ impl Project {
 
     /// Starts the project's one run, or resumes it. `adjust` may replace parts of the plan.
     pub fn optimize_with(&self, overrides: Overrides, adjust: impl Fn(&mut Plan)) -> Results {
-        let load = |options| {
-            let mut plan = Plan::load(self.0.path(), options)?;
+        let load = |options, listings: &crate::task::Listings| {
+            let mut plan = Plan::load_listed(self.0.path(), options, listings)?;
             plan.choose_environment = |_, _| Ok(Box::new(NoProcesses));
             adjust(&mut plan);
             Ok(plan)

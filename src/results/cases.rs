@@ -1,0 +1,117 @@
+//! What one run of a suite says about each of its cases, whichever format it was written in.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::budget::ReportedCost;
+use crate::store::Metrics;
+
+/// How a case ended. Of several results for one case, the last kind in this list decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CaseStatus {
+    Passed,
+    Skipped,
+    #[default]
+    Failed,
+    /// What is being tested broke off.
+    Crashed,
+    /// Its grader failed, so it should be run again.
+    Ungraded,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CaseResult {
+    pub status: CaseStatus,
+    /// `None` if the suite gave it no number.
+    pub score: Option<f64>,
+    pub input: Value,
+    pub expected: Value,
+    pub output: Value,
+    pub feedback: String,
+    /// What it printed, or its conversation.
+    pub log: String,
+    pub metrics: Metrics,
+    pub costs: Vec<ReportedCost>,
+    pub seconds: Option<f64>,
+    /// Whether it only sums up other cases, as a Go test does its subtests.
+    pub is_parent: bool,
+}
+
+impl CaseResult {
+    /// One result for several runs of a case: the mean score, the summed usage, and the texts of the worst.
+    pub(super) fn merge(results: Vec<Self>) -> Option<Self> {
+        let mut merged = results.iter().rev().max_by_key(|it| (it.score.is_none(), it.status))?.clone();
+        let count = results.len() as f64;
+        merged.score = results.iter().map(|it| it.score).sum::<Option<f64>>().map(|sum| sum / count);
+        merged.seconds = results.iter().map(|it| it.seconds).sum();
+        merged.costs = results.iter().flat_map(|it| it.costs.clone()).collect();
+        merged.metrics.clear();
+        for (name, value) in results.into_iter().flat_map(|it| it.metrics) {
+            let share = if name.ends_with("tokens") { value } else { value / count };
+            *merged.metrics.entry(name).or_default() += share;
+        }
+        Some(merged)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct SuiteReport {
+    /// By id, in the order in which they were reported.
+    pub cases: IndexMap<String, CaseResult>,
+    /// Why tests could not be loaded or built.
+    pub load_errors: String,
+    /// What casts doubt on the results. Each follows the name of the task.
+    pub warnings: Vec<String>,
+}
+
+impl SuiteReport {
+    /// A report of these results, of which several may be about one case.
+    pub(super) fn of(results: impl IntoIterator<Item = (String, CaseResult)>) -> Self {
+        let mut by_id = IndexMap::<String, Vec<CaseResult>>::new();
+        for (id, result) in results {
+            by_id.entry(id).or_default().push(result);
+        }
+        let merged = by_id.into_iter().filter_map(|(id, results)| Some((id, CaseResult::merge(results)?)));
+        Self { cases: merged.collect(), ..Self::default() }
+    }
+
+    /// The cases that really ran.
+    pub fn ran(&self) -> impl Iterator<Item = (&String, &CaseResult)> {
+        self.cases.iter().filter(|(_, result)| result.status != CaseStatus::Skipped && !result.is_parent)
+    }
+}
+
+/// An id as a line of text can hold it. A number names the same case as its digits in quotes do.
+pub(super) fn case_id(id: &Value) -> Option<String> {
+    let text = match id {
+        Value::String(text) => text.trim().replace(char::is_control, " "),
+        Value::Number(number) => number.to_string(),
+        _ => return None,
+    };
+    (!text.is_empty()).then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn result(status: CaseStatus, score: Option<f64>, feedback: &str) -> (String, CaseResult) {
+        let metrics = [("tokens".into(), 10.0), ("f1".into(), 0.5)].into();
+        ("a".into(), CaseResult { status, score, feedback: feedback.into(), metrics, ..Default::default() })
+    }
+
+    #[test]
+    fn several_runs_of_a_case_give_their_mean_unless_one_has_no_score() {
+        let runs =
+            [result(CaseStatus::Passed, Some(1.0), "right"), result(CaseStatus::Failed, Some(0.0), "wrong")];
+        let merged = &SuiteReport::of(runs.clone()).cases["a"];
+        assert_eq!(
+            (merged.status, merged.score, &*merged.feedback),
+            (CaseStatus::Failed, Some(0.5), "wrong")
+        );
+        assert_eq!((merged.metrics["tokens"], merged.metrics["f1"]), (20.0, 0.5));
+
+        let report = SuiteReport::of(runs.into_iter().chain([result(CaseStatus::Failed, None, "NaN")]));
+        assert_eq!((report.cases["a"].score, &*report.cases["a"].feedback), (None, "NaN"));
+    }
+}

@@ -1,0 +1,52 @@
+//! All that a suite's runs cost is booked, the cases that nobody asked for included.
+
+use serde_json::json;
+
+use super::{ONLY_ASKED, project_with, trial_of};
+use crate::common::Project;
+
+const PAID: [&str; 2] =
+    ["row['metrics'] = {'cost_usd': 0.25}", "print(name, file=open(os.environ['OUT'] + '/bill', 'a'))"];
+
+fn spent(project: &Project) -> f64 {
+    project.jsonl("runs/r/spend.jsonl").iter().filter_map(|entry| entry["usd"].as_f64()).sum()
+}
+
+fn bill(project: &Project) -> f64 {
+    project.noted("bill").len() as f64 * 0.25
+}
+
+#[test]
+fn the_books_equal_the_bill_whether_or_not_the_list_is_heeded() {
+    for filter in [ONLY_ASKED, ""] {
+        let project = project_with(&[filter, PAID[0], PAID[1]], json!({}));
+        project.config(json!({"auto_split": true})).proposals(&["echo 40 > n"]).optimize("");
+        assert_eq!(spent(&project), bill(&project));
+        assert_eq!(super::trials(&project, 1)[0]["metrics"]["cost_usd"], 0.25);
+    }
+}
+
+#[test]
+fn a_cap_allows_for_the_cases_that_were_not_asked_for() {
+    let project = project_with(&PAID, json!({}));
+    project.config(json!({"auto_split": true})).proposals(&["echo 40 > n"]).optimize("--max-usd 27");
+    assert_eq!(project.board()["stop_reason"], "max-usd");
+    assert_eq!(bill(&project), 20.0);
+}
+
+#[test]
+fn a_cost_of_the_whole_run_is_shared_by_its_cases() {
+    let total = "if at == 0: print(json.dumps({'cost_usd': 10}), file=open(os.environ['METAHARNESS_TRACE_FILE'], 'a'))";
+    let project = project_with(&[total], json!({}));
+    project.optimize("--budget 0 --repeats 1");
+    assert_eq!(trial_of(&project, 0, "q07")["metrics"]["cost_usd"], 0.25);
+    assert_eq!(spent(&project), 20.0);
+}
+
+#[test]
+fn a_try_that_asks_for_another_is_paid_for() {
+    let again = "if at == 2 and not os.path.exists(flag := os.environ['OUT'] + '/flag'): open(flag, 'w'); sys.exit(75)";
+    let project = project_with(&[again, PAID[0], PAID[1]], json!({}));
+    project.config(json!({"retry": {"initial_seconds": 0.01}})).optimize("--budget 0 --repeats 1");
+    assert_eq!((spent(&project), bill(&project)), (20.5, 20.5));
+}
