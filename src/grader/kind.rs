@@ -41,7 +41,7 @@ pub trait Grader: Send + Sync {
 
     /// Settles what only all expected answers together show, and returns how they write numbers. The error has the
     /// position of the one at fault.
-    fn settle_expected(&self, _column: &mut [&mut Value]) -> Result<Notation, (usize, String)> {
+    fn settle_expected(&self, _column: &mut ExpectedColumn) -> Result<Notation, (usize, String)> {
         Ok(Notation::default())
     }
 
@@ -78,6 +78,15 @@ pub trait Grader: Send + Sync {
     fn check_machine(&self, _project: &Project) -> Result<()> {
         Ok(())
     }
+}
+
+/// All expected answers of a table.
+pub struct ExpectedColumn<'a> {
+    pub cells: Vec<&'a mut Value>,
+    /// The input of each.
+    pub inputs: &'a [Value],
+    /// Whether a pattern has cut them out of longer texts.
+    pub is_cut: bool,
 }
 
 /// The scores that a trial can get.

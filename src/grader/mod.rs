@@ -1,8 +1,10 @@
 //! The graders of a data set's answers. Each is one file, listed in `registry`.
 
 mod answer;
+mod choice;
 mod command;
 mod contains;
+mod cut;
 mod exact;
 mod expected;
 mod fields;
@@ -23,7 +25,8 @@ mod words;
 
 pub use answer::{Answer, CaseData, Grade, Grading};
 pub use command::{Unmeasured, measure};
-pub use kind::{Grader, ScoreRange};
+pub use cut::AnswerPattern;
+pub use kind::{ExpectedColumn, Grader, ScoreRange};
 pub use proof::{Probe, Proof};
 pub use registry::{load, schema};
 pub use rubric::{DIMENSION_PREFIX, PatchJudge, required_count};

@@ -15,6 +15,7 @@ static GRADERS: &[GraderKind] = &[
     GraderKind::of::<super::contains::Contains>(),
     GraderKind::of::<super::regex::Regex>(),
     GraderKind::of::<super::numeric::Numeric>(),
+    GraderKind::of::<super::choice::Choice>(),
     GraderKind::of::<super::fields::Fields>(),
     GraderKind::of::<super::pytest::Pytest>(),
     GraderKind::of::<super::rubric::Judge>(),
@@ -22,6 +23,9 @@ static GRADERS: &[GraderKind] = &[
     #[cfg(test)]
     GraderKind::of::<super::length::Length>(),
 ];
+
+/// Other names that graders go by, and their own.
+const ALIASES: [(&str, &str); 1] = [("multiple_choice", "choice")];
 
 /// Reads `grader`, which is a name, a command line, or an object with options. Also returns it in the one form from
 /// which a task's hash is made.
@@ -41,6 +45,9 @@ pub fn load(
         Some(other) => return Err(place.error(&format!("found {other}, expected a string or an object"))),
     };
     let named: Option<String> = keys.remove("type").map(|name| place.key("type").parse(name)).transpose()?;
+    let own_name =
+        |name: String| ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |it| it.1.into());
+    let named = named.map(own_name);
     let default = if keys.contains_key("command") { "command" } else { "normalized" };
     let name = named.as_deref().unwrap_or(default);
     let Some(kind) = GRADERS.iter().find(|kind| kind.name == name) else {
@@ -72,7 +79,8 @@ pub fn load(
 
 /// The JSON Schema of `grader`.
 pub fn schema(generator: &mut SchemaGenerator) -> Schema {
-    let names: Vec<Option<&str>> = GRADERS.iter().map(|kind| Some(kind.name)).chain([None]).collect();
+    let names = GRADERS.iter().map(|kind| kind.name).chain(ALIASES.map(|(alias, _)| alias));
+    let names: Vec<Option<&str>> = names.map(Some).chain([None]).collect();
     let mut properties = json!({"type": {"enum": names}});
     for kind in GRADERS {
         if let Some(own) = (kind.schema)(generator).get("properties") {

@@ -1,5 +1,7 @@
 //! Finds a table's columns by name, whatever their case and padding.
 
+use serde_json::Value;
+
 use super::error::{excerpt, suggest};
 
 /// Whether two names differ only in case, in padding, and in what stands between their words.
@@ -11,8 +13,26 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     letters(a).eq(letters(b))
 }
 
+/// The names in the value of `key`, which is one column's name or a list of them.
+pub fn column_names(key: &str, written: &Value) -> Result<Vec<String>, String> {
+    let items = written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice);
+    let names: Option<Vec<String>> = items.iter().map(|item| Some(item.as_str()?.to_owned())).collect();
+    let names = names.filter(|names| !names.is_empty()).ok_or_else(|| {
+        format!("`{key}` is {}; write a column's name, or a list of names", excerpt(&written.to_string()))
+    })?;
+    match names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+        Some((_, name)) => Err(format!("`{key}` names `{name}` twice; keep one")),
+        None => Ok(names),
+    }
+}
+
+/// Whether the column `inner` is `outer`, or a path into it.
+pub fn holds_column(outer: &str, inner: &str) -> bool {
+    same_name(outer, inner) || inner.match_indices(['.', '[']).any(|(at, _)| same_name(outer, &inner[..at]))
+}
+
 /// The position of the column `wanted`; an exact match wins over a loose one.
-fn find_column(names: &[&str], wanted: &str) -> Result<Option<usize>, String> {
+pub(super) fn find_column(names: &[&str], wanted: &str) -> Result<Option<usize>, String> {
     let is_exact = names.contains(&wanted);
     let fits = |&at: &usize| if is_exact { names[at] == wanted } else { same_name(names[at], wanted) };
     let mut found = (0..names.len()).filter(fits);
@@ -33,14 +53,22 @@ pub(super) fn find_columns(
     for (position, wanted) in required.iter().chain(optional).enumerate() {
         let column = find_column(names, wanted)?;
         if column.is_none() && position < required.len() {
-            let known: Vec<String> = names.iter().take(30).map(|name| excerpt(name)).collect();
-            let fix = match known.is_empty() {
-                true => "add it".into(),
-                false => suggest(wanted, known.iter().map(String::as_str)),
-            };
-            return Err(format!("no column `{wanted}`; {fix}"));
+            return Err(no_column(wanted, names.iter().copied()));
         }
         columns.push(column);
     }
     Ok(columns)
+}
+
+/// The problem when `wanted` is none of the `names`.
+pub(super) fn no_column<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let known: Vec<String> = names.take(30).map(excerpt).collect();
+    let mut fix = match known.is_empty() {
+        true => "add it".into(),
+        false => suggest(wanted, known.iter().map(String::as_str)),
+    };
+    if fix.ends_with('?') && known.len() > 1 {
+        fix += &format!(" The columns are `{}`", known.join("`, `"));
+    }
+    format!("no column `{wanted}`; {fix}")
 }

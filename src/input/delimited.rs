@@ -51,10 +51,35 @@ pub(super) fn rows(
     optional: &[&str],
 ) -> Result<Vec<Row>, String> {
     match find_header(text, delimiter, required) {
-        Some(header) => Table::under(&header, path, text)?.rows(required, optional),
+        Some(header) => Table::under(&header, path, text)?.rows(None, required, optional),
         None if text.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c)) => Ok(Vec::new()),
         None => Err("has no header near its start; name the columns in the first row".into()),
     }
+}
+
+/// The same for a file without a header, whose columns have these `names`.
+pub(super) fn rows_without_header(
+    path: &Path,
+    text: &str,
+    delimiter: Option<u8>,
+    names: &[String],
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>, String> {
+    let in_file = sep_line(text);
+    let start = in_file.map_or(0, |_| {
+        text.trim_start_matches('\n').split_once('\n').map_or(text.len(), |it| text.len() - it.1.len())
+    });
+    let delimiters = delimiter.or(in_file).map_or(USUAL_DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
+    let head = &text[start..text.floor_char_boundary(start + SEARCHED_BYTES)];
+    let fitting_rows = |&delimiter: &u8| {
+        let records = Dialect { delimiter, quoting: true }.reader(head.as_bytes()).into_records();
+        records.map_while(Result::ok).take(HEADER_WITHIN).filter(|record| record.len() == names.len()).count()
+    };
+    // Among equals the last one wins, and that should be the comma.
+    let delimiter = delimiters.into_iter().rev().max_by_key(fitting_rows).unwrap_or(b',');
+    let header = Header { delimiter, names: StringRecord::from(names), start };
+    Table::under(&header, path, text)?.rows(Some(header.names), required, optional)
 }
 
 fn is_blank(record: &StringRecord) -> bool {
@@ -134,11 +159,18 @@ impl<'a> Table<'a> {
         Ok(Self { path, text, first_line, dialect })
     }
 
-    fn rows(&self, required: &[&str], optional: &[&str]) -> Result<Vec<Row>, String> {
+    /// The first row is the header, unless that is `stated`.
+    fn rows(
+        &self,
+        stated: Option<StringRecord>,
+        required: &[&str],
+        optional: &[&str],
+    ) -> Result<Vec<Row>, String> {
         let mut reader = self.dialect.reader(self.text.as_bytes());
-        let Some(Ok(header)) = reader.records().next() else { return Ok(Vec::new()) };
+        let source = if stated.is_some() { "`header`" } else { "header" };
+        let Some(header) = stated.or_else(|| reader.records().next()?.ok()) else { return Ok(Vec::new()) };
         let names: Vec<&str> = header.iter().collect();
-        let columns = find_columns(&names, required, optional).map_err(|why| format!("header: {why}"))?;
+        let columns = find_columns(&names, required, optional).map_err(|why| format!("{source}: {why}"))?;
         let needed = columns[..required.len()].iter().flatten().max().map_or(0, |last| last + 1);
         let mut rows = Vec::new();
         let mut record = StringRecord::new();

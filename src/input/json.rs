@@ -46,7 +46,7 @@ pub(super) fn parse_document(path: &Path, mut text: String) -> Result<(Value, Js
 fn parse_records(path: &Path, mut text: String) -> Result<Vec<(Value, JsonPlace)>> {
     unfence(&mut text);
     let text = mend_comments(text);
-    check_records::<KEYS_ARE_UNIQUE>(path, &text, TASK_FILE_LIMITS)?;
+    check_records::<KEYS_ARE_UNIQUE, true>(path, &text, TASK_FILE_LIMITS)?;
     let file = Arc::new(JsonFile { path: path.to_owned(), text });
     let mut records = Vec::new();
     each_record(path, &file.text, |value, span| {
@@ -79,10 +79,14 @@ pub(super) fn mend_comments(mut text: String) -> String {
 }
 
 /// Checks the syntax and the limits of a file of records, and keeps none of them.
-pub(super) fn check_records<const UNIQUE: bool>(path: &Path, text: &str, limits: FileLimits) -> Result<()> {
+pub(super) fn check_records<const UNIQUE: bool, const ARE_ROWS: bool>(
+    path: &Path,
+    text: &str,
+    limits: FileLimits,
+) -> Result<()> {
     let mut records = 0;
     let mut values = 0;
-    each_record(path, text, |size: Size<UNIQUE>, span| {
+    each_record(path, text, |size: Size<UNIQUE, ARE_ROWS>, span| {
         records += 1;
         values += size.values;
         let limit = if records > limits.records {
@@ -309,7 +313,7 @@ mod tests {
         for is_array in [false, true] {
             let fault = |records: &[&str], values: usize| {
                 let text = if is_array { format!("[{}]", records.join(",")) } else { records.join("\n") };
-                let checked = check_records::<KEYS_ARE_UNIQUE>(
+                let checked = check_records::<KEYS_ARE_UNIQUE, true>(
                     Path::new("f"),
                     &text,
                     FileLimits { records: 2, values },

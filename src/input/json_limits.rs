@@ -12,6 +12,7 @@ use super::text::MAX_RECORD_BYTES;
 const DEEPEST: usize = 64;
 /// A parsed value takes up to 50 times the memory of its text, so a limit on bytes is not enough.
 const MOST_VALUES_IN_RECORD: usize = 1_000_000;
+pub(super) const MOST_VALUES_IN_TABLE: usize = 50_000_000;
 
 /// For settings, where a repeated key would silently lose one of its values.
 pub(super) const KEYS_ARE_UNIQUE: bool = true;
@@ -30,17 +31,17 @@ pub(super) fn too_deep() -> String {
 }
 
 /// The size of a JSON value. Deserializing it fails if the value is larger than a record may be,
-/// or if `UNIQUE` is set and an object repeats a key.
+/// or if `UNIQUE` is set and an object repeats a key. Without `IS_ROW` it holds many rows, so only its depth is limited.
 #[derive(Default)]
-pub(super) struct Size<const UNIQUE: bool> {
+pub(super) struct Size<const UNIQUE: bool, const IS_ROW: bool = true> {
     /// How many elements and members it holds, at any depth.
     pub values: usize,
     /// The length of its keys and strings.
-    bytes: usize,
+    pub bytes: usize,
     depth: usize,
 }
 
-impl<const UNIQUE: bool> Size<UNIQUE> {
+impl<const UNIQUE: bool, const IS_ROW: bool> Size<UNIQUE, IS_ROW> {
     /// Adds an element or a member to this array or object.
     fn add<E: Error>(&mut self, inner: Self) -> Result<(), E> {
         self.values += inner.values + 1;
@@ -48,9 +49,9 @@ impl<const UNIQUE: bool> Size<UNIQUE> {
         self.depth = self.depth.max(inner.depth + 1);
         let problem = if self.depth > DEEPEST {
             too_deep()
-        } else if self.bytes > MAX_RECORD_BYTES {
+        } else if IS_ROW && self.bytes > MAX_RECORD_BYTES {
             format!("a record is longer than the limit of {} MiB; shorten it", MAX_RECORD_BYTES >> 20)
-        } else if self.values > MOST_VALUES_IN_RECORD {
+        } else if IS_ROW && self.values > MOST_VALUES_IN_RECORD {
             format!("a record holds more than the limit of {MOST_VALUES_IN_RECORD} values; shorten it")
         } else {
             return Ok(());
@@ -59,13 +60,13 @@ impl<const UNIQUE: bool> Size<UNIQUE> {
     }
 }
 
-impl<'de, const UNIQUE: bool> Deserialize<'de> for Size<UNIQUE> {
+impl<'de, const UNIQUE: bool, const IS_ROW: bool> Deserialize<'de> for Size<UNIQUE, IS_ROW> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de, const UNIQUE: bool> Visitor<'de> for Size<UNIQUE> {
+impl<'de, const UNIQUE: bool, const IS_ROW: bool> Visitor<'de> for Size<UNIQUE, IS_ROW> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -11,17 +11,21 @@ mod json_error;
 mod json_limits;
 mod json_place;
 mod matching;
+mod nested;
 mod notation;
 mod options;
+mod parquet;
 mod problem;
 #[cfg(test)]
 mod properties;
+mod records;
 mod row;
 mod table;
 mod text;
 mod value;
 mod warning;
 
+pub use columns::{column_names, holds_column};
 pub(crate) use error::invalid;
 pub use error::{Invalid, excerpt, first_few, some_of, suggest};
 pub use hash::sha256;

@@ -45,6 +45,11 @@ impl Notation {
         }
     }
 
+    /// Takes the decimal mark for a point, unless a number has shown otherwise.
+    pub fn assume_point(&mut self) {
+        self.point |= !self.comma;
+    }
+
     /// Whether the table is written with decimal commas.
     pub fn has_decimal_comma(self) -> bool {
         self.comma && !self.point

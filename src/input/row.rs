@@ -12,8 +12,10 @@ pub const MAX_ROWS: usize = 2_000_000;
 pub enum Place {
     /// In CSV.
     Line(usize),
-    /// In JSON, counted from 1.
+    /// In JSON or Parquet, counted from 1.
     Record(usize),
+    /// Among the rows that are under a key, counted from 1.
+    Row(usize),
 }
 
 impl fmt::Display for Place {
@@ -21,6 +23,7 @@ impl fmt::Display for Place {
         match self {
             Self::Line(line) => write!(formatter, "line {line}"),
             Self::Record(number) => write!(formatter, "record {number}"),
+            Self::Row(number) => write!(formatter, "row {number}"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads named columns from a table: CSV as spreadsheets save it, TSV, JSON or JSON Lines.
+//! Reads named columns from a table: CSV as spreadsheets save it, TSV, JSON or JSON Lines, and Parquet.
 
 use std::fmt;
 use std::path::Path;
@@ -8,15 +8,17 @@ use encoding_rs::Encoding;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
-use super::columns::find_columns;
-use super::delimited;
 use super::error::{excerpt, invalid};
 use super::json::{check_records, each_record, mend_comments};
-use super::json_limits::{FileLimits, KEYS_MAY_REPEAT};
-use super::row::{MAX_ROWS, Place, Row};
+use super::json_limits::{FileLimits, KEYS_ARE_UNIQUE, KEYS_MAY_REPEAT, MOST_VALUES_IN_TABLE};
+use super::records::{Collector, Layout};
+use super::row::{MAX_ROWS, Row};
 use super::text::{MAX_DATA_BYTES, read_encoded, unfence};
+use super::{delimited, parquet};
 
-const JSON_LIMITS: FileLimits = FileLimits { records: MAX_ROWS, values: 50_000_000 };
+const JSON_LIMITS: FileLimits = FileLimits { records: MAX_ROWS, values: MOST_VALUES_IN_TABLE };
+const HEADER_REMEDY: &str =
+    "If the file has no header, list the names of its columns in the task's `header`.";
 const ENCODING_REMEDY: &str = "save it as UTF-8 (a `dataset` task can name its `encoding` instead)";
 
 /// What the user says about a table's file. What is not stated is found from the file.
@@ -24,6 +26,9 @@ const ENCODING_REMEDY: &str = "save it as UTF-8 (a `dataset` task can name its `
 pub struct TableFormat {
     encoding: Option<&'static Encoding>,
     delimiter: Option<u8>,
+    layout: Layout,
+    /// The names of the columns of a CSV file that has no header.
+    header: Option<Vec<String>>,
 }
 
 impl TableFormat {
@@ -32,7 +37,23 @@ impl TableFormat {
         Ok(Self {
             encoding: encoding.map(parse_encoding).transpose()?,
             delimiter: delimiter.map(parse_delimiter).transpose()?,
+            ..Self::default()
         })
+    }
+
+    /// Adds the keys `rows` and `header` of a data set. Messages then offer them.
+    pub fn shaped(self, rows: Option<String>, header: Option<Vec<String>>) -> Result<Self, String> {
+        if rows.as_ref().is_some_and(|path| path.trim().is_empty()) {
+            return Err("`rows` is empty; name the key that holds the rows, or remove it".into());
+        }
+        Ok(Self { layout: rows.map_or(Layout::Unstated, Layout::Under), header, ..self })
+    }
+
+    fn refuse_header(&self, path: &Path) -> Result<()> {
+        match self.header {
+            Some(_) => Err(invalid!("{}: names its own columns; remove `header`", path.display())),
+            None => Ok(()),
+        }
     }
 }
 
@@ -63,14 +84,18 @@ pub fn read_table(
     required: &[&str],
     optional: &[&str],
 ) -> Result<Vec<Row>> {
+    if let Some(file) = parquet::open(path) {
+        format.refuse_header(path)?;
+        return at_least_one(path, parquet::rows(file, &format.layout, required, optional));
+    }
     let text = read_encoded(path, MAX_DATA_BYTES, format.encoding, ENCODING_REMEDY)?;
-    parse_table(path, text, format.delimiter, required, optional)
+    parse_table(path, text, format, required, optional)
 }
 
 pub(super) fn parse_table(
     path: &Path,
     mut text: String,
-    delimiter: Option<u8>,
+    format: &TableFormat,
     required: &[&str],
     optional: &[&str],
 ) -> Result<Vec<Row>> {
@@ -79,32 +104,61 @@ pub(super) fn parse_table(
     let is_json = match name.trim_end_matches(".gz").rsplit('.').next() {
         Some("json" | "jsonl" | "ndjson") => true,
         Some("csv" | "tsv") => false,
-        _ => delimiter.is_none() && text.trim_start().starts_with(['{', '[']),
+        _ => format.delimiter.is_none() && text.trim_start().starts_with(['{', '[']),
     };
-    let rows = match is_json {
-        true => json_rows(path, &mend_comments(text), required, optional)?,
-        false => delimited::rows(path, &text, delimiter, required, optional)
-            .map_err(|problem| invalid!("{}: {problem}", path.display()))?,
+    let rows = match (&format.layout, &format.header) {
+        _ if is_json => {
+            format.refuse_header(path)?;
+            Ok(json_rows(path, &mend_comments(text), &format.layout, required, optional)?)
+        }
+        (Layout::Under(_), _) => Err("is read as CSV, which has no rows under a key; remove `rows`".into()),
+        (_, Some(names)) => {
+            delimited::rows_without_header(path, &text, format.delimiter, names, required, optional)
+        }
+        (layout, None) => {
+            delimited::rows(path, &text, format.delimiter, required, optional).map_err(|problem| {
+                let may_lack_header = *layout == Layout::Unstated && problem.contains("; use one of");
+                if may_lack_header { format!("{problem}\n{HEADER_REMEDY}") } else { problem }
+            })
+        }
     };
+    at_least_one(path, rows)
+}
+
+fn at_least_one(path: &Path, rows: Result<Vec<Row>, String>) -> Result<Vec<Row>> {
+    let rows = rows.map_err(|problem| invalid!("{}: {problem}", path.display()))?;
     if rows.is_empty() {
         return Err(invalid!("{}: has no rows; add at least one", path.display()));
     }
     Ok(rows)
 }
 
-fn json_rows(path: &Path, text: &str, required: &[&str], optional: &[&str]) -> Result<Vec<Row>> {
-    check_records::<KEYS_MAY_REPEAT>(path, text, JSON_LIMITS)?;
-    let mut rows = Vec::new();
+fn json_rows(
+    path: &Path,
+    text: &str,
+    layout: &Layout,
+    required: &[&str],
+    optional: &[&str],
+) -> Result<Vec<Row>> {
+    let is_nested = matches!(layout, Layout::Under(_));
+    if is_nested {
+        // Only the keys of a record itself are seen twice when it is read.
+        check_records::<KEYS_ARE_UNIQUE, false>(path, text, JSON_LIMITS)?;
+    } else if let Err(error) = check_records::<KEYS_MAY_REPEAT, true>(path, text, JSON_LIMITS) {
+        let may_hold_rows = *layout == Layout::Unstated && error.to_string().ends_with("shorten it");
+        return Err(if may_hold_rows {
+            invalid!("{error}, or name its list of rows in `rows`")
+        } else {
+            error
+        });
+    }
+    let mut collector = Collector::new(layout, required, optional);
     each_record(path, text, |Members(members), _| {
-        let place = Place::Record(rows.len() + 1);
-        let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
-        let columns = find_columns(&names, required, optional)
-            .map_err(|problem| invalid!("{}: {place}: {problem}", path.display()))?;
-        let cell = |column: &Option<usize>| column.map_or(Value::Null, |at| members[at].1.clone());
-        rows.push(Row { place, cells: columns.iter().map(cell).collect() });
-        Ok(())
+        let fields = members.iter().map(|(name, value)| (name.as_str(), value)).collect();
+        collector.add(&fields).map_err(|problem| invalid!("{}: {problem}", path.display()))
     })?;
-    if matches!(&rows[..], [only] if are_whole_columns(&only.cells[..required.len()])) {
+    let rows = collector.rows;
+    if !is_nested && matches!(&rows[..], [only] if are_whole_columns(&only.cells[..required.len()])) {
         let fix = "write an object for each row, as pandas does with `orient=\"records\"`";
         return Err(invalid!("{}: holds whole columns in one object; {fix}", path.display()));
     }
@@ -152,7 +206,7 @@ mod tests {
     use super::*;
 
     fn cells(text: &str) -> Result<Value, String> {
-        let rows = parse_table(Path::new("f"), text.into(), None, &["text", "label"], &[]);
+        let rows = parse_table(Path::new("f"), text.into(), &TableFormat::default(), &["text", "label"], &[]);
         Ok(rows.map_err(|error| error.to_string())?.into_iter().map(|row| json!(row.cells)).collect())
     }
 
@@ -198,7 +252,8 @@ mod tests {
 
     #[test]
     fn a_stated_delimiter_is_the_only_one_tried() {
-        let read = |text: &str| parse_table(Path::new("f"), text.into(), Some(b':'), &["text"], &[]);
+        let format = TableFormat::new(None, Some(":")).unwrap();
+        let read = |text: &str| parse_table(Path::new("f"), text.into(), &format, &["text"], &[]);
         for text in ["text:label\na;b,c:1\n", "sep=;\ntext\na;b,c\n", "[id]:text\n1:a;b,c\n"] {
             assert_eq!(read(text).unwrap()[0].cells, ["a;b,c"], "{text:?}");
         }
@@ -206,9 +261,21 @@ mod tests {
     }
 
     #[test]
+    fn a_stated_header_makes_the_first_row_data() {
+        let format = TableFormat::default().shaped(None, Some(vec!["text".into(), "label".into()])).unwrap();
+        let read = |text: &str| parse_table(Path::new("f"), text.into(), &format, &["label", "text"], &[]);
+        for text in ["\"a, b\",1\n", "a, b;1\n", "sep=|\na, b|1", "Text\tLabel\na, b\t1\n"] {
+            let cells: Vec<_> = read(text).unwrap().into_iter().map(|row| row.cells).collect();
+            assert_eq!(cells, [["1", "a, b"]], "{text:?}");
+        }
+        assert!(read("a,1\nb,2,3\n").unwrap_err().to_string().contains("line 2: 3 cells"));
+        assert!(read("{}").unwrap_err().to_string().contains("remove `header`"));
+    }
+
+    #[test]
     fn the_format_keys_are_checked() {
         let format = TableFormat::new(Some("CP1250"), Some("tab")).unwrap();
-        assert_eq!(format, TableFormat { encoding: Some(encoding_rs::WINDOWS_1250), delimiter: Some(b'\t') });
+        assert_eq!((format.encoding, format.delimiter), (Some(encoding_rs::WINDOWS_1250), Some(b'\t')));
         for label in ["", "polish", "iso-2022-kr"] {
             assert!(TableFormat::new(Some(label), None).unwrap_err().starts_with("`encoding` is"), "{label}");
         }

@@ -23,7 +23,7 @@ const MARK: &[u8] = "\u{feff}".as_bytes();
 const OTHER_FORMATS: [(&[u8], &str); 6] = [
     (b"PK\x03\x04", "a workbook or archive, not text; save it as CSV (UTF-8)"),
     (b"\xd0\xcf\x11\xe0", "a workbook, not text; save it as CSV (UTF-8)"),
-    (b"PAR1\x15", "a Parquet file, not text; export it as JSON Lines"),
+    (b"PAR1\x15", "a Parquet file, not text; only a table may be Parquet, and it must not be gzipped"),
     (b"\x28\xb5\x2f\xfd", "packed with zstd; unpack it, or use gzip"),
     (b"\xfd7zXZ", "packed with xz; unpack it, or use gzip"),
     (b"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),

@@ -82,6 +82,9 @@ pub struct Reading {
     /// How a stage of a pipeline failed, although the command succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_stage: Option<String>,
+    /// Whether the score is the one that the task states for an overrun.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_timeout_score: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite: Option<SuiteRun>,
 }
@@ -153,8 +156,12 @@ impl Trial {
     /// The score that counts. When lower is better, a crash or a timeout has none, because its 0 would look like an
     /// excellent result.
     pub fn counted_score(&self, direction: Direction) -> Option<f64> {
-        let has_failed = matches!(self.status, TrialStatus::Error | TrialStatus::Timeout);
-        self.score.filter(|_| !(has_failed && direction == Direction::Minimize))
+        self.score.filter(|_| !(self.broke_off() && direction == Direction::Minimize))
+    }
+
+    /// Whether it crashed, or timed out in a task that states no score for that.
+    pub fn broke_off(&self) -> bool {
+        matches!(self.status, TrialStatus::Error | TrialStatus::Timeout) && !self.reading.is_timeout_score
     }
 
     /// The metric `tokens`, or else the sum of its parts.

@@ -11,7 +11,8 @@ use crate::budget::Halt;
 use crate::env::{Attempt, Input, Notice, Use};
 use crate::grader::{ScoreLine, ScoreRange};
 use crate::input::JsonPlace;
-use crate::store::TrialStatus;
+use crate::process::Ending;
+use crate::store::{Metrics, TrialStatus};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,11 +21,14 @@ pub struct Options {
     command: Option<String>,
     /// A regular expression whose group finds the number. Without it, the last line must hold the score.
     pattern: Option<String>,
+    /// The score of a run that exceeds `timeout_seconds`. Without it, such a candidate has no score.
+    timeout_score: Option<f64>,
 }
 
 pub struct Metric {
     command: String,
     pattern: Option<NumberPattern>,
+    timeout_score: Option<f64>,
 }
 
 impl Configurable for Metric {
@@ -35,6 +39,7 @@ impl Configurable for Metric {
         Ok(Self {
             command: required("command", &options.command)?,
             pattern: options.pattern.as_deref().map(NumberPattern::new).transpose()?,
+            timeout_score: options.timeout_score,
         })
     }
 }
@@ -72,6 +77,12 @@ impl TaskType for Metric {
             })?;
             Ok(Attempt::of(finished))
         })?;
+        if let Some(score) = self.timeout_score.filter(|_| finished.ending == Ending::TimedOut) {
+            let feedback = format!("an overrun counts as {score}: it {}", finished.explain());
+            let mut trial = run.trial(case, TrialStatus::Timeout, Some(score), &feedback);
+            trial.reading.is_timeout_score = true;
+            return harness.save(trial, Metrics::new(), &finished, &usage);
+        }
         let line = ScoreLine::read(&finished.stdout).unwrap_or_default();
         let score = match &self.pattern {
             _ if !finished.succeeded() => Err(finished.explain()),

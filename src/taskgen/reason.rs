@@ -111,3 +111,14 @@ fn last_lines(ending: &str, log: &str) -> String {
     let last = lines.split_off(lines.len().saturating_sub(3)).join(" | ");
     format!("{ending}: {}", clip(&last, 400)).trim_end_matches(": ").to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::last_lines;
+
+    #[test]
+    fn a_reason_has_no_colour_or_cursor_codes() {
+        let log = "\x1b[1;31mFAILED\x1b[0m test_a\n\x1b[0m\n\x1b[2K1 failed\n";
+        assert_eq!(last_lines("exited with 1", log), "exited with 1: FAILED test_a | 1 failed");
+    }
+}

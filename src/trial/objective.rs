@@ -1,7 +1,7 @@
 //! What a trial is worth to the search: its score, or the config's expression over its metrics.
 
 use crate::config::{Config, Direction};
-use crate::store::{Trial, TrialStatus};
+use crate::store::Trial;
 use crate::strategy::Expression;
 use crate::task::Case;
 
@@ -29,7 +29,7 @@ impl Objective {
 
     /// The trial's finite value, or why it has none.
     pub fn value(&self, case: &Case, trial: &Trial) -> Result<f64, String> {
-        let broke = matches!(trial.status, TrialStatus::Error | TrialStatus::Timeout);
+        let broke = trial.broke_off();
         let score = trial.counted_score(self.direction).ok_or_else(|| trial.feedback.clone())?;
         let Some(expression) = &self.expression else { return Ok(score) };
         let could_report = !broke && !case.task.properties.is_check();

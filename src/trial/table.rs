@@ -174,7 +174,8 @@ impl TrialTable {
         for (at, (case, weight)) in set.cases.iter().zip(set.weights()).enumerate() {
             let is_check = checks && case.task.properties.is_check();
             let broke = |trial: &Measured| {
-                trial.status != TrialStatus::Passed && (is_check || trial.status != TrialStatus::Failed)
+                let is_measured = trial.status == TrialStatus::Passed || trial.reading.is_timeout_score;
+                !is_measured && (is_check || trial.status != TrialStatus::Failed)
             };
             let each = weight / self.of_case(at).count() as f64;
             for trial in self.of_case(at) {

@@ -48,12 +48,11 @@ struct Found {
 
 impl Reader<'_> {
     pub fn read(&self, stdout: &str) -> Printed {
-        static COLOUR: LazyLock<Regex> = LazyLock::new(|| fixed_regex("\x1b\\[[0-9;]*m"));
         let has_last_line = match ScoreLine::read(stdout) {
             Some(line) if line.score.is_some() => return Printed::Score(line),
             line => line.is_some(),
         };
-        let (objects, rest) = self.split(&COLOUR.replace_all(stdout, ""));
+        let (objects, rest) = self.split(&console::strip_ansi_codes(stdout));
         let ends_with_object = objects.last().is_some_and(|found| found.is_alone && found.is_last);
         let scored = self.in_objects(&objects);
         if has_last_line {

@@ -11,7 +11,7 @@ use crate::config::Project;
 use crate::env::Input;
 use crate::grader::expected::{as_structure, listed};
 use crate::grader::kind::Configurable;
-use crate::grader::{Answer, CaseData, Grader, Grading, ScoreRange};
+use crate::grader::{Answer, CaseData, ExpectedColumn, Grader, Grading, ScoreRange};
 use crate::input::{Notation, Problem, as_text, excerpt, parse_number};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -43,9 +43,9 @@ impl Grader for Numeric {
     }
 
     /// The column's other numbers show whether `1,234` has a decimal comma.
-    fn settle_expected(&self, column: &mut [&mut Value]) -> Result<Notation, (usize, String)> {
+    fn settle_expected(&self, column: &mut ExpectedColumn) -> Result<Notation, (usize, String)> {
         let mut notation = Notation::default();
-        for cell in column.iter_mut() {
+        for cell in &mut column.cells {
             let is_text_of_list = cell.as_str().is_some_and(|text| text.trim_start().starts_with('['));
             if is_text_of_list && let Some(list) = as_structure(cell).or(listed(cell).map(Value::from)) {
                 **cell = list;
@@ -54,7 +54,11 @@ impl Grader for Numeric {
                 notation.learn(text);
             }
         }
-        for (at, cell) in column.iter_mut().enumerate() {
+        // A worked solution is not a spreadsheet's cell, so its `1,125` is read as it is in an answer.
+        if column.is_cut {
+            notation.assume_point();
+        }
+        for (at, cell) in column.cells.iter_mut().enumerate() {
             for item in numbers_in(cell) {
                 let Some(text) = item.as_str() else { continue };
                 let number = notation.read(text, false).map_err(|why| (at, format!("`{text}` {why}")))?;

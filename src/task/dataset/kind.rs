@@ -11,8 +11,8 @@ use super::ungraded::{Shelf, Ungraded};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::{Attempt, Input, Use, Variables};
-use crate::grader::{self, CaseData, Grader};
-use crate::input::{JsonPlace, TableFormat, as_text};
+use crate::grader::{self, AnswerPattern, CaseData, Grader};
+use crate::input::{JsonPlace, TableFormat, as_text, column_names};
 use crate::store::Metrics;
 use crate::task::harness::{Harness, broken_status};
 use crate::task::kind::{Configurable, TaskFault, required};
@@ -22,12 +22,21 @@ use crate::task::{Loader, Payment, Properties, Scored, Start, TaskInfo, TaskRun,
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The table, in the project folder: CSV, TSV, JSON or JSON Lines.
+    /// The table, in the project folder: CSV, TSV, JSON, JSON Lines or Parquet.
     path: Option<String>,
-    /// The column that the harness is given. Default: `input`.
-    input: Option<String>,
-    /// The column with the right answers. Default: `expected`.
+    /// The key or dotted path under which the file has its list of rows.
+    rows: Option<String>,
+    /// The names of the columns, for a CSV file that has no header.
+    header: Option<Vec<String>>,
+    /// The column that the harness is given, or a list of columns, which it gets as one JSON object. Default: `input`.
+    #[schemars(extend("type" = ["string", "array", "null"]))]
+    input: Option<Value>,
+    /// The column with the right answers. It may be a dotted path, like any column. Default: `expected`.
     expected: Option<String>,
+    /// A regular expression whose group cuts the right answer out of that column.
+    expected_pattern: Option<String>,
+    /// A regular expression whose group cuts the answer out of the harness's output.
+    output_pattern: Option<String>,
     /// The column that names each case. Without it, cases are numbered from 1.
     case_id: Option<String>,
     /// The harness, which runs in the workspace.
@@ -76,15 +85,25 @@ impl Configurable for Dataset {
             return Err("`cases` is empty; name at least one case, or remove it".into());
         }
         let loaded = grader::load(options.grader.clone(), &place.key("grader"), loader.project);
-        let (grader, hashed_form) = loaded.map_err(TaskFault::Located)?;
+        let (mut grader, hashed_form) = loaded.map_err(TaskFault::Located)?;
         if let Some(written) = &mut options.grader {
             *written = hashed_form;
         }
+        let pattern =
+            |key, text: &Option<String>| text.as_ref().map(|it| AnswerPattern::new(it, key)).transpose();
+        if let Some(pattern) = pattern("output_pattern", &options.output_pattern)? {
+            grader = pattern.before(grader);
+        }
+        let format = TableFormat::new(options.encoding.as_deref(), options.delimiter.as_deref())?;
+        let input = options.input.clone().unwrap_or("input".into());
+        let needs_expected = grader.needs_expected() || options.expected_pattern.is_some();
         let table = Table {
             path: loader.project.dir.join(required("path", &options.path)?),
-            format: TableFormat::new(options.encoding.as_deref(), options.delimiter.as_deref())?,
-            input: options.input.clone().unwrap_or("input".into()),
-            expected: options.expected.clone().or(grader.needs_expected().then(|| "expected".into())),
+            format: format.shaped(options.rows.clone(), options.header.clone())?,
+            input: column_names("input", &input)?,
+            is_input_object: input.is_array(),
+            expected: options.expected.clone().or(needs_expected.then(|| "expected".into())),
+            expected_pattern: pattern("expected_pattern", &options.expected_pattern)?,
             case_id: options.case_id.clone(),
             sample: options.sample,
             wanted: options.cases.as_ref().map(|ids| ids.iter().map(|id| as_text(id).into_owned()).collect()),

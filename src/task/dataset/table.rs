@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::grader::{CaseData, Grader};
-use crate::input::{Notation, Row, TableFormat, as_text, invalid, read_table};
+use crate::grader::{AnswerPattern, CaseData, ExpectedColumn, Grader};
+use crate::input::{Row, TableFormat, as_text, excerpt, holds_column, invalid, read_table};
 use crate::stats::derive_seed;
 
 /// Where a data set's cases are, and which of them are used.
@@ -15,9 +15,12 @@ pub(super) struct Table {
     pub path: PathBuf,
     pub format: TableFormat,
     /// The names of the columns.
-    pub input: String,
+    pub input: Vec<String>,
     pub expected: Option<String>,
     pub case_id: Option<String>,
+    /// Whether the input is an object of the `input` columns, and not the cell of the only one.
+    pub is_input_object: bool,
+    pub expected_pattern: Option<AnswerPattern>,
     pub sample: Option<usize>,
     /// The ids of the cases to use, if not all.
     pub wanted: Option<Vec<String>>,
@@ -53,49 +56,93 @@ impl Table {
     }
 
     fn read(&self, grader: &dyn Grader) -> Result<Vec<CaseData>> {
-        let names = [Some(&self.input), self.expected.as_ref(), self.case_id.as_ref()];
-        let required: Vec<&str> = names.into_iter().flatten().map(String::as_str).collect();
+        let names = self.input.iter().chain(&self.expected).chain(&self.case_id);
+        let required: Vec<&str> = names.map(String::as_str).collect();
         // A grader that needs no expected answer still gets one if the table has it.
         let optional: Vec<&str> =
             self.expected.is_none().then_some("expected").into_iter().chain(grader.extra_column()).collect();
         let mut rows = read_table(&self.path, &self.format, &required, &optional)?;
-        let expected_at = if self.expected.is_some() { 1 } else { required.len() };
-        let notation = self.check_columns(&mut rows, expected_at, grader)?;
+        let expected_at = if self.expected.is_some() { self.input.len() } else { required.len() };
+        let fault =
+            |row: &Row, problem: String| invalid!("{}: {}: {problem}", self.path.display(), row.place);
+
+        self.check_inputs(&rows).map_err(|problem| invalid!("{}: {problem}", self.path.display()))?;
+        let inputs: Vec<Value> = rows.iter_mut().map(|row| self.take_input(row)).collect();
+        for row in &mut rows {
+            self.cut_expected(&mut row.cells[expected_at], grader).map_err(|problem| fault(row, problem))?;
+        }
+        let cells = rows.iter_mut().map(|row| &mut row.cells[expected_at]).collect();
+        let mut column = ExpectedColumn { cells, inputs: &inputs, is_cut: self.expected_pattern.is_some() };
+        let notation = grader.settle_expected(&mut column).map_err(|(at, why)| fault(&rows[at], why))?;
 
         let mut cases = Vec::with_capacity(rows.len());
         let mut ids = HashSet::new();
-        for (Row { place, mut cells }, number) in rows.into_iter().zip(1u64..) {
-            let fault = |problem: String| invalid!("{}: {place}: {problem}", self.path.display());
-            let extra = grader.extra_column().and_then(|_| cells.pop()).unwrap_or_default();
-            let mut expected = cells[expected_at].take();
-            if grader.needs_expected() && as_text(&expected).trim().is_empty() {
-                return Err(fault("the expected answer is empty; fill it in or remove the row".into()));
-            }
-            grader.prepare_expected(&mut expected, &extra).map_err(fault)?;
-            let given = self.case_id.as_ref().map(|_| as_text(&cells[required.len() - 1]).into_owned());
+        for ((mut row, input), number) in rows.into_iter().zip(inputs).zip(1u64..) {
+            let extra = grader.extra_column().and_then(|_| row.cells.pop()).unwrap_or_default();
+            let mut expected = row.cells[expected_at].take();
+            grader.prepare_expected(&mut expected, &extra).map_err(|problem| fault(&row, problem))?;
+            let given = self.case_id.as_ref().map(|_| as_text(&row.cells[required.len() - 1]).into_owned());
             if let Some(id) = given.as_ref().filter(|id| id.is_empty() || !ids.insert(id.to_string())) {
-                return Err(fault(format!(
-                    "the case id `{id}` is empty or used twice; give each case its own"
-                )));
+                let problem = format!("the case id `{id}` is empty or used twice; give each case its own");
+                return Err(fault(&row, problem));
             }
             let id = given.unwrap_or_else(|| number.to_string());
-            cases.push(CaseData { id: Some(id), input: cells[0].take(), expected, notation });
+            cases.push(CaseData { id: Some(id), input, expected, notation });
         }
         Ok(cases)
     }
 
-    /// What only a whole column shows: that the inputs are missing, or how the expected answers are written.
-    fn check_columns(&self, rows: &mut [Row], expected_at: usize, grader: &dyn Grader) -> Result<Notation> {
-        let name = self.path.display();
-        if rows.iter().all(|row| as_text(&row.cells[0]).trim().is_empty()) {
-            return Err(invalid!(
-                "{name}: the column `{}` is empty; fill it in, or name another as `input`",
-                self.input
-            ));
+    /// Refuses inputs that are all missing, or that would hand the harness the expected answer.
+    fn check_inputs(&self, rows: &[Row]) -> Result<(), String> {
+        let is_empty =
+            |row: &Row| row.cells[..self.input.len()].iter().all(|it| as_text(it).trim().is_empty());
+        if rows.iter().all(is_empty) {
+            let names = self.input.join("`, `");
+            return Err(format!("the column `{names}` is empty; fill it in, or name another as `input`"));
         }
-        let mut column: Vec<&mut Value> = rows.iter_mut().map(|row| &mut row.cells[expected_at]).collect();
-        grader
-            .settle_expected(&mut column)
-            .map_err(|(at, problem)| invalid!("{name}: {}: {problem}", rows[at].place))
+        let Some(expected) = &self.expected else { return Ok(()) };
+        for (name, cell) in self.input.iter().zip(&rows[0].cells) {
+            // One column may be both, as when a harness must leave its input as it is.
+            let is_inside = cell.is_object() && !holds_column(expected, name);
+            if holds_column(name, expected) && (self.is_input_object || is_inside) {
+                return Err(format!(
+                    "the input `{name}` holds the expected answer `{expected}`, which the harness must not see; \
+                     list only the other parts in `input`"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_input(&self, row: &mut Row) -> Value {
+        match self.is_input_object {
+            true => self.input.iter().cloned().zip(row.cells.iter_mut().map(Value::take)).collect(),
+            false => row.cells[0].take(),
+        }
+    }
+
+    /// Applies `expected_pattern` to the cell, or to each item of a list. Refuses an answer that is missing.
+    fn cut_expected(&self, cell: &mut Value, grader: &dyn Grader) -> Result<(), String> {
+        if grader.needs_expected() && as_text(cell).trim().is_empty() {
+            return Err("the expected answer is empty; fill it in or remove the row".into());
+        }
+        let Some(pattern) = &self.expected_pattern else { return Ok(()) };
+        let items = match cell {
+            Value::Array(items) => items.as_mut_slice(),
+            other => std::slice::from_mut(other),
+        };
+        for item in items {
+            let text = as_text(item);
+            let found = pattern.find(&text).ok_or_else(|| {
+                let end = &text[text.ceil_char_boundary(text.len().saturating_sub(60))..];
+                format!(
+                    "`expected_pattern` finds nothing in the expected answer, which ends with {:?}; correct the \
+                     pattern or the row",
+                    excerpt(end)
+                )
+            })?;
+            *item = found.to_owned().into();
+        }
+        Ok(())
     }
 }

@@ -118,7 +118,10 @@ mod tests {
         ];
         let [vitest, jest, placeholder, ava] = scripts.map(script);
         for (files, command) in [
-            (vec![("Cargo.toml", ""), ("a.rs", ""), ("test_a.py", "")], Some(CARGO_TEST)),
+            (
+                vec![("Cargo.toml", ""), ("a.rs", ""), ("test_a.py", "")],
+                Some("CARGO_BUILD_RUSTFLAGS=--cap-lints=warn cargo test --workspace --tests"),
+            ),
             (
                 vec![("Cargo.toml", ""), ("a.rs", ""), ("a.py", ""), ("test_a.py", "")],
                 Some("python3 -m pytest -q"),

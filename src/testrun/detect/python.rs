@@ -18,6 +18,7 @@ static PACKAGE_NAME: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^[\w.-]+")
 /// The other tables of a setup.py, whose commands and packages are often called `test`.
 static OTHER_TABLES: LazyLock<Regex> =
     LazyLock::new(|| fixed_regex(r"(cmdclass|package_data|package_dir) *= *\{[^}]*\}"));
+
 pub(super) fn names_pytest(files: &Listing) -> bool {
     files.has("pytest.ini")
         || ["pyproject.toml", "setup.cfg", "tox.ini"].iter().any(|name| files.text(name).contains("pytest"))
