@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::dataset_flags::DatasetFlags;
 use crate::agent::AGENTS;
 use crate::config::{Accept, Adhoc, Overrides, Placement, SelectionPolicy, parse_time};
 use crate::results::ResultFormat;
@@ -110,6 +111,8 @@ pub struct RunFlags {
     #[command(flatten)]
     adhoc: AdhocFlags,
     #[command(flatten)]
+    table: DatasetFlags,
+    #[command(flatten)]
     placement: PlacementFlags,
 }
 
@@ -134,6 +137,9 @@ struct AdhocFlags {
     /// Time allowed for one run of --eval [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
     eval_timeout: Option<f64>,
+    /// The score of a run of --eval that takes longer [default: none, which voids the candidate]
+    #[arg(long, value_name = "SCORE", value_parser = finite, allow_negative_numbers = true, help_heading = HEADING)]
+    timeout_score: Option<f64>,
 }
 
 /// The flags that say where trials run.
@@ -155,7 +161,8 @@ pub struct PlacementFlags {
 
 impl From<RunFlags> for Overrides {
     fn from(flags: RunFlags) -> Self {
-        let AdhocFlags { edit, eval, minimize, maximize, eval_timeout, results } = flags.adhoc;
+        let AdhocFlags { edit, eval, minimize, maximize, eval_timeout, results, timeout_score } = flags.adhoc;
+        let table = flags.table.into();
         Self {
             backend: flags.backend,
             budget: flags.budget,
@@ -179,7 +186,7 @@ impl From<RunFlags> for Overrides {
             search_mode: flags.search_mode,
             proposal_batch_size: flags.proposal_batch_size,
             selection_policy: flags.selection_policy,
-            adhoc: Adhoc { edit, eval, minimize, maximize, eval_timeout, results },
+            adhoc: Adhoc { edit, eval, minimize, maximize, eval_timeout, results, timeout_score, table },
             placement: flags.placement.into(),
         }
     }

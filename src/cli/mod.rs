@@ -6,6 +6,7 @@ mod check;
 mod checkout;
 mod cluster_worker;
 mod completions;
+mod dataset_flags;
 mod diff;
 mod experiment;
 mod experiment_flags;

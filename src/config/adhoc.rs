@@ -1,4 +1,4 @@
-//! A project that is given by flags alone: `--edit`, `--eval`, and `--minimize`, `--maximize` or `--results`.
+//! A project that is given by flags alone: `--edit`, `--eval`, and flags that say how it is scored.
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Config, Direction, Pattern, default_runs_dir, number_pattern};
-use crate::input::invalid;
+use super::{AdhocDataset, Config, Direction, Pattern, default_runs_dir, number_pattern};
+use crate::input::{invalid, merge_json};
 
 /// The rounds of a project that nobody has tuned yet.
 pub const STARTING_BUDGET: u32 = 10;
@@ -24,6 +24,9 @@ pub struct Adhoc {
     /// The format in which the command writes a result for each case.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<String>,
+    pub timeout_score: Option<f64>,
+    #[serde(flatten)]
+    pub table: AdhocDataset,
 }
 
 impl Adhoc {
@@ -63,13 +66,12 @@ impl Adhoc {
             .as_ref()
             .filter(|command| !command.trim().is_empty())
             .ok_or_else(|| missing("--eval"))?;
-        let (objective, direction) = match (&self.minimize, &self.maximize) {
-            _ if self.results.is_some() => {
-                (format!("Raise the mean score of the cases that `{command}` runs."), Direction::Maximize)
+        let (direction, objective) = match self.table.objective(command) {
+            Some(objective) => (Direction::Maximize, objective),
+            None if self.results.is_some() => {
+                (Direction::Maximize, format!("Raise the mean score of the cases that `{command}` runs."))
             }
-            (Some(pattern), _) => (goal("--minimize", "Lower", command, pattern)?, Direction::Minimize),
-            (_, Some(pattern)) => (goal("--maximize", "Raise", command, pattern)?, Direction::Maximize),
-            _ => return Err(missing("--minimize or --maximize")),
+            None => self.number_goal(command)?.ok_or_else(|| missing("--minimize or --maximize"))?,
         };
         for entry in &self.edit {
             Pattern::parse(entry).map_err(|why| invalid!("--edit {why}"))?;
@@ -78,7 +80,7 @@ impl Adhoc {
             own.unwrap_or_else(|| Config { runs_dir: default_runs_dir(dir).into(), ..Config::default() });
         Ok(Config {
             objective,
-            auto_split: self.results.is_some(),
+            auto_split: self.results.is_some() || self.table.dataset.is_some(),
             constraints: vec![
                 "Improve what the number measures. Do not change how it is measured or printed.".into(),
             ],
@@ -99,21 +101,29 @@ impl Adhoc {
         })
     }
 
+    /// The direction and the objective, if a pattern finds the score.
+    fn number_goal(&self, command: &str) -> Result<Option<(Direction, String)>> {
+        let (flag, verb, direction, pattern) = match (&self.minimize, &self.maximize) {
+            (Some(pattern), _) => ("--minimize", "Lower", Direction::Minimize, pattern),
+            (_, Some(pattern)) => ("--maximize", "Raise", Direction::Maximize, pattern),
+            _ => return Ok(None),
+        };
+        number_pattern(pattern, "the pattern").map_err(|why| invalid!("{flag}: {why}"))?;
+        let objective =
+            format!("{verb} the number that `{command}` prints, which is read with the pattern `{pattern}`.");
+        Ok(Some((direction, objective)))
+    }
+
     /// The one task, as a task file would state it. `None` if the flags were not given.
     pub fn task(&self) -> Option<Value> {
-        Some(json!({
-            "id": "eval",
-            "type": if self.results.is_some() { "suite" } else { "metric" },
-            "format": self.results,
-            "command": self.eval.as_ref()?,
-            "pattern": self.minimize.as_ref().or(self.maximize.as_ref()),
-            "timeout_seconds": self.eval_timeout,
-        }))
+        let mut task =
+            json!({"id": "eval", "command": self.eval.as_ref()?, "timeout_seconds": self.eval_timeout});
+        let pattern = self.minimize.as_ref().or(self.maximize.as_ref());
+        let scoring = self.table.task_keys().unwrap_or_else(|| match &self.results {
+            Some(format) => json!({"type": "suite", "format": format}),
+            None => json!({"type": "metric", "pattern": pattern, "timeout_score": self.timeout_score}),
+        });
+        merge_json(&mut task, &scoring);
+        Some(task)
     }
-}
-
-/// The objective of a run that moves the number which `pattern` finds.
-fn goal(flag: &str, verb: &str, command: &str, pattern: &str) -> Result<String> {
-    number_pattern(pattern, "the pattern").map_err(|why| invalid!("{flag}: {why}"))?;
-    Ok(format!("{verb} the number that `{command}` prints, which is read with the pattern `{pattern}`."))
 }

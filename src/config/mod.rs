@@ -1,6 +1,7 @@
 //! A project's settings: `metaharness.json`, the flags that override it, and the mode that a run is in.
 
 mod adhoc;
+mod adhoc_dataset;
 mod agent_checks;
 mod check;
 mod frozen;
@@ -18,6 +19,7 @@ mod split;
 mod time;
 
 pub use adhoc::{Adhoc, STARTING_BUDGET};
+pub use adhoc_dataset::AdhocDataset;
 pub use agent_checks::{PatchRubric, TextOr};
 pub use frozen::{EXECUTOR_KEYS, first_frozen_change};
 pub use keys::{

@@ -45,6 +45,7 @@ mod pipes;
 mod processes;
 mod proposers;
 mod provider;
+mod published_data;
 mod pytest;
 mod python_runs;
 mod refine;
