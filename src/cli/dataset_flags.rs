@@ -6,7 +6,7 @@ use crate::config::AdhocDataset;
 #[command(next_help_heading = "A data set, without a config file")]
 pub struct DatasetFlags {
     /// Score --eval on each row of this table: it reads the input on stdin, and prints its answer
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["minimize", "maximize", "timeout_score"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["minimize", "maximize", "results", "timeout_score"])]
     dataset: Option<String>,
     /// The key or dotted path under which the file has its rows
     #[arg(long, value_name = "KEY", requires = "dataset")]

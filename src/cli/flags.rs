@@ -138,7 +138,7 @@ struct AdhocFlags {
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = HEADING)]
     eval_timeout: Option<f64>,
     /// The score of a run of --eval that takes longer [default: none, which voids the candidate]
-    #[arg(long, value_name = "SCORE", value_parser = finite, allow_negative_numbers = true, help_heading = HEADING)]
+    #[arg(long, value_name = "SCORE", value_parser = finite, allow_negative_numbers = true, conflicts_with = "results", help_heading = HEADING)]
     timeout_score: Option<f64>,
 }
 

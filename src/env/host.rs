@@ -41,5 +41,5 @@ pub(super) fn job_for(program: Program, folder: &Path) -> Job {
     for (name, value) in program.defaults.and(program.variables).0 {
         job = job.env(name, value);
     }
-    job.stdin(program.stdin)
+    job.stdin(program.stdin).slow_to_stop(program.is_slow_to_stop)
 }

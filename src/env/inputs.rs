@@ -22,6 +22,8 @@ pub enum InputSource {
     Script(PathBuf),
     /// An installed tool in the project folder. Workers must have it, but it is not hashed or hidden.
     Tool(PathBuf),
+    /// A folder that no proposer or candidate may look into. This alone neither hashes nor ships its files.
+    Hidden(PathBuf),
 }
 
 /// What the files are used for, which decides who may read them.
@@ -29,7 +31,7 @@ pub enum InputSource {
 pub enum Use {
     /// A table of cases. Only metaharness reads it, and workers get just the cases that they run.
     Cases,
-    /// Tests that are copied into the workspace after the solver is done.
+    /// Tests or solutions that only metaharness reads, and copies to where they are needed.
     HiddenTests,
     /// What runs in the workspace to produce a score. Proposers may read it unless only held-out tasks need it.
     Scorer,

@@ -30,6 +30,8 @@ pub struct Program {
     pub removed: Vec<String>,
     /// Files that it needs, although its role may not read the folder that they are in.
     pub readable: Vec<PathBuf>,
+    /// Whether it needs longer than most to clean up after SIGTERM.
+    pub is_slow_to_stop: bool,
 }
 
 impl Program {
@@ -43,6 +45,7 @@ impl Program {
             variables: Variables::default(),
             removed: Vec::new(),
             readable: Vec::new(),
+            is_slow_to_stop: false,
         }
     }
 

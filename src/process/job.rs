@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::{CUT_MARK, Capture, Lines};
 use super::supervisor::{self, Report, Request};
-use super::{Ending, SandboxPaths, check_interrupt, clip, sleep};
+use super::{Ending, Interrupted, SandboxPaths, check_interrupt, clip, sleep};
 
 /// How long a program may keep running after it has given its result.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,6 +35,8 @@ pub struct Job {
     removed_env: Vec<OsString>,
     stdin: Vec<u8>,
     sandbox_paths: Option<SandboxPaths>,
+    stop_request: Request,
+    heeds_interrupt: bool,
 }
 
 /// The ending and the output of a program. All of its descendants are dead.
@@ -119,6 +121,8 @@ impl Job {
             removed_env: Vec::new(),
             stdin: Vec::new(),
             sandbox_paths: None,
+            stop_request: Request::Stop,
+            heeds_interrupt: true,
         }
     }
 
@@ -152,6 +156,22 @@ impl Job {
         self
     }
 
+    /// If `is_slow`, it gets a minute between SIGTERM and SIGKILL. A second Ctrl-C still ends it at once.
+    pub fn slow_to_stop(mut self, is_slow: bool) -> Self {
+        self.stop_request = if is_slow { Request::StopSlowly } else { Request::Stop };
+        self
+    }
+
+    /// Lets it run after Ctrl-C, as a program that cleans up must.
+    pub fn despite_interrupt(mut self) -> Self {
+        self.heeds_interrupt = false;
+        self
+    }
+
+    fn check_interrupt(&self) -> Result<(), Interrupted> {
+        if self.heeds_interrupt { check_interrupt() } else { Ok(()) }
+    }
+
     /// Runs it to the end. A failure of the program is an [`Ending`], not an error.
     pub fn run(self) -> Result<Finished> {
         self.run_with(&mut |_: &[u8]| DeadlineChange::Same)
@@ -159,13 +179,13 @@ impl Job {
 
     /// Runs it to the end, giving each line of its standard output to `listener`.
     pub fn run_with(self, listener: &mut dyn Listener) -> Result<Finished> {
-        check_interrupt()?;
+        self.check_interrupt()?;
         let program = self.argv.first().map(|name| name.to_string_lossy().into_owned()).unwrap_or_default();
         tracing::debug!(argv = ?self.argv, folder = ?self.folder, "starting");
         let mut running = self.start().with_context(|| format!("cannot start {program}"))?;
         super::suspend::register(&running.control);
-        let (report, stopped) = running.exchange(&self.stdin, self.timeout, listener)?;
-        check_interrupt()?;
+        let (report, stopped) = running.exchange(&self, listener)?;
+        self.check_interrupt()?;
         let (ending, seconds) = match report {
             Report::NotStarted(why) => bail!("cannot start {program}: {why}"),
             Report::Exited { code, seconds } => (Ending::Exited(code), seconds),
@@ -221,12 +241,9 @@ pub(super) struct Running {
 impl Running {
     /// Writes the input and reads the output until the program ends. Returns the supervisor's report, and also the
     /// ending if we stopped the program.
-    fn exchange(
-        &mut self,
-        mut input: &[u8],
-        timeout: Duration,
-        listener: &mut dyn Listener,
-    ) -> Result<(Report, Option<Ending>)> {
+    fn exchange(&mut self, job: &Job, listener: &mut dyn Listener) -> Result<(Report, Option<Ending>)> {
+        let mut input = job.stdin.as_slice();
+        let timeout = job.timeout;
         let mut buffer = vec![0; 1 << 16];
         let mut lines = Lines::default();
         let mut messages = Vec::new();
@@ -296,9 +313,9 @@ impl Running {
             } else {
                 is_busy = false;
             }
-            if stopped.is_none() && !reported && (left.is_zero() || check_interrupt().is_err()) {
+            if stopped.is_none() && !reported && (left.is_zero() || job.check_interrupt().is_err()) {
                 stopped = Some(at_deadline);
-                let _ = (&*self.control).write_all(&[Request::Stop as u8]);
+                let _ = (&*self.control).write_all(&[job.stop_request as u8]);
             }
         }
         // The pipe can outlive the program, so a last line that has no line end may still be waiting.

@@ -27,6 +27,8 @@ pub(super) const NAME: &str = "mh-supervisor";
 const FLUSH_TIME: Duration = Duration::from_millis(200);
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+/// The same for a program that must give something back to another machine.
+const LONG_GRACE: Duration = Duration::from_secs(60);
 
 /// How the program ended.
 #[derive(Serialize, Deserialize)]
@@ -42,6 +44,7 @@ pub(super) enum Request {
     Stop,
     Pause,
     Continue,
+    StopSlowly,
 }
 
 /// One line from the supervisor to us.
@@ -183,6 +186,7 @@ struct Supervisor {
     all_dead: bool,
     parent_died: bool,
     stop_asked: bool,
+    grace: Duration,
 }
 
 impl Supervisor {
@@ -204,7 +208,9 @@ impl Supervisor {
         std::thread::spawn(move || {
             let mut byte = [0];
             while control.read_exact(&mut byte).is_ok() {
-                let request = [Request::Pause, Request::Continue].into_iter().find(|&it| it as u8 == byte[0]);
+                let request = [Request::Pause, Request::Continue, Request::StopSlowly]
+                    .into_iter()
+                    .find(|&it| it as u8 == byte[0]);
                 let _ = from_parent.send(Event::Asked(request.unwrap_or(Request::Stop)));
             }
             from_parent.send(Event::ParentDied)
@@ -218,6 +224,7 @@ impl Supervisor {
             all_dead: false,
             parent_died: false,
             stop_asked: false,
+            grace: GRACE,
         }
     }
 
@@ -236,6 +243,10 @@ impl Supervisor {
                 }
                 Ok(Event::AllDead) => self.all_dead = true,
                 Ok(Event::Asked(Request::Stop)) => self.stop_asked = true,
+                Ok(Event::Asked(Request::StopSlowly)) => {
+                    self.stop_asked = true;
+                    self.grace = LONG_GRACE;
+                }
                 Ok(Event::Asked(Request::Pause)) => {
                     self.paused = Some(Instant::now());
                     self.signal_all(Signal::STOP);
@@ -263,7 +274,7 @@ impl Supervisor {
         if !over(&self) {
             self.signal_all(Signal::TERM);
             // Processes that remain after a normal exit have no work to save, so they get less time.
-            self.wait(if asked { GRACE } else { FLUSH_TIME }, over);
+            self.wait(if asked { self.grace } else { FLUSH_TIME }, over);
         }
         // The signal is repeated, because the processes may fork in the meantime. The loop is bounded, because a
         // setuid program cannot be killed.

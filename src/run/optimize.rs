@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::baseline::score_baseline;
-use super::check::prove_graders;
+use super::check::{prove_graders, prove_verifiers};
 use super::contest::decide_round;
 use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
@@ -113,6 +113,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
     let config = run.config;
     prove_graders(run)?;
     if run.history.is_empty() {
+        prove_verifiers(run)?;
         score_baseline(run)?;
     }
     if let Some(gateway) = &run.context.models.frozen {

@@ -98,7 +98,19 @@ impl ProjectFiles {
 
     /// Whether any task is held out or has a data set.
     fn has_secrets(&self) -> bool {
-        self.inputs.len() > 1 || !self.used_as(&[Use::Cases]).is_empty()
+        self.inputs.len() > 1 || !self.used_as(&[Use::Cases]).is_empty() || !self.hidden_folders().is_empty()
+    }
+
+    /// The folders that are hidden as a whole, so that not even the names of their files show.
+    fn hidden_folders(&self) -> Files {
+        self.inputs().filter_map(InputFiles::hidden_folder).cloned().collect()
+    }
+
+    /// `paths` with the hidden folders, which stand for all that is in them.
+    fn with_hidden_folders(&self, mut paths: Files) -> Files {
+        let folders = self.hidden_folders();
+        paths.retain(|path| !path.ancestors().any(|folder| folders.contains(folder)));
+        &paths | &folders
     }
 
     /// The files of which a proposer must not find a copy.
@@ -236,7 +248,7 @@ impl ProjectFiles {
         // A held-out scorer may also name the harness's own files, and those must stay.
         files.retain(|file| !is_in_harness(file, project, scope.patterns()));
         files.extend(self.answers.iter().cloned());
-        files
+        self.with_hidden_folders(files)
     }
 
     /// The repositories that the tasks work on, and what must be kept out of their commits.
@@ -275,7 +287,7 @@ impl ProjectFiles {
             always.extend(enclosing_repository(&project.dir).map(|git| git.commondir().to_owned()));
         }
         let guarded = &(&self.answers | &self.used_as(&SCORING)) - needed;
-        guarded.union(also).chain(&always).cloned().collect()
+        self.with_hidden_folders(&guarded | also).into_iter().chain(always).collect()
     }
 
     fn gate_files(&self) -> impl Iterator<Item = PathBuf> {

@@ -31,6 +31,7 @@ impl InputFiles {
                 (named, files)
             }
             InputSource::Tool(path) => (vec![path.clone()], BTreeSet::new()),
+            InputSource::Hidden(_) => Default::default(),
             InputSource::Glob(entry) => {
                 let mut found: Vec<PathBuf> =
                     Pattern::list([entry]).iter().flat_map(|it| it.find(dir)).collect();
@@ -61,6 +62,14 @@ impl InputFiles {
             }
         };
         Self { input, files, named }
+    }
+
+    /// The folder, if the input is one that is hidden as a whole.
+    pub fn hidden_folder(&self) -> Option<&PathBuf> {
+        match &self.input.source {
+            InputSource::Hidden(folder) => Some(folder),
+            _ => None,
+        }
     }
 
     /// The command, if the input is one.

@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Loader, Properties, TaskInfo, TaskRun, Trouble};
+use super::{CaseProof, Loader, Properties, Proving, TaskInfo, TaskRun, Trouble};
 use crate::agent::{Agent, RequiredText};
 use crate::budget::Halt;
 use crate::config::Project;
@@ -77,6 +77,21 @@ pub trait TaskType: Send + Sync {
     /// What its check makes of its known solution, if it has one. This calls no model.
     fn check_solved(&self, _context: &RunContext, _task: &TaskInfo) -> Result<Option<Checked>> {
         Ok(None)
+    }
+
+    /// When [`Self::prove_cases`] is called.
+    fn proving(&self) -> Proving {
+        Proving::Never
+    }
+
+    /// Scores each of these cases on its known solution, and on no work at all. This calls no model.
+    fn prove_cases(
+        &self,
+        _context: &RunContext,
+        _task: &TaskInfo,
+        _cases: &[&CaseData],
+    ) -> Result<Vec<CaseProof>> {
+        Ok(Vec::new())
     }
 
     /// The commands of `agent_checks` that measure nothing when its solver has done nothing. This calls no model.

@@ -20,6 +20,8 @@ pub struct Loader<'a> {
     pub shipped_repository: Option<Repository>,
     /// The id of the task that is being read.
     pub(super) task_id: String,
+    /// Its `timeout_seconds`, if it states one.
+    pub(super) timeout_seconds: Option<f64>,
     histories: Vec<History>,
     found: HashMap<Input, Arc<InputFiles>>,
 }
@@ -33,6 +35,7 @@ impl<'a> Loader<'a> {
             scope: scope.into(),
             shipped_repository: None,
             task_id: String::new(),
+            timeout_seconds: None,
             histories: Vec::new(),
             found: HashMap::new(),
         })

@@ -21,6 +21,7 @@ static TYPES: &[TaskKind] = &[
     TaskKind::of::<super::dataset::Dataset>(),
     TaskKind::of::<super::agent::AgentTask>(),
     TaskKind::of::<super::suite::Suite>(),
+    TaskKind::of::<super::harbor::Harbor>(),
     #[cfg(test)]
     TaskKind::of::<super::word_count::WordCount>(),
 ];
@@ -95,6 +96,7 @@ fn check(
     let timeout = timeout.map_err(|why| format!("`timeout_seconds` {why}"))?;
     let group = common.group.as_ref().map(group_name).transpose()?;
     loader.task_id.clone_from(&common.id);
+    loader.timeout_seconds = common.timeout_seconds;
     let (task_type, own_keys) = (kind.build)(keys, place, loader)?;
 
     let mut inputs = task_type.inputs();

@@ -95,6 +95,8 @@ impl TaskSets {
                 }
                 // The answers of the sets that are dropped here must stay hidden.
                 cell.private.extend(self.tasks().flat_map(|task| task.files_for(&[Use::Cases])).cloned());
+                let inputs = self.tasks().flat_map(|task| &task.inputs);
+                cell.private.extend(inputs.filter_map(|found| found.hidden_folder()).cloned());
                 let held_out = self.test.take().or(self.selection.take());
                 if cell.pilot {
                     // Tasks of weight 0 prepare the checkout for those after them.

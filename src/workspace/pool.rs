@@ -67,6 +67,19 @@ impl CheckoutPool {
         Ok(Self { dir, idle: Idle::default(), made: AtomicUsize::new(0), _lock: lock })
     }
 
+    /// What tells it from the other pools under [`Self::root`].
+    pub fn name(&self) -> String {
+        self.dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Whether the process that had the pool with this name has ended.
+    pub fn is_abandoned(name: &str) -> bool {
+        match File::open(Self::root().join(name)) {
+            Ok(folder) => folder.try_lock_shared().is_ok(),
+            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+        }
+    }
+
     /// A new, empty folder in the pool.
     pub fn folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.dir.join(format!("{name}-{}", self.made.fetch_add(1, Ordering::Relaxed)));

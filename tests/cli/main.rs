@@ -28,6 +28,7 @@ mod from_python;
 mod gateway;
 mod graders;
 mod groups;
+mod harbor;
 mod held_out;
 mod history;
 mod html;

@@ -9,7 +9,9 @@ mod project;
 mod readable;
 mod solutions;
 mod solvers;
+mod verifiers;
 
 pub use findings::{Finding, Level};
 pub(super) use graders::prove_graders;
 pub use project::check;
+pub(super) use verifiers::prove_verifiers;

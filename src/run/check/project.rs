@@ -12,6 +12,7 @@ use super::model::check_models;
 use super::readable::check_readable;
 use super::solutions::check_solutions;
 use super::solvers::{check_instructions, check_own_sandboxes, warn_of_price};
+use super::verifiers::check_verifiers;
 use super::{Finding, Level};
 use crate::agent::Billing;
 use crate::budget::Halt;
@@ -26,6 +27,7 @@ use crate::run::state::with_run;
 use crate::run::warnings::{config_warnings, editable_scorers};
 use crate::run::{Plan, RunError};
 use crate::store::RunDir;
+use crate::task::Proving;
 use crate::trial::ConnectError;
 use crate::workspace::{Baseline, CheckoutPool};
 
@@ -53,7 +55,8 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
     check_instructions(&plan, &baseline, &mut found);
     let rows_before_files = found.0.len();
     check_files(&plan, &baseline, &mut found);
-    let has_checks = plan.executor.runs_here() && !plan.solvers().is_empty();
+    let has_verifiers = plan.sets.tasks().any(|task| task.kind.proving() != Proving::Never);
+    let has_checks = plan.executor.runs_here() && (has_verifiers || !plan.solvers().is_empty());
     if (quick && !has_checks) || !can_score || !can_solve {
         return Ok(found.0);
     }
@@ -75,7 +78,10 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         }
     }
     let scored = with_run(opened, observer, |run| {
-        if check_solutions(run, quick, &mut found)? && check_agent_checks(run, &mut found)? && !quick {
+        let is_sound = check_solutions(run, quick, &mut found)?
+            && check_verifiers(run, quick, &mut found)?
+            && check_agent_checks(run, &mut found)?;
+        if is_sound && !quick {
             warn_of_price(run)?;
             if check_graders(run, &mut found)? {
                 check_baseline(run, &mut found)?;

@@ -1,0 +1,2 @@
+#!/bin/bash
+seq -f 'TK-%04g' 40 47 | grep -vxFf tickets.txt >answer.txt

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs a command while a podman with a store of its own answers `docker` and `docker compose`.
+#
+# Usage: podman.sh TOOLS IMAGE COMMAND...
+#   TOOLS  the conda environment with podman, runc, the Docker client and Compose
+#   IMAGE  a tar file, which stands in for `debian:bookworm-slim`
+set -euo pipefail
+tools=$1
+# A socket's path must be short.
+engine=$(mktemp -d /tmp/podman-XXXXXX)
+mkdir -p "$engine/docker/cli-plugins" "$HOME/.config/containers"
+echo '{}' >"$engine/docker/config.json"
+ln -s "$tools/bin/docker-compose" "$engine/docker/cli-plugins/"
+printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/graph"\nrunroot = "%s/run"\n' "$engine" "$engine" >"$engine/storage.conf"
+echo 'unqualified-search-registries = []' >"$engine/registries.conf"
+echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$HOME/.config/containers/policy.json"
+# podman's default limits are higher than a machine without CAP_SYS_RESOURCE may set, and crun rejects hybrid cgroups.
+cat >"$engine/containers.conf" <<END
+[containers]
+netns = "none"
+default_ulimits = ["nofile=$(ulimit -Hn):$(ulimit -Hn)", "nproc=4096:4096"]
+[engine]
+runtime = "$tools/bin/runc"
+helper_binaries_dir = ["$tools/bin", "$tools/lib/podman", "$tools/libexec/podman"]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+lock_type = "file"
+tmp_dir = "$engine/tmp"
+[network]
+network_config_dir = "$engine/net"
+END
+export CONTAINERS_CONF=$engine/containers.conf CONTAINERS_STORAGE_CONF=$engine/storage.conf
+export CONTAINERS_REGISTRIES_CONF=$engine/registries.conf PODMAN_IGNORE_CGROUPSV1_WARNING=1
+export DOCKER_HOST=unix://$engine/api.sock DOCKER_CONFIG=$engine/docker DOCKER_BUILDKIT=0
+
+podman system service --time=0 "$DOCKER_HOST" 2>"$engine/log" &
+service=$!
+stop_engine() {
+  podman rm --all --force --time 0 >/dev/null || true
+  kill "$service" && wait "$service" || true
+  umount --quiet "$engine/graph/overlay" || true
+  rm -rf "$engine"
+}
+trap stop_engine EXIT
+until [ -S "$engine/api.sock" ]; do
+  kill -0 "$service" || { cat "$engine/log" >&2 && exit 1; }
+  sleep 0.2
+done
+podman import --quiet "$2" docker.io/library/debian:bookworm-slim >/dev/null
+"${@:3}"
