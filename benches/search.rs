@@ -62,6 +62,7 @@ impl Run {
             weights,
             sampling: strategy::Sampling::Cases,
             noisy,
+            has_shared_luck: false,
             repeats: None,
             confirmed: false,
             seed,

@@ -93,7 +93,10 @@ impl Books {
 
     pub fn enter(&mut self, entry: &Entry) {
         // Only a model call is paid for without a unit being finished.
-        if matches!(entry.on, Purchase::Trials(_)) && entry.units == 0 && entry.usd > 0.0 {
+        if matches!(entry.on, Purchase::Trials(_) | Purchase::Preparation(_))
+            && entry.units == 0
+            && entry.usd > 0.0
+        {
             self.dearest_call = Some(entry.usd.max(self.dearest_call.unwrap_or(0.0)));
         }
         if let Some(change) = entry.open_if_paid {
@@ -112,7 +115,15 @@ impl Books {
     }
 
     pub fn trial_accounts(&self) -> impl Iterator<Item = &Account> {
-        self.accounts.iter().filter(|(on, _)| **on != Purchase::Proposal).map(|(_, account)| account)
+        self.accounts_of(|on| matches!(on, Purchase::Trials(_) | Purchase::Calls))
+    }
+
+    fn preparation_accounts(&self) -> impl Iterator<Item = &Account> {
+        self.accounts_of(|on| matches!(on, Purchase::Preparation(_)))
+    }
+
+    fn accounts_of(&self, is_wanted: fn(&Purchase) -> bool) -> impl Iterator<Item = &Account> {
+        self.accounts.iter().filter(move |(on, _)| is_wanted(on)).map(|(_, account)| account)
     }
 
     pub fn has_price(&self, on: &Purchase) -> bool {
@@ -124,6 +135,9 @@ impl Books {
         match self.account(on).filter(|account| account.has_price) {
             Some(account) => account.quote(units),
             None if *on == Purchase::Proposal => 0.0,
+            None if matches!(on, Purchase::Preparation(_)) => {
+                self.preparation_accounts().map(|account| account.quote(units)).fold(0.0, f64::max)
+            }
             None => self.trial_accounts().map(|account| account.quote(units)).fold(0.0, f64::max),
         }
     }
@@ -138,7 +152,8 @@ impl Books {
 
     pub fn spent(&self) -> Spent {
         let usd: f64 = self.accounts.values().map(|account| account.usd).sum();
-        let may_be_paid = !self.has_seen_trials_end || self.trial_accounts().any(|account| account.usd > 0.0);
+        let mut accounts = self.trial_accounts().chain(self.preparation_accounts());
+        let may_be_paid = !self.has_seen_trials_end || accounts.any(|account| account.usd > 0.0);
         let unpriced_steps = match self.accounts.values().map(Account::unpriced_steps).sum() {
             // Once trials have a price they open steps of their own, which must not be counted twice.
             0 if may_be_paid => self.open_if_paid.max(0) as u64,

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::books::{Books, Entry};
 use super::{Charge, Halt, Purchase, SLACK, Spent};
-use crate::model::{CallBudget, ReserveOutcome};
+use crate::model::{Account, CallBudget, ReserveOutcome};
 use crate::process::locked;
 use crate::store::Journal;
 
@@ -232,14 +232,12 @@ impl CallBudget for Budget {
         ReserveOutcome::Granted(held)
     }
 
-    fn settle(&self, task: &str, held: f64, usd: Option<f64>) -> Result<()> {
+    fn settle(&self, account: &Account, held: f64, usd: Option<f64>) -> Result<()> {
         let mut state = self.state();
         state.running_calls -= 1;
         state.held_for_calls = if state.running_calls == 0 { 0.0 } else { state.held_for_calls - held };
         match usd {
-            Some(usd) if usd > 0.0 => {
-                self.book(&mut state, &Entry::payment(Purchase::Trials(task.to_owned()), usd))
-            }
+            Some(usd) if usd > 0.0 => self.book(&mut state, &Entry::payment(account.clone().into(), usd)),
             Some(_) => Ok(()),
             None => self.book(&mut state, &Entry::opening(Purchase::Calls)),
         }

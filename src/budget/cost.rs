@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Halt;
+use crate::model::Account;
 
 /// Sums of prices must not miss the cap by rounding.
 pub const SLACK: f64 = 1e-9;
@@ -14,8 +15,19 @@ pub enum Purchase {
     Proposal,
     /// Trials of the task with this id.
     Trials(String),
-    /// Model calls of unknown price. Priced ones are booked to their task's trials.
+    /// Runs of that task's `prepare_command`.
+    Preparation(String),
+    /// Model calls of unknown price. Priced ones are booked to their task.
     Calls,
+}
+
+impl From<Account> for Purchase {
+    fn from(account: Account) -> Self {
+        match account {
+            Account::Trials(task) => Self::Trials(task),
+            Account::Preparation(task) => Self::Preparation(task),
+        }
+    }
 }
 
 /// What one session of an agent adds to the spending.

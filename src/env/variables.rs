@@ -80,6 +80,10 @@ impl Variables {
         self.with("METAHARNESS_ARTIFACTS", folder)
     }
 
+    pub fn state_dir(self, folder: &Path) -> Self {
+        self.with("METAHARNESS_STATE_DIR", folder)
+    }
+
     /// Points the providers' SDKs at the gateway.
     pub fn gateway(self, gateway: &Gateway, token: &GatewayToken) -> Self {
         let unproxied = std::env::var("no_proxy").or_else(|_| std::env::var("NO_PROXY")).unwrap_or_default();

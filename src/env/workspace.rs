@@ -220,6 +220,16 @@ impl<'a> Workspace<'a> {
         self.checkout.borrow().scratch()
     }
 
+    /// The folder beside the workspace for what a harness has learned.
+    pub fn state_dir(&self) -> PathBuf {
+        self.home.join("state")
+    }
+
+    /// Makes that folder hold exactly `state`.
+    pub fn restore_state(&self, state: TreeId) -> Result<()> {
+        self.checkout.borrow_mut().state.restore(&self.source.objects, state, &self.state_dir())
+    }
+
     /// Makes it hold exactly `tree`, and the cache paths.
     pub fn check_out(&self, tree: TreeId) -> Result<()> {
         self.check_out_over(tree, tree)

@@ -18,7 +18,7 @@ use super::client::LARGEST_BODY;
 use super::provider::Provider;
 use super::relay::{self, Relay, RelayMessage, RelayedRequest};
 use super::request::{APIS, Endpoint, conversation, freeze, own_api};
-use super::token::{ActiveCall, CallBudget, CallLogs, CallRecords, Fault, GatewayToken};
+use super::token::{Account, ActiveCall, CallBudget, CallLogs, CallRecords, Fault, GatewayToken};
 use crate::config::{ModelConfig, Retry};
 use crate::process::{check_interrupt, clip, locked, parse_json_line};
 
@@ -79,7 +79,7 @@ impl Gateway {
     }
 
     /// Issues a token whose calls are charged to `account`. `trace` is the caller's own trace file, if it has one.
-    pub fn issue_token(&self, account: &str, trace: Option<Arc<File>>) -> GatewayToken {
+    pub fn issue_token(&self, account: Account, trace: Option<Arc<File>>) -> GatewayToken {
         GatewayToken::new(&self.handler.logs, account, trace)
     }
 
@@ -105,7 +105,7 @@ impl Gateway {
 
     /// Makes one call of our own. Each turn is a role and a text. Unless the result has a fault, it holds that call.
     pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<CallRecords> {
-        let token = self.issue_token(account, None);
+        let token = self.issue_token(Account::Trials(account.into()), None);
         let (api, body) = conversation(self.model(), turns);
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         self.wait_for(self.handler.clone().forward(active, api.into(), body, HeaderMap::new()))?;
@@ -121,7 +121,7 @@ impl Gateway {
         let own = own_api(self.model());
         let others = APIS.into_iter().filter(|&api| any_api && api != own);
         let apis: Vec<_> = [own].into_iter().chain(others).collect();
-        let token = self.issue_token(account, None);
+        let token = self.issue_token(Account::Trials(account.into()), None);
         let log = token.log.clone();
         let api = self.wait_for(async move { provider.working_api(&log, &apis).await })?;
         Ok(api.map(|api| Endpoint::from(api).path()))
@@ -144,7 +144,7 @@ impl Gateway {
         request: RelayedRequest,
         deliver: impl Fn(RelayMessage) + Send + Sync + 'static,
     ) -> Result<Arc<GatewayToken>> {
-        let token = Arc::new(self.issue_token(&request.account, None));
+        let token = Arc::new(self.issue_token(request.account.clone(), None));
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         let headers = request.headers();
         let answer = self.handler.clone().forward(active, request.endpoint, request.body, headers);

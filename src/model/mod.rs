@@ -17,4 +17,4 @@ pub use client::read_key;
 pub use gateway::Gateway;
 pub use relay::{Relay, RelayMessage, RelayedRequest};
 pub use request::own_api;
-pub use token::{Call, CallBudget, CallRecords, Fault, GatewayToken, ReserveOutcome};
+pub use token::{Account, Call, CallBudget, CallRecords, Fault, GatewayToken, ReserveOutcome};

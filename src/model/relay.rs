@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::caller::refusal_for;
 use super::request::{Endpoint, FORWARDED_HEADERS};
-use super::token::{ActiveCall, CallRecords, Fault, GatewayToken};
+use super::token::{Account, ActiveCall, CallRecords, Fault, GatewayToken};
 
 /// How often a running call checks whether its trial is over.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,7 +27,7 @@ const CHUNK_INTERVAL: Duration = Duration::from_millis(500);
 /// A call, as its caller made it.
 #[derive(Serialize, Deserialize)]
 pub struct RelayedRequest {
-    pub(super) account: String,
+    pub(super) account: Account,
     pub(super) endpoint: Endpoint,
     pub(super) body: Map<String, Value>,
     headers: Vec<(String, String)>,

@@ -26,6 +26,13 @@ pub enum ReserveOutcome {
     Refused,
 }
 
+/// What a call is charged to, with the id of the task.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Account {
+    Trials(String),
+    Preparation(String),
+}
+
 /// The budget that pays for calls.
 pub trait CallBudget: Send + Sync {
     /// Sets money aside for a call that costs at most `worst`.
@@ -33,7 +40,7 @@ pub trait CallBudget: Send + Sync {
 
     /// Releases the money that was set aside, and charges the call to `account`. `usd` is `None` when the price is
     /// unknown.
-    fn settle(&self, account: &str, held: f64, usd: Option<f64>) -> Result<()>;
+    fn settle(&self, account: &Account, held: f64, usd: Option<f64>) -> Result<()>;
 
     /// Notes that a call's cost is only an estimate, so that the total is not shown as exact.
     fn mark_estimate(&self) -> Result<()>;
@@ -117,7 +124,7 @@ struct State {
 
 /// The calls that were made with one token. The token and the gateway share it.
 pub(super) struct CallLog {
-    pub account: String,
+    pub account: Account,
     trace: Option<Arc<File>>,
     state: Mutex<State>,
     idle: Condvar,
@@ -189,14 +196,9 @@ pub struct GatewayToken {
 }
 
 impl GatewayToken {
-    pub(super) fn new(logs: &CallLogs, account: &str, trace: Option<Arc<File>>) -> Self {
+    pub(super) fn new(logs: &CallLogs, account: Account, trace: Option<Arc<File>>) -> Self {
         let token = format!("mh-{}", uuid::Uuid::new_v4().simple());
-        let log = Arc::new(CallLog {
-            account: account.into(),
-            trace,
-            state: Mutex::default(),
-            idle: Condvar::new(),
-        });
+        let log = Arc::new(CallLog { account, trace, state: Mutex::default(), idle: Condvar::new() });
         locked(logs).insert(token.clone(), log.clone());
         Self { token, log, logs: logs.clone() }
     }

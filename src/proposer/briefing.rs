@@ -30,11 +30,13 @@ pub struct Briefing {
     pub solver_notes: Vec<String>,
     /// Whether files with held-out cases are missing from the workspace.
     pub has_withheld_files: bool,
+    /// Each `prepare_command` of the search tasks.
+    prepare_commands: Vec<String>,
 }
 
 impl Briefing {
     /// Reads the template and the outside evidence, and tries the template out.
-    pub fn new(project: &Project) -> Result<Self> {
+    pub fn new(project: &Project, prepare_commands: Vec<String>) -> Result<Self> {
         let file = project.config.prompt_template.as_ref().map(|file| project.dir.join(file));
         let source = file.as_deref().map_or(Ok(TEMPLATE.to_owned()), read_prose)?;
         let template_name = file.map_or("the built-in prompt".into(), |file| file.display().to_string());
@@ -51,6 +53,7 @@ impl Briefing {
             bootstrap: Bootstrap::default(),
             solver_notes: Vec::new(),
             has_withheld_files: false,
+            prepare_commands,
         };
         let history = [Manifest::default(), Manifest::default()];
         briefing.prompt(
@@ -86,6 +89,7 @@ impl Briefing {
             "skills_folder": write_paths.find(|path| is_skills_folder(path)),
             "solver_notes": self.solver_notes,
             "has_withheld_files": self.has_withheld_files,
+            "prepare_commands": self.prepare_commands,
             "required_files": config.required_files,
             "validate_command": config.validate_command,
             "candidate_id": request.id,

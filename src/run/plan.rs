@@ -69,7 +69,7 @@ impl Plan {
                 .leakage_gate
                 .then(|| LeakageGate::new(leakage_tokens.clone(), known_cases(&sets)))
                 .transpose()?,
-            briefing: Briefing::new(&project)?,
+            briefing: Briefing::new(&project, prepare_commands(&sets))?,
             choose_environment,
             leakage_tokens,
             strategy,
@@ -174,6 +174,11 @@ impl Plan {
 fn scripts_of(proposer: &dyn Agent, project: &Project) -> BTreeSet<PathBuf> {
     let find = |command| InputFiles::find(Input::command(command, Use::Solver), project).files;
     proposer.command().map(find).unwrap_or_default()
+}
+
+fn prepare_commands(sets: &TaskSets) -> Vec<String> {
+    let commands = sets.search.tasks().filter_map(|task| Some(task.kind.preparation()?.command.clone()));
+    commands.collect::<IndexSet<_>>().into_iter().collect()
 }
 
 /// The cases of all data sets, for the leakage gate.

@@ -10,7 +10,7 @@ use super::hashes::{self, FileHashes, Hashes, written_by_tasks};
 use super::redactions::must_be_restorable;
 use super::solver_warnings::changed_personal_instructions;
 use super::start::{Machine, Opened, describe};
-use crate::config::{RunOptions, first_frozen_change};
+use crate::config::{RunOptions, Split, first_frozen_change};
 use crate::env::{Sandbox, Use};
 use crate::input::invalid;
 use crate::process::secrets;
@@ -96,9 +96,15 @@ pub(super) fn resume_on(
     let machine = machine_for(&plan)?;
     hashes.add(project.config_file.clone());
     let rules = Rules::of(project, plan.left_out(), &stored.ignore_files)?;
+    if is_unscored && file_hashes != stored.file_hashes {
+        for (split, _) in plan.sets.sets() {
+            remove_all(&dir.candidate(CandidateId::BASELINE).preparations_file(split))?;
+        }
+    }
     if were_tests_mended {
         for id in dir.candidate_ids() {
             remove_all(&dir.candidate(id).trials_file(Stage::Test))?;
+            remove_all(&dir.candidate(id).preparations_file(Split::Test))?;
         }
         warnings.push(
             "the test tasks have changed, which is allowed because they could not score the baseline".into(),

@@ -20,6 +20,11 @@ fn fixed_repeats(plan: &Plan) -> Option<u32> {
     plan.project.config.repeats.or(has_sessions.then_some(SESSION_REPEATS))
 }
 
+/// Whether a task of the verdict learns before it answers.
+fn has_preparation(plan: &Plan) -> bool {
+    plan.sets.for_verdict().tasks().any(|task| task.kind.preparation().is_some())
+}
+
 pub(super) fn verdict_stage(plan: &Plan) -> Stage {
     if plan.sets.test.is_some() { Stage::Test } else { Stage::Verdict }
 }
@@ -46,6 +51,7 @@ pub(super) fn verdict_plan(run: &Run) -> VerdictPlan {
         slices: slices(set).into_values().collect(),
         sampling: if is_fixed { Sampling::Fixed } else { Sampling::Cases },
         noisy,
+        has_shared_luck: has_preparation(run.plan) && run.runner.has_random_preparation(),
         repeats: fixed_repeats(run.plan),
         confirmed: false,
         seed: run.config.seed,
@@ -95,6 +101,7 @@ pub fn most_verdict_trials(plan: &Plan) -> usize {
         slices: Vec::new(),
         sampling: Sampling::Cases,
         noisy: true,
+        has_shared_luck: has_preparation(plan),
         repeats: fixed_repeats(plan),
         confirmed: false,
         seed: 0,

@@ -33,6 +33,7 @@ pub(super) fn config_warnings(plan: &Plan, baseline: &Baseline) -> Vec<ConfigWar
         ("held-out cases", held_out_cases(plan, baseline)),
         ("held-out cases", shared_groups(plan)),
         ("grader", graders(plan)),
+        ("repeats", Vec::from_iter(single_preparation(plan))),
         ("held-out cases", exposed_files(plan, baseline)),
         ("imports", import_warnings(plan, baseline)),
         ("cluster", plan.executor.warnings(&plan.project)),
@@ -74,6 +75,16 @@ fn idle_agent_checks(plan: &Plan) -> Option<Problem> {
         Problem::new(
             "`agent_checks` run only on `agent` tasks, and there are none",
             "add some, or remove the key",
+        )
+    })
+}
+
+fn single_preparation(plan: &Plan) -> Option<Problem> {
+    let has_preparation = plan.sets.tasks().any(|task| task.kind.preparation().is_some());
+    (has_preparation && plan.project.config.repeats == Some(1)).then(|| {
+        Problem::new(
+            "with one repeat, a lucky run of `prepare_command` cannot be told from a better harness",
+            "remove `repeats`, unless that command always learns the same",
         )
     })
 }

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::{CandidateId, FORMAT_VERSION, Leaderboard, Manifest, RunConfig, Stage};
 use super::{read_json, read_optional_json, write_bytes};
+use crate::config::Split;
 use crate::input::invalid;
 use crate::workspace::{Objects, remove_all};
 
@@ -316,6 +317,11 @@ impl CandidateDir {
 
     pub fn trials_file(&self, stage: Stage) -> PathBuf {
         self.evaluation(&format!("{}trials.jsonl", stage.prefix()))
+    }
+
+    /// The runs of `prepare_command` for tasks that first appear in this split.
+    pub fn preparations_file(&self, split: Split) -> PathBuf {
+        self.evaluation(&format!("{}preparations.jsonl", Stage::of(split).prefix()))
     }
 
     pub fn logs_dir(&self, stage: Stage) -> PathBuf {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::config::{Direction, Split, case_name};
 use crate::process::clip;
+use crate::workspace::TreeId;
 
 /// Finite numbers by name.
 pub type Metrics = BTreeMap<String, f64>;
@@ -35,6 +36,15 @@ pub enum Stage {
 impl Stage {
     /// The stages that measure candidates.
     pub const ALL: [Self; 5] = [Self::Search, Self::Selection, Self::Test, Self::Verdict, Self::Recheck];
+
+    /// The stage that a split is named for.
+    pub fn of(split: Split) -> Self {
+        match split {
+            Split::Search => Self::Search,
+            Split::Selection => Self::Selection,
+            Split::Test => Self::Test,
+        }
+    }
 
     /// Its name in reports.
     pub fn name(self) -> &'static str {
@@ -87,6 +97,9 @@ pub struct Reading {
     pub is_timeout_score: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suite: Option<SuiteRun>,
+    /// What a `prepare_command` has left, as a tree in the run's store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<TreeId>,
 }
 
 /// The run of a suite's command that gave a trial.

@@ -43,7 +43,10 @@ pub struct VerdictPlan {
     pub sampling: Sampling,
     /// Whether the search saw noise. This only sets the number of trials, and the verdict is valid either way.
     pub noisy: bool,
-    /// Overrides the number of repeats. `Fixed` takes at least three.
+    /// Whether all cases of a pass depend on one random draw, as they do on a training. A claim must then also hold
+    /// over the repeats.
+    pub has_shared_luck: bool,
+    /// Overrides the number of repeats. A test over repeats takes at least three.
     pub repeats: Option<u32>,
     /// Whether one fresh pass has already given both arms the values that two passes of the search gave.
     pub confirmed: bool,
@@ -90,7 +93,7 @@ impl VerdictPlan {
 
     pub(super) fn most_repeats(&self) -> u32 {
         let scaled = TRIALS_PER_ARM.div_ceil(self.weights.len().max(1)).min(MOST_REPEATS);
-        match (self.repeats, self.is_fixed()) {
+        match (self.repeats, self.is_fixed() || (self.has_shared_luck && self.noisy)) {
             (Some(repeats), true) => repeats.max(PASSES_FOR_EXACT),
             (Some(repeats), false) => repeats.max(1),
             (None, true) => scaled.max(FEWEST_NOISY_REPEATS) as u32,
@@ -223,7 +226,23 @@ fn compare(plan: &VerdictPlan, tables: &[Table], is_fixed: bool, noisy: bool) ->
     match (is_fixed, noisy) {
         (true, false) => exact(measured),
         (true, true) => over_repeats(plan, old, new, measured),
+        (false, true) if plan.has_shared_luck && plan.noisy => {
+            weaker(over_clusters(plan, old, new, measured.clone()), over_repeats(plan, old, new, measured))
+        }
         (false, _) => over_clusters(plan, old, new, measured),
+    }
+}
+
+/// What two tests of the same difference both support.
+fn weaker(over_cases: Conclusion, over_repeats: Conclusion) -> Conclusion {
+    let (Some(one), Some(other)) = (over_cases.ci95, over_repeats.ci95) else { return over_cases };
+    let ci95 = [one[0].min(other[0]), one[1].max(other[1])];
+    Conclusion {
+        status: status(ci95, VerdictStatus::Inconclusive),
+        ci95: Some(ci95),
+        p_value: over_cases.p_value.into_iter().chain(over_repeats.p_value).reduce(f64::max),
+        more_repeats: over_cases.more_repeats.max(over_repeats.more_repeats),
+        ..over_cases
     }
 }
 

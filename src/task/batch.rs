@@ -10,7 +10,7 @@ use crate::env::RunContext;
 /// Either cases of one task, or the tasks that share a checkout.
 pub struct TrialBatch<'a> {
     pub info: BatchInfo,
-    /// Each case with its position in the task set. There is at least one.
+    /// Each case with its position in the task set, in that order. There is at least one.
     pub cases: Vec<(usize, &'a Case)>,
 }
 
@@ -27,7 +27,11 @@ impl TrialBatch<'_> {
         while let Some(cases) = tasks.next() {
             let task = &cases[0].1.task;
             let cases = cases.iter().map(|(position, case)| (*position, &case.data)).collect();
-            task.kind.run(&TaskRun::new(&state, &self.info, task, cases, tasks.peek().is_some()))?;
+            let run = TaskRun::new(&state, &self.info, task, cases, tasks.peek().is_some());
+            match task.kind.preparation().filter(|_| self.info.is_preparation) {
+                Some(preparation) => preparation.run(&run)?,
+                None => task.kind.run(&run)?,
+            }
         }
         Ok(())
     }

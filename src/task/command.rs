@@ -54,7 +54,7 @@ impl TaskType for Command {
     }
 
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
-        let harness = Harness { run, command: &self.command };
+        let harness = Harness::new(run, &self.command);
         let case = run.only_case();
         let wanted = Ending::Exited(self.expected_status);
         let (finished, usage) = harness.run_case(case, |program, watch| {

@@ -1,6 +1,7 @@
 //! Runs a command in the candidate's workspace, with a trace file and a way to the frozen model, and meters it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -74,9 +75,15 @@ impl Used {
 pub(super) struct Harness<'a, 'b> {
     pub run: &'a TaskRun<'a, 'b>,
     pub command: &'a str,
+    pub timeout: Duration,
 }
 
-impl Harness<'_, '_> {
+impl<'a, 'b> Harness<'a, 'b> {
+    /// With the task's own timeout.
+    pub fn new(run: &'a TaskRun<'a, 'b>, command: &'a str) -> Self {
+        Self { run, command, timeout: run.task.timeout }
+    }
+
     /// The folder behind `METAHARNESS_ARTIFACTS`.
     pub fn artifacts_dir(&self) -> Result<PathBuf> {
         Ok(artifacts_dir(self.run.workspace()?))
@@ -87,26 +94,33 @@ impl Harness<'_, '_> {
         Ok(case_folder(&self.artifacts_dir()?, id))
     }
 
-    /// A new trace file for the next process, which also starts with no artifacts.
+    /// A new trace file for the next process, which also starts with no artifacts and with the state as it was prepared.
     pub fn trace_file(&self) -> Result<TraceFile> {
+        let workspace = self.run.workspace()?;
         make_empty(&self.artifacts_dir()?)?;
-        TraceFile::new(self.run.workspace()?.home())
+        if let Some(state) = self.run.batch.state {
+            workspace.restore_state(state)?;
+        }
+        TraceFile::new(workspace.home())
     }
 
     /// A token for the frozen model, if there is one.
     pub fn token(&self, trace: &TraceFile) -> Option<GatewayToken> {
         let gateway = self.run.context.models.frozen.as_ref()?;
-        Some(gateway.issue_token(&self.run.task.id, Some(trace.file.clone())))
+        Some(gateway.issue_token(self.run.batch.account(&self.run.task.id), Some(trace.file.clone())))
     }
 
     /// The command, with its variables.
-    pub fn program(&self, trace: &TraceFile, token: Option<&GatewayToken>) -> Program {
+    pub fn program(&self, trace: &TraceFile, token: Option<&GatewayToken>) -> Result<Program> {
         let artifacts = trace.path().with_file_name(ARTIFACTS);
         let mut variables: Variables = self.run.variables().trace_file(trace.path()).artifacts(&artifacts);
         if let Some((gateway, token)) = self.run.context.models.frozen.as_ref().zip(token) {
             variables = variables.gateway(gateway, token);
         }
-        Program::shell(self.command, self.run.task.timeout).variables(variables)
+        if self.run.batch.is_preparation || self.run.batch.state.is_some() {
+            variables = variables.state_dir(&self.run.workspace()?.state_dir());
+        }
+        Ok(Program::shell(self.command, self.timeout).variables(variables))
     }
 
     /// Runs the program once.
@@ -128,7 +142,7 @@ impl Harness<'_, '_> {
             }
             let trace = self.trace_file()?;
             let token = self.token(&trace);
-            let program = self.program(&trace, token.as_ref());
+            let program = self.program(&trace, token.as_ref())?;
             let mut watch = Watch::new(run, trace);
             let attempted = attempt(program, &mut watch);
             let usage = watch.finish();
@@ -161,7 +175,7 @@ impl Harness<'_, '_> {
     pub fn delay_of(&self, records: &CallRecords, finished: &Finished) -> Option<String> {
         let delay: f64 = records.calls.iter().filter(|call| call.retries > 0).map(|call| call.seconds).sum();
         // One brief 429 must not excuse a harness that never stops.
-        (finished.ending == Ending::TimedOut && delay > self.run.task.timeout.as_secs_f64() / 10.0)
+        (finished.ending == Ending::TimedOut && delay > self.timeout.as_secs_f64() / 10.0)
             .then(|| "the harness timed out after the model's server had turned calls away".into())
     }
 

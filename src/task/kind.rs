@@ -5,7 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{CaseProof, Loader, Properties, Proving, TaskInfo, TaskRun, Trouble};
+use super::{CaseProof, Loader, Preparation, Properties, Proving, TaskInfo, TaskRun, Trouble};
 use crate::agent::{Agent, RequiredText};
 use crate::budget::Halt;
 use crate::config::Project;
@@ -32,6 +32,11 @@ pub trait TaskType: Send + Sync {
     /// as its `output`. Its other trials say which run of its command gave them, so its start can be measured.
     fn lists_cases(&self) -> bool {
         false
+    }
+
+    /// What must run before its cases, once for each tree and repeat.
+    fn preparation(&self) -> Option<&Preparation> {
+        None
     }
 
     /// What a case asks, if asking the same in a search case and a held-out case would be a leak.

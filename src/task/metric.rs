@@ -59,7 +59,7 @@ impl TaskType for Metric {
     }
 
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
-        let harness = Harness { run, command: &self.command };
+        let harness = Harness::new(run, &self.command);
         let case = run.only_case();
         let mut seen = Seen::default();
         let mut score_lines = 0;

@@ -13,6 +13,7 @@ use crate::config::{Split, case_name};
 use crate::env::{RunContext, Variables, Workspace};
 use crate::grader::CaseData;
 use crate::input::as_text;
+use crate::model::Account;
 use crate::process::clip;
 use crate::stats::{child_seed, derive_seed};
 use crate::store::{CandidateId, Metrics, PRIVATE_MARK, Reading, Trial, TrialStatus, append_text};
@@ -33,6 +34,10 @@ pub struct BatchInfo {
     pub round: u32,
     /// The folder for its logs and traces.
     pub logs: PathBuf,
+    /// Whether it runs the `prepare_command` of its one case's task, in place of the case.
+    pub is_preparation: bool,
+    /// What that command has left for its cases.
+    pub state: Option<TreeId>,
     /// The variables by which a cluster gives it GPUs.
     #[serde(skip)]
     pub devices: Variables,
@@ -41,7 +46,48 @@ pub struct BatchInfo {
 impl BatchInfo {
     /// A task of the batch, for a message.
     pub fn describe(&self, task: &TaskInfo) -> String {
-        format!("the {} task `{}`", self.split.name(), task.id)
+        match self.is_preparation {
+            true => format!("`prepare_command` of the task `{}`", task.id),
+            false => format!("the {} task `{}`", self.split.name(), task.id),
+        }
+    }
+
+    /// What the work for the task with this id is charged to.
+    pub fn account(&self, task: &str) -> Account {
+        if self.is_preparation { Account::Preparation(task.into()) } else { Account::Trials(task.into()) }
+    }
+
+    /// A trial with this result and no details yet.
+    pub fn trial(
+        &self,
+        task: &TaskInfo,
+        case: &CaseData,
+        status: TrialStatus,
+        score: Option<f64>,
+        feedback: &str,
+    ) -> Trial {
+        Trial {
+            task: task.id.clone(),
+            case: case.id.clone(),
+            repeat: self.repeat,
+            status,
+            score,
+            input: bounded(&case.input),
+            expected: bounded(&case.expected),
+            output: Value::Null,
+            feedback: clip(feedback, LONGEST_TEXT).into_owned(),
+            metrics: Metrics::new(),
+            skills: None,
+            artifacts: Vec::new(),
+            artifacts_left_out: Vec::new(),
+            seconds: 0.0,
+            round: self.round,
+            task_hash: task.hash.clone(),
+            returncode: None,
+            changed_checkout: false,
+            worker: None,
+            reading: Reading::default(),
+        }
     }
 
     /// The log with this ending of a task's case, or else of the task.
@@ -53,7 +99,8 @@ impl BatchInfo {
         // The whole hash tells apart the names that were changed, and those that a file system may normalize.
         let is_whole = plain == name && name.is_ascii();
         let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
-        self.logs.join(format!("{plain}{tag}.r{}.{ending}", self.repeat))
+        let step = if self.is_preparation { "prepare." } else { "" };
+        self.logs.join(format!("{plain}{tag}.r{}.{step}{ending}", self.repeat))
     }
 
     /// Adds a trial's trace to its `artifacts`, and gives them their stored paths. Its logs must have arrived.
@@ -187,28 +234,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
 
     /// A trial with this result and no details yet.
     pub fn trial(&self, case: &CaseData, status: TrialStatus, score: Option<f64>, feedback: &str) -> Trial {
-        Trial {
-            task: self.task.id.clone(),
-            case: case.id.clone(),
-            repeat: self.batch.repeat,
-            status,
-            score,
-            input: bounded(&case.input),
-            expected: bounded(&case.expected),
-            output: Value::Null,
-            feedback: clip(feedback, LONGEST_TEXT).into_owned(),
-            metrics: Metrics::new(),
-            skills: None,
-            artifacts: Vec::new(),
-            artifacts_left_out: Vec::new(),
-            seconds: 0.0,
-            round: self.batch.round,
-            task_hash: self.task.hash.clone(),
-            returncode: None,
-            changed_checkout: false,
-            worker: None,
-            reading: Reading::default(),
-        }
+        self.batch.trial(self.task, case, status, score, feedback)
     }
 
     /// A trial that scores 1 or 0.

@@ -1,7 +1,10 @@
 //! Runs trials through an executor, pays for them, and never runs one twice: the trial files are the cache.
 
+mod batches;
+mod dispatch;
 mod executor;
 mod objective;
+mod preparations;
 mod recorder;
 mod runner;
 mod starts;

@@ -7,16 +7,15 @@ use super::{BatchError, Measured, Objective, TrialTable};
 use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, SLACK, Turn};
 use crate::env::{Notice, RunContext};
 use crate::process::locked;
-use crate::store::{Journal, TrialStatus};
+use crate::store::{Journal, Metrics, TrialStatus};
 use crate::strategy::TrialKey;
-use crate::task::{Payment, Scored, TaskSet, TrialBatch, TrialSink};
+use crate::task::{Payment, Scored, TrialBatch, TrialSink};
 
 /// Where the results of all batches of one request go.
 pub(super) struct Results<'a> {
     pub context: &'a RunContext<'a>,
     pub budget: &'a Budget,
     pub objective: &'a Objective,
-    pub set: &'a TaskSet,
     /// The trials that have been saved. Its lock also keeps the lines of a trial file whole.
     pub fresh: Mutex<Vec<(TrialKey, Measured)>>,
     /// Whether a trial broke off without a cost, which it may have run up before it could report it.
@@ -36,7 +35,7 @@ pub(super) struct Recorder<'a> {
     results: &'a Results<'a>,
     batch: &'a TrialBatch<'a>,
     /// The candidate's trials from before this request, and their file.
-    known: &'a TrialTable,
+    known: Option<&'a TrialTable>,
     journal: &'a Journal,
     reservation: Reservation<'a>,
     turn: Option<Turn<'a>>,
@@ -44,13 +43,15 @@ pub(super) struct Recorder<'a> {
     accounting: Accounting,
     /// Whether the batch said what it had cost before it halted.
     has_reported_halt: bool,
+    /// What each of its trials also reports.
+    pub metrics: Option<&'a Metrics>,
 }
 
 impl<'a> Recorder<'a> {
     pub fn new(
         results: &'a Results<'a>,
         batch: &'a TrialBatch<'a>,
-        known: &'a TrialTable,
+        known: Option<&'a TrialTable>,
         journal: &'a Journal,
         reservation: Reservation<'a>,
         turn: Option<Turn<'a>>,
@@ -67,6 +68,7 @@ impl<'a> Recorder<'a> {
             cases_left,
             accounting,
             has_reported_halt: false,
+            metrics: None,
         }
     }
 
@@ -87,10 +89,15 @@ impl<'a> Recorder<'a> {
 
 impl TrialSink for Recorder<'_> {
     fn save(&mut self, mut trials: Vec<Scored>) -> Result<(), Halt> {
-        let Results { context, budget, objective, set, fresh, has_silent_trial } = self.results;
+        let Results { context, budget, objective, fresh, has_silent_trial } = self.results;
+        let batch = self.batch;
+        let case_at = |position: usize| {
+            let found = batch.cases.binary_search_by_key(&position, |(at, _)| *at);
+            batch.cases[found.expect("a batch saves only its own cases")].1
+        };
         let cost = |scored: &Scored| scored.trial.metrics.get("cost_usd").copied();
         for Scored { position, trial, .. } in trials.iter().filter(|scored| cost(scored).is_none()) {
-            let task = &set.cases[*position].task;
+            let task = &case_at(*position).task;
             // The gateway books its own calls, with or without a price.
             let reports_own_cost = context.models.frozen.is_none();
             let is_silent =
@@ -99,7 +106,7 @@ impl TrialSink for Recorder<'_> {
             let is_unmetered = reports_own_cost || trial.metrics.get("model_calls") == Some(&0.0);
             let has_used_model = is_unmetered
                 && (trial.tokens() > Some(0.0) || trial.metrics.contains_key("damaged_trajectories"));
-            let is_paid = || budget.is_paid(&Purchase::Trials(task.id.clone()));
+            let is_paid = || budget.is_paid(&batch.info.account(&task.id).into());
             if task.properties.payment == Payment::Sessions || has_used_model || (is_silent && is_paid()) {
                 self.accounting = Accounting::Incomplete;
             }
@@ -118,13 +125,18 @@ impl TrialSink for Recorder<'_> {
 
         // A task that was run again only for the files it leaves keeps its first result.
         let repeat = self.batch.info.repeat;
-        trials.retain(|scored| !self.known.0.contains_key(&(scored.position, repeat)));
-        trials.iter_mut().for_each(|scored| self.batch.info.complete_artifacts(&mut scored.trial));
+        trials.retain(|scored| {
+            !self.known.is_some_and(|known| known.0.contains_key(&(scored.position, repeat)))
+        });
+        for Scored { trial, .. } in &mut trials {
+            batch.info.complete_artifacts(trial);
+            trial.metrics.extend(self.metrics.cloned().unwrap_or_default());
+        }
         let mut fresh = locked(fresh);
         self.journal.append(trials.iter().map(|scored| &scored.trial))?;
         for Scored { position, trial, .. } in trials {
             let key = TrialKey { arm: self.batch.info.candidate.0, case: position, repeat };
-            fresh.push((key, Measured::of(objective.value(&set.cases[position], &trial), trial)));
+            fresh.push((key, Measured::of(objective.value(case_at(position), &trial), trial)));
         }
         if self.cases_left > 0 { self.reservation.may_go_on() } else { Ok(()) }
     }
@@ -133,8 +145,9 @@ impl TrialSink for Recorder<'_> {
 impl CostReporter for Recorder<'_> {
     fn report(&mut self, loss: Loss) -> Result<(), Halt> {
         let budget = self.results.budget;
+        let purchase = |task: String| Purchase::from(self.batch.info.account(&task));
         match loss {
-            Loss::Advance { task, usd, needed_usd } => match budget.lose(Purchase::Trials(task), usd) {
+            Loss::Advance { task, usd, needed_usd } => match budget.lose(purchase(task), usd) {
                 Ok(()) | Err(Halt::OutOfMoney) => match budget.left().zip(needed_usd) {
                     Some((left, needed)) if needed > left + SLACK => Err(Halt::OutOfMoney),
                     _ => Ok(()),
@@ -145,8 +158,8 @@ impl CostReporter for Recorder<'_> {
                 self.accounting = Accounting::Incomplete;
                 Ok(())
             }
-            Loss::Repeated { task, usd } => budget.lose(Purchase::Trials(task), usd),
-            Loss::CutOff { task, is_surely_paid } => budget.write_off(Purchase::Trials(task), is_surely_paid),
+            Loss::Repeated { task, usd } => budget.lose(purchase(task), usd),
+            Loss::CutOff { task, is_surely_paid } => budget.write_off(purchase(task), is_surely_paid),
             Loss::Halted(cost) => {
                 self.has_reported_halt = true;
                 if !cost.is_complete {

@@ -1,35 +1,33 @@
 //! Runs the trials that the search asks for, in parallel batches, unless the run already has them.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 
+use super::batches::group;
+use super::dispatch::{Dispatcher, Request};
 use super::executor::Workers;
-use super::recorder::{Recorder, Results};
+use super::preparations::{PreparationKey, Preparations, Prepared};
 use super::starts::Starts;
 use super::turns::turns;
 use super::{BatchError, Measured, Objective, TrialTable, Turn};
-use crate::budget::{Budget, CostThrottle, Halt, Purchase};
+use crate::budget::{Budget, CostThrottle, Purchase};
 use crate::config::Split;
-use crate::env::{Notice, RunContext, Variables};
-use crate::process::in_parallel;
+use crate::env::{RunContext, Variables};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, append_text, read_journal, write_bytes};
-use crate::strategy::{Arm, TrialKey};
-use crate::task::{BatchInfo, Case, Payment, Start, Task, TaskSet, TaskSets, TrialBatch};
+use crate::strategy::{Arm, FRESH_REPEATS_FROM, TrialKey};
+use crate::task::{BatchInfo, Case, Task, TaskSet, TaskSets, TrialBatch};
 use crate::workspace::{TreeId, remove_all};
 
 /// A run's trials. An arm is a distinct tree, numbered as the first candidate that had it.
 pub struct TrialRunner<'a> {
     context: &'a RunContext<'a>,
     sets: &'a TaskSets,
-    workers: &'a dyn Workers,
     run: &'a RunDir,
-    budget: &'a Budget,
-    objective: &'a Objective,
-    throttle: CostThrottle,
+    dispatcher: Dispatcher<'a>,
+    preparations: Preparations<'a>,
     arms: HashMap<TreeId, Arm>,
     trees: HashMap<Arm, TreeId>,
     tables: HashMap<(Stage, Arm), TrialTable>,
@@ -37,10 +35,6 @@ pub struct TrialRunner<'a> {
     pub round: u32,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
-}
-
-fn purchase(task: &Task) -> Purchase {
-    Purchase::Trials(task.id.clone())
 }
 
 impl<'a> TrialRunner<'a> {
@@ -56,11 +50,9 @@ impl<'a> TrialRunner<'a> {
         Self {
             context,
             sets,
-            workers,
             run,
-            budget,
-            objective,
-            throttle: CostThrottle::default(),
+            dispatcher: Dispatcher { context, workers, budget, objective, throttle: CostThrottle::default() },
+            preparations: Preparations::new(sets),
             arms: HashMap::new(),
             trees: HashMap::new(),
             tables: HashMap::new(),
@@ -76,7 +68,7 @@ impl<'a> TrialRunner<'a> {
 
     /// How many batches run at once.
     pub fn width(&self) -> usize {
-        self.workers.width()
+        self.dispatcher.workers.width()
     }
 
     fn split_and_set(&self, stage: Stage) -> (Split, &'a TaskSet) {
@@ -114,6 +106,7 @@ impl<'a> TrialRunner<'a> {
             let table = self.read_table(id, stage)?;
             self.tables.insert((stage, id.0), table);
         }
+        self.preparations.read(self.run, id)?;
         Ok(id.0)
     }
 
@@ -133,7 +126,7 @@ impl<'a> TrialRunner<'a> {
             };
             let repeat = trial.repeat;
             let counted = trial.round < self.finished_rounds;
-            let measured = Measured::of(self.objective.value(&set.cases[case], &trial), trial);
+            let measured = Measured::of(self.dispatcher.objective.value(&set.cases[case], &trial), trial);
             if measured.value.is_ok() || !may_be_mended {
                 // A trial that gave no score may have been run again.
                 if table.0.get(&(case, repeat)).is_none_or(|first| first.value.is_err()) {
@@ -258,7 +251,7 @@ impl<'a> TrialRunner<'a> {
         forgotten
     }
 
-    /// Moves an arm's trials of a stage to a file that is no part of the cache.
+    /// Moves an arm's trials of a verdict's stage to a file that is no part of the cache.
     pub fn set_aside(&mut self, stage: Stage, arm: Arm) -> Result<()> {
         let folder = self.run.candidate(CandidateId(arm));
         let file = folder.trials_file(stage);
@@ -268,6 +261,11 @@ impl<'a> TrialRunner<'a> {
             remove_all(&file)?;
         }
         self.tables.insert((stage, arm), TrialTable::default());
+        // The same outage may have spoiled what was learned for them.
+        for (split, _) in self.sets.sets() {
+            drop_trials(&folder.preparations_file(split), |trial| trial.repeat >= FRESH_REPEATS_FROM)?;
+        }
+        self.preparations.forget_fresh(arm);
         Ok(())
     }
 
@@ -275,63 +273,23 @@ impl<'a> TrialRunner<'a> {
         if batches.is_empty() {
             return Ok(());
         }
-        self.context.notify(Notice::TrialsStarted(batches.iter().map(|batch| batch.cases.len()).sum()));
-        let mut journals = BTreeMap::new();
-        for id in batches.iter().map(|batch| batch.info.candidate) {
-            if let std::collections::btree_map::Entry::Vacant(entry) = journals.entry(id) {
-                entry.insert(Journal::open(&self.run.candidate(id).trials_file(stage))?);
+        let ready = self.prepare(stage, &batches)?;
+        let request = |batch: TrialBatch<'a>| {
+            let key = self.preparations.key(batch.first_task(), &batch.info);
+            Request {
+                units: self.cases_run(batch.first_task(), batch.cases.len()),
+                file: self.run.candidate(batch.info.candidate).trials_file(stage),
+                known: Some(self.table(stage, batch.info.candidate.0)),
+                metrics: key.and_then(|key| self.preparations.get(&key)).map(|it| &it.metrics),
+                batch,
             }
-        }
-        let results = Results {
-            context: self.context,
-            budget: self.budget,
-            objective: self.objective,
-            set: self.set(stage),
-            fresh: Mutex::default(),
-            has_silent_trial: false.into(),
         };
-        let may_cost = |batch: &TrialBatch| batch.first_task().properties.runs_program();
-        let reserve = |batch: &TrialBatch| {
-            let on = purchase(batch.first_task());
-            let trials = self.cases_run(batch.first_task(), batch.cases.len());
-            let turn = self
-                .needs_throttle(batch.first_task())
-                .then(|| self.throttle.wait_for_turn(self.budget, batch.info.candidate.0, &on, trials));
-            let mut reservation = self.budget.reserve(on, trials)?;
-            if may_cost(batch) && self.has_paid_model() {
-                reservation.write_down()?;
-            }
-            Ok((reservation, turn))
-        };
-        let purchases =
-            batches.iter().filter(|batch| may_cost(batch)).map(|batch| purchase(batch.first_task()));
-        let unpriced_work = self.budget.begin_unpriced_work(purchases)?;
-        let endings = in_parallel(&batches, self.width(), reserve, |batch, (reservation, turn)| {
-            let BatchInfo { candidate, repeat, .. } = batch.info;
-            let task = &batch.first_task().id;
-            let _span = tracing::info_span!("batch", %candidate, stage = stage.name(), task, repeat, cases = batch.cases.len()).entered();
-            let known = self.table(stage, candidate.0);
-            let mut recorder =
-                Recorder::new(&results, batch, known, &journals[&candidate], reservation.begin(), turn);
-            let ended = self.workers.run(batch, &mut recorder);
-            recorder.finish(ended)
-        });
-        let was_cut_short = |ended: &Result<(), BatchError>| {
-            !matches!(ended, Ok(()) | Err(BatchError::Halt(Halt::OutOfMoney)))
-        };
-        let is_all_reported = !results.has_silent_trial.into_inner() && !endings.iter().any(was_cut_short);
-        for (key, measured) in results.fresh.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        let (fresh, ended) = self.dispatcher.run(stage, &ready.into_iter().map(request).collect::<Vec<_>>());
+        for (key, measured) in fresh {
             self.tables.entry((stage, key.arm)).or_default().0.insert((key.case, key.repeat), measured);
         }
-        journals.values().try_for_each(Journal::sync)?;
-        unpriced_work.map(|work| work.end(is_all_reported)).transpose()?;
-        // A halt comes first. Of two candidates that lost their workers together, the newer is the likelier cause.
-        let age = |error: &BatchError| match error {
-            BatchError::Halt(_) => None,
-            BatchError::Lost(lost) => Some(Reverse(lost.candidate)),
-        };
-        endings.into_iter().filter_map(Result::err).min_by_key(age).map_or(Ok(()), Err)?;
-        if !self.workers.has_put_off()? {
+        ended?;
+        if !self.dispatcher.workers.has_put_off()? {
             return Ok(());
         }
         let mut again = Vec::new();
@@ -342,23 +300,78 @@ impl<'a> TrialRunner<'a> {
         self.run_batches(stage, again)
     }
 
-    /// Whether the config names a model that has a price above 0.
-    fn has_paid_model(&self) -> bool {
-        let mut prices = self.context.project.config.models().filter_map(|(_, model)| model.usd_per_million);
-        prices.any(|prices| prices.input > 0.0 || prices.output > 0.0)
+    /// Runs the preparations that `batches` lack, and returns the batches that can now run. The cases of one that
+    /// fails get trials with no score.
+    fn prepare(
+        &mut self,
+        stage: Stage,
+        batches: &[TrialBatch<'a>],
+    ) -> Result<Vec<TrialBatch<'a>>, BatchError> {
+        let keys: Vec<_> =
+            batches.iter().map(|it| self.preparations.key(it.first_task(), &it.info)).collect();
+        let missing: IndexSet<PreparationKey> =
+            keys.iter().flatten().filter(|key| self.preparations.get(key).is_none()).copied().collect();
+        let mut failures = HashMap::new();
+        for (split, set) in self.sets.sets() {
+            let request = |key: &PreparationKey| {
+                let case = set.cases.iter().enumerate().find(|(_, case)| case.task.hash == key.task_hash)?;
+                // Proposers get the logs of the search's repeats, whichever stage came first.
+                let logs = if key.repeat < FRESH_REPEATS_FROM { Stage::of(split) } else { stage };
+                let info = self.batch_info(logs, key.arm, key.repeat);
+                let file = self.run.candidate(info.candidate).preparations_file(split);
+                let batch =
+                    TrialBatch { info: BatchInfo { split, is_preparation: true, ..info }, cases: vec![case] };
+                Some(Request { batch, units: 1, file, known: None, metrics: None })
+            };
+            let requests: Vec<_> =
+                missing.iter().filter(|key| key.split == split).filter_map(request).collect();
+            let (fresh, ended) = self.dispatcher.run(stage, &requests);
+            for (TrialKey { arm, case, repeat }, ran) in fresh {
+                let key = PreparationKey { arm, repeat, task_hash: &set.cases[case].task.hash, split };
+                let Some(state) = ran.reading.state else {
+                    failures.insert(key, ran);
+                    continue;
+                };
+                self.preparations.insert(key, Prepared::new(state, ran.seconds, &ran.metrics));
+                // The branch keeps it from `git gc`.
+                let branch = format!("state/{}-{}-r{repeat}", CandidateId(arm), key.task_hash);
+                self.context.objects().commit(&branch, state, &[])?;
+            }
+            ended?;
+        }
+        let mut ready = Vec::new();
+        for (batch, key) in batches.iter().zip(keys) {
+            let state = key.and_then(|key| self.preparations.get(&key)).map(|it| it.state);
+            if key.is_none() || state.is_some() {
+                ready.push(TrialBatch {
+                    info: BatchInfo { state, ..batch.info.clone() },
+                    cases: batch.cases.clone(),
+                });
+            } else if let Some(failure) = key.and_then(|key| failures.get(&key)) {
+                self.save_unprepared(stage, batch, failure)?;
+            }
+        }
+        Ok(ready)
     }
 
-    /// Whether many of the task's batches could start at once and together overrun the cap.
-    fn needs_throttle(&self, task: &Task) -> bool {
-        // The gateway holds each call to the cap by itself.
-        let is_metered = self.context.models.frozen.is_some() && task.properties.payment != Payment::Sessions;
-        !is_metered && !self.workers.is_width_chosen()
+    fn save_unprepared(&mut self, stage: Stage, batch: &TrialBatch, failure: &Measured) -> Result<()> {
+        let info = &batch.info;
+        let why = failure.value.as_ref().err().map_or("", |why| why);
+        let trial_of =
+            |(_, case): &(usize, &Case)| info.trial(&case.task, &case.data, failure.status, None, why);
+        let trials: Vec<Trial> = batch.cases.iter().map(trial_of).collect();
+        Journal::open(&self.run.candidate(info.candidate).trials_file(stage))?.append(&trials)?;
+        let table = self.tables.entry((stage, info.candidate.0)).or_default();
+        for (&(case, _), trial) in batch.cases.iter().zip(trials) {
+            table.0.insert((case, info.repeat), Measured::of(Err(why.into()), trial));
+        }
+        Ok(())
     }
 
     /// Groups the missing trials into batches, in the order in which they were asked for. They are to fill `width`
     /// workers.
     fn batches_for(&self, stage: Stage, keys: &[TrialKey], width: usize) -> Vec<TrialBatch<'a>> {
-        let (split, set) = self.split_and_set(stage);
+        let set = self.set(stage);
         let mut passes: IndexMap<(Arm, u32), Vec<usize>> = IndexMap::new();
         for key in keys.iter().filter(|key| !self.has(stage, **key)) {
             passes.entry((key.arm, key.repeat)).or_default().push(key.case);
@@ -368,18 +381,9 @@ impl<'a> TrialRunner<'a> {
         for ((arm, repeat), mut cases) in passes {
             cases.sort_unstable();
             cases.dedup();
-            let candidate = CandidateId(arm);
-            let logs = self.run.candidate(candidate).logs_dir(stage);
-            let info = BatchInfo {
-                candidate,
-                split,
-                tree: self.trees[&arm],
-                repeat,
-                round: self.round,
-                logs,
-                devices: Variables::default(),
-            };
-            for group in self.group(set, self.table(stage, arm), repeat, cases, processes) {
+            let info = self.batch_info(stage, arm, repeat);
+            for group in group(self.dispatcher.budget, set, self.table(stage, arm), repeat, cases, processes)
+            {
                 let cases = group.into_iter().map(|position| (position, &set.cases[position])).collect();
                 batches.push(TrialBatch { info: info.clone(), cases });
             }
@@ -387,63 +391,57 @@ impl<'a> TrialRunner<'a> {
         batches
     }
 
-    /// Divides one pass's missing cases among batches. Cases that are cheaper together get this many `processes`.
-    fn group(
-        &self,
-        set: &TaskSet,
-        known: &TrialTable,
-        repeat: u32,
-        mut cases: Vec<usize>,
-        processes: usize,
-    ) -> Vec<Vec<usize>> {
-        let shares_checkout = |case: &usize| set.cases[*case].task.shares_checkout;
-        let mut groups = Vec::new();
-        if cases.iter().any(shares_checkout) {
-            // After a kill, finished tasks run again only if later ones depend on the files they left.
-            let is_needed =
-                |case: &usize| known.0.get(&(*case, repeat)).is_none_or(|done| done.changed_checkout);
-            groups.push((0..set.cases.len()).filter(shares_checkout).filter(is_needed).collect());
+    fn batch_info(&self, stage: Stage, arm: Arm, repeat: u32) -> BatchInfo {
+        let candidate = CandidateId(arm);
+        BatchInfo {
+            candidate,
+            split: self.split(stage),
+            tree: self.trees[&arm],
+            repeat,
+            round: self.round,
+            logs: self.run.candidate(candidate).logs_dir(stage),
+            is_preparation: false,
+            state: None,
+            devices: Variables::default(),
         }
-        cases.retain(|case| !shares_checkout(case));
-        for mut cases in cases.chunk_by(|&a, &b| set.cases[a].task.hash == set.cases[b].task.hash) {
-            let task = &set.cases[cases[0]].task;
-            let mut size = 1;
-            if task.properties.start.is_shared_by_cases() {
-                if self.budget.must_learn_price(&purchase(task)) {
-                    groups.extend(cases.split_off(..1).map(<[usize]>::to_vec));
-                }
-                let processes = if task.properties.start == Start::PerPass { 1 } else { processes };
-                size = cases.len().div_ceil(processes).max(1);
-            }
-            groups.extend(cases.chunks(size).map(<[usize]>::to_vec));
-        }
-        groups
     }
 
-    /// The expected cost of one trial of every case of a stage.
+    /// The expected cost of one trial of every case of a stage, with their preparation.
     pub fn price_of_pass(&self, stage: Stage) -> f64 {
+        let budget = self.dispatcher.budget;
         let quote = |cases: &[Case]| {
             let task = &cases[0].task;
-            self.budget.quote(&purchase(task), self.cases_run(task, cases.len()))
+            let preparation = task.kind.preparation().map(|_| Purchase::Preparation(task.id.clone()));
+            budget.quote(&Purchase::Trials(task.id.clone()), self.cases_run(task, cases.len()))
+                + preparation.map_or(0.0, |on| budget.quote(&on, 1))
         };
         self.set(stage).by_task().map(quote).sum()
     }
 
+    /// Whether the search has seen a `prepare_command` leave different states for one tree.
+    pub fn has_random_preparation(&self) -> bool {
+        self.preparations.is_random()
+    }
+
     /// Deletes the trials of the current round from disk, since the scorer was not the right one.
     pub fn void_round(&self) -> Result<()> {
-        for &(stage, arm) in self.tables.keys() {
-            let file = self.run.candidate(CandidateId(arm)).trials_file(stage);
-            let mut kept = Vec::new();
-            let mut has_void = false;
-            let read = read_journal(&file, |trial: Trial| match trial.round == self.round {
-                true => has_void = true,
-                false => kept.extend(serde_json::to_vec(&trial).into_iter().flatten().chain([b'\n'])),
-            });
-            // A file that was itself tampered with is left as evidence.
-            if has_void && read.is_ok() {
-                write_bytes(&file, &kept)?;
-            }
+        let folder = |arm: Arm| self.run.candidate(CandidateId(arm));
+        let mut files: Vec<_> =
+            self.tables.keys().map(|&(stage, arm)| folder(arm).trials_file(stage)).collect();
+        for (split, _) in self.sets.sets() {
+            files.extend(self.trees.keys().map(|&arm| folder(arm).preparations_file(split)));
         }
-        Ok(())
+        files.iter().try_for_each(|file| drop_trials(file, |trial| trial.round == self.round))
     }
+}
+
+fn drop_trials(file: &Path, is_void: impl Fn(&Trial) -> bool) -> Result<()> {
+    let mut kept = Vec::new();
+    let mut has_void = false;
+    let read = read_journal(file, |trial: Trial| match is_void(&trial) {
+        true => has_void = true,
+        false => kept.extend(serde_json::to_vec(&trial).into_iter().flatten().chain([b'\n'])),
+    });
+    // A file that was itself tampered with is left as evidence.
+    if has_void && read.is_ok() { write_bytes(file, &kept) } else { Ok(()) }
 }

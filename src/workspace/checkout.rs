@@ -19,6 +19,7 @@ use super::generated::{Generated, files_read};
 use super::objects::{LARGE, read_small};
 use super::pack::object_id;
 use super::scan::{Finding, KnownFile, Scan};
+use super::state::StateCopy;
 use super::times::{Time, clock_of, set_folder_times, set_time, step, wait_for};
 use super::tree::{Edit, Entry, Kind};
 use super::{Change, Objects, RelPath, Rules, Stamp, TreeId, remove_all};
@@ -64,6 +65,7 @@ pub struct Checkout {
     /// Stands for the dependencies that it is for, if it serves tasks that have a set-up of their own.
     pub(super) setup_key: Option<String>,
     pub generated: Option<Generated>,
+    pub state: StateCopy,
 }
 
 /// The stored content of a checkout.
@@ -94,6 +96,7 @@ impl Checkout {
             is_set_up: false,
             setup_key: None,
             generated: None,
+            state: StateCopy::default(),
         }
     }
 

@@ -28,6 +28,7 @@ mod repository;
 mod rules;
 mod scan;
 mod scope;
+mod state;
 mod text;
 mod times;
 mod transfer;

@@ -32,7 +32,9 @@ fn ungraded(error: Value) -> Value {
 fn bench(tasks: &[(&str, &str)], keys: Value) -> Project {
     let project = Project::number();
     fs::create_dir(project.out.join("containers")).unwrap();
-    project.config(json!({"repeats": 1, "default_budget": 0, "retry": {"attempts": 5, "initial_seconds": 0.01}}));
+    project.config(
+        json!({"repeats": 1, "default_budget": 0, "retry": {"attempts": 5, "initial_seconds": 0.01}}),
+    );
     for (name, test) in tasks {
         project
             .write(&format!("tasks/{name}/task.toml"), "[agent]\ntimeout_sec = 900\n")
@@ -46,7 +48,8 @@ fn bench(tasks: &[(&str, &str)], keys: Value) -> Project {
 }
 
 fn set_keys(project: &Project, keys: Value) {
-    let mut task = json!({"id": "tb", "type": "harbor", "path": "tasks", "agent": "mine:Agent", "prove": false});
+    let mut task =
+        json!({"id": "tb", "type": "harbor", "path": "tasks", "agent": "mine:Agent", "prove": false});
     task.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     project.tasks(json!([task]));
 }
@@ -75,7 +78,8 @@ fn start(project: &Project) -> Child {
 
 /// Each case's status and score.
 fn results(project: &Project) -> Value {
-    let row = |trial: &Value| (trial["case"].as_str().unwrap().into(), json!([trial["status"], trial["score"]]));
+    let row =
+        |trial: &Value| (trial["case"].as_str().unwrap().into(), json!([trial["status"], trial["score"]]));
     Value::Object(project.jsonl(TRIALS).iter().map(row).collect())
 }
 
@@ -126,16 +130,31 @@ fn the_keys_reach_harbor() {
     let test = rewards(0.0);
     let project = bench(&[("a1", &test), ("a2", &test), ("a3", &test), ("b", &test)], keys);
     project.write("tasks/a3/task.toml", "").write("baseline/AGENTS.md", "Be brief.");
-    project.write("baseline/skills/one/SKILL.md", "A skill.").write("baseline/skills/notes/a.txt", "No skill.");
+    project
+        .write("baseline/skills/one/SKILL.md", "A skill.")
+        .write("baseline/skills/notes/a.txt", "No skill.");
     optimize(&project).exits(0);
     let start = &starts(&project)[0];
     let words: Vec<&str> = start["arguments"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
     let values = |flag: &str| -> Vec<&str> {
         words.windows(2).filter(|pair| pair[0] == flag).flat_map(|pair| pair[1].rsplit('/').next()).collect()
     };
-    let flags = ["--agent", "--model", "--env", "--n-concurrent", "--extra-instruction-path", "--skill", "--ek", "--ak"];
-    assert_eq!(flags.map(values), ["terminus-2", "model", "daytona", "7", "AGENTS.md", "one", "a=1", "b=2"].map(|it| [it]));
-    let agents: Value = start["trials"].as_array().unwrap().iter().map(|trial| trial["agent"].clone()).collect();
+    let flags = [
+        "--agent",
+        "--model",
+        "--env",
+        "--n-concurrent",
+        "--extra-instruction-path",
+        "--skill",
+        "--ek",
+        "--ak",
+    ];
+    assert_eq!(
+        flags.map(values),
+        ["terminus-2", "model", "daytona", "7", "AGENTS.md", "one", "a=1", "b=2"].map(|it| [it])
+    );
+    let agents: Value =
+        start["trials"].as_array().unwrap().iter().map(|trial| trial["agent"].clone()).collect();
     let limit = |key: &str| json!({"name": "terminus-2", key: 50.0});
     assert_eq!(agents, json!([limit("max_timeout_sec"), limit("override_timeout_sec")]));
 }
@@ -176,14 +195,21 @@ fn a_case_is_tried_again_alone_and_given_up_alone() {
     let mut limited = ungraded(error("RateLimitError", true, false));
     limited["agent_result"] = json!({"cost_usd": 0.25});
     let paid = gives(json!({"agent_result": {"cost_usd": 1, "n_input_tokens": 30, "n_output_tokens": 4}}));
-    let flaky = format!("echo >> \"$OUT/flaky\"; if [ $(wc -l < \"$OUT/flaky\") -le 4 ]; then {}; else {paid}; fi", gives(limited));
+    let flaky = format!(
+        "echo >> \"$OUT/flaky\"; if [ $(wc -l < \"$OUT/flaky\") -le 4 ]; then {}; else {paid}; fi",
+        gives(limited)
+    );
     let mut unbuilt = ungraded(error("RuntimeError", true, true));
     unbuilt["agent_execution"] = Value::Null;
     let tasks = [("flaky", flaky.as_str()), ("good", &rewards(1.0)), ("unbuilt", &gives(unbuilt))];
     let project = bench(&tasks, json!({"ungraded_score": 0}));
     optimize(&project).exits(0);
-    assert_eq!(results(&project), json!({"good": ["passed", 1.0], "unbuilt": ["error", 0.0], "flaky": ["passed", 1.0]}));
-    let sizes: Vec<usize> = starts(&project).iter().map(|it| it["trials"].as_array().unwrap().len()).collect();
+    assert_eq!(
+        results(&project),
+        json!({"good": ["passed", 1.0], "unbuilt": ["error", 0.0], "flaky": ["passed", 1.0]})
+    );
+    let sizes: Vec<usize> =
+        starts(&project).iter().map(|it| it["trials"].as_array().unwrap().len()).collect();
     assert_eq!(sizes, [3, 2, 2, 1, 1]);
     let metrics = &project.jsonl(TRIALS)[2]["metrics"];
     assert_eq!((&metrics["cost_usd"], &metrics["tokens"]), (&json!(1.0), &json!(34.0)));
@@ -201,7 +227,11 @@ fn a_case_that_takes_harbor_down_loses_no_other() {
 
 #[test]
 fn an_agent_that_cannot_be_imported_is_a_crash_and_a_lost_engine_is_not() {
-    let lose_engine = format!("if [ -e lose ]; then touch \"$OUT/down\"; {}; else {}; fi", gives(ungraded(error("AddTestsDirError", true, false))), rewards(0.0));
+    let lose_engine = format!(
+        "if [ -e lose ]; then touch \"$OUT/down\"; {}; else {}; fi",
+        gives(ungraded(error("AddTestsDirError", true, false))),
+        rewards(0.0)
+    );
     let project = bench(&[("a", &lose_engine)], json!({}));
     project.proposals(&["touch broken", "touch lose"]);
     optimize(&project).exits(1).says("the container engine does not answer").says("Nothing was scored");
@@ -233,7 +263,9 @@ fn no_proposer_or_candidate_finds_a_solution_or_a_test_of_another_case() {
     let look = "find . \"$METAHARNESS_PROJECT_DIR\" \"$METAHARNESS_WORK_DIR\" -name solve.sh -o -name test.sh -o -name packed-refs";
     let test = format!("{{ {look}; }} | sed 's|.*/tasks/[0-9]*/||' >> \"$OUT/candidate\"; {}", rewards(0.0));
     let project = bench(&[("a", &test), ("b", &test)], json!({"cases": ["a"]}));
-    project.config(json!({"baseline_dir": "."})).proposals(&[&format!("{look} > \"$OUT/proposer\"; echo 1 > n")]);
+    project
+        .config(json!({"baseline_dir": "."}))
+        .proposals(&[&format!("{look} > \"$OUT/proposer\"; echo 1 > n")]);
     project.shell("cd tasks; git init -q; git add .; git commit -qm all; git gc -q");
     optimize(&project).exits(0);
     assert!(project.out.join("proposer").exists());
@@ -250,11 +282,14 @@ fn containers_are_removed_after_ctrl_c_and_by_the_resume_after_a_kill() {
     for signal in ["INT", "KILL"] {
         let project = bench(&[("a", &rewards(1.0)), ("b", &wait)], json!({}));
         let mut child = start(&project);
-        wait_until("the first trial is saved", || project.dir.join(TRIALS).metadata().is_ok_and(|it| it.len() > 0));
+        wait_until("the first trial is saved", || {
+            project.dir.join(TRIALS).metadata().is_ok_and(|it| it.len() > 0)
+        });
         // Another run leaves the containers of a live one alone.
         run(&project, "optimize --resume --run-name r").exits(2);
         assert_eq!(containers(&project), 1);
-        project.shell(&format!("kill -{signal} {}; touch \"$OUT/go\" \"$OUT/containers/theirs\"", child.id()));
+        project
+            .shell(&format!("kill -{signal} {}; touch \"$OUT/go\" \"$OUT/containers/theirs\"", child.id()));
         child.wait().unwrap();
         assert_eq!(containers(&project), 1 + usize::from(signal == "KILL"));
         run(&project, "optimize --resume --run-name r").exits(0);
@@ -277,7 +312,9 @@ fn harbor_gets_time_to_delete_a_cloud_sandbox() {
 fn a_machine_that_lacks_something_is_told_what_to_install() {
     let project = bench(&[("a", "")], json!({}));
     let with_only = |programs: &str| {
-        project.shell(&format!("mkdir -p \"$OUT/bin\"; for it in {programs}; do ln -sf '{STAND_INS}'/$it \"$OUT/bin\"; done"));
+        project.shell(&format!(
+            "mkdir -p \"$OUT/bin\"; for it in {programs}; do ln -sf '{STAND_INS}'/$it \"$OUT/bin\"; done"
+        ));
         Ran::of(project.command("optimize").env("PATH", project.out.join("bin"))).exits(2)
     };
     with_only("").says("uv tool install harbor");
@@ -291,7 +328,10 @@ fn a_machine_that_lacks_something_is_told_what_to_install() {
 fn bad_keys_and_folders_are_refused_with_their_fix() {
     let project = bench(&[("alpha", "")], json!({}));
     project.config(json!({"allowed_write_paths": ["n"]}));
-    project.write("old/one/task.yaml", "").write("clone/tasks/one/task.toml", "").write("half/one/instruction.md", "Do.");
+    project
+        .write("old/one/task.yaml", "")
+        .write("clone/tasks/one/task.toml", "")
+        .write("half/one/instruction.md", "Do.");
     project.write("typo/one/task.toml", "[agent]\ntimeout_sec = \"ten\"\n");
     for (keys, said) in [
         (json!({"agent": null}), "the key `agent` is missing"),

@@ -43,6 +43,7 @@ mod objectives;
 mod oversized;
 mod patches;
 mod pipes;
+mod preparation;
 mod processes;
 mod proposers;
 mod provider;

@@ -17,6 +17,7 @@ pub(super) fn plan(cases: usize, sampling: Sampling, noisy: bool) -> VerdictPlan
         slices: Vec::new(),
         sampling,
         noisy,
+        has_shared_luck: false,
         repeats: None,
         confirmed: false,
         seed: 0,

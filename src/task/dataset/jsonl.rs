@@ -266,7 +266,7 @@ fn ask<'a>(
     }
     run.workspace()?.check_out(run.batch.tree)?;
     let process_token = harness.token(&trace);
-    let program = harness.program(&trace, process_token.as_ref()).stdin(questions);
+    let program = harness.program(&trace, process_token.as_ref())?.stdin(questions);
     let open = pending.iter().map(|it| (it.id(), usages.remove(it.id()).unwrap_or_default())).collect();
     let mut answers = Answers {
         harness,
@@ -412,7 +412,7 @@ fn is_hopeless(harness: Harness, finished: &Finished, fruitless: u32) -> Result<
     }
     let trace = harness.trace_file()?;
     let token = harness.token(&trace);
-    let program = harness.program(&trace, token.as_ref());
+    let program = harness.program(&trace, token.as_ref())?;
     let mut watch = Watch::new(harness.run, trace);
     let without_input = watch.run_harness(program);
     watch.finish()?;

@@ -17,7 +17,7 @@ use crate::store::Metrics;
 use crate::task::harness::{Harness, broken_status};
 use crate::task::kind::{Configurable, TaskFault, required};
 use crate::task::run::bounded;
-use crate::task::{Loader, Payment, Properties, Scored, Start, TaskInfo, TaskRun, TaskType};
+use crate::task::{Loader, Payment, Preparation, Properties, Scored, Start, TaskInfo, TaskRun, TaskType};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,6 +41,10 @@ pub struct Options {
     case_id: Option<String>,
     /// The harness, which runs in the workspace.
     command: Option<String>,
+    /// Runs once for each candidate and repeat, and leaves what it has learned in `$METAHARNESS_STATE_DIR`.
+    prepare_command: Option<String>,
+    /// Seconds allowed for one run of `prepare_command`. Default: 3600.
+    prepare_timeout_seconds: Option<f64>,
     #[serde(default)]
     #[schemars(schema_with = "grader::schema")]
     grader: Option<Value>,
@@ -71,6 +75,7 @@ pub struct Dataset {
     command: String,
     grader: Box<dyn Grader>,
     protocol: Protocol,
+    preparation: Option<Preparation>,
 }
 
 impl Configurable for Dataset {
@@ -109,7 +114,8 @@ impl Configurable for Dataset {
             wanted: options.cases.as_ref().map(|ids| ids.iter().map(|id| as_text(id).into_owned()).collect()),
         };
         let command = required("command", &options.command)?;
-        Ok(Self { table, command, grader, protocol: options.protocol.unwrap_or_default() })
+        let preparation = Preparation::new(&options.prepare_command, options.prepare_timeout_seconds)?;
+        Ok(Self { table, command, grader, protocol: options.protocol.unwrap_or_default(), preparation })
     }
 }
 
@@ -122,11 +128,18 @@ impl TaskType for Dataset {
     fn inputs(&self) -> Vec<Input> {
         let own =
             [Input::path(self.table.path.clone(), Use::Cases), Input::command(&self.command, Use::Scorer)];
-        own.into_iter().chain(self.grader.inputs()).collect()
+        own.into_iter()
+            .chain(self.preparation.iter().map(Preparation::input))
+            .chain(self.grader.inputs())
+            .collect()
     }
 
     fn cases(&self, task: &TaskInfo, seed: u64) -> Result<Vec<CaseData>> {
         self.table.cases(&*self.grader, &task.id, seed)
+    }
+
+    fn preparation(&self) -> Option<&Preparation> {
+        self.preparation.as_ref()
     }
 
     fn question(&self, case: &CaseData) -> Option<String> {
@@ -142,7 +155,7 @@ impl TaskType for Dataset {
     }
 
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
-        let harness = Harness { run, command: &self.command };
+        let harness = Harness::new(run, &self.command);
         if self.protocol == Protocol::Jsonl {
             return jsonl::run(harness, &*self.grader);
         }

@@ -80,9 +80,9 @@ struct Attempt<'a, 'b> {
     halt: Option<Halt>,
 }
 
-impl<'a> Attempt<'a, '_> {
-    fn harness(&self) -> Harness<'a, '_> {
-        Harness { run: self.run, command: "harbor" }
+impl<'a, 'b> Attempt<'a, 'b> {
+    fn harness(&self) -> Harness<'a, 'b> {
+        Harness::new(self.run, "harbor")
     }
 
     fn on_end(&mut self, index: usize, end: End) -> ControlFlow<()> {
@@ -250,7 +250,7 @@ pub(super) fn run_batch(
 ) -> Result<(), Halt> {
     let workspace = run.workspace()?;
     let gateway = run.context.models.frozen.as_ref();
-    let issue = || gateway.map(|gateway| gateway.issue_token(&run.task.id, None));
+    let issue = || gateway.map(|gateway| gateway.issue_token(run.batch.account(&run.task.id), None));
     let variables_for = |token: &Option<GatewayToken>| match gateway.zip(token.as_ref()) {
         Some((gateway, token)) => Variables::default().gateway(gateway, token),
         None => Variables::default(),

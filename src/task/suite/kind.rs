@@ -12,7 +12,7 @@ use crate::grader::{CaseData, ScoreRange};
 use crate::input::JsonPlace;
 use crate::results::ResultFormat;
 use crate::task::kind::{Configurable, TaskFault, required};
-use crate::task::{Loader, Payment, Properties, Start, TaskRun, TaskType};
+use crate::task::{Loader, Payment, Preparation, Properties, Start, TaskRun, TaskType};
 
 /// How the SDKs of the providers, Inspect and promptfoo begin the text of an error that is the provider's.
 const OUTAGE_PATTERN: &str = concat!(
@@ -31,6 +31,10 @@ pub struct Options {
     format: Option<ResultFormat>,
     /// Prints the ids of a suite's cases, one a line. Without it, they are those of a first run on the baseline.
     list_command: Option<String>,
+    /// Runs once for each candidate and repeat, and leaves what it has learned in `$METAHARNESS_STATE_DIR`.
+    prepare_command: Option<String>,
+    /// Seconds allowed for one run of `prepare_command`. Default: 3600.
+    prepare_timeout_seconds: Option<f64>,
     /// Which of Inspect's scorers gives the score. Default: the task's headline, or else its first.
     scorer: Option<String>,
     /// A regular expression for the failure text of a case that met an outage, and is run again. "" matches none.
@@ -40,6 +44,7 @@ pub struct Options {
 pub struct Suite {
     command: Command,
     list_command: Option<String>,
+    preparation: Option<Preparation>,
     direction: Direction,
 }
 
@@ -66,6 +71,7 @@ impl Configurable for Suite {
         Ok(Self {
             command,
             list_command: options.list_command.clone(),
+            preparation: Preparation::new(&options.prepare_command, options.prepare_timeout_seconds)?,
             direction: loader.project.config.direction,
         })
     }
@@ -83,11 +89,16 @@ impl TaskType for Suite {
 
     fn inputs(&self) -> Vec<Input> {
         let commands = [&self.command.text].into_iter().chain(&self.list_command);
-        commands.map(|command| Input::command(command, Use::Scorer)).collect()
+        let own = commands.map(|command| Input::command(command, Use::Scorer));
+        own.chain(self.preparation.iter().map(Preparation::input)).collect()
     }
 
     fn lists_cases(&self) -> bool {
         true
+    }
+
+    fn preparation(&self) -> Option<&Preparation> {
+        self.preparation.as_ref()
     }
 
     fn question(&self, case: &CaseData) -> Option<String> {

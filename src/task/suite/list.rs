@@ -37,7 +37,7 @@ fn listing(
 }
 
 pub(super) fn from_command(command: &str, format: ResultFormat, run: &TaskRun) -> Result<(), Halt> {
-    let harness = Harness { run, command };
+    let harness = Harness::new(run, command);
     let mut lines = Vec::new();
     let (finished, usage) = harness.run_case(run.only_case(), |program, watch| {
         lines.clear();

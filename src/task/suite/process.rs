@@ -54,7 +54,7 @@ impl Ran {
 
 impl Command {
     pub fn harness<'a, 'b>(&'a self, run: &'a TaskRun<'a, 'b>) -> Harness<'a, 'b> {
-        Harness { run, command: &self.text }
+        Harness::new(run, &self.text)
     }
 
     /// Runs it for the cases with these ids, or for all if there are none.

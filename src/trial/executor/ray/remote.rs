@@ -18,7 +18,7 @@ use crate::process::{check_interrupt, locked};
 use crate::store::{TrialStatus, append_text, write_bytes};
 use crate::task::{Payment, Scored, TrialBatch, TrialSink};
 use crate::trial::executor::{BatchError, LostBatch};
-use crate::workspace::remove_all;
+use crate::workspace::{receive_file, remove_all};
 
 /// How often a job is tried. The limit is low, because each lost try may have cost money, and the candidate itself may
 /// be what kills the workers.
@@ -231,6 +231,9 @@ impl<'a> RemoteBatch<'a> {
                 for (path, content) in files {
                     write_bytes(&below(&folder, &path)?, &content.decode()?)?;
                 }
+            }
+            (Up::Pack { name, content }, _) => {
+                receive_file(&self.cluster.context.objects().pack_folder(), &name, &*content.decode()?)?;
             }
             (Up::Trials(trials), Some(current)) => {
                 current.left = current.left.saturating_sub(trials.len());

@@ -83,12 +83,14 @@ impl Uploads {
         Ok(Self { objects, outbox, base_files, base_objects, commits, files_by_tree: Mutex::default() })
     }
 
-    /// The files that a worker needs for this batch, sent if they were not yet. A snapshot goes as its
+    /// The files that a worker needs for this batch, sent if they were not yet. A snapshot or a state goes as its
     /// difference from the baseline.
     pub fn files_for(&self, bridge: &Bridge, batch: &TrialBatch) -> Result<Vec<String>> {
         let mut names = self.base_files.clone();
         let mut files_by_tree = locked(&self.files_by_tree);
-        for &tree in self.commits[&batch.first_task().hash].iter().chain([&batch.info.tree]) {
+        for &tree in
+            self.commits[&batch.first_task().hash].iter().chain([&batch.info.tree]).chain(&batch.info.state)
+        {
             if let Entry::Vacant(entry) = files_by_tree.entry(tree) {
                 let (packs, _) = self.objects.pack_tree(tree, &self.base_objects, &self.outbox)?;
                 entry.insert(put(bridge, packs)?);

@@ -136,6 +136,11 @@ pub enum Up {
         name: String,
         files: Vec<(PathBuf, Bytes)>,
     },
+    /// A file of the pack with the state that a preparation has left.
+    Pack {
+        name: String,
+        content: Bytes,
+    },
     Trials(Vec<Scored>),
     /// Money that was spent without producing a trial.
     Loss(Loss),

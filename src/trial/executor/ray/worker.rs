@@ -20,7 +20,7 @@ use crate::model::Gateway;
 use crate::process::{Interrupted, SHUTDOWN_LAG, check_interrupt, listen_for_interrupts, locked, sleep};
 use crate::store::{TrialStatus, read_json};
 use crate::task::{BatchInfo, Case, Loader, Scored, Start, Task, TrialBatch, TrialSink, load_task};
-use crate::workspace::{CheckoutPool, Objects, Rules, Stamp, remove_all};
+use crate::workspace::{CheckoutPool, ObjectSet, Objects, Rules, Stamp, TreeId, remove_all};
 
 /// Runs batches for a driver of this `version` until it disconnects.
 pub fn serve_driver(version: &str) -> Result<()> {
@@ -81,6 +81,7 @@ pub fn serve_driver(version: &str) -> Result<()> {
         context: &context,
         channel: &channel,
         logs: pool.folder("logs")?,
+        outbox: Objects::borrowing(&pool.folder("outbox")?, &[])?,
         tasks,
         scorers: unguarded.map(|file| (Stamp::of(&file), file)).collect(),
     };
@@ -125,6 +126,8 @@ struct Worker<'a> {
     context: &'a RunContext<'a>,
     channel: &'a DriverChannel,
     logs: PathBuf,
+    /// Holds packs until they are sent.
+    outbox: Objects,
     tasks: HashMap<String, Arc<Task>>,
     /// The files that scores depend on, with their stamps on arrival. They are checked for changes only if there is no
     /// sandbox.
@@ -197,6 +200,17 @@ impl Worker<'_> {
         };
         std::fs::read_dir(&self.logs)?.map(take).collect()
     }
+
+    /// The messages that carry a state to the driver's store.
+    fn pack(&self, state: TreeId) -> Result<Vec<Up>> {
+        let (files, _) = self.context.objects().pack_tree(state, &ObjectSet::default(), &self.outbox)?;
+        let take = |file: PathBuf| {
+            let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let content = Bytes::of(&std::fs::read(&file)?);
+            remove_all(&file).map(|()| Up::Pack { name, content })
+        };
+        files.into_iter().map(take).collect()
+    }
 }
 
 /// The files below `folder`, by their paths in it.
@@ -234,6 +248,9 @@ impl TrialSink for DriverSink<'_> {
         self.worker.verify_scorers()?;
         self.left = self.left.saturating_sub(trials.len());
         let mut messages = self.worker.take_logs()?;
+        for state in trials.iter().filter_map(|scored| scored.trial.reading.state) {
+            messages.extend(self.worker.pack(state)?);
+        }
         messages.push(Up::Trials(trials));
         match self.left {
             0 if self.may_linger => self.worker.channel.send(&messages, false),

@@ -1,0 +1,100 @@
+//! The states that a run's `prepare_command`s have left. Each serves all stages of its tree and repeat.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use crate::config::Split;
+use crate::store::{CandidateId, Metrics, RunDir, Trial, read_journal};
+use crate::strategy::{Arm, FRESH_REPEATS_FROM};
+use crate::task::{BatchInfo, Task, TaskSets};
+use crate::workspace::TreeId;
+
+/// One run of a `prepare_command`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct PreparationKey<'a> {
+    pub arm: Arm,
+    pub repeat: u32,
+    /// The first task with that id and command, and its split. The command sees no more than that split's trials do.
+    pub task_hash: &'a str,
+    pub split: Split,
+}
+
+/// What such a run has left.
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub state: TreeId,
+    /// What it took, as the trials that use it report that.
+    pub metrics: Metrics,
+}
+
+impl Prepared {
+    pub fn new(state: TreeId, seconds: f64, own: &Metrics) -> Self {
+        let mut metrics: Metrics =
+            own.iter().map(|(name, value)| (format!("prepare_{name}"), *value)).collect();
+        metrics.entry("prepare_seconds".into()).or_insert(seconds);
+        Self { state, metrics }
+    }
+}
+
+/// Those that have succeeded. One that has failed runs again whenever its trials do.
+pub(super) struct Preparations<'a> {
+    sets: &'a TaskSets,
+    done: HashMap<PreparationKey<'a>, Prepared>,
+}
+
+impl<'a> Preparations<'a> {
+    pub fn new(sets: &'a TaskSets) -> Self {
+        Self { sets, done: HashMap::new() }
+    }
+
+    /// The preparation that a batch of `task` needs, if it needs one.
+    pub fn key(&self, task: &Task, batch: &BatchInfo) -> Option<PreparationKey<'a>> {
+        let command = &task.kind.preparation()?.command;
+        let is_same = |other: &&Task| {
+            other.id == task.id && other.kind.preparation().is_some_and(|it| it.command == *command)
+        };
+        let (split, first) =
+            self.sets.sets().find_map(|(split, set)| Some((split, set.tasks().find(is_same)?)))?;
+        Some(PreparationKey { arm: batch.candidate.0, repeat: batch.repeat, task_hash: &first.hash, split })
+    }
+
+    /// Loads those that a candidate's folder holds.
+    pub fn read(&mut self, run: &RunDir, id: CandidateId) -> Result<()> {
+        for (split, set) in self.sets.sets() {
+            let tasks: Vec<&Task> = set.tasks().filter(|task| task.kind.preparation().is_some()).collect();
+            if tasks.is_empty() {
+                continue;
+            }
+            read_journal(&run.candidate(id).preparations_file(split), |trial: Trial| {
+                let task = tasks.iter().find(|task| task.hash == trial.task_hash);
+                if let Some((task, state)) = task.zip(trial.reading.state) {
+                    let key =
+                        PreparationKey { arm: id.0, repeat: trial.repeat, task_hash: &task.hash, split };
+                    self.insert(key, Prepared::new(state, trial.seconds, &trial.metrics));
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, key: &PreparationKey<'a>) -> Option<&Prepared> {
+        self.done.get(key)
+    }
+
+    pub fn insert(&mut self, key: PreparationKey<'a>, prepared: Prepared) {
+        self.done.insert(key, prepared);
+    }
+
+    /// Whether the search has seen one tree learn different things at two repeats.
+    pub fn is_random(&self) -> bool {
+        let mut first = HashMap::new();
+        let mut searched = self.done.iter().filter(|(key, _)| key.repeat < FRESH_REPEATS_FROM);
+        searched.any(|(key, it)| *first.entry((key.arm, key.task_hash)).or_insert(it.state) != it.state)
+    }
+
+    /// Forgets an arm's states of the verdict's repeats.
+    pub fn forget_fresh(&mut self, arm: Arm) {
+        self.done.retain(|key, _| key.arm != arm || key.repeat < FRESH_REPEATS_FROM);
+    }
+}
