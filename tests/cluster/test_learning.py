@@ -1,0 +1,51 @@
+"""A suite, a preparation and artifacts give on the cluster what they give locally."""
+
+from support import RAY, OnCluster
+
+TRAIN = """cd "$METAHARNESS_STATE_DIR"
+echo "$(cat "$OLDPWD/level")-$METAHARNESS_REPEAT" >> "$SIGNALS/trained"
+head -c 3000000 /dev/zero | tr '\\0' '\\377' > weights
+printf 'echo %s' "$(cat "$OLDPWD/level")" > level; chmod +x level
+echo '{"cost_usd": 2}'
+"""
+SUITE = """[ "$(wc -c < "$METAHARNESS_STATE_DIR/weights")" = 3000000 ] || exit 1
+for n in $(seq 16); do
+  mkdir "$METAHARNESS_ARTIFACTS/q$n"; printf '\\377%s' $n > "$METAHARNESS_ARTIFACTS/q$n/seen"
+  echo "{\\"id\\": \\"q$n\\", \\"score\\": $("$METAHARNESS_STATE_DIR/level")}"
+done > "$METAHARNESS_RESULTS"
+"""
+
+
+class Learning(OnCluster):
+    def make_learner(self, task, files):
+        files = files | {"baseline/train.sh": TRAIN.replace("$SIGNALS", str(self.signals))}
+        config = {"auto_split": True, "repeats": 2, "default_budget": 1}
+        self.make([task | {"id": "t", "prepare_command": "sh train.sh"}], files, **config)
+
+    def assert_trained_once(self):
+        trained = self.noted("trained")
+        self.assertEqual((len(trained), len(set(trained))), (8, 8), trained)
+        board = self.board("ray")
+        self.assertEqual((board["verdict"]["status"], board["spent_usd"]), ("improved", 16))
+
+    def test_a_state_reaches_every_worker(self):
+        command = 'sleep 0.3; "$METAHARNESS_STATE_DIR/level"'
+        task = {"type": "dataset", "path": "cases.csv", "command": command}
+        rows = "input,expected\n" + "".join(f"{n},1\n" for n in range(12))
+        self.make_learner(task, {"cases.csv": rows})
+        self.optimize("ray", *RAY)
+        self.assert_trained_once()
+        self.assertEqual({t["worker"] for t in self.trials("ray")}, {"127.0.0.2", "127.0.0.3"})
+        self.assert_nothing_is_left()
+
+    def test_a_suite_is_listed_split_and_judged_and_its_artifacts_come_back(self):
+        task = {"type": "suite", "command": 'sh "$METAHARNESS_PROJECT_DIR/suite.sh"'}
+        self.make_learner(task, {"suite.sh": SUITE})
+        self.optimize("ray", *RAY)
+        self.assert_trained_once()
+        self.optimize("local")
+        self.assertEqual(self.board("ray")["verdict"], self.board("local")["verdict"])
+        for trial in [it for it in self.trials("ray") if it["case"]]:
+            folder = (self.project / "runs/ray/candidates" / trial["file"]).parent
+            (seen,) = (folder / name for name in trial["artifacts"] if name.endswith("/seen"))
+            self.assertEqual(seen.read_bytes(), b"\xff" + trial["case"][1:].encode())
