@@ -76,8 +76,18 @@ pub(super) fn rows_without_header(
         let records = Dialect { delimiter, quoting: true }.reader(head.as_bytes()).into_records();
         records.map_while(Result::ok).take(HEADER_WITHIN).filter(|record| record.len() == names.len()).count()
     };
-    // Among equals the last one wins, and that should be the comma.
-    let delimiter = delimiters.into_iter().rev().max_by_key(fitting_rows).unwrap_or(b',');
+    let most = delimiters.iter().map(fitting_rows).max();
+    let fitting: Vec<u8> = delimiters.into_iter().filter(|it| Some(fitting_rows(it)) == most).collect();
+    if let [one, other, ..] = fitting[..]
+        && most > Some(0)
+        && names.len() > 1
+    {
+        let [one, other] = [one, other].map(char::from);
+        return Err(format!(
+            "both {one:?} and {other:?} give the columns of `header`; name one as `delimiter`"
+        ));
+    }
+    let delimiter = fitting.first().copied().unwrap_or(b',');
     let header = Header { delimiter, names: StringRecord::from(names), start };
     Table::under(&header, path, text)?.rows(Some(header.names), required, optional)
 }

@@ -264,11 +264,12 @@ mod tests {
     fn a_stated_header_makes_the_first_row_data() {
         let format = TableFormat::default().shaped(None, Some(vec!["text".into(), "label".into()])).unwrap();
         let read = |text: &str| parse_table(Path::new("f"), text.into(), &format, &["label", "text"], &[]);
-        for text in ["\"a, b\",1\n", "a, b;1\n", "sep=|\na, b|1", "Text\tLabel\na, b\t1\n"] {
+        for text in ["\"a, b\",1\n", "Text;Label\na, b;1\n", "sep=|\na, b|1", "Text\tLabel\na, b\t1\n"] {
             let cells: Vec<_> = read(text).unwrap().into_iter().map(|row| row.cells).collect();
             assert_eq!(cells, [["1", "a, b"]], "{text:?}");
         }
         assert!(read("a,1\nb,2,3\n").unwrap_err().to_string().contains("line 2: 3 cells"));
+        assert!(read("a, b;1\n").unwrap_err().to_string().contains("name one as `delimiter`"));
         assert!(read("{}").unwrap_err().to_string().contains("remove `header`"));
     }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 use zip::ZipArchive;
 
 use super::cases::case_id;
-use super::format::{MAX_RESULT_BYTES, parse_object, text_of};
+use super::text::{MAX_RESULT_BYTES, parse_object, text_of};
 use super::{CaseResult, CaseStatus, SuiteReport};
 use crate::budget::ReportedCost;
 use crate::input::{as_text, excerpt, has_ending, some_of};

@@ -14,6 +14,7 @@ mod promptfoo;
 mod pytest;
 mod report;
 mod tests_as_cases;
+mod text;
 
 pub use atif::Trajectory;
 pub use cargo::read_cargo;

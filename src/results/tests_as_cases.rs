@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::cases::case_id;
-use super::format::{parse_object, text_of};
+use super::text::{parse_object, text_of};
 use super::{CaseResult, CaseStatus, SuiteReport, TestReport, TestStatus, read_go, read_junit};
 use crate::input::{as_text, excerpt};
 

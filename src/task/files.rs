@@ -86,7 +86,8 @@ impl ProjectFiles {
         let scope = Scope::new(&project.config.allowed_write_paths).map_err(|why| project.invalid(why))?;
         let is_editable =
             |file: &PathBuf| file.strip_prefix(&project.baseline_dir).is_ok_and(|path| scope.allows(path));
-        let needed: Files = self.gate_files().chain(proposer.iter().cloned()).collect();
+        let proposers = proposer.iter().filter(|file| is_script(file) || !found.with_cases.contains(*file));
+        let needed: Files = self.gate_files().chain(proposers.cloned()).collect();
         self.withheld = &(&found.named | &found.with_cases) - &needed;
         self.withheld.retain(|file| !is_editable(file));
         // The snapshot of the baseline was taken before the cases were known, and so before they were split.

@@ -115,10 +115,11 @@ impl TrialSink for Recorder<'_> {
         context.notify(Notice::TrialsDone(trials.len()));
         let usd = trials.iter().filter_map(cost).sum();
         let prepaid = trials.iter().fold(0.0, |sum, scored| sum + scored.prepaid_usd);
-        // A command that only lists cases says nothing of their price.
-        let is_list =
-            |scored: &&Scored| scored.trial.reading.suite.is_some_and(|it| it.asked + it.cases == 0);
-        self.reservation.pay(trials.len() - trials.iter().filter(is_list).count(), usd, prepaid)?;
+        // A suite has booked all the cases that it ran, and a price is that of one of them.
+        let units =
+            trials.first().and_then(|scored| scored.trial.reading.suite).map_or(trials.len(), |it| it.cases);
+        let scale = if units == 0 { 1.0 } else { units as f64 / trials.len() as f64 };
+        self.reservation.pay(units, usd * scale, prepaid * scale)?;
         if let Some(turn) = &mut self.turn {
             turn.finish(trials.len(), usd);
         }

@@ -235,7 +235,14 @@ impl<'a> TrialRunner<'a> {
 
     /// How many cases are run, and paid for, when a task is asked for this many.
     fn cases_run(&self, task: &Task, asked: usize) -> usize {
-        self.starts(task).whole_suite().unwrap_or(asked)
+        if !task.kind.lists_cases() {
+            return asked;
+        }
+        let cases = self.sets.sets().flat_map(|(_, set)| &set.cases);
+        // Until it has been asked for some, it may run all.
+        self.starts(task)
+            .cases_run(asked)
+            .unwrap_or_else(|| cases.filter(|it| it.task.hash == task.hash).count())
     }
 
     /// Drops those of these trials that gave no score from the cache, so that they run again. Returns how many.

@@ -22,11 +22,17 @@ impl Starts {
     }
 
     /// How many cases each run has, if the command runs more than it is asked for.
-    pub fn whole_suite(&self) -> Option<usize> {
+    fn whole_suite(&self) -> Option<usize> {
         // A test that is asked for by name brings its subtests along, so it takes a run that has as many as any other.
         let most = self.runs.iter().map(|run| run.cases).max()?;
         let fewest_asked = self.runs.iter().filter(|run| run.asked > 0).min_by_key(|run| run.asked)?;
         (fewest_asked.cases == most && most > fewest_asked.asked).then_some(most)
+    }
+
+    /// How many cases it runs when it is asked for this many, if it has been asked before.
+    pub fn cases_run(&self, asked: usize) -> Option<usize> {
+        let pass = self.runs.iter().filter(|run| run.asked > 0).max_by_key(|run| run.asked)?;
+        Some(self.whole_suite().unwrap_or((asked * pass.cases).div_ceil(pass.asked)))
     }
 
     /// Whether a run of one case has nothing more to show.
@@ -66,8 +72,8 @@ mod tests {
 
     #[test]
     fn a_command_that_ignores_the_list_always_runs_whole() {
-        assert_eq!(starts(&[(20, 40, 0.1)], 0.5).whole_suite(), Some(40));
+        assert_eq!(starts(&[(20, 40, 0.1)], 0.5).cases_run(2), Some(40));
         assert!(starts(&[(20, 40, 0.1)], 0.5).dominates());
-        assert_eq!(starts(&[(1, 3, 0.1), (20, 60, 0.1)], 0.0).whole_suite(), None);
+        assert_eq!(starts(&[(1, 3, 0.1), (20, 60, 0.1)], 0.0).cases_run(2), Some(6));
     }
 }

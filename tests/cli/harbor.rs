@@ -113,7 +113,8 @@ fn one_harbor_runs_all_cases_and_only_full_marks_pass() {
         "overran": ["timeout", 0.0], "slow-tests": ["timeout", 0.0],
     });
     assert_eq!(results(&project), expected);
-    assert_eq!((starts(&project).len(), &project.ledger()[0]["objective"]), (1, &json!(0.3)));
+    // The second is the verdict's.
+    assert_eq!((starts(&project).len(), &project.ledger()[0]["objective"]), (2, &json!(0.3)));
     let half = &project.jsonl(TRIALS)[2];
     assert_eq!(half["input"], "Do half.");
     assert_eq!(half["feedback"], "The reward is 0.5.\nThe verifier printed:\n2 of 4");
@@ -174,7 +175,7 @@ fn the_user_names_the_reward_and_the_others_are_metrics() {
 fn a_bad_or_cut_off_result_names_its_fault_and_has_no_score() {
     let cut = format!("head -c 900 '{STAND_INS}/result.json' > \"$TRIAL/result.json\"");
     let tests = [
-        (cut, "result.json: line"),
+        (cut, "EOF while parsing"),
         ("true".into(), "result.json: cannot be read"),
         (": > \"$TRIAL/result.json\"".into(), "result.json"),
         ("echo '{}' > \"$TRIAL/result.json\"".into(), "reward_valid"),
@@ -210,11 +211,12 @@ fn a_case_is_tried_again_alone_and_given_up_alone() {
     );
     let sizes: Vec<usize> =
         starts(&project).iter().map(|it| it["trials"].as_array().unwrap().len()).collect();
-    assert_eq!(sizes, [3, 2, 2, 1, 1]);
+    // The last three are the verdict's.
+    assert_eq!(sizes, [3, 2, 2, 1, 1, 3, 1, 1]);
     let metrics = &project.jsonl(TRIALS)[2]["metrics"];
     assert_eq!((&metrics["cost_usd"], &metrics["tokens"]), (&json!(1.0), &json!(34.0)));
     let spent: f64 = project.jsonl("runs/r/spend.jsonl").iter().filter_map(|line| line["usd"].as_f64()).sum();
-    assert_eq!(spent, 2.0);
+    assert_eq!(spent, 4.0 * 0.25 + 2.0);
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn a_training_that_fails_gives_no_score() {
 
 #[test]
 fn a_baseline_that_cannot_train_stops_the_run_until_it_can() {
-    let project = learner(&format!("cat $OUT/examples && {TRAIN}"), ANSWER, json!({}));
+    let project = learner(&format!("cat $OUT/examples || exit; {TRAIN}"), ANSWER, json!({}));
     project.run("optimize --run-name r --budget 0").exits(1).says("`prepare_command` exited with status 1");
     project.shell("touch $OUT/examples");
     project.optimize("--resume");

@@ -101,8 +101,14 @@ fn only_the_command_line_uses_clap() {
 
 #[test]
 fn the_programs_of_a_run_are_started_by_an_environment() {
-    // The other two start tools of our own choosing: git for the user's repository, and Python for Ray.
-    let allowed = ["env/", "process/", "workspace/repository.rs", "trial/executor/ray/bridge.rs"];
+    // The others start tools of our own choosing: git for the user's repository, Python for Ray, and Harbor's engine.
+    let allowed = [
+        "env/",
+        "process/",
+        "workspace/repository.rs",
+        "trial/executor/ray/bridge.rs",
+        "task/harbor/engine.rs",
+    ];
     assert_eq!(found_outside("Job::", &allowed), [""; 0]);
 }
 

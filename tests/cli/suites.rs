@@ -83,7 +83,7 @@ fn a_list_command_names_the_cases() {
     let scores: Vec<_> =
         trials(&project, 0).iter().take(3).map(|it| json!([it["case"], it["score"]])).collect();
     assert_eq!(json!(scores), json!([["q01", 1.0], ["q20", 0.0], ["q99", 0.0]]));
-    assert_eq!(project.noted("starts"), ["10 3", "10 3"]);
+    assert_eq!(project.noted("starts"), ["10 3"; 3], "two passes and the verdict, but no first run");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn only_the_cases_that_met_an_outage_are_run_again() {
     let retry = json!({"retry": {"attempts": 2, "initial_seconds": 0.01}});
     let project = project_with(&[ONLY_ASKED, outage], json!({}));
     project.config(retry.clone()).optimize("--budget 0 --repeats 1").says("trying again");
-    assert_eq!(project.noted("starts"), ["10 0", "10 40", "10 1"]);
+    assert_eq!(project.noted("starts"), ["10 0", "10 40", "10 1", "10 40", "10 1"], "the verdict's pass too");
     assert_eq!(trial_of(&project, 0, "q03")["score"], 1.0);
 
     let project = project_with(&[ONLY_ASKED, outage], json!({"outage_pattern": ""}));
@@ -188,6 +188,6 @@ fn an_experiment_knows_a_suites_cases_after_its_pilot() {
     assert_eq!(trials(), Value::Null);
     project.run("experiment --trials 2 --pilot").exits(0);
     assert!(trials().as_u64() > Some(2 * 3 * 20), "{}", trials());
-    let ran = project.run("experiment --trials 2").exits(0).says("20 tasks");
+    let ran = project.run("experiment --trials 2").exits(0).says("passed 40 of 40 trials");
     assert!(!ran.stdout.contains("only measures fit"), "{}", ran.stdout);
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::process::{NoReport, Ran};
 use crate::budget::{Halt, Loss, SLACK};
 use crate::grader::trace_line;
 use crate::input::as_text;
@@ -10,7 +9,7 @@ use crate::results::{CaseResult, SuiteReport};
 use crate::store::{Metrics, metrics_of};
 use crate::task::TaskRun;
 use crate::task::tally::{Source, Tally};
-use crate::task::trace::TraceLine;
+use crate::task::trace::{TraceLine, TrialUsage};
 
 /// What one run has used. All of its cost has been booked.
 pub(super) struct Costs<'a> {
@@ -42,7 +41,7 @@ fn stated_usd(run: &TaskRun, result: &CaseResult, lines: &[&TraceLine]) -> Resul
 }
 
 /// Books what the results of a try that does not count say that it has cost. A gateway books that by itself.
-pub(super) fn book_void_try(run: &TaskRun, report: &Result<SuiteReport, NoReport>) -> Result<(), Halt> {
+pub(super) fn book_void_try(run: &TaskRun, report: Option<&SuiteReport>) -> Result<(), Halt> {
     let mut usd = 0.0;
     for result in report.iter().flat_map(|report| report.cases.values()) {
         usd += stated_usd(run, result, &[])?.unwrap_or(0.0);
@@ -52,15 +51,14 @@ pub(super) fn book_void_try(run: &TaskRun, report: &Result<SuiteReport, NoReport
 }
 
 impl<'a> Costs<'a> {
-    pub fn book(run: &TaskRun, ran: &'a Ran) -> Result<Self, Halt> {
-        let usage = &ran.usage;
+    pub fn book(run: &TaskRun, usage: &'a TrialUsage, report: Option<&SuiteReport>) -> Result<Self, Halt> {
         let mut lines = HashMap::<String, Vec<_>>::new();
         for line in &usage.lines {
             if let Some(id) = line.fields.get("id") {
                 lines.entry(as_text(id).into_owned()).or_default().push(line);
             }
         }
-        let results: Vec<_> = ran.report.iter().flat_map(SuiteReport::ran).collect();
+        let results: Vec<_> = report.into_iter().flat_map(SuiteReport::ran).collect();
         let mut stated = None;
         for (id, result) in &results {
             if let Some(usd) = stated_usd(run, result, lines.get(*id).map_or(&[], Vec::as_slice))? {

@@ -3,7 +3,6 @@
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::costs::Costs;
 use super::process::Command;
 use crate::budget::Halt;
 use crate::env::Attempt;
@@ -81,7 +80,7 @@ fn ids_in(lines: &[String], format: ResultFormat) -> IndexSet<String> {
 pub(super) fn from_first_run(command: &Command, run: &TaskRun) -> Result<(), Halt> {
     let ran = command.run(run, &[])?;
     let finished = &ran.finished;
-    let total_usd = Costs::book(run, &ran)?.total_usd;
+    let total_usd = ran.book(run)?.total_usd;
     let short = |value: &Value| match as_text(value) {
         text if text.len() > LONGEST_TEXT => clip(&text, LONGEST_TEXT).into(),
         _ => value.clone(),

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use regex::Regex;
 
-use super::costs::book_void_try;
+use super::costs::{Costs, book_void_try};
 use crate::budget::Halt;
 use crate::env::{Attempt, Variables};
 use crate::grader::CaseData;
@@ -46,6 +46,10 @@ pub(super) struct Ran {
 }
 
 impl Ran {
+    pub fn book(&self, run: &TaskRun) -> Result<Costs<'_>, Halt> {
+        Costs::book(run, &self.usage, self.report.as_ref().ok())
+    }
+
     pub fn figures(&self) -> SuiteRun {
         let cases = self.report.as_ref().map_or(self.asked, |report| report.ran().count());
         SuiteRun { seconds: self.finished.seconds, asked: self.asked, cases }
@@ -64,7 +68,7 @@ impl Command {
         let (finished, usage) = self.harness(run).run_case(&CaseData::default(), |program, watch| {
             let variables = self.prepare(&folder, ids)?;
             // The report of an earlier try is still there if the gateway voided that.
-            book_void_try(run, &std::mem::replace(&mut report, Err(NoReport::NotWritten)))?;
+            book_void_try(run, std::mem::replace(&mut report, Err(NoReport::NotWritten)).as_ref().ok())?;
             let finished = watch.run_scorer(program.variables(variables), &mut |_| {})?;
             run.log(None, &finished.log())?;
             report = self.read(&folder);

@@ -1,6 +1,5 @@
 //! Turns the runs of a suite's command into one trial for each case that was asked for.
 
-use super::costs::Costs;
 use super::feedback::{load_errors_in, without_source};
 use super::process::{Command, Ran};
 use crate::budget::Halt;
@@ -28,7 +27,7 @@ pub(super) fn run(command: &Command, run: &TaskRun) -> Result<(), Halt> {
     loop {
         let ids: Vec<&str> = pending.iter().map(|(_, case)| id_of(case)).collect();
         let ran = command.run(run, &ids)?;
-        let costs = Costs::book(run, &ran)?;
+        let costs = ran.book(run)?;
         let finder =
             ran.report.as_ref().ok().map(|report| CaseFinder::new(report, command.format.has_tests()));
         let results: Vec<_> = ids.iter().map(|id| finder.as_ref()?.find(id)).collect();
