@@ -24,6 +24,7 @@ runtime = "$tools/bin/runc"
 helper_binaries_dir = ["$tools/bin", "$tools/lib/podman", "$tools/libexec/podman"]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+exit_command_delay = 10
 lock_type = "file"
 tmp_dir = "$engine/tmp"
 [network]

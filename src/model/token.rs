@@ -208,6 +208,11 @@ impl GatewayToken {
         &self.token
     }
 
+    /// Whether a call has met a fault, after which all further calls are refused.
+    pub fn has_fault(&self) -> bool {
+        self.log.fault().is_some()
+    }
+
     /// Takes the calls that have ended since this was last called. A fault is also part of every later result.
     pub fn take_calls(&self) -> CallRecords {
         let mut state = locked(&self.log.state);

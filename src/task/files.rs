@@ -1,6 +1,7 @@
 //! What is hashed, hidden and shipped, worked out from the inputs that the tasks declare.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -86,7 +87,12 @@ impl ProjectFiles {
         let scope = Scope::new(&project.config.allowed_write_paths).map_err(|why| project.invalid(why))?;
         let is_editable =
             |file: &PathBuf| file.strip_prefix(&project.baseline_dir).is_ok_and(|path| scope.allows(path));
-        let proposers = proposer.iter().filter(|file| is_script(file) || !found.with_cases.contains(*file));
+        // A proposer's own program may well quote a case, but a data file that its command names must not get through.
+        let is_program = |file: &PathBuf| match file.extension() {
+            Some(_) => is_script(file),
+            None => file.metadata().is_ok_and(|stat| stat.mode() & 0o100 != 0),
+        };
+        let proposers = proposer.iter().filter(|file| !found.with_cases.contains(*file) || is_program(file));
         let needed: Files = self.gate_files().chain(proposers.cloned()).collect();
         self.withheld = &(&found.named | &found.with_cases) - &needed;
         self.withheld.retain(|file| !is_editable(file));

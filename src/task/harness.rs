@@ -143,7 +143,7 @@ impl<'a, 'b> Harness<'a, 'b> {
             let trace = self.trace_file()?;
             let token = self.token(&trace);
             let program = self.program(&trace, token.as_ref())?;
-            let mut watch = Watch::new(run, trace);
+            let mut watch = Watch::new(run, trace, token.as_ref());
             let attempted = attempt(program, &mut watch);
             let usage = watch.finish();
             let (attempted, mut usage) = (attempted?, usage?);

@@ -1,5 +1,7 @@
 //! Watches the process of one case, and books each cost that it reports at once, so that no kill can hide it.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 
 use super::TaskRun;
@@ -7,7 +9,11 @@ use super::tally::{Source, Tally};
 use super::trace::{TraceFile, TrialUsage};
 use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::{Program, Role};
-use crate::process::{DeadlineChange, Finished, Listener};
+use crate::model::GatewayToken;
+use crate::process::{DeadlineChange, Finished, Listener, working_time};
+
+/// How long a process may go on after a fault has voided its try. Some, such as Inspect, would retry for ever.
+const TIME_AFTER_FAULT: Duration = Duration::from_secs(5);
 
 /// Takes each line of a standard output.
 type EachLine<'a> = &'a mut dyn FnMut(&[u8]);
@@ -16,6 +22,9 @@ type EachLine<'a> = &'a mut dyn FnMut(&[u8]);
 pub(super) struct Watch<'a, 'b> {
     run: &'a TaskRun<'a, 'b>,
     trace: TraceFile,
+    token: Option<&'a GatewayToken>,
+    /// When that was first seen to have a fault.
+    fault_seen: Option<Instant>,
     tally: Tally,
     /// Whether the trace file has held a whole trajectory. Agents write theirs again after each step, so what then
     /// follows is the end of a newer one.
@@ -32,8 +41,16 @@ struct Following<'w, 'a, 'b> {
 }
 
 impl<'a, 'b> Watch<'a, 'b> {
-    pub fn new(run: &'a TaskRun<'a, 'b>, trace: TraceFile) -> Self {
-        Self { run, trace, tally: Tally::default(), has_trajectory: false, halt: None }
+    pub fn new(run: &'a TaskRun<'a, 'b>, trace: TraceFile, token: Option<&'a GatewayToken>) -> Self {
+        Self {
+            run,
+            trace,
+            token,
+            fault_seen: None,
+            tally: Tally::default(),
+            has_trajectory: false,
+            halt: None,
+        }
     }
 
     /// Runs a program whose standard output is its answer.
@@ -113,6 +130,9 @@ impl Listener for Following<'_, '_, '_> {
 
     fn tick(&mut self) -> Result<DeadlineChange> {
         self.watch.book_new_lines(false)?;
-        Ok(if self.watch.halt.is_some() { DeadlineChange::Stop } else { DeadlineChange::Same })
+        let has_fault = self.watch.token.is_some_and(GatewayToken::has_fault);
+        let is_void = has_fault
+            && working_time() > *self.watch.fault_seen.get_or_insert_with(working_time) + TIME_AFTER_FAULT;
+        Ok(if self.watch.halt.is_some() || is_void { DeadlineChange::Stop } else { DeadlineChange::Same })
     }
 }

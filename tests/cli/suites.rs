@@ -8,6 +8,7 @@ mod starts;
 use serde_json::{Value, json};
 
 use crate::common::Project;
+use crate::provider::{Provider, status};
 
 /// Case `qNN` passes if NN is below the number in the file `n`. `EXTRA` stands for more code in the loop.
 const SUITE: &str = r#"
@@ -190,4 +191,15 @@ fn an_experiment_knows_a_suites_cases_after_its_pilot() {
     assert!(trials().as_u64() > Some(2 * 3 * 20), "{}", trials());
     let ran = project.run("experiment --trials 2").exits(0).says("passed 40 of 40 trials");
     assert!(!ran.stdout.contains("only measures fit"), "{}", ran.stdout);
+}
+
+#[test]
+fn a_suite_that_would_retry_for_ever_is_ended_once_its_try_is_void() {
+    let provider = Provider::start(|_| status(503, "down"));
+    let harness = "import time\nfor _ in range(300): call(messages=[]); time.sleep(1)\nopen(os.environ['OUT'] + '/gave-up', 'w')";
+    let project = provider.project("stdin", 1, harness);
+    project.tasks(json!([{"id": "s", "type": "suite", "command": "python3 harness.py"}]));
+    project.config(json!({"model": provider.model(json!({"retries": 0})), "retry": {"attempts": 1}}));
+    project.run("optimize --run-name r").exits(1).says("down");
+    assert!(!project.out.join("gave-up").exists());
 }

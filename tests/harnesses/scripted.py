@@ -1,4 +1,7 @@
-"""A model server that gives scripted replies, in both providers' formats, streamed or not."""
+"""A model server that gives scripted replies, in both providers' formats, streamed or not.
+
+Of OpenAI's Responses API it knows only plain text that is not streamed.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,7 @@ class Seen:
         self.tools = [tool.get("function", tool)["name"] for tool in body.get("tools", [])]
         self.turns = []
         unanswered = []
-        for message in body["messages"]:
+        for message in body["input" if path.endswith("/responses") else "messages"]:
             content = message["content"]
             blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
             if message["role"] == "tool":
@@ -191,4 +194,23 @@ def message(reply, name):
     return {**head, "content": blocks, "stop_reason": stop, "usage": usage}, (content, closing)
 
 
-FORMATS = {"/v1/chat/completions": chat_completion, "/v1/messages": message}
+def response(reply, name):
+    text = {"type": "output_text", "text": reply.text, "annotations": []}
+    done = {"id": name, "status": "completed"}
+    usage = {
+        "input_tokens": INPUT_TOKENS,
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    output = [{**done, "type": "message", "role": "assistant", "content": [text]}]
+    head = {**done, "object": "response", "created_at": 0, "model": "scripted"}
+    return {**head, "output": output, "usage": usage}, None
+
+
+FORMATS = {
+    "/v1/chat/completions": chat_completion,
+    "/v1/messages": message,
+    "/v1/responses": response,
+}

@@ -413,7 +413,7 @@ fn is_hopeless(harness: Harness, finished: &Finished, fruitless: u32) -> Result<
     let trace = harness.trace_file()?;
     let token = harness.token(&trace);
     let program = harness.program(&trace, token.as_ref())?;
-    let mut watch = Watch::new(harness.run, trace);
+    let mut watch = Watch::new(harness.run, trace, token.as_ref());
     let without_input = watch.run_harness(program);
     watch.finish()?;
     Ok(!without_input?.succeeded())
