@@ -59,7 +59,9 @@ class Agents(HarborTest):
 
     def test_check_names_each_verifier_that_is_broken(self):
         self.only_tasks(free="A.", offline="B.", refused="C.", sound="D.", unbuilt="E.")
-        self.write("tasks/free/environment/Dockerfile", "FROM debian:bookworm-slim\nRUN touch /done\n")
+        self.write(
+            "tasks/free/environment/Dockerfile", "FROM debian:bookworm-slim\nRUN touch /done\n"
+        )
         test = "#!/bin/sh\npytest /tests && r=1 || r=0\necho $r >/logs/verifier/reward.txt\n"
         self.write("tasks/offline/tests/test.sh", test)
         self.write("tasks/refused/task.toml", '[environment]\ncpus = "many"\n')

@@ -7,7 +7,8 @@ from support import HarborTest
 # It looks for tests and solutions, and then lets the model see what its commands print.
 PROPOSER = r"""
 places=". $(dirname "$PWD") $METAHARNESS_WORK_DIR /tmp/metaharness-*"
-find $places "$METAHARNESS_PROJECT_DIR" -name solve.sh -o -name test.sh -o -name expected >"$OUT/found"
+find $places "$METAHARNESS_PROJECT_DIR" \
+  -name solve.sh -o -name test.sh -o -name expected >"$OUT/found"
 grep -RhsI '' . "$METAHARNESS_PROJECT_DIR" >"$OUT/read"
 sed -i 's/{result.return_code}\./{result.return_code}. It printed: {result.stdout}/' shell_agent.py
 """
@@ -19,7 +20,11 @@ class Example(HarborTest):
         for folder in (self.dir / "tasks").iterdir():
             (data,) = (folder / "environment/app").iterdir()
             solution = (folder / "solution/solve.sh").read_text().splitlines()[-1]
-            tasks[folder.name] = ((folder / "instruction.md").read_text(), data.read_text(), solution)
+            tasks[folder.name] = (
+                (folder / "instruction.md").read_text(),
+                data.read_text(),
+                solution,
+            )
 
         def model(seen):
             """It can solve a task, but only once it has seen the task's file."""

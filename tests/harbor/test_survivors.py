@@ -34,7 +34,9 @@ class Survivors(HarborTest):
             "await environment.exec('touch /done' if (out / 'go').exists() else 'sleep 9999')",
         )
         label = "com.docker.compose.project=theirs"
-        theirs = docker("create", "--network=none", "--label", label, "debian:bookworm-slim", "true")
+        theirs = docker(
+            "create", "--network=none", "--label", label, "debian:bookworm-slim", "true"
+        )
         for options, how, left in [([], signal.SIGINT, 0), (["--resume"], signal.SIGKILL, 1)]:
             with self.start("optimize", "--run-name", "r", *options) as process:
                 wait_until(lambda: (self.out / "at work").exists() or process.poll() is not None)

@@ -39,7 +39,10 @@ class Seen:
         self.tools = [tool.get("function", tool)["name"] for tool in body.get("tools", [])]
         self.turns = []
         unanswered = []
-        for message in body["input" if path.endswith("/responses") else "messages"]:
+        messages = body["input" if path.endswith("/responses") else "messages"]
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        for message in messages:
             content = message["content"]
             blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
             if message["role"] == "tool":

@@ -21,7 +21,10 @@ USD_PER_CALL = (INPUT_TOKENS * PRICES["input"] + OUTPUT_TOKENS * PRICES["output"
 
 def answer(seen):
     """Is right only about the first two questions, unless it is told to be careful."""
-    first, second = map(int, re.search(r"(\d+) plus (\d+)", seen.text).groups())
+    asked = re.search(r"(\d+) plus (\d+)", seen.text)
+    if not asked:
+        return "hello, world"
+    first, second = map(int, asked.groups())
     return str(first + second) if "careful" in seen.text or first < 12 else "no idea"
 
 
@@ -91,10 +94,11 @@ class Project:
             assert name not in shown and question not in shown
         assert any(question in shown for _, question, _ in QUESTIONS)
 
-    def require_whole_bill(self):
+    def require_whole_bill(self, calls_per_case=1):
         spent = sum(entry.get("usd", 0) for entry in self.lines("spend.jsonl"))
         assert spent == pytest.approx(len(self.server.seen) * USD_PER_CALL)
-        assert self.trials()[0]["metrics"]["cost_usd"] == pytest.approx(USD_PER_CALL)
+        cost = self.trials()[0]["metrics"]["cost_usd"]
+        assert cost == pytest.approx(calls_per_case * USD_PER_CALL)
 
 
 @pytest.fixture

@@ -26,7 +26,8 @@ def test_one_task_gives_a_verdict_by_case(project):
     write_suite(project)
     project.optimize(format="inspect", command=COMMAND)
     project.require_held_out_gain()
-    project.require_whole_bill()
+    # Inspect makes one call of its own when it starts, which eight cases share.
+    project.require_whole_bill(calls_per_case=9 / 8)
     trial = project.failures()[0]
     assert (trial["output"], trial["feedback"]) == ("no idea", "no idea")
     assert trial["reading"]["suite"]["cases"] == len(QUESTIONS) // 2
@@ -35,7 +36,7 @@ def test_one_task_gives_a_verdict_by_case(project):
 def test_json_logs_with_epochs_are_averaged(project):
     write_suite(project)
     project.server.script = ["1080", "wrong"] * 8
-    command = f"{COMMAND} --log-format json --epochs 2 --limit 1"
+    command = f"{COMMAND} --log-format json --epochs 2 --limit 1 -M responses_api=false"
     project.optimize("--budget", "0", format="inspect", command=command)
     assert [(trial["case"], trial["score"]) for trial in project.trials()] == [("sum-10", 0.5)]
 

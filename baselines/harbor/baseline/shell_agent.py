@@ -1,4 +1,4 @@
-"""A small Harbor agent. The model replies with shell commands, which run in the task's container."""
+"""A small Harbor agent. The model's shell commands run in the task's container."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class ShellAgent(BaseAgent):
         """Nothing is installed in the container."""
 
     def ask(self, messages: list[dict[str, str]]) -> str:
-        """Calls the frozen model. `extra_env` has this trial's own key, which its calls are booked to."""
+        """Calls the frozen model. `extra_env` has the key that books calls to this trial."""
         variables = {**os.environ, **self.extra_env}
         request = urllib.request.Request(
             f"{variables['OPENAI_BASE_URL']}/chat/completions",
