@@ -20,6 +20,9 @@ pub(super) struct Entry {
     /// What these units cost beside `usd`, in model calls that have lines of their own.
     #[serde(default)]
     pub prepaid: f64,
+    /// Whether its units ran as one, so that a step of unknown cost may have cost as much as all of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_one_step: bool,
     /// Like `open`, for trials that look free when they start. It is 0 when they end with a cost perhaps unreported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub open_if_paid: Option<i64>,
@@ -33,7 +36,7 @@ impl Entry {
 
     /// Money that finishes no unit.
     pub fn payment(on: Purchase, usd: f64) -> Self {
-        Self { on, open: 0, units: 0, usd, prepaid: 0.0, open_if_paid: None }
+        Self { on, open: 0, units: 0, usd, prepaid: 0.0, is_one_step: false, open_if_paid: None }
     }
 }
 
@@ -47,6 +50,8 @@ pub(super) struct Account {
     pub usd: f64,
     /// The highest price of one unit so far.
     pub dearest: f64,
+    /// The same for units that ran as one.
+    dearest_step: f64,
     /// Whether a unit has been finished, so that there is a price.
     pub has_price: bool,
 }
@@ -59,6 +64,9 @@ impl Account {
         if entry.units > 0 {
             self.dearest = self.dearest.max((entry.usd + entry.prepaid) / entry.units as f64);
             self.has_price = true;
+        }
+        if entry.is_one_step {
+            self.dearest_step = self.dearest_step.max(entry.usd + entry.prepaid);
         }
     }
 
@@ -146,7 +154,9 @@ impl Books {
     pub fn charged(&self) -> f64 {
         self.accounts
             .values()
-            .map(|account| account.usd + account.dearest * account.unpriced_steps() as f64)
+            .map(|account| {
+                account.usd + account.dearest.max(account.dearest_step) * account.unpriced_steps() as f64
+            })
             .sum()
     }
 

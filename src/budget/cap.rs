@@ -39,6 +39,8 @@ pub struct Reservation<'a> {
     is_written: bool,
     /// The account learns of this only on drop, so that it never counts a step as running but not open.
     is_closed: bool,
+    /// Whether its units run as one, as a suite's cases do.
+    pub is_one_step: bool,
     /// What was left under the cap, for a program that takes a limit of its own.
     pub allowance: Option<f64>,
 }
@@ -178,8 +180,15 @@ impl Budget {
         account.running += 1;
         state.reserved += quote;
         state.running_steps += 1;
-        let reservation =
-            Reservation { budget: self, on, reserved: quote, is_written, is_closed: false, allowance };
+        let reservation = Reservation {
+            budget: self,
+            on,
+            reserved: quote,
+            is_written,
+            is_closed: false,
+            is_one_step: false,
+            allowance,
+        };
         Ok(PendingReservation(Some(reservation)))
     }
 
@@ -255,6 +264,7 @@ impl Reservation<'_> {
         let is_paid_up = prepaid != 0.0 && usd - prepaid <= SLACK;
         let owed = if is_paid_up { 0.0 } else { (usd - prepaid).max(0.0) };
         let mut entry = Entry { units: units as u64, prepaid, ..Entry::payment(self.on.clone(), owed) };
+        entry.is_one_step = self.is_one_step;
         let mut state = self.budget.state();
         state.books.account_mut(&self.on).enter(&entry);
         self.is_closed = is_last;

@@ -27,8 +27,31 @@ pub fn column_names(key: &str, written: &Value) -> Result<Vec<String>, String> {
 }
 
 /// Whether the column `inner` is `outer`, or a path into it.
-pub fn holds_column(outer: &str, inner: &str) -> bool {
+pub(super) fn holds_column(outer: &str, inner: &str) -> bool {
     same_name(outer, inner) || inner.match_indices(['.', '[']).any(|(at, _)| same_name(outer, &inner[..at]))
+}
+
+/// The same, but a path that goes through a list without picking an item holds the paths to each of them.
+pub fn holds_path(outer: &str, inner: &str) -> bool {
+    let [outer, inner] = [outer, inner].map(dotted);
+    let is_index = |step: &&str| step.parse::<usize>().is_ok();
+    let (mut outer, mut inner) = (outer.split('.').peekable(), inner.split('.').peekable());
+    loop {
+        match (outer.next_if(is_index), inner.next_if(is_index)) {
+            (Some(one), Some(other)) if one != other => return false,
+            (None, None) => match (outer.next(), inner.next()) {
+                (None, _) => return true,
+                (Some(one), Some(other)) if same_name(one, other) => {}
+                _ => return false,
+            },
+            _ => {}
+        }
+    }
+}
+
+/// `path` with `a[0]` written as `a.0`, and without the `[]` and `[*]` of other tools' paths.
+pub(super) fn dotted(path: &str) -> String {
+    path.replace("[]", "").replace("[*]", "").replace('[', ".").replace(']', "")
 }
 
 /// The position of the column `wanted`; an exact match wins over a loose one.

@@ -177,7 +177,8 @@ impl<'a> Table<'a> {
         optional: &[&str],
     ) -> Result<Vec<Row>, String> {
         let mut reader = self.dialect.reader(self.text.as_bytes());
-        let source = if stated.is_some() { "`header`" } else { "header" };
+        let is_stated = stated.is_some();
+        let source = if is_stated { "`header`" } else { "header" };
         let Some(header) = stated.or_else(|| reader.records().next()?.ok()) else { return Ok(Vec::new()) };
         let names: Vec<&str> = header.iter().collect();
         let columns = find_columns(&names, required, optional).map_err(|why| format!("{source}: {why}"))?;
@@ -202,6 +203,12 @@ impl<'a> Table<'a> {
                 }
                 return Err(format!(
                     "line {line}: a second header, with other columns; make the parts alike"
+                ));
+            }
+            let is_name = |(cell, name): (&str, &str)| name.len() > 1 && same_name(cell, name);
+            if is_stated && rows.is_empty() && record.iter().zip(&header).any(is_name) {
+                return Err(format!(
+                    "line {line} looks like the file's own header; remove that line, or `header`"
                 ));
             }
             // Delimiters at the end of every row are harmless. In only some rows, they show that cells have shifted.

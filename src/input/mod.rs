@@ -25,7 +25,7 @@ mod text;
 mod value;
 mod warning;
 
-pub use columns::{column_names, holds_column};
+pub use columns::{column_names, holds_path};
 pub(crate) use error::invalid;
 pub use error::{Invalid, excerpt, first_few, some_of, suggest};
 pub use hash::sha256;

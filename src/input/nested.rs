@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::columns::{find_column, no_column};
+use super::columns::{dotted, find_column, no_column};
 
 /// How many keys of an object are offered in a message.
 const MOST_KEYS: usize = 30;
@@ -12,11 +12,6 @@ pub(super) type Fields<'a> = Vec<(&'a str, &'a Value)>;
 
 pub(super) fn fields_of(value: &Value) -> Option<Fields<'_>> {
     Some(value.as_object()?.iter().map(|(name, value)| (name.as_str(), value)).collect())
-}
-
-/// `path` with `a[0]` written as `a.0`, and without the `[]` and `[*]` of other tools' paths.
-pub(super) fn dotted(path: &str) -> String {
-    path.replace("[]", "").replace("[*]", "").replace('[', ".").replace(']', "")
 }
 
 /// The position of the field with which `path` begins, and the rest of the path. A key may hold dots itself, so the

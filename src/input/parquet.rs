@@ -21,13 +21,15 @@ use super::records::{Collector, Layout};
 use super::row::{MAX_ROWS, Row};
 use super::text::MAX_DATA_BYTES;
 
-/// The file, if it begins as Parquet does. A CSV header may begin with the same four letters.
+/// The file, if it begins as Parquet does, or is a web page that a download has left under such a name. A CSV header
+/// may begin with the same four letters.
 pub(super) fn open(path: &Path) -> Option<File> {
     let mut file = path.is_file().then(|| File::open(path).ok())??;
     let mut start = [0; 5];
     file.read_exact(&mut start).ok()?;
-    let is_binary = start[4] == 0x15 || has_ending(path, &["parquet"]);
-    (is_binary && (start.starts_with(b"PAR1") || start.starts_with(b"PARE"))).then_some(file)
+    let has_magic = start.starts_with(b"PAR1") || start.starts_with(b"PARE");
+    let is_named = has_ending(path, &["parquet"]);
+    (if is_named { has_magic || start[0] == b'<' } else { has_magic && start[4] == 0x15 }).then_some(file)
 }
 
 pub(super) fn rows(
@@ -118,6 +120,11 @@ fn attempt<T>(call: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Strin
         Ok(Err(error)) => error.to_string().replace("Parquet error: ", ""),
         Err(payload) => payload.downcast_ref::<String>().map_or("damaged data", String::as_str).to_owned(),
     };
+    if cause.contains("Disabled feature") {
+        return Err(
+            "has a compression that cannot be read; write it with Snappy, Zstandard, gzip or LZ4".into()
+        );
+    }
     Err(format!(
         "cannot be read as Parquet ({}); fetch it again if it is cut off or damaged, or export it as JSON Lines",
         excerpt(&cause)

@@ -3,10 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::columns::dotted;
 use super::error::{excerpt, some_of};
 use super::json_limits::{KEYS_MAY_REPEAT, MOST_VALUES_IN_TABLE, Size};
 use super::nested::{
-    Fields, RowList, column, column_paths, dotted, fields_of, first_step, lacks, names_of, row_lists,
+    Fields, RowList, column, column_paths, fields_of, first_step, lacks, names_of, row_lists,
 };
 use super::row::{MAX_ROWS, Place, Row};
 use super::text::MAX_DATA_BYTES;
@@ -29,6 +30,8 @@ pub(super) struct Collector<'a> {
     required: &'a [&'a str],
     optional: &'a [&'a str],
     records: usize,
+    /// For each wanted column, whether the first row itself has it.
+    is_own: Vec<bool>,
     /// The size of the cells so far. They can be much larger than the file, since rows may share a value.
     bytes: usize,
     values: usize,
@@ -37,7 +40,16 @@ pub(super) struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(layout: &'a Layout, required: &'a [&'a str], optional: &'a [&'a str]) -> Self {
-        Self { layout, required, optional, records: 0, bytes: 0, values: 0, rows: Vec::new() }
+        Self {
+            layout,
+            required,
+            optional,
+            records: 0,
+            is_own: Vec::new(),
+            bytes: 0,
+            values: 0,
+            rows: Vec::new(),
+        }
     }
 
     /// Adds the rows of one record. The error begins with the place.
@@ -98,9 +110,14 @@ impl<'a> Collector<'a> {
     fn cells(&mut self, fields: &Fields, outer: &[&Fields]) -> Result<Vec<Value>, String> {
         let mut cells = Vec::new();
         for (at, name) in self.required.iter().chain(self.optional).enumerate() {
-            let mut scopes = [fields].into_iter().chain(outer.iter().copied());
+            // A column of the first row's own is never filled in from around a later one.
+            if self.rows.is_empty() {
+                self.is_own.push(column(fields, name)?.is_some());
+            }
+            let around = if self.is_own[at] { &[] } else { outer };
+            let mut scopes = [fields].into_iter().chain(around.iter().copied());
             let cell = match scopes.find_map(|scope| column(scope, name).transpose()).transpose()? {
-                None if at < self.required.len() => return Err(self.explain(fields, outer, name)),
+                None if at < self.required.len() => return Err(self.explain(fields, around, name)),
                 cell => cell.unwrap_or_default(),
             };
             let size = Size::<KEYS_MAY_REPEAT>::deserialize(&cell).map_err(|error| error.to_string())?;

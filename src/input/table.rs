@@ -270,6 +270,7 @@ mod tests {
         }
         assert!(read("a,1\nb,2,3\n").unwrap_err().to_string().contains("line 2: 3 cells"));
         assert!(read("a, b;1\n").unwrap_err().to_string().contains("name one as `delimiter`"));
+        assert!(read("Text,Gold\na,1\n").unwrap_err().to_string().contains("the file's own header"));
         assert!(read("{}").unwrap_err().to_string().contains("remove `header`"));
     }
 

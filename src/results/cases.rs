@@ -15,7 +15,7 @@ pub enum CaseStatus {
     Failed,
     /// What is being tested broke off.
     Crashed,
-    /// Its grader failed, so it should be run again.
+    /// Its grader failed, so it has no score.
     Ungraded,
 }
 
@@ -60,6 +60,8 @@ pub struct SuiteReport {
     pub cases: IndexMap<String, CaseResult>,
     /// Why tests could not be loaded or built.
     pub load_errors: String,
+    /// Whether the runner ended before it had tried all tests.
+    pub has_broken_off: bool,
     /// What casts doubt on the results. Each follows the name of the task.
     pub warnings: Vec<String>,
 }

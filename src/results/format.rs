@@ -61,11 +61,20 @@ impl ResultFormat {
     }
 
     /// Reads the results at `path`. `None` means that nothing was written. `scorer` picks one of Inspect's scorers.
-    pub fn read(self, path: &Path, scorer: Option<&str>) -> Result<Option<SuiteReport>, String> {
+    /// A command that `was_ended` may have been in the middle of a line.
+    pub fn read(
+        self,
+        path: &Path,
+        scorer: Option<&str>,
+        was_ended: bool,
+    ) -> Result<Option<SuiteReport>, String> {
         let files = self.files_at(path);
         let Some(first) = files.first() else { return Ok(None) };
         let report = match self {
-            Self::Jsonl => text_of(first).and_then(|text| lines::read(&text)),
+            Self::Jsonl => text_of(first).and_then(|text| match lines::read(&text) {
+                Err(_) if was_ended => lines::read(text.rsplit_once('\n').unwrap_or_default().0),
+                read => read,
+            }),
             Self::Junit => tests_as_cases::from_junit(&files),
             Self::GoTest => text_of(first).and_then(|text| tests_as_cases::from_go(&text)),
             Self::Inspect => inspect::read(&files, scorer),

@@ -34,6 +34,11 @@ pub(super) fn read(files: &[PathBuf], scorer: Option<&str>) -> Result<SuiteRepor
     for log in logs.values() {
         must_be_complete(log)?;
         let name = scorer_of(log, scorer, &mut warnings)?;
+        let reducer = as_text(&log["eval"]["config"]["epochs_reducer"][0]);
+        if !["", "mean"].contains(&&*reducer) && log["eval"]["config"]["epochs"].as_u64() > Some(1) {
+            warnings
+                .push(format!("reduces its epochs by `{}`, but their mean is the score", excerpt(&reducer)));
+        }
         for sample in items(&log["samples"]) {
             let id = case_id(&sample["id"]).ok_or("a sample has no `id`")?;
             let id = if has_several_tasks { format!("{}:{id}", as_text(&log["eval"]["task"])) } else { id };

@@ -58,10 +58,19 @@ pub(super) fn from_go(text: &str) -> Result<SuiteReport, String> {
     let mut load_errors = String::new();
     let mut is_cached = false;
     let mut has_events = false;
+    let mut has_broken_off = false;
+    let mut started = Vec::new();
+    let mut failed_packages = Vec::new();
     for (line, number) in text.lines().zip(1..).filter(|(line, _)| line.starts_with('{')) {
         let event = parse_object(line.as_bytes()).map_err(|why| format!("line {number} is {why}"))?;
         let [action, package, output] = ["Action", "Package", "Output"].map(|key| as_text(&event[key]));
         has_events |= !action.is_empty();
+        has_broken_off |= output.starts_with("panic: ");
+        match (&*action, event["Test"].as_str()) {
+            ("run", Some(test)) => started.extend(case_id(&format!("{package}::{test}").into())),
+            ("fail", None) => failed_packages.push(format!("{package}::")),
+            _ => {}
+        }
         match (&*action, &event["Test"]) {
             ("build-output", _) => load_errors += &output,
             ("pass" | "fail" | "skip", Value::Null) => drop(unfinished.remove(&*package)),
@@ -76,7 +85,10 @@ pub(super) fn from_go(text: &str) -> Result<SuiteReport, String> {
     if let Some(package) = unfinished.first() {
         return Err(format!("cut off before the end of the package {package}"));
     }
-    let mut report = SuiteReport { load_errors, ..cases_of(read_go(text)) };
+    let mut report = SuiteReport { load_errors, has_broken_off, ..cases_of(read_go(text)) };
+    for package in &failed_packages {
+        fail_package(&mut report, package, &started);
+    }
     mark_parents(&mut report);
     if is_cached {
         report
@@ -84,6 +96,24 @@ pub(super) fn from_go(text: &str) -> Result<SuiteReport, String> {
             .push("got results from Go's cache, which hides noise; add -count=1 to `go test`".into());
     }
     Ok(report)
+}
+
+/// Fails the tests that were under way when a package failed. If it has failed by itself, all of its tests do.
+fn fail_package(report: &mut SuiteReport, prefix: &str, started: &[String]) {
+    let failure = |why: &str| CaseResult { score: Some(0.0), feedback: why.into(), ..CaseResult::default() };
+    for id in started.iter().filter(|id| id.starts_with(prefix)) {
+        if !report.cases.contains_key(id) {
+            report.cases.insert(id.clone(), failure("the test did not end, as after a panic or a timeout"));
+            report.has_broken_off = true;
+        }
+    }
+    let own: Vec<_> =
+        report.cases.iter_mut().filter(|(id, _)| id.starts_with(prefix)).map(|it| it.1).collect();
+    if own.iter().all(|result| result.status != CaseStatus::Failed) {
+        for result in own.into_iter().filter(|result| result.status == CaseStatus::Passed) {
+            *result = failure("it passed, but its package failed");
+        }
+    }
 }
 
 /// The ids of the tests around a subtest.
@@ -149,8 +179,8 @@ pub fn test_name(id: &str) -> &str {
 /// `tests/test_a.py::TestB::test_c[1]` is `tests.test_a.TestB::test_c[1]` in pytest's JUnit report.
 fn junit_id(id: &str) -> Option<String> {
     let name = test_name(id);
-    let (file, classes) = id[..id.len() - name.len()].split_once(".py::")?;
-    let class = format!("{}.{}", file.replace('/', "."), classes.replace("::", "."));
+    let (file, classes) = id[..id.len() - name.len()].split_once("::")?;
+    let class = format!("{}.{}", file.trim_end_matches(".py").replace('/', "."), classes.replace("::", "."));
     Some(format!("{}::{name}", class.trim_end_matches('.')))
 }
 
@@ -186,6 +216,20 @@ mod tests {
             assert!(from_go(&GO[..end]).is_err(), "{}", &GO[..end]);
         }
         assert!(from_go("ok  \tm/a\t0.1s").unwrap_err().contains("not the output of `go test -json`"));
+    }
+
+    #[test]
+    fn a_test_that_never_ends_fails_and_so_do_those_of_a_package_that_fails_by_itself() {
+        let report = from_go(
+            r#"{"Action":"pass","Package":"m","Test":"TestA"}
+{"Action":"run","Package":"m","Test":"TestB"}
+{"Action":"fail","Package":"m"}
+{"Action":"pass","Package":"n","Test":"TestC"}
+{"Action":"fail","Package":"n"}"#,
+        )
+        .unwrap();
+        let scores = ["m::TestA", "m::TestB", "n::TestC"].map(|id| report.cases[id].score);
+        assert_eq!((scores, report.has_broken_off), ([1.0, 0.0, 0.0].map(Some), true));
     }
 
     #[test]

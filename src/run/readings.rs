@@ -39,6 +39,12 @@ pub(super) fn compare_readings(run: &Run, manifests: &mut [Manifest]) -> Result<
             // The verdict may rest on a kept candidate, so that warning is repeated below it.
             if is_kept { run.events.raise(WarningKind::Other, warning) } else { run.events.warn(warning) }?;
         }
+        if is_kept && cases.clone().any(|case| readings(run, arm, case).any(|it| it.is_timeout_score)) {
+            manifest.outcome_summary += "; it runs out of time";
+            let warning =
+                format!("{id} is kept although it runs out of time, which counts as `timeout_score`");
+            run.events.raise(WarningKind::Other, warning)?;
+        }
         let new_failure =
             cases.clone().find_map(|case| failure(arm, case).filter(|_| failure(baseline, case).is_none()));
         if let Some(stage) = new_failure.filter(|_| is_kept) {

@@ -150,6 +150,12 @@ fn held_out_cases(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
             "if it does, take it out of `allowed_write_paths`",
         ));
     }
+    if plan.files.has_unfound_cases {
+        problems.push(Problem::new(
+            "a suite holds cases out, but no file was found to hold them, so proposers may be able to read them",
+            "list the suite's files in the task's `files`",
+        ));
+    }
     let matched = plan.files.held_out_but_declared_for_search();
     if !matched.is_empty() {
         let names = matched.iter().map(|file| hashes::name(&plan.project.dir, file));

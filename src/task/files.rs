@@ -35,6 +35,8 @@ pub struct ProjectFiles {
     pub withheld: Files,
     /// The same that proposers do get, since they may edit it.
     pub editable_cases: Files,
+    /// Whether no file was found to hold them.
+    pub has_unfound_cases: bool,
 }
 
 fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
@@ -65,6 +67,7 @@ impl ProjectFiles {
             setup: named_by(&project.config.setup_command),
             inferred: Inferred::default(),
             withheld: Files::new(),
+            has_unfound_cases: false,
             editable_cases: Files::new(),
         };
         let task_files =
@@ -96,6 +99,7 @@ impl ProjectFiles {
         let needed: Files = self.gate_files().chain(proposers.cloned()).collect();
         self.withheld = &(&found.named | &found.with_cases) - &needed;
         self.withheld.retain(|file| !is_editable(file));
+        self.has_unfound_cases = found.is_unfound;
         // The snapshot of the baseline was taken before the cases were known, and so before they were split.
         self.withheld.extend(self.left_out_of_snapshots(project, &scope));
         self.editable_cases = found.with_cases.into_iter().filter(is_editable).collect();

@@ -38,6 +38,8 @@ pub struct BatchInfo {
     pub is_preparation: bool,
     /// What that command has left for its cases.
     pub state: Option<TreeId>,
+    /// Whether the baseline has scores below 0, so that the 0 of a missing case could be a gain.
+    pub has_negative_scores: bool,
     /// The variables by which a cluster gives it GPUs.
     #[serde(skip)]
     pub devices: Variables,

@@ -24,17 +24,18 @@ const SHORTEST_INPUT: usize = 12;
 /// How much of an input is looked for.
 const LONGEST_INPUT: usize = 60;
 
-/// A file of these kinds that the suite's script names is taken for its cases.
-const DATA_ENDINGS: [&str; 7] = ["json", "jsonl", "csv", "tsv", "parquet", "yaml", "yml"];
+/// A file of these kinds is taken for cases if the suite's own files name it, or if it is in one of these folders.
+const DATA_ENDINGS: [&str; 9] = ["json", "jsonl", "csv", "tsv", "parquet", "yaml", "yml", "txt", "gz"];
+const TEST_FOLDERS: [&str; 4] = ["test", "tests", "eval", "evals"];
 
 /// What shows that a file holds a held-out case.
 #[derive(Default)]
 struct Signs {
     /// The names of tests, and pieces of inputs. One of these is enough.
     sure: BTreeSet<String>,
-    /// Other ids, which may be ordinary words. It takes two.
+    /// Other ids and parameters. It takes two.
     ids: BTreeSet<String>,
-    /// Ids such as `q7`. It takes half of them.
+    /// Those that are plain words, or as short as `q7`. It takes half of them.
     short_ids: BTreeSet<String>,
     /// All ids, after which a case's own file or folder may be named.
     names: HashSet<String>,
@@ -51,7 +52,10 @@ impl Signs {
         }
         let parameters = test_name(id).split_once(['[', '/']).map(|(_, rest)| rest.trim_end_matches(']'));
         let words = parameters.into_iter().flat_map(|it| it.split('-').chain([it])).chain([test_name(id)]);
-        self.ids.extend(words.filter(|word| word.len() >= SHORTEST_ID).map(str::to_owned));
+        for word in words.filter(|word| word.len() >= SHORTEST_ID) {
+            let is_plain = word.bytes().all(|byte| byte.is_ascii_alphabetic());
+            if is_plain { &mut self.short_ids } else { &mut self.ids }.insert(word.to_owned());
+        }
         if id.len() < SHORTEST_ID && id.len() > 1 && id.parse::<f64>().is_err() {
             self.short_ids.insert(id.clone());
         }
@@ -61,12 +65,16 @@ impl Signs {
     fn add_input(&mut self, input: &Value) {
         match input {
             Value::String(text) => {
-                // A file may escape or wrap the text, so its longest plain stretch is taken.
-                let is_plain = |c: char| c.is_ascii() && !c.is_ascii_control() && !"\"'\\".contains(c);
-                let longest = text.split(|c| !is_plain(c)).map(str::trim).max_by_key(|part| part.len());
-                let piece = longest.filter(|part| part.len() >= SHORTEST_INPUT);
-                self.sure
-                    .extend(piece.map(|part| part[part.len().saturating_sub(LONGEST_INPUT)..].to_owned()));
+                // A file may escape or wrap the text, so its longest plain stretch is taken, and that in ASCII too.
+                for is_ascii in [false, true] {
+                    let is_end =
+                        |c: char| c.is_control() || "\"'\\".contains(c) || (is_ascii && !c.is_ascii());
+                    let longest = text.split(is_end).map(str::trim).max_by_key(|part| part.len());
+                    let end = |part: &str| {
+                        part[part.ceil_char_boundary(part.len().saturating_sub(LONGEST_INPUT))..].to_owned()
+                    };
+                    self.sure.extend(longest.filter(|part| part.len() >= SHORTEST_INPUT).map(end));
+                }
             }
             Value::Array(items) => items.iter().for_each(|item| self.add_input(item)),
             Value::Object(fields) => fields.values().for_each(|item| self.add_input(item)),
@@ -77,10 +85,12 @@ impl Signs {
 
 /// The files of the project and the baseline that belong to suites with held-out cases.
 pub(super) struct SuiteFiles {
-    /// Those that their commands or their `files` name.
+    /// Those that their commands or their `files` name, and the data files beside those.
     pub named: BTreeSet<PathBuf>,
     /// Those in which held-out cases were found.
     pub with_cases: BTreeSet<PathBuf>,
+    /// Whether cases are held out, and there is no file of either kind.
+    pub is_unfound: bool,
 }
 
 pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFiles> {
@@ -100,7 +110,7 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
     }
     let mut with_cases = BTreeSet::new();
     if signs.names.is_empty() {
-        return Ok(SuiteFiles { named: files, with_cases });
+        return Ok(SuiteFiles { named: files, with_cases, is_unfound: false });
     }
     let finder = AhoCorasick::new(signs.sure.iter().chain(&signs.ids).chain(&signs.short_ids))?;
     let holds_case = |content: Vec<u8>| {
@@ -112,36 +122,44 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
             || longer > 1
             || 2 * (found.len() - longer) > signs.short_ids.len().max(4)
     };
-    let scripts: String = files
-        .iter()
-        .filter(|file| is_script(file))
-        .filter_map(|file| std::fs::read_to_string(file).ok())
-        .collect();
     let is_searched = |path: &Path| {
         // These caches hold the text or the names of the tests.
         let is_cache = path.ends_with("__pycache__") || path.ends_with(".pytest_cache");
         path != project.runs_dir && (is_cache || !is_tool_folder(path))
     };
+    let mut others = Vec::new();
     for root in BTreeSet::from([&project.dir, &project.baseline_dir]) {
         for entry in WalkDir::new(root).into_iter().filter_entry(|entry| is_searched(entry.path())).flatten()
         {
             let path = entry.path();
-            let is_file = entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE);
+            if !entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_FILE) {
+                continue;
+            }
+            let inner = path.strip_prefix(root)?;
             let is_own = |part: &Path| {
                 part.file_stem().and_then(|it| it.to_str()).is_some_and(|it| signs.names.contains(it))
             };
-            let is_named = path.strip_prefix(root).is_ok_and(|inner| inner.ancestors().any(is_own));
-            let is_read =
-                has_ending(path, &DATA_ENDINGS) && scripts.contains(&*entry.file_name().to_string_lossy());
             // Inspect's logs of earlier evaluations are compressed, and hold every sample.
-            if is_file
-                && (is_named || has_ending(path, &["eval"]) || std::fs::read(path).is_ok_and(holds_case))
-            {
+            let is_tools =
+                has_ending(path, &["eval"]) || path.file_stem() == Some("promptfooconfig".as_ref());
+            let is_fixture = inner.iter().any(|part| {
+                part == "testdata"
+                    || (TEST_FOLDERS.iter().any(|it| part == *it) && has_ending(path, &DATA_ENDINGS))
+            });
+            if is_tools || inner.ancestors().any(is_own) || std::fs::read(path).is_ok_and(holds_case) {
                 with_cases.insert(path.to_owned());
-            } else if is_file && is_read {
+            } else if is_fixture {
                 files.insert(path.to_owned());
+            } else {
+                others.push(path.to_owned());
             }
         }
     }
-    Ok(SuiteFiles { named: files, with_cases })
+    let shared = others.iter().filter(|file| file.ends_with("conftest.py"));
+    let readers = files.iter().chain(&with_cases).chain(shared);
+    let readers = readers.filter(|file| is_script(file) || has_ending(file, &["yaml", "yml", "go"]));
+    let text: String = readers.filter_map(|file| std::fs::read_to_string(file).ok()).collect();
+    let is_read = |file: &PathBuf| text.contains(&*file.file_name().unwrap_or_default().to_string_lossy());
+    files.extend(others.into_iter().filter(|file| has_ending(file, &DATA_ENDINGS) && is_read(file)));
+    Ok(SuiteFiles { is_unfound: files.is_empty() && with_cases.is_empty(), named: files, with_cases })
 }

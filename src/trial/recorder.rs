@@ -113,11 +113,16 @@ impl TrialSink for Recorder<'_> {
         }
         self.cases_left = self.cases_left.saturating_sub(trials.len());
         context.notify(Notice::TrialsDone(trials.len()));
-        let usd = trials.iter().filter_map(cost).sum();
+        let usd: f64 = trials.iter().filter_map(cost).sum();
         let prepaid = trials.iter().fold(0.0, |sum, scored| sum + scored.prepaid_usd);
         // A suite has booked all the cases that it ran, and a price is that of one of them.
-        let units =
-            trials.first().and_then(|scored| scored.trial.reading.suite).map_or(trials.len(), |it| it.cases);
+        let suite = trials.first().and_then(|scored| scored.trial.reading.suite);
+        self.reservation.is_one_step = suite.is_some();
+        let units = match suite {
+            Some(_) if self.accounting == Accounting::Incomplete && usd == 0.0 => 0,
+            Some(run) => run.cases,
+            None => trials.len(),
+        };
         let scale = if units == 0 { 1.0 } else { units as f64 / trials.len() as f64 };
         self.reservation.pay(units, usd * scale, prepaid * scale)?;
         if let Some(turn) = &mut self.turn {

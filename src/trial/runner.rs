@@ -391,11 +391,22 @@ impl<'a> TrialRunner<'a> {
             let info = self.batch_info(stage, arm, repeat);
             for group in group(self.dispatcher.budget, set, self.table(stage, arm), repeat, cases, processes)
             {
+                let has_negative_scores =
+                    set.cases[group[0]].task.kind.lists_cases() && self.has_negative_scores();
                 let cases = group.into_iter().map(|position| (position, &set.cases[position])).collect();
-                batches.push(TrialBatch { info: info.clone(), cases });
+                batches.push(TrialBatch { info: BatchInfo { has_negative_scores, ..info.clone() }, cases });
             }
         }
         batches
+    }
+
+    /// Whether the baseline's first pass has a score below 0.
+    fn has_negative_scores(&self) -> bool {
+        let tables =
+            [Stage::Search, Stage::Selection].into_iter().filter_map(|stage| self.tables.get(&(stage, 0)));
+        tables
+            .flat_map(|table| &table.0)
+            .any(|(&(_, repeat), it)| repeat == 0 && it.score.is_some_and(|score| score < 0.0))
     }
 
     fn batch_info(&self, stage: Stage, arm: Arm, repeat: u32) -> BatchInfo {
@@ -409,6 +420,7 @@ impl<'a> TrialRunner<'a> {
             logs: self.run.candidate(candidate).logs_dir(stage),
             is_preparation: false,
             state: None,
+            has_negative_scores: false,
             devices: Variables::default(),
         }
     }

@@ -71,6 +71,7 @@ fn rows_under_a_key_may_be_more_than_one_record_may_hold() {
 #[test]
 fn a_file_that_does_not_fit_is_refused_with_what_would() {
     let nested = r#"{"q": "a", "gold": {"text": "b"}}"#.to_owned();
+    let chat = r#"{"turns": [{"text": "a"}, {"text": "b"}], "none": []}"#;
     let qas = "data.paragraphs.qas";
     for (file, content, keys, message) in [
         (
@@ -89,6 +90,27 @@ fn a_file_that_does_not_fit_is_refused_with_what_would() {
         ),
         ("d.jsonl", nested.clone(), json!({"input": ["q", "gold"], "expected": "gold.text"}), "must not see"),
         ("d.jsonl", nested.clone(), json!({"input": "gold", "expected": "gold.text"}), "must not see"),
+        ("d.jsonl", chat.into(), json!({"input": "turns", "expected": "turns.1.text"}), "must not see"),
+        ("d.jsonl", chat.into(), json!({"input": "turns.text", "expected": "turns[1].text"}), "must not see"),
+        (
+            "d.jsonl",
+            chat.into(),
+            json!({"input": "turns.0.text", "expected": "none.text"}),
+            "answer is empty",
+        ),
+        (
+            "d.csv",
+            "t\n1=1\n".into(),
+            json!({"input": "t", "expected": "t", "expected_pattern": "=(.)"}),
+            "must not see",
+        ),
+        (
+            "d.json",
+            r#"{"expected": "x", "all": [{"input": 1, "expected": 1}, {"input": 2}]}"#.into(),
+            json!({"rows": "all"}),
+            "row 2: no column `expected`",
+        ),
+        ("d.parquet", "<!DOCTYPE html>".into(), json!({}), "cannot be read as Parquet"),
         ("d.jsonl", nested.clone(), json!({"input": []}), "a list of names"),
         ("d.jsonl", nested.clone(), json!({"input": ["q", "q"]}), "names `q` twice"),
         ("d.jsonl", nested, json!({"output_pattern": "("}), "correct `output_pattern`"),
@@ -248,10 +270,11 @@ fn an_overrun_counts_as_the_stated_score_in_either_direction() {
     {
         let project = Project::empty();
         project.write("run.sh", "echo 10\n");
-        project.optimize(&format!(
+        let ran = project.optimize(&format!(
             r"--edit run.sh --eval 'sh run.sh' --{direction} '(\d+)' --eval-timeout 3 --timeout-score {stated} --budget 2 --repeats 1 --accept greedy --proposer-command 'case $METAHARNESS_CANDIDATE_ID in c0001) echo exit 3;; *) echo echo 7\; sleep 600;; esac > run.sh'"
         ));
         assert_eq!(project.column("outcome"), json!(["crash", outcome]));
+        assert_eq!(ran.stderr.contains("although it runs out of time"), outcome == "keep");
         let trial = &project.jsonl("runs/r/candidates/c0002/evaluation/trials.jsonl")[0];
         assert_eq!(json!([trial["status"], trial["score"]]), json!(["timeout", stated]));
     }

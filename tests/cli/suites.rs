@@ -119,7 +119,10 @@ fn leaving_cases_out_never_wins_where_lower_is_better() {
 
 #[test]
 fn a_timeout_keeps_the_cases_that_were_finished() {
-    let project = project_with(&["if n == 40 and at == 20: time.sleep(600)"], json!({"timeout_seconds": 5}));
+    let project = project_with(
+        &["if n == 40 and at == 20: results.write('{\"id'); results.flush(); time.sleep(600)"],
+        json!({"timeout_seconds": 5}),
+    );
     project.proposals(&["echo 40 > n"]).optimize("--repeats 1");
     assert_eq!(trial_of(&project, 1, "q19")["status"], "passed");
     assert_eq!(trial_of(&project, 1, "q20")["status"], "timeout");
@@ -202,4 +205,14 @@ fn a_suite_that_would_retry_for_ever_is_ended_once_its_try_is_void() {
     project.config(json!({"model": provider.model(json!({"retries": 0})), "retry": {"attempts": 1}}));
     project.run("optimize --run-name r").exits(1).says("down");
     assert!(!project.out.join("gave-up").exists());
+}
+
+#[test]
+fn leaving_out_the_cases_that_score_below_zero_never_wins() {
+    let project = project_with(
+        &["row = {'id': name, 'score': 1 if at < 8 else -1}", "if n == 11 and at == 8: sys.exit(1)"],
+        json!({}),
+    );
+    project.proposals(&["echo 11 > n"]).optimize("");
+    assert_eq!(project.column("outcome"), json!(["crash"]));
 }

@@ -88,7 +88,7 @@ fn form_of(cells: &[&mut Value], options: &[Options]) -> Result<Option<Form>, (u
     };
     let named = [Form::Letter, Form::Index].into_iter().find_map(|form| Some((form, read_all(form)?)));
     match (named, read_all(Form::Text)) {
-        (Some((form, named)), Some(by_text)) if !cells.iter().all(|cell| cell.is_number()) => {
+        (Some((form, named)), Some(by_text)) => {
             let Some(at) = named.iter().zip(&by_text).position(|(a, b)| a != b) else {
                 return Ok(Some(form));
             };
@@ -148,7 +148,7 @@ mod tests {
             (&colours, json!([2, "0", 1.0, [1]]), None, json!([2, 0, 1, 1])),
             (&colours, json!(["Blue", "(A)", "B) green"]), None, json!(["C", "A", "B"])),
             (&colours, json!(["3", 1]), Some(Form::Number), json!([3, 1])),
-            (&digits, json!([2, 1]), None, json!([2, 1])),
+            (&digits, json!([2, 0]), None, json!([2, 0])),
             (&digits, json!(["2", "3"]), None, json!(["B", "C"])),
             (&digits, json!(["2"]), Some(Form::Text), json!(["B"])),
             (&labelled, json!(["1", "2"]), None, json!(["1", "2"])),
@@ -168,6 +168,7 @@ mod tests {
             (json!(["x", "y"]), json!(["(A) y"]), 0, "none of the 2 options"),
             (json!(["x", "y"]), json!([[1, 0]]), 0, "not a list"),
             (json!(["1", "2", "3"]), json!(["1", "2"]), 0, "\"index\" or \"text\""),
+            (json!([1, 2, 3, 4]), json!([2, 3]), 0, "\"index\" or \"text\""),
             (json!(["O", "A", "B"]), json!(["A"]), 0, "\"letter\" or \"text\""),
             (json!(null), json!(["yes"]), 0, "the input shows no options"),
         ] {

@@ -160,7 +160,13 @@ impl Reader<'_> {
             regex!(r"(?i)\b(?:not|because|since|than|neither)\b").split(sentence).next().unwrap_or_default();
         let afterthought =
             regex!(r"(?i)^[^.\n]*[.\n]+\s*((?:or|but|maybe|perhaps|it (?:could|might|may))\b[^.\n]*)");
-        let is_several = next.is_some_and(is_rival)
+        let second_thought =
+            regex!(r"(?i)\b(?:wait|actually|but)\b(?:, |[^\n]{0,40}?\b(?:it is|it's|it should be) )");
+        let is_withdrawn = regex!(r"^ +is (?:wrong|incorrect|not)\b").is_match(rest)
+            || second_thought.find_iter(rest).any(|found| is_rival(&rest[found.end()..]))
+            || matches!(rest.lines().nth(1).and_then(|line| self.alone(line)), Some(Pick::One(other)) if is_other(other));
+        let is_several = is_withdrawn
+            || next.is_some_and(is_rival)
             || (own.is_none() && is_other_text(sentence.trim_start_matches([':', ' '])))
             || is_hedge(claim)
             || afterthought.captures(rest).is_some_and(|found| is_hedge(&found[1]));
@@ -181,8 +187,10 @@ impl Reader<'_> {
         );
         let starts: Vec<(usize, usize)> = before.find_iter(text).map(|it| (it.start(), it.end())).collect();
         let starts = &starts[starts.len().saturating_sub(MOST_STATEMENTS)..];
-        let is_denied =
-            |start: usize| regex!(r"(?i)\b(?:wrong|incorrect|not the|not an?) $").is_match(&text[..start]);
+        let denial = regex!(
+            r"(?i)(?:\b(?:wrong|incorrect|not the|not an?)|(?:n['’]t|\bnot|\bmight) (?:think|believe|say)(?: that)? the) $"
+        );
+        let is_denied = |start: usize| denial.is_match(&text[..start]);
         let picks = starts.iter().filter(|(start, _)| !is_denied(*start));
         let picks: Vec<(usize, Pick)> =
             picks.filter_map(|&(_, end)| Some((end, self.leading(&text[end..])?))).collect();
@@ -216,7 +224,7 @@ impl Reader<'_> {
             return Some(Pick::Several);
         }
         let negation = regex!(
-            r"(?i)\b(?:not|no|never|neither|cannot|wrong|incorrect|false|except|eliminat\w*|rule[ds]? out)\b|n['’]t\b"
+            r"(?i)\b(?:not|no|never|neither|cannot|wrong|incorrect|false|except|error|anything but|eliminat\w*|rule[ds]? out)\b|n['’]t\b"
         );
         if let Some(label) = self.label(text) {
             let rest = self.after_own_text(label.option, label.rest).unwrap_or(label.rest);
@@ -231,8 +239,9 @@ impl Reader<'_> {
         let is_short = |extra: usize| text.len() <= SHORT_REPLY + extra;
         let mentions = regex!(r"\([A-Z]\)|(?i:option|choice) \(?[A-Z]\b|\b[A-Z]\b").find_iter(text);
         let labels = mentions.filter_map(|found| self.label(&text[found.start()..]));
-        let mut named: Vec<usize> =
-            labels.filter(|it| it.is_marked || is_short(0)).map(|it| it.option).collect();
+        let is_meant =
+            |it: &Label| it.is_marked || is_short(0) || self.after_own_text(it.option, it.rest).is_some();
+        let mut named: Vec<usize> = labels.filter(is_meant).map(|it| it.option).collect();
         let mut rest = normalize(text);
         let mut by_length: Vec<(usize, String)> =
             self.plain.texts.iter().map(|it| normalize(it)).enumerate().collect();
@@ -299,6 +308,7 @@ mod tests {
             "A is small, so B is the correct answer.",
             "A. too small\nC. in France\n\nB",
             "答案是B。",
+            "Of the four cities that the question lists, the one that has by far the most people living in it is B. New York.",
         ] {
             assert_eq!(pick(reply, &CITIES), Pick::One(1), "{reply}");
         }
@@ -328,6 +338,11 @@ mod tests {
             "The answer is A. The answer is B.",
             "If it means size, the answer is B; otherwise the answer is C.",
             "A is correct. B is correct.",
+            "One might think the answer is B, but it is C.",
+            "Answer: B\n\nWait, that's wrong. It is C.",
+            "B. No wait, C.",
+            "Answer: (B) is incorrect, (C) is right",
+            "Answer: B\nC\nD\nA",
             "A or B is correct.",
         ] {
             assert_eq!(pick(reply, &CITIES), Pick::Several, "{reply}");
@@ -341,6 +356,9 @@ mod tests {
             "The answer is a city.",
             "The answer is not B.",
             "It isn't Paris.",
+            "I don't think the answer is B.",
+            "Anything but B",
+            "Error: rate limit (plan B)",
             "(B) is wrong.",
             "<think>The answer is B",
         ] {

@@ -73,6 +73,10 @@ impl Grader for Numeric {
     fn prepare_expected(&self, expected: &mut Value, _: &Value) -> Result<(), String> {
         match texts_of(expected).iter().find(|text| parse_number(text).is_none()) {
             None => Ok(()),
+            Some(text) if text.contains('\n') => Err(format!(
+                "`{}` is not a plain number; cut the number out with `expected_pattern`",
+                excerpt(text)
+            )),
             Some(text) => Err(format!("`{}` is not a plain number; write it like 1234.5", excerpt(text))),
         }
     }

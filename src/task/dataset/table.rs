@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::grader::{AnswerPattern, CaseData, ExpectedColumn, Grader};
-use crate::input::{Row, TableFormat, as_text, excerpt, holds_column, invalid, read_table};
+use crate::input::{Row, TableFormat, as_text, excerpt, holds_path, invalid, read_table};
 use crate::stats::derive_seed;
 
 /// Where a data set's cases are, and which of them are used.
@@ -103,8 +103,9 @@ impl Table {
         let Some(expected) = &self.expected else { return Ok(()) };
         for (name, cell) in self.input.iter().zip(&rows[0].cells) {
             // One column may be both, as when a harness must leave its input as it is.
-            let is_inside = cell.is_object() && !holds_column(expected, name);
-            if holds_column(name, expected) && (self.is_input_object || is_inside) {
+            let is_inside = (cell.is_object() || cell.is_array()) && name != expected;
+            let is_part = self.is_input_object || is_inside || self.expected_pattern.is_some();
+            if holds_path(name, expected) && is_part {
                 return Err(format!(
                     "the input `{name}` holds the expected answer `{expected}`, which the harness must not see; \
                      list only the other parts in `input`"
@@ -123,7 +124,11 @@ impl Table {
 
     /// Applies `expected_pattern` to the cell, or to each item of a list. Refuses an answer that is missing.
     fn cut_expected(&self, cell: &mut Value, grader: &dyn Grader) -> Result<(), String> {
-        if grader.needs_expected() && as_text(cell).trim().is_empty() {
+        // A path through an empty list finds no answer, while a column may hold `[]` as the answer itself.
+        let is_blank = |value: &Value| as_text(value).trim().is_empty();
+        let is_gathered = self.expected.as_ref().is_some_and(|name| name.contains('.'));
+        let has_none = is_gathered && cell.as_array().is_some_and(|items| items.iter().all(is_blank));
+        if grader.needs_expected() && (is_blank(cell) || has_none) {
             return Err("the expected answer is empty; fill it in or remove the row".into());
         }
         let Some(pattern) = &self.expected_pattern else { return Ok(()) };

@@ -13,7 +13,7 @@ pub(super) fn load_errors_in(output: &str) -> String {
         fixed_regex(concat!(
             r#"(?m)(?:^(?:E)? +File "[^"\n]+", line \d+\n(?:.*\n){0,2})?"#,
             r"^(?:E +)?(?:Syntax|Indentation|Tab|Import|ModuleNotFound)Error: .*$|",
-            r"^\S+\.go:\d+:\d+: .*$|^.*: (?:command )?not found$"
+            r"^\S+\.go:\d+:\d+: .*$|^(?:\S*/)?(?:ba|da)?sh: .*not found$"
         ))
     });
     let lines: IndexSet<&str> = LOAD_ERROR.find_iter(output).map(|found| found.as_str()).collect();
@@ -36,7 +36,7 @@ mod tests {
     #[test]
     fn only_load_errors_are_picked_from_an_output() {
         let output = "case 7: the answer is Paris\n  File \"a.py\", line 3\n    def f(\n         ^\n\
-                      SyntaxError: '(' was never closed\nKeyError: 'Paris'\n./a.go:3:9: undefined: f\n    a_test.go:5: want Paris\n";
+                      SyntaxError: '(' was never closed\nKeyError: 'Paris'\nE   LookupError: Paris: not found\n./a.go:3:9: undefined: f\n    a_test.go:5: want Paris\n";
         assert_eq!(
             load_errors_in(output),
             "  File \"a.py\", line 3\n    def f(\n         ^\nSyntaxError: '(' was never closed\n./a.go:3:9: undefined: f"

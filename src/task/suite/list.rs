@@ -62,7 +62,7 @@ fn ids_in(lines: &[String], format: ResultFormat) -> IndexSet<String> {
         |line: &String| console::strip_ansi_codes(line.trim_start_matches('\u{feff}')).trim().to_owned();
     let mut lines: Vec<String> = lines.iter().map(plain).skip_while(String::is_empty).collect();
     match format {
-        ResultFormat::Junit if lines.first().is_some_and(|line| line.contains(".py::")) => {
+        ResultFormat::Junit if lines.iter().any(|line| line.contains(".py::")) => {
             lines.truncate(lines.iter().position(String::is_empty).unwrap_or(lines.len()));
         }
         ResultFormat::GoTest => {
@@ -106,6 +106,10 @@ pub(super) fn from_first_run(command: &Command, run: &TaskRun) -> Result<(), Hal
                 && (matches!(finished.ending, Ending::Signalled(_)) || !finished.stderr.trim().is_empty());
             if !report.load_errors.is_empty() {
                 doubt = Some(format!("could not load some tests: {}", clip(report.load_errors.trim(), 600)));
+            } else if report.has_broken_off {
+                doubt = Some(
+                    "broke off, as Go does at a panic or a timeout; name them with `list_command`".into(),
+                );
             } else if has_crashed {
                 doubt = Some(finished.explain());
             }

@@ -71,7 +71,7 @@ impl Command {
             book_void_try(run, std::mem::replace(&mut report, Err(NoReport::NotWritten)).as_ref().ok())?;
             let finished = watch.run_scorer(program.variables(variables), &mut |_| {})?;
             run.log(None, &finished.log())?;
-            report = self.read(&folder);
+            report = self.read(&folder, &finished);
             let outage = match &report {
                 Err(NoReport::Unreadable(why)) => self.outage_in(why),
                 _ => None,
@@ -114,8 +114,9 @@ impl Command {
             .then_some(("INSPECT_EVAL_SAMPLE_ID", list))
     }
 
-    fn read(&self, folder: &Path) -> Result<SuiteReport, NoReport> {
-        let read = self.format.read(&folder.join(self.format.file_name()), self.scorer.as_deref());
+    fn read(&self, folder: &Path, finished: &Finished) -> Result<SuiteReport, NoReport> {
+        let path = folder.join(self.format.file_name());
+        let read = self.format.read(&path, self.scorer.as_deref(), finished.ending == Ending::TimedOut);
         let report = read.map_err(NoReport::Unreadable)?.ok_or(NoReport::NotWritten)?;
         if report.cases.is_empty() && report.load_errors.is_empty() {
             Err(NoReport::NoCases)
@@ -135,8 +136,7 @@ impl Command {
         // Later lines may quote an answer or a test's source.
         let first = result.feedback.trim_start().lines().next().unwrap_or_default();
         match result.status {
-            CaseStatus::Ungraded => Some(format!("its grader failed: {}", clip(first, 400))),
-            CaseStatus::Failed | CaseStatus::Crashed => self.outage_in(first),
+            CaseStatus::Failed | CaseStatus::Crashed | CaseStatus::Ungraded => self.outage_in(first),
             CaseStatus::Passed | CaseStatus::Skipped => None,
         }
     }

@@ -2,7 +2,7 @@
 
 use super::feedback::{load_errors_in, without_source};
 use super::process::{Command, Ran};
-use crate::budget::Halt;
+use crate::budget::{Halt, Loss};
 use crate::config::Direction;
 use crate::env::Notice;
 use crate::grader::CaseData;
@@ -71,6 +71,8 @@ pub(super) fn run(command: &Command, run: &TaskRun) -> Result<(), Halt> {
         }
         let Some(problem) = outage else { return Ok(()) };
         outages += 1;
+        // The command may run all its cases again, whatever it is asked for.
+        run.report(Loss::Advance { task: run.task.id.clone(), usd: 0.0, needed_usd: costs.total_usd })?;
         let problem =
             format!("{problem} (if that is the candidate's own failure, set the task's `outage_pattern`)");
         run.context.retries().back_off(&run.describe(), problem, outages)?;
@@ -157,6 +159,7 @@ impl Absence {
                     }
                     // A case that is left out must never do better than one that is run.
                     let is_zero_good = is_minimizing(run)
+                        || run.batch.has_negative_scores
                         || report.ran().any(|(_, it)| it.score.is_some_and(|score| score < 0.0));
                     ((!is_zero_good).then_some(0.0), summary.clone(), format!("{summary}\n{}", output.trim()))
                 }
@@ -173,7 +176,11 @@ impl Absence {
         }
         let _ = run.log(None, &format!("--- no result\n{}\n", details.lines().next().unwrap_or_default()));
         let load_errors = ran.report.as_ref().map_or("", |report| &report.load_errors);
-        let load_errors = load_errors_in(&format!("{load_errors}\n{}\n{}", finished.stderr, finished.stdout));
+        // Once cases have run, any line of the output may be about one of them.
+        let load_errors = match ran.report.iter().any(|report| report.ran().next().is_some()) {
+            true => load_errors_in(load_errors),
+            false => load_errors_in(&format!("{load_errors}\n{}\n{}", finished.stderr, finished.stdout)),
+        };
         let log = run.log_file(None, "log");
         let log = log.file_name().unwrap_or_default().display();
         let feedback =

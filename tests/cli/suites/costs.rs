@@ -51,3 +51,16 @@ fn a_try_that_asks_for_another_is_paid_for() {
     let expected = 0.5 + 10.0 * (project.noted("starts").len() - 1) as f64;
     assert_eq!((spent(&project), bill(&project)), (expected, expected));
 }
+
+#[test]
+fn neither_retries_nor_runs_that_break_off_overrun_the_cap() {
+    let outage = "if at == 3 and n > 10: row.update(passed=False, feedback='openai.APITimeoutError')";
+    let cut_off = "if at == 39 and n > 10: results.write('{'); break";
+    for fault in [outage, cut_off] {
+        let project = project_with(&[PAID[0], PAID[1], fault], json!({}));
+        project.config(json!({"retry": {"initial_seconds": 0.01}})).proposer("echo $(( RANDOM + 11 )) > n");
+        project.optimize("--budget 12 --repeats 1 --max-usd 75");
+        assert_eq!(project.board()["stop_reason"], "max-usd");
+        assert!((50.0..=75.0).contains(&bill(&project)), "{}", bill(&project));
+    }
+}

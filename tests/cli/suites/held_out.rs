@@ -94,3 +94,23 @@ fn cases_that_the_proposer_may_edit_are_warned_of() {
         .optimize("--budget 0")
         .says("cases.txt seems to hold held-out cases");
 }
+
+#[test]
+fn the_data_that_a_suites_files_read_is_withheld_and_a_search_that_finds_nothing_says_so() {
+    let project = Project::empty();
+    let suite = format!(
+        "# q00 to q39 come from sums.json\n{}",
+        SUITE.replace("EXTRA", "row['input'] = 'Сколько будет?'")
+    );
+    project.write("n", "10\n").write("hidden/run.py", &suite).write("notes.json", "{}");
+    project.write("sums.json", "[]").write("tests/more/a.csv", "a").write("ru.md", "Сколько будет?");
+    let flags = "--edit n --results jsonl --budget 0 --eval";
+    project.optimize(&format!("{flags} 'python3 hidden/run.py'"));
+    let withheld = &project.json("runs/r/run_config.json")["withheld"];
+    assert_eq!(*withheld, json!(["hidden/run.py", "ru.md", "sums.json", "tests/more/a.csv"]));
+    project.shell("rm -r ru.md tests");
+    project
+        .run(&format!("optimize {flags} 'python3 h*/r*'"))
+        .exits(0)
+        .says("no file was found");
+}
