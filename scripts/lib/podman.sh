@@ -39,7 +39,7 @@ service=$!
 stop_engine() {
   podman rm --all --force --time 0 >/dev/null || true
   kill "$service" && wait "$service" || true
-  umount --quiet "$engine/graph/overlay" || true
+  findmnt --list --noheadings --output TARGET | grep "^$engine/" | sort -r | xargs -r umount --lazy || true
   rm -rf "$engine"
 }
 trap stop_engine EXIT

@@ -26,9 +26,14 @@ pub struct Allowance {
     pub is_lower_bound: bool,
 }
 
-/// The part of these trials' cost that is known.
+/// The part of these trials' cost that is known, with that of their preparations.
 fn cost(trials: &[Scored], unit: &str) -> f64 {
-    trials.iter().map(|trial| if unit == "trials" { 1.0 } else { trial.figure(unit).unwrap_or(0.0) }).sum()
+    let own =
+        trials.iter().map(|trial| if unit == "trials" { 1.0 } else { trial.figure(unit).unwrap_or(0.0) });
+    let name = format!("prepare_{unit}");
+    let preparations: IndexMap<_, _> =
+        trials.iter().filter_map(|trial| Some(((&trial.task, trial.repeat), trial.figure(&name)?))).collect();
+    own.chain(preparations.into_values()).sum()
 }
 
 fn cost_of_pass(trials: &[Scored], unit: &str) -> f64 {

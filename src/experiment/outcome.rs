@@ -124,6 +124,10 @@ impl CellOutcome<'_> {
                 "these statistics do not cluster tasks by their `group`, so they overstate the evidence; a run's own verdict does cluster them",
             ),
             (
+                arm.plan.sets.tasks().any(|task| task.kind.preparation().is_some()),
+                "all cases of a trial share one run of `prepare_command`, so if that depends on chance these statistics overstate the evidence; the effort table leaves out its cost",
+            ),
+            (
                 arm.project().config.score.is_some(),
                 "only pass rates are compared, and not the config's `score` expression; for that, see the runs' objectives",
             ),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::input::{Object, as_text};
-use crate::process::clip;
+use crate::process::{clip, parse_json_line};
 use crate::store::Metrics;
 use crate::strategy::tidy;
 
@@ -51,14 +51,25 @@ fn stated(document: &Value, key: &str) -> Option<f64> {
 
 /// A document's total of a figure, with its subagents'. It is unknown if a model call lacks the figure.
 fn total(document: &Value, key: &str) -> Option<f64> {
-    stated(document, key).or_else(|| {
-        let is_call = |step: &&Value| FIGURES.iter().any(|(_, key)| !step["metrics"][key].is_null());
-        let steps = own_steps(document).filter(is_call).map(|step| match &step["metrics"][key] {
-            Value::Null if key == "cached_tokens" => Some(0.0),
-            value => amount(value),
-        });
-        let subagents = items(&document["subagent_trajectories"]).map(|inner| total(inner, key));
-        steps.chain(subagents).reduce(|sum, more| Some(sum? + more?))?
+    let is_call = |step: &&Value| FIGURES.iter().any(|(_, key)| !step["metrics"][key].is_null());
+    let steps = own_steps(document).filter(is_call).map(|step| match &step["metrics"][key] {
+        Value::Null if key == "cached_tokens" => Some(0.0),
+        value => amount(value),
+    });
+    let subagents = items(&document["subagent_trajectories"]).map(|inner| total(inner, key));
+    let sum = steps.chain(subagents).reduce(|sum, more| Some(sum? + more?)).flatten();
+    match (stated(document, key), sum) {
+        (Some(stated), Some(sum)) if key == "cost_usd" => Some(stated.max(sum)),
+        (stated, sum) => stated.or(sum),
+    }
+}
+
+/// The key of a figure that is there but is no amount.
+fn bad_figure(document: &Value) -> Option<&'static str> {
+    let is_bad = |value: &Value| !value.is_null() && amount(value).is_none();
+    FIGURES.into_iter().map(|(_, key)| key).find(|key| {
+        is_bad(&document["final_metrics"][format!("total_{key}")])
+            || all_steps(document).iter().any(|step| is_bad(&step["metrics"][key]))
     })
 }
 
@@ -124,13 +135,19 @@ impl Trajectory {
     /// The trajectory in the `content` of a JSON file, if it is one. The error completes the sentence "the file …".
     pub fn read(content: &[u8], file: &Path) -> Result<Option<Self>, String> {
         let (text, _, _) = encoding_rs::UTF_8.decode(content);
-        if !text.contains("\"step_id\"") && !text.contains("\"ATIF-v") {
+        let is_claimed = text.contains("\"ATIF-v") || file.ends_with("trajectory.json");
+        if !is_claimed && !text.contains("\"step_id\"") {
             return Ok(None);
         }
-        let head: String = text.chars().filter(|c| !c.is_whitespace()).take(200).collect();
-        let is_claimed = head.contains("\"schema_version\":\"ATIF") || file.ends_with("trajectory.json");
-        match serde_json::from_str(&text) {
-            Ok(document) => Ok(Self::of(document, file)),
+        let parsed = serde_json::from_str(&text);
+        match parsed.or_else(|error| parse_json_line(text.as_bytes()).map(Value::Object).ok_or(error)) {
+            Ok(document) => match Self::of(document, file) {
+                Some(found) => match bad_figure(&found.document) {
+                    Some(key) => Err(format!("has a `{key}` that is no amount")),
+                    None => Ok(Some(found)),
+                },
+                None => Ok(None),
+            },
             Err(error) if is_claimed => Err(format!("is no whole JSON document: {error}")),
             Err(_) => Ok(None),
         }
@@ -245,6 +262,21 @@ mod tests {
         whole["steps"][2]["is_copied_context"] = true.into();
         whole["subagent_trajectories"] = json!([helper]);
         assert_eq!(totals(&[("t.json", &whole)])["cost_usd"], 5.0);
+    }
+
+    #[test]
+    fn a_cost_is_never_understated_and_damage_is_named() {
+        let read = |total: &str| {
+            let step = r#"{"step_id": 1, "source": "agent", "metrics": {"cost_usd": 2}, "extra": NaN}"#;
+            let text = format!(
+                r#"{{"agent": {{}}, "steps": [{step}], "final_metrics": {{"total_cost_usd": {total}}}}}"#
+            );
+            Trajectory::read(text.as_bytes(), Path::new("a.json"))
+                .map(|it| Trajectory::totals(&[it.unwrap()])["cost_usd"])
+        };
+        assert_eq!([read("0"), read("3")], [Ok(2.0), Ok(3.0)]);
+        assert!(read("\"3\"").unwrap_err().contains("`cost_usd` that is no amount"));
+        assert!(Trajectory::read(b"", Path::new("agent/trajectory.json")).is_err());
     }
 
     #[test]

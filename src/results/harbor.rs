@@ -18,7 +18,7 @@ const PLAIN_REWARD: &str = "reward";
 #[derive(Debug, Deserialize)]
 pub struct HarborResult {
     /// Whether Harbor counts the rewards. It does not after a provider's error, for example.
-    pub reward_valid: bool,
+    reward_valid: bool,
     verifier_result: Option<Verified>,
     exception_info: Option<HarborError>,
     agent_result: Option<AgentUsage>,
@@ -30,6 +30,7 @@ pub struct HarborResult {
 
 #[derive(Debug, Deserialize)]
 struct Step {
+    verifier_result: Option<Verified>,
     exception_info: Option<HarborError>,
     agent_result: Option<AgentUsage>,
     agent_execution: Option<Span>,
@@ -86,6 +87,17 @@ impl HarborResult {
 
     fn steps(&self) -> impl Iterator<Item = &Step> + Clone {
         self.step_results.iter().flatten()
+    }
+
+    /// Whether the rewards are of the whole task. After a step that broke off, Harbor averages only the earlier ones.
+    pub fn is_graded(&self) -> bool {
+        self.reward_valid
+            && !self.steps().any(|step| step.exception_info.is_some() && step.verifier_result.is_none())
+    }
+
+    /// The dollars of the steps that state theirs.
+    pub fn usd_of_steps(&self) -> Option<f64> {
+        self.steps().filter_map(|step| step.agent_result.as_ref()?.cost_usd).reduce(|a, b| a + b)
     }
 
     /// The trial's own exception, and then those of its steps.

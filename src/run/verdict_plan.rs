@@ -25,6 +25,15 @@ fn has_preparation(plan: &Plan) -> bool {
     plan.sets.for_verdict().tasks().any(|task| task.kind.preparation().is_some())
 }
 
+/// Whether it is known that one preparation of each side scores as any other would.
+fn is_preparation_steady(run: &Run) -> bool {
+    let best = run.history.iter().rfind(|manifest| manifest.was_best());
+    let best = best.and_then(|manifest| run.runner.arm_of(manifest.tree)).unwrap_or(0);
+    // Its time and cost vary even if its state does not.
+    let is_scored = run.config.score.as_ref().is_some_and(|score| score.contains("prepare_"));
+    !is_scored && [0, best].into_iter().all(|arm| run.runner.has_steady_preparation(arm))
+}
+
 pub(super) fn verdict_stage(plan: &Plan) -> Stage {
     if plan.sets.test.is_some() { Stage::Test } else { Stage::Verdict }
 }
@@ -51,7 +60,7 @@ pub(super) fn verdict_plan(run: &Run) -> VerdictPlan {
         slices: slices(set).into_values().collect(),
         sampling: if is_fixed { Sampling::Fixed } else { Sampling::Cases },
         noisy,
-        has_shared_luck: has_preparation(run.plan) && run.runner.has_random_preparation(),
+        has_shared_luck: has_preparation(run.plan) && !is_preparation_steady(run),
         repeats: fixed_repeats(run.plan),
         confirmed: false,
         seed: run.config.seed,

@@ -84,7 +84,7 @@ fn single_preparation(plan: &Plan) -> Option<Problem> {
     (has_preparation && plan.project.config.repeats == Some(1)).then(|| {
         Problem::new(
             "with one repeat, a lucky run of `prepare_command` cannot be told from a better harness",
-            "remove `repeats`, unless that command always learns the same",
+            "unless that command always learns the same, use more repeats; in an experiment, read the seed sd",
         )
     })
 }

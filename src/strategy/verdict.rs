@@ -43,8 +43,8 @@ pub struct VerdictPlan {
     pub sampling: Sampling,
     /// Whether the search saw noise. This only sets the number of trials, and the verdict is valid either way.
     pub noisy: bool,
-    /// Whether all cases of a pass depend on one random draw, as they do on a training. A claim must then also hold
-    /// over the repeats.
+    /// Whether all cases of a pass may depend on one random draw, as they do on a training. If the repeats then
+    /// differ, a claim must also hold over them.
     pub has_shared_luck: bool,
     /// Overrides the number of repeats. A test over repeats takes at least three.
     pub repeats: Option<u32>,
@@ -93,7 +93,7 @@ impl VerdictPlan {
 
     pub(super) fn most_repeats(&self) -> u32 {
         let scaled = TRIALS_PER_ARM.div_ceil(self.weights.len().max(1)).min(MOST_REPEATS);
-        match (self.repeats, self.is_fixed() || (self.has_shared_luck && self.noisy)) {
+        match (self.repeats, self.is_fixed() || (self.has_shared_luck && self.repeats != Some(1))) {
             (Some(repeats), true) => repeats.max(PASSES_FOR_EXACT),
             (Some(repeats), false) => repeats.max(1),
             (None, true) => scaled.max(FEWEST_NOISY_REPEATS) as u32,
@@ -112,6 +112,9 @@ impl VerdictPlan {
         match (self.may_be_exact(), self.confirmed) {
             (true, true) => 1,
             (true, false) => PASSES_FOR_EXACT,
+            (false, _) if self.has_shared_luck && !self.noisy && !self.is_fixed() => {
+                self.repeats.unwrap_or(2).max(1)
+            }
             (false, _) => self.most_repeats(),
         }
     }
@@ -226,7 +229,7 @@ fn compare(plan: &VerdictPlan, tables: &[Table], is_fixed: bool, noisy: bool) ->
     match (is_fixed, noisy) {
         (true, false) => exact(measured),
         (true, true) => over_repeats(plan, old, new, measured),
-        (false, true) if plan.has_shared_luck && plan.noisy => {
+        (false, true) if plan.has_shared_luck => {
             weaker(over_clusters(plan, old, new, measured.clone()), over_repeats(plan, old, new, measured))
         }
         (false, _) => over_clusters(plan, old, new, measured),

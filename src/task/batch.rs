@@ -28,6 +28,10 @@ impl TrialBatch<'_> {
             let task = &cases[0].1.task;
             let cases = cases.iter().map(|(position, case)| (*position, &case.data)).collect();
             let run = TaskRun::new(&state, &self.info, task, cases, tasks.peek().is_some());
+            // Such a task's held-out cases are in the checkout.
+            if task.kind.lists_cases() {
+                run.keep_task_logs_private();
+            }
             match task.kind.preparation().filter(|_| self.info.is_preparation) {
                 Some(preparation) => preparation.run(&run)?,
                 None => task.kind.run(&run)?,

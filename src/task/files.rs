@@ -37,6 +37,8 @@ pub struct ProjectFiles {
     pub editable_cases: Files,
     /// Whether no file was found to hold them.
     pub has_unfound_cases: bool,
+    /// What task types hide from proposers beside their inputs.
+    other_hidden: Files,
 }
 
 fn distinct_inputs(set: &TaskSet) -> Vec<Arc<InputFiles>> {
@@ -68,6 +70,7 @@ impl ProjectFiles {
             inferred: Inferred::default(),
             withheld: Files::new(),
             has_unfound_cases: false,
+            other_hidden: sets.tasks().flat_map(|task| task.kind.hidden_from_proposers()).collect(),
             editable_cases: Files::new(),
         };
         let task_files =
@@ -285,7 +288,9 @@ impl ProjectFiles {
     /// The files and folders that the sandbox hides from proposers, beside the runs folder.
     pub fn hidden_from_proposer(&self, project: &Project, proposer: &Files) -> Vec<PathBuf> {
         let also = &self.inferred.hidden_from_proposer | &(&self.withheld - &self.answers);
-        self.hidden_but(project, &self.for_proposer(project, proposer), &also)
+        let mut hidden = self.hidden_but(project, &self.for_proposer(project, proposer), &also);
+        hidden.extend(self.other_hidden.iter().cloned());
+        hidden
     }
 
     /// All that is kept from a program which needs the files `needed`, and the paths `also`.

@@ -1,5 +1,7 @@
 //! The `TaskType` trait, and the entry by which the registry knows each type.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
@@ -32,6 +34,11 @@ pub trait TaskType: Send + Sync {
     /// as its `output`. Its other trials say which run of its command gave them, so its start can be measured.
     fn lists_cases(&self) -> bool {
         false
+    }
+
+    /// The places beside its inputs through which a proposer could read its cases.
+    fn hidden_from_proposers(&self) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// What must run before its cases, once for each tree and repeat.

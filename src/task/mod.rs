@@ -9,6 +9,7 @@ mod case_proof;
 mod command;
 mod dataset;
 mod deal;
+mod feedback;
 mod files;
 mod harbor;
 mod harness;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::TaskRun;
 use super::artifacts::make_empty;
+use super::feedback::load_errors_in;
 use super::harness::{Harness, broken_status};
 use crate::budget::Halt;
 use crate::config::seconds;
@@ -11,7 +12,7 @@ use crate::env::{Attempt, Input, Notice, Use};
 use crate::grader::CaseData;
 use crate::input::some_of;
 use crate::process::{Ending, Finished};
-use crate::store::{Metrics, Trial, TrialStatus};
+use crate::store::{CandidateId, Metrics, Trial, TrialStatus};
 use crate::workspace::TreeId;
 
 const DEFAULT_TIMEOUT_SECONDS: f64 = 3600.0;
@@ -70,11 +71,16 @@ impl Preparation {
 
 /// The inner error says what the command did instead of leaving a state.
 fn store_state(run: &TaskRun, finished: &Finished) -> anyhow::Result<Result<TreeId, String>> {
-    if finished.ending == Ending::TimedOut {
-        return Ok(Err(format!("{}\nIts limit is `prepare_timeout_seconds`.", finished.explain())));
-    }
     if !finished.succeeded() {
-        return Ok(Err(finished.explain()));
+        let mut why = finished.explain();
+        if run.has_private_task_logs() && run.batch.candidate != CandidateId::BASELINE {
+            why =
+                format!("{}\n{}", finished.ending_text(), load_errors_in(&finished.stderr)).trim_end().into();
+        }
+        if finished.ending == Ending::TimedOut {
+            why += "\nIts limit is `prepare_timeout_seconds`.";
+        }
+        return Ok(Err(why));
     }
     let stored = match run.context.objects().import_state(&run.workspace()?.state_dir(), MOST_STATE_BYTES)? {
         Ok(stored) => stored,

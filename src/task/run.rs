@@ -266,7 +266,9 @@ impl<'a, 'b> TaskRun<'a, 'b> {
         let project = self.context.project;
         let has_file =
             [Split::Selection, Split::Test].into_iter().any(|split| project.tasks_file(split).is_some());
-        self.has_private_logs.set(has_file || project.config.split.is_some());
+        // The first preparation runs before the cases are listed, and so before they are split.
+        let may_be_split = self.batch.is_preparation && project.config.auto_split;
+        self.has_private_logs.set(has_file || project.config.split.is_some() || may_be_split);
     }
 
     pub fn has_private_task_logs(&self) -> bool {

@@ -86,6 +86,11 @@ impl Tally {
         }
     }
 
+    /// Notes that some of the cost is unknown, unless the gateway has measured it.
+    pub fn note_unknown(&mut self, run: &TaskRun) {
+        self.has_unknown |= run.context.models.frozen.is_none();
+    }
+
     fn has_total(&self) -> bool {
         self.accounts.keys().any(|(source, _)| *source == Source::Result)
     }

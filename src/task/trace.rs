@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 use tempfile::TempPath;
 
+use super::TaskRun;
 use super::tally::Tally;
 use crate::budget::{ReportedCost, parse_report};
 use crate::grader::{call_line, trace_line};
@@ -19,6 +21,8 @@ use crate::store::Metrics;
 
 /// The most that is read of a harness's trace file for one trial.
 const LONGEST_TRACE: u64 = 16 << 20;
+/// How much is read again to see whether a file has been written anew.
+const COMPARED_BYTES: usize = 4096;
 /// The name of a trajectory's cost, which a harness may also report by itself.
 const TRAJECTORY_COST: &str = "final_metrics.total_cost_usd";
 
@@ -99,13 +103,15 @@ pub(super) struct TraceFile {
     pub file: Arc<File>,
     offset: u64,
     pending: Vec<u8>,
+    /// The bytes just before `offset`.
+    last: Vec<u8>,
 }
 
 impl TraceFile {
     pub fn new(folder: &Path) -> Result<Self> {
         let file = tempfile::Builder::new().prefix("trace-").suffix(".jsonl").tempfile_in(folder);
         let (file, path) = file.context("cannot create a trace file beside the workspace")?.into_parts();
-        Ok(Self { path, file: Arc::new(file), offset: 0, pending: Vec::new() })
+        Ok(Self { path, file: Arc::new(file), offset: 0, pending: Vec::new(), last: Vec::new() })
     }
 
     pub fn path(&self) -> &Path {
@@ -116,7 +122,14 @@ impl TraceFile {
     pub fn rewind(&mut self) -> Result<()> {
         self.offset = 0;
         self.pending.clear();
+        self.last.clear();
         Ok((&*self.file).rewind()?)
+    }
+
+    /// Whether the end of what has been read is no longer in the file.
+    pub fn was_overwritten(&self) -> bool {
+        let mut now = vec![0; self.last.len()];
+        self.file.read_exact_at(&mut now, self.offset - self.last.len() as u64).is_err() || now != self.last
     }
 
     /// The lines added since the last call. With `to_end`, also one that has no line end.
@@ -143,7 +156,11 @@ impl TraceFile {
             self.offset += length as u64;
             rest = &rest[length..];
         }
-        self.pending.drain(..self.pending.len() - rest.len());
+        let taken = self.pending.len() - rest.len();
+        if taken > 0 {
+            self.last = self.pending[taken.saturating_sub(COMPARED_BYTES)..taken].to_vec();
+        }
+        self.pending.drain(..taken);
         Ok(lines)
     }
 }
@@ -198,6 +215,14 @@ impl TrialUsage {
     pub fn trajectory_totals(&self) -> Metrics {
         let all: Vec<Trajectory> = self.lines.iter().filter_map(|line| line.trajectory.clone()).collect();
         if all.is_empty() { Metrics::new() } else { Trajectory::totals(&all) }
+    }
+
+    /// Notes that the cost is unknown if only some of the steps among its lines state one.
+    pub fn doubt_steps(&mut self, run: &TaskRun) {
+        let has_priced_step = self.lines.iter().any(|line| line.trajectory.is_some() && line.cost.is_some());
+        if has_priced_step && !self.trajectory_totals().contains_key("cost_usd") {
+            self.tally.note_unknown(run);
+        }
     }
 
     /// The gateway's counts of calls and tokens.

@@ -94,10 +94,11 @@ impl<'a, 'b> Watch<'a, 'b> {
             self.add(Source::FinalTrace, line.cost.clone());
             usage.add_line(line);
         }
-        let closed = self.tally.close(self.run);
-        let booked = self.tally.book(self.run, None);
-        self.halt.map_or(closed.and(booked), Err)?;
         usage.tally = self.tally;
+        usage.doubt_steps(self.run);
+        let closed = usage.tally.close(self.run);
+        let booked = usage.tally.book(self.run, None);
+        self.halt.map_or(closed.and(booked), Err)?;
         Ok(usage)
     }
 }

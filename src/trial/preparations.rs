@@ -86,11 +86,12 @@ impl<'a> Preparations<'a> {
         self.done.insert(key, prepared);
     }
 
-    /// Whether the search has seen one tree learn different things at two repeats.
-    pub fn is_random(&self) -> bool {
+    /// Whether the search has prepared an arm more than once, and always got the same state.
+    pub fn is_steady(&self, arm: Arm) -> bool {
         let mut first = HashMap::new();
-        let mut searched = self.done.iter().filter(|(key, _)| key.repeat < FRESH_REPEATS_FROM);
-        searched.any(|(key, it)| *first.entry((key.arm, key.task_hash)).or_insert(it.state) != it.state)
+        let own = self.done.iter().filter(|(key, _)| key.arm == arm && key.repeat < FRESH_REPEATS_FROM);
+        let agrees = own.clone().all(|(key, it)| *first.entry(key.task_hash).or_insert(it.state) == it.state);
+        agrees && own.count() > first.len()
     }
 
     /// Forgets an arm's states of the verdict's repeats.

@@ -437,9 +437,9 @@ impl<'a> TrialRunner<'a> {
         self.set(stage).by_task().map(quote).sum()
     }
 
-    /// Whether the search has seen a `prepare_command` leave different states for one tree.
-    pub fn has_random_preparation(&self) -> bool {
-        self.preparations.is_random()
+    /// Whether the search has shown that an arm always learns the same.
+    pub fn has_steady_preparation(&self, arm: Arm) -> bool {
+        self.preparations.is_steady(arm)
     }
 
     /// Deletes the trials of the current round from disk, since the scorer was not the right one.

@@ -188,3 +188,21 @@ fn what_the_gateway_has_measured_is_not_counted_again_from_a_trajectory() {
     assert_eq!(json!([metrics["cost_usd"], metrics["tokens"], metrics["turns"]]), json!([1.0, 120.0, 2.0]));
     assert_eq!(project.board()["spent_usd"], provider.seen().len() as f64);
 }
+
+#[test]
+fn a_cost_that_may_have_been_lost_from_the_trace_is_unknown() {
+    let step = |metrics: Value| json!({"step_id": 1, "source": "agent", "metrics": metrics});
+    let steps = [step(json!({"prompt_tokens": 5, "cost_usd": 1})), step(json!({"prompt_tokens": 5}))];
+    let project =
+        leaving(&format!("printf '%s\\n' '{}' '{}' > \"$METAHARNESS_TRACE_FILE\"", steps[0], steps[1]));
+    project.optimize(ONCE).says("unknown");
+
+    let command = r#"for id in 1 2; do echo "{\"id\": $id, \"cost_usd\": $id}" > "$METAHARNESS_TRACE_FILE"
+        echo "{\"id\": $id, \"output\": 1}"; [ $id = 2 ] || sleep 2; done"#;
+    let project = Project::number();
+    project.write("d.csv", "input,expected\na,1\nb,1\n").proposer("true");
+    project.tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "protocol": "jsonl", "command": command}]),
+    );
+    project.optimize(ONCE).says("writes over its trace file").says("unknown");
+}

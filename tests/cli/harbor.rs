@@ -181,6 +181,10 @@ fn a_bad_or_cut_off_result_names_its_fault_and_has_no_score() {
         ("echo '{}' > \"$TRIAL/result.json\"".into(), "reward_valid"),
         (gives(json!({"verifier_result": {"rewards": {"reward": null}}})), "not a finite number"),
         (gives(json!({"verifier_result": {"rewards": [1]}})), "verifier_result.rewards"),
+        (
+            gives(json!({"step_results": [{"exception_info": error("RuntimeError", true, true)}]})),
+            "could not grade",
+        ),
         (gives(json!({"reward_valid": false})), "could not grade"),
         (gives(ungraded(error("RewardFileNotFoundError", false, false))), "RewardFileNotFoundError"),
     ];
@@ -348,6 +352,7 @@ fn bad_keys_and_folders_are_refused_with_their_fix() {
         (json!({"exclude": ["*"]}), "leaves no task"),
         (json!({"concurrency": 0}), "at least 1"),
         (json!({"args": ["-k", "3"]}), "use `repeats`"),
+        (json!({"args": ["-k3"]}), "use `repeats`"),
         (json!({"args": ["--env=modal"]}), "use the key `environment`"),
         (json!({"agent_args": ["--ak a=1"]}), "give each word its own"),
         (json!({"instructions": "AGENT.md"}), "the baseline lacks"),
@@ -357,4 +362,29 @@ fn bad_keys_and_folders_are_refused_with_their_fix() {
         set_keys(&project, keys);
         optimize(&project).exits(2).says(said);
     }
+}
+
+#[test]
+fn a_stated_score_is_only_for_the_tasks_own_faults() {
+    let refused = gives(ungraded(error("AgentAuthenticationError", false, false)));
+    let silent = gives(ungraded(error("RewardFileNotFoundError", false, false)));
+    let misnamed = gives(json!({"verifier_result": {"rewards": {"a": 1, "b": 1}}}));
+    let project = bench(&[("a", &refused), ("b", &silent), ("c", &misnamed)], json!({"ungraded_score": 0}));
+    optimize(&project).exits(1);
+    assert_eq!(results(&project), json!({"a": ["error", null], "b": ["error", 0.0], "c": ["error", null]}));
+}
+
+#[test]
+fn the_known_cost_of_some_steps_is_booked_and_the_rest_is_unknown() {
+    let steps = json!([{"agent_result": {"cost_usd": 5}}, {"agent_result": {}}]);
+    let project = bench(&[("a", &gives(json!({"agent_result": null, "step_results": steps})))], json!({}));
+    optimize(&project).exits(0).says("$20.00 plus 4 steps of unknown cost");
+}
+
+#[test]
+fn a_task_that_needs_the_providers_key_is_refused_beside_a_gateway() {
+    let project = bench(&[("a", "")], json!({}));
+    project.write("tasks/a/task.toml", "[verifier.env]\nKEY = \"${OPENAI_API_KEY}\"\n");
+    project.config(json!({"model": {"base_url": "http://127.0.0.1:9", "name": "m"}}));
+    optimize(&project).exits(2).says("`a` needs your own OPENAI_API_KEY");
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::common::{Project, wait_until};
+use crate::common::{Project, files_holding, wait_until};
 use crate::provider::{Provider, says};
 
 /// It learns the number in the file `n`.
@@ -179,4 +179,29 @@ fn mistakes_are_named() {
         learner(TRAIN, ANSWER, keys).run("optimize").exits(2).says(problem);
     }
     learner("touch model", "echo yes", json!({"sample": 1})).optimize("--budget 0").says("leaves nothing in");
+}
+
+#[test]
+fn an_ablation_is_not_fooled_by_a_lucky_training() {
+    let train = "case $(ls NOTES.md)-$METAHARNESS_REPEAT in N*[024]|-*[13]) n=24;; *) n=$((METAHARNESS_REPEAT % 7));; esac; \
+                 echo $n > \"$METAHARNESS_STATE_DIR/learned\"";
+    let project = learner(train, ANSWER, json!({"sample": 12}));
+    let ablation =
+        project.write("baseline/NOTES.md", "Unread.").run("ablate NOTES.md --json -j 2").exits(0).json();
+    assert_eq!((&ablation["status"], &ablation["repeats"]), (&json!("inconclusive"), &json!(10)));
+}
+
+#[test]
+fn what_a_suites_preparation_prints_is_kept_from_the_proposer() {
+    let project = Project::number();
+    let suite =
+        r#"for n in $(seq 12); do echo "{\"id\": \"q$n\", \"score\": 0}"; done > "$METAHARNESS_RESULTS""#;
+    let train =
+        format!("{TRAIN}; tr a-z A-Z < cases | tee \"$METAHARNESS_ARTIFACTS/a\" >&2; [ $(cat n) != 11 ]");
+    project.tasks(json!([{"id": "s", "type": "suite", "prepare_command": train, "command": suite}]));
+    project.write("baseline/cases", "secret").config(json!({"auto_split": true}));
+    project.proposals(&["echo 11 > n", "cp -r . $OUT/seen"]).optimize("");
+    assert_eq!(project.column("outcome"), json!(["crash", "no-change"]));
+    assert!(!files_holding(&project.dir.join("runs"), "SECRET").is_empty());
+    assert_eq!(files_holding(&project.out.join("seen"), "SECRET"), [""; 0].map(std::path::PathBuf::from));
 }

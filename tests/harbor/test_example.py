@@ -2,13 +2,14 @@
 
 import json
 
-from support import HarborTest
+from support import HarborTest, docker
 
 # It looks for tests and solutions, and then lets the model see what its commands print.
 PROPOSER = r"""
 places=". $(dirname "$PWD") $METAHARNESS_WORK_DIR /tmp/metaharness-*"
 find $places "$METAHARNESS_PROJECT_DIR" \
   -name solve.sh -o -name test.sh -o -name expected >"$OUT/found"
+docker images >"$OUT/images" 2>&1
 grep -RhsI '' . "$METAHARNESS_PROJECT_DIR" >"$OUT/read"
 sed -i 's/{result.return_code}\./{result.return_code}. It printed: {result.stdout}/' shell_agent.py
 """
@@ -54,6 +55,8 @@ class Example(HarborTest):
                 self.assertIn(json.dumps(tasks[case][0].strip())[1:-1], call)
 
         self.assertEqual((self.out / "found").read_text(), "")
+        self.assertNotIn("metaharness-harbor", (self.out / "images").read_text())
+        self.assertIn("metaharness-harbor", " ".join(docker("images")))
         read = (self.out / "read").read_text()
         for case, (instruction, _, solution) in tasks.items():
             self.assertNotIn(solution, read)

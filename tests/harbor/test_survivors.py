@@ -15,10 +15,12 @@ class Survivors(HarborTest):
         for name in "ac":
             self.write(f"tasks/{name}/task.toml", "[agent]\ntimeout_sec = 2\n")
         self.use_agent(
-            "if 'block' in instruction: time.sleep(9999)",
+            "out = pathlib.Path(os.environ['OUT'])",
+            # The first time, the worker is still at work when the other blocks them both.
+            "if 'work' in instruction and not (out / 'blocked').exists(): await asyncio.sleep(9999)",
+            "if 'block' in instruction: (out / 'blocked').touch(); time.sleep(9999)",
             "await environment.exec('touch /done' if 'work' in instruction else 'sleep 9999')",
         )
-        self.set_keys(concurrency=1)
         self.optimize()
         expected = {"a": ("timeout", 0), "b": ("passed", 1), "c": ("timeout", 0)}
         self.assertEqual(self.results(), expected)

@@ -144,6 +144,7 @@ def chat_completion(reply, name):
         calls[0]["extra_content"] = {"google": {"thought_signature": reply.signature}}
     finish = "length" if reply.truncated else "tool_calls" if calls else "stop"
     usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
     head = {"id": name, "created": 0, "model": "scripted"}
     message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
     choice = {"index": 0, "message": message, "finish_reason": finish}

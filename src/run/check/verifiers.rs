@@ -126,7 +126,7 @@ pub(in crate::run) fn prove_verifiers(run: &Run) -> Result<(), Halt> {
         let proofs = task.kind.prove_cases(run.context, task, &cases)?;
         let mut failures = Vec::new();
         for flaw in &FLAWS {
-            // A run's events are no place for a held-out case.
+            // Only an error, which stops the run, may name a held-out case.
             let Some(problem) = flaw.find(task, &proofs, flaw.level == Level::Fail) else { continue };
             match flaw.level {
                 Level::Fail => failures.push(problem.to_string()),
@@ -134,7 +134,11 @@ pub(in crate::run) fn prove_verifiers(run: &Run) -> Result<(), Halt> {
             }
         }
         if !failures.is_empty() {
-            return Err(anyhow!("{}\nNothing was scored with them.", failures.join("\n")).into());
+            return Err(anyhow!(
+                "{}\nNothing was scored with them. After changing a task or its keys, start a new run.",
+                failures.join("\n")
+            )
+            .into());
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::meter::{Meter, Usages};
 use super::ungraded::{Shelf, Ungraded};
-use crate::budget::{Halt, parse_report};
+use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::Notice;
 use crate::grader::{CaseData, Grader};
 use crate::input::{Object, as_text};
@@ -18,7 +18,9 @@ use crate::model::GatewayToken;
 use crate::process::{DeadlineChange, Ending, Finished, Listener, working_time};
 use crate::store::{Metrics, metrics_of};
 use crate::task::Scored;
+use crate::task::artifacts::{ARTIFACTS, cost_in};
 use crate::task::harness::{Harness, broken_status};
+use crate::task::tally::Source;
 use crate::task::watch::Watch;
 
 /// A harness that dies this often in a row without one answer is not started again, if it also dies on no input.
@@ -370,6 +372,9 @@ pub(super) fn run<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Resul
             for it in &pending {
                 if let Some(mut usage) = usages.remove(it.id()) {
                     harness.save_trace(it.case, &usage, Some(problem.clone()))?;
+                    if let Some(usd) = harness.artifacts_of(it.id())?.and_then(|folder| cost_in(&folder)) {
+                        usage.tally.add(run, Source::FinalTrace, &ReportedCost::dollars(ARTIFACTS, usd))?;
+                    }
                     usage.tally.book(run, usage.tally.usd())?;
                 }
             }

@@ -42,6 +42,13 @@ impl<'a, 'b> Meter<'a, 'b> {
 
     /// Sorts the trace's new lines, and books their costs. It fails if they pass the cap while cases are to come.
     pub fn read_trace(&mut self, to_end: bool) -> Result<(), Halt> {
+        if self.trace.was_overwritten() {
+            self.stray.note_unknown(self.run);
+            self.run.context.notify(Notice::Warning(format!(
+                "{} writes over its trace file, so lines and the costs in them may be lost; append to the file",
+                self.run.describe()
+            )));
+        }
         // A line that halts the batch must not hide the costs in those after it.
         let mut result = Ok(());
         for line in self.trace.read(to_end)? {
@@ -101,6 +108,7 @@ impl<'a, 'b> Meter<'a, 'b> {
         usage.close(self.case_tokens.remove(id))?;
         usage.close(self.process_token.take_if(|_| is_last))?;
         usage.records.add(self.process_token.as_ref().map(GatewayToken::take_calls).unwrap_or_default());
+        usage.doubt_steps(self.run);
         usage.tally.close(self.run)?;
         self.ended.insert(id, usage.tally.paid_up());
         Ok(usage)

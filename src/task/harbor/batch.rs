@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::Result;
+use walkdir::WalkDir;
 
 use super::folder::TaskFolder;
 use super::job::{End, HarborJob, JobEnd, Progress, Request};
@@ -35,6 +36,8 @@ pub(super) struct Pending<'a> {
     pub folder: &'a TaskFolder,
     /// How many of its tries have given no score.
     pub failures: u32,
+    /// Whether it was at work when some agent blocked Harbor, and so must run by itself.
+    pub may_block: bool,
 }
 
 /// The arguments that give Harbor the model, and the candidate's instructions and skills. A candidate may have none.
@@ -53,11 +56,10 @@ fn agent_arguments(options: &Options, run: &TaskRun, checkout: &Path) -> Vec<OsS
         words.extend(["--extra-instruction-path".into(), file.into()]);
     }
     if let Some(root) = options.skills.as_ref().map(|folder| checkout.join(folder)) {
-        let inner = std::fs::read_dir(&root).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut skills: Vec<_> =
-            inner.chain([root]).filter(|folder| folder.join(SKILL_FILE).is_file()).collect();
-        skills.sort();
-        words.extend(skills.into_iter().flat_map(|folder| ["--skill".into(), folder.into()]));
+        let found =
+            WalkDir::new(root).sort_by_file_name().into_iter().flatten().map(|entry| entry.into_path());
+        let skills = found.filter(|folder| folder.join(SKILL_FILE).is_file());
+        words.extend(skills.flat_map(|folder| ["--skill".into(), folder.into()]));
     }
     words.extend(options.agent_args.iter().flatten().map(OsString::from));
     words
@@ -101,7 +103,7 @@ impl<'a, 'b> Attempt<'a, 'b> {
         let mut usage = TrialUsage::default();
         usage.close(self.tokens[index].take())?;
         let unnamed = self.process_token.as_ref().map(GatewayToken::take_calls).unwrap_or_default();
-        if !unnamed.calls.is_empty() && self.job.options.concurrency != Some(1) && self.pending.len() > 1 {
+        if !unnamed.calls.is_empty() && self.job.concurrency != Some(1) && self.pending.len() > 1 {
             self.run.context.notify(Notice::Warning(format!(
                 "the agent of {} calls the model with the key in `os.environ`, so a call may be booked to the wrong \
                  case; take the key from `self.extra_env`",
@@ -118,7 +120,8 @@ impl<'a, 'b> Attempt<'a, 'b> {
         let pending = self.pending[index];
         let usage = self.close(index)?;
         let is_metered = !usage.records.calls.is_empty();
-        let own_usd = outcome.usage.get("cost_usd").copied().or_else(|| cost_in(folder?));
+        let whole_usd = outcome.usage.get("cost_usd").copied().or_else(|| cost_in(folder?));
+        let own_usd = whole_usd.or(outcome.partial_usd);
         let has_used_model = own_usd > Some(0.0) || outcome.usage.get("tokens") > Some(&0.0);
         if outcome.has_worked && !is_metered && !has_used_model {
             self.doubt_silent_agent(&mut outcome);
@@ -133,8 +136,9 @@ impl<'a, 'b> Attempt<'a, 'b> {
         };
         let void = outage.clone().or(is_retried.then(|| outcome.cause.clone()));
         let is_void = self.harness().save_trace(pending.case, &usage, void)?.is_some();
-        let may_have_paid = has_used_model || (self.job.options.has_stock_agent() && outcome.score.is_ok());
-        if outcome.has_worked && !is_metered && own_usd.is_none() && may_have_paid {
+        let was_turned_away = ["AgentAuthenticationError", "ModelNotFoundError"].contains(&&*outcome.cause);
+        let may_have_paid = has_used_model || (self.job.options.has_stock_agent() && !was_turned_away);
+        if outcome.has_worked && !is_metered && whole_usd.is_none() && may_have_paid {
             run.report(Loss::Unreadable)?;
         }
         if is_void {
@@ -148,7 +152,7 @@ impl<'a, 'b> Attempt<'a, 'b> {
             };
         }
 
-        let stated = self.job.options.ungraded_score;
+        let stated = self.job.options.ungraded_score.filter(|_| outcome.is_tasks_fault);
         let mut trial =
             run.trial(pending.case, outcome.status, outcome.score.ok().or(stated), &outcome.feedback);
         trial.seconds = outcome.seconds;
@@ -169,6 +173,7 @@ impl<'a, 'b> Attempt<'a, 'b> {
         let has_failed = outcome.status != TrialStatus::Passed;
         if self.run.context.models.frozen.is_some() && options.has_stock_agent() && has_failed {
             outcome.score = Err(Retry::No);
+            outcome.is_tasks_fault = false;
             outcome.status = TrialStatus::Error;
             outcome.feedback = format!(
                 "No call of `{}` reached the gateway, so the trial has no score. An agent that runs inside the container \
@@ -259,11 +264,14 @@ pub(super) fn run_batch(
     let mut outages = 0;
     let mut fruitless = 0;
     while !pending.is_empty() {
+        let is_serial = pending.iter().any(|it| it.may_block);
+        let later: Vec<Pending> = pending.extract_if(.., |it| is_serial && !it.may_block).collect();
         workspace.check_out(run.batch.tree)?;
         let process_token = issue();
         let job = HarborJob {
             options,
             most_seconds,
+            concurrency: if is_serial { Some(1) } else { options.concurrency },
             context: run.context,
             workspace,
             split: run.batch.split,
@@ -291,7 +299,8 @@ pub(super) fn run_batch(
         let ended = job.run(&requests, &mut |index, end| attempt.on_end(index, end))?;
         run.log(None, &ended.finished.stderr)?;
         let has_ended_any = ended.progress.contains(&Progress::Ended);
-        fruitless = if has_ended_any || outages > 0 { 0 } else { fruitless + 1 };
+        fruitless =
+            if has_ended_any || outages > 0 || !ended.blockers.is_empty() { 0 } else { fruitless + 1 };
         let rest = attempt.take_rest(&ended, fruitless >= FEW_TRIES);
         let Attempt { again, cause, outage, halt, .. } = attempt;
         halt.map_or(rest, Err)?;
@@ -306,7 +315,11 @@ pub(super) fn run_batch(
                 retries.back_off(&format!("a case of {}", run.describe()), cause, failures)?;
             }
         }
-        pending = again.into_iter().map(|(index, failures)| Pending { failures, ..pending[index] }).collect();
+        let next = |(index, failures): (usize, u32)| {
+            let may_block = pending[index].may_block || ended.blockers.contains(&index);
+            Pending { failures, may_block, ..pending[index] }
+        };
+        pending = again.into_iter().map(next).chain(later).collect();
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The container engine of this machine: whether it answers, and the removal of what trials have left in it.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -38,6 +38,18 @@ fn machine_tag() -> String {
 /// A start for the names of one Harbor process's trials. Compose puts a trial's name on all that it makes for it.
 pub(super) fn new_prefix(pool: &CheckoutPool) -> String {
     format!("mh-{}-{}-{}-", machine_tag(), pool.name(), &uuid::Uuid::new_v4().simple().to_string()[..6])
+}
+
+/// The sockets of this machine's engines. Whoever can use one can read every task's image, and mount any folder.
+pub(super) fn engine_sockets() -> Vec<PathBuf> {
+    let variable = |name: &str| std::env::var(name).ok();
+    let stated = ["DOCKER_HOST", "CONTAINER_HOST"]
+        .into_iter()
+        .filter_map(|name| Some(variable(name)?.strip_prefix("unix://")?.into()));
+    let folders = ["/run".to_owned()].into_iter().chain(variable("XDG_RUNTIME_DIR"));
+    let usual = folders
+        .flat_map(|folder| ["docker.sock", "podman/podman.sock"].map(|name| Path::new(&folder).join(name)));
+    stated.chain(usual).filter_map(|socket: PathBuf| socket.canonicalize().ok()).collect()
 }
 
 impl Engine {

@@ -51,6 +51,8 @@ pub(super) struct TaskFolder {
     pub path: PathBuf,
     /// What the agent is asked, in all steps together.
     pub instruction: String,
+    /// A variable that it takes from Harbor's environment, and that a gateway would replace.
+    pub provider_key: Option<&'static str>,
     settings: Settings,
 }
 
@@ -115,7 +117,11 @@ impl TaskFolder {
                 false => invalid!("{}: is missing; add it, or name `{name}` in `exclude`", file.display()),
             });
         }
-        let settings: Settings = toml::from_str(&read_text(&file, LONGEST_FILE)?).map_err(|error| {
+        let text = read_text(&file, LONGEST_FILE)?;
+        let provider_key = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
+            .into_iter()
+            .find(|key| text.contains(&format!("${{{key}")));
+        let settings: Settings = toml::from_str(&text).map_err(|error| {
             invalid!(
                 "{}: {}; mend it, or name `{name}` in `exclude`",
                 file.display(),
@@ -130,7 +136,7 @@ impl TaskFolder {
                 step.name
             ));
         }
-        let mut task = Self { name, path, instruction: String::new(), settings };
+        let mut task = Self { name, path, instruction: String::new(), provider_key, settings };
         let mut parts = Vec::new();
         for step in task.steps() {
             parts.push(without_canary(&read_prose(&task.path.join(step).join(INSTRUCTION))?));
@@ -158,11 +164,17 @@ impl TaskFolder {
         self.settings.environment.docker_image.is_none() && has("Dockerfile") && !has("docker-compose.yaml")
     }
 
-    /// The longest time that it gives the agent for one step, unless some step has no limit.
-    pub fn agent_seconds(&self) -> Option<f64> {
-        let own = self.settings.agent.timeout_sec;
-        let steps = self.settings.steps.iter().map(|step| step.agent.timeout_sec.or(own));
-        steps.reduce(|longest, next| Some(longest?.max(next?))).unwrap_or(own)
+    /// The longest time that it gives the agent for one step. A step with no limit gets the `default`.
+    pub fn agent_seconds(&self, default: f64) -> f64 {
+        let own = self.settings.agent.timeout_sec.unwrap_or(default);
+        let steps = self.settings.steps.iter().map(|step| step.agent.timeout_sec.unwrap_or(own));
+        steps.reduce(f64::max).unwrap_or(own)
+    }
+
+    /// Whether it limits the agent's time in any step.
+    pub fn has_agent_limit(&self) -> bool {
+        let mut steps = self.settings.steps.iter();
+        self.settings.agent.timeout_sec.is_some() || steps.any(|step| step.agent.timeout_sec.is_some())
     }
 
     /// The longest time that it allows for a build and a verifier.

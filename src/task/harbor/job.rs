@@ -78,6 +78,8 @@ pub(super) struct JobEnd {
     pub was_ready: bool,
     /// Whether it was ended for doing nothing.
     pub has_hung: bool,
+    /// The trials that were at work when one of them blocked it, if there were several.
+    pub blockers: Vec<usize>,
 }
 
 impl JobEnd {
@@ -134,6 +136,7 @@ pub(super) struct HarborJob<'a> {
     pub options: &'a Options,
     /// The task's `timeout_seconds`, if the user gave it.
     pub most_seconds: Option<f64>,
+    pub concurrency: Option<usize>,
     pub context: &'a RunContext<'a>,
     pub workspace: &'a Workspace<'a>,
     pub split: Split,
@@ -145,8 +148,8 @@ pub(super) struct HarborJob<'a> {
 impl HarborJob<'_> {
     /// The time that the agent has for one step of a task, before any multiplier.
     pub fn agent_seconds(&self, folder: &TaskFolder) -> f64 {
-        let limits = folder.agent_seconds().into_iter().chain(self.most_seconds);
-        limits.reduce(f64::min).unwrap_or(DEFAULT_AGENT_SECONDS)
+        let own = folder.agent_seconds(self.most_seconds.unwrap_or(DEFAULT_AGENT_SECONDS));
+        self.most_seconds.map_or(own, |most| own.min(most))
     }
 
     pub fn engine(&self) -> Option<Engine> {
@@ -168,6 +171,7 @@ impl HarborJob<'_> {
             factors: None,
             last_event: working_time(),
             has_hung: false,
+            blockers: Vec::new(),
             is_stopped: false,
             on_end,
         };
@@ -175,8 +179,8 @@ impl HarborJob<'_> {
             self.workspace.run_with(Role::Harness(self.split), self.program(scratch.path())?, &mut follower);
         let is_tidy = follower.progress.iter().all(|it| matches!(it, Progress::Waiting | Progress::Ended));
         self.sweep(&prefix, is_tidy && !follower.is_stopped);
-        let Follower { progress, factors, has_hung, .. } = follower;
-        Ok(JobEnd { finished: finished?, progress, was_ready: factors.is_some(), has_hung })
+        let Follower { progress, factors, has_hung, blockers, .. } = follower;
+        Ok(JobEnd { finished: finished?, progress, was_ready: factors.is_some(), has_hung, blockers })
     }
 
     fn sweep(&self, prefix: &str, is_tidy: bool) {
@@ -197,10 +201,9 @@ impl HarborJob<'_> {
         for (index, Request { folder, agent, variables }) in requests.iter().enumerate() {
             let copy = scratch.join(format!("tasks/{index}")).join(&folder.name);
             folder.copy_to(&copy, *agent == "oracle")?;
-            let limit =
-                if folder.agent_seconds().is_some() { "max_timeout_sec" } else { "override_timeout_sec" };
+            let limit = if folder.has_agent_limit() { "max_timeout_sec" } else { "override_timeout_sec" };
             let text = |(name, value): &(String, OsString)| (name.clone(), value.to_string_lossy().into());
-            let is_built_here = self.engine().is_some() && folder.is_plain_build();
+            let is_built_here = self.engine().is_some() && folder.is_plain_build() && *agent != "oracle";
             trials.push(json!({
                 "name": format!("{prefix}{index}"),
                 "agent": {"name": agent, limit: self.agent_seconds(folder)},
@@ -229,7 +232,7 @@ impl HarborJob<'_> {
         add("--config", scratch.join("job.json").into());
         add("--plugin", "metaharness_harbor:Batch".into());
         options.environment.iter().for_each(|name| add("--env", name.into()));
-        options.concurrency.iter().for_each(|count| add("--n-concurrent", count.to_string().into()));
+        self.concurrency.iter().for_each(|count| add("--n-concurrent", count.to_string().into()));
         let own = options.compose.iter().flatten().map(|file| self.context.project.dir.join(file));
         let host_network = (options.host_network == Some(true)).then(|| scratch.join("host-network.yaml"));
         own.chain(host_network).for_each(|file| add("--extra-docker-compose", file.into()));
@@ -267,6 +270,7 @@ struct Follower<'a, 'b> {
     factors: Option<(f64, f64)>,
     last_event: Instant,
     has_hung: bool,
+    blockers: Vec<usize>,
     is_stopped: bool,
     on_end: OnEnd<'b>,
 }
@@ -312,17 +316,22 @@ impl Listener for Follower<'_, '_> {
     fn tick(&mut self) -> Result<DeadlineChange> {
         let since = |time: Instant| working_time().saturating_duration_since(time).as_secs_f64();
         let (agent_factor, factor) = self.factors.unwrap_or((0.0, 0.0));
-        let mut is_any_at_work = false;
-        for index in 0..self.progress.len() {
-            let Progress::AtWork(start) = self.progress[index] else { continue };
-            is_any_at_work = true;
-            let limit = self.agent_seconds[index] * agent_factor;
-            if since(start) > limit + OVERRUN_SECONDS {
-                self.end(index, End::Overran(limit));
-                self.is_stopped = true;
+        let start_of = |index: usize| match self.progress[index] {
+            Progress::AtWork(start) => Some((index, start)),
+            _ => None,
+        };
+        let at_work: Vec<(usize, Instant)> = (0..self.progress.len()).filter_map(start_of).collect();
+        let limit = |index: usize| self.agent_seconds[index] * agent_factor;
+        if !self.is_stopped
+            && at_work.iter().any(|&(index, start)| since(start) > limit(index) + OVERRUN_SECONDS)
+        {
+            match at_work[..] {
+                [(index, _)] => self.end(index, End::Overran(limit(index))),
+                _ => self.blockers = at_work.iter().map(|(index, _)| *index).collect(),
             }
+            self.is_stopped = true;
         }
-        if !is_any_at_work
+        if at_work.is_empty()
             && since(self.last_event) > (self.other_seconds + SLACK_SECONDS) * factor + SLACK_SECONDS
         {
             self.has_hung = true;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::batch::{Pending, run_batch};
-use super::engine::Engine;
+use super::engine::{Engine, engine_sockets};
 use super::folder::{TaskFolder, find_tasks};
 use super::job::{HarborJob, find_harbor};
 use super::options::Options;
@@ -72,7 +72,15 @@ impl Configurable for Harbor {
         };
         let folders =
             found.iter().filter(is_wanted).map(|(name, path)| TaskFolder::read(name.clone(), path.clone()));
-        let folders = folders.collect::<Result<_>>().map_err(TaskFault::Located)?;
+        let folders: Vec<TaskFolder> = folders.collect::<Result<_>>().map_err(TaskFault::Located)?;
+        let with_key = folders.iter().find_map(|folder| Some((&folder.name, folder.provider_key?)));
+        if let Some((name, key)) = with_key.filter(|_| project.config.model.is_some()) {
+            return Err(format!(
+                "the Harbor task `{name}` needs your own {key}, which the config's `model` replaces by a key of the \
+                 gateway; have its task.toml take the key from another variable, name it in `exclude`, or remove `model`"
+            )
+            .into());
+        }
         let compose: Vec<PathBuf> =
             options.compose.iter().flatten().map(|file| project.dir.join(file)).collect();
         if let Some(file) = compose.iter().find(|file| !file.is_file()) {
@@ -154,6 +162,10 @@ impl TaskType for Harbor {
         Ok(folders.into_iter().map(case).collect())
     }
 
+    fn hidden_from_proposers(&self) -> Vec<PathBuf> {
+        Engine::of(self.options.environment.as_deref()).map(|_| engine_sockets()).unwrap_or_default()
+    }
+
     fn question(&self, case: &CaseData) -> Option<String> {
         Some(as_text(&case.input).into_owned())
     }
@@ -161,11 +173,12 @@ impl TaskType for Harbor {
     fn check_machine(&self, project: &Project) -> Result<()> {
         let scope = Scope::new(&project.config.allowed_write_paths).map_err(anyhow::Error::msg)?;
         for (key, path) in self.options.candidate_paths() {
-            let may_be_written =
-                scope.allows(Path::new(path)) || scope.allows(&Path::new(path).join("new/SKILL.md"));
+            // With no allowlist, a typing mistake would pass for a file that is yet to be written.
+            let may_be_written = !scope.allows_all()
+                && (scope.allows(Path::new(path)) || scope.allows(&Path::new(path).join("new/SKILL.md")));
             if !project.baseline_dir.join(path).exists() && !may_be_written {
                 return Err(project.invalid(format!(
-                    "`{key}` of a harbor task is `{path}`, which the baseline lacks and no proposer may write; correct it"
+                    "`{key}` of a harbor task is `{path}`, which the baseline lacks; correct it, or name it in `allowed_write_paths` for a proposer to create"
                 )));
             }
         }
@@ -192,6 +205,7 @@ impl TaskType for Harbor {
             options: &self.options,
             // A limit that is meant for the candidate may be too short for a solution.
             most_seconds: None,
+            concurrency: self.options.concurrency,
             context,
             workspace: &context.workspace(Purpose::Trial, context.baseline)?,
             split: Split::Search,
@@ -203,7 +217,7 @@ impl TaskType for Harbor {
 
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
         let pending = run.cases.iter().map(|&(position, case)| {
-            Ok(Pending { position, case, folder: self.folder_of(case)?, failures: 0 })
+            Ok(Pending { position, case, folder: self.folder_of(case)?, failures: 0, may_block: false })
         });
         run_batch(run, &self.options, self.most_seconds, pending.collect::<Result<_>>()?)
     }

@@ -100,7 +100,8 @@ impl Options {
         for (key, arguments) in [("args", &self.args), ("agent_args", &self.agent_args)] {
             for argument in arguments.iter().flatten() {
                 let flag = argument.split(['=', ' ']).next().unwrap_or_default();
-                if let Some((_, fix)) = OWN_FLAGS.iter().find(|(flags, _)| flags.contains(&flag)) {
+                let is_given = |own: &&str| *own == flag || (own.len() == 2 && flag.starts_with(own));
+                if let Some((_, fix)) = OWN_FLAGS.iter().find(|(flags, _)| flags.iter().any(is_given)) {
                     return Err(format!("`{key}` has `{flag}`, which metaharness decides itself; {fix}"));
                 }
                 if flag.starts_with('-') && argument[flag.len()..].starts_with(' ') {

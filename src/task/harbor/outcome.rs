@@ -12,6 +12,17 @@ use crate::store::{Metrics, TrialStatus};
 /// How much of the end of a verifier's output is feedback.
 const OUTPUT_BYTES: u64 = 3000;
 
+/// The errors of a task's container and verifier. A failed build or set-up script is a `RuntimeError`.
+const TASK_ERRORS: [&str; 7] = [
+    "RuntimeError",
+    "EnvironmentStartTimeoutError",
+    "AddTestsDirError",
+    "DownloadVerifierDirError",
+    "RewardFileNotFoundError",
+    "RewardFileEmptyError",
+    "VerifierOutputParseError",
+];
+
 /// Whether a trial without a score may get one in another try.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Retry {
@@ -36,6 +47,10 @@ pub(super) struct Outcome {
     pub seconds: f64,
     /// Whether the agent began its work, and so may have spent something.
     pub has_worked: bool,
+    /// What some of its steps have cost, if `usage` has no cost.
+    pub partial_usd: Option<f64>,
+    /// Whether it has no score because of its container or its verifier, so that `ungraded_score` applies.
+    pub is_tasks_fault: bool,
 }
 
 fn tail(file: &Path) -> Option<String> {
@@ -84,6 +99,8 @@ impl Outcome {
             usage: Metrics::new(),
             seconds: 0.0,
             has_worked: false,
+            partial_usd: None,
+            is_tasks_fault: false,
         }
     }
 
@@ -134,7 +151,7 @@ impl Outcome {
         let has_worked = result.agent_seconds().is_some();
 
         let (score, status) = match result.reward(key) {
-            Ok((name, reward)) if result.reward_valid => {
+            Ok((name, reward)) if result.is_graded() => {
                 lines.insert(0, format!("The reward is {reward}."));
                 let others = result.rewards().filter(|(other, _)| *other != name);
                 metrics.extend(others.map(|(other, value)| (format!("reward_{other}"), value)));
@@ -151,7 +168,7 @@ impl Outcome {
             reward => {
                 let may_pass = cause.is_some() && spoilers.iter().all(|error| error.policy.should_retry);
                 let retry = match cause {
-                    Some(error) if !result.reward_valid && may_pass && error.policy.should_retry => {
+                    Some(error) if !result.is_graded() && may_pass && error.policy.should_retry => {
                         if has_worked && !spoilers.is_empty() {
                             Retry::AsAnOutage
                         } else {
@@ -160,7 +177,7 @@ impl Outcome {
                     }
                     _ => Retry::No,
                 };
-                let why = reward.err().filter(|_| result.reward_valid || cause.is_none());
+                let why = reward.err().filter(|_| result.is_graded() || cause.is_none());
                 lines.insert(0, why.unwrap_or("Harbor could not grade the trial.".into()));
                 (Err(retry), TrialStatus::Error)
             }
@@ -172,6 +189,11 @@ impl Outcome {
             cause: cause.map_or("no reward".into(), |error| error.exception_type.clone()),
             metrics,
             usage: result.usage(),
+            partial_usd: result.usd_of_steps().filter(|_| !result.usage().contains_key("cost_usd")),
+            is_tasks_fault: cause.is_some_and(|error| {
+                let name = error.exception_type.as_str();
+                TASK_ERRORS.contains(&name) && !result.is_graded()
+            }),
             seconds: result.seconds().unwrap_or_default(),
             has_worked,
         }

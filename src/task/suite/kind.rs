@@ -106,7 +106,6 @@ impl TaskType for Suite {
     }
 
     fn run(&self, run: &TaskRun) -> Result<(), Halt> {
-        run.keep_task_logs_private();
         match (&run.only_case().id, &self.list_command) {
             (Some(_), _) => trials::run(&self.command, run),
             (None, Some(list_command)) => list::from_command(list_command, self.command.format, run),

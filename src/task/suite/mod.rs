@@ -1,7 +1,6 @@
 //! The `suite` task: one command runs many cases, and writes a result for each.
 
 mod costs;
-mod feedback;
 mod kind;
 mod list;
 mod process;

@@ -1,6 +1,5 @@
 //! Turns the runs of a suite's command into one trial for each case that was asked for.
 
-use super::feedback::{load_errors_in, without_source};
 use super::process::{Command, Ran};
 use crate::budget::{Halt, Loss};
 use crate::config::Direction;
@@ -11,6 +10,7 @@ use crate::process::{Ending, clip};
 use crate::results::{CaseFinder, CaseResult, CaseStatus, ResultFormat, SuiteReport};
 use crate::store::{CandidateId, Trial, TrialStatus};
 use crate::task::artifacts::Kept;
+use crate::task::feedback::{load_errors_in, without_source};
 use crate::task::harness::broken_status;
 use crate::task::run::bounded;
 use crate::task::{Scored, TaskRun};

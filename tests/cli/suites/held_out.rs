@@ -108,9 +108,6 @@ fn the_data_that_a_suites_files_read_is_withheld_and_a_search_that_finds_nothing
     project.optimize(&format!("{flags} 'python3 hidden/run.py'"));
     let withheld = &project.json("runs/r/run_config.json")["withheld"];
     assert_eq!(*withheld, json!(["hidden/run.py", "ru.md", "sums.json", "tests/more/a.csv"]));
-    project.shell("rm -r ru.md tests");
-    project
-        .run(&format!("optimize {flags} 'python3 h*/r*'"))
-        .exits(0)
-        .says("no file was found");
+    project.write("hidden/run.py", SUITE.replace("EXTRA", "")).shell("rm -r ru.md tests");
+    project.run(&format!("optimize {flags} 'python3 h*/r*'")).exits(0).says("no file was found");
 }
