@@ -181,7 +181,7 @@ fn junit_id(id: &str) -> Option<String> {
     let name = test_name(id);
     let (file, classes) = id[..id.len() - name.len()].split_once("::")?;
     let class = format!("{}.{}", file.trim_end_matches(".py").replace('/', "."), classes.replace("::", "."));
-    Some(format!("{}::{name}", class.trim_end_matches('.')))
+    Some(format!("{}::{name}", class.trim_end_matches('.'))).filter(|other| other != id)
 }
 
 #[cfg(test)]

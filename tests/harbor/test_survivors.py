@@ -17,7 +17,7 @@ class Survivors(HarborTest):
         self.use_agent(
             "out = pathlib.Path(os.environ['OUT'])",
             # The first time, the worker is still at work when the other blocks them both.
-            "if 'work' in instruction and not (out / 'blocked').exists(): await asyncio.sleep(9999)",
+            "if 'work' in instruction and not (out / 'blocked').exists(): await asyncio.sleep(999)",
             "if 'block' in instruction: (out / 'blocked').touch(); time.sleep(9999)",
             "await environment.exec('touch /done' if 'work' in instruction else 'sleep 9999')",
         )

@@ -161,7 +161,7 @@ impl Reader<'_> {
         let afterthought =
             regex!(r"(?i)^[^.\n]*[.\n]+\s*((?:or|but|maybe|perhaps|it (?:could|might|may))\b[^.\n]*)");
         let second_thought =
-            regex!(r"(?i)\b(?:wait|actually|but)\b(?:, |[^\n]{0,40}?\b(?:it is|it's|it should be) )");
+            regex!(r"(?i)\b(?:wait|actually|but)\b(?:[^\n]{0,40}?\b(?:it is|it's|it should be) |, )");
         let is_withdrawn = regex!(r"^ +is (?:wrong|incorrect|not)\b").is_match(rest)
             || second_thought.find_iter(rest).any(|found| is_rival(&rest[found.end()..]))
             || matches!(rest.lines().nth(1).and_then(|line| self.alone(line)), Some(Pick::One(other)) if is_other(other));
