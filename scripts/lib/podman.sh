@@ -11,7 +11,14 @@ engine=$(mktemp -d /tmp/podman-XXXXXX)
 mkdir -p "$engine/docker/cli-plugins" "$HOME/.config/containers"
 echo '{}' >"$engine/docker/config.json"
 ln -s "$tools/bin/docker-compose" "$engine/docker/cli-plugins/"
-printf '[storage]\ndriver = "overlay"\ngraphroot = "%s/graph"\nrunroot = "%s/run"\n' "$engine" "$engine" >"$engine/storage.conf"
+cat >"$engine/storage.conf" <<END
+[storage]
+driver = "overlay"
+graphroot = "$engine/graph"
+runroot = "$engine/run"
+[storage.options.overlay]
+skip_mount_home = "true"
+END
 echo 'unqualified-search-registries = []' >"$engine/registries.conf"
 echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$HOME/.config/containers/policy.json"
 # podman's default limits are higher than a machine without CAP_SYS_RESOURCE may set, and crun rejects hybrid cgroups.
@@ -40,7 +47,8 @@ stop_engine() {
   podman rm --all --force --time 0 >/dev/null || true
   kill "$service" && wait "$service" || true
   findmnt --list --noheadings --output TARGET | grep "^$engine/" | sort -r | xargs -r umount --lazy || true
-  rm -rf "$engine"
+  # podman's own clean-up commands may still be writing there.
+  rm -rf "$engine" || true
 }
 trap stop_engine EXIT
 until [ -S "$engine/api.sock" ]; do

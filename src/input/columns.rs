@@ -36,6 +36,10 @@ pub fn holds_path(outer: &str, inner: &str) -> bool {
     let [outer, inner] = [outer, inner].map(dotted);
     let is_index = |step: &&str| step.parse::<usize>().is_ok();
     let (mut outer, mut inner) = (outer.split('.').peekable(), inner.split('.').peekable());
+    // A column's own name may be a number.
+    if !outer.next().zip(inner.next()).is_some_and(|(one, other)| same_name(one, other)) {
+        return false;
+    }
     loop {
         match (outer.next_if(is_index), inner.next_if(is_index)) {
             (Some(one), Some(other)) if one != other => return false,

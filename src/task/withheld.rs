@@ -35,7 +35,9 @@ struct Signs {
     sure: BTreeSet<String>,
     /// Other ids and parameters. It takes two.
     ids: BTreeSet<String>,
-    /// Those that are plain words, or as short as `q7`. It takes half of them.
+    /// Those that are plain words. It takes two in a data file, and half of them in any other.
+    words: BTreeSet<String>,
+    /// Ids such as `q7`. It takes half of them.
     short_ids: BTreeSet<String>,
     /// All ids, after which a case's own file or folder may be named.
     names: HashSet<String>,
@@ -54,7 +56,7 @@ impl Signs {
         let words = parameters.into_iter().flat_map(|it| it.split('-').chain([it])).chain([test_name(id)]);
         for word in words.filter(|word| word.len() >= SHORTEST_ID) {
             let is_plain = word.bytes().all(|byte| byte.is_ascii_alphabetic());
-            if is_plain { &mut self.short_ids } else { &mut self.ids }.insert(word.to_owned());
+            if is_plain { &mut self.words } else { &mut self.ids }.insert(word.to_owned());
         }
         if id.len() < SHORTEST_ID && id.len() > 1 && id.parse::<f64>().is_err() {
             self.short_ids.insert(id.clone());
@@ -89,7 +91,7 @@ pub(super) struct SuiteFiles {
     pub named: BTreeSet<PathBuf>,
     /// Those in which held-out cases were found.
     pub with_cases: BTreeSet<PathBuf>,
-    /// Whether cases are held out, and there is no file of either kind.
+    /// Whether cases are held out, and may be in a file that is of neither kind.
     pub is_unfound: bool,
 }
 
@@ -98,9 +100,11 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
         sets.sets().filter(|(split, _)| *split != Split::Search).flat_map(|(_, set)| set.by_task());
     let mut signs = Signs::default();
     let mut files = BTreeSet::new();
+    let mut is_declared = false;
     for cases in held_out.filter(|cases| cases[0].task.kind.lists_cases()) {
         cases.iter().for_each(|case| signs.add(case));
         let task = &cases[0].task;
+        is_declared |= task.files_for(&[Use::Declared]).next().is_some();
         files.extend(task.files_for(&[Use::Scorer, Use::Declared]).cloned());
         let commands = task.inputs_for(&[Use::Scorer]).filter_map(|input| input.command());
         let words = commands
@@ -112,15 +116,20 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
     if signs.names.is_empty() {
         return Ok(SuiteFiles { named: files, with_cases, is_unfound: false });
     }
-    let finder = AhoCorasick::new(signs.sure.iter().chain(&signs.ids).chain(&signs.short_ids))?;
-    let holds_case = |content: Vec<u8>| {
+    let kinds = [&signs.sure, &signs.ids, &signs.words, &signs.short_ids];
+    let finder = AhoCorasick::new(kinds.into_iter().flatten())?;
+    let holds_case = |content: Vec<u8>, is_data: bool| {
         let found: HashSet<usize> =
             finder.find_overlapping_iter(&content).map(|it| it.pattern().as_usize()).collect();
-        let before = |end: usize| found.iter().filter(|&&at| at < end).count();
-        let longer = before(signs.sure.len() + signs.ids.len());
-        before(signs.sure.len()) > 0
-            || longer > 1
-            || 2 * (found.len() - longer) > signs.short_ids.len().max(4)
+        let mut end = 0;
+        let [sure, ids, words, short_ids] = kinds.map(|kind| {
+            end += kind.len();
+            found.iter().filter(|at| (end - kind.len()..end).contains(at)).count()
+        });
+        sure > 0
+            || ids + if is_data { words } else { 0 } > 1
+            || 2 * words > signs.words.len().max(2)
+            || 2 * short_ids > signs.short_ids.len().max(4)
     };
     let is_searched = |path: &Path| {
         // These caches hold the text or the names of the tests.
@@ -140,13 +149,16 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
                 part.file_stem().and_then(|it| it.to_str()).is_some_and(|it| signs.names.contains(it))
             };
             // Inspect's logs of earlier evaluations are compressed, and hold every sample.
-            let is_tools =
-                has_ending(path, &["eval"]) || path.file_stem() == Some("promptfooconfig".as_ref());
+            let is_tools = has_ending(path, &["eval"]) || is_promptfoos(path);
             let is_fixture = inner.iter().any(|part| {
                 part == "testdata"
                     || (TEST_FOLDERS.iter().any(|it| part == *it) && has_ending(path, &DATA_ENDINGS))
             });
-            if is_tools || inner.ancestors().any(is_own) || std::fs::read(path).is_ok_and(holds_case) {
+            if is_tools
+                || inner.ancestors().any(is_own)
+                || std::fs::read(path)
+                    .is_ok_and(|content| holds_case(content, has_ending(path, &DATA_ENDINGS)))
+            {
                 with_cases.insert(path.to_owned());
             } else if is_fixture {
                 files.insert(path.to_owned());
@@ -157,9 +169,32 @@ pub(super) fn suite_files(project: &Project, sets: &TaskSets) -> Result<SuiteFil
     }
     let shared = others.iter().filter(|file| file.ends_with("conftest.py"));
     let readers = files.iter().chain(&with_cases).chain(shared);
-    let readers = readers.filter(|file| is_script(file) || has_ending(file, &["yaml", "yml", "go"]));
-    let text: String = readers.filter_map(|file| std::fs::read_to_string(file).ok()).collect();
-    let is_read = |file: &PathBuf| text.contains(&*file.file_name().unwrap_or_default().to_string_lossy());
-    files.extend(others.into_iter().filter(|file| has_ending(file, &DATA_ENDINGS) && is_read(file)));
-    Ok(SuiteFiles { is_unfound: files.is_empty() && with_cases.is_empty(), named: files, with_cases })
+    let is_reader =
+        |file: &&PathBuf| is_script(file) || is_promptfoos(file) || has_ending(file, &["yaml", "yml", "go"]);
+    let text: String =
+        readers.filter(is_reader).filter_map(|file| std::fs::read_to_string(file).ok()).collect();
+    let names: HashSet<&str> = text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).collect();
+    let is_read = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        names.contains(&*name) || (name.contains(' ') && text.contains(&*name))
+    };
+    let own = [Split::Search, Split::Selection, Split::Test].map(|split| project.tasks_file(split));
+    others.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_ours = name.starts_with("metaharness.") || own.iter().flatten().any(|it| it == file);
+        has_ending(file, &DATA_ENDINGS) && !is_ours && !name.starts_with("requirements")
+    });
+    files.extend(others.extract_if(.., |file| is_read(file)));
+    // Cases that a script makes up itself are withheld with it.
+    let has_data = is_declared || files.iter().any(|file| has_ending(file, &DATA_ENDINGS));
+    let may_be_elsewhere = files.is_empty() || others.iter().any(|file| !has_ending(file, &["txt"]));
+    Ok(SuiteFiles {
+        is_unfound: with_cases.is_empty() && !has_data && may_be_elsewhere,
+        named: files,
+        with_cases,
+    })
+}
+
+fn is_promptfoos(file: &Path) -> bool {
+    file.file_stem() == Some("promptfooconfig".as_ref())
 }

@@ -9,7 +9,7 @@ use crate::env::{Notice, RunContext};
 use crate::process::locked;
 use crate::store::{Journal, Metrics, TrialStatus};
 use crate::strategy::TrialKey;
-use crate::task::{Payment, Scored, TrialBatch, TrialSink};
+use crate::task::{Payment, Scored, Task, TrialBatch, TrialSink};
 
 /// Where the results of all batches of one request go.
 pub(super) struct Results<'a> {
@@ -95,6 +95,7 @@ impl TrialSink for Recorder<'_> {
             let found = batch.cases.binary_search_by_key(&position, |(at, _)| *at);
             batch.cases[found.expect("a batch saves only its own cases")].1
         };
+        let is_paid = |task: &Task| budget.is_paid(&batch.info.account(&task.id).into());
         let cost = |scored: &Scored| scored.trial.metrics.get("cost_usd").copied();
         for Scored { position, trial, .. } in trials.iter().filter(|scored| cost(scored).is_none()) {
             let task = &case_at(*position).task;
@@ -106,8 +107,8 @@ impl TrialSink for Recorder<'_> {
             let is_unmetered = reports_own_cost || trial.metrics.get("model_calls") == Some(&0.0);
             let has_used_model = is_unmetered
                 && (trial.tokens() > Some(0.0) || trial.metrics.contains_key("damaged_trajectories"));
-            let is_paid = || budget.is_paid(&batch.info.account(&task.id).into());
-            if task.properties.payment == Payment::Sessions || has_used_model || (is_silent && is_paid()) {
+            if task.properties.payment == Payment::Sessions || has_used_model || (is_silent && is_paid(task))
+            {
                 self.accounting = Accounting::Incomplete;
             }
         }
@@ -119,7 +120,12 @@ impl TrialSink for Recorder<'_> {
         let suite = trials.first().and_then(|scored| scored.trial.reading.suite);
         self.reservation.is_one_step = suite.is_some();
         let units = match suite {
-            Some(_) if self.accounting == Accounting::Incomplete && usd == 0.0 => 0,
+            // A run of unknown cost must not lower a known price.
+            Some(_)
+                if self.accounting == Accounting::Incomplete && usd == 0.0 && is_paid(batch.first_task()) =>
+            {
+                0
+            }
             Some(run) => run.cases,
             None => trials.len(),
         };

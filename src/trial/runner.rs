@@ -400,13 +400,12 @@ impl<'a> TrialRunner<'a> {
         batches
     }
 
-    /// Whether the baseline's first pass has a score below 0.
+    /// Whether a suite has given the baseline's first pass a score below 0.
     fn has_negative_scores(&self) -> bool {
         let tables =
             [Stage::Search, Stage::Selection].into_iter().filter_map(|stage| self.tables.get(&(stage, 0)));
-        tables
-            .flat_map(|table| &table.0)
-            .any(|(&(_, repeat), it)| repeat == 0 && it.score.is_some_and(|score| score < 0.0))
+        let mut first = tables.flat_map(|table| &table.0).filter(|((_, repeat), _)| *repeat == 0);
+        first.any(|(_, trial)| trial.reading.suite.is_some() && trial.score.is_some_and(|score| score < 0.0))
     }
 
     fn batch_info(&self, stage: Stage, arm: Arm, repeat: u32) -> BatchInfo {

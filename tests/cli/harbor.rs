@@ -352,6 +352,7 @@ fn bad_keys_and_folders_are_refused_with_their_fix() {
         (json!({"exclude": ["*"]}), "leaves no task"),
         (json!({"concurrency": 0}), "at least 1"),
         (json!({"args": ["-k", "3"]}), "use `repeats`"),
+        (json!({"args": ["-n", "4"]}), "use the key `concurrency`"),
         (json!({"args": ["-k3"]}), "use `repeats`"),
         (json!({"args": ["--env=modal"]}), "use the key `environment`"),
         (json!({"agent_args": ["--ak a=1"]}), "give each word its own"),

@@ -279,3 +279,9 @@ fn an_overrun_counts_as_the_stated_score_in_either_direction() {
         assert_eq!(json!([trial["status"], trial["score"]]), json!(["timeout", stated]));
     }
 }
+
+#[test]
+fn a_column_may_be_named_by_a_number() {
+    let project = with_table("d.csv", "q,1,expected\na,b,c\n", json!({"input": ["q", "1"]}));
+    assert_eq!(trials(&project, &["input"]), json!([[{"q": "a", "1": "b"}]]));
+}

@@ -22,11 +22,11 @@ class Learning(OnCluster):
         config = {"auto_split": True, "repeats": 2, "default_budget": 1}
         self.make([task | {"id": "t", "prepare_command": "sh train.sh"}], files, **config)
 
-    def assert_trained_once(self):
+    def assert_trained_once(self, count):
         trained = self.noted("trained")
-        self.assertEqual((len(trained), len(set(trained))), (8, 8), trained)
+        self.assertEqual((len(trained), len(set(trained))), (count, count), trained)
         board = self.board("ray")
-        self.assertEqual((board["verdict"]["status"], board["spent_usd"]), ("improved", 16))
+        self.assertEqual((board["verdict"]["status"], board["spent_usd"]), ("improved", 2 * count))
 
     def test_a_state_reaches_every_worker(self):
         command = 'sleep 0.3; "$METAHARNESS_STATE_DIR/level"'
@@ -34,7 +34,7 @@ class Learning(OnCluster):
         rows = "input,expected\n" + "".join(f"{n},1\n" for n in range(12))
         self.make_learner(task, {"cases.csv": rows})
         self.optimize("ray", *RAY)
-        self.assert_trained_once()
+        self.assert_trained_once(8)
         self.assertEqual({t["worker"] for t in self.trials("ray")}, {"127.0.0.2", "127.0.0.3"})
         self.assert_nothing_is_left()
 
@@ -42,7 +42,8 @@ class Learning(OnCluster):
         task = {"type": "suite", "command": 'sh "$METAHARNESS_PROJECT_DIR/suite.sh"'}
         self.make_learner(task, {"suite.sh": SUITE})
         self.optimize("ray", *RAY)
-        self.assert_trained_once()
+        # A suite that runs whole gets a second look, with a repeat of its own.
+        self.assert_trained_once(10)
         self.optimize("local")
         self.assertEqual(self.board("ray")["verdict"], self.board("local")["verdict"])
         for trial in [it for it in self.trials("ray") if it["case"]]:

@@ -49,10 +49,16 @@ def task(place, block):
 
 
 def write_data(file, spec):
-    columns = {spec.get("input", "input"): "a", spec.get("expected", "expected"): "assert True"}
+    inputs = spec.get("input", "input")
+    columns = dict.fromkeys([inputs] if isinstance(inputs, str) else inputs, "a")
+    columns[spec.get("expected", "expected")] = (
+        "A" if spec.get("grader") == "choice" else "assert True"
+    )
     rows = [columns | {spec.get("case_id", "id"): case} for case in spec.get("cases", ["1"])]
     text = io.StringIO()
-    if ".json" in file.name:
+    if "rows" in spec:
+        json.dump({spec["rows"]: rows}, text)
+    elif ".json" in file.name:
         text.writelines(json.dumps(row) + "\n" for row in rows)
     else:
         csv.writer(text).writerows([rows[0].keys(), *(row.values() for row in rows)])

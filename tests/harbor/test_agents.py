@@ -1,7 +1,6 @@
 """Harbor's own agents, agents that call from inside a container, and tasks that are broken."""
 
 import json
-import shutil
 
 from support import HarborTest, docker
 
@@ -21,7 +20,7 @@ class Agents(HarborTest):
             return json.dumps(reply)
 
         self.server.script = model
-        self.only_tasks(one="Finish.")
+        self.only_tasks(one="Finish.", two="Finish too.")
         self.write("baseline/AGENTS.md", "Use your skills.")
         self.write("baseline/skills/finishing/SKILL.md", SKILL)
         self.set_keys(
@@ -31,7 +30,7 @@ class Agents(HarborTest):
             agent_args=["--ak", "record_terminal_session=false"],
         )
         self.optimize()
-        self.assertEqual(self.results(), {"one": ("passed", 1)})
+        self.assertEqual(self.results(), {"one": ("passed", 1), "two": ("passed", 1)})
         trial = self.trials()["one"]
         self.assertEqual((trial["metrics"]["model_calls"], trial["metrics"]["cost_usd"]), (2, 0.2))
         self.assertIn("ATIF", self.artifact(trial, "agent/trajectory.json"))
@@ -46,16 +45,14 @@ class Agents(HarborTest):
         self.write("tasks/one/environment/Dockerfile", dockerfile)
         self.use_agent(f"await environment.exec({CALL!r})")
         self.set_keys(host_network=True)
-        feedback = []
-        for _ in range(2):
-            self.optimize()
-            trial = self.trials()["one"]
-            self.assertEqual((trial["score"], trial["metrics"]["cost_usd"]), (1, 0.1))
-            feedback.append(trial["feedback"])
-            shutil.rmtree(self.dir / "runs")
-            docker("image", "prune", "--force")
-        self.assertRegex(feedback[0], r"\d{19}")
-        self.assertEqual(feedback[0], feedback[1], "the image was built again")
+        self.optimize()
+        trial = self.trials()["one"]
+        self.assertEqual((trial["score"], trial["metrics"]["cost_usd"]), (1, 0.1))
+        self.assertRegex(trial["feedback"], r"\d{19}")
+        docker("image", "prune", "--force")
+        docker("build", "--quiet", "--tag", "again", str(self.dir / "tasks/one/environment"))
+        (built,) = docker("run", "--rm", "--network=none", "again", "cat", "/built")
+        self.assertIn(built, trial["feedback"], "the image's layers were not kept")
 
     def test_check_names_each_verifier_that_is_broken(self):
         self.only_tasks(free="A.", offline="B.", refused="C.", sound="D.", unbuilt="E.")

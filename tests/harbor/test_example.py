@@ -1,4 +1,4 @@
-"""`init --example harbor`, from the proof of its verifiers to a held-out verdict."""
+"""`init --example harbor`, up to a held-out verdict."""
 
 import json
 
@@ -37,6 +37,8 @@ class Example(HarborTest):
 
         self.server.script = model
         self.configure(default_backend="command", backends={"command": {"command": PROPOSER}})
+        # The scores of 0 and 1 on every task show all that a proof would.
+        self.set_keys(prove=False)
         said = self.optimize("--budget", "1", "--repeats", "1")
 
         self.assertNotIn("warning", said.lower())
@@ -48,6 +50,7 @@ class Example(HarborTest):
         searched = self.trials("c0001")
         self.assertEqual((len(tasks), len(searched)), (12, 6))
         for case, trial in searched.items():
+            self.assertEqual((self.trials()[case]["score"], trial["score"]), (0, 1))
             # Four trials ran at once, and each has its own calls.
             metrics = trial["metrics"]
             self.assertEqual((metrics["model_calls"], metrics["cost_usd"]), (3, 0.3))

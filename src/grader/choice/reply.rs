@@ -162,8 +162,17 @@ impl Reader<'_> {
             regex!(r"(?i)^[^.\n]*[.\n]+\s*((?:or|but|maybe|perhaps|it (?:could|might|may))\b[^.\n]*)");
         let second_thought =
             regex!(r"(?i)\b(?:wait|actually|but)\b(?:[^\n]{0,40}?\b(?:it is|it's|it should be) |, )");
-        let is_withdrawn = regex!(r"^ +is (?:wrong|incorrect|not)\b").is_match(rest)
-            || second_thought.find_iter(rest).any(|found| is_rival(&rest[found.end()..]))
+        let is_new_answer = |text: &str| {
+            let rival = self.label(text).filter(|other| is_other(other.option));
+            let after = rival.map(|it| self.after_own_text(it.option, it.rest).unwrap_or(it.rest));
+            after.is_some_and(|after| regex!(r"^[ \t]*(?:[.!\n]|$)").is_match(after))
+        };
+        let correction = regex!(r"^ +is (?:wrong|incorrect)[,;] ").find(label.rest);
+        let is_withdrawn = correction.is_some_and(|it| {
+            self.label(&label.rest[it.end()..]).is_some_and(|other| is_other(other.option))
+        }) || second_thought
+            .find_iter(rest)
+            .any(|found| is_new_answer(&rest[found.end()..]))
             || matches!(rest.lines().nth(1).and_then(|line| self.alone(line)), Some(Pick::One(other)) if is_other(other));
         let is_several = is_withdrawn
             || next.is_some_and(is_rival)
@@ -224,7 +233,7 @@ impl Reader<'_> {
             return Some(Pick::Several);
         }
         let negation = regex!(
-            r"(?i)\b(?:not|no|never|neither|cannot|wrong|incorrect|false|except|error|anything but|eliminat\w*|rule[ds]? out)\b|n['’]t\b"
+            r"(?i)^error\b|\b(?:not|no|never|neither|cannot|wrong|incorrect|false|except|anything but|eliminat\w*|rule[ds]? out)\b|n['’]t\b"
         );
         if let Some(label) = self.label(text) {
             let rest = self.after_own_text(label.option, label.rest).unwrap_or(label.rest);
@@ -308,6 +317,10 @@ mod tests {
             "A is small, so B is the correct answer.",
             "A. too small\nC. in France\n\nB",
             "答案是B。",
+            "The answer is (B). New York is not a capital.",
+            "The answer is B.\n\nActually, A and C are both smaller.",
+            "The answer is B.\n\nRome looks tempting. But, option C names a capital.",
+            "It raises an error, so B.",
             "Of the four cities that the question lists, the one that has by far the most people living in it is B. New York.",
         ] {
             assert_eq!(pick(reply, &CITIES), Pick::One(1), "{reply}");

@@ -118,9 +118,11 @@ impl TaskFolder {
             });
         }
         let text = read_text(&file, LONGEST_FILE)?;
-        let provider_key = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
-            .into_iter()
-            .find(|key| text.contains(&format!("${{{key}")));
+        let takes = |key: &&str| {
+            let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+            lines.any(|line| ["}", ":-"].iter().any(|end| line.contains(&format!("${{{key}{end}"))))
+        };
+        let provider_key = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"].into_iter().find(takes);
         let settings: Settings = toml::from_str(&text).map_err(|error| {
             invalid!(
                 "{}: {}; mend it, or name `{name}` in `exclude`",

@@ -8,12 +8,13 @@ use crate::config::relative_path;
 use crate::task::kind::required;
 
 /// Flags of `harbor run` that would change which trials run or where, each with the key to use, if there is one.
-const OWN_FLAGS: [(&[&str], &str); 7] = [
+const OWN_FLAGS: [(&[&str], &str); 8] = [
     (&["-p", "--path", "-d", "--dataset", "-t", "--task", "--repo", "--task-git-url"], "use the key `path`"),
     (&["-i", "--include-task-name", "-x", "--exclude-task-name"], "use the key `cases` or `exclude`"),
     (&["-a", "--agent", "--agent-import-path", "-m", "--model"], "use the key `agent` or `model`"),
     (&["-e", "--env", "--environment-import-path"], "use the key `environment`"),
     (&["-k", "--n-attempts", "-r", "--max-retries"], "use `repeats` or `retry` in the config"),
+    (&["-n", "--n-concurrent"], "use the key `concurrency`"),
     (&["-l", "--n-tasks"], "use the key `sample`"),
     (
         &[

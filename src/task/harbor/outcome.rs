@@ -13,9 +13,11 @@ use crate::store::{Metrics, TrialStatus};
 const OUTPUT_BYTES: u64 = 3000;
 
 /// The errors of a task's container and verifier. A failed build or set-up script is a `RuntimeError`.
-const TASK_ERRORS: [&str; 7] = [
+const TASK_ERRORS: [&str; 9] = [
     "RuntimeError",
     "EnvironmentStartTimeoutError",
+    "HealthcheckError",
+    "SandboxBuildFailedError",
     "AddTestsDirError",
     "DownloadVerifierDirError",
     "RewardFileNotFoundError",
@@ -142,6 +144,7 @@ impl Outcome {
     fn of_result(result: &HarborResult, key: Option<&str>) -> Self {
         let errors = result.errors();
         let has = |name: &str| errors.clone().any(|error| error.exception_type == name);
+        let is_tasks = |error: &HarborError| TASK_ERRORS.contains(&error.exception_type.as_str());
         let mut lines: Vec<String> = errors.clone().map(describe).collect();
         let spoilers: Vec<&HarborError> =
             errors.clone().filter(|error| !error.policy.has_valid_reward).collect();
@@ -190,10 +193,9 @@ impl Outcome {
             metrics,
             usage: result.usage(),
             partial_usd: result.usd_of_steps().filter(|_| !result.usage().contains_key("cost_usd")),
-            is_tasks_fault: cause.is_some_and(|error| {
-                let name = error.exception_type.as_str();
-                TASK_ERRORS.contains(&name) && !result.is_graded()
-            }),
+            is_tasks_fault: !result.is_graded()
+                && errors.clone().any(is_tasks)
+                && spoilers.iter().copied().all(is_tasks),
             seconds: result.seconds().unwrap_or_default(),
             has_worked,
         }

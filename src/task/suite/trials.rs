@@ -159,7 +159,7 @@ impl Absence {
                     }
                     // A case that is left out must never do better than one that is run.
                     let is_zero_good = is_minimizing(run)
-                        || run.batch.has_negative_scores
+                        || (run.batch.has_negative_scores && !command.format.has_tests())
                         || report.ran().any(|(_, it)| it.score.is_some_and(|score| score < 0.0));
                     ((!is_zero_good).then_some(0.0), summary.clone(), format!("{summary}\n{}", output.trim()))
                 }
@@ -178,6 +178,9 @@ impl Absence {
         let load_errors = ran.report.as_ref().map_or("", |report| &report.load_errors);
         // Once cases have run, any line of the output may be about one of them.
         let load_errors = match ran.report.iter().any(|report| report.ran().next().is_some()) {
+            true if command.format == ResultFormat::GoTest => {
+                load_errors_in(&format!("{load_errors}\n{}", finished.stderr))
+            }
             true => load_errors_in(load_errors),
             false => load_errors_in(&format!("{load_errors}\n{}\n{}", finished.stderr, finished.stdout)),
         };

@@ -1,6 +1,6 @@
 //! Nothing of a held-out case reaches the proposer, although the command runs all cases.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{SUITE, project_with, trials};
 use crate::common::{Project, files_holding};
@@ -110,4 +110,20 @@ fn the_data_that_a_suites_files_read_is_withheld_and_a_search_that_finds_nothing
     assert_eq!(*withheld, json!(["hidden/run.py", "ru.md", "sums.json", "tests/more/a.csv"]));
     project.write("hidden/run.py", SUITE.replace("EXTRA", "")).shell("rm -r ru.md tests");
     project.run(&format!("optimize {flags} 'python3 h*/r*'")).exits(0).says("no file was found");
+}
+
+#[test]
+fn cases_named_by_plain_words_are_found_in_each_of_several_files() {
+    let project = Project::empty();
+    let read = "[name for file in sorted(os.listdir('data')) for name in json.load(open('data/' + file))]";
+    let suite =
+        SUITE.replace("[f\"q{at:02}\" for at in range(40)]", read).replace("EXTRA", "# tool_schema.json");
+    project.write("n", "10\n").write("suite.py", suite).write("schema.json", "{}");
+    for part in ['a', 'b', 'c', 'd'] {
+        let names: Value = ('a'..='p').map(|letter| format!("town{part}{letter}")).collect();
+        project.write(&format!("data/{part}.json"), names.to_string());
+    }
+    project.optimize("--edit n --results jsonl --budget 0 --eval 'python3 suite.py'");
+    let expected = json!(["data/a.json", "data/b.json", "data/c.json", "data/d.json", "suite.py"]);
+    assert_eq!(project.json("runs/r/run_config.json")["withheld"], expected);
 }
