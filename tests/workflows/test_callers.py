@@ -132,10 +132,11 @@ class Workflows(Case):
         for name in hub.workflow["jobs"]:
             job = hub.run(name)
             self.assertEqual(job.result, "success", job.log)
+        # Those two flags run something else in place of the tests.
         documented = [
             f"{suite.name} {flag}"
             for suite in SUITES
-            for flag in set(re.findall(r"--[a-z]+", usage(suite))) - {"--bench"}
+            for flag in set(re.findall(r"--[a-z]+", usage(suite))) - {"--bench", "--run"}
         ]
         self.assertCountEqual(self.calls(), documented)
 
