@@ -40,23 +40,28 @@ impl Prepared {
 /// Those that have succeeded. One that has failed runs again whenever its trials do.
 pub(super) struct Preparations<'a> {
     sets: &'a TaskSets,
+    /// By id and command: the split and hash of the first such task.
+    first_tasks: HashMap<(String, String), (Split, &'a str)>,
     done: HashMap<PreparationKey<'a>, Prepared>,
 }
 
 impl<'a> Preparations<'a> {
     pub fn new(sets: &'a TaskSets) -> Self {
-        Self { sets, done: HashMap::new() }
+        let mut first_tasks = HashMap::new();
+        for (split, set) in sets.sets() {
+            for (task, preparation) in set.tasks().filter_map(|task| Some((task, task.kind.preparation()?))) {
+                let name = (task.id.clone(), preparation.command.clone());
+                first_tasks.entry(name).or_insert((split, task.hash.as_str()));
+            }
+        }
+        Self { sets, first_tasks, done: HashMap::new() }
     }
 
     /// The preparation that a batch of `task` needs, if it needs one.
     pub fn key(&self, task: &Task, batch: &BatchInfo) -> Option<PreparationKey<'a>> {
         let command = &task.kind.preparation()?.command;
-        let is_same = |other: &&Task| {
-            other.id == task.id && other.kind.preparation().is_some_and(|it| it.command == *command)
-        };
-        let (split, first) =
-            self.sets.sets().find_map(|(split, set)| Some((split, set.tasks().find(is_same)?)))?;
-        Some(PreparationKey { arm: batch.candidate.0, repeat: batch.repeat, task_hash: &first.hash, split })
+        let &(split, task_hash) = self.first_tasks.get(&(task.id.clone(), command.clone()))?;
+        Some(PreparationKey { arm: batch.candidate.0, repeat: batch.repeat, task_hash, split })
     }
 
     /// Loads those that a candidate's folder holds.
