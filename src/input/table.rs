@@ -277,7 +277,8 @@ mod tests {
     #[test]
     fn the_format_keys_are_checked() {
         let format = TableFormat::new(Some("CP1250"), Some("tab")).unwrap();
-        assert_eq!((format.encoding, format.delimiter), (Some(encoding_rs::WINDOWS_1250), Some(b'\t')));
+        let (encoding, delimiter) = (Some(encoding_rs::WINDOWS_1250), Some(b'\t'));
+        assert_eq!(format, TableFormat { encoding, delimiter, ..Default::default() });
         for label in ["", "polish", "iso-2022-kr"] {
             assert!(TableFormat::new(Some(label), None).unwrap_err().starts_with("`encoding` is"), "{label}");
         }

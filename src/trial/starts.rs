@@ -72,8 +72,10 @@ mod tests {
 
     #[test]
     fn a_command_that_ignores_the_list_always_runs_whole() {
+        assert_eq!(starts(&[(20, 40, 0.1)], 0.5).whole_suite(), Some(40));
         assert_eq!(starts(&[(20, 40, 0.1)], 0.5).cases_run(2), Some(40));
         assert!(starts(&[(20, 40, 0.1)], 0.5).dominates());
+        assert_eq!(starts(&[(1, 3, 0.1), (20, 60, 0.1)], 0.0).whole_suite(), None);
         assert_eq!(starts(&[(1, 3, 0.1), (20, 60, 0.1)], 0.0).cases_run(2), Some(6));
     }
 }

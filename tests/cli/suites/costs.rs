@@ -40,7 +40,7 @@ fn a_cost_of_the_whole_run_is_shared_by_its_cases() {
     let project = project_with(&[total], json!({}));
     project.optimize("--budget 0 --repeats 1");
     assert_eq!(trial_of(&project, 0, "q07")["metrics"]["cost_usd"], 0.25);
-    assert_eq!(spent(&project), 10.0 * project.noted("starts").len() as f64);
+    assert_eq!(spent(&project), 40.0);
 }
 
 #[test]
@@ -48,8 +48,7 @@ fn a_try_that_asks_for_another_is_paid_for() {
     let again = "if at == 2 and not os.path.exists(flag := os.environ['OUT'] + '/flag'): open(flag, 'w'); sys.exit(75)";
     let project = project_with(&[again, PAID[0], PAID[1]], json!({}));
     project.config(json!({"retry": {"initial_seconds": 0.01}})).optimize("--budget 0 --repeats 1");
-    let expected = 0.5 + 10.0 * (project.noted("starts").len() - 1) as f64;
-    assert_eq!((spent(&project), bill(&project)), (expected, expected));
+    assert_eq!((spent(&project), bill(&project)), (40.5, 40.5));
 }
 
 #[test]
