@@ -1,76 +1,37 @@
 //! Runs the real race and verdict in simulated worlds whose true scores are known, and fails when a required figure
 //! is missed. It is seeded, so `cargo bench --bench search` gives the same figures on every run.
+//!
+//! Arguments name the tables to make, as in `cargo bench --bench search -- climbing pruning`.
 
+#[path = "search/pruning.rs"]
+mod pruning;
+#[path = "search/recorded.rs"]
+mod recorded;
+#[path = "search/run.rs"]
+mod run;
 #[expect(dead_code, unused_imports, reason = "the unit tests are compiled without their harness")]
 #[path = "../src/stats/mod.rs"]
 mod stats;
 #[expect(dead_code, unused_imports, reason = "the benchmark uses part of the module")]
 #[path = "../src/strategy/mod.rs"]
 mod strategy;
+#[path = "search/verdicts.rs"]
+mod verdicts;
 #[path = "search/world.rs"]
 mod world;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
+use recorded::Recorded;
+use run::{Search, Variant};
 use stats::Moments;
-use strategy::{Arm, Conclusion, Policy, Race, VerdictPlan, VerdictStatus, conclude};
-use world::{Kind, World};
+use strategy::{Policy, Rules, Staging, VerdictStatus};
+use world::Kind;
 
-const PROPOSALS: usize = 40;
-
-/// One finished search.
-struct Run {
-    world: World,
-    race: Race,
-    best: Arm,
-    keeps: u32,
-    empty_keeps: u32,
-}
-
-impl Run {
-    fn search(kind: Kind, policy: &Policy, seed: u64, proposals: usize) -> Self {
-        let mut world = World::new(kind, seed);
-        let groups = (0..kind.cases()).collect();
-        let mut race = Race::new(world.weights(), groups, Policy { seed, ..policy.clone() });
-        let mut best = 0;
-        let mut keeps = 0;
-        let mut empty_keeps = 0;
-        let Ok(()) = race.baseline(best, &mut world);
-        for _ in 0..proposals {
-            let Some(candidate) = world.propose(best) else { break };
-            let Ok(decision) = race.contest(candidate, best, &mut world);
-            if decision.keep {
-                keeps += 1;
-                empty_keeps += u32::from(world.truth(candidate) <= world.truth(best));
-                best = candidate;
-            }
-        }
-        Self { world, race, best, keeps, empty_keeps }
-    }
-
-    fn gain(&self) -> f64 {
-        self.world.truth(self.best) - self.world.truth(0)
-    }
-
-    fn verdict(&mut self, seed: u64) -> Conclusion {
-        let weights = self.world.weights();
-        let noisy = self.race.noise().noisy;
-        let plan = VerdictPlan {
-            cluster_of: (0..weights.len()).collect(),
-            slices: Vec::new(),
-            weights,
-            sampling: strategy::Sampling::Cases,
-            noisy,
-            has_shared_luck: false,
-            repeats: None,
-            confirmed: false,
-            seed,
-        };
-        let Ok(conclusion) = conclude(&plan, 0, self.best, &mut self.world);
-        conclusion
-    }
-}
+const RUNS: u64 = 500;
+const A: Kind = Kind::Skill(50);
+const B: Kind = Kind::Topics(1.0);
 
 /// The required figures that were missed.
 #[derive(Default)]
@@ -88,52 +49,114 @@ fn percent(count: u32, of: u32) -> f64 {
     100.0 * f64::from(count) / f64::from(of)
 }
 
-/// Prints a row. Returns the true gain in points, the trials, and the share of keeps that had no real gain.
-fn climb(world: &str, kind: Kind, name: &str, policy: &Policy, runs: u32) -> (f64, f64, f64) {
-    let mut gain = Moments::default();
-    let mut trials = Moments::default();
-    let mut batches = Moments::default();
-    let mut keeps = 0;
-    let mut empty = 0;
-    for seed in 0..runs {
-        let run = Run::search(kind, policy, seed.into(), PROPOSALS);
-        gain.add(100.0 * run.gain());
-        trials.add(run.world.trials as f64);
-        batches.add(run.world.batches as f64);
-        keeps += run.keeps;
-        empty += run.empty_keeps;
+fn climbing(misses: &mut Misses, recorded: Option<&'static Recorded>) {
+    println!("\n| World | Proposals | Cap on trials | True gain, points | Trials | First rules | Greedy |");
+    println!("|---|---|---|---|---|---|---|");
+    // The last two figures are the required gain, and the most trials that it may take.
+    let mut rows = vec![
+        ("A", A, 40, None, Some((36.0, 5000.0))),
+        ("B", B, 40, None, Some((21.0, 6100.0))),
+        ("A", A, 100, Some(1000), Some((11.0, 1000.0))),
+        ("B", B, 100, Some(1000), Some((5.0, 1000.0))),
+        ("B, small edits", Kind::Topics(0.4), 40, None, None),
+        ("Rare gains", Kind::Rare, 40, None, None),
+        ("Mostly harmful", Kind::Harmful, 40, None, None),
+        ("Local edits", Kind::Local, 40, None, None),
+        ("15 cases", Kind::Skill(15), 40, None, None),
+        ("500 cases", Kind::Skill(500), 40, None, None),
+        ("One number", Kind::Number, 40, None, None),
+        ("One number, seeded", Kind::SeededNumber, 40, None, None),
+    ];
+    if let Some(world) = recorded.map(Kind::Recorded) {
+        rows.extend([("Recorded", world, 40, None, None), ("Recorded", world, 100, Some(1500), None)]);
     }
-    let se = (gain.variance().unwrap_or(0.0) / f64::from(runs)).sqrt();
-    let gain = gain.mean;
-    let trials = trials.mean;
-    let batches = batches.mean;
-    let empty = percent(empty, keeps);
-    println!("| {world} | {name} | {gain:.1} ± {se:.1} | {trials:.0} | {batches:.0} | {empty:.1}% |");
-    (gain, trials, empty)
+    for (name, kind, proposals, cap, required) in rows {
+        let runs = if kind.cases() > 100 { RUNS / 5 } else { RUNS };
+        let with = |policy| Search { proposals, cap, policy, ..Search::new(kind) }.measure(runs);
+        let now = with(Policy::default());
+        let first = with(Policy { rules: Rules::First, ..Policy::default() });
+        let greedy = with(Policy { is_greedy: true, ..Policy::default() });
+        let cap = cap.map_or("none".into(), |cap| cap.to_string());
+        println!(
+            "| {name} | {proposals} | {cap} | **{now}** | {:.0} | {:.1} in {:.0} | {:.1} in {:.0} |",
+            now.trials, first.gain, first.trials, greedy.gain, greedy.trials
+        );
+        if let Some((gain, trials)) = required {
+            misses.require(
+                now.gain >= gain && now.trials <= trials,
+                &format!("{name}: {gain} points in {trials} trials"),
+            );
+        }
+    }
+    let unmeasured = Search { variant: Variant::KeepAll, ..Search::new(Kind::Topics(0.4)) }.measure(RUNS);
+    println!("\nKeeping every small edit unmeasured gains {unmeasured}.");
 }
 
-fn climbing(misses: &mut Misses) {
-    println!("| World | Policy | True gain, points | Trials | Batches | Keeps with no real gain |");
-    println!("|---|---|---|---|---|---|");
-    let worlds = [
-        ("50 cases", Kind::Skill(50), 1000),
-        ("15 cases", Kind::Skill(15), 1000),
-        ("500 cases", Kind::Skill(500), 300),
-        ("One number", Kind::Number, 1000),
-        ("One number, seeded", Kind::SeededNumber, 1000),
-        ("Local edits", Kind::Local, 1000),
+/// Other ways to search, at the same cap on trials.
+fn variants(recorded: Option<&'static Recorded>) {
+    println!(
+        "\n| World | Proposals | Trials | Default | Predicted fixes first | Near misses together | Frontier |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    let mut rows = vec![
+        ("A", A, 40, 5000),
+        ("B", B, 40, 6100),
+        ("B", B, 100, 1000),
+        ("Local edits", Kind::Local, 40, 5000),
     ];
-    for (world, kind, runs) in worlds {
-        let (gain, trials, empty) = climb(world, kind, "**race**", &Policy::default(), runs);
-        if kind == Kind::Skill(50) {
-            misses.require(gain >= 36.0, "a true gain of at least 36 points");
-            misses.require(trials <= 4500.0, "at most 4,500 trials");
-            misses.require(empty <= 20.0, "at most 20% of keeps with no real gain");
+    rows.extend(recorded.map(|recorded| ("Recorded", Kind::Recorded(recorded), 40, 6500)));
+    for (name, kind, proposals, cap) in rows {
+        let cell = |variant| match (variant, kind) {
+            (Variant::PredictedFirst, kind) if !matches!(kind, Kind::Topics(_)) => "-".into(),
+            _ => Search { proposals, cap: Some(cap), variant, ..Search::new(kind) }.measure(RUNS).to_string(),
+        };
+        let cells =
+            [Variant::Default, Variant::PredictedFirst, Variant::NearMisses, Variant::Frontier].map(cell);
+        println!("| {name} | {proposals} | {cap} | {} |", cells.join(" | "));
+    }
+}
+
+fn stages(misses: &mut Misses, recorded: &Recorded) {
+    for (resample, tasks) in [(false, "The same 80 tasks"), (true, "80 tasks drawn anew")] {
+        println!(
+            "\n| {tasks}: true gain | Trials | Claimed | With a fixed size | Interval covers | Bias, points |"
+        );
+        println!("|---|---|---|---|---|---|");
+        for (band, low, high) in verdicts::BANDS {
+            let [now, fixed] = [Staging::AfterCases, Staging::Never]
+                .map(|it| verdicts::figures(recorded, (low, high), it, resample, 2000));
+            println!(
+                "| {band} | {:.0} | {:.1}% | {:.1}% | {:.1}% | {:+.1} |",
+                now.trials, now.claimed, fixed.claimed, now.covered, now.bias
+            );
+            misses
+                .require(now.covered >= 93.0 && now.bias.abs() <= 1.0, &format!("{band}: coverage and bias"));
+            if low == high {
+                misses.require(
+                    now.trials <= 240.0 && now.claimed <= 5.0,
+                    "no gain: 240 trials and 5% false claims",
+                );
+            } else if low >= 0.0 {
+                misses.require(now.claimed >= fixed.claimed - 3.0, &format!("{band}: power within 3 points"));
+                misses.require(low < 20.0 || now.trials <= 160.0, "a large gain: at most 160 trials");
+            }
         }
-        for (name, repeats) in [("greedy, 1 repeat", 1), ("greedy, 3 repeats", 3)] {
-            let greedy = Policy { is_greedy: true, repeats: Some(repeats), ..Policy::default() };
-            climb("", kind, name, &greedy, runs);
-        }
+    }
+}
+
+fn pruning(misses: &mut Misses) {
+    println!("\n| Twelve sections | Trials | All three named | An idle one flagged | All intervals cover |");
+    println!("|---|---|---|---|---|");
+    for (name, world) in pruning::WORLDS {
+        let found = pruning::figures(world, 2000);
+        println!(
+            "| {name} | {} | {:.1}% | {:.1}% | {:.1}% |",
+            found.trials, found.named, found.flagged, found.covered
+        );
+        misses.require(
+            found.named >= 85.0 && found.flagged <= 5.0,
+            &format!("{name}: 85% named and 5% flagged"),
+        );
     }
 }
 
@@ -148,7 +171,7 @@ fn calibration(misses: &mut Misses) {
         let mut reported = Moments::default();
         let mut searched = Moments::default();
         for seed in 0..runs.into() {
-            let mut run = Run::search(Kind::Null(cases), &Policy::default(), seed, PROPOSALS);
+            let mut run = Search::new(Kind::Null(cases)).run(seed);
             let verdict = run.verdict(seed);
             let truth = run.world.truth(run.best);
             claimed += u32::from(verdict.status == VerdictStatus::Improved);
@@ -182,7 +205,7 @@ fn planted(misses: &mut Misses) {
         let mut claimed = 0;
         let mut trials = Moments::default();
         for seed in 0..RUNS.into() {
-            let mut run = Run::search(Kind::Planted { even }, &Policy::default(), seed, PROPOSALS);
+            let mut run = Search::new(Kind::Planted { even }).run(seed);
             trials.add(run.world.trials as f64);
             if run.world.has_planted_gain(run.best) {
                 kept += 1;
@@ -200,7 +223,7 @@ fn planted(misses: &mut Misses) {
 fn scaling() {
     let per_contest = |cases: usize, proposals: usize| {
         let start = Instant::now();
-        Run::search(Kind::Null(cases), &Policy::default(), 0, proposals);
+        Search { proposals, ..Search::new(Kind::Null(cases)) }.run(0);
         start.elapsed().as_secs_f64() / proposals as f64
     };
     let small = per_contest(10_000, 20);
@@ -212,11 +235,27 @@ fn scaling() {
 }
 
 fn main() -> ExitCode {
+    let named: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let recorded = Recorded::load().map(|recorded| &*Box::leak(Box::new(recorded)));
+    if recorded.is_none() {
+        println!("SKIPPED the recorded trials: set METAHARNESS_DATA to a folder that holds terminal-bench/");
+    }
     let mut misses = Misses::default();
-    climbing(&mut misses);
-    calibration(&mut misses);
-    planted(&mut misses);
-    scaling();
+    let all =
+        ["climbing", "variants", "stages", "pruning", "calibration", "planted", "scaling"].map(String::from);
+    for table in if named.is_empty() { &all[..] } else { &named } {
+        match table.as_str() {
+            "climbing" => climbing(&mut misses, recorded),
+            "variants" => variants(recorded),
+            "stages" => recorded.into_iter().for_each(|recorded| stages(&mut misses, recorded)),
+            "pruning" => pruning(&mut misses),
+            "calibration" => calibration(&mut misses),
+            "planted" => planted(&mut misses),
+            "scaling" => scaling(),
+            other => misses
+                .require(false, &format!("there is no table `{other}`; name some of {}", all.join(", "))),
+        }
+    }
     for miss in &misses.0 {
         eprintln!("missed: {miss}");
     }

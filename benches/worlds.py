@@ -37,6 +37,18 @@ class World(ABC):
         skill = self._skills[candidate][case % self.topics]
         return 1 / (1 + math.exp(self._difficulty[case] - skill))
 
+    def chances(self, candidate: int) -> list[float]:
+        return [self.chance(candidate, case) for case in range(self.cases)]
+
+    def skills(self, candidate: int) -> list[float]:
+        return list(self._skills[candidate])
+
+    def restore(self, skills: Sequence[float], edit_seed: str) -> int:
+        """Adds a candidate that another process made. The next edit is drawn from this seed."""
+        self._edits.seed(edit_seed)
+        self._skills.append(list(skills))
+        return self.proposals
+
     def trial(self, candidate: int, case: int) -> bool:
         """Whether a fresh trial passes. There is no cache, so every call is counted."""
         self.trials += 1

@@ -20,6 +20,9 @@ pub(super) struct Entry {
     /// What these units cost beside `usd`, in model calls that have lines of their own.
     #[serde(default)]
     pub prepaid: f64,
+    /// What another run has paid for these units. It shows their price, and is not spent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused: Option<f64>,
     /// Whether its units ran as one, so that a step of unknown cost may have cost as much as all of them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_one_step: bool,
@@ -36,7 +39,16 @@ impl Entry {
 
     /// Money that finishes no unit.
     pub fn payment(on: Purchase, usd: f64) -> Self {
-        Self { on, open: 0, units: 0, usd, prepaid: 0.0, is_one_step: false, open_if_paid: None }
+        Self {
+            on,
+            open: 0,
+            units: 0,
+            usd,
+            prepaid: 0.0,
+            reused: None,
+            is_one_step: false,
+            open_if_paid: None,
+        }
     }
 }
 
@@ -48,6 +60,7 @@ pub(super) struct Account {
     pub running: i64,
     units: u64,
     pub usd: f64,
+    reused: f64,
     /// The highest price of one unit so far.
     pub dearest: f64,
     /// The same for units that ran as one.
@@ -61,8 +74,10 @@ impl Account {
         self.open += entry.open;
         self.units += entry.units;
         self.usd += entry.usd;
+        let reused = entry.reused.unwrap_or(0.0);
+        self.reused += reused;
         if entry.units > 0 {
-            self.dearest = self.dearest.max((entry.usd + entry.prepaid) / entry.units as f64);
+            self.dearest = self.dearest.max((entry.usd + entry.prepaid + reused) / entry.units as f64);
             self.has_price = true;
         }
         if entry.is_one_step {
@@ -77,7 +92,7 @@ impl Account {
 
     /// One unit at the dearest price, and the rest at the mean.
     fn quote(&self, units: usize) -> f64 {
-        let mean = self.usd / self.units.max(1) as f64;
+        let mean = (self.usd + self.reused) / self.units.max(1) as f64;
         self.dearest + mean * units.saturating_sub(1) as f64
     }
 }

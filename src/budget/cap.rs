@@ -192,6 +192,11 @@ impl Budget {
         Ok(PendingReservation(Some(reservation)))
     }
 
+    /// Notes the price of units that another run has paid for.
+    pub fn note_reused(&self, on: Purchase, units: u64, usd: f64) -> Result<()> {
+        self.book(&mut self.state(), &Entry { units, reused: Some(usd), ..Entry::payment(on, 0.0) })
+    }
+
     /// Books money that bought nothing. Fails if as much again would not fit.
     pub fn lose(&self, on: Purchase, usd: f64) -> Result<(), Halt> {
         let mut state = self.state();

@@ -10,6 +10,6 @@ mod throttle;
 pub use books::{Charges, Spent};
 pub use cap::{Budget, PendingReservation, Reservation};
 pub use cost::{Charge, CostReporter, Loss, PartialCost, Purchase, SLACK};
-pub use halt::{Halt, outage_of};
+pub use halt::{Cap, Halt, outage_of};
 pub use reported::{ReportedCost, parse_report};
 pub use throttle::{CostThrottle, Turn};

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::diff::Choice;
 use super::output::{print, print_json, typed, warn};
+use crate::config::Mode;
 use crate::input::{invalid, some_of};
 use crate::process::listen_for_interrupts;
 use crate::report::{RunView, candidate_verdict_lines, commit_message, one_line};
@@ -49,6 +50,12 @@ impl Arguments {
         if view.config.overrides.mode.is_ablation() && name == "best" {
             return Err(invalid!(
                 "{}: is an ablation, which has no winner; to delete its files, name c0001",
+                view.dir.id()
+            ));
+        }
+        if matches!(view.config.overrides.mode, Mode::Verify { .. }) {
+            return Err(invalid!(
+                "{}: only compares today's files with others, so it has nothing to apply",
                 view.dir.id()
             ));
         }

@@ -79,6 +79,9 @@ pub struct RunFlags {
     /// Cap the dollars spent by proposers and trials, resumes included
     #[arg(long, value_name = "USD", help_heading = "Limits")]
     max_usd: Option<f64>,
+    /// Cap the trials, those of the verdict and of resumes included
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_trials: Option<usize>,
     /// Start no round after this long, such as 3600 or 8h
     #[arg(long, value_name = "TIME", value_parser = parse_time, help_heading = "Limits")]
     max_time: Option<f64>,
@@ -107,13 +110,29 @@ pub struct RunFlags {
     /// `pareto` breaks ties by a context-size metric
     #[arg(long, value_name = "POLICY", value_parser = choice::<SelectionPolicy>(), help_heading = "Search")]
     selection_policy: Option<SelectionPolicy>,
+    /// Run the baseline's trials again, even if `check` or `ablate` has just run them
+    #[arg(long, help_heading = "Search")]
+    fresh_baseline: bool,
 
+    #[command(flatten)]
+    goal: GoalFlags,
     #[command(flatten)]
     adhoc: AdhocFlags,
     #[command(flatten)]
     table: DatasetFlags,
     #[command(flatten)]
     placement: PlacementFlags,
+}
+
+/// The flags that make a saving the goal.
+#[derive(Clone, clap::Args)]
+pub struct GoalFlags {
+    /// Aim for less of this metric, such as cost_usd, tokens, turns or seconds
+    #[arg(long, value_name = "METRIC", help_heading = "Goal")]
+    pub reduce: Option<String>,
+    /// By how much the score may be worse for that, such as 0.05 for 5 points of a pass rate
+    #[arg(long, value_name = "M", value_parser = finite, help_heading = "Goal")]
+    pub margin: Option<f64>,
 }
 
 /// The flags that stand in for a config and a task file.
@@ -177,6 +196,10 @@ impl From<RunFlags> for Overrides {
             hosted: flags.hosted,
             trace_evidence: flags.trace_evidence,
             max_usd: flags.max_usd,
+            max_trials: flags.max_trials,
+            reduce: flags.goal.reduce,
+            margin: flags.goal.margin,
+            fresh_baseline: flags.fresh_baseline,
             max_time: flags.max_time,
             target: flags.target,
             patience: flags.patience,

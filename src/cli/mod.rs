@@ -19,15 +19,18 @@ mod newest;
 mod optimize;
 mod output;
 mod progress;
+mod prune;
 mod refine;
 mod report;
 mod scaffold;
 mod smoke;
 mod stats;
+mod study;
 mod summarize;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -52,6 +55,8 @@ enum Command {
     Check(check::Arguments),
     Tasks(tasks::Arguments),
     Ablate(ablate::Arguments),
+    Verify(verify::Arguments),
+    Prune(prune::Arguments),
     Inspect(inspect::Arguments),
     Ledger(ledger::Arguments),
     Summarize(summarize::Summarize),
@@ -83,6 +88,8 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => arguments.run(),
         Command::Tasks(arguments) => arguments.run(),
         Command::Ablate(arguments) => arguments.run(),
+        Command::Verify(arguments) => arguments.run(),
+        Command::Prune(arguments) => arguments.run(),
         Command::Inspect(arguments) => arguments.run(),
         Command::Ledger(arguments) => arguments.run(),
         Command::Summarize(arguments) => arguments.run(),

@@ -97,6 +97,7 @@ fn next_steps(view: &RunView, resume: &str) -> String {
                 Some(format!("{resume} --budget {}", (view.config.budget * 2).max(1)))
             }
             Some(StopReason::MaxUsd) => Some(format!("{resume} --max-usd USD")),
+            Some(StopReason::MaxTrials) => Some(format!("{resume} --max-trials N")),
             Some(StopReason::MaxTime) => Some(resume.to_owned()),
             _ => None,
         }

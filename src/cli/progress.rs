@@ -104,6 +104,14 @@ impl Progress {
                     candidates.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
                 ));
             }
+            Event::Reused { trials, from } => self.bar.suspend(|| {
+                say(&format!(
+                    "Reusing {trials} trials of the baseline from {from}; --fresh-baseline runs them again."
+                ))
+            }),
+            Event::Subsets { parts, subsets } => {
+                self.begin(format!("running {subsets} subsets of {parts} parts"))
+            }
             Event::Listing { task } => self.begin(format!("listing the cases of {task}")),
             Event::Scoring { candidate } => self.begin(format!("scoring {candidate}")),
             Event::Concluding { best } => {

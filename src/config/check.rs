@@ -47,6 +47,23 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
             "`repeats` (--repeats) must be from 1 to 10000",
         ),
         (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
+        (config.max_trials == Some(0), "`max_trials` (--max-trials) must be at least 1"),
+        (
+            config.reduce.is_some() && config.margin.is_none(),
+            "`reduce` (--reduce) needs `margin` (--margin): by how much the score may be worse, such as 0.05",
+        ),
+        (
+            config.reduce.is_none() && config.margin.is_some(),
+            "`margin` (--margin) needs `reduce` (--reduce): the metric to save on, such as cost_usd",
+        ),
+        (
+            config.reduce.as_deref().is_some_and(|name| ["", "score", "objective"].contains(&name.trim())),
+            "`reduce` (--reduce) must name a metric beside the score; to lower the score, set `direction` to \"minimize\"",
+        ),
+        (
+            config.margin.is_some_and(|margin| !(margin.is_finite() && margin >= 0.0)),
+            "`margin` (--margin) must be 0 or more",
+        ),
         (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
         (
             config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)),

@@ -8,7 +8,7 @@ use super::{Config, ModelConfig};
 pub const EXECUTOR_KEYS: [&str; 2] = ["executor", "ray"];
 
 /// The other config keys that a resume may change, since no score or decision so far depends on them.
-const FREE_KEYS: [&str; 20] = [
+const FREE_KEYS: [&str; 21] = [
     "example_profile",
     "$schema",
     "objective",
@@ -21,6 +21,7 @@ const FREE_KEYS: [&str; 20] = [
     "default_budget",
     "jobs",
     "max_usd",
+    "max_trials",
     "max_time_seconds",
     "target",
     "patience",

@@ -46,6 +46,10 @@ pub struct Config {
     /// The axes of the Pareto frontier.
     #[schemars(with = "BTreeMap<String, Direction>")]
     pub pareto: IndexMap<String, Direction>,
+    /// Makes the goal less of this metric, such as `cost_usd`, with a score that is worse by at most `margin`.
+    pub reduce: Option<String>,
+    /// By how much the score may be worse than the baseline's, in the score's own unit, for the sake of `reduce`.
+    pub margin: Option<f64>,
     /// Commands and rubrics that run on the work of an `agent` task's solver. Each becomes a metric of its name.
     #[schemars(with = "BTreeMap<String, AgentCheck>")]
     pub agent_checks: IndexMap<String, AgentCheck>,
@@ -111,6 +115,8 @@ pub struct Config {
     pub ray: Map<String, Value>,
     /// A cap on the dollars spent by proposers and trials.
     pub max_usd: Option<f64>,
+    /// A cap on the trials, the verdict's included.
+    pub max_trials: Option<usize>,
     /// Start no round after this many seconds.
     pub max_time_seconds: Option<f64>,
     /// Stop once the best score reaches this.
@@ -144,6 +150,8 @@ impl Default for Config {
             direction: Direction::Maximize,
             score: None,
             pareto: IndexMap::new(),
+            reduce: None,
+            margin: None,
             agent_checks: IndexMap::new(),
             model: None,
             judge: None,
@@ -176,6 +184,7 @@ impl Default for Config {
             executor: "local".into(),
             ray: Map::new(),
             max_usd: None,
+            max_trials: None,
             max_time_seconds: None,
             target: None,
             patience: None,

@@ -143,11 +143,18 @@ impl Project {
     fn adjust_to_mode(&mut self) {
         let config = &mut self.config;
         match &self.mode {
-            Mode::Optimize | Mode::Refine(_) => {}
-            Mode::Ablate { files } => {
+            Mode::Optimize | Mode::Refine(_) | Mode::Verify { .. } => {}
+            Mode::Ablate { .. } | Mode::Prune(_) => {
                 // A solver gets only the files of the write scope, so it must cover those under study.
                 if !config.allowed_write_paths.is_empty() || self.dir.starts_with(&self.baseline_dir) {
-                    config.allowed_write_paths.extend(files.iter().map(|file| file.as_str().into()));
+                    config
+                        .allowed_write_paths
+                        .extend(self.mode.studied_files().iter().map(|file| file.as_str().into()));
+                }
+                // An ablation reports on every cost, and has no goal.
+                if self.mode.is_ablation() {
+                    config.reduce = None;
+                    config.margin = None;
                 }
             }
             Mode::Cell(cell) => {

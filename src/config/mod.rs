@@ -27,7 +27,7 @@ pub use keys::{
     WriteEntry,
 };
 pub use load::{config_in, config_of, runs_dir_of};
-pub use mode::{Cell, Mode, Revision};
+pub use mode::{Cell, Mode, Pruning, Revision};
 pub use model::{Api, ModelConfig, Prices};
 pub use options::RunOptions;
 pub use overrides::{Overrides, Placement};

@@ -1,4 +1,4 @@
-//! What a run is for: a search, an ablation, the refinement of a document, or a cell of an experiment.
+//! What a run is for: a search, a comparison, the pruning or refinement of a document, or a cell of an experiment.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -14,10 +14,25 @@ pub enum Mode {
     Optimize,
     /// The baseline against itself without these files. Nothing is fitted, so all tasks are used.
     Ablate { files: Vec<String> },
+    /// The baseline against this commit or folder, with no search.
+    Verify { against: String },
+    /// Measures each part of one file, and judges the file without those that were not shown to help.
+    Prune(Pruning),
     /// The frozen model revises one document, in place of a proposer. There is no verdict.
     Refine(Revision),
     /// One run of an experiment.
     Cell(Cell),
+}
+
+/// The file that `prune` works on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pruning {
+    /// Its path in the baseline.
+    pub file: String,
+    /// Whether it is split into rules even if it has headings.
+    pub by_rule: bool,
+    /// The parts that stay, each by its number or a piece of its title.
+    pub pins: Vec<String>,
 }
 
 /// The document that `refine` works on.
@@ -61,15 +76,44 @@ impl Mode {
     /// Whether the run ends with a verdict.
     pub fn has_verdict(&self) -> bool {
         match self {
-            Self::Optimize | Self::Ablate { .. } => true,
+            Self::Optimize | Self::Ablate { .. } | Self::Verify { .. } | Self::Prune(_) => true,
             Self::Refine(_) => false,
             Self::Cell(cell) => !cell.fixed && !cell.pilot,
         }
     }
 
-    /// Whether it is an ablation, which has its own command to resume it and no winner.
+    /// The command that resumes it.
+    pub fn command(&self) -> &'static str {
+        match self {
+            Self::Ablate { .. } => "ablate",
+            Self::Verify { .. } => "verify",
+            Self::Prune(_) => "prune",
+            Self::Optimize | Self::Refine(_) | Self::Cell(_) => "optimize",
+        }
+    }
+
+    /// Whether it looks for better files, and does not just compare two given sets of them.
+    pub fn has_winner(&self) -> bool {
+        !matches!(self, Self::Ablate { .. } | Self::Verify { .. })
+    }
+
+    /// Whether a proposer makes its candidates.
+    pub fn has_search(&self) -> bool {
+        self.has_winner() && !matches!(self, Self::Prune(_))
+    }
+
+    /// Whether it is an ablation, which uses all tasks alike.
     pub fn is_ablation(&self) -> bool {
         matches!(self, Self::Ablate { .. })
+    }
+
+    /// The files that an ablation or a pruning is about.
+    pub fn studied_files(&self) -> &[String] {
+        match self {
+            Self::Ablate { files } => files,
+            Self::Prune(pruning) => std::slice::from_ref(&pruning.file),
+            _ => &[],
+        }
     }
 
     /// The cell, for a run of an experiment.

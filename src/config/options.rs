@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Mode, Overrides, Revision};
+use super::{Cell, Mode, Overrides, Pruning, Revision};
 
 /// A run's mode and flags.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,12 +30,16 @@ impl RunOptions {
 }
 
 /// The stored form: the flags, and beside them at most one key for the mode.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Stored {
     #[serde(flatten)]
     overrides: Overrides,
     #[serde(skip_serializing_if = "Option::is_none")]
     ablate: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verify: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prune: Option<Pruning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     revise: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +50,8 @@ impl From<Stored> for RunOptions {
     fn from(stored: Stored) -> Self {
         let mode = match stored {
             Stored { ablate: Some(files), .. } => Mode::Ablate { files },
+            Stored { verify: Some(against), .. } => Mode::Verify { against },
+            Stored { prune: Some(pruning), .. } => Mode::Prune(pruning),
             // A refinement is never resumed, so only its file is stored.
             Stored { revise: Some(file), .. } => Mode::Refine(Revision { file, ..Revision::default() }),
             Stored { cell: Some(cell), .. } => Mode::Cell(cell),
@@ -57,10 +63,12 @@ impl From<Stored> for RunOptions {
 
 impl From<RunOptions> for Stored {
     fn from(options: RunOptions) -> Self {
-        let mut stored = Self { overrides: options.overrides, ablate: None, revise: None, cell: None };
+        let mut stored = Self { overrides: options.overrides, ..Self::default() };
         match options.mode {
             Mode::Optimize => {}
             Mode::Ablate { files } => stored.ablate = Some(files),
+            Mode::Verify { against } => stored.verify = Some(against),
+            Mode::Prune(pruning) => stored.prune = Some(pruning),
             Mode::Refine(revision) => stored.revise = Some(revision.file),
             Mode::Cell(cell) => stored.cell = Some(cell),
         }

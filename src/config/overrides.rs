@@ -26,7 +26,11 @@ pub struct Overrides {
     pub hosted: bool,
     pub trace_evidence: Option<PathBuf>,
     pub max_usd: Option<f64>,
+    pub max_trials: Option<usize>,
     pub max_time: Option<f64>,
+    pub reduce: Option<String>,
+    pub margin: Option<f64>,
+    pub fresh_baseline: bool,
     pub target: Option<f64>,
     pub patience: Option<u32>,
     pub repeats: Option<u32>,
@@ -101,6 +105,9 @@ impl Overrides {
         set(&mut config.jobs, &self.jobs);
         set(&mut config.max_usd, &self.max_usd);
         set(&mut config.max_time_seconds, &self.max_time);
+        set(&mut config.max_trials, &self.max_trials);
+        set(&mut config.reduce, &self.reduce);
+        set(&mut config.margin, &self.margin);
         set(&mut config.target, &self.target);
         set(&mut config.patience, &self.patience);
         set(&mut config.repeats, &self.repeats);

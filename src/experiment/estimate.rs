@@ -11,7 +11,7 @@ use super::{Arm, Kind, Matrix};
 use crate::config::Mode;
 use crate::run::Plan;
 use crate::store::{CandidateId, ProposalRecord, RunDir, Stage, read_optional_json};
-use crate::strategy::{PASSES_PER_CANDIDATE, tidy};
+use crate::strategy::{tidy, usual_passes};
 
 /// How many passes the baseline gets, so that noise can be detected.
 const BASELINE_PASSES: f64 = 2.0;
@@ -78,14 +78,16 @@ fn work(matrix: &Matrix, arm: &Arm, plan: &Plan) -> (u64, u64) {
         Kind::Control => (cases * u64::from(matrix.spec.control.unwrap_or_default().max_samples), 0),
         Kind::Optimize => {
             let proposals = u64::from(config.default_budget) * arm.plan.strategy.batch_size() as u64;
-            let passes =
-                config.repeats.map_or(BASELINE_PASSES + PASSES_PER_CANDIDATE * proposals as f64, |repeats| {
+            let deciding = sets.selection.as_ref().unwrap_or(&sets.search).cases.len();
+            let passes = config
+                .repeats
+                .map_or(BASELINE_PASSES + usual_passes(deciding) * proposals as f64, |repeats| {
                     f64::from(repeats) * (proposals + 1) as f64
                 });
-            let deciding = sets.selection.as_ref().unwrap_or(&sets.search).cases.len();
             let traced = if sets.selection.is_some() { cases * (proposals + 1) } else { 0 };
             let verdict = crate::run::most_verdict_trials(plan) as u64;
-            ((passes * deciding as f64).ceil() as u64 + traced + verdict, proposals)
+            let trials = (passes * deciding as f64).ceil() as u64 + traced + verdict;
+            (trials.min(config.max_trials.map_or(u64::MAX, |cap| cap as u64)), proposals)
         }
     }
 }

@@ -6,8 +6,9 @@ use serde::Serialize;
 use super::control::Allowance;
 use super::folder::Cell;
 use super::{Experiment, Kind};
+use crate::budget::Cap;
 use crate::config::Split;
-use crate::store::{Leaderboard, RunStatus, StopReason, Verdict};
+use crate::store::{Leaderboard, RunStatus, StopReason};
 
 /// How far a cell has come. A resume runs every cell that is not finished.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -53,7 +54,7 @@ fn is_capped(cell: &Cell, board: &Leaderboard) -> Result<bool> {
     let stopped = board.stop_reason == Some(StopReason::MaxUsd);
     let note = board.verdict.as_ref().and_then(|verdict| verdict.note.as_deref());
     Ok((stopped && (cap != cell.arm.project().config.max_usd || board.candidates.is_empty()))
-        || note == Some(Verdict::CAPPED))
+        || note == Some(&Cap::Usd.note()))
 }
 
 impl<'a> Experiment<'a> {

@@ -1,5 +1,6 @@
 //! A run's ending in plain words: why it stopped, what it cost, and the verdict.
 
+use super::claims::{claim_lines, goal_headline};
 use super::sources::source_lines;
 use super::words::{cases_in_groups, chance, dollars, few_groups, in_new_groups, plural};
 use super::{RunView, one_line};
@@ -26,6 +27,7 @@ pub fn stopping(run: &RunView) -> String {
         (_, None | Some(StopReason::Interrupted)) => "Interrupted",
         (_, Some(StopReason::Budget)) => "The budget is used",
         (_, Some(StopReason::MaxUsd)) => "The next step would not fit under --max-usd",
+        (_, Some(StopReason::MaxTrials)) => "The next step would not fit under --max-trials",
         (_, Some(StopReason::MaxTime)) => "--max-time has passed",
         (_, Some(StopReason::Target)) => "--target is reached",
         (_, Some(StopReason::Patience)) => "--patience ran out",
@@ -53,7 +55,20 @@ pub fn verdict_lines(run: &RunView) -> Vec<String> {
             "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
         ];
     }
-    [comparison_lines(run), super::rubric::rubric_lines(run), warning_lines(run)].concat()
+    [comparison_lines(run, true), super::rubric::rubric_lines(run), warning_lines(run)].concat()
+}
+
+/// The same without the lines of the metrics and data sets, for a report that has them in a table.
+pub(super) fn lines_without_claims(run: &RunView) -> Vec<String> {
+    [comparison_lines(run, false), warning_lines(run)].concat()
+}
+
+/// What the baseline and the winner are called in a sentence.
+pub(super) fn side_names(run: &RunView, verdict: &Verdict) -> [String; 2] {
+    match &run.config.overrides.mode {
+        Mode::Verify { against } => [format!("`{}`", one_line(against)), "today's version".into()],
+        _ => ["the baseline".into(), verdict.best_candidate_id.to_string()],
+    }
 }
 
 /// The errors and timeouts behind the figures, and all that casts doubt on them.
@@ -61,10 +76,10 @@ fn warning_lines(run: &RunView) -> Vec<String> {
     let mut lines = Vec::new();
     let mut warnings: Vec<&String> = run.board.warnings.iter().map(|warning| &warning.message).collect();
     if let Some(verdict) = &run.board.verdict {
-        let best = verdict.best_candidate_id;
-        let mut sides = vec![("the baseline".to_owned(), verdict.baseline_broken)];
-        if best != CandidateId::BASELINE {
-            sides.push((best.to_string(), verdict.best_broken));
+        let [baseline, best] = side_names(run, verdict);
+        let mut sides = vec![(baseline, verdict.baseline_broken)];
+        if verdict.best_candidate_id != CandidateId::BASELINE {
+            sides.push((best, verdict.best_broken));
         }
         if sides.iter().any(|(_, broken)| broken.in_words().is_some()) {
             let had = |(side, broken): (String, BrokenTrials)| {
@@ -81,7 +96,7 @@ fn warning_lines(run: &RunView) -> Vec<String> {
     lines
 }
 
-fn comparison_lines(run: &RunView) -> Vec<String> {
+fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
     let mode = &run.config.overrides.mode;
     if mode.cell().is_some() && !mode.has_verdict() {
         return vec!["Verdict: none, since this run is a variant, control or pilot of an experiment.".into()];
@@ -94,28 +109,7 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     };
     let best = verdict.best_candidate_id;
     let is_test = verdict.on == Split::Test;
-    let tasks = match verdict.split.unwrap_or(verdict.on) {
-        Split::Test => "the held-out test tasks",
-        Split::Selection => "the selection tasks that chose it",
-        Split::Search => "the tasks that chose it",
-    };
-    let mut lines = vec![match verdict.status {
-        VerdictStatus::Improved => {
-            format!("Verdict: improved. {best} is better than the baseline on {tasks}.")
-        }
-        VerdictStatus::Regressed => {
-            format!("Verdict: regressed. {best} is worse than the baseline on {tasks}.")
-        }
-        VerdictStatus::Inconclusive => {
-            format!("Verdict: inconclusive. {best} was not shown to differ from the baseline on {tasks}.")
-        }
-        VerdictStatus::Unchanged if best == CandidateId::BASELINE => {
-            "Verdict: unchanged. No candidate beat the baseline.".into()
-        }
-        VerdictStatus::Unchanged => {
-            format!("Verdict: unchanged. {best} scores the same as the baseline on {tasks}.")
-        }
-    }];
+    let mut lines = vec![headline(run, verdict)];
     if let Some(note) = &verdict.note {
         lines.push(format!("There are no figures: {note}."));
     }
@@ -150,24 +144,41 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
     if let Some(groups) = verdict.groups.filter(|_| verdict.delta.is_some()) {
         lines.extend(few_groups(groups));
     }
+    if verdict.stopped_early {
+        let why = match verdict.status {
+            VerdictStatus::Inconclusive => "more were unlikely to settle it",
+            _ => "the answer was clear",
+        };
+        let trials = plural(verdict.trials.unwrap_or_default(), "trial");
+        lines.extend(
+            verdict
+                .voided
+                .is_none()
+                .then(|| format!("It stopped after {trials}, since {why}. The figures allow for that.")),
+        );
+    }
     lines.extend(source_lines(verdict));
+    if with_claims {
+        lines.extend(claim_lines(verdict));
+    }
     let searched = run
         .baseline()
         .and_then(|baseline| baseline.search_objective)
         .zip(run.best().and_then(|best| best.search_objective));
-    if !is_test {
+    if !is_test && !matches!(mode, Mode::Verify { .. }) {
         lines.push(
             "This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split`."
                 .into(),
         );
-    } else if let Some((before, after)) = searched {
+    } else if let Some((before, after)) = searched.filter(|_| mode.has_search()) {
         lines.push(format!(
             "On the search tasks, which it was fitted to: {} → {}.",
             figure(before),
             figure(after)
         ));
     }
-    if verdict.status == VerdictStatus::Inconclusive && verdict.note.is_none() && verdict.voided.is_none() {
+    let is_open = verdict.note.is_none() && verdict.voided.is_none() && verdict.goal.is_none();
+    if verdict.status == VerdictStatus::Inconclusive && is_open {
         let cases =
             verdict.more_cases.map(|cases| plural(cases, "more case") + &in_new_groups(verdict.more_groups));
         let ways: Vec<String> = cases
@@ -181,7 +192,7 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
             false => format!("If this difference is real, about {} would settle it.", ways.join(" or ")),
         });
     }
-    if verdict.solutions_readable {
+    if verdict.solutions_readable && mode.has_search() {
         lines.push(
             "The proposer could read the repository, which holds these tasks' solutions. See that the diff gives none away."
                 .into(),
@@ -194,6 +205,37 @@ fn comparison_lines(run: &RunView) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn headline(run: &RunView, verdict: &Verdict) -> String {
+    let mode = &run.config.overrides.mode;
+    let [baseline, mut best] = side_names(run, verdict);
+    let tasks = match verdict.split.unwrap_or(verdict.on) {
+        Split::Test => "the held-out test tasks",
+        _ if matches!(mode, Mode::Verify { .. }) => "the project's tasks",
+        Split::Selection => "the selection tasks that chose it",
+        Split::Search => "the tasks that chose it",
+    };
+    match mode {
+        Mode::Verify { .. } => best = "Today's version".into(),
+        Mode::Prune(_) => best = format!("The shorter file, {best},"),
+        _ => {}
+    }
+    let finding = match (verdict.status, &verdict.goal) {
+        _ if verdict.best_candidate_id == CandidateId::BASELINE => match mode {
+            Mode::Verify { .. } => format!("Today's version does not differ from {baseline}"),
+            Mode::Prune(_) => "There is no shorter file to judge".into(),
+            _ => "No candidate beat the baseline".into(),
+        },
+        (_, Some(goal)) => format!("{best} {} on {tasks}", goal_headline(verdict, goal, &baseline)),
+        (VerdictStatus::Improved, _) => format!("{best} is better than {baseline} on {tasks}"),
+        (VerdictStatus::Regressed, _) => format!("{best} is worse than {baseline} on {tasks}"),
+        (VerdictStatus::Inconclusive, _) => {
+            format!("{best} was not shown to differ from {baseline} on {tasks}")
+        }
+        (VerdictStatus::Unchanged, _) => format!("{best} scores the same as {baseline} on {tasks}"),
+    };
+    format!("Verdict: {}. {finding}.", verdict.status.name())
 }
 
 fn uncertainty(verdict: &Verdict) -> String {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::python::{self, Converted, PythonRun};
 use crate::budget::Spent;
-use crate::config::{CONFIG_FILE, runs_dir_of};
+use crate::config::{CONFIG_FILE, Mode, runs_dir_of};
 use crate::input::{invalid, suggest};
 use crate::store::{
     CandidateId, Leaderboard, Manifest, RunConfig, RunDir, RunStatus, Stage, Trial, Verdict, read_journal,
@@ -73,7 +73,7 @@ impl RunView {
         let named = run.and_then(|name| Some(RunDir::at(runs_dir.join(name))).filter(is_run));
         let found = Some(RunDir::at(given)).filter(is_run).or(named);
         let is_named = found.is_some();
-        let newest = |folder: &Path| RunDir::newest(folder, false).or_else(|| RunDir::newest(folder, true));
+        let newest = |folder: &Path| RunDir::newest(folder, Mode::has_winner);
         let found = found.or_else(|| newest(&runs_dir_of(given))).or_else(|| newest(given));
         let found = found.ok_or_else(|| {
             let names: Vec<String> = RunDir::list(&runs_dir).iter().map(RunDir::id).collect();

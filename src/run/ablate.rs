@@ -6,30 +6,22 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
-use super::check::prove_graders;
 use super::error::MeasureError;
 use super::events::{Event, Observer};
-use super::leaderboard::write_leaderboard;
-use super::listing::list_cases;
-use super::open::open;
 use super::record::commit_round;
-use super::resume::LoadPlan;
-use super::start::Machine;
-use super::state::{Run, with_run};
-use super::stop::stop;
-use super::verdict::enter;
+use super::state::Run;
+use super::study::{resumed_mode, study};
 use super::verdict_anomalies::Examination;
+use super::verdict_claims::{COSTS, compared_metrics, enter};
 use super::verdict_plan::{verdict_plan, without_claim_from_one_case};
 use super::verdict_sources::mutations_only;
 use super::{Ended, Plan, RunChoice, RunError};
 use crate::agent::AGENTS;
-use crate::budget::Halt;
-use crate::config::{Mode, Overrides, Pattern, RunOptions, Split, runs_dir_of};
-use crate::env::{SANDBOX_FIX, Sandbox};
+use crate::config::{Mode, Overrides, Pattern, RunOptions, Split};
 use crate::input::invalid;
 use crate::stats::{Moments, Paired, net};
 use crate::store::{
-    CandidateId, Manifest, MutationsOnly, Origin, Outcome, RunDir, SourceFigures, Stage, StopReason, Verdict,
+    CandidateId, Manifest, MutationsOnly, Origin, Outcome, SourceFigures, Stage, StopReason, Verdict,
     write_bytes, write_json,
 };
 use crate::strategy::{Conclusion, VerdictStatus, conclude, tidy};
@@ -37,8 +29,6 @@ use crate::trial::Measured;
 use crate::workspace::TreeId;
 
 const WITHOUT: CandidateId = CandidateId(1);
-/// What the files may cost or save.
-const COSTS: [&str; 4] = ["cost_usd", "tokens", "turns", "seconds"];
 
 /// `ablation.json`: what the files do.
 #[derive(Serialize)]
@@ -83,65 +73,31 @@ pub fn ablate(
     choice: RunChoice,
     observer: Observer,
 ) -> Result<(Ended, Option<Ablation>)> {
-    let runs_dir = runs_dir_of(path);
-    let mut name = choice.name.clone();
-    if choice.resume && name.is_none() {
-        let missing = || invalid!("{}: no ablation to resume; leave out --resume", runs_dir.display());
-        name = Some(RunDir::newest(&runs_dir, true).ok_or_else(missing)?.id());
-    }
-    let resumed = name.as_ref().filter(|_| choice.resume).map(|name| RunDir::named(&runs_dir, name));
-    let files =
-        match resumed.transpose()?.and_then(|dir| dir.config().ok()).map(|config| config.overrides.mode) {
-            Some(Mode::Ablate { files: stored }) if files.is_empty() || files == stored => stored,
-            Some(Mode::Ablate { files: stored }) => {
-                return Err(invalid!(
-                    "that run leaves out {}; name no files, or start a new run",
-                    stored.join(", ")
-                ));
-            }
-            _ => {
-                if let Some(why) = files.iter().find_map(|file| Pattern::parse(file).err()) {
-                    return Err(invalid!("FILE {why}"));
-                }
-                // Agent tasks may need these files in the write scope even to load.
-                let options = RunOptions {
-                    mode: Mode::Ablate { files: with_usual(&files) },
-                    overrides: overrides.clone(),
-                };
-                choose_files(&Plan::load(path, options)?, files)?
-            }
-        };
-    let options = RunOptions {
-        mode: Mode::Ablate { files: files.clone() },
-        overrides: Overrides { budget: Some(0), ..overrides },
-    };
-    let load: LoadPlan = &|options, listings| Plan::load_listed(path, options, listings);
-    let mut opened = match list_cases(open(path, load, options, &choice)?, load, &Machine::for_plan, observer)
-    {
-        Ok(listed) => listed.opened,
-        Err(ended) => return Ok((*ended, None)),
-    };
-    let dir = opened.dir.clone();
-    let mut warnings = std::mem::take(&mut opened.warnings);
-    if let Sandbox::Unavailable(why) = opened.machine.environment.sandbox() {
-        warnings.push(format!("no sandbox ({why}): a solver can read the repository; {SANDBOX_FIX}"));
-    }
-    let mut ablation = None;
-    let result = with_run(opened, observer, |run| {
-        for warning in warnings {
-            run.events.warn(warning)?;
+    let files = match resumed_mode(path, &choice, "ablate", "ablation")? {
+        Some(Mode::Ablate { files: stored }) if files.is_empty() || files == stored => stored,
+        Some(Mode::Ablate { files: stored }) => {
+            return Err(invalid!(
+                "that run leaves out {}; name no files, or start a new run",
+                stored.join(", ")
+            ));
         }
-        let ending = match compare(run, files) {
-            Ok(found) => {
-                ablation = Some(found);
-                Ok(StopReason::Budget)
+        _ => {
+            if let Some(why) = files.iter().find_map(|file| Pattern::parse(file).err()) {
+                return Err(invalid!("FILE {why}"));
             }
-            Err(RunError::Halt(Halt::OutOfMoney)) => Ok(StopReason::MaxUsd),
-            Err(error) => Err(error),
-        };
-        stop(run, ending)
-    });
-    Ok((Ended { run: dir, error: result.err() }, ablation))
+            // Agent tasks may need these files in the write scope even to load.
+            let options =
+                RunOptions { mode: Mode::Ablate { files: with_usual(&files) }, overrides: overrides.clone() };
+            choose_files(&Plan::load(path, options)?, files)?
+        }
+    };
+    let options = RunOptions { mode: Mode::Ablate { files: files.clone() }, overrides };
+    let mut ablation = None;
+    let ended = study(path, options, &choice, observer, |run| {
+        ablation = Some(compare(run, files)?);
+        Ok(StopReason::Budget)
+    })?;
+    Ok((ended, ablation))
 }
 
 /// The files that were named, or else every agent CLI's instruction file.
@@ -174,9 +130,6 @@ fn choose_files(plan: &Plan, named: Vec<String>) -> Result<Vec<String>> {
 }
 
 fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
-    run.board = Default::default();
-    write_leaderboard(run)?;
-    prove_graders(run)?;
     let sign = run.sign();
     let patterns = Pattern::list(&files);
     let with = run.context.baseline;
@@ -185,7 +138,9 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
     let arms = [run.runner.add(CandidateId::BASELINE, with)?, run.runner.add(WITHOUT, without)?];
     run.events.send(Event::Scoring { candidate: WITHOUT })?;
     let plan = verdict_plan(run);
+    let metrics = compared_metrics(run);
     let (_, mut trials) = run.driver.trials(&mut run.runner, None);
+    trials.metrics = metrics;
     let concluded = conclude(&plan, arms[0], arms[1], &mut trials);
     let names = ["the side with the files", "the side without the files"];
     let examination = Examination { stage: Stage::Search, arms, names, schedule: trials.schedule };
@@ -215,7 +170,7 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
     // As in any run, the leaderboard's verdict is on the change: here, on removing the files.
     [verdict.baseline_broken, verdict.best_broken] =
         arms.map(|arm| run.runner.table(Stage::Search, arm).broken());
-    enter(&mut verdict, removal.clone(), set, sign);
+    enter(&mut verdict, removal.clone(), run);
     verdict.mutations_only = mutations_only(set, verdict.delta, &verdict.sources, sign);
     // Adding 0 keeps a difference of 0 from becoming -0.
     let turned = |value: f64| tidy(-value) + 0.0;

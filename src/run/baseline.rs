@@ -8,6 +8,7 @@ use super::frontier::cost_axes;
 use super::gates::validate;
 use super::missing_paths::explain_missing_paths;
 use super::record::commit_round;
+use super::reuse::reuse_baseline;
 use super::state::Run;
 use super::unused_skills::note_unused_skills;
 use crate::store::{CandidateId, Manifest, Origin, Outcome};
@@ -33,6 +34,7 @@ fn measure_and_commit(run: &mut Run) -> Result<(), RunError> {
     };
     validate(run, &mut manifest, tree)?;
     if manifest.valid {
+        reuse_baseline(run)?;
         let arm = run.runner.add(id, tree)?;
         match run.driver.measure_baseline(&mut run.runner, arm) {
             Ok(()) => {

@@ -5,12 +5,13 @@ use anyhow::{Context, anyhow};
 use super::RunError;
 use super::error::{MeasureError, NoScore};
 use super::events::Event;
-use super::frontier::wins_tie;
 use super::gates::gate;
+use super::limits::RoundLimits;
 use super::readings::compare_readings;
+use super::saving::{contest_for_goal, wins_tie};
 use super::state::Run;
 use super::unused_skills::note_unused_skills;
-use crate::budget::Halt;
+use crate::budget::Cap;
 use crate::store::{CandidateId, Manifest, Outcome, ProposalRecord};
 use crate::strategy::{Arm, tidy};
 use crate::trial::{BatchError, TrialTable};
@@ -25,13 +26,13 @@ struct Entrant {
     arm: Arm,
 }
 
-/// Gives each manifest its outcome. Candidates are taken in the order of their ids. If the cap is reached after
-/// some were judged, only those are left in `manifests`, and the proposals of the others wait for a resume.
+/// Gives each manifest its outcome. Candidates are taken in the order of their ids. If a cap is reached after
+/// some were judged, it is returned, only those are left in `manifests`, and the others wait for a resume.
 pub(super) fn decide_round(
     run: &mut Run,
     manifests: &mut Vec<Manifest>,
     proposals: &[ProposalRecord],
-) -> Result<(), RunError> {
+) -> Result<Option<Cap>, RunError> {
     let mut challengers = Vec::new();
     for (at, (manifest, proposal)) in manifests.iter_mut().zip(proposals).enumerate() {
         let id = manifest.candidate_id;
@@ -43,29 +44,36 @@ pub(super) fn decide_round(
             challengers.push((at, run.runner.add(id, tree)?));
         }
     }
-    let arms: Vec<Arm> = challengers.iter().map(|(_, arm)| *arm).collect();
-    if arms.len() > 1 {
-        match run.driver.prefetch(&mut run.runner, &arms) {
-            // One candidate can take its siblings' workers down too, so only its own contest shows which it was.
-            Ok(()) | Err(BatchError::Lost(_)) => {}
-            // What has been run may be enough for the first contests.
-            Err(BatchError::Halt(Halt::OutOfMoney)) => {}
-            Err(halt) => return Err(halt.into()),
-        }
-    }
-
     let best = run.history.best();
     let mut leader = Entrant {
         id: best.candidate_id,
         arm: run.runner.arm_of(best.tree).context("the best has no trials")?,
     };
+    let arms: Vec<Arm> = challengers.iter().map(|(_, arm)| *arm).collect();
+    let limits = RoundLimits::of(run, arms.len());
+    if arms.len() > 1 && run.config.reduce.is_none() {
+        match run.driver.prefetch(&mut run.runner, &arms, leader.arm) {
+            // One candidate can take its siblings' workers down too, so only its own contest shows which it was.
+            Ok(()) | Err(BatchError::Lost(_)) => {}
+            // What has been run may be enough for the first contests.
+            Err(error) if error.cap().is_some() => {}
+            Err(halt) => return Err(halt.into()),
+        }
+    }
+
+    let mut reached = None;
     let mut kept: Option<usize> = None;
     let mut lost = Vec::new();
-    for (at, arm) in challengers {
+    for (position, (at, arm)) in challengers.into_iter().enumerate() {
         let manifest = &mut manifests[at];
         let _span = tracing::info_span!("candidate", id = %manifest.candidate_id, step = "contest").entered();
         manifest.compared_with = Some(leader.id);
-        match contest(run, manifest, arm, leader) {
+        run.driver.race.limits = limits.for_contest(position);
+        let result = contest(run, manifest, arm, leader);
+        if arm != leader.arm {
+            run.driver.race.note_contest(arm, leader.arm);
+        }
+        match result {
             Ok(false) => {}
             Ok(true) => {
                 manifest.outcome = Outcome::Keep;
@@ -82,7 +90,8 @@ pub(super) fn decide_round(
                 void(manifest, &NoScore { reason: batch.reason, outcome: Outcome::Crash });
                 lost.push(batch.advice);
             }
-            Err(MeasureError::Batch(BatchError::Halt(Halt::OutOfMoney))) if arm != arms[0] => {
+            Err(MeasureError::Batch(error)) if error.cap().is_some() && arm != arms[0] => {
+                reached = error.cap();
                 manifests.truncate(at);
                 manifests.iter_mut().for_each(|manifest| manifest.round_size = at);
                 break;
@@ -106,7 +115,7 @@ pub(super) fn decide_round(
             .into());
         }
     }
-    Ok(())
+    Ok(reached)
 }
 
 /// Makes a missing score the candidate's outcome.
@@ -123,10 +132,14 @@ fn contest(run: &mut Run, manifest: &mut Manifest, arm: Arm, leader: Entrant) ->
         manifest.outcome_summary = format!("has the same files as {rival}");
         return Ok(false);
     }
-    let decision = run.driver.contest(&mut run.runner, &*run.plan.strategy, arm, leader.arm)?;
+    let decision = match run.config.reduce.as_deref().zip(run.config.margin) {
+        Some((metric, margin)) => contest_for_goal(run, metric, margin, arm, leader.arm)?,
+        None => run.driver.contest(&mut run.runner, &*run.plan.strategy, arm, leader.arm)?,
+    };
     manifest.delta = decision.delta.map(|delta| tidy(delta * run.sign()));
     manifest.outcome_summary = decision.reason;
-    let saving = if decision.keep { None } else { wins_tie(run, arm, leader.arm) };
+    let may_tie = !decision.keep && run.config.reduce.is_none();
+    let saving = if may_tie { wins_tie(run, arm, leader.arm)? } else { None };
     if !decision.keep && saving.is_none() {
         return Ok(false);
     }
@@ -135,8 +148,8 @@ fn contest(run: &mut Run, manifest: &mut Manifest, arm: Arm, leader: Entrant) ->
             format!("is ahead of {rival} only because more of its trials crash or fail, and so cost nothing");
         return Ok(false);
     }
-    if let Some(saving) = saving {
-        manifest.outcome_summary = format!("scores the same as {rival} and wins the tie: {saving}");
+    if let Some((score, saving)) = saving {
+        manifest.outcome_summary = format!("scores {score} {rival} and wins the tie: {saving}");
     }
     Ok(true)
 }

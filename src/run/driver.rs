@@ -1,9 +1,12 @@
 //! Connects the pure race to real trials: signs, trials without a score, and what a resume must recall.
 
 use super::error::{MeasureError, NoScore};
-use crate::config::{Accept, Config};
+use crate::config::{Accept, Project};
 use crate::store::{Manifest, Outcome, Stage, TrialStatus};
-use crate::strategy::{Arm, Decision, Policy, Race, Strategy, TrialKey, TrialSource};
+use crate::strategy::{
+    Arm, Check, Decision, MetricKind, Need, Policy, Race, Rules, Strategy, TrialDetails, TrialKey,
+    TrialSource,
+};
 use crate::task::TaskSet;
 use crate::trial::{BatchError, TrialRunner, Turn};
 
@@ -24,6 +27,17 @@ pub(super) struct StageTrials<'a, 'b> {
     /// Where the trials are noted, if the race must hear of them at the end of the round.
     asked: Option<&'a mut Vec<TrialKey>>,
     pub schedule: Schedule,
+    /// The metrics that each trial's details give.
+    pub metrics: Vec<Metric>,
+}
+
+/// A metric that a verdict compares.
+#[derive(Clone)]
+pub(super) struct Metric {
+    pub name: String,
+    /// Multiplying by this makes higher better.
+    pub sign: f64,
+    pub kind: MetricKind,
 }
 
 /// How the trials that were measured in turns came about.
@@ -37,7 +51,15 @@ pub(super) struct Schedule {
 impl<'a, 'b> StageTrials<'a, 'b> {
     /// Trials that take no part in the race.
     pub fn new(runner: &'a mut TrialRunner<'b>, stage: Stage, sign: f64) -> Self {
-        Self { runner, stage, sign, incumbent: None, asked: None, schedule: Schedule::default() }
+        Self {
+            runner,
+            stage,
+            sign,
+            incumbent: None,
+            asked: None,
+            schedule: Schedule::default(),
+            metrics: Vec::new(),
+        }
     }
 }
 
@@ -62,6 +84,12 @@ impl TrialSource for StageTrials<'_, '_> {
         // One lost number would leave the whole comparison without figures, so it gets a second try.
         self.schedule.reruns += self.runner.forget_unscored(self.stage, keys);
         self.measure(keys)
+    }
+
+    fn details(&self, key: TrialKey) -> TrialDetails {
+        let trial = &self.runner.table(self.stage, key.arm).0[&(key.case, key.repeat)];
+        let value = |metric: &Metric| Some(metric.sign * trial.figure(&metric.name)?);
+        TrialDetails { metrics: self.metrics.iter().map(value).collect(), is_answer: trial.is_answer() }
     }
 }
 
@@ -98,7 +126,7 @@ pub(super) fn full_pass(set: &TaskSet, arm: Arm, repeat: u32) -> Vec<TrialKey> {
 }
 
 /// When selection tasks decide, the search tasks still run once, for the proposer to learn from.
-fn gather_evidence(runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureError> {
+pub(super) fn gather_evidence(runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureError> {
     if runner.deciding() != Stage::Search {
         let keys = full_pass(runner.set(Stage::Search), arm, 0);
         StageTrials::new(runner, Stage::Search, 1.0).measure(&keys)?;
@@ -108,7 +136,7 @@ fn gather_evidence(runner: &mut TrialRunner, arm: Arm) -> Result<(), MeasureErro
 
 /// For each case, the first of those that it is always run with. The tasks that share a checkout can only run
 /// together, and each task with a hash in `slow` should.
-fn groups_of(set: &TaskSet, slow: &[&str]) -> Vec<usize> {
+pub(super) fn groups_of(set: &TaskSet, slow: &[&str]) -> Vec<usize> {
     let shared = set.cases.iter().position(|case| case.task.shares_checkout);
     let mut groups = Vec::new();
     for cases in set.by_task() {
@@ -122,12 +150,15 @@ fn groups_of(set: &TaskSet, slow: &[&str]) -> Vec<usize> {
 }
 
 impl RaceDriver {
-    pub fn new(config: &Config, runner: &TrialRunner) -> Self {
+    pub fn new(project: &Project, rules: Rules, runner: &TrialRunner) -> Self {
+        let config = &project.config;
         let set = runner.set(runner.deciding());
         let sign = config.direction.sign();
         let policy = Policy {
             is_greedy: config.accept == Accept::Greedy,
-            repeats: config.repeats,
+            rules,
+            // Without contests, nothing needs a second pass to show the noise.
+            repeats: config.repeats.or((!project.mode.has_search()).then_some(1)),
             stages: config.stages.clone(),
             seed: config.seed,
             minimize: sign < 0.0,
@@ -181,9 +212,33 @@ impl RaceDriver {
         race.follow(|race| strategy.next_step(race, challenger, incumbent), &mut trials)
     }
 
+    /// Runs whatever `next` asks for, until it has its result. A flaky trial of `rival` voids nothing.
+    pub fn check(
+        &mut self,
+        runner: &mut TrialRunner,
+        rival: Arm,
+        next: impl Fn(&Race, &TrialRunner) -> Need,
+    ) -> Result<Check, MeasureError> {
+        loop {
+            match next(&self.race, runner) {
+                Need::Nothing(check) => return Ok(check),
+                Need::Trials(keys) => {
+                    let (race, mut trials) = self.trials(runner, Some(rival));
+                    race.measure(&keys, &mut trials)?;
+                }
+            }
+        }
+    }
+
     /// Runs at once what the contests of these arms are sure to need, so that a round is scored in parallel.
-    pub fn prefetch(&mut self, runner: &mut TrialRunner, arms: &[Arm]) -> Result<(), BatchError> {
-        let keys: Vec<TrialKey> = arms.iter().flat_map(|&arm| self.race.opening(arm)).collect();
+    pub fn prefetch(
+        &mut self,
+        runner: &mut TrialRunner,
+        arms: &[Arm],
+        incumbent: Arm,
+    ) -> Result<(), BatchError> {
+        let keys: Vec<TrialKey> =
+            arms.iter().flat_map(|&arm| self.race.plan_opening(arm, incumbent)).collect();
         let fetched = runner.prefetch(runner.deciding(), &keys);
         note_finished(&mut self.asked, runner, &keys, fetched.is_ok());
         fetched
@@ -199,14 +254,27 @@ impl RaceDriver {
         Ok(())
     }
 
-    /// Shows the race the trials of the finished rounds.
+    /// Shows the race the finished rounds.
     pub fn recall(&mut self, runner: &TrialRunner, history: &[Manifest]) {
+        self.recall_contests(runner, history);
         let own_arm =
             |manifest: &Manifest| runner.arm_of(manifest.tree).filter(|&arm| arm == manifest.candidate_id.0);
         for arm in history.iter().filter_map(own_arm) {
             let trials = runner.table(runner.deciding(), arm).0.iter();
             for (&(case, repeat), _) in trials.filter(|(_, trial)| trial.counted) {
                 self.observe(runner, TrialKey { arm, case, repeat });
+            }
+        }
+    }
+
+    /// Shows the race the contests of the finished rounds.
+    fn recall_contests(&mut self, runner: &TrialRunner, history: &[Manifest]) {
+        for manifest in history {
+            let rival = manifest.compared_with.and_then(|rival| runner.arm_of(history.get(rival.0)?.tree));
+            if let Some((arm, rival)) =
+                runner.arm_of(manifest.tree).zip(rival).filter(|(arm, rival)| arm != rival)
+            {
+                self.race.note_contest(arm, rival);
             }
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 
 use super::hashes::{Tampered, list};
-use crate::budget::Halt;
+use crate::budget::{Cap, Halt};
 use crate::store::Outcome;
 
 use crate::trial::BatchError;
@@ -19,6 +19,14 @@ pub enum RunError {
 }
 
 impl RunError {
+    /// The cap that was reached, if that is why.
+    pub fn cap(&self) -> Option<Cap> {
+        match self {
+            Self::Halt(halt) => halt.cap(),
+            _ => None,
+        }
+    }
+
     /// The error to show.
     pub fn into_error(self) -> anyhow::Error {
         match self {

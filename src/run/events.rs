@@ -40,6 +40,16 @@ pub enum Event<'a> {
     Listing {
         task: &'a str,
     },
+    /// Trials of the baseline were copied from the `check` or the run `from`.
+    Reused {
+        trials: usize,
+        from: &'a str,
+    },
+    /// `prune` is about to run this many subsets of that many parts.
+    Subsets {
+        parts: usize,
+        subsets: usize,
+    },
     Proposing {
         round: u32,
         rounds_used: u32,

@@ -1,16 +1,14 @@
-//! The axes beside the score, the Pareto frontier over them, and the ties that they break.
+//! The axes beside the score, and the Pareto frontier over them.
 
 use std::cmp::Ordering;
 
 use super::state::Run;
 use crate::config::{Config, Direction, SelectionPolicy};
 use crate::store::{Manifest, Metrics, Outcome};
-use crate::strategy::{self, Arm, compare, dominates};
+use crate::strategy;
 
 /// What `selection_policy: pareto` minimizes: the first of these that is reported.
 pub const CONTEXT_METRICS: [&str; 4] = ["context_len", "context_chars", "context_cost", "prompt_len"];
-/// Wall time varies from run to run, so it wins a tie only by this share.
-const TIME_MARGIN: f64 = 0.2;
 
 /// The frontier's axes beside the objective itself.
 pub(super) fn cost_axes<'a>(config: &'a Config, metrics: &Metrics) -> Vec<(&'a str, Direction)> {
@@ -27,33 +25,6 @@ pub(super) fn cost_axes<'a>(config: &'a Config, metrics: &Metrics) -> Vec<(&'a s
                 .map(|name| (name, Direction::Minimize)),
         )
         .collect()
-}
-
-/// How `arm` is cheaper than `incumbent`, if it is, when both have the same score on all cases.
-pub(super) fn wins_tie(run: &Run, arm: Arm, incumbent: Arm) -> Option<String> {
-    if run.config.pareto.is_empty() && run.config.selection_policy == SelectionPolicy::Single {
-        return None;
-    }
-    let [new, old] =
-        [arm, incumbent].map(|arm| run.driver.race.estimate(arm).filter(|estimate| estimate.complete));
-    if compare(new?.mean, old?.mean).is_lt() {
-        return None;
-    }
-    let stage = run.runner.deciding();
-    let [new, old] = [arm, incumbent].map(|arm| run.runner.table(stage, arm).metrics(run.runner.set(stage)));
-    let is_noise = |name: &str| {
-        name == "seconds"
-            && new
-                .get(name)
-                .zip(old.get(name))
-                .is_some_and(|(new, old)| (new - old).abs() < (TIME_MARGIN * old).max(0.05))
-    };
-    let axes: Vec<_> = cost_axes(run.config, &new).into_iter().filter(|(name, _)| !is_noise(name)).collect();
-    let figures = |(name, _): &(&str, Direction)| {
-        Some(format!("{name} {} against {}", new.get(*name)?, old.get(*name)?))
-    };
-    dominates(&point(&new, &axes), &point(&old, &axes))
-        .then(|| axes.iter().filter_map(figures).collect::<Vec<_>>().join(", "))
 }
 
 /// The distinct, fully scored candidates: the best first, then by age.
@@ -85,6 +56,6 @@ pub(super) fn frontier<'a>(run: &'a Run) -> Vec<&'a Manifest> {
 }
 
 /// The metrics on these axes, turned so that higher is better.
-fn point(metrics: &Metrics, axes: &[(&str, Direction)]) -> Vec<Option<f64>> {
+pub(super) fn point(metrics: &Metrics, axes: &[(&str, Direction)]) -> Vec<Option<f64>> {
     axes.iter().map(|(name, way)| metrics.get(*name).map(|value| value * way.sign())).collect()
 }

@@ -12,9 +12,9 @@ use crate::store::{CandidateId, Manifest, RunStatus, write_json};
 const LONGEST_LIVE_FRONTIER: usize = 16;
 
 pub(super) fn write_leaderboard(run: &mut Run) -> Result<()> {
-    // An earlier verdict stands for as long as its winner does. An ablation's has no winner.
+    // An earlier verdict stands for as long as its winner does. A comparison has no winner.
     let best = run.history.iter().rfind(|manifest| manifest.was_best()).map(|best| best.candidate_id);
-    if !run.plan.project.mode.is_ablation() {
+    if run.plan.project.mode.has_winner() {
         run.board.verdict.take_if(|verdict| Some(verdict.best_candidate_id) != best);
     }
     let spent = run.budget.spent();

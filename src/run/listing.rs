@@ -4,12 +4,12 @@ use super::events::{Event, Observer};
 use super::leaderboard::write_leaderboard;
 use super::missing_paths::explain_missing_paths;
 use super::resume::{LoadPlan, resume_on};
+use super::reuse::reuse_listings;
 use super::start::{Machine, Opened};
 use super::state::{Run, with_run};
 use super::stop::stop;
 use super::warnings::config_warnings;
 use super::{Ended, Plan, RunError};
-use crate::budget::Halt;
 use crate::store::{CandidateId, Leaderboard, Stage, StopReason};
 use crate::strategy::TrialKey;
 use crate::task::Listings;
@@ -37,7 +37,7 @@ pub(super) fn list_cases(
     let is_resumed = opened.is_resumed;
     let listed = with_run(opened, observer, |run| match run_listings(run) {
         Ok(warnings) => Ok(Some(warnings)),
-        Err(RunError::Halt(Halt::OutOfMoney)) => stop(run, Ok(StopReason::MaxUsd)).map(|()| None),
+        Err(error) if let Some(cap) = error.cap() => stop(run, Ok(cap.stop_reason())).map(|()| None),
         Err(error) => {
             let error = explain_missing_paths(run, Err(error)).map(|()| StopReason::Error);
             stop(run, error).map(|()| None)
@@ -57,6 +57,7 @@ pub(super) fn list_cases(
 fn run_listings(run: &mut Run) -> Result<Vec<String>, RunError> {
     run.board = Leaderboard::default();
     write_leaderboard(run)?;
+    reuse_listings(run)?;
     let arm = run.runner.add(CandidateId::BASELINE, run.context.baseline)?;
     let mut warnings = Vec::new();
     for (split, set) in run.plan.sets.sets() {

@@ -47,14 +47,14 @@ fn existing(runs_dir: &Path, options: &RunOptions, choice: &RunChoice) -> Result
     if let Some(dir) = named {
         return Ok(dir.path().exists().then_some(dir));
     }
-    let is_ablation = options.mode.is_ablation();
-    // A run of the other kind is refused later, with the command that resumes it.
-    let newest = RunDir::newest(runs_dir, is_ablation).or_else(|| RunDir::newest(runs_dir, !is_ablation));
+    // A run of another kind is refused later, with the command that resumes it.
+    let newest = RunDir::newest(runs_dir, |mode| mode.command() == options.mode.command());
     newest.map(Some).ok_or_else(|| invalid!("{}: no run to resume; leave out --resume", runs_dir.display()))
 }
 
 fn new_name(plan: &Plan) -> String {
-    let kind = if plan.project.mode.is_ablation() { "ablate" } else { plan.proposer.name() };
+    let mode = &plan.project.mode;
+    let kind = if mode.has_search() { plan.proposer.name() } else { mode.command() };
     let time = chrono::Local::now().format("%Y%m%d-%H%M%S");
     format!("{kind}-{time}-{}", &uuid::Uuid::new_v4().simple().to_string()[..4])
 }

@@ -12,20 +12,23 @@ use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
 use super::hashes::Tampered;
 use super::leaderboard::write_leaderboard;
+use super::limits::{hold_back_trials, trials_after_proposal};
 use super::listing::list_cases;
 use super::open::open;
 use super::parents::plan_round;
 use super::propose::{draft_manifests, price_after_proposal, propose, warn_if_unpriced};
 use super::record::{commit_round, commit_suspects};
 use super::resume::LoadPlan;
+use super::saving::must_report_goal;
 use super::start::{Machine, Opened};
 use super::state::{Run, with_run};
 use super::stop::stop;
 use super::verdict::give_verdict;
 use super::{Ended, Plan, RunChoice, RunError};
-use crate::budget::Halt;
+use crate::budget::Cap;
 use crate::config::{Mode, RunOptions};
 use crate::env::Sandbox;
+use crate::input::invalid;
 use crate::process::check_interrupt;
 use crate::proposer::Request;
 use crate::store::{CandidateId, Leaderboard, Manifest, Outcome, StopReason};
@@ -79,12 +82,15 @@ fn search_and_conclude(run: &mut Run) -> Result<StopReason, RunError> {
     run.board = Leaderboard { verdict: run.board.verdict.take(), ..Leaderboard::default() };
     write_leaderboard(run)?;
     let mut reason = match search(run, earlier_stop) {
-        Err(RunError::Halt(Halt::OutOfMoney)) => {
+        Err(error) if let Some(cap) = error.cap() => {
             if run.history.len() <= 1 && run.config.default_budget > 0 {
-                let price = price_after_proposal(run);
-                run.events.warn(format!("--max-usd is too low for one candidate: beside the baseline and the proposal, its trials and the verdict need about ${price:.2}"))?;
+                let needed = match cap {
+                    Cap::Usd => format!("about ${:.2}", price_after_proposal(run)),
+                    Cap::Trials => format!("{} trials", trials_after_proposal(run)),
+                };
+                run.events.warn(format!("{} is too low for one candidate: beside the baseline and the proposal, its trials and the verdict need {needed}", cap.flag()))?;
             }
-            StopReason::MaxUsd
+            cap.stop_reason()
         }
         ending => ending?,
     };
@@ -102,7 +108,7 @@ fn search_and_conclude(run: &mut Run) -> Result<StopReason, RunError> {
     let has_no_winner = run.history.is_empty()
         || (reason == StopReason::ProposerFailing && run.history.best().outcome == Outcome::Baseline);
     if mode.has_verdict() && !has_no_winner {
-        give_verdict(run)?;
+        give_verdict(run, run.history.best().candidate_id)?;
     }
     Ok(reason)
 }
@@ -116,6 +122,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         prove_verifiers(run)?;
         score_baseline(run)?;
     }
+    must_report_goal(run).map_err(|problem| invalid!("{problem}"))?;
     if let Some(gateway) = &run.context.models.frozen {
         gateway.note_scored_baseline();
     }
@@ -141,7 +148,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         {
             return Ok(StopReason::Target);
         }
-        let requests = plan_round(run, run.history.rounds_used() < config.default_budget)?;
+        let mut requests = plan_round(run, run.history.rounds_used() < config.default_budget)?;
         let Some(first) = requests.first() else { return Ok(StopReason::Budget) };
         if config.max_time_seconds.is_some_and(|limit| started.elapsed().as_secs_f64() >= limit) {
             return Ok(StopReason::MaxTime);
@@ -152,6 +159,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
             return Ok(StopReason::Patience);
         }
         run.driver.measure_starts(&mut run.runner)?;
+        requests.truncate(hold_back_trials(run)?);
         play_round(run, &requests)?;
     }
 }
@@ -183,15 +191,16 @@ fn play_round(run: &mut Run, requests: &[Request]) -> Result<(), RunError> {
     if let Err(tampered) = run.verify_scoring_files() {
         return Err(reject_round(run, draft_manifests(round, requests, &proposals), tampered));
     }
-    decided?;
+    let reached = decided?;
     let unjudged = proposals.len() - manifests.len();
     commit_round(run, manifests)?;
-    if unjudged > 0 {
+    if let Some(cap) = reached {
         run.events.warn(format!(
-            "--max-usd was reached before {unjudged} of this round's proposals were judged; \
-             a resume with a higher cap and one more round judges them"
+            "{} was reached before {unjudged} of this round's proposals were judged; \
+             a resume with a higher cap and one more round judges them",
+            cap.flag()
         ))?;
-        return Err(Halt::OutOfMoney.into());
+        return Err(cap.halt().into());
     }
     Ok(())
 }

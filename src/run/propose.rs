@@ -9,9 +9,10 @@ use crate::budget::{Halt, Purchase};
 use crate::process::in_parallel;
 use crate::proposer::{Proposer, Request};
 use crate::store::{Manifest, ProposalRecord, Stage, read_optional_json};
-use crate::strategy::PASSES_PER_CANDIDATE;
 use crate::workspace::{has_room, remove_all};
 
+/// The passes that a long contest on noisy tasks takes.
+const LONG_CONTEST: f64 = 4.4;
 /// No proposal is paid for with fewer bytes than this to store it in.
 const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
 
@@ -27,7 +28,7 @@ fn price_after_proposals(run: &Run, count: usize) -> f64 {
         return price_after_proposal(run);
     }
     let deciding = run.runner.deciding();
-    let usual = if run.driver.race.noise().noisy { 2.0 * PASSES_PER_CANDIDATE } else { 2.0 };
+    let usual = if run.driver.race.noise().noisy { LONG_CONTEST } else { 2.0 };
     let passes = run.config.repeats.map_or(usual, f64::from);
     let evidence = if deciding == Stage::Search { 0.0 } else { run.runner.price_of_pass(Stage::Search) };
     price_of_verdict(run) + count as f64 * (passes * run.runner.price_of_pass(deciding) + evidence)
@@ -44,7 +45,7 @@ pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRec
         timeout: agent::proposal_timeout(&plan.project),
         briefing: &plan.briefing,
         scope: &plan.scope,
-        withheld: run.withheld,
+        withheld: &run.record.withheld,
         history: &run.history,
         required_text: plan.sets.search.tasks().filter_map(|task| task.kind.required_text()).collect(),
     };

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Plan;
+use super::conditions::conditions;
 use super::hashes::{self, FileHashes, Hashes, written_by_tasks};
 use super::redactions::must_be_restorable;
 use super::solver_warnings::changed_personal_instructions;
@@ -113,9 +114,20 @@ pub(super) fn resume_on(
     warnings.extend(
         stored.personal_instructions.as_ref().and_then(|then| changed_personal_instructions(&plan, then)),
     );
+    let unchanged = RunConfig {
+        baseline_tree: stored.baseline_tree,
+        file_hashes: file_hashes.clone(),
+        ..describe(&plan)?
+    };
     let config = RunConfig {
         personal_instructions: stored.personal_instructions,
         solver_notes: stored.solver_notes,
+        rules: stored.rules,
+        against_tree: stored.against_tree,
+        // Trials from before and after such a change are not all of one kind.
+        conditions: stored
+            .conditions
+            .filter(|then| conditions(&plan, &unchanged).is_ok_and(|now| now == *then)),
         started_at: stored.started_at,
         baseline_tree: stored.baseline_tree,
         file_hashes,
@@ -172,8 +184,8 @@ fn check_kind(dir: &RunDir, stored: &RunConfig, options: &RunOptions) -> Result<
         )
     } else if stored.baseline_tree.is_none() {
         "it has no snapshot store, so it can only be read; start a new run".into()
-    } else if options.mode.is_ablation() != stored.overrides.mode.is_ablation() {
-        let command = if options.mode.is_ablation() { "optimize" } else { "ablate" };
+    } else if options.mode.command() != stored.overrides.mode.command() {
+        let command = stored.overrides.mode.command();
         format!("it was made by `metaharness {command}`; use that, or name another run")
     } else {
         return Ok(());

@@ -84,8 +84,8 @@ impl<'a> Study<'a> {
     pub fn of(plan: &'a Plan, baseline: &'a Baseline) -> Self {
         let files = HarnessFiles { root: &plan.project.baseline_dir, paths: baseline.paths().collect() };
         let studied = match &plan.project.mode {
-            Mode::Ablate { files } => {
-                let patterns = Pattern::list(files);
+            mode @ (Mode::Ablate { .. } | Mode::Prune(_)) => {
+                let patterns = Pattern::list(mode.studied_files());
                 baseline.paths().filter(|path| patterns.iter().any(|file| file.covers(path))).collect()
             }
             _ => baseline.paths().filter(|path| plan.scope.allows(path)).collect(),
@@ -142,7 +142,7 @@ impl<'a> Study<'a> {
     fn to_be_created(&self) -> impl Iterator<Item = &'a Path> {
         let named =
             self.plan.scope.patterns().map(Pattern::text).filter(|text| !text.contains(['*', '?', '[', '{']));
-        named.map(Path::new).filter(|path| !self.plan.project.mode.is_ablation() && !self.files.has(path))
+        named.map(Path::new).filter(|path| self.plan.project.mode.has_search() && !self.files.has(path))
     }
 
     fn outside_scope(&self, solver: &dyn Agent) -> Vec<Problem> {

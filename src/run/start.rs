@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::Plan;
+use super::conditions::conditions;
 use super::hashes::FileHashes;
 use super::redactions::review;
 use super::solver_warnings::{notes_for_proposer, personal_instructions};
@@ -78,7 +79,7 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
     let new = NewRun::start(&dir)?;
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
     let redactions = review(&plan, &redacted, &mut warnings)?;
-    let config = RunConfig {
+    let mut config = RunConfig {
         started_at: now(),
         baseline_tree: Some(tree),
         file_hashes,
@@ -87,6 +88,7 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
         sandbox: machine.environment.sandbox().to_string(),
         ..describe(&plan)?
     };
+    config.conditions = Some(conditions(&plan, &config)?);
     write_json(&new.staging.bootstrap_file(), &plan.briefing.bootstrap, true)?;
     write_json(&new.staging.config_file(), &config, true)?;
     let lock = new.publish()?;

@@ -1,7 +1,5 @@
 //! The state of a run in progress, built from what its folder holds.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -31,8 +29,8 @@ pub(super) struct Run<'a> {
     /// The plan's config.
     pub config: &'a Config,
     pub dir: &'a RunDir,
-    /// The baseline's files that proposers do not get.
-    pub withheld: &'a BTreeSet<PathBuf>,
+    /// What the run was started with.
+    pub record: &'a RunConfig,
     pub context: &'a RunContext<'a>,
     pub budget: &'a Budget,
     pub events: &'a EventSink<'a>,
@@ -125,13 +123,13 @@ pub(super) fn with_run<T>(
             runner.add(manifest.candidate_id, tree)?;
         }
     }
-    let mut driver = RaceDriver::new(&project.config, &runner);
+    let mut driver = RaceDriver::new(project, config.rules, &runner);
     driver.recall(&runner, &history);
     work(&mut Run {
         plan: &plan,
         config: &project.config,
         dir: &dir,
-        withheld: &config.withheld,
+        record: &config,
         context: &context,
         budget: &budget,
         events: &events,

@@ -24,7 +24,7 @@ pub(super) fn stop(run: &mut Run, ending: Result<StopReason, RunError>) -> Resul
     let reason = match &ending {
         Ok(reason) => *reason,
         Err(RunError::Halt(Halt::Interrupted)) => StopReason::Interrupted,
-        Err(RunError::Halt(Halt::OutOfMoney | Halt::Failed(_))) => StopReason::Error,
+        Err(RunError::Halt(Halt::OutOfMoney | Halt::OutOfTrials | Halt::Failed(_))) => StopReason::Error,
         Err(RunError::Tampered(_)) => StopReason::Tampering,
         Err(RunError::BrokenBaseline(_)) => StopReason::BrokenBaseline,
     };

@@ -11,28 +11,26 @@ use super::leaderboard::write_leaderboard;
 use super::record::rewrite;
 use super::state::Run;
 use super::verdict_anomalies::Examination;
-use super::verdict_plan::{verdict_plan, verdict_stage, without_claim_from_one_case};
-use super::verdict_sources::{mutations_only, slices};
-use crate::budget::Halt;
+use super::verdict_claims::{compared_metrics, enter};
+use super::verdict_plan::{may_confirm, verdict_plan, verdict_stage, without_claim_from_one_case};
+use super::verdict_sources::mutations_only;
 use crate::grader::ScoreRange;
-use crate::store::{CandidateId, Manifest, SourceFigures, Stage, Verdict, write_json};
+use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
-    Arm, Conclusion, FRESH_REPEATS_FROM, VerdictPlan, VerdictStatus, compare, conclude, tidy,
+    Arm, Conclusion, FRESH_REPEATS_FROM, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
 };
-use crate::task::TaskSet;
 use crate::trial::BatchError;
 
 const BASELINE: Arm = 0;
 /// The most members of the frontier that get a held-out score.
 const MOST_FINALISTS: usize = 8;
 
-/// Reaches the verdict, or records why there can be none.
-pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
+/// Reaches the verdict on `best`, or records why there can be none.
+pub(super) fn give_verdict(run: &mut Run, best: CandidateId) -> Result<(), RunError> {
     let _span = tracing::info_span!("verdict").entered();
     let stage = verdict_stage(run.plan);
     let set = run.plan.sets.for_verdict();
-    let best = run.history.best().candidate_id;
-    let finalists = finalists(run, stage)?;
+    let finalists = finalists(run, stage, best)?;
     if run.board.verdict.as_ref().is_some_and(|earlier| earlier.voided.is_some()) {
         measure_afresh(run, stage, &finalists)?;
     }
@@ -43,17 +41,20 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
     }
     run.events.send(Event::Concluding { best })?;
     run.budget.hold_back(0.0);
+    run.runner.trial_cap = run.config.max_trials;
 
     let winner = arm_of(run, best)?;
     let mut verdict = Verdict::without_figures(run.runner.split(stage), best, set.cases.len());
     verdict.groups = set.count_groups();
     let concluded = compare_with_baseline(run, stage, winner, &mut verdict);
-    let keys: Vec<_> =
+    // The other finalists run the same cases as the winner, of which the verdict may have needed only some.
+    let mut keys: Vec<_> =
         finalists.iter().flat_map(|&(_, arm)| full_pass(set, arm, FRESH_REPEATS_FROM)).collect();
+    keys.retain(|key| run.runner.has(stage, TrialKey { arm: winner, ..*key }));
     let others = if concluded.is_ok() { run.runner.measure(stage, &keys) } else { Ok(()) };
     run.verify_scoring_files()?;
     // The other finalists are an extra, for which the cap need not have room.
-    if !matches!(others, Err(BatchError::Halt(Halt::OutOfMoney))) {
+    if others.as_ref().is_err_and(|error| error.cap().is_none()) {
         others?;
     }
 
@@ -63,20 +64,19 @@ pub(super) fn give_verdict(run: &mut Run) -> Result<(), RunError> {
     verdict.best_broken = run.runner.table(stage, winner).broken();
     match concluded {
         Ok(conclusion) => {
-            enter(&mut verdict, conclusion, set, run.sign());
+            enter(&mut verdict, conclusion, run);
             // With few cases, the t interval reaches past what two pass rates can differ by.
             if run.config.score.is_none()
                 && set.tasks().all(|task| task.properties.score == ScoreRange::PassOrFail)
             {
                 let of_sources = verdict.sources.values_mut().map(|figures| &mut figures.ci95);
-                for ends in of_sources.chain([&mut verdict.ci95]).flatten() {
+                let of_tasks = verdict.tasks.values_mut().map(|claim| &mut claim.ci95);
+                for ends in of_sources.chain(of_tasks).chain([&mut verdict.ci95]).flatten() {
                     *ends = ends.map(|end| end.clamp(-1.0, 1.0));
                 }
             }
         }
-        Err(MeasureError::Batch(BatchError::Halt(Halt::OutOfMoney))) => {
-            verdict.note = Some(Verdict::CAPPED.into())
-        }
+        Err(MeasureError::Batch(error)) if let Some(cap) = error.cap() => verdict.note = Some(cap.note()),
         Err(MeasureError::Batch(error)) => return Err(error.into()),
         Err(MeasureError::NoScore(why)) => {
             let is_baselines = run.runner.table(stage, BASELINE).0.values().any(|trial| trial.value.is_err());
@@ -114,11 +114,14 @@ fn arm_of(run: &Run, id: CandidateId) -> Result<Arm> {
 }
 
 /// The candidates that get fresh trials, each with its arm.
-fn finalists(run: &Run, stage: Stage) -> Result<Vec<(CandidateId, Arm)>> {
-    let best = run.history.best();
+fn finalists(run: &Run, stage: Stage, best: CandidateId) -> Result<Vec<(CandidateId, Arm)>> {
+    let best = &run.history[best.0];
     let mut ids = vec![CandidateId::BASELINE, best.candidate_id];
     // A trade-off is only a choice if its held-out score is known too.
-    if stage == Stage::Test && !cost_axes(run.config, &best.metrics).is_empty() {
+    if stage == Stage::Test
+        && run.plan.project.mode.has_search()
+        && !cost_axes(run.config, &best.metrics).is_empty()
+    {
         ids.extend(frontier(run).iter().map(|member| member.candidate_id).take(MOST_FINALISTS));
     }
     ids.sort();
@@ -136,7 +139,9 @@ fn compare_with_baseline(
     let plan =
         VerdictPlan { confirmed: fresh_pass_agrees(run, stage, [BASELINE, winner])?, ..verdict_plan(run) };
     let sign = run.sign();
+    let metrics = compared_metrics(run);
     let mut trials = StageTrials::new(&mut run.runner, stage, sign);
+    trials.metrics = metrics;
     let conclusion = without_claim_from_one_case(run.plan, conclude(&plan, BASELINE, winner, &mut trials)?);
     let names = ["the baseline", "the winner"];
     let examination = Examination { stage, arms: [BASELINE, winner], names, schedule: trials.schedule };
@@ -150,7 +155,11 @@ fn fresh_pass_agrees(run: &mut Run, stage: Stage, arms: [Arm; 2]) -> Result<bool
     let searched = run.runner.deciding();
     let was_repeated = |&arm: &Arm| run.runner.table(searched, arm).count() >= 2 * set.cases.len();
     // Only a verdict on fixed tasks can stop after one pass.
-    if stage != Stage::Verdict || !verdict_plan(run).may_be_exact() || !arms.iter().all(was_repeated) {
+    if stage != Stage::Verdict
+        || !may_confirm(run)
+        || !verdict_plan(run).may_be_exact()
+        || !arms.iter().all(was_repeated)
+    {
         return Ok(false);
     }
     let keys = arms.map(|arm| full_pass(set, arm, FRESH_REPEATS_FROM)).concat();
@@ -202,35 +211,4 @@ fn record_test_score(run: &mut Run, id: CandidateId, arm: Arm) -> Result<()> {
     let result = table.result(set, "test", manifest.test_objective);
     write_json(&run.dir.candidate(id).evaluation("test_result.json"), &result, false)?;
     rewrite(run, manifest)
-}
-
-/// Enters the conclusion's figures in the verdict, with their true sign.
-pub(super) fn enter(verdict: &mut Verdict, conclusion: Conclusion, set: &TaskSet, sign: f64) {
-    let true_value = |value: f64| tidy(value * sign);
-    let true_ends =
-        |[low, high]: [f64; 2]| if sign > 0.0 { [low, high] } else { [high, low] }.map(true_value);
-    verdict.status = conclusion.status;
-    verdict.baseline = Some(true_value(conclusion.baseline));
-    verdict.best = Some(true_value(conclusion.best));
-    verdict.delta = Some(true_value(conclusion.delta));
-    verdict.ci95 = conclusion.ci95.map(true_ends);
-    verdict.p_value = conclusion.p_value;
-    verdict.cases = conclusion.cases;
-    verdict.repeats = conclusion.repeats;
-    verdict.more_cases = conclusion.more_cases;
-    verdict.more_repeats = conclusion.more_repeats;
-    verdict.more_groups = verdict.groups.and(conclusion.more_clusters);
-    // Trials that cannot bear an interval for the whole cannot bear one for a part.
-    let has_interval = conclusion.ci95.is_some();
-    for (source, slice) in slices(set).into_keys().zip(conclusion.slices) {
-        let figures = SourceFigures {
-            baseline: true_value(slice.baseline),
-            best: true_value(slice.best),
-            delta: true_value(slice.delta),
-            ci95: slice.ci95.filter(|_| has_interval).map(true_ends),
-            p_value: slice.p_value.filter(|_| has_interval),
-            cases: slice.cases,
-        };
-        verdict.sources.insert(source.to_owned(), figures);
-    }
 }

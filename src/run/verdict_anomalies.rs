@@ -10,7 +10,6 @@ use super::driver::{Schedule, full_pass};
 use super::search_anomalies::UNLIKELY;
 use super::state::Run;
 use super::verdict_plan::{FEWEST_CASES, search_was_noisy};
-use crate::budget::Halt;
 use crate::stats::{Paired, chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
 use crate::store::{Stage, TrialStatus, Verdict};
 use crate::strategy::{Arm, Conclusion, Expression, FRESH_REPEATS_FROM, TrialKey, VerdictStatus};
@@ -66,14 +65,23 @@ impl Examination {
     pub fn review(
         &self,
         run: &mut Run,
-        conclusion: Conclusion,
+        mut conclusion: Conclusion,
         verdict: &mut Verdict,
     ) -> Result<Conclusion, BatchError> {
         verdict.warnings = self.warnings(run);
-        let worse = match conclusion.status {
+        let worse = match conclusion.score_status() {
             VerdictStatus::Improved => 0,
             VerdictStatus::Regressed => 1,
-            VerdictStatus::Inconclusive | VerdictStatus::Unchanged => return Ok(conclusion),
+            VerdictStatus::Inconclusive | VerdictStatus::Unchanged => {
+                // An outage on either side can make a goal look met, by lowering that side's score or its cost.
+                if matches!(conclusion.status, VerdictStatus::Improved | VerdictStatus::Regressed) {
+                    verdict.voided = (0..2).find_map(|side| self.one_sided_streak(run, side));
+                }
+                if verdict.voided.is_some() {
+                    conclusion.withdraw();
+                }
+                return Ok(conclusion);
+            }
         };
         let seen = self
             .one_sided_streak(run, worse)
@@ -81,26 +89,23 @@ impl Examination {
             .or_else(|| self.same_outputs(run))
             .or_else(|| self.missing_costs(run, worse))
             .or_else(|| self.lead_from_crashes(run, worse));
-        verdict.voided = match seen
-            .map_or_else(|| self.look_again(run, worse, &conclusion), |why| Ok(Some(why)))
-        {
-            // The cap keeps room only for the verdict itself.
-            Err(BatchError::Halt(Halt::OutOfMoney)) => {
-                verdict.warnings.push(
-                    "--max-usd left no room for a second look, which checks that the difference is not an outage; \
-                     a resume with a higher cap takes it"
-                        .into(),
-                );
-                None
-            }
-            voided => voided?,
-        };
-        Ok(match verdict.voided {
-            None => conclusion,
-            Some(_) => {
-                Conclusion { status: VerdictStatus::Inconclusive, ci95: None, p_value: None, ..conclusion }
-            }
-        })
+        verdict.voided =
+            match seen.map_or_else(|| self.look_again(run, worse, &conclusion), |why| Ok(Some(why))) {
+                // The cap keeps room only for the verdict itself.
+                Err(error) if let Some(cap) = error.cap() => {
+                    verdict.warnings.push(format!(
+                    "{} left no room for a second look, which checks that the difference is not an outage; \
+                     a resume with a higher cap takes it",
+                    cap.flag()
+                ));
+                    None
+                }
+                voided => voided?,
+            };
+        if verdict.voided.is_some() {
+            conclusion.withdraw();
+        }
+        Ok(conclusion)
     }
 
     /// The checks that run more trials.
@@ -323,8 +328,10 @@ impl Examination {
         let repeats = (0..passes).map(|pass| SECOND_LOOK_FROM + round * passes + pass);
         // With the better side first, no single outage can meet the worse side alone both times.
         let arms = [self.arms[1 - worse], self.arms[worse]];
-        let keys: Vec<TrialKey> =
+        let mut keys: Vec<TrialKey> =
             repeats.flat_map(|repeat| arms.map(|arm| full_pass(set, arm, repeat)).concat()).collect();
+        let compared: HashSet<usize> = self.pairs(run, worse).map(|pair| pair.key.case).collect();
+        keys.retain(|key| compared.contains(&key.case));
         run.runner.prefetch_in_turns(Stage::Recheck, &keys)?;
 
         let weights = set.weights();
@@ -373,7 +380,7 @@ impl Examination {
         let now: Vec<bool> = self.pairs(run, worse).map(|pair| pair.is_broken_on_one_side()).collect();
         let before = whole_passes(run, searched, arm);
         let chance = chance_of_excess(&now, &before);
-        if chance >= SUSPICIOUS {
+        if before.is_empty() || chance >= SUSPICIOUS {
             return Ok(None);
         }
         let errors = format!("{} alone crashed or timed out in {} trials", self.names[worse], broken.len());

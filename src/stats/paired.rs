@@ -6,7 +6,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::power::POWER_MARGIN;
+use super::power::{ALPHA, POWER_MARGIN};
 use super::{Moments, differ, in_unit, largest, unit_for};
 
 /// The largest sample size that is ever recommended, since a larger one is of no practical use.
@@ -22,6 +22,8 @@ pub struct Paired {
     count: usize,
     /// What the pseudo-pair adds to the sum of squares.
     pseudo_squares: f64,
+    /// The chance of a false claim that this test may take.
+    level: f64,
 }
 
 impl Paired {
@@ -63,7 +65,14 @@ impl Paired {
             unit,
             count,
             pseudo_squares: 0.0,
+            level: ALPHA,
         })
+    }
+
+    /// The same test as one of several that share the 5%, of which it gets this much. Its interval is wider, and its
+    /// p-value is scaled up, so that both can be read as usual.
+    pub fn at_level(self, level: f64) -> Self {
+        Self { level, ..self }
     }
 
     /// The variance of these values, in the same unit as [`Self::variance`].
@@ -82,13 +91,14 @@ impl Paired {
 
     /// The 95% interval. It leaves out zero exactly when the p-value is below 0.05.
     pub fn ci95(&self) -> [f64; 2] {
-        let margin = critical(self.count) * self.se();
+        let margin = critical(self.count, self.level) * self.se();
         [self.mean - margin, self.mean + margin]
     }
 
     /// The two-sided p-value against a true mean of zero.
     pub fn p_value(&self) -> f64 {
-        if self.mean == 0.0 { 1.0 } else { two_sided(self.mean.abs() / self.se(), self.count) }
+        let plain = if self.mean == 0.0 { 1.0 } else { two_sided(self.mean.abs() / self.se(), self.count) };
+        (plain * (ALPHA / self.level)).min(1.0)
     }
 
     /// Whether `count` differences of this variance would show the observed mean with 80% power.
@@ -99,7 +109,7 @@ impl Paired {
 
 /// The smallest true mean that a test of `count` differences (two or more) finds with 80% power.
 pub fn detectable(se: f64, count: usize) -> f64 {
-    (critical(count) + POWER_MARGIN) * se
+    (critical(count, ALPHA) + POWER_MARGIN) * se
 }
 
 /// The smallest sample size above `current` that is `enough`, which must stay true for larger sizes.
@@ -120,13 +130,13 @@ fn two_sided(t: f64, count: usize) -> f64 {
     StudentsT::new(0.0, 1.0, count as f64 - 1.0).map_or(1.0, |student| (2.0 * student.sf(t)).min(1.0))
 }
 
-/// The t at which the p-value is 0.05, found from the p-value itself so that the two cannot disagree.
-fn critical(count: usize) -> f64 {
+/// The t at which `count` differences have this p-value, found from the p-value itself so that the two cannot disagree.
+pub fn critical(count: usize, level: f64) -> f64 {
     let mut low = 1.9_f64;
-    let mut high = 12.8;
+    let mut high = 12.8 * (ALPHA / level);
     for _ in 0..52 {
         let middle = low.midpoint(high);
-        if two_sided(middle, count) < 0.05 { high = middle } else { low = middle }
+        if two_sided(middle, count) < level { high = middle } else { low = middle }
     }
     high
 }
@@ -153,7 +163,7 @@ mod tests {
     #[test]
     fn critical_values_match_the_tables() {
         for (count, expected) in [(2, 12.7062), (11, 2.2281), (100_000, 1.96), (LARGEST_SAMPLE, 1.96)] {
-            assert!((critical(count) - expected).abs() < 1e-3, "{count}: {}", critical(count));
+            assert!((critical(count, ALPHA) - expected).abs() < 1e-3, "{count}");
         }
     }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{CandidateId, FORMAT_VERSION, Leaderboard, Manifest, RunConfig, Stage};
 use super::{read_json, read_optional_json, write_bytes};
-use crate::config::Split;
+use crate::config::{Mode, Split};
 use crate::input::invalid;
 use crate::workspace::{Objects, remove_all};
 
@@ -64,12 +64,11 @@ impl RunDir {
         runs
     }
 
-    /// The search, or else the ablation, that was started last.
-    pub fn newest(runs_dir: &Path, ablation: bool) -> Option<Self> {
+    /// The run that was started last of those whose mode `is_preferred`, or else of all.
+    pub fn newest(runs_dir: &Path, is_preferred: impl Fn(&Mode) -> bool) -> Option<Self> {
         let started = |run: Self| {
-            let config =
-                run.config().ok().filter(|config| config.overrides.mode.is_ablation() == ablation)?;
-            Some((config.started_at, run))
+            let config = run.config().ok()?;
+            Some(((is_preferred(&config.overrides.mode), config.started_at), run))
         };
         Self::list(runs_dir).into_iter().filter_map(started).max_by(|a, b| a.0.cmp(&b.0)).map(|(_, run)| run)
     }
@@ -112,6 +111,10 @@ impl RunDir {
 
     pub fn ablation_file(&self) -> PathBuf {
         self.0.join("ablation.json")
+    }
+
+    pub fn pruning_file(&self) -> PathBuf {
+        self.0.join("pruning.json")
     }
 
     pub fn bootstrap_file(&self) -> PathBuf {

@@ -6,6 +6,7 @@ mod id;
 mod manifest;
 mod records;
 mod trial;
+mod verdict;
 
 pub use files::{
     Journal, Staged, append_text, read_journal, read_json, read_optional_json, write_bytes, write_json,
@@ -14,7 +15,8 @@ pub use folder::{CandidateDir, NewRun, PRIVATE_MARK, RunDir, RunLock};
 pub use id::CandidateId;
 pub use manifest::{Manifest, Origin, Outcome};
 pub use records::{
-    BrokenTrials, FORMAT_VERSION, Leaderboard, MutationsOnly, ProposalRecord, ProposalStatus, RunConfig,
-    RunStatus, RunWarning, SourceFigures, StopReason, Validation, Verdict, WarningKind, now,
+    FORMAT_VERSION, Leaderboard, ProposalRecord, ProposalStatus, RunConfig, RunStatus, RunWarning,
+    StopReason, Validation, WarningKind, now,
 };
 pub use trial::{Metrics, Reading, Stage, SuiteRun, Trial, TrialStatus, metrics_of};
+pub use verdict::{BrokenTrials, Claim, GoalRecord, MutationsOnly, SourceFigures, Verdict};

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CandidateId, Metrics, Origin};
-use crate::config::{Direction, RunOptions, Split};
-use crate::strategy::{Noise, VerdictStatus};
+use super::{CandidateId, Metrics, Origin, Verdict};
+use crate::config::{Direction, RunOptions};
+use crate::strategy::{Noise, Rules};
 use crate::workspace::{IgnoreFile, TreeId};
 
 /// The format of the run folders that this version writes.
@@ -52,6 +52,15 @@ pub struct RunConfig {
     /// `on`, `off`, or `unavailable: ` and the reason.
     pub sandbox: String,
     pub baseline_tree: Option<TreeId>,
+    /// For `verify`, the snapshot of what the baseline is compared with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against_tree: Option<TreeId>,
+    /// A run that does not name its rules was begun under the first.
+    #[serde(default = "first_rules")]
+    pub rules: Rules,
+    /// A digest of all that the baseline's trials depend on, beside their tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<String>,
     /// The whole config, with defaults and flags applied.
     pub config: Value,
     /// The mode and the flags.
@@ -74,6 +83,10 @@ pub struct RunConfig {
     /// The baseline's files that are in every snapshot, but in no proposer's workspace.
     #[serde(skip_serializing_if = "std::collections::BTreeSet::is_empty")]
     pub withheld: std::collections::BTreeSet<PathBuf>,
+}
+
+fn first_rules() -> Rules {
+    Rules::First
 }
 
 impl RunConfig {
@@ -100,6 +113,7 @@ pub enum RunStatus {
 pub enum StopReason {
     Budget,
     MaxUsd,
+    MaxTrials,
     MaxTime,
     Target,
     Patience,
@@ -112,97 +126,6 @@ pub enum StopReason {
     Tampering,
     Interrupted,
     Error,
-}
-
-/// Whether the winner is really better, from trials that took no part in choosing it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Verdict {
-    pub status: VerdictStatus,
-    /// The tasks that the verdict was measured on. `search` stands for any tasks that chose the winner.
-    pub on: Split,
-    /// The same, but with `selection` told from `search`.
-    #[serde(default)]
-    pub split: Option<Split>,
-    pub baseline: Option<f64>,
-    pub best: Option<f64>,
-    /// `best` minus `baseline`, so a negative value is good when minimizing.
-    pub delta: Option<f64>,
-    pub ci95: Option<[f64; 2]>,
-    pub p_value: Option<f64>,
-    pub best_candidate_id: CandidateId,
-    pub cases: usize,
-    /// How many groups the cases form, if any task has a `group`. A case that has none is a group of its own.
-    #[serde(default)]
-    pub groups: Option<usize>,
-    pub repeats: u32,
-    /// How many more cases or repeats would settle an inconclusive verdict.
-    pub more_cases: Option<usize>,
-    pub more_repeats: Option<u32>,
-    /// How many new groups `more_cases` must form.
-    #[serde(default)]
-    pub more_groups: Option<usize>,
-    /// The figures by the tasks' `source` tag, if there are several sources. They never change `status`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub sources: BTreeMap<String, SourceFigures>,
-    #[serde(default)]
-    pub mutations_only: Option<MutationsOnly>,
-    /// How many different winners of this run have seen the test tasks.
-    pub test_looks: usize,
-    /// Whether the tasks' solutions are in a repository that proposers could read.
-    #[serde(default)]
-    pub solutions_readable: bool,
-    /// Why there are no figures, if there are none.
-    pub note: Option<String>,
-    /// Why its figures support no claim, if its trials did not look like a measurement.
-    #[serde(default)]
-    pub voided: Option<String>,
-    /// What else was odd about its trials.
-    #[serde(default)]
-    pub warnings: Vec<String>,
-    /// The trials of each side that did not end with an answer.
-    #[serde(default)]
-    pub baseline_broken: BrokenTrials,
-    #[serde(default)]
-    pub best_broken: BrokenTrials,
-}
-
-/// A verdict's figures on the tasks of one source.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SourceFigures {
-    pub baseline: f64,
-    pub best: f64,
-    pub delta: f64,
-    pub ci95: Option<[f64; 2]>,
-    pub p_value: Option<f64>,
-    pub cases: usize,
-}
-
-/// What part of a verdict comes wholly from injected faults.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum MutationsOnly {
-    Tasks,
-    Gain,
-}
-
-/// How many trials did not end with an answer, by cause.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct BrokenTrials {
-    pub errors: usize,
-    pub timeouts: usize,
-}
-
-impl BrokenTrials {
-    /// Such as "2 errors and 1 timeout", if there are any.
-    pub fn in_words(self) -> Option<String> {
-        let counted = |(count, noun): (usize, &str)| match count {
-            0 => None,
-            1 => Some(format!("1 {noun}")),
-            _ => Some(format!("{count} {noun}s")),
-        };
-        let parts = [(self.errors, "error"), (self.timeouts, "timeout")].into_iter().filter_map(counted);
-        parts.reduce(|errors, timeouts| format!("{errors} and {timeouts}"))
-    }
 }
 
 /// Something in a run's trials that casts doubt on its scores or costs.
@@ -222,41 +145,6 @@ pub enum WarningKind {
     /// Anything that running work warned of.
     #[serde(other)]
     Other,
-}
-
-impl Verdict {
-    /// The `note` of a verdict that the dollar cap cut short.
-    pub const CAPPED: &str = "--max-usd was reached first; resume with a higher cap";
-
-    /// An inconclusive verdict on `best`, whose figures the caller fills in.
-    pub fn without_figures(split: Split, best: CandidateId, cases: usize) -> Self {
-        Self {
-            status: VerdictStatus::Inconclusive,
-            on: if split == Split::Test { Split::Test } else { Split::Search },
-            split: Some(split),
-            baseline: None,
-            best: None,
-            delta: None,
-            ci95: None,
-            p_value: None,
-            best_candidate_id: best,
-            cases,
-            groups: None,
-            repeats: 0,
-            more_cases: None,
-            more_repeats: None,
-            more_groups: None,
-            sources: BTreeMap::new(),
-            mutations_only: None,
-            test_looks: 0,
-            solutions_readable: false,
-            note: None,
-            voided: None,
-            warnings: Vec::new(),
-            baseline_broken: BrokenTrials::default(),
-            best_broken: BrokenTrials::default(),
-        }
-    }
 }
 
 /// `indexes/leaderboard.json`.

@@ -100,6 +100,9 @@ pub struct Reading {
     /// What a `prepare_command` has left, as a tree in the run's store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<TreeId>,
+    /// Whether `check` or `ablate` has run it, and this run only copied it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_reused: bool,
 }
 
 /// The run of a suite's command that gave a trial.

@@ -13,6 +13,8 @@ pub struct Comparison {
     pub delta: f64,
     /// The standard error of `delta` that comes from noise.
     pub se: f64,
+    /// The standard error that the cases which were not run add to it.
+    pub unseen_se: f64,
     /// The lead in standard errors, with each case weighted by how often it was run. Unlike `delta`, it is not
     /// diluted by the cases that were not worth repeating. It is zero when no noise has been seen.
     pub z: f64,
@@ -91,6 +93,7 @@ impl Comparison {
             let unseen =
                 (1.0 - seen).max(0.0) * (scores.squares + scores.mean.powi(2) - score_variance).max(0.0);
             let total = score_variance + unseen;
+            lead.unseen_se = lead.se * (unseen / score_variance).sqrt();
             lead.z = count * scores.mean / total.sqrt();
             lead.information = (1.0 - correlation) * score_variance / whole * (score_variance / total);
         }

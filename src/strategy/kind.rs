@@ -5,7 +5,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::race::Step;
+use super::step::Step;
 use super::{Arm, Race};
 
 /// How a search moves.

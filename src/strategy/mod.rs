@@ -1,12 +1,18 @@
 //! Decides which candidates to keep, and whether the winner is really better. This module does no I/O.
 
+mod adaptive;
+mod allowance;
 mod boundary;
 mod cases;
 mod comparison;
+mod contest;
+mod edits;
 mod expression;
+mod factorial;
 mod frontier;
 mod hill_climb;
 mod kind;
+mod lineage;
 mod number;
 mod observations;
 mod pareto;
@@ -14,21 +20,29 @@ mod pool;
 mod race;
 mod record;
 mod registry;
+mod saving;
 mod source;
+mod step;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
+pub use allowance::{Limits, usual_passes};
 pub use expression::Expression;
+pub use factorial::{Design, Pairing, PartEffect};
 #[cfg(test)]
 pub use kind::Parents;
 pub use kind::{Contender, Standings, Strategy};
 pub use number::{compare, figure, signed, tidy, with_decimals};
-pub use observations::{Noise, Policy, Race};
+pub use observations::{Noise, Policy, Race, Rules};
 pub use pareto::{dominates, frontier};
-#[cfg(test)]
-pub use race::Step;
-pub use race::{Decision, PASSES_PER_CANDIDATE};
 pub use registry::STRATEGIES;
-pub use source::{Arm, TrialKey, TrialSource};
-pub use verdict::{Conclusion, FRESH_REPEATS_FROM, Sampling, VerdictPlan, VerdictStatus, conclude};
+pub use saving::{Check, Need};
+pub use source::{Arm, TrialDetails, TrialKey, TrialSource};
+pub use step::Decision;
+#[cfg(test)]
+pub use step::Step;
+pub use verdict::{
+    Conclusion, FRESH_REPEATS_FROM, Goal, MetricKind, SHORTEST_TIME, Sampling, Staging, TIME_MARGIN,
+    VerdictPlan, VerdictStatus, conclude, is_saved_on_answers,
+};

@@ -1,13 +1,14 @@
-//! The observations of a race, and the estimates that follow from them. The contests are in `race.rs`.
+//! The observations of a race, and the estimates that follow from them. The contests start in `race.rs`.
 //!
-//! A race depends only on its policy and on the set of its observations, so calling `observe` for each of them
-//! rebuilds it.
+//! A race depends only on its policy, its limits, the set of its observations and the order of its contests, so
+//! `observe` and `note_contest` rebuild it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::allowance::Limits;
 use super::cases::Cases;
 use super::pool::Pool;
 use super::record::Record;
@@ -17,12 +18,34 @@ use crate::stats::detectable;
 
 /// How many of the latest arms the noise is estimated from. Older arms are too unlike the current harness.
 const POOLED_ARMS: usize = 12;
+/// How many of the latest contests the next one learns from.
+const REMEMBERED_CONTESTS: usize = 24;
 /// A verdict needs six cases that the winner has fixed. A sample that is expected to hold this many has at least six
 /// in four runs out of five.
 const FIXES_FOR_POWER: f64 = 7.9;
 
+/// The rules of the search and the verdict. A run keeps those that it was begun under.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Rules {
+    /// A triangular test in each contest, and a verdict of a fixed size.
+    First,
+    /// Contests that learn from the run and fit its caps, and a verdict in stages.
+    #[default]
+    Adaptive,
+}
+
+/// A finished contest.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PastContest {
+    pub candidate: Arm,
+    pub incumbent: Arm,
+    pub was_kept: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    pub rules: Rules,
     /// Keep whatever scores strictly better, and do not race.
     pub is_greedy: bool,
     /// Gives every arm exactly this many full passes, and runs no extra ones to look for noise.
@@ -67,6 +90,13 @@ pub struct Race {
     pub(super) cases: Cases,
     pub(super) policy: Policy,
     pub(super) records: BTreeMap<Arm, Record>,
+    /// How many trials the records hold.
+    pub(super) observed: usize,
+    /// Each finished contest's candidate and incumbent, in order.
+    contests: Vec<(Arm, Arm)>,
+    /// The first trials of the candidates whose contests were prepared together.
+    pub(super) openings: BTreeMap<Arm, Vec<TrialKey>>,
+    pub limits: Limits,
     /// The arms on which two repeats have disagreed.
     noisy_arms: BTreeSet<Arm>,
     /// The pool of the latest arms, kept until the next observation.
@@ -79,7 +109,17 @@ impl Race {
         let cases = Cases::new(weights, &groups, policy.seed);
         policy.stages.retain(|size| *size > 0 && cases.screen(*size).len() < cases.groups.len());
         policy.stages.sort_unstable();
-        Self { cases, policy, records: BTreeMap::new(), noisy_arms: BTreeSet::new(), latest: OnceLock::new() }
+        Self {
+            cases,
+            policy,
+            records: BTreeMap::new(),
+            observed: 0,
+            contests: Vec::new(),
+            openings: BTreeMap::new(),
+            limits: Limits::default(),
+            noisy_arms: BTreeSet::new(),
+            latest: OnceLock::new(),
+        }
     }
 
     /// Replaces the groups, unless the policy names its own stages.
@@ -93,10 +133,56 @@ impl Race {
     pub fn observe(&mut self, key: TrialKey, value: f64) {
         assert!(value.is_finite(), "{key:?} has no finite value");
         let record = self.records.entry(key.arm).or_default();
+        self.observed += usize::from(record.get(key.case, key.repeat).is_none());
         if record.insert(key.case, key.repeat, value, self.cases.len()) {
             self.noisy_arms.insert(key.arm);
         }
         self.latest = OnceLock::new();
+    }
+
+    /// Records that a contest has ended, however it did. The incumbent of the next one shows who won.
+    pub fn note_contest(&mut self, candidate: Arm, incumbent: Arm) {
+        self.contests.push((candidate, incumbent));
+        self.openings.remove(&candidate);
+    }
+
+    /// How many trials the race has seen.
+    pub fn observed(&self) -> usize {
+        self.observed
+    }
+
+    pub(super) fn trials_left(&self) -> usize {
+        self.limits.last_trial.map_or(usize::MAX, |last| last.saturating_sub(self.observed))
+    }
+
+    /// The latest contests that led to this incumbent, the oldest first. A tree that was proposed several times counts
+    /// once.
+    pub(super) fn contests_before(&self, candidate: Arm, incumbent: Arm) -> Vec<PastContest> {
+        let mut seen = BTreeSet::from([candidate]);
+        let mut winner = incumbent;
+        let mut found = Vec::new();
+        for &(candidate, incumbent) in self.contests.iter().rev().take(REMEMBERED_CONTESTS) {
+            let was_kept = candidate == winner;
+            if !was_kept && incumbent != winner {
+                break;
+            }
+            if seen.insert(candidate) || was_kept {
+                found.push(PastContest { candidate, incumbent, was_kept });
+            }
+            winner = incumbent;
+        }
+        found.reverse();
+        found
+    }
+
+    pub(super) fn challengers_of(&self, incumbent: Arm) -> usize {
+        self.contests.iter().rev().take_while(|(_, other)| *other == incumbent).count()
+    }
+
+    /// How many contests have ended, and about how many trials they took.
+    pub(super) fn spent_on_contests(&self, candidate: Arm) -> (usize, usize) {
+        let others = self.record(candidate).count() + 2 * self.cases.len();
+        (self.contests.len(), self.observed.saturating_sub(others))
     }
 
     pub fn noise(&self) -> Noise {
@@ -192,11 +278,8 @@ impl Race {
         })
     }
 
-    pub(super) fn measure<S: TrialSource>(
-        &mut self,
-        keys: &[TrialKey],
-        source: &mut S,
-    ) -> Result<(), S::Error> {
+    /// Runs these trials, and records their values.
+    pub fn measure<S: TrialSource>(&mut self, keys: &[TrialKey], source: &mut S) -> Result<(), S::Error> {
         let values = source.measure(keys)?;
         assert_eq!(values.len(), keys.len(), "a trial source gives one value for each key");
         for (key, value) in keys.iter().zip(values) {

@@ -5,6 +5,8 @@ use crate::stats::{Moments, in_unit, largest, unit_for};
 
 /// A case's own variance is blended with the average case's, which counts as this many repeats.
 const PRIOR_REPEATS: f64 = 2.0;
+/// The same for its spread over all arms.
+const PRIOR_VALUES: f64 = 4.0;
 /// The weight of a case's room to improve, relative to its spread. It makes a case that always fails rank above one
 /// that always passes.
 const HEADROOM: f64 = 0.1;
@@ -29,8 +31,8 @@ impl Pool {
         let mut overall = vec![Moments::default(); weights.len()];
         let mut within = vec![(0.0, 0.0); weights.len()];
         for record in records {
-            for (case, (squares, freedom)) in within.iter_mut().enumerate() {
-                let cell: Moments = record.values(case).map(|(_, value)| in_unit(value, unit)).collect();
+            for (case, cell) in record.cells(weights.len(), unit).into_iter().enumerate() {
+                let (squares, freedom) = &mut within[case];
                 *squares += cell.squares;
                 *freedom += f64::from(cell.count.saturating_sub(1));
                 overall[case].merge(cell);
@@ -63,6 +65,16 @@ impl Pool {
     /// The variance of a case over arms and repeats. Arms that ran it only once count here too.
     pub fn spread(&self, case: usize) -> f64 {
         self.overall[case].variance().unwrap_or(self.noise[case])
+    }
+
+    /// Each case's spread, blended with the average case's so that a few equal values do not make it 0.
+    pub fn steadied_spreads(&self, weights: &[f64]) -> Vec<f64> {
+        let average: f64 = weights.iter().enumerate().map(|(case, weight)| weight * self.spread(case)).sum();
+        let prior = PRIOR_VALUES;
+        let blend = |case: &Moments| {
+            (case.squares + prior * average) / (f64::from(case.count.saturating_sub(1)) + prior)
+        };
+        self.overall.iter().map(blend).collect()
     }
 
     /// How useful a case is in a screen. A case that every arm passes cannot show a gain.

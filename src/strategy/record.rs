@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::stats::{Moments, differ};
+use crate::stats::{Moments, differ, in_unit};
 
 /// One repeat's values by case, with NaN for a case that was not run. While there are few distinct values, as with
 /// pass/fail scores, each case takes one byte.
@@ -49,13 +49,14 @@ impl RepeatValues {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     repeats: BTreeMap<u32, RepeatValues>,
+    count: usize,
     /// The largest absolute value.
     pub largest: f64,
 }
 
 impl Record {
     pub const fn new() -> Self {
-        Self { repeats: BTreeMap::new(), largest: 0.0 }
+        Self { repeats: BTreeMap::new(), count: 0, largest: 0.0 }
     }
 
     /// Stores a value, unless the trial has one. Returns whether another repeat of the case disagrees.
@@ -64,6 +65,7 @@ impl Record {
             return false;
         }
         self.repeats.entry(repeat).or_insert_with(|| RepeatValues::new(cases)).set(case, value);
+        self.count += 1;
         self.largest = self.largest.max(value.abs());
         self.values(case).any(|(_, other)| differ(value, other))
     }
@@ -79,6 +81,24 @@ impl Record {
 
     pub fn moments(&self, case: usize) -> Moments {
         self.values(case).map(|(_, value)| value).collect()
+    }
+
+    /// The moments of all cases, in this unit.
+    pub fn cells(&self, cases: usize, unit: f64) -> Vec<Moments> {
+        let mut cells = vec![Moments::default(); cases];
+        for values in self.repeats.values() {
+            for (case, cell) in cells.iter_mut().enumerate() {
+                if let Some(value) = values.get(case) {
+                    cell.add(in_unit(value, unit));
+                }
+            }
+        }
+        cells
+    }
+
+    /// How many trials it holds.
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     /// This arm's and the other's values of a case, at the repeats that both have run.

@@ -12,6 +12,15 @@ pub struct TrialKey {
     pub repeat: u32,
 }
 
+/// What a trial gave beside its value.
+#[derive(Clone, Debug, Default)]
+pub struct TrialDetails {
+    /// The metrics of the verdict's plan, turned so that higher is better.
+    pub metrics: Vec<Option<f64>>,
+    /// Whether it earned any score. One that crashed or failed outright may have given up.
+    pub is_answer: bool,
+}
+
 /// Runs trials.
 pub trait TrialSource {
     type Error;
@@ -22,5 +31,10 @@ pub trait TrialSource {
     /// The same for whole passes of two arms. A source whose results can drift lets the arms take turns case by case.
     fn measure_in_turns(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Self::Error> {
         self.measure(keys)
+    }
+
+    /// The details of a trial that has been measured.
+    fn details(&self, _key: TrialKey) -> TrialDetails {
+        TrialDetails::default()
     }
 }

@@ -94,15 +94,8 @@ impl BatchInfo {
 
     /// The log with this ending of a task's case, or else of the task.
     fn log_file(&self, task: &str, case: Option<&str>, ending: &str) -> PathBuf {
-        let name = case_name(task, case);
-        let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
-        let mut plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
-        plain.truncate(plain.floor_char_boundary(80));
-        // The whole hash tells apart the names that were changed, and those that a file system may normalize.
-        let is_whole = plain == name && name.is_ascii();
-        let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
         let step = if self.is_preparation { "prepare." } else { "" };
-        self.logs.join(format!("{plain}{tag}.r{}.{step}{ending}", self.repeat))
+        self.logs.join(format!("{}{step}{ending}", log_prefix(task, case, self.repeat)))
     }
 
     /// Adds a trial's trace to its `artifacts`, and gives them their stored paths. Its logs must have arrived.
@@ -114,6 +107,18 @@ impl BatchInfo {
             *path = format!("{}/{path}", name(&self.logs));
         }
     }
+}
+
+/// What the names of the logs of a task's case, or else of the task, start with.
+pub fn log_prefix(task: &str, case: Option<&str>, repeat: u32) -> String {
+    let name = case_name(task, case);
+    let is_plain = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let mut plain: String = name.chars().map(|c| if is_plain(c) { c } else { '_' }).collect();
+    plain.truncate(plain.floor_char_boundary(80));
+    // The whole hash tells apart the names that were changed, and those that a file system may normalize.
+    let is_whole = plain == name && name.is_ascii();
+    let tag = if is_whole { String::new() } else { format!("-{:016x}", derive_seed(0, &name, 0)) };
+    format!("{plain}{tag}.r{repeat}.")
 }
 
 /// A finished trial.

@@ -83,7 +83,7 @@ impl TaskSets {
     fn arrange_for_mode(&mut self, project: &mut Project) {
         let has_verdict = project.mode.has_verdict();
         match &mut project.mode {
-            Mode::Optimize | Mode::Refine(_) => {}
+            Mode::Optimize | Mode::Refine(_) | Mode::Verify { .. } | Mode::Prune(_) => {}
             Mode::Ablate { .. } => {
                 for held_out in [self.selection.take(), self.test.take()].into_iter().flatten() {
                     self.search.absorb(held_out);

@@ -1,6 +1,6 @@
 //! Runs the trials that the search asks for, in parallel batches, unless the run already has them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
@@ -13,7 +13,7 @@ use super::preparations::{PreparationKey, Preparations, Prepared};
 use super::starts::Starts;
 use super::turns::turns;
 use super::{BatchError, Measured, Objective, TrialTable, Turn};
-use crate::budget::{Budget, CostThrottle, Purchase};
+use crate::budget::{Budget, CostThrottle, Halt, Purchase};
 use crate::config::Split;
 use crate::env::{RunContext, Variables};
 use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, append_text, read_journal, write_bytes};
@@ -33,6 +33,8 @@ pub struct TrialRunner<'a> {
     tables: HashMap<(Stage, Arm), TrialTable>,
     /// The round that new trials are booked to.
     pub round: u32,
+    /// The most trials that the run may have paid for, for now.
+    pub trial_cap: Option<usize>,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
 }
@@ -57,6 +59,7 @@ impl<'a> TrialRunner<'a> {
             trees: HashMap::new(),
             tables: HashMap::new(),
             round: finished_rounds,
+            trial_cap: context.project.config.max_trials,
             finished_rounds,
         }
     }
@@ -147,6 +150,13 @@ impl<'a> TrialRunner<'a> {
         &self.tables[&(stage, arm)]
     }
 
+    /// The trials that this run has paid for, each with its stage, in no fixed order.
+    pub fn paid_trials(&self) -> impl Iterator<Item = (Stage, &Measured)> {
+        let all =
+            self.tables.iter().flat_map(|((stage, _), table)| table.0.values().map(|trial| (*stage, trial)));
+        all.filter(|(_, trial)| !trial.reading.is_reused)
+    }
+
     /// Whether the run has this trial.
     pub fn has(&self, stage: Stage, key: TrialKey) -> bool {
         self.table(stage, key.arm).0.contains_key(&(key.case, key.repeat))
@@ -169,7 +179,7 @@ impl<'a> TrialRunner<'a> {
         self.run_batches(stage, self.batches_for(stage, keys, self.width()))
     }
 
-    /// The same for whole passes, with the arms taking turns. Returns the turns in the order in which they began.
+    /// The same for some cases at some repeats, with the arms taking turns. Returns the turns in the order in which they began.
     pub fn prefetch_in_turns(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<Vec<Turn>, BatchError> {
         let mut sides: IndexMap<u32, IndexSet<Arm>> = IndexMap::new();
         for key in keys {
@@ -178,7 +188,8 @@ impl<'a> TrialRunner<'a> {
         let repeats: Vec<u32> = sides.keys().copied().collect();
         let is_missing = |key: &TrialKey| !self.has(stage, *key);
         let slow = self.slow_starters(stage, keys.iter().any(is_missing))?;
-        let turns = turns(self.set(stage), &repeats, self.context.project.config.seed, &slow);
+        let cases: HashSet<usize> = keys.iter().map(|key| key.case).collect();
+        let turns = turns(self.set(stage), &cases, &repeats, self.context.project.config.seed, &slow);
         if sides.values().all(|arms| arms.len() < 2) {
             self.prefetch(stage, keys)?;
             return Ok(turns);
@@ -279,6 +290,10 @@ impl<'a> TrialRunner<'a> {
     fn run_batches(&mut self, stage: Stage, batches: Vec<TrialBatch<'a>>) -> Result<(), BatchError> {
         if batches.is_empty() {
             return Ok(());
+        }
+        let wanted: usize = batches.iter().map(|batch| batch.cases.len()).sum();
+        if self.trial_cap.is_some_and(|cap| self.paid_trials().count() + wanted > cap) {
+            return Err(Halt::OutOfTrials.into());
         }
         let ready = self.prepare(stage, &batches)?;
         let request = |batch: TrialBatch<'a>| {

@@ -70,6 +70,26 @@ impl Measured {
         }
     }
 
+    /// Whether it earned any score. One that crashed or failed outright may have given up.
+    pub fn is_answer(&self) -> bool {
+        let has_failed = self.status == TrialStatus::Failed && self.score.is_none_or(|score| score <= 0.0);
+        !self.is_broken() && !has_failed
+    }
+
+    /// A metric, if it is known. `seconds` and `tokens` need not be reported as such, and `cost` is short for `cost_usd`.
+    pub fn figure(&self, name: &str) -> Option<f64> {
+        let reported = |name: &str| self.metrics.get(name).copied();
+        match name {
+            "seconds" => reported(name).or(Some(self.seconds)),
+            "tokens" => reported(name).or_else(|| {
+                ["input_tokens", "output_tokens"].into_iter().filter_map(reported).reduce(|a, b| a + b)
+            }),
+            "cost" => reported(name).or_else(|| self.figure("cost_usd")),
+            "cost_usd" if self.has_no_cost() => None,
+            _ => reported(name),
+        }
+    }
+
     /// Whether it used a model, and yet has no cost above 0.
     pub fn has_no_cost(&self) -> bool {
         let is_positive = |name: &str| self.metrics.get(name).is_some_and(|value| *value > 0.0);

@@ -1,5 +1,7 @@
 //! The order in which the two sides of a verdict run, so that whatever changes over time meets both alike.
 
+use std::collections::HashSet;
+
 use crate::stats::derive_seed;
 use crate::task::TaskSet;
 
@@ -27,10 +29,16 @@ pub enum TurnKind {
     SharedCheckout,
 }
 
-/// The turns of these repeats, each repeat in a random order of its own. Cases that really fail are then scattered
+/// The turns of the `wanted` cases at these repeats, each repeat in a random order of its own. Cases that really fail are then scattered
 /// over time, however the user's file is sorted, and an outage shows as a streak. The tasks with the hashes `slow` take
 /// too long to start for more than one block.
-pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64, slow: &[&str]) -> Vec<Turn> {
+pub(super) fn turns(
+    set: &TaskSet,
+    wanted: &HashSet<usize>,
+    repeats: &[u32],
+    seed: u64,
+    slow: &[&str],
+) -> Vec<Turn> {
     let blocks = BLOCKS.div_ceil(repeats.len().max(1));
     let mut all = Vec::new();
     for &repeat in repeats {
@@ -48,14 +56,16 @@ pub(super) fn turns(set: &TaskSet, repeats: &[u32], seed: u64, slow: &[&str]) ->
         let mut start = 0;
         for cases in set.by_task() {
             let task = &cases[0].task;
-            let mut positions: Vec<usize> = (start..start + cases.len()).collect();
+            let mut positions: Vec<usize> =
+                (start..start + cases.len()).filter(|case| wanted.contains(case)).collect();
             start += cases.len();
             if task.shares_checkout {
                 shared.extend(positions);
             } else if task.properties.start.is_shared_by_cases() {
                 let blocks = if slow.contains(&task.hash.as_str()) { 1 } else { blocks };
                 positions.sort_by_cached_key(|&case| draw("block", case));
-                for block in positions.chunks_mut(cases.len().div_ceil(blocks)) {
+                let size = positions.len().div_ceil(blocks).max(1);
+                for block in positions.chunks_mut(size) {
                     block.sort_unstable();
                     turns.push(turn(TurnKind::Block, block.to_vec()));
                 }

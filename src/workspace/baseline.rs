@@ -63,9 +63,8 @@ impl Rules {
             Self::new(Pattern::list(&config.exclude_paths), Pattern::list(&config.cache_paths), files)?;
         rules.private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty()).collect();
         let studied = match &project.mode {
-            Mode::Ablate { files } => &files[..],
             Mode::Cell(cell) => &cell.remove,
-            Mode::Optimize | Mode::Refine(_) => &[],
+            mode => mode.studied_files(),
         };
         let scope = config.allowed_write_paths.iter().map(|entry| &entry.path);
         rules.named = Pattern::list(scope.chain(&config.required_files).chain(studied));

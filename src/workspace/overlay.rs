@@ -10,7 +10,7 @@ use git2::{Repository, RepositoryInitOptions, Signature};
 
 use super::objects::AUTHOR;
 use super::pack::Pack;
-use super::tree::Entry;
+use super::tree::{Entry, Kind};
 use super::{ObjectSet, Objects, RelPath, TreeId, remove_all};
 
 impl Objects {
@@ -78,6 +78,16 @@ impl Objects {
         let mut edits: BTreeMap<RelPath, Option<Entry>> = removed.map(|path| (path, None)).collect();
         edits.extend(taken.iter().map(|file| (file.path.clone(), file.new)));
         self.edit_tree(Some(base), edits.into_iter().collect())
+    }
+
+    /// `tree` with other content in one of its files.
+    pub fn with_content(&self, tree: TreeId, path: &Path, content: &[u8]) -> Result<TreeId> {
+        let entry = self.with(|git| {
+            let mode = git.find_tree(tree.0)?.get_path(path)?.filemode();
+            let kind = Kind::of(mode as u32).context("it is not a file")?;
+            Ok(Entry { kind, id: git.blob(content)? })
+        })?;
+        self.edit_tree(Some(tree), vec![(path.into(), Some(entry))])
     }
 
     /// `tree` without the paths that `is_removed` picks.

@@ -40,6 +40,11 @@ impl CheckoutPool {
         base.join(format!("metaharness-{}", rustix::process::geteuid().as_raw()))
     }
 
+    /// The folder in which `check` leaves its trials for a later run. Like all of the root, the sandbox hides it.
+    pub fn kept_checks() -> PathBuf {
+        Self::root().join("checks")
+    }
+
     /// Makes a pool, and removes the pools whose process has died.
     pub fn open() -> Result<Self> {
         let root = Self::root();
@@ -56,6 +61,7 @@ impl CheckoutPool {
         root_lock.lock().with_context(failed)?;
         let locked = |dir: &Path| File::open(dir).ok().filter(|file| file.try_lock().is_ok());
         let others = fs::read_dir(&root).with_context(failed)?.flatten().map(|entry| entry.path());
+        let others = others.filter(|dir| *dir != Self::kept_checks());
         let abandoned: Vec<(File, PathBuf)> = others.filter_map(|dir| Some((locked(&dir)?, dir))).collect();
         let dir = root.join(&uuid::Uuid::new_v4().simple().to_string()[..12]);
         fs::create_dir(&dir).with_context(failed)?;

@@ -46,8 +46,23 @@ pub(super) fn git<S: AsRef<OsStr>>(folder: &Path, arguments: impl IntoIterator<I
     Job::new(GIT.map(OsString::from).into_iter().chain(arguments), folder, GIT_TIMEOUT)
 }
 
+/// The paths that a git command prints with `-z`.
+pub(super) fn list_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<RelPath>> {
+    // The list goes through a file, since a job keeps only the ends of a long output, and only as text.
+    let list = tempfile::NamedTempFile::new().context("cannot create a temporary file; check TMPDIR")?;
+    let shell = ["/bin/sh", "-c", "exec \"$@\" > \"$0\""].map(OsStr::new);
+    let command = GIT.iter().chain(arguments).map(OsStr::new);
+    let argv = shell.into_iter().chain([list.path().as_os_str()]).chain(command);
+    let finished = Job::new(argv, folder, GIT_TIMEOUT).run()?;
+    if !finished.succeeded() {
+        bail!("git {}", finished.explain());
+    }
+    let listed = fs::read(list.path())?;
+    Ok(listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(RelPath::new).collect())
+}
+
 /// The line that a git command prints, or `None` if it exits with 1, which stands for "there is none".
-fn ask(folder: &Path, arguments: &[&str]) -> Result<Option<String>> {
+pub(super) fn ask(folder: &Path, arguments: &[&str]) -> Result<Option<String>> {
     let finished = git(folder, arguments).run().context("this needs git on the PATH")?;
     match finished.ending {
         Ending::Exited(0) => Ok(Some(finished.stdout.trim_end_matches('\n').to_owned())),
@@ -167,17 +182,10 @@ impl Enclosing {
         if let Some(index) = self.open().ok().and_then(|repository| repository.index().ok()) {
             return Ok(index.iter().filter_map(|entry| below(&entry.path)).collect());
         }
-        // The list goes through a file, since a job keeps only the ends of a long output, and only as text.
-        let list = tempfile::NamedTempFile::new().context("cannot create a temporary file; check TMPDIR")?;
-        let shell = ["/bin/sh", "-c", "exec \"$@\" > \"$0\""].map(OsStr::new);
-        let command = GIT.into_iter().chain(["ls-files", "-z"]).map(OsStr::new);
-        let argv = shell.into_iter().chain([list.path().as_os_str()]).chain(command);
-        let finished = Job::new(argv, &self.top, GIT_TIMEOUT).run()?;
-        if !finished.succeeded() {
-            bail!("git {}", finished.explain());
-        }
-        let listed = fs::read(list.path())?;
-        Ok(listed.split(|&byte| byte == 0).filter(|path| !path.is_empty()).filter_map(below).collect())
+        Ok(list_paths(&self.top, &["ls-files", "-z"])?
+            .iter()
+            .filter_map(|path| below(path.bytes()))
+            .collect())
     }
 
     /// Whether the repository ignores all of `folder`, as one in a home folder may do with `*`.

@@ -220,6 +220,13 @@ impl Project {
     }
 }
 
+/// A verdict without the wall time, which differs from run to run.
+pub fn without_time(verdict: &Value) -> Value {
+    let mut verdict = verdict.clone();
+    verdict["metrics"].as_object_mut().unwrap().remove("seconds");
+    verdict
+}
+
 /// Says, past the harness's capture, that this test is skipped.
 pub fn skipped(why: &str) {
     use std::io::Write;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::common::{Project, wait_until};
+use crate::common::{Project, wait_until, without_time};
 use crate::noise::coin_project;
 
 /// Noisy but seeded, with batches, merges, failures and held-out cases, so that kills land in every step.
@@ -60,7 +60,7 @@ fn kill_at_random(jobs: u64) {
     unbroken.optimize(&format!("-j {jobs}"));
     let (length, mut random, mut kills) =
         (started.elapsed(), rand_chacha::ChaCha8Rng::seed_from_u64(jobs), 0);
-    let expected = (unbroken.ledger(), unbroken.board()["verdict"].clone());
+    let expected = (unbroken.ledger(), without_time(&unbroken.board()["verdict"]));
     assert!(
         expected.0.iter().any(|row| row["outcome"] == "keep")
             && expected.0.iter().any(|row| row["origin"] == "merge")
@@ -93,7 +93,7 @@ fn kill_at_random(jobs: u64) {
                 Some(_) => panic!("the resume failed: {:?}", project.run("optimize --resume")),
             }
         }
-        assert_eq!((project.ledger(), project.board()["verdict"].clone()), expected);
+        assert_eq!((project.ledger(), without_time(&project.board()["verdict"])), expected);
         let count = "cat runs/r/candidates/*/evaluation/*trials.jsonl | wc -l";
         assert_eq!(project.shell(count), unbroken.shell(count), "a trial was recorded twice");
     }

@@ -48,10 +48,9 @@ fn a_planted_gain_is_kept_and_claimed_and_a_clear_loser_is_dropped_early() {
         (&json!(false), &json!(true), &json!("improved"))
     );
     assert!(ledger[1]["outcome_summary"].as_str().unwrap().contains("paired trials"));
-    assert!(
-        verdict["ci95"][0].as_f64().unwrap() > 0.1 && verdict["p_value"].as_f64().unwrap() < 0.01,
-        "{verdict}"
-    );
+    let [low, high] = [0, 1].map(|end| verdict["ci95"][end].as_f64().unwrap());
+    assert!(0.0 < low && low < 0.35 && 0.35 < high, "it holds the true gain: {verdict}");
+    assert_eq!((&verdict["trials"], &verdict["stopped_early"]), (&json!(120), &json!(true)));
     let fresh = project.jsonl("runs/r/candidates/c0002/evaluation/verdict_trials.jsonl");
     assert!(fresh.iter().all(|trial| trial["repeat"].as_u64().unwrap() >= 1_000_000));
 }

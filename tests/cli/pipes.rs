@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::common::{Project, Ran, wait_until};
 
 /// A use of each command, in an order that works, with its exit status.
-const TOUR: [(&str, i32); 27] = [
+const TOUR: [(&str, i32); 29] = [
     ("--version", 0),
     ("--help", 0),
     ("help optimize", 0),
@@ -16,6 +16,7 @@ const TOUR: [(&str, i32); 27] = [
     ("init --example router ../router", 0),
     ("check", 0),
     ("ablate notes.md", 0),
+    ("prune notes.md", 0),
     ("optimize --run-name r", 0),
     ("inspect r", 0),
     ("ledger r", 0),
@@ -30,6 +31,7 @@ const TOUR: [(&str, i32); 27] = [
     ("diff r --all --to ../patches", 0),
     ("checkout r best --to ../winner", 0),
     ("apply r", 0),
+    ("verify --against HEAD --markdown", 0),
     ("tasks from-git --test-command 'sh tests/test_a.sh' --out ../mined.json", 0),
     ("refine missing.md --task any", 2),
     ("scaffold coding-tool ../scaffold", 0),
@@ -39,7 +41,7 @@ const TOUR: [(&str, i32); 27] = [
 
 fn project() -> Project {
     let project = Project::number();
-    project.write("baseline/notes.md", "x\n").write("table.csv", "config,task,passed\na,t,1\nb,t,0\n");
+    project.write("baseline/notes.md", "x\ny\n").write("table.csv", "config,task,passed\na,t,1\nb,t,0\n");
     project.write("codex", "#!/bin/sh\necho codex-cli 1.0.0\n").proposals(&["echo 11 > n"]);
     let mut backends = project.json("metaharness.json")["backends"].clone();
     backends["codex"] = json!({"codex_binary": project.dir.join("codex")});

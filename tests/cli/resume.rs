@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::common::{Project, wait_until};
+use crate::common::{Project, wait_until, without_time};
 
 /// Hangs, once, when `$OUT/hang-NAME` exists, and says so.
 const TRAP: &str =
@@ -47,8 +47,8 @@ fn kills_and_interrupts_pay_for_nothing_twice_and_end_with_the_same_ledger() {
     }
     project.run("optimize --resume").exits(0);
     assert_eq!(
-        (project.ledger(), &project.board()["verdict"]),
-        (unbroken.ledger(), &unbroken.board()["verdict"])
+        (project.ledger(), without_time(&project.board()["verdict"])),
+        (unbroken.ledger(), without_time(&unbroken.board()["verdict"]))
     );
     let paid = project.noted("paid");
     assert_eq!(

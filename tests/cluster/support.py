@@ -23,6 +23,12 @@ def cluster():
     return started
 
 
+def without_time(verdict):
+    """A verdict without the wall time, which differs from run to run."""
+    metrics = {name: claim for name, claim in verdict["metrics"].items() if name != "seconds"}
+    return verdict | {"metrics": metrics}
+
+
 class OnCluster(unittest.TestCase):
     maxDiff = None
 
@@ -113,7 +119,7 @@ class OnCluster(unittest.TestCase):
         steady = lambda row: {k: v for k, v in row.items() if not any(t in k for t in timed)}  # noqa: E731
         trials = sorted(json.dumps(steady(trial), sort_keys=True) for trial in self.trials(run))
         board = self.board(run)
-        return [steady(row) for row in ledger], trials, board["verdict"]
+        return [steady(row) for row in ledger], trials, without_time(board["verdict"])
 
     def assert_same(self, run, other):
         for ours, theirs in zip(self.results(run), self.results(other)):

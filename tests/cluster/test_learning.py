@@ -1,6 +1,6 @@
 """A suite, a preparation and artifacts give on the cluster what they give locally."""
 
-from support import RAY, OnCluster
+from support import RAY, OnCluster, without_time
 
 TRAIN = """cd "$METAHARNESS_STATE_DIR"
 echo "$(cat "$OLDPWD/level")-$METAHARNESS_REPEAT" >> "$SIGNALS/trained"
@@ -45,7 +45,7 @@ class Learning(OnCluster):
         # A suite that runs whole gets a second look, with a repeat of its own.
         self.assert_trained_once(10)
         self.optimize("local")
-        self.assertEqual(self.board("ray")["verdict"], self.board("local")["verdict"])
+        self.assertEqual(*(without_time(self.board(run)["verdict"]) for run in ("ray", "local")))
         for trial in [it for it in self.trials("ray") if it["case"]]:
             folder = (self.project / "runs/ray/candidates" / trial["file"]).parent
             (seen,) = (folder / name for name in trial["artifacts"] if name.endswith("/seen"))

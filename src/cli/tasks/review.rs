@@ -13,7 +13,7 @@ use crate::budget::{Halt, Spent};
 use crate::cli::flags::{agent_names, choice};
 use crate::cli::newest::find_run;
 use crate::cli::output::{print, print_json, say, warn};
-use crate::config::{Overrides, Project, RunOptions, config_in, parse_time, runs_dir_of};
+use crate::config::{Mode, Overrides, Project, RunOptions, config_in, parse_time, runs_dir_of};
 use crate::env::{Notice, choose_environment};
 use crate::input::{invalid, suggest};
 use crate::process::listen_for_interrupts;
@@ -216,7 +216,7 @@ impl ReviewFlags {
 fn read_trials(run: Option<&Path>, dir: &Path) -> Result<(Option<String>, Outcomes)> {
     let mut outcomes = Outcomes::default();
     let runs_dir = runs_dir_of(dir);
-    let newest = || RunDir::newest(&runs_dir, false).or_else(|| RunDir::newest(&runs_dir, true));
+    let newest = || RunDir::newest(&runs_dir, Mode::has_winner);
     let path = match run {
         Some(name) if runs_dir.join(name).is_dir() => Some(runs_dir.join(name)),
         Some(path) => Some(path.to_owned()),

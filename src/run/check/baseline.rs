@@ -10,10 +10,11 @@ use crate::input::Problem;
 use crate::run::RunError;
 use crate::run::baseline::{score_baseline, unreported_axes};
 use crate::run::frontier::cost_axes;
+use crate::run::saving::must_report_goal;
 use crate::run::state::Run;
 use crate::run::verdict_plan::{FEWEST_CASES, verdict_passes, verdict_plan};
 use crate::store::{Stage, TrialStatus};
-use crate::strategy::{PASSES_PER_CANDIDATE, Sampling, compare, figure};
+use crate::strategy::{Sampling, compare, figure, usual_passes};
 
 /// Without noise a candidate takes one pass, and one that is kept takes two.
 const PASSES_WITHOUT_NOISE: f64 = 1.3;
@@ -26,6 +27,9 @@ pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), 
             let stage = run.runner.deciding();
             let passes = run.runner.table(stage, 0).count() as f64 / run.runner.set(stage).cases.len() as f64;
             check_score(run, found);
+            if let Err(problem) = must_report_goal(run) {
+                found.0.push(Finding::of(Level::Fail, "reduce", problem));
+            }
             check_noise(run, passes, found);
             estimate(run, passes, seconds, found);
             for warning in run.events.warnings() {
@@ -47,6 +51,11 @@ pub(super) fn check_baseline(run: &mut Run, found: &mut Findings) -> Result<(), 
                 None => format!("{}, after steps of unknown cost", error.into_error()),
             },
             "raise --max-usd or use fewer tasks: a run must score the baseline too",
+        ),
+        Err(error @ RunError::Halt(Halt::OutOfTrials)) => found.fail(
+            "baseline",
+            error.into_error().to_string(),
+            "raise --max-trials or use fewer tasks: a run must score the baseline too",
         ),
         Err(error) => {
             found.fail("baseline", format!("{:#}", error.into_error()), "mend that, and check again")
@@ -177,13 +186,19 @@ fn estimate(run: &Run, passes: f64, seconds: f64, found: &mut Findings) {
     found.ok("time", detail, Some(pass_seconds));
 
     let proposals = config.default_budget as usize * run.plan.strategy.batch_size();
-    let raced = if run.driver.race.noise().noisy { PASSES_PER_CANDIDATE } else { PASSES_WITHOUT_NOISE };
+    let raced = if run.driver.race.noise().noisy {
+        usual_passes(run.runner.set(stage).cases.len())
+    } else {
+        PASSES_WITHOUT_NOISE
+    };
     // When selection tasks decide, the search tasks take one more pass.
     let per_candidate = config.repeats.map_or(raced, f64::from) + f64::from(stage != Stage::Search);
     let verdict_cases = run.plan.sets.for_verdict().cases.len() as f64;
     let all_passes = passes
         + proposals as f64 * per_candidate
         + verdict_passes(run) * verdict_cases / run.runner.set(stage).cases.len() as f64;
+    let cap = config.max_trials.map_or(f64::INFINITY, |cap| cap as f64);
+    let all_passes = all_passes.min(cap / run.runner.set(stage).cases.len() as f64);
     let trials_usd = run.budget.spent().usd.unwrap_or(0.0) / passes.max(1.0) * all_passes;
     let time = humantime::format_duration(Duration::from_secs((all_passes * pass_seconds).ceil() as u64));
     let money = match (trials_usd > 0.0, run.budget.spent().unpriced_steps > 0) {

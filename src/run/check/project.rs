@@ -22,6 +22,7 @@ use crate::input::Problem;
 use crate::run::events::Observer;
 use crate::run::listing::{Listed, list_cases};
 use crate::run::resume::LoadPlan;
+use crate::run::reuse::keep_check;
 use crate::run::start::{Machine, Opened, create};
 use crate::run::state::with_run;
 use crate::run::warnings::{config_warnings, editable_scorers};
@@ -34,7 +35,7 @@ use crate::workspace::{Baseline, CheckoutPool};
 /// A run sits out an outage, but someone who checks is waiting to hear of it.
 const MOST_TRIES: u32 = 3;
 
-/// Checks the project at `path`. Unless `quick`, this scores the baseline, in a run that is thrown away.
+/// Checks the project at `path`. Unless `quick`, this scores the baseline, in a run of which only the trials are kept.
 pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer) -> Result<Vec<Finding>> {
     let mut plan = Plan::load(path, RunOptions::optimize(overrides))?;
     let baseline = plan.baseline()?;
@@ -63,7 +64,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
 
     adjust_for_check(&mut plan, quick);
     let dir = RunDir::at(folders.folder("check")?.join("run"));
-    let mut opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir)?;
+    let mut opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir.clone())?;
     if !quick && opened.plan.sets.has_unlisted() {
         let Some(listed) = list_for_check(path, opened, observer, &mut found)? else { return Ok(found.0) };
         // The rows about cases are written again, now that they are known.
@@ -98,10 +99,15 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         row.detail = weakest;
         row.fix = Some(SANDBOX_FIX.into());
     }
+    // What a failed check has measured is about to be mended, perhaps in a way that no hash shows.
+    if !quick && found.0.iter().all(|row| row.status != Level::Fail) {
+        keep_check(&dir)?;
+    }
     Ok(found.0)
 }
 
 fn adjust_for_check(plan: &mut Plan, quick: bool) {
+    plan.project.overrides.fresh_baseline = true;
     let config = &mut plan.project.config;
     if quick {
         // No model is called, so no key is needed.

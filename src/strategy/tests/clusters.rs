@@ -82,7 +82,8 @@ fn a_slice_gets_the_figures_that_its_cases_would_get_alone() {
     let sliced = verdict(&VerdictPlan { slices, ..whole.clone() }, value);
     assert_eq!(sliced.ci95, verdict(&whole, value).ci95);
     let alone = verdict(&clustered(&[2; 8]), value);
-    assert!((sliced.slices[0].delta - alone.delta).abs() < 1e-12);
-    assert!((sliced.slices[0].p_value.unwrap() - alone.p_value.unwrap()).abs() < 1e-9);
-    assert_eq!((sliced.slices[2].cases, sliced.slices[2].ci95), (2, None), "one cluster has no spread");
+    let slices: Vec<_> = sliced.slices.into_iter().flatten().collect();
+    assert!((slices[0].delta - alone.delta).abs() < 1e-12);
+    assert!((slices[0].p_value.unwrap() - alone.p_value.unwrap()).abs() < 1e-9);
+    assert_eq!((slices[2].cases, slices[2].ci95), (2, None), "one cluster has no spread");
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{coin, even, source_of, uniform};
-use crate::strategy::{Noise, Policy, Race, TrialKey};
+use crate::strategy::{Limits, Noise, Policy, Race, Rules, TrialKey};
 
 fn race_with(cases: usize, policy: Policy) -> Race {
     Race::new(even(cases), (0..cases).collect(), policy)
@@ -206,7 +206,7 @@ fn groups_stay_whole_openings_are_used_and_nothing_is_asked_twice() {
         let mut race = Race::new(weights, groups.clone(), policy);
         let mut source = source_of(|key: TrialKey| uniform(seed, key) + 0.07 * (key.arm % 4) as f64);
         race.baseline(0, &mut source).unwrap();
-        let openings: Vec<_> = (1..10).flat_map(|arm| race.opening(arm)).collect();
+        let openings: Vec<_> = (1..10).flat_map(|arm| race.plan_opening(arm, 0)).collect();
         let mut best = 0;
         for arm in 1..10 {
             if race.contest(arm, best, &mut source).unwrap().keep {
@@ -233,6 +233,7 @@ fn a_race_rebuilt_after_any_interruption_finishes_the_same_way() {
     let mut whole = source_of(value);
     race.baseline(0, &mut whole).unwrap();
     let mut best = 0;
+    let mut contests = Vec::new();
     for arm in 1..12 {
         let before = race.clone();
         let start = whole.batches.len();
@@ -248,10 +249,14 @@ fn a_race_rebuilt_after_any_interruption_finishes_the_same_way() {
             for key in known.clone().chain(known) {
                 resumed.observe(*key, value(*key));
             }
+            for &(candidate, incumbent) in &contests {
+                resumed.note_contest(candidate, incumbent);
+            }
             assert_eq!(resumed.contest(arm, best, &mut rest).unwrap(), decision);
             assert_eq!(rest.batches, whole.batches[stop..]);
             assert_eq!((resumed.noise(), resumed.estimate(arm)), (race.noise(), race.estimate(arm)));
         }
+        contests.push((arm, best));
         best = if decision.keep { arm } else { best };
     }
     assert_ne!(best, 0);
@@ -267,4 +272,67 @@ fn many_distinct_values_are_stored_exactly() {
     let expected: Vec<_> = (0..600).map(|case| (case < 599).then(|| value(case))).collect();
     assert_eq!(race.case_means(7), expected);
     assert_eq!(race.estimate(6), None);
+}
+
+/// How many of these edits are kept after a run of 12 others, each of which changes the pass rate by `usual`.
+fn ties_kept_after(usual: f64) -> usize {
+    let is_kept = |seed: &u64| {
+        let mut race = seeded_race(60, *seed);
+        let mut chances = vec![0.4];
+        let mut best = 0;
+        race.baseline(0, &mut source_of(|key| coin(*seed, key, 0.4))).unwrap();
+        for arm in 1..=13 {
+            chances.push(chances[best] + if arm < 13 { usual } else { 0.0 });
+            let mut source = source_of(|key: TrialKey| coin(*seed, key, chances[key.arm]));
+            best = if race.contest(arm, best, &mut source).unwrap().keep { arm } else { best };
+        }
+        best == 13
+    };
+    (0..40).filter(is_kept).count()
+}
+
+#[test]
+fn a_proposer_whose_edits_mostly_help_gets_the_benefit_of_the_doubt() {
+    let [after_gains, after_losses] = [0.03, -0.1].map(ties_kept_after);
+    assert!(after_gains >= 25 && after_losses <= 12, "{after_gains} and {after_losses} of 40");
+}
+
+/// The trials of 10 contests between edits that hardly differ.
+fn trials_under(limits: Limits) -> usize {
+    let spent = |seed| {
+        let mut race = seeded_race(50, seed);
+        let mut source = source_of(|key: TrialKey| coin(seed, key, 0.45 + 0.05 * (key.arm % 3) as f64));
+        race.baseline(0, &mut source).unwrap();
+        let mut best = 0;
+        for arm in 1..=10 {
+            race.limits = Limits { proposals: 11 - arm, ..limits };
+            best = if race.contest(arm, best, &mut source).unwrap().keep { arm } else { best };
+        }
+        source.keys().count()
+    };
+    (0..10).map(spent).sum::<usize>() / 10
+}
+
+#[test]
+fn contests_are_longer_when_proposals_are_dear_and_shorter_when_money_is_scarce() {
+    let usual = trials_under(Limits::default());
+    let dear = trials_under(Limits { proposal_price: 2000.0, ..Limits::default() });
+    let scarce = trials_under(Limits { affordable: Some(100.0), ..Limits::default() });
+    assert!(4 * dear > 5 * usual && 3 * scarce < 2 * usual, "{scarce}, {usual} and {dear}");
+}
+
+#[test]
+fn the_first_rules_still_decide_as_they_did() {
+    let mut race = race_with(40, Policy { rules: Rules::First, seed: 4, ..Policy::default() });
+    let mut source = source_of(|key: TrialKey| coin(4, key, 0.4 + 0.04 * (key.arm % 5) as f64));
+    race.baseline(0, &mut source).unwrap();
+    let mut best = 0;
+    for arm in 1..12 {
+        best = if race.contest(arm, best, &mut source).unwrap().keep { arm } else { best };
+    }
+    // These are the figures of the last version that had no other rules.
+    assert_eq!(
+        (best, (0..12).map(|arm| source.trials(arm)).collect::<Vec<_>>()),
+        (3, vec![140, 244, 158, 204, 123, 24, 24, 60, 40, 40, 24, 24])
+    );
 }

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod contests;
+mod stages;
 mod verdicts;
 
 use rand::{RngExt, SeedableRng};

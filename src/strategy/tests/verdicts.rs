@@ -11,17 +11,7 @@ fn most_trials(plan: &VerdictPlan) -> usize {
 }
 
 pub(super) fn plan(cases: usize, sampling: Sampling, noisy: bool) -> VerdictPlan {
-    VerdictPlan {
-        weights: even(cases),
-        cluster_of: (0..cases).collect(),
-        slices: Vec::new(),
-        sampling,
-        noisy,
-        has_shared_luck: false,
-        repeats: None,
-        confirmed: false,
-        seed: 0,
-    }
+    VerdictPlan { sampling, noisy, ..VerdictPlan::new(even(cases)) }
 }
 
 /// Concludes on arms 0 and 1, and checks what must hold of every verdict.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use schemars::{Schema, SchemaGenerator};
 
-use crate::budget::Halt;
+use crate::budget::{Cap, Halt};
 use crate::config::{Credentials, Project};
 use crate::env::RunContext;
 use crate::input::{Problem, invalid};
@@ -73,6 +73,16 @@ pub trait Workers: Sync {
 pub enum BatchError {
     Halt(Halt),
     Lost(LostBatch),
+}
+
+impl BatchError {
+    /// The cap that was reached, if that is why.
+    pub fn cap(&self) -> Option<Cap> {
+        match self {
+            Self::Halt(halt) => halt.cap(),
+            Self::Lost(_) => None,
+        }
+    }
 }
 
 impl<E: Into<Halt>> From<E> for BatchError {

@@ -1,0 +1,80 @@
+//! `metaharness verify`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::flags::GoalFlags;
+use super::output::{print, print_json, say};
+use super::study::StudyFlags;
+use crate::config::Overrides;
+use crate::report::{summary, verdict_lines, verification_markdown};
+use crate::run::verify;
+use crate::store::Verdict;
+use crate::strategy::VerdictStatus;
+
+/// The exit status of a verdict that --fail-on names.
+const FAILED_ON: u8 = 3;
+
+/// Is this edit better or worse? Compare today's files with a commit or a folder
+///
+/// It is the verdict of `optimize` without the search. No proposer is called.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  metaharness verify --against HEAD\n  metaharness verify --against origin/main --markdown --fail-on regressed\n  metaharness verify --against main --backend codex --max-usd 30"
+)]
+pub struct Arguments {
+    /// The same as --project
+    #[arg(value_name = "PROJECT", conflicts_with = "project")]
+    folder: Option<PathBuf>,
+    /// The commit, or the folder, that has the other version
+    #[arg(long, value_name = "REF_OR_DIR", required_unless_present = "resume")]
+    against: Option<String>,
+    /// Print a comment for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Exit with 3 on these verdicts
+    #[arg(long, value_name = "STATUS", value_delimiter = ',', value_parser = ["regressed", "inconclusive", "unchanged"])]
+    fail_on: Vec<String>,
+    #[command(flatten)]
+    flags: StudyFlags,
+    #[command(flatten)]
+    goal: GoalFlags,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let Self { folder, against, markdown, fail_on, mut flags, goal } = self;
+        flags.project = folder.unwrap_or(flags.project);
+        let overrides = Overrides { reduce: goal.reduce, margin: goal.margin, ..flags.overrides() };
+        let ran = flags.run("verify", |observer| {
+            verify(&flags.project, against, overrides, &flags.choice(), observer)
+        })?;
+        let view = &ran.view;
+        let Some(verdict) = view.board.verdict.as_ref().filter(|_| ran.is_finished()) else {
+            return Ok(ran.report_unfinished());
+        };
+        if flags.json {
+            print_json(&summary(view))?;
+        } else if markdown {
+            print(&verification_markdown(view))?;
+        } else {
+            print(&(verdict_lines(view).join("\n  ") + "\n"))?;
+        }
+        if !is_measurement(verdict) {
+            say("The trials did not measure the two sides, so this is neither a pass nor a fail.");
+            return Ok(ExitCode::FAILURE);
+        }
+        let has_failed = fail_on.iter().any(|status| status == verdict.status.name());
+        Ok(if has_failed { ExitCode::from(FAILED_ON) } else { ExitCode::SUCCESS })
+    }
+}
+
+/// A check in CI must not pass because its trials broke.
+fn is_measurement(verdict: &Verdict) -> bool {
+    let broken = [verdict.baseline_broken, verdict.best_broken].map(|side| side.errors + side.timeouts);
+    let has_figures =
+        verdict.delta.is_some() && verdict.voided.is_none() && Some(broken[0] + broken[1]) < verdict.trials;
+    has_figures || (verdict.status == VerdictStatus::Unchanged && verdict.trials == Some(0))
+}

@@ -1,0 +1,89 @@
+//! `--max-trials`, and a search that fits its caps.
+
+use serde_json::json;
+
+use crate::common::{Project, wait_until, without_time};
+use crate::simulated::{data_set, project, rows, trials_run};
+
+const PROPOSER: &str = "echo Adds 0.$((35 + METAHARNESS_SEED % 40)) > notes.md";
+
+#[test]
+fn the_cap_holds_every_trial_and_leaves_a_verdict() {
+    for flags in ["", "--proposal-batch-size 3 -j 2", "--repeats 2", "--accept greedy"] {
+        let project = project(30);
+        project
+            .proposer(PROPOSER)
+            .optimize(&format!("--budget 60 --max-trials 400 {flags}"))
+            .says("--max-trials N");
+        let board = project.board();
+        assert_eq!((&board["stop_reason"], &board["verdict"]["note"]), (&json!("max-trials"), &json!(null)));
+        assert!((200..=400).contains(&trials_run(&project)), "{flags}: {}", trials_run(&project));
+    }
+}
+
+#[test]
+fn the_cap_counts_the_evidence_for_the_proposer_and_a_resume_takes_a_higher_one() {
+    let project = project(20);
+    project.write("s.csv", rows(20..50)).write("s.json", json!([data_set("s", "s.csv")]).to_string());
+    project.config(json!({"selection_tasks_file": "s.json"})).proposer(PROPOSER);
+    project.optimize("--budget 40 --max-trials 400");
+    let candidates = project.ledger().len();
+    assert!(trials_run(&project) <= 400 && candidates > 2, "{}", trials_run(&project));
+    project.optimize("--resume --max-trials 700");
+    assert!(trials_run(&project) <= 700 && project.ledger().len() > candidates, "{}", trials_run(&project));
+}
+
+#[test]
+fn a_cap_with_no_room_for_a_candidate_says_so_and_pays_no_proposer() {
+    let project = project(30);
+    project.proposer("echo x >> $OUT/proposed");
+    project
+        .optimize("--max-trials 140")
+        .says("--max-trials is too low for one candidate")
+        .says("need 90 trials");
+    assert_eq!((project.noted("proposed").len(), trials_run(&project)), (0, 90));
+    project.run("optimize --max-trials 0").exits(2).says("must be at least 1");
+}
+
+#[test]
+fn a_tight_cap_judges_more_proposals_than_the_usual_trials_would_allow() {
+    for cap in ["--max-trials 900", "--max-usd 11"] {
+        let project = project(50);
+        project.proposer(PROPOSER).optimize(&format!("--budget 60 {cap}"));
+        // Both caps leave the contests 500 trials. At the usual 117 for each, that is four proposals.
+        assert!(project.ledger().len() > 10, "{cap}: {}", project.ledger().len());
+    }
+}
+
+fn decisions(project: &Project) -> (serde_json::Value, serde_json::Value) {
+    (project.column("outcome_summary"), without_time(&project.board()["verdict"]))
+}
+
+#[test]
+fn under_both_caps_parallel_jobs_and_kills_change_no_decision() {
+    let flags = "--budget 12 --max-trials 900 --max-usd 50 --proposal-batch-size 2";
+    let [whole, killed] = [project(40), project(40)];
+    whole.proposer(PROPOSER).optimize(&format!("{flags} -j 3"));
+    killed.proposer(PROPOSER);
+    for share in [0.2, 0.45, 0.7, 0.9] {
+        let mut child = killed.start(&format!("{flags} --resume"));
+        wait_until("enough trials", || trials_run(&killed) as f64 >= share * trials_run(&whole) as f64);
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+    killed.optimize("--resume");
+    assert_eq!(decisions(&killed), decisions(&whole));
+}
+
+#[test]
+fn a_run_that_names_no_rules_goes_on_under_the_first() {
+    let project = project(60);
+    project.proposer("echo Adds 0.95 > notes.md").optimize("--budget 0");
+    let mut config = project.json("runs/r/run_config.json");
+    assert_eq!(config.as_object_mut().unwrap().remove("rules"), Some(json!("adaptive")));
+    project.write("runs/r/run_config.json", config.to_string()).optimize("--resume --budget 1");
+    let verdict = &project.board()["verdict"];
+    assert_eq!((&verdict["trials"], &verdict["stopped_early"]), (&json!(480), &json!(false)));
+    assert_eq!(project.column("trial_count"), json!([90]));
+    assert_eq!(project.json("runs/r/run_config.json")["rules"], "first");
+}
