@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the GitHub workflows and the nightly recipe with actionlint and shellcheck, and then runs their shell steps
+# Lints the GitHub workflows and the recipes with actionlint and shellcheck, and then runs their shell steps
 # on local repositories, and .ci/run with stand-ins: tests/workflows/test_*.py.
 #
 # Usage: scripts/test-workflows.sh [unittest arguments, such as -k inconclusive]
@@ -17,5 +17,5 @@ install_python "$venv" "pyyaml==$pyyaml"
 PATH=$tools/bin:$PATH
 
 cd "$root"
-actionlint .github/workflows/*.yml docs/nightly.yml
+actionlint .github/workflows/*.yml docs/*.yml
 METAHARNESS=$binary "$venv/bin/python" -B -m unittest discover --verbose --start-directory tests/workflows "$@"

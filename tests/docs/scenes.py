@@ -106,6 +106,23 @@ def study(place):
 
 
 @scene
+def edited_instructions(place):
+    """Instructions with an uncommitted edit that every case needs, at a token for each line."""
+    place.use_stand_in_agents()
+    sections = "## Tone\n\nBe kind.\n\n## Safety\n\nNever push.\n"
+    place.write("baseline/AGENTS.md", sections)
+    place.write("metaharness.json", {"objective": "Pass.", "allowed_write_paths": ["AGENTS.md"]})
+    place.write("cases.csv", "input,expected\n" + "".join(f"{n},1\n" for n in range(8)))
+    command = """echo "{\\"tokens\\": $(wc -l < AGENTS.md)}" >> "$METAHARNESS_TRACE_FILE"
+        grep -c 'Run the tests' AGENTS.md || true"""
+    place.write(
+        "tasks.json", [{"id": "d", "type": "dataset", "path": "cases.csv", "command": command}]
+    )
+    place.shell("git init -q -b main; git add .; git commit -qm Start")
+    place.write("baseline/AGENTS.md", "## Tests\n\nRun the tests.\n\n" + sections)
+
+
+@scene
 def results(place):
     """A finished run called `overnight`, and tables of trials."""
     number(place)

@@ -205,7 +205,7 @@ class Hub:
 
     def _holds(self, condition):
         def holds(term):
-            if found := re.fullmatch(r"(\S+) ([=!])= '(.*)'", term):
+            if found := re.fullmatch(r"(\S+) ([=!])= '?([^']*)'?", term):
                 return (self._value(found[1]) == found[3]) == (found[2] == "=")
             return term == "always()" or bool(self._value(term))
 
