@@ -4,7 +4,7 @@ name: Verify the harness
 
 on:
   pull_request:
-    paths: # Only these cost money
+    paths: # Those of `allowed_write_paths`
       - AGENTS.md
       - CLAUDE.md
       - .claude/**

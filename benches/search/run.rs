@@ -12,7 +12,7 @@ use crate::strategy::{
 use crate::world::{Kind, World};
 
 /// A discarded edit that was at most this far behind is a near miss.
-const NEAR: f64 = 0.02;
+const NEAR: f64 = 0.05;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Variant {

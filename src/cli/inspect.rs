@@ -9,8 +9,10 @@ use serde_json::json;
 use super::newest::find_run;
 use super::output::{Format, print_json};
 use crate::report::{
-    LEDGER_COLUMNS, Row, cell, description_of, ledger, score_of, shorten, stopping, verdict_lines,
+    LEDGER_COLUMNS, Row, cell, description_of, ledger, pruning_text, score_of, shorten, stopping,
+    verdict_lines,
 };
+use crate::store::read_optional_json;
 
 /// Show a run: its state, its candidates from best to worst, and its verdict
 #[derive(clap::Args)]
@@ -55,6 +57,7 @@ impl Arguments {
         rows.sort_by_cached_key(|row| {
             ranked.iter().position(|manifest| row["candidate_id"] == manifest.candidate_id.to_string())
         });
+        let pruning = read_optional_json(&view.dir.pruning_file())?;
         self.format.print(LEDGER_COLUMNS, &rows, || {
             let facts = facts.as_object().into_iter().flatten().filter(|(key, _)| *key != "candidates");
             let facts =
@@ -71,6 +74,7 @@ impl Arguments {
             let ending = [String::new(), stopping(&view)]
                 .into_iter()
                 .chain(view.board.error.clone())
+                .chain(pruning.as_ref().map(pruning_text))
                 .chain([verdict_lines(&view).join("\n  ")]);
             facts.chain(candidates).chain(ending).map(|line| line + "\n").collect()
         })

@@ -109,6 +109,9 @@ impl Progress {
                     "Reusing {trials} trials of the baseline from {from}; --fresh-baseline runs them again."
                 ))
             }),
+            Event::NotReused => self.bar.suspend(|| {
+                say("The trials of `check` are not reused, since a file, a setting or a variable has changed.")
+            }),
             Event::Subsets { parts, subsets } => {
                 self.begin(format!("running {subsets} subsets of {parts} parts"))
             }

@@ -12,6 +12,7 @@ use crate::config::{Overrides, Pruning, parse_time};
 use crate::report::{pruning_text, summary, verdict_lines};
 use crate::run::{PruningResult, prune};
 use crate::store::{Outcome, read_optional_json};
+use crate::strategy::VerdictStatus;
 
 /// Which parts of my AGENTS.md earn their place? Measure each, and judge a shorter file
 ///
@@ -72,7 +73,12 @@ impl Arguments {
         if !ran.is_finished() {
             return Ok(ran.report_unfinished());
         }
-        if view.best().is_some_and(|best| best.outcome == Outcome::Keep) {
+        if view.board.verdict.as_ref().is_some_and(|verdict| verdict.status == VerdictStatus::Regressed) {
+            say(
+                "Keep the whole file. The parts that were left out matter together, as they do when several say the same. \
+                 Start a new run with --pin, or prune by section.",
+            );
+        } else if view.best().is_some_and(|best| best.outcome == Outcome::Keep) {
             let run = typed(view.dir.path());
             say(&format!(
                 "To see the shorter file: metaharness diff {run}\nTo take it: metaharness apply {run}"

@@ -10,6 +10,7 @@ use super::output::{report_error, say, typed};
 use super::progress::Progress;
 use crate::budget::Cap;
 use crate::config::Overrides;
+use crate::input::Invalid;
 use crate::process::listen_for_interrupts;
 use crate::report::{RunView, spending};
 use crate::run::{Ended, Event, RunChoice, RunError};
@@ -130,7 +131,7 @@ impl Ran {
             }
         };
         let status = report_error(&error);
-        if self.view.board.stop_reason != Some(StopReason::BrokenBaseline) {
+        if self.view.board.stop_reason != Some(StopReason::BrokenBaseline) && !error.is::<Invalid>() {
             say(&format!("What was finished is saved. To go on: {}{raise}", self.again));
         }
         status

@@ -8,10 +8,10 @@ use anyhow::Result;
 use super::flags::GoalFlags;
 use super::output::{print, print_json, say};
 use super::study::StudyFlags;
-use crate::config::Overrides;
+use crate::config::{Direction, Overrides};
 use crate::report::{summary, verdict_lines, verification_markdown};
 use crate::run::verify;
-use crate::store::Verdict;
+use crate::store::{BrokenTrials, Verdict};
 use crate::strategy::VerdictStatus;
 
 /// The exit status of a verdict that --fail-on names.
@@ -48,8 +48,10 @@ impl Arguments {
         let Self { folder, against, markdown, fail_on, mut flags, goal } = self;
         flags.project = folder.unwrap_or(flags.project);
         let overrides = Overrides { reduce: goal.reduce, margin: goal.margin, ..flags.overrides() };
+        let needs_claim =
+            fail_on.iter().any(|it| it == "regressed") && !fail_on.iter().any(|it| it == "inconclusive");
         let ran = flags.run("verify", |observer| {
-            verify(&flags.project, against, overrides, &flags.choice(), observer)
+            verify(&flags.project, against, needs_claim, overrides, &flags.choice(), observer)
         })?;
         let view = &ran.view;
         let Some(verdict) = view.board.verdict.as_ref().filter(|_| ran.is_finished()) else {
@@ -62,8 +64,9 @@ impl Arguments {
         } else {
             print(&(verdict_lines(view).join("\n  ") + "\n"))?;
         }
-        if !is_measurement(verdict) {
-            say("The trials did not measure the two sides, so this is neither a pass nor a fail.");
+        if let Some(why) = doubt(verdict, !fail_on.is_empty() && view.config.direction == Direction::Maximize)
+        {
+            say(&format!("{why}, so this is neither a pass nor a fail."));
             return Ok(ExitCode::FAILURE);
         }
         let has_failed = fail_on.iter().any(|status| status == verdict.status.name());
@@ -71,10 +74,19 @@ impl Arguments {
     }
 }
 
-/// A check in CI must not pass because its trials broke.
-fn is_measurement(verdict: &Verdict) -> bool {
-    let broken = [verdict.baseline_broken, verdict.best_broken].map(|side| side.errors + side.timeouts);
-    let has_figures =
-        verdict.delta.is_some() && verdict.voided.is_none() && Some(broken[0] + broken[1]) < verdict.trials;
-    has_figures || (verdict.status == VerdictStatus::Unchanged && verdict.trials == Some(0))
+/// Why the trials did not measure the two sides, if they did not. A check in CI must not pass because they broke, and a
+/// test runner that is missing only shows as a score of 0.
+fn doubt(verdict: &Verdict, needs_a_score: bool) -> Option<&'static str> {
+    let trials = verdict.trials.filter(|trials| *trials > 0);
+    let is_mostly_broken = |side: BrokenTrials| Some(4 * (side.errors + side.timeouts)) > trials;
+    if verdict.status == VerdictStatus::Unchanged && trials.is_none() {
+        None
+    } else if verdict.delta.is_none() || verdict.voided.is_some() {
+        Some("The trials did not measure the two sides")
+    } else if is_mostly_broken(verdict.baseline_broken) && is_mostly_broken(verdict.best_broken) {
+        Some("Most trials of both sides crashed or timed out")
+    } else {
+        (needs_a_score && [verdict.baseline, verdict.best] == [Some(0.0); 2])
+            .then_some("Both sides score 0, as they would if a test runner were missing")
+    }
 }

@@ -64,6 +64,10 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
             config.margin.is_some_and(|margin| !(margin.is_finite() && margin >= 0.0)),
             "`margin` (--margin) must be 0 or more",
         ),
+        (
+            config.reduce.is_some() && (config.target.is_some() || !config.stages.is_empty()),
+            "`target` (--target) and `stages` (--stages) are about the score, and do not go with `reduce` (--reduce); remove them",
+        ),
         (config.retry.attempts == 0, "`retry.attempts` must be at least 1"),
         (
             config.max_usd.is_some_and(|usd| !(usd.is_finite() && usd >= 0.0)),

@@ -36,6 +36,13 @@ pub fn pruning_text(pruning: &PruningResult) -> String {
         plural(pruning.subsets, "subset"),
         text_table(&["", by, "score", "interval", cost, "interval", "finding"], sections.iter().map(row)),
     );
+    if pruning.trials < pruning.usual_trials {
+        text += &format!(
+            "A limit ended the subsets before their usual {} trials, so even a large effect may not show. For a\n\
+             closer look, start a new run with a higher one.\n",
+            pruning.usual_trials
+        );
+    }
     if sections.iter().any(|part| part.status == PartStatus::NoEffectShown) {
         text += &format!(
             "\"No effect shown\" is not \"useless\": the {by} may do as much as its interval allows, or matter for work\n\

@@ -193,10 +193,12 @@ impl Results {
                 results.trials.extend(tries.into_values());
             }
         }
-        results.warnings.push(
-            "the search and selection trials chose the winner, so their figures flatter it; the run's verdict does not"
-                .into(),
-        );
+        if run.config.overrides.mode.has_winner() {
+            results.warnings.push(
+                "the search and selection trials chose the winner, so their figures flatter it; the run's verdict does not"
+                    .into(),
+            );
+        }
         if run.config.has_groups {
             results.warnings.push(
                 "these statistics do not cluster tasks by their `group`, so they overstate the evidence; the run's verdict does cluster them"

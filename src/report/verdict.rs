@@ -186,6 +186,9 @@ fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
             .chain(verdict.more_repeats.map(|repeats| plural(repeats as usize, "more repeat")))
             .collect();
         lines.push(match ways.is_empty() {
+            true if verdict.stopped_early => {
+                "With --repeats, a new verdict runs every case that often.".into()
+            }
             true => {
                 "The difference is too small for any practical number of cases or repeats to settle.".into()
             }

@@ -10,12 +10,14 @@ use crate::input::sha256;
 use crate::store::RunConfig;
 
 /// The variables, by how their names begin, that differ between two terminals and change no trial.
-const OF_THE_TERMINAL: [&str; 16] = [
+const OF_THE_TERMINAL: [&str; 18] = [
     "_=",
     "PWD=",
     "OLDPWD=",
     "SHLVL=",
-    "TERM",
+    "TERM=",
+    "TERM_",
+    "TERMINFO",
     "COLUMNS=",
     "LINES=",
     "WINDOWID=",

@@ -45,6 +45,8 @@ pub enum Event<'a> {
         trials: usize,
         from: &'a str,
     },
+    /// A recent `check` of the project ran under other conditions.
+    NotReused,
     /// `prune` is about to run this many subsets of that many parts.
     Subsets {
         parts: usize,

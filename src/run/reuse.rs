@@ -41,12 +41,17 @@ pub(super) fn keep_check(run: &RunDir) -> Result<()> {
     std::fs::rename(run.path(), &kept).or_else(|error| if kept.exists() { Ok(()) } else { Err(error.into()) })
 }
 
+fn may_reuse(run: &Run) -> bool {
+    let project = &run.plan.project;
+    matches!(project.mode, Mode::Optimize | Mode::Prune(_)) && !project.overrides.fresh_baseline
+}
+
 /// The runs whose trials this one may use, each with what it is called. A check comes first.
 fn donors(run: &Run) -> Vec<(RunDir, String)> {
     let project = &run.plan.project;
-    let may_reuse =
-        matches!(project.mode, Mode::Optimize | Mode::Prune(_)) && !project.overrides.fresh_baseline;
-    let Some(conditions) = run.record.conditions.as_ref().filter(|_| may_reuse) else { return Vec::new() };
+    let Some(conditions) = run.record.conditions.as_ref().filter(|_| may_reuse(run)) else {
+        return Vec::new();
+    };
     let is_ablation = |other: &RunDir| {
         let is_sound = other
             .leaderboard()
@@ -80,12 +85,19 @@ pub(super) fn reuse_listings(run: &Run) -> Result<()> {
     }
     let mut trials = baseline_trials(&donor, stage).unwrap_or_default();
     trials.retain(|trial| trial.score.is_some());
-    save(run, &donor, [stage, stage], trials)
+    save(run, &donor, [stage, stage], trials, false)
 }
 
 /// Copies the trials that the baseline's contests and the proposer need. The verdict's are always fresh.
 pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
-    for (donor, name) in donors(run) {
+    let donors = donors(run);
+    let is_own = |check: &RunDir| {
+        is_recent(check) && check.config().is_ok_and(|it| it.project_dir == run.record.project_dir)
+    };
+    if donors.is_empty() && may_reuse(run) && RunDir::list(&CheckoutPool::kept_checks()).iter().any(is_own) {
+        run.events.send(Event::NotReused)?;
+    }
+    for (donor, name) in donors {
         let is_ablation = donor.config()?.overrides.mode.is_ablation();
         let mut count = 0;
         for (split, set) in run.plan.sets.sets().filter(|(split, _)| *split != Split::Test) {
@@ -96,6 +108,8 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
             let wanted: HashSet<_> = set.cases.iter().map(|case| (&case.task.hash, &case.data.id)).collect();
             // A damaged donor only means that the trials are run again.
             let mut trials = baseline_trials(&donor, from).unwrap_or_default();
+            // A log that belongs to no case may tell of any that the donor has run, and some may be held out here.
+            let takes_all = trials.iter().all(|trial| wanted.contains(&(&trial.task_hash, &trial.case)));
             // A crash may have been mended since, by something that no hash shows.
             trials.retain(|trial| {
                 matches!(trial.status, TrialStatus::Passed | TrialStatus::Failed)
@@ -104,7 +118,7 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
                     && known.insert(key(trial))
             });
             count += trials.len();
-            save(run, &donor, [from, stage], trials)?;
+            save(run, &donor, [from, stage], trials, takes_all)?;
         }
         if count > 0 {
             run.events.send(Event::Reused { trials: count, from: &name })?;
@@ -113,16 +127,21 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Stores trials of the donor's first stage under this run's second, with their logs and their prices.
-fn save(run: &Run, donor: &RunDir, [from, to]: [Stage; 2], mut trials: Vec<Trial>) -> Result<()> {
+/// Stores trials of the donor's first stage under this run's second, with their prices and their logs. If it
+/// `takes_all`, the stage's other logs come too.
+fn save(
+    run: &Run,
+    donor: &RunDir,
+    [from, to]: [Stage; 2],
+    mut trials: Vec<Trial>,
+    takes_all: bool,
+) -> Result<()> {
     if trials.is_empty() {
         return Ok(());
     }
     let folder = run.dir.candidate(CandidateId::BASELINE);
     let logs = folder.logs_dir(to);
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    // An ablation's other logs may tell of held-out cases.
-    let takes_all = !donor.config()?.overrides.mode.is_ablation();
     let own: BTreeSet<String> =
         trials.iter().map(|it| log_prefix(&it.task, it.case.as_deref(), it.repeat)).collect();
     for log in std::fs::read_dir(donor.candidate(CandidateId::BASELINE).logs_dir(from)).into_iter().flatten()

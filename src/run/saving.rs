@@ -9,7 +9,7 @@ use crate::input::{Problem, suggest};
 use crate::store::Metrics;
 use crate::strategy::{
     Arm, Decision, Policy, Race, SHORTEST_TIME, TIME_MARGIN, TrialKey, compare, dominates, figure,
-    is_saved_on_answers, signed,
+    is_one_sided, is_saved_on_answers, signed,
 };
 use crate::trial::TrialRunner;
 
@@ -58,14 +58,25 @@ fn costs(runner: &TrialRunner, metric: &str, arms: [Arm; 2]) -> Race {
     race
 }
 
-/// Whether the candidate saves on this metric where it answers, and not just where it gives up.
-fn saves_on_answers(run: &Run, metric: &str, arm: Arm, incumbent: Arm) -> bool {
+/// Why the candidate's saving on this metric does not count, if it does not.
+fn doubt_of_saving(run: &Run, metric: &str, arm: Arm, incumbent: Arm) -> Option<&'static str> {
     let [new, old] = [arm, incumbent].map(|arm| &run.runner.table(run.runner.deciding(), arm).0);
-    let pairs = new.iter().filter(|(_, trial)| trial.counted).filter_map(|(key, new)| {
-        let old = old.get(key).filter(|trial| trial.counted)?;
-        Some(([old.figure(metric)?, new.figure(metric)?], new.is_answer()))
-    });
-    is_saved_on_answers(&pairs.collect::<Vec<_>>())
+    let mut pairs = Vec::new();
+    let mut one_sided = 0;
+    for (key, new) in new.iter().filter(|(_, trial)| trial.counted) {
+        match old.get(key).filter(|trial| trial.counted).map(|old| [old.figure(metric), new.figure(metric)]) {
+            Some([Some(before), Some(after)]) => pairs.push(([before, after], new.is_answer())),
+            Some([Some(_), None]) => one_sided += 1,
+            _ => {}
+        }
+    }
+    if is_one_sided(one_sided, pairs.len()) {
+        Some("many of its trials do not report what they took")
+    } else if pairs.iter().map(|([before, after], _)| before - after).sum::<f64>() <= 0.0 {
+        Some("cheaper only by the tasks' weights, and not in all")
+    } else {
+        (!is_saved_on_answers(&pairs)).then_some("cheaper mostly where it fails, and giving up is no saving")
+    }
 }
 
 /// The contest of a run with a goal. The candidate must be cheaper than the incumbent, and within the margin of the
@@ -78,14 +89,17 @@ pub(super) fn contest_for_goal(
     incumbent: Arm,
 ) -> Result<Decision, MeasureError> {
     gather_evidence(&mut run.runner, arm)?;
+    // A process's start is part of the time of its cases, and a small batch has fewer to spread it over.
+    let mut tasks = run.runner.set(run.runner.deciding()).tasks();
+    let has_screen = metric != "seconds" || !tasks.any(|task| task.properties.start.is_shared_by_cases());
     let saving = run.driver.check(&mut run.runner, incumbent, |race, runner| {
-        race.check_saving(&costs(runner, metric, [arm, incumbent]), arm, incumbent)
+        race.check_saving(&costs(runner, metric, [arm, incumbent]), arm, incumbent, has_screen)
     })?;
     let mut figures = format!("{metric} {} against the incumbent", signed(-saving.delta));
     let (keep, why) = if !saving.is_passed {
         (false, "not shown to be cheaper")
-    } else if !saves_on_answers(run, metric, arm, incumbent) {
-        (false, "cheaper mostly where it fails, and giving up is no saving")
+    } else if let Some(doubt) = doubt_of_saving(run, metric, arm, incumbent) {
+        (false, doubt)
     } else {
         let score =
             run.driver.check(&mut run.runner, BASELINE, |race, _| race.check_score(arm, BASELINE, margin))?;
@@ -143,7 +157,7 @@ fn advantage(run: &Run, arm: Arm, incumbent: Arm, least: f64) -> Option<String> 
     let axes: Vec<_> = cost_axes(run.config, &new).into_iter().filter(|(name, _)| !is_noise(name)).collect();
     let is_worthwhile = |(name, way): &(&str, Direction)| {
         both(name).is_some_and(|(new, old)| (new - old) * way.sign() >= least * old.abs())
-            && (*way == Direction::Maximize || saves_on_answers(run, name, arm, incumbent))
+            && (*way == Direction::Maximize || doubt_of_saving(run, name, arm, incumbent).is_none())
     };
     let figures =
         |(name, _): &(&str, Direction)| both(name).map(|(new, old)| format!("{name} {new} against {old}"));

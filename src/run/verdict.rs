@@ -19,7 +19,7 @@ use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
     Arm, Conclusion, FRESH_REPEATS_FROM, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
 };
-use crate::trial::BatchError;
+use crate::trial::{BatchError, Measured};
 
 const BASELINE: Arm = 0;
 /// The most members of the frontier that get a held-out score.
@@ -33,6 +33,9 @@ pub(super) fn give_verdict(run: &mut Run, best: CandidateId) -> Result<(), RunEr
     let finalists = finalists(run, stage, best)?;
     if run.board.verdict.as_ref().is_some_and(|earlier| earlier.voided.is_some()) {
         measure_afresh(run, stage, &finalists)?;
+    }
+    if run.config.reduce.is_some() && is_baseline_from_earlier(run, stage, arm_of(run, best)?) {
+        run.runner.set_aside(stage, BASELINE)?;
     }
     let unseen = finalists.iter().filter(|(_, arm)| run.runner.table(stage, *arm).0.is_empty());
     let candidates: Vec<CandidateId> = unseen.map(|(id, _)| *id).collect();
@@ -109,6 +112,31 @@ fn measure_afresh(run: &mut Run, stage: Stage, finalists: &[(CandidateId, Arm)])
     write_leaderboard(run)
 }
 
+/// Whether an earlier verdict of the run has measured the baseline, and this winner not with it.
+fn is_baseline_from_earlier(run: &Run, stage: Stage, winner: Arm) -> bool {
+    let first_round = |arm| run.runner.table(stage, arm).0.values().map(|trial| trial.round).min();
+    first_round(BASELINE).is_some_and(|round| round < first_round(winner).unwrap_or(run.runner.round))
+}
+
+/// The most repeats that still fit under `max_trials`. The search may have shown noise after it set their room aside.
+fn repeats_that_fit(run: &Run, stage: Stage, arms: [Arm; 2]) -> Option<u32> {
+    let cap = run.config.max_trials.filter(|_| run.config.repeats.is_none())?;
+    // What this verdict itself has run must not count, or a resume would plan another.
+    let is_earlier = |trial: &Measured| trial.round < run.runner.round;
+    let is_verdicts = |stage| matches!(stage, Stage::Test | Stage::Verdict | Stage::Recheck);
+    let used =
+        run.runner.paid_trials().filter(|(stage, trial)| !is_verdicts(*stage) || is_earlier(trial)).count();
+    let own = arms
+        .iter()
+        .flat_map(|arm| run.runner.table(stage, *arm).0.values())
+        .filter(|trial| is_earlier(trial));
+    u32::try_from(
+        (cap + own.count()).saturating_sub(used + run.runner.set_aside_count)
+            / (2 * run.runner.set(stage).cases.len()),
+    )
+    .ok()
+}
+
 fn arm_of(run: &Run, id: CandidateId) -> Result<Arm> {
     run.runner.arm_of(run.history[id.0].tree).context("a finalist has no trials")
 }
@@ -136,15 +164,27 @@ fn compare_with_baseline(
     winner: Arm,
     verdict: &mut Verdict,
 ) -> Result<Conclusion, MeasureError> {
-    let plan =
-        VerdictPlan { confirmed: fresh_pass_agrees(run, stage, [BASELINE, winner])?, ..verdict_plan(run) };
+    let arms = [BASELINE, winner];
+    let is_apart = is_baseline_from_earlier(run, stage, winner);
+    let mut plan = VerdictPlan { confirmed: fresh_pass_agrees(run, stage, arms)?, ..verdict_plan(run) };
+    plan.repeat_limit = plan.repeat_limit.into_iter().chain(repeats_that_fit(run, stage, arms)).min();
     let sign = run.sign();
     let metrics = compared_metrics(run);
     let mut trials = StageTrials::new(&mut run.runner, stage, sign);
     trials.metrics = metrics;
-    let conclusion = without_claim_from_one_case(run.plan, conclude(&plan, BASELINE, winner, &mut trials)?);
+    let mut conclusion =
+        without_claim_from_one_case(run.plan, conclude(&plan, BASELINE, winner, &mut trials)?);
+    for (metric, found) in trials.metrics.iter().zip(&mut conclusion.metrics) {
+        if let Some(found) =
+            found.as_mut().filter(|_| is_apart && ["seconds", "cost_usd"].contains(&&*metric.name))
+        {
+            found.withhold(
+                "the baseline ran in an earlier verdict, and prices or speeds may have changed since",
+            );
+        }
+    }
     let names = ["the baseline", "the winner"];
-    let examination = Examination { stage, arms: [BASELINE, winner], names, schedule: trials.schedule };
+    let examination = Examination { stage, arms, names, schedule: trials.schedule };
     Ok(examination.review(run, conclusion, verdict)?)
 }
 

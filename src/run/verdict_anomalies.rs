@@ -69,14 +69,24 @@ impl Examination {
         verdict: &mut Verdict,
     ) -> Result<Conclusion, BatchError> {
         verdict.warnings = self.warnings(run);
+        // An outage on either side can make a goal look met, or a part look better or worse.
+        let outage = || {
+            (0..2).find_map(|side| self.one_sided_streak(run, side).or_else(|| self.uneven_blocks(run, side)))
+        };
+        let is_whole = |part: &Conclusion| part.cases == conclusion.cases;
+        let mut parts: Vec<&mut Conclusion> =
+            conclusion.data_sets.iter_mut().flatten().filter(|part| !is_whole(part)).collect();
+        parts.retain(|part| part.is_claim());
+        if !parts.is_empty() && outage().is_some() {
+            parts
+                .into_iter()
+                .for_each(|part| part.withhold("one side did worse in one stretch of time, as in an outage"));
+        }
         let worse = match conclusion.score_status() {
             VerdictStatus::Improved => 0,
             VerdictStatus::Regressed => 1,
             VerdictStatus::Inconclusive | VerdictStatus::Unchanged => {
-                // An outage on either side can make a goal look met, by lowering that side's score or its cost.
-                if matches!(conclusion.status, VerdictStatus::Improved | VerdictStatus::Regressed) {
-                    verdict.voided = (0..2).find_map(|side| self.one_sided_streak(run, side));
-                }
+                verdict.voided = conclusion.is_claim().then(outage).flatten();
                 if verdict.voided.is_some() {
                     conclusion.withdraw();
                 }

@@ -19,6 +19,8 @@ pub(super) fn compared_metrics(run: &Run) -> Vec<Metric> {
     let config = run.config;
     let reported = run.history.first().map(|baseline| baseline.metrics.clone()).unwrap_or_default();
     let mut kinds: IndexMap<&str, MetricKind> = COSTS.map(|name| (name, MetricKind::Cost)).into();
+    // Only the trials of a task with a preparation report it.
+    kinds.insert("prepare_cost_usd", MetricKind::Cost);
     for (name, check) in &config.agent_checks {
         kinds.insert(
             name,

@@ -160,7 +160,9 @@ pub(super) fn trials_of_verdict(run: &Run) -> usize {
 /// How many passes over its tasks the verdict is expected to take.
 pub(super) fn verdict_passes(run: &Run) -> f64 {
     let confirmed = verdict_stage(run.plan) == Stage::Verdict && may_confirm(run);
-    2.0 * f64::from(VerdictPlan { confirmed, ..verdict_plan(run) }.first_repeats())
+    let plan = VerdictPlan { confirmed, ..verdict_plan(run) };
+    // The metric of a goal is seldom free of noise, even where the score is.
+    2.0 * f64::from(if plan.goal.is_some() { plan.most_repeats() } else { plan.first_repeats() })
 }
 
 /// What the verdict is expected to cost, if there is a cap to hold it back from.

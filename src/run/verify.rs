@@ -12,8 +12,9 @@ use super::record::{commit_round, rewrite};
 use super::state::Run;
 use super::study::{resumed_mode, study};
 use super::verdict::give_verdict;
-use super::verdict_plan::verdict_stage;
+use super::verdict_plan::{FEWEST_CASES, verdict_stage};
 use super::{Ended, Plan, RunChoice, RunError};
+use crate::agent::instruction_place;
 use crate::config::{Mode, Overrides, RunOptions};
 use crate::input::{invalid, some_of};
 use crate::store::{
@@ -26,10 +27,12 @@ use crate::workspace::{OtherSide, Rules, TreeId};
 const OTHER: CandidateId = CandidateId::BASELINE;
 const TODAY: CandidateId = CandidateId(1);
 
-/// Compares the project at `path` with the commit or folder `against`, which a resume need not name again.
+/// Compares the project at `path` with the commit or folder `against`, which a resume need not name again. If it
+/// `needs_claim` to fail a check, tasks that could never give one are refused.
 pub fn verify(
     path: &Path,
     against: Option<String>,
+    needs_claim: bool,
     overrides: Overrides,
     choice: &RunChoice,
     observer: Observer,
@@ -44,7 +47,11 @@ pub fn verify(
         }
         (Some(Mode::Verify { against }), _) => against,
         (_, Some(against)) => {
-            OtherSide::find(&Plan::load(path, options(&against))?.project, &against)?;
+            let plan = Plan::load(path, options(&against))?;
+            OtherSide::find(&plan.project, &against)?;
+            if needs_claim {
+                must_have_enough_cases(&plan)?;
+            }
             against
         }
         (_, None) => {
@@ -57,6 +64,18 @@ pub fn verify(
     })
 }
 
+fn must_have_enough_cases(plan: &Plan) -> Result<()> {
+    let set = plan.sets.for_verdict();
+    let count = set.count_groups().unwrap_or(set.cases.len());
+    let is_sample = set.count_groups().is_some() || set.tasks().any(|task| task.properties.is_sample);
+    if is_sample && count < FEWEST_CASES && !plan.sets.has_unlisted() {
+        return Err(invalid!(
+            "--fail-on regressed: could never fail, since it takes {FEWEST_CASES} independent cases to show a difference and there are {count}; add cases"
+        ));
+    }
+    Ok(())
+}
+
 fn compare(run: &mut Run, against: &str) -> Result<(), RunError> {
     let today = run.context.baseline;
     let other = match run.record.against_tree {
@@ -65,18 +84,27 @@ fn compare(run: &mut Run, against: &str) -> Result<(), RunError> {
     };
     let objects = run.context.objects();
     let changes = objects.changes(Some(other), today)?;
-    if changes.is_empty() {
+    let paths = || changes.iter().map(|change| &change.path);
+    let is_all_solved = run.plan.sets.for_verdict().tasks().all(|task| task.kind.solver().is_some());
+    if changes.is_empty() || (is_all_solved && !paths().any(|path| run.plan.scope.allows(path.as_path()))) {
+        let unused: Vec<_> = paths().filter(|path| instruction_place(path.as_path()).is_some()).collect();
+        if !unused.is_empty() {
+            let names = some_of(unused, 5);
+            return Err(invalid!("the edit of {names} cannot be measured, since a solver gets only the files of the write scope; add it to `allowed_write_paths`").into());
+        }
         let stage = verdict_stage(run.plan);
         let mut verdict = Verdict::without_figures(run.runner.split(stage), OTHER, 0);
         verdict.status = VerdictStatus::Unchanged;
         verdict.trials = Some(0);
-        verdict.note = Some("both sides have the same files, so no trial was run".into());
+        verdict.note = Some(format!(
+            "both sides have the same files{}, so no trial was run",
+            if changes.is_empty() { "" } else { " in the write scope" }
+        ));
         run.events.send(Event::Verdict(&verdict))?;
         run.board.verdict = Some(verdict);
         return Ok(());
     }
-    let outside =
-        changes.iter().map(|change| &change.path).filter(|path| !run.plan.scope.allows(path.as_path()));
+    let outside = paths().filter(|path| !run.plan.scope.allows(path.as_path()));
     if let outside @ [_, ..] = &outside.collect::<Vec<_>>()[..] {
         let effect = match run.plan.solvers().is_empty() {
             true => "if a test or a scorer is among them, the sides were not scored alike",
@@ -159,7 +187,9 @@ fn enter_scores(run: &mut Run) -> Result<(), RunError> {
         let mut manifest = run.history[id.0].clone();
         manifest.objective = score;
         manifest.complete = score.is_some();
-        manifest.trial_count = run.runner.table(verdict_stage(run.plan), id.0).count();
+        let table = run.runner.table(verdict_stage(run.plan), id.0);
+        manifest.trial_count = table.count();
+        manifest.evaluation_summary = table.summary(run.plan.sets.for_verdict());
         if id == TODAY {
             manifest.delta = verdict.delta;
             manifest.outcome =

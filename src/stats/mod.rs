@@ -18,7 +18,7 @@ mod summary;
 pub use analysis::{Analysis, Comparison, Options, analyze};
 pub use clustering::{chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
 pub use moments::{Moments, ROUNDING_TOLERANCE, differ, in_unit, largest, median, net, unit_for};
-pub use paired::{Paired, critical, detectable, smallest_sufficient};
+pub use paired::{LARGEST_SAMPLE, Paired, critical, detectable, smallest_sufficient};
 pub use pareto::{Cost, NOISE_SHARE};
 pub use power::{ALPHA, Z95};
 pub use rates::wilson95;

@@ -10,7 +10,7 @@ use super::power::{ALPHA, POWER_MARGIN};
 use super::{Moments, differ, in_unit, largest, unit_for};
 
 /// The largest sample size that is ever recommended, since a larger one is of no practical use.
-const LARGEST_SAMPLE: usize = 1_000_000;
+pub const LARGEST_SAMPLE: usize = 1_000_000;
 
 /// The mean of at least two paired differences, with its uncertainty.
 #[derive(Clone, Copy, Debug)]

@@ -327,6 +327,11 @@ impl CandidateDir {
         self.evaluation(&format!("{}preparations.jsonl", Stage::of(split).prefix()))
     }
 
+    /// The trials of a verdict's stage that no longer count.
+    pub fn voided_file(&self, stage: Stage) -> PathBuf {
+        self.evaluation(&format!("{}voided.jsonl", stage.prefix()))
+    }
+
     pub fn logs_dir(&self, stage: Stage) -> PathBuf {
         self.evaluation(&format!("{}logs", stage.prefix()))
     }

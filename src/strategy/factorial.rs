@@ -4,17 +4,25 @@
 //! complement on the same cases and seed. In the difference of the two, the cases' difficulty and all interactions of
 //! two parts cancel, and whole decks of rows leave each part's effect independent of the others'.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::VerdictStatus;
-use crate::stats::{ALPHA, Paired, derive_seed, largest};
+use crate::stats::{ALPHA, Moments, Paired, derive_seed, largest};
 
-/// Up to 32 parts, the design has at most 2 to this power rows. Fewer would let three parts pass for a fourth too often.
-const USUAL_BITS: u32 = 5;
+/// Up to this many parts, the design has every subset.
+const MOST_FOR_ALL_SUBSETS: usize = 6;
+/// Each of these gives a matrix with one row more than it has columns.
+const PRIMES: [usize; 5] = [31, 43, 67, 103, 139];
+/// The rows beyond the number of parts show whether the effects add up.
+const SPARE_ROWS: usize = 8;
+/// The most parts that a design can have.
+pub const MOST_PARTS: usize = 128;
+/// If the rows' means vary this many times as much as chance explains, the effects do not add up.
+const LACK_OF_FIT: f64 = 1.6;
 /// Unless a cap says otherwise, each unit runs this many pairs,
 const PAIRS_PER_UNIT: usize = 7;
 /// but there are at most this many in all for each part, counting at least 12 parts.
@@ -50,25 +58,30 @@ pub struct PartEffect {
     pub status: VerdictStatus,
 }
 
+/// Paley's Hadamard matrix. Unlike Sylvester's, it spreads an interaction of three parts thinly over all columns,
+/// where that would put all of it on one innocent part.
+fn paley_matrix(prime: usize) -> Vec<Vec<bool>> {
+    let squares: BTreeSet<usize> = (0..prime).map(|root| root * root % prime).collect();
+    let row = |shift: usize| (0..prime).map(|column| squares.contains(&((column + shift) % prime))).collect();
+    (0..prime).map(row).chain([vec![false; prime]]).collect()
+}
+
 impl Design {
-    /// A design for at least one part.
+    /// A design for 1 to `MOST_PARTS` parts.
     pub fn new(parts: usize, cluster_of: Vec<usize>, seed: u64) -> Self {
-        let bits = (parts as u32 - 1).min(USUAL_BITS).max(parts.next_power_of_two().ilog2());
         let mut rng = ChaCha8Rng::seed_from_u64(derive_seed(seed, "design", 0));
-        let mut columns: Vec<usize> = (0..1 << bits).collect();
-        columns.shuffle(&mut rng);
-        // With these columns among them, all rows differ.
-        columns.sort_by_key(|column| column.count_ones() > 1);
-        columns.truncate(parts);
-        columns.shuffle(&mut rng);
-        let columns: Vec<(usize, bool)> = columns.into_iter().map(|column| (column, rng.random())).collect();
-        let row = |row: usize| {
-            columns
-                .iter()
-                .map(|(column, sign)| (row & column).count_ones().is_multiple_of(2) == *sign)
-                .collect()
+        let matrix = match PRIMES.into_iter().find(|prime| *prime >= parts + SPARE_ROWS) {
+            Some(prime) if parts > MOST_FOR_ALL_SUBSETS => paley_matrix(prime),
+            _ => (0..1_usize << (parts - 1))
+                .map(|row| (0..parts).map(|part| row >> part & 1 == 1).collect())
+                .collect(),
         };
-        Self { rows: (0..1 << bits).map(row).collect(), cluster_of, seed }
+        let mut columns: Vec<usize> = (0..matrix[0].len()).collect();
+        columns.shuffle(&mut rng);
+        let columns: Vec<(usize, bool)> =
+            columns[..parts].iter().map(|column| (*column, rng.random())).collect();
+        let row = |row: &Vec<bool>| columns.iter().map(|(column, sign)| row[*column] == *sign).collect();
+        Self { rows: matrix.iter().map(row).collect(), cluster_of, seed }
     }
 
     fn parts(&self) -> usize {
@@ -105,6 +118,26 @@ impl Design {
             .collect()
     }
 
+    /// The factor for the intervals if the effects do not add up. What interactions leave on each part does not shrink
+    /// with more decks, but it is as large as what they leave between the rows.
+    fn widening(&self, gaps: &[(Pairing, f64)], residuals: &[f64]) -> f64 {
+        let rows = self.rows.len();
+        if self.parts() <= MOST_FOR_ALL_SUBSETS || gaps.len() == rows {
+            return 1.0;
+        }
+        let mut by_row = vec![Moments::default(); rows];
+        gaps.iter().zip(residuals).for_each(|((pair, _), residual)| by_row[pair.row].add(*residual));
+        let between: f64 = by_row.iter().map(|row| f64::from(row.count) * row.mean.powi(2)).sum();
+        let within: f64 = by_row.iter().map(|row| row.squares).sum();
+        let overall = (between + within) / (gaps.len() - self.parts()) as f64;
+        let between = between / (rows - self.parts()) as f64;
+        if between > LACK_OF_FIT * within / (gaps.len() - rows) as f64 {
+            (between / overall).sqrt()
+        } else {
+            1.0
+        }
+    }
+
     /// Each part's effect. `gaps` has, for the pairs of whole decks, the row's figure less its complement's. If all are
     /// 0, a case that was not run is taken to differ by `unseen`.
     pub fn effects(&self, gaps: &[(Pairing, f64)], unseen: f64) -> Vec<PartEffect> {
@@ -125,6 +158,7 @@ impl Design {
         }
         // Each cluster's value has the effect as its mean and the cluster-robust variance.
         let scale = clusters.len() as f64 / count * (count / (count - self.parts() as f64)).sqrt();
+        let scale = scale * self.widening(gaps, &residuals);
         let rounding = 1e-9 * largest(gaps.iter().map(|(_, gap)| *gap));
         let test = |(part, effect): (usize, &f64)| {
             let value = |pairs: &Vec<usize>| {
@@ -145,5 +179,40 @@ impl Design {
             }
         };
         effects.iter().enumerate().map(test).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_two_parts_are_independent_in_every_design() {
+        for parts in [1, 2, 6, 7, 23, 24, 50, 90, MOST_PARTS] {
+            let rows = Design::new(parts, vec![0], 0).rows;
+            for (one, other) in (0..parts).flat_map(|one| (0..one).map(move |other| (one, other))) {
+                assert_eq!(
+                    2 * rows.iter().filter(|row| row[one] == row[other]).count(),
+                    rows.len(),
+                    "{parts}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn three_parts_that_say_the_same_seldom_put_the_blame_on_a_fourth() {
+        let is_wrong = |seed: &u64| {
+            let design = Design::new(12, (0..60).collect(), *seed);
+            let gap = |pair: Pairing| {
+                let [row, complement] =
+                    [true, false].map(|side| f64::from(design.rows[pair.row][..3].contains(&side)));
+                (pair, row - complement)
+            };
+            let gaps: Vec<_> =
+                (0..design.usual_decks()).flat_map(|deck| design.deck(deck)).map(gap).collect();
+            design.effects(&gaps, 1.0)[3..].iter().any(|effect| effect.status != VerdictStatus::Inconclusive)
+        };
+        assert!((0..100).filter(is_wrong).count() <= 5);
     }
 }

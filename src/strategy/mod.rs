@@ -29,7 +29,7 @@ mod verdict;
 
 pub use allowance::{Limits, usual_passes};
 pub use expression::Expression;
-pub use factorial::{Design, Pairing, PartEffect};
+pub use factorial::{Design, MOST_PARTS, Pairing, PartEffect};
 #[cfg(test)]
 pub use kind::Parents;
 pub use kind::{Contender, Standings, Strategy};
@@ -44,5 +44,5 @@ pub use step::Decision;
 pub use step::Step;
 pub use verdict::{
     Conclusion, FRESH_REPEATS_FROM, Goal, MetricKind, SHORTEST_TIME, Sampling, Staging, TIME_MARGIN,
-    VerdictPlan, VerdictStatus, conclude, is_saved_on_answers,
+    VerdictPlan, VerdictStatus, conclude, is_one_sided, is_saved_on_answers,
 };

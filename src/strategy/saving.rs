@@ -32,14 +32,15 @@ pub enum Need {
 }
 
 impl Race {
-    /// Whether the candidate is cheaper than the incumbent. `costs` has the costs of this race's trials, negated.
-    pub fn check_saving(&self, costs: &Race, candidate: Arm, incumbent: Arm) -> Need {
+    /// Whether the candidate is cheaper than the incumbent. `costs` has the costs of this race's trials, negated. A
+    /// cost that depends on how many cases run together has no screen.
+    pub fn check_saving(&self, costs: &Race, candidate: Arm, incumbent: Arm, has_screen: bool) -> Need {
         let screen = self.cases.screen(self.batch_size(SMALLEST_BATCH));
         let lead = costs.lead(candidate, incumbent);
         let passes = self.whole_passes(candidate);
         let check = |is_passed| Check { is_passed, delta: lead.delta };
         let fixed = self.policy.fixed_passes();
-        if self.record(candidate).count() == 0 && fixed.is_none() {
+        if self.record(candidate).count() == 0 && fixed.is_none() && has_screen {
             return self.need(&[candidate], screen, 1, check(false));
         }
         let is_done = match (passes, fixed) {

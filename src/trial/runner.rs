@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
+use serde::de::IgnoredAny;
 
 use super::batches::group;
 use super::dispatch::{Dispatcher, Request};
@@ -35,6 +36,8 @@ pub struct TrialRunner<'a> {
     pub round: u32,
     /// The most trials that the run may have paid for, for now.
     pub trial_cap: Option<usize>,
+    /// How many trials of verdicts were put away. They were paid for all the same.
+    pub set_aside_count: usize,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
 }
@@ -59,6 +62,7 @@ impl<'a> TrialRunner<'a> {
             trees: HashMap::new(),
             tables: HashMap::new(),
             round: finished_rounds,
+            set_aside_count: 0,
             trial_cap: context.project.config.max_trials,
             finished_rounds,
         }
@@ -108,6 +112,9 @@ impl<'a> TrialRunner<'a> {
         for stage in Stage::ALL.into_iter().chain(probes) {
             let table = self.read_table(id, stage)?;
             self.tables.insert((stage, id.0), table);
+            read_journal(&self.run.candidate(id).voided_file(stage), |_: IgnoredAny| {
+                self.set_aside_count += 1
+            })?;
         }
         self.preparations.read(self.run, id)?;
         Ok(id.0)
@@ -274,8 +281,9 @@ impl<'a> TrialRunner<'a> {
         let folder = self.run.candidate(CandidateId(arm));
         let file = folder.trials_file(stage);
         if file.exists() {
-            let voided = folder.evaluation(&format!("{}voided.jsonl", stage.prefix()));
-            append_text(&voided, &std::fs::read_to_string(&file)?)?;
+            let rows = std::fs::read_to_string(&file)?;
+            append_text(&folder.voided_file(stage), &rows)?;
+            self.set_aside_count += rows.lines().count();
             remove_all(&file)?;
         }
         self.tables.insert((stage, arm), TrialTable::default());
@@ -292,7 +300,8 @@ impl<'a> TrialRunner<'a> {
             return Ok(());
         }
         let wanted: usize = batches.iter().map(|batch| batch.cases.len()).sum();
-        if self.trial_cap.is_some_and(|cap| self.paid_trials().count() + wanted > cap) {
+        if self.trial_cap.is_some_and(|cap| self.paid_trials().count() + self.set_aside_count + wanted > cap)
+        {
             return Err(Halt::OutOfTrials.into());
         }
         let ready = self.prepare(stage, &batches)?;

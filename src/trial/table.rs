@@ -81,9 +81,9 @@ impl Measured {
         let reported = |name: &str| self.metrics.get(name).copied();
         match name {
             "seconds" => reported(name).or(Some(self.seconds)),
-            "tokens" => reported(name).or_else(|| {
-                ["input_tokens", "output_tokens"].into_iter().filter_map(reported).reduce(|a, b| a + b)
-            }),
+            "tokens" => {
+                reported(name).or_else(|| Some(reported("input_tokens")? + reported("output_tokens")?))
+            }
             "cost" => reported(name).or_else(|| self.figure("cost_usd")),
             "cost_usd" if self.has_no_cost() => None,
             _ => reported(name),

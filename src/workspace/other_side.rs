@@ -1,6 +1,6 @@
 //! The files that `verify` compares the baseline with: those of a commit, or of a folder.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -69,23 +69,26 @@ fn commit_snapshot(
             "--name-only",
             "--no-renames",
             "--no-ext-diff",
-            "--ignore-submodules=dirty",
+            "--ignore-submodules=untracked",
             "--relative",
             "-z",
         ];
         list_paths(root, &[&diff[..], more, &[commit, "--"]].concat())
     };
     let is_harness = |path: &RelPath| !path.as_path().ancestors().any(|part| rules.is_excluded(part));
-    let mut changed = differing(&[])?;
-    changed.extend(list_paths(root, &["ls-files", "--others", "--exclude-standard", "-z"])?);
+    // `git diff` does not look at the files that are marked assume-unchanged or skip-worktree.
+    let marked = list_paths(root, &["ls-files", "-v", "-z"])?.into_iter().filter_map(|line| {
+        let [tag, b' ', path @ ..] = line.bytes() else { return None };
+        Some(RelPath::new(path))
+            .filter(|path| (tag.is_ascii_lowercase() || *tag == b'S') && root.join(path.as_path()).is_file())
+    });
+    let mut changed: BTreeSet<RelPath> = marked.chain(differing(&[])?).collect();
+    let mut added = differing(&["--diff-filter=A"])?;
+    let untracked = list_paths(root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
+    added.extend(untracked.into_iter().filter(|path| !changed.contains(path)));
+    changed.extend(added.iter().cloned());
     changed.retain(is_harness);
-    let mut in_commit = differing(&["--diff-filter=a"])?;
-    in_commit.retain(is_harness);
-    if let Some(submodule) = in_commit.iter().find(|path| root.join(path.as_path()).join(".git").exists()) {
-        return Err(invalid!(
-            "--against: the submodule {submodule} differs; check the other version out in a folder, and name that"
-        ));
-    }
+    let in_commit = &changed - &added.into_iter().collect();
 
     let scratch = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
     let files = scratch.path().join("files");
@@ -102,7 +105,13 @@ fn commit_snapshot(
     run(&["checkout-index", "-z", "--stdin", &format!("--prefix={}/", files.display())], names)?;
     // Git writes each file by its path from the top of the repository.
     let inner = files.join(ask(root, &["rev-parse", "--show-prefix"])?.unwrap_or_default());
+    if let Some(submodule) = in_commit.iter().find(|path| inner.join(path.as_path()).is_dir()) {
+        return Err(invalid!(
+            "--against: the submodule {submodule} differs; check the other version out in a folder, and name that"
+        ));
+    }
     let theirs = objects.import_files(&inner, in_commit.iter().map(|path| inner.join(path.as_path())))?;
     let changed: HashSet<&Path> = changed.iter().map(RelPath::as_path).collect();
-    objects.overlay(today, theirs, |path| changed.contains(path))
+    // A submodule that is new stands for all of its files.
+    objects.overlay(today, theirs, |path| path.ancestors().any(|part| changed.contains(part)))
 }

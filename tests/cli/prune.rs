@@ -118,3 +118,21 @@ fn a_file_that_cannot_be_pruned_is_refused_before_a_run_exists() {
     }
     assert!(!project.dir.join("runs").exists());
 }
+
+#[test]
+fn a_shorter_file_that_is_worse_is_not_recommended() {
+    let project = Project::number();
+    project.write("baseline/rules.md", "- Run the tests.\n".repeat(12));
+    project.tasks(json!([{"id": "t", "type": "command", "command": "grep -q tests rules.md"}]));
+    let ran = project.run("prune rules.md").exits(0).says("Verdict: regressed").says("Keep the whole file");
+    assert!(!ran.stderr.contains("metaharness apply"), "{ran:?}");
+}
+
+#[test]
+fn a_limit_that_cut_the_subsets_short_is_named_also_later() {
+    let project = with_notes();
+    project.run("prune notes.md --max-usd 1").exits(1).says("the subsets and the verdict need at least $");
+    project.run("prune notes.md --max-time 0.001 --run-name r").exits(0).says("A limit ended the subsets");
+    project.run("prune --resume --max-time 100").exits(0);
+    project.run("inspect r").says("A limit ended the subsets").says("stop_reason=max-time");
+}

@@ -47,10 +47,10 @@ fn nothing_is_reused_once_anything_that_trials_depend_on_has_changed() {
         ("true", "", "another"),
     ] {
         let project = project(12);
-        crate::common::Ran::of(project.command("check").env("MY_MODEL", "")).exits(0);
+        crate::common::Ran::of(project.command("check").env("TERMINUS_MODEL", "")).exits(0);
         project.shell(change);
         let mut optimize = project.command(&format!("optimize --run-name r --budget 0 {flags}"));
-        crate::common::Ran::of(optimize.env("MY_MODEL", variable)).exits(0);
+        crate::common::Ran::of(optimize.env("TERMINUS_MODEL", variable)).exits(0);
         assert_eq!(reused(&project), 0, "{change} {flags} {variable}");
     }
 }
@@ -104,4 +104,17 @@ fn a_suite_is_not_run_again_to_list_its_cases() {
     assert_eq!(project.noted("runs").len(), checked + 2);
     let probes = project.jsonl("runs/r/candidates/c0000/evaluation/probe_trials.jsonl");
     assert_eq!((&probes[0]["case"], &probes[0]["reading"]["is_reused"]), (&json!(null), &json!(true)));
+}
+
+#[test]
+fn cases_that_are_held_out_after_the_check_leave_no_log_for_the_proposer() {
+    let project = Project::number();
+    let rows: String = (10..30).map(|n| format!("input{n},11\n")).collect();
+    let task = json!([{"id": "d", "type": "dataset", "path": "d.csv", "command": "cat >&2; cat n"}]);
+    project.write("d.csv", format!("input,expected\n{rows}")).tasks(task).run("check").exits(0);
+    project
+        .config(json!({"auto_split": true}))
+        .proposer("grep -Rho 'input[0-9][0-9]' .metaharness | sort -u > $OUT/seen");
+    project.optimize("").says("Reusing 20 trials");
+    assert_eq!(project.noted("seen").len(), 10);
 }

@@ -157,3 +157,99 @@ fn a_goal_that_cannot_be_measured_is_refused_before_any_proposal() {
     project.run("check --reduce tokens --margin 0.1").exits(1).says("no trial of the baseline reports");
     assert!(project.noted("proposed").is_empty());
 }
+
+/// Metric tasks that print their file, `baseline/ID`, and the project's copy `old` of them.
+fn printed(tasks: &[(&str, f64, Value, Value)]) -> Project {
+    let project = Project::number();
+    for (id, _, old, new) in tasks {
+        project.write(&format!("old/{id}"), json!({"score": 1, "metrics": old}).to_string());
+        project.write(&format!("baseline/{id}"), json!({"score": 1, "metrics": new}).to_string());
+    }
+    let task = |(id, weight, ..): &(&str, f64, Value, Value)| json!({"id": id, "type": "metric", "weight": weight, "command": format!("cat {id}")});
+    project.tasks(tasks.iter().map(task).collect());
+    project
+}
+
+#[test]
+fn a_saving_is_not_claimed_from_weights_or_from_what_is_no_longer_reported() {
+    let usd = |usd: f64| json!({"cost_usd": usd});
+    let weighted = printed(&[("a", 1.0, usd(1.0), usd(0.5)), ("setup", 0.0, usd(1.0), usd(3.0))]);
+    weighted
+        .run(&format!("verify --against old {GOAL}"))
+        .says("Verdict: inconclusive")
+        .says("only by the tasks' weights");
+
+    let once_silent = printed(&[
+        ("a", 1.0, usd(1.0), usd(0.8)),
+        ("b", 1.0, usd(1.0), usd(0.8)),
+        ("c", 1.0, usd(1.0), usd(5.0)),
+    ]);
+    let mut tasks = once_silent.json("tasks.json");
+    tasks[2]["command"] = "grep -q 5 c && mkdir $OUT/once 2>/dev/null && echo 1 || cat c".into();
+    once_silent
+        .tasks(tasks)
+        .run(&format!("verify --against old --repeats 8 {GOAL}"))
+        .says("Verdict: inconclusive")
+        .says("on one side only");
+
+    let half = printed(&[(
+        "a",
+        1.0,
+        json!({"input_tokens": 100, "output_tokens": 50}),
+        json!({"input_tokens": 100}),
+    )]);
+    half.run("verify --against old --reduce tokens --margin 0")
+        .says("Verdict: inconclusive")
+        .says("do not report");
+}
+
+#[test]
+fn the_search_keeps_no_candidate_that_stops_reporting_its_cost() {
+    let usd = json!({"cost_usd": 1});
+    let project = printed(&[("a", 1.0, usd.clone(), usd.clone()), ("b", 1.0, usd.clone(), usd)]);
+    project.proposer(r#"echo 1 > a; echo '{"score": 1, "cost_usd": 0.5}' > b"#).optimize(GOAL);
+    assert!(project.column("outcome_summary").to_string().contains("do not report what they took"));
+}
+
+#[test]
+fn a_price_that_fell_between_two_verdicts_is_no_saving_of_the_new_winner() {
+    for (flags, cost) in [("--reduce cost_usd --margin 0", "unchanged"), ("", "inconclusive")] {
+        let project = Project::number();
+        let command = r#"printf '{"score": %s, "cost_usd": %s}' $(cat n) $(cat $OUT/price)"#;
+        project
+            .tasks(json!([{"id": "t", "type": "metric", "command": command}]))
+            .shell("echo 2 > $OUT/price");
+        project.proposer("echo 11 > n").optimize(&format!("--budget 0 --repeats 3 {flags}"));
+        project.shell("echo 1 > $OUT/price");
+        project.optimize("--resume --budget 1");
+        assert_eq!(project.board()["verdict"]["metrics"]["cost_usd"]["status"], cost, "{flags}");
+    }
+}
+
+#[test]
+fn a_data_set_gains_nothing_from_an_outage_that_the_whole_verdict_does_not_show() {
+    let project = project(60);
+    let command =
+        "read x; grep -q Old notes.md && [ $(echo >> $OUT/old; wc -l < $OUT/old) -le 20 ] && exit 1; echo 1";
+    let small =
+        json!({"id": "small", "type": "dataset", "path": "e.csv", "weight": 0.02, "command": command});
+    project.write("e.csv", rows(0..40)).tasks(json!([data_set("d", "d.csv"), small]));
+    project.shell("cp -r baseline old; echo Old >> old/notes.md");
+    let verdict = &project.run("verify --against old --repeats 1 --json").json()["verdict"];
+    let small = &verdict["tasks"]["small"];
+    assert_eq!(
+        (&verdict["status"], &small["delta"], &small["status"]),
+        (&json!("inconclusive"), &json!(0.5), &json!("inconclusive"))
+    );
+}
+
+#[test]
+fn a_slow_start_does_not_hide_faster_cases() {
+    let project = project(60);
+    let command = r#"sleep 0.4; while read -r line; do sleep $(cat pause); echo "$line" | sed 's/"input"/"output": "1", "was"/'; done"#;
+    project.write("baseline/pause", "0.02").tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "protocol": "jsonl", "command": command}]),
+    );
+    project.proposer("echo 0 > pause").optimize("--reduce seconds --margin 0.1");
+    assert_eq!(project.column("complete"), json!([true]), "it has no screen");
+}

@@ -87,3 +87,23 @@ fn a_run_that_names_no_rules_goes_on_under_the_first() {
     assert_eq!(project.column("trial_count"), json!([90]));
     assert_eq!(project.json("runs/r/run_config.json")["rules"], "first");
 }
+
+#[test]
+fn noise_that_shows_after_its_room_was_set_aside_does_not_lose_the_verdict() {
+    let steady = project(30);
+    steady.write("baseline/notes.md", "Adds 0\n").proposals(&[
+        "echo a > a",
+        "echo b > b",
+        "echo Adds 0.6 > notes.md",
+    ]);
+    steady.optimize("--max-trials 260").says("Verdict: improved");
+    assert!(trials_run(&steady) <= 260, "{}", trials_run(&steady));
+
+    let goal = Project::number();
+    let command =
+        r#"printf '{"score": 1, "metrics": {"tokens": %s.%s}}' $(cat n) $((METAHARNESS_SEED % 10))"#;
+    goal.write("baseline/n", "900").tasks(json!([{"id": "t", "type": "metric", "command": command}]));
+    goal.proposer("echo $(($(cat n) - 9)) > n")
+        .optimize("--budget 99 --reduce tokens --margin 0 --max-trials 45")
+        .says("Verdict: improved");
+}

@@ -150,3 +150,44 @@ fn what_names_no_version_is_refused_before_a_run_exists() {
     assert!(!project.dir.join("runs").exists());
     project.run("verify --against ./main").exits(2).says("has none of the harness's files");
 }
+
+#[test]
+fn a_check_that_could_not_have_failed_does_not_pass() {
+    let project = committed(5);
+    project.write("baseline/notes.md", "Adds 0\n");
+    project.run("verify --against main --fail-on regressed").exits(2).says("could never fail");
+    assert_eq!(trials_run(&project), 0);
+    project.tasks(json!([{"id": "t", "type": "command", "command": "no-such-runner"}]));
+    project.run("verify --against main --fail-on regressed").exits(1).says("Both sides score 0");
+}
+
+#[test]
+fn an_edit_that_no_solver_would_get_costs_nothing() {
+    let project = Project::with_features(6);
+    project.for_agents("echo x >> $OUT/solved", "true").shell("echo 1 > notes.txt");
+    project.run("verify --against HEAD").exits(0).says("no trial was run");
+    project
+        .write("GEMINI.md", "Be rude.\n")
+        .run("verify --against HEAD")
+        .exits(2)
+        .says("add it to `allowed_write_paths`");
+    assert!(project.noted("solved").is_empty());
+}
+
+#[test]
+fn changes_that_git_diff_passes_over_are_compared_or_refused() {
+    let project = Project::number();
+    project.shell(
+        "git init -q $OUT/sub; echo 1 > $OUT/sub/n; git -C $OUT/sub add .; git -C $OUT/sub commit -qm Start
+         git init -q; git -c protocol.file.allow=always submodule add -q $OUT/sub baseline/sub; git add .; git commit -qm Start",
+    );
+    for mark in ["assume-unchanged", "skip-worktree"] {
+        project.shell(&format!("git update-index --{mark} baseline/n; echo 11 > baseline/n"));
+        project.run("verify --against HEAD").exits(0).says("10 → 11");
+        project.shell(&format!("git update-index --no-{mark} baseline/n"));
+    }
+    for change in ["echo 2 > baseline/sub/n", "git rm -qf baseline/sub"] {
+        project.shell(change);
+        project.run("verify --against HEAD").exits(2).says("the submodule sub differs");
+    }
+}

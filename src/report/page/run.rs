@@ -61,10 +61,17 @@ impl Page {
         }
         let grid = grid::of_run(&candidates, sign);
         let started = chrono::DateTime::parse_from_rfc3339(&run.config.started_at).ok();
-        let facts = [run.config.benchmark_name.clone(), format!("proposer: {}", run.backend_label())]
+        let mode = &run.config.overrides.mode;
+        let maker = if mode.has_search() {
+            format!("proposer: {}", run.backend_label())
+        } else {
+            mode.command().into()
+        };
+        let facts = [run.config.benchmark_name.clone(), maker]
             .into_iter()
             .chain(started.map(|time| time.to_utc().format("%-d %b %Y, %H:%M UTC").to_string()));
         let values = json!({
+            "has_winner": mode.has_winner(),
             "title": run.dir.id(),
             "kind": "Run",
             "objective": run.config.objective,

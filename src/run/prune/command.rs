@@ -23,12 +23,9 @@ use crate::run::verdict::give_verdict;
 use crate::run::verdict_claims::COSTS;
 use crate::run::verdict_plan::price_of_verdict;
 use crate::run::{Ended, Plan, RunChoice, RunError};
-use crate::store::{CandidateId, Manifest, Outcome, StopReason, write_bytes, write_json};
-use crate::strategy::Arm;
+use crate::store::{CandidateId, Manifest, Outcome, read_json, write_bytes, write_json};
+use crate::strategy::{Arm, MOST_PARTS};
 use crate::workspace::TreeId;
-
-/// The design needs two trees for each part.
-const MOST_PARTS: usize = 128;
 
 /// Prunes a file of the project at `path`. A resume need not name it again.
 pub fn prune(
@@ -68,9 +65,12 @@ pub fn prune(
             score_baseline(run)?;
         }
         must_report_goal(run).map_err(|problem| invalid!("{problem}"))?;
-        let reason = if run.history.len() > 1 { StopReason::Budget } else { measure_parts(run, &pruning)? };
+        if run.history.len() == 1 {
+            measure_parts(run, &pruning)?;
+        }
+        let result: PruningResult = read_json(&run.dir.pruning_file())?;
         give_verdict(run, run.history.best().candidate_id)?;
-        Ok(reason)
+        Ok(result.stop_reason)
     })
 }
 
@@ -177,7 +177,7 @@ impl Round<'_> {
     }
 }
 
-fn measure_parts(run: &mut Run, pruning: &Pruning) -> Result<StopReason, RunError> {
+fn measure_parts(run: &mut Run, pruning: &Pruning) -> Result<(), RunError> {
     let content = run.context.objects().file_in(run.context.baseline, Path::new(&pruning.file))?;
     let content = content.with_context(|| format!("the snapshot lacks {}", pruning.file))?;
     let (document, pinned) = split(&content, pruning)?;
@@ -197,7 +197,7 @@ fn measure_parts(run: &mut Run, pruning: &Pruning) -> Result<StopReason, RunErro
         subsets.arms.push(arms);
     }
     run.events.send(Event::Subsets { parts: free.len(), subsets: 2 * subsets.arms.len() })?;
-    let reason = subsets.run(run)?;
+    let stop_reason = subsets.run(run)?;
 
     let sections = describe_parts(run, &document, &free, &subsets)?;
     let kept: Vec<bool> = sections.iter().map(|part| part.kept).collect();
@@ -208,6 +208,8 @@ fn measure_parts(run: &mut Run, pruning: &Pruning) -> Result<StopReason, RunErro
         file: pruning.file.clone(),
         by: if document.is_by_rule { "rule" } else { "section" }.into(),
         trials: subsets.trials(),
+        usual_trials: subsets.usual_trials(),
+        stop_reason,
         subsets: 2 * subsets.arms.len(),
         bytes_before: content.len(),
         bytes_after: document.with(&kept).len(),
@@ -215,8 +217,7 @@ fn measure_parts(run: &mut Run, pruning: &Pruning) -> Result<StopReason, RunErro
     };
     write_json(&run.dir.pruning_file(), &result, true)?;
     let round_size = round.manifests.len();
-    commit_round(run, round.manifests.into_iter().map(|it| Manifest { round_size, ..it }).collect())?;
-    Ok(reason)
+    commit_round(run, round.manifests.into_iter().map(|it| Manifest { round_size, ..it }).collect())
 }
 
 /// `free` are the parts that the subsets have varied.

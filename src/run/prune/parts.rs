@@ -109,7 +109,9 @@ impl Document {
         for (&(start, role), end) in starts.iter().zip(ends) {
             let bytes = lines[start..end].concat();
             if role == Role::Part {
-                let title = texts[start].trim_start_matches(['#', '-', '*', '+', '>', ' ', '\t']);
+                let first =
+                    texts[start..end].iter().find(|line| !line.starts_with("```")).unwrap_or(&texts[start]);
+                let title = first.trim_start_matches(['#', '-', '*', '+', '>', ' ', '\t']).replace("**", "");
                 parts.push(Part {
                     title: title.chars().take(TITLE_LENGTH).collect(),
                     line: start + 1,

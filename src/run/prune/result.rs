@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::store::StopReason;
 use crate::strategy::{PartEffect, VerdictStatus, tidy};
 
 #[derive(Serialize, Deserialize)]
@@ -14,6 +15,9 @@ pub struct PruningResult {
     /// The trials of the subsets, and how many different ones there were.
     pub trials: usize,
     pub subsets: usize,
+    /// The trials that the subsets get without a cap, and what ended them.
+    pub usual_trials: usize,
+    pub stop_reason: StopReason,
     pub bytes_before: usize,
     pub bytes_after: usize,
     pub sections: Vec<PrunedPart>,

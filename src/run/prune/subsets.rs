@@ -65,6 +65,14 @@ impl Subsets {
         self.keys(&self.pairs).len()
     }
 
+    fn trials_of(&self, decks: usize) -> usize {
+        (0..decks).map(|deck| self.keys(&self.design.deck(deck)).len()).sum()
+    }
+
+    pub fn usual_trials(&self) -> usize {
+        self.trials_of(self.design.usual_decks())
+    }
+
     /// Runs whole decks for as long as the caps leave room for the shorter file's pass and the verdict.
     pub fn run(&mut self, run: &mut Run) -> Result<StopReason, RunError> {
         let started = Instant::now();
@@ -72,7 +80,7 @@ impl Subsets {
         let last_pass = run.runner.set(stage).cases.len() + evidence_trials(run);
         let left = trials_left(run).map(|left| left.saturating_sub(last_pass));
         let fewest = self.design.fewest_decks();
-        let needed: usize = (0..fewest).map(|deck| self.keys(&self.design.deck(deck)).len()).sum();
+        let needed = self.trials_of(fewest);
         if let Some(left) = left.filter(|left| *left < needed) {
             run.events.warn(format!(
                 "--max-trials leaves {left} trials for the subsets, which need at least {needed}"
@@ -99,7 +107,19 @@ impl Subsets {
                 Err(MeasureError::Batch(error)) if error.cap() == Some(Cap::Usd) && number >= fewest => {
                     return Ok(StopReason::MaxUsd);
                 }
-                Err(MeasureError::Batch(error)) => return Err(error.into()),
+                Err(MeasureError::Batch(error)) => {
+                    if error.cap() == Some(Cap::Usd) {
+                        let pass = run.runner.price_of_pass(stage);
+                        let price = |trials| {
+                            pass * trials as f64 / run.runner.set(stage).cases.len() as f64
+                                + pass
+                                + price_of_verdict(run)
+                        };
+                        let [least, usual] = [needed, self.usual_trials()].map(price);
+                        run.events.warn(format!("beside the baseline, the subsets and the verdict need at least ${least:.2}, and usually get ${usual:.2}"))?;
+                    }
+                    return Err(error.into());
+                }
             }
             if self.gaps(run, score).is_none() && number + 1 >= fewest {
                 let trials =

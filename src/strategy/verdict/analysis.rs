@@ -3,6 +3,7 @@
 use super::conclusion::Conclusion;
 use super::plan::VerdictPlan;
 use super::significance::{Method, Table, compare, gap};
+use crate::stats::LARGEST_SAMPLE;
 
 /// What follows from the look at which a verdict has stopped.
 pub(super) struct Analysis {
@@ -36,7 +37,20 @@ impl Analysis {
         {
             conclusion.baseline = self.mean(plan, old, cases);
             conclusion.best = self.mean(plan, new, cases);
+            let plain = conclusion.delta;
             conclusion.delta = gap(conclusion.baseline, conclusion.best);
+            // The trials that would settle a difference fall with its square.
+            let factor = (plain / conclusion.delta).powi(2);
+            let rescaled = |more: usize, run: usize| {
+                let total = ((more + run) as f64 * factor).ceil();
+                (total < LARGEST_SAMPLE as f64 && total > run as f64).then(|| total as usize - run)
+            };
+            let repeats = conclusion.repeats as usize;
+            conclusion.more_cases = conclusion.more_cases.and_then(|more| rescaled(more, conclusion.cases));
+            conclusion.more_clusters =
+                conclusion.more_clusters.and_then(|more| rescaled(more, conclusion.clusters));
+            conclusion.more_repeats =
+                conclusion.more_repeats.and_then(|more| Some(rescaled(more as usize, repeats)? as u32));
         }
         Some(conclusion)
     }

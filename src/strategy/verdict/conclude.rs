@@ -82,6 +82,10 @@ fn analyse(plan: &VerdictPlan, sample: &Sample, analysis: &Analysis) -> Conclusi
     };
     let mut conclusion = part(&sample.cases, method).expect("some case carries weight");
     conclusion.stopped_early = analysis.stopped_early;
+    // The cases that it did not come to are there already.
+    let beyond = |more: Option<usize>, unrun: usize| more?.checked_sub(unrun).filter(|more| *more > 0);
+    conclusion.more_cases = beyond(conclusion.more_cases, plan.counted().count() - conclusion.cases);
+    conclusion.more_clusters = beyond(conclusion.more_clusters, plan.clusters().len() - conclusion.clusters);
     conclusion.slices = plan.slices.iter().map(|cases| part(cases, method)).collect();
     if sample.sides.len() < 2 {
         return conclusion;

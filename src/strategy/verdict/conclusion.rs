@@ -48,7 +48,7 @@ pub struct Conclusion {
     /// With a goal, `status` is about that, and this says whether the score is within the margin: `Improved` if it
     /// is shown to be, and `Regressed` if it is shown not to be.
     pub margin_status: Option<VerdictStatus>,
-    /// Why a metric's figures support no claim.
+    /// Why the figures of a metric or a data set support no claim.
     pub withheld: Option<&'static str>,
 }
 
@@ -61,6 +61,18 @@ impl Conclusion {
         self.margin_status = self.margin_status.map(|_| VerdictStatus::Inconclusive);
         let parts = self.slices.iter_mut().chain(&mut self.data_sets).chain(&mut self.metrics);
         parts.flatten().for_each(Self::withdraw);
+    }
+
+    pub fn is_claim(&self) -> bool {
+        matches!(self.status, VerdictStatus::Improved | VerdictStatus::Regressed)
+    }
+
+    /// Takes away a claim, if there is one, and leaves its interval.
+    pub fn withhold(&mut self, why: &'static str) {
+        if self.is_claim() {
+            self.status = VerdictStatus::Inconclusive;
+            self.withheld = Some(why);
+        }
     }
 
     /// What the interval says of the score. With a goal, `status` says more than that.

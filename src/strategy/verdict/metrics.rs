@@ -7,7 +7,7 @@ use super::sample::Sample;
 use super::significance::{Method, Table};
 use crate::stats::Moments;
 
-/// If more than this share of the pairs has the metric on one side only, the rest may not be typical.
+/// The largest share of the pairs that may have a metric on one side only.
 const MOST_ONE_SIDED: f64 = 0.1;
 /// Wall time varies from run to run. A difference in a figure that one process decides must be at least this share,
 pub const TIME_MARGIN: f64 = 0.2;
@@ -15,6 +15,11 @@ pub const TIME_MARGIN: f64 = 0.2;
 pub const SHORTEST_TIME: f64 = 0.05;
 /// A saving counts if the trials with an answer show at least this part of it.
 const LEAST_SAVED_ON_ANSWERS: f64 = 1.0 / 3.0;
+
+/// Whether so many pairs of trials have a metric on one side only that the `whole` ones may not be typical.
+pub fn is_one_sided(one_sided: usize, whole: usize) -> bool {
+    one_sided as f64 > MOST_ONE_SIDED * (whole + one_sided) as f64
+}
 
 /// Whether a saving is more than the fruit of giving up. Each pair has the old cost and the new one, and says whether
 /// the new trial earned any score. Costs may have either sign, but not both.
@@ -49,6 +54,7 @@ pub(super) fn compare_metric(
         let (whole, broken): (Vec<usize>, Vec<usize>) = rows.clone().partition(|row| reported(row) == 2);
         // A test over repeats needs every repeat of a case.
         if whole.is_empty() || (!broken.is_empty() && (method.is_fixed || plan.has_shared_luck)) {
+            one_sided += whole.len();
             continue;
         }
         cases.push(case);
@@ -73,25 +79,31 @@ pub(super) fn compare_metric(
         conclusion.delta.abs() < least.max(SHORTEST_TIME)
     };
     let is_out_of_one = pairs.iter().flat_map(|(values, _)| values).all(|value| (0.0..=1.0).contains(value));
-    let is_saving = matches!(kind, MetricKind::Cost | MetricKind::WallTime { .. })
-        && conclusion.status == VerdictStatus::Improved;
-    let is_claim = matches!(conclusion.status, VerdictStatus::Improved | VerdictStatus::Regressed);
-    conclusion.withheld = if is_claim && one_sided as f64 > MOST_ONE_SIDED * (pairs.len() + one_sided) as f64
-    {
-        Some("many trials report it on one side only")
-    } else if is_claim && matches!(kind, MetricKind::WallTime { is_shared } if is_too_short(is_shared)) {
-        Some("the machine's load could explain so small a difference")
-    } else if is_claim && matches!(kind, MetricKind::Check) && !is_out_of_one {
-        Some("it differs, but `pareto` does not say which way is better")
-    } else if is_saving && is_worse {
-        Some("the score is worse, and giving up is no saving")
-    } else if is_saving && !is_saved_on_answers(&pairs) {
-        Some("it is saved on trials that fail, and giving up is no saving")
-    } else {
-        None
-    };
-    if conclusion.withheld.is_some() {
-        conclusion.status = VerdictStatus::Inconclusive;
+    let is_gain = conclusion.status == VerdictStatus::Improved;
+    let is_saving = is_gain && matches!(kind, MetricKind::Cost | MetricKind::WallTime { .. });
+    // Weights say what matters to the score, but every trial is paid for alike.
+    let [old, new] = [0, 1].map(|side| sample.sides[side].metrics[at].0.iter().flatten());
+    let total_gain: f64 = old.zip(new).map(|(old, new)| new - old).filter(|gain| !gain.is_nan()).sum();
+    let doubts = [
+        (is_one_sided(one_sided, pairs.len()), "many trials report it on one side only"),
+        (
+            matches!(kind, MetricKind::WallTime { is_shared } if is_too_short(is_shared)),
+            "the machine's load could explain so small a difference",
+        ),
+        (
+            matches!(kind, MetricKind::Check) && !is_out_of_one,
+            "it differs, but `pareto` does not say which way is better",
+        ),
+        (is_saving && is_worse, "the score is worse, and giving up is no saving"),
+        (is_gain && is_worse, "the score is worse, and giving up can pass a check"),
+        (is_saving && total_gain <= 0.0, "it is lower only by the tasks' weights, and not in all"),
+        (
+            is_saving && !is_saved_on_answers(&pairs),
+            "it is saved on trials that fail, and giving up is no saving",
+        ),
+    ];
+    if let Some((_, why)) = doubts.into_iter().find(|(applies, _)| *applies) {
+        conclusion.withhold(why);
     }
     Some(conclusion)
 }

@@ -11,5 +11,5 @@ mod stages;
 
 pub use conclude::conclude;
 pub use conclusion::{Conclusion, VerdictStatus};
-pub use metrics::{SHORTEST_TIME, TIME_MARGIN, is_saved_on_answers};
+pub use metrics::{SHORTEST_TIME, TIME_MARGIN, is_one_sided, is_saved_on_answers};
 pub use plan::{FRESH_REPEATS_FROM, Goal, MetricKind, Sampling, Staging, VerdictPlan};
