@@ -33,6 +33,16 @@ class Results(OnCluster):
         self.assertEqual((len(shipped), len(set(shipped))), (len(scored) + 1,) * 2)
         self.assert_nothing_is_left()
 
+    def test_a_noisy_search_under_a_cap_on_trials_decides_the_same(self):
+        draw = "$(echo $(cat) $METAHARNESS_SEED | cat - level | cksum | cut -d' ' -f1)"
+        self.make_cases(
+            14, f"[ $(( {draw} % 10 )) -lt $((3 + $(cat level))) ] && echo yes || echo no"
+        )
+        self.optimize("local", "--budget", 4, "--max-trials", 170)
+        self.optimize("ray", "--budget", 4, "--max-trials", 170, *RAY)
+        self.assertTrue(self.board("ray")["noise"]["noisy"])
+        self.assert_same("ray", "local")
+
     def test_every_kind_of_task_scores_the_same_and_sends_its_logs(self):
         metric = {"type": "metric", "command": 'sh "$METAHARNESS_PROJECT_DIR/score.sh"'}
         cases = {"type": "dataset", "path": "../cases.csv", "grader": "python3 grade.py"}
