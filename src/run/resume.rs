@@ -47,6 +47,11 @@ pub(super) fn resume_on(
     if let Some(keys) = stored.config.as_object_mut().filter(|_| is_unscored && !listings.is_empty()) {
         keys.insert("split".into(), serde_json::to_value(plan.project.config.split)?);
     }
+    // A goal has decided nothing until there is a candidate, and only the baseline shows that it was misnamed.
+    if let Some(keys) = stored.config.as_object_mut().filter(|_| dir.candidate_ids().len() <= 1) {
+        keys.insert("reduce".into(), serde_json::to_value(&plan.project.config.reduce)?);
+        keys.insert("margin".into(), serde_json::to_value(plan.project.config.margin)?);
+    }
     check_settings(&dir, &stored, &plan)?;
     let project = &plan.project;
 

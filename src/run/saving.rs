@@ -14,9 +14,9 @@ use crate::strategy::{
 use crate::trial::TrialRunner;
 
 const BASELINE: Arm = 0;
-/// On noisy tasks, scores count as tied if they differ by less than this many standard deviations of one pass,
+/// On noisy tasks, scores count as tied if they differ by less than this many standard deviations of one pass.
 const TIE: f64 = 0.7;
-/// and if an axis of the frontier is better by at least this share.
+/// Such a tie is won only by being better on an axis of the frontier by at least this share.
 const WORTHWHILE: f64 = 0.1;
 
 /// Fails if the scored baseline shows that the goal cannot be measured.

@@ -15,6 +15,7 @@ use crate::env::Environment;
 use crate::input::invalid;
 use crate::proposer::Bootstrap;
 use crate::store::{FORMAT_VERSION, NewRun, RunConfig, RunDir, RunLock, now, write_json};
+use crate::strategy;
 use crate::workspace::{Baseline, CheckoutPool, Objects, Rules};
 
 /// What this machine provides for a run.
@@ -82,6 +83,7 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
     let mut config = RunConfig {
         started_at: now(),
         baseline_tree: Some(tree),
+        rules: rules_for(&plan),
         file_hashes,
         redactions,
         ignore_files: baseline.rules.files().to_vec(),
@@ -103,6 +105,15 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
         warnings,
         lock,
     })
+}
+
+/// The rules of a new run. The cells of an experiment are compared, so they all follow those that it began under.
+fn rules_for(plan: &Plan) -> strategy::Rules {
+    let Some(cell) = plan.project.mode.cell() else { return strategy::Rules::default() };
+    let mut others = RunDir::list(&plan.project.runs_dir).into_iter().filter_map(|run| run.config().ok());
+    let sibling =
+        others.find(|other| other.overrides.mode.cell().is_some_and(|it| it.experiment == cell.experiment));
+    sibling.map(|other| other.rules).unwrap_or_default()
 }
 
 /// The part of `run_config.json` that follows from the plan.

@@ -17,7 +17,7 @@ use super::verdict_sources::mutations_only;
 use crate::grader::ScoreRange;
 use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
-    Arm, Conclusion, FRESH_REPEATS_FROM, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
+    Arm, Conclusion, FRESH_REPEATS_FROM, Rules, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
 };
 use crate::trial::{BatchError, Measured};
 
@@ -167,7 +167,15 @@ fn compare_with_baseline(
     let arms = [BASELINE, winner];
     let is_apart = is_baseline_from_earlier(run, stage, winner);
     let mut plan = VerdictPlan { confirmed: fresh_pass_agrees(run, stage, arms)?, ..verdict_plan(run) };
-    plan.repeat_limit = plan.repeat_limit.into_iter().chain(repeats_that_fit(run, stage, arms)).min();
+    // A verdict that was concluded stands. Another plan would be a look at its trials that its 5% does not allow for.
+    let earlier = run
+        .board
+        .verdict
+        .as_ref()
+        .filter(|earlier| earlier.delta.is_some() && run.record.rules != Rules::First);
+    let fitted = plan.repeat_limit.into_iter().chain(repeats_that_fit(run, stage, arms)).min();
+    plan.repeat_limit = earlier.and_then(|earlier| earlier.most_repeats).or(fitted);
+    verdict.most_repeats = Some(plan.most_repeats());
     let sign = run.sign();
     let metrics = compared_metrics(run);
     let mut trials = StageTrials::new(&mut run.runner, stage, sign);

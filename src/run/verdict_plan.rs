@@ -153,8 +153,12 @@ pub(super) fn may_confirm(run: &Run) -> bool {
 
 /// The most trials that the verdict takes, as far as the search has shown.
 pub(super) fn trials_of_verdict(run: &Run) -> usize {
-    let passes = if run.plan.project.mode.has_verdict() { verdict_passes(run) as usize } else { 0 };
-    passes * run.plan.sets.for_verdict().cases.len()
+    let plan = verdict_plan(run);
+    // A training that turns out random takes more passes than it starts with, however low the limit.
+    let fewest =
+        if plan.has_shared_luck { VerdictPlan { repeat_limit: Some(0), ..plan }.most_repeats() } else { 0 };
+    let passes = (verdict_passes(run) as usize).max(2 * fewest as usize);
+    usize::from(run.plan.project.mode.has_verdict()) * passes * run.plan.sets.for_verdict().cases.len()
 }
 
 /// How many passes over its tasks the verdict is expected to take.

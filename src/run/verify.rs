@@ -12,9 +12,10 @@ use super::record::{commit_round, rewrite};
 use super::state::Run;
 use super::study::{resumed_mode, study};
 use super::verdict::give_verdict;
-use super::verdict_plan::{FEWEST_CASES, verdict_stage};
+use super::verdict_plan::{FEWEST_CASES, trials_of_verdict, verdict_stage};
 use super::{Ended, Plan, RunChoice, RunError};
 use crate::agent::instruction_place;
+use crate::budget::Halt;
 use crate::config::{Mode, Overrides, RunOptions};
 use crate::input::{invalid, some_of};
 use crate::store::{
@@ -59,6 +60,10 @@ pub fn verify(
         }
     };
     study(path, options(&against), choice, observer, |run| {
+        // A suite's cases are known only now.
+        if needs_claim {
+            must_have_enough_cases(run.plan)?;
+        }
         compare(run, &against)?;
         Ok(StopReason::Budget)
     })
@@ -144,6 +149,11 @@ fn compare(run: &mut Run, against: &str) -> Result<(), RunError> {
             ..both
         };
         commit_round(run, vec![earlier, edited])?;
+    }
+    let needed = trials_of_verdict(run);
+    if run.board.verdict.is_none() && run.config.max_trials.is_some_and(|cap| cap < needed) {
+        run.events.warn(format!("--max-trials is too low: the verdict may need {needed} trials"))?;
+        return Err(Halt::OutOfTrials.into());
     }
     give_verdict(run, TODAY)?;
     enter_scores(run)

@@ -32,6 +32,9 @@ pub struct Verdict {
     /// The trials of both sides. It is `None` in the verdicts of earlier versions.
     #[serde(default)]
     pub trials: Option<usize>,
+    /// The most repeats that it had planned. A resume under another cap keeps to that.
+    #[serde(default)]
+    pub most_repeats: Option<u32>,
     /// Whether it stopped before its last stage.
     #[serde(default)]
     pub stopped_early: bool,
@@ -153,6 +156,7 @@ impl Verdict {
             groups: None,
             repeats: 0,
             trials: None,
+            most_repeats: None,
             stopped_early: false,
             goal: None,
             metrics: BTreeMap::new(),

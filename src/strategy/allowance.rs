@@ -9,9 +9,9 @@ const USUAL_PASSES: f64 = 2.35;
 /// Trials that were saved or overspent are made up for over this many contests.
 const CATCH_UP: f64 = 5.0;
 /// A contest that can stop at any step spends far less than one of a fixed size would at the same price, so the price
-/// is lowered to these shares: when all proposals will be made,
+/// is lowered to this share. `cargo bench --bench search` shows the effect of changing it.
 const STEPWISE_DISCOUNT: f64 = 0.42;
-/// and when a cap comes first. `cargo bench --bench search` shows the effect of changing them.
+/// The same when a cap comes before the last proposal.
 const SCARCE_DISCOUNT: f64 = 0.5;
 
 /// What the run's caps leave for the contests still to come, the next one included.

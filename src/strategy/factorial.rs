@@ -23,9 +23,9 @@ const SPARE_ROWS: usize = 8;
 pub const MOST_PARTS: usize = 128;
 /// If the rows' means vary this many times as much as chance explains, the effects do not add up.
 const LACK_OF_FIT: f64 = 1.6;
-/// Unless a cap says otherwise, each unit runs this many pairs,
+/// Unless a cap says otherwise, each unit runs this many pairs.
 const PAIRS_PER_UNIT: usize = 7;
-/// but there are at most this many in all for each part, counting at least 12 parts.
+/// There are at most this many in all for each part, counting at least 12 parts.
 const PAIRS_PER_PART: usize = 40;
 /// With fewer clusters than this, the effects are those on these very cases, and each pair is one observation.
 const FEWEST_CLUSTERS: usize = 12;

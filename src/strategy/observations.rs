@@ -96,6 +96,7 @@ pub struct Race {
     contests: Vec<(Arm, Arm)>,
     /// The first trials of the candidates whose contests were prepared together.
     pub(super) openings: BTreeMap<Arm, Vec<TrialKey>>,
+    /// What the caps leave for the contest in progress and those after it.
     pub limits: Limits,
     /// The arms on which two repeats have disagreed.
     noisy_arms: BTreeSet<Arm>,

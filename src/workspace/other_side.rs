@@ -69,7 +69,7 @@ fn commit_snapshot(
             "--name-only",
             "--no-renames",
             "--no-ext-diff",
-            "--ignore-submodules=untracked",
+            "--ignore-submodules=none",
             "--relative",
             "-z",
         ];
@@ -105,7 +105,10 @@ fn commit_snapshot(
     run(&["checkout-index", "-z", "--stdin", &format!("--prefix={}/", files.display())], names)?;
     // Git writes each file by its path from the top of the repository.
     let inner = files.join(ask(root, &["rev-parse", "--show-prefix"])?.unwrap_or_default());
-    if let Some(submodule) = in_commit.iter().find(|path| inner.join(path.as_path()).is_dir()) {
+    if let Some(submodule) = in_commit
+        .iter()
+        .find(|path| inner.join(path.as_path()).symlink_metadata().is_ok_and(|it| it.is_dir()))
+    {
         return Err(invalid!(
             "--against: the submodule {submodule} differs; check the other version out in a folder, and name that"
         ));

@@ -156,6 +156,7 @@ fn a_goal_that_cannot_be_measured_is_refused_before_any_proposal() {
     }
     project.run("check --reduce tokens --margin 0.1").exits(1).says("no trial of the baseline reports");
     assert!(project.noted("proposed").is_empty());
+    project.run("optimize --resume --margin 0.05").exits(0).says("Resuming");
 }
 
 /// Metric tasks that print their file, `baseline/ID`, and the project's copy `old` of them.

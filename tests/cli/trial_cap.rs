@@ -107,3 +107,41 @@ fn noise_that_shows_after_its_room_was_set_aside_does_not_lose_the_verdict() {
         .optimize("--budget 99 --reduce tokens --margin 0 --max-trials 45")
         .says("Verdict: improved");
 }
+
+#[test]
+fn a_concluded_verdict_stands_under_a_lower_or_a_higher_cap() {
+    for (first, second) in [("", "--max-trials 300"), ("--max-trials 330", "--max-trials 5000")] {
+        let project = project(40);
+        project.proposer("echo Adds 0.66 > notes.md").optimize(first);
+        let before = (without_time(&project.board()["verdict"]), trials_run(&project));
+        assert_eq!(before.0["best_candidate_id"], "c0001");
+        project.optimize(&format!("--resume {second}"));
+        assert_eq!((without_time(&project.board()["verdict"]), trials_run(&project)), before, "{second}");
+    }
+}
+
+#[test]
+fn a_cap_with_no_room_for_a_random_training_is_refused_before_any_trial() {
+    let project = project(12);
+    let mut task = data_set("d", "d.csv");
+    task["prepare_command"] = "echo $METAHARNESS_SEED > $METAHARNESS_STATE_DIR/model".into();
+    project.tasks(json!([task])).shell("cp -r baseline old; echo Old >> old/notes.md");
+    project.run("verify --against old --max-trials 60").exits(1).says("may need 72 trials");
+    assert_eq!(trials_run(&project), 0);
+    project.run("verify --resume --max-trials 72").exits(0);
+}
+
+#[test]
+fn the_later_cells_of_an_experiment_follow_the_rules_that_it_began_under() {
+    let project = Project::number();
+    project.proposer("echo 11 > n").write(
+        "matrix.json",
+        r#"{"project_dirs": ["."], "backends": ["command"], "trial_count": 2, "results_dir": "e"}"#,
+    );
+    project.run("experiment --config matrix.json").exits(0);
+    let runs = project.shell("ls -d runs/*/");
+    let [first, second] = [0, 1].map(|at| runs.lines().nth(at).unwrap());
+    project.shell(&format!("sed -i '/\"rules\"/d' {first}run_config.json; rm -r {second}"));
+    project.run("experiment --config matrix.json").exits(0);
+    assert_eq!(project.json(&format!("{second}run_config.json"))["rules"], "first");
+}

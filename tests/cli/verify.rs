@@ -65,6 +65,17 @@ fn new_deleted_and_untracked_files_are_part_of_the_edit() {
 }
 
 #[test]
+fn a_link_to_a_folder_that_has_moved_is_no_submodule() {
+    let project = Project::number();
+    project
+        .write("baseline/v1/a", "x")
+        .shell("cd baseline; ln -s v1 cur; git init -q; git add .; git commit -qm Start");
+    project.shell("cd baseline; git mv v1 v2; ln -sfn v2 cur");
+    project.run("verify --against HEAD --run-name r").exits(0);
+    assert_eq!(project.column("changed_files"), json!([["cur", "v1/a", "v2/a"]]));
+}
+
+#[test]
 fn a_folder_may_be_the_harness_or_its_whole_project() {
     let project = Project::number();
     project.shell("cp -r . $OUT/before; echo 9 > baseline/n");
@@ -157,6 +168,10 @@ fn a_check_that_could_not_have_failed_does_not_pass() {
     project.write("baseline/notes.md", "Adds 0\n");
     project.run("verify --against main --fail-on regressed").exits(2).says("could never fail");
     assert_eq!(trials_run(&project), 0);
+    let suite =
+        r#"printf '{"id": "a", "passed": true}\n{"id": "b", "passed": true}\n' > $METAHARNESS_RESULTS"#;
+    project.tasks(json!([{"id": "s", "type": "suite", "command": suite}]));
+    project.run("verify --against main --fail-on regressed").exits(2).says("there are 2");
     project.tasks(json!([{"id": "t", "type": "command", "command": "no-such-runner"}]));
     project.run("verify --against main --fail-on regressed").exits(1).says("Both sides score 0");
 }
@@ -186,7 +201,9 @@ fn changes_that_git_diff_passes_over_are_compared_or_refused() {
         project.run("verify --against HEAD").exits(0).says("10 → 11");
         project.shell(&format!("git update-index --no-{mark} baseline/n"));
     }
-    for change in ["echo 2 > baseline/sub/n", "git rm -qf baseline/sub"] {
+    for change in
+        ["touch baseline/sub/new", "rm baseline/sub/new; echo 2 > baseline/sub/n", "git rm -qf baseline/sub"]
+    {
         project.shell(change);
         project.run("verify --against HEAD").exits(2).says("the submodule sub differs");
     }

@@ -113,7 +113,7 @@ def edited_instructions(place):
     place.write("baseline/AGENTS.md", sections)
     place.write("metaharness.json", {"objective": "Pass.", "allowed_write_paths": ["AGENTS.md"]})
     place.write("cases.csv", "input,expected\n" + "".join(f"{n},1\n" for n in range(8)))
-    command = """echo "{\\"tokens\\": $(wc -l < AGENTS.md)}" >> "$METAHARNESS_TRACE_FILE"
+    command = """printf '{"metrics": {"tokens": %s}}' $(wc -l <AGENTS.md) >"$METAHARNESS_TRACE_FILE"
         grep -c 'Run the tests' AGENTS.md || true"""
     place.write(
         "tasks.json", [{"id": "d", "type": "dataset", "path": "cases.csv", "command": command}]

@@ -7,8 +7,9 @@ use crate::stats::LARGEST_SAMPLE;
 
 /// What follows from the look at which a verdict has stopped.
 pub(super) struct Analysis {
-    /// The level of that look's test.
+    /// The level of that look's test, and the one that its other claims share.
     pub level: f64,
+    pub other_level: f64,
     /// For each repeat and case, how much more than its share that trial counts. It is empty if all count alike.
     pub correction: Table,
     pub stopped_early: bool,
@@ -17,7 +18,7 @@ pub(super) struct Analysis {
 impl Analysis {
     /// The analysis of a verdict with a single look.
     pub fn at_level(level: f64) -> Self {
-        Self { level, correction: Table::default(), stopped_early: false }
+        Self { level, other_level: level, correction: Table::default(), stopped_early: false }
     }
 
     /// The conclusion from these cases of the arms' tables, unless none of them carries weight.

@@ -6,7 +6,7 @@ use super::metrics::compare_metric;
 use super::plan::{Goal, VerdictPlan};
 use super::sample::Sample;
 use super::significance::{Method, Table};
-use super::stages::Stages;
+use super::stages::{Look, Stages};
 use crate::stats::ALPHA;
 use crate::strategy::source::{Arm, TrialSource};
 
@@ -61,9 +61,10 @@ fn run_in_stages<S: TrialSource>(
         // Repeats that agree would go on agreeing, so these are the figures of the last look.
         let is_final = at == last || (look.repeats > 1 && !sample.is_noisy(plan));
         if is_final || stages.stops(sample, at) {
-            let level = stages.looks[if is_final { last } else { at }].level;
+            let Look { level, other_level, .. } = stages.looks[if is_final { last } else { at }];
             return Ok(Analysis {
                 level,
+                other_level,
                 correction: stages.correction(sample, at),
                 stopped_early: !is_final,
             });
@@ -98,7 +99,7 @@ fn analyse(plan: &VerdictPlan, sample: &Sample, analysis: &Analysis) -> Conclusi
         |at: &usize| sample.sides[0].metrics[*at].0.iter().flatten().any(|value| !value.is_nan());
     let claims = (0..plan.metrics.len()).filter(|at| !is_goal(*at)).filter(is_reported).count()
         + plan.data_sets.iter().filter(|cases| !is_whole(cases)).count();
-    let corrected = Method { level: method.level / claims.max(1) as f64, ..method };
+    let corrected = Method { level: analysis.other_level / claims.max(1) as f64, ..method };
     let method_for = |is_main| if is_main { method } else { corrected };
     conclusion.data_sets =
         plan.data_sets.iter().map(|cases| part(cases, method_for(is_whole(cases)))).collect();

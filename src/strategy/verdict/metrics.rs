@@ -9,9 +9,9 @@ use crate::stats::Moments;
 
 /// The largest share of the pairs that may have a metric on one side only.
 const MOST_ONE_SIDED: f64 = 0.1;
-/// Wall time varies from run to run. A difference in a figure that one process decides must be at least this share,
+/// Wall time varies from run to run. A difference in a figure that one process decides must be at least this share.
 pub const TIME_MARGIN: f64 = 0.2;
-/// and any difference at least this many seconds.
+/// Any difference in wall time must be at least this many seconds.
 pub const SHORTEST_TIME: f64 = 0.05;
 /// A saving counts if the trials with an answer show at least this part of it.
 const LEAST_SAVED_ON_ANSWERS: f64 = 1.0 / 3.0;

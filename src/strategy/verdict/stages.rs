@@ -18,10 +18,10 @@ const SHARES: [f64; 7] = [1.0 / 6.0, 0.25, 1.0 / 3.0, 0.5, 2.0 / 3.0, 5.0 / 6.0,
 const FEWEST_CLUSTERS: usize = 30;
 /// A verdict does not give up before this share of its trials.
 const GIVES_UP_FROM: f64 = 0.3;
-/// It gives up when the last look's t is expected to end this many standard deviations from that of a gain, which is a
-/// chance of about 1 in 5,
+/// A gain is hopeless when the last look's t is expected to end this many standard deviations from that of a claim,
+/// which is a chance of about 1 in 5.
 const HOPELESS_GAIN: f64 = -0.8;
-/// unless a loss is more likely than this to show, about 3 in 5.
+/// The same for a loss, which must be likely to keep a verdict going: about 3 in 5.
 const HOPELESS_LOSS: f64 = 0.3;
 /// The same for a goal, whose margin takes many trials to show: about 1 in 20.
 const HOPELESS_GOAL: f64 = -1.6;
@@ -34,6 +34,8 @@ pub(super) struct Look {
     pub repeats: u32,
     /// The level of its test.
     pub level: f64,
+    /// The level that the claims on metrics and data sets share.
+    pub other_level: f64,
     /// The t that makes a claim at that level.
     critical: f64,
     /// Its share of all trials.
@@ -101,14 +103,17 @@ impl<'a> Stages<'a> {
         };
         let shares: Vec<f64> = sizes.iter().map(share).collect();
         let levels = levels_of_looks(&shares, spent);
-        let look = |(((clusters, repeats), share), level)| Look {
+        // The score decides where it stops, which is often early, so the other claims spend evenly.
+        let other_levels = levels_of_looks(&shares, |share| ALPHA * share);
+        let look = |(at, &(clusters, repeats)): (usize, &(usize, u32))| Look {
             clusters,
             repeats,
-            level,
-            critical: critical(clusters, level),
-            share,
+            level: levels[at],
+            other_level: other_levels[at],
+            critical: critical(clusters, levels[at]),
+            share: shares[at],
         };
-        let looks: Vec<Look> = sizes.into_iter().zip(shares).zip(levels).map(look).collect();
+        let looks: Vec<Look> = sizes.iter().enumerate().map(look).collect();
         (looks.len() > 1).then_some(Self { plan, clusters, looks })
     }
 
