@@ -132,7 +132,11 @@ class FiveCommands(Repository):
             for line in path.read_text().splitlines()
         ]
         proposals = [json.loads(path.read_text()) for path in run.glob("*/*/proposal/result.json")]
-        costs = [step["cost_usd"] for step in proposals + [trial["metrics"] for trial in trials]]
+        paid = [
+            trial["metrics"] for trial in trials if not trial.get("reading", {}).get("is_reused")
+        ]
+        self.assertEqual(len(trials) - len(paid), 12, "`check` has paid for the baseline")
+        costs = [step["cost_usd"] for step in proposals + paid]
         self.assertGreater(min(costs), 0)
         self.assertAlmostEqual(board["spent_usd"], sum(costs))
         self.assertTrue(list(run.glob("candidates/c0000/evaluation/logs/*.attempt1.jsonl")))
