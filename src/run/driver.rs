@@ -8,7 +8,7 @@ use crate::strategy::{
     TrialSource,
 };
 use crate::task::TaskSet;
-use crate::trial::{BatchError, TrialRunner, Turn};
+use crate::trial::{BLOCKS, BatchError, TrialRunner, Turn};
 
 /// The race, and the trials that it has asked for in the round in progress.
 pub(super) struct RaceDriver {
@@ -27,6 +27,8 @@ pub(super) struct StageTrials<'a, 'b> {
     /// Where the trials are noted, if the race must hear of them at the end of the round.
     asked: Option<&'a mut Vec<TrialKey>>,
     pub schedule: Schedule,
+    /// Whether the trials that take turns come in several stages.
+    pub is_staged: bool,
     /// The metrics that each trial's details give.
     pub metrics: Vec<Metric>,
 }
@@ -58,6 +60,7 @@ impl<'a, 'b> StageTrials<'a, 'b> {
             incumbent: None,
             asked: None,
             schedule: Schedule::default(),
+            is_staged: false,
             metrics: Vec::new(),
         }
     }
@@ -80,7 +83,13 @@ impl TrialSource for StageTrials<'_, '_> {
     }
 
     fn measure_in_turns(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, MeasureError> {
-        self.schedule.turns.extend(self.runner.prefetch_in_turns(self.stage, keys)?);
+        // The first stage needs two blocks, so that one outage cannot meet all of one side. Later ones add their own.
+        let blocks = match (self.is_staged, self.schedule.turns.is_empty()) {
+            (false, _) => BLOCKS,
+            (true, true) => 2,
+            (true, false) => 1,
+        };
+        self.schedule.turns.extend(self.runner.prefetch_in_turns(self.stage, keys, blocks)?);
         // One lost number would leave the whole comparison without figures, so it gets a second try.
         self.schedule.reruns += self.runner.forget_unscored(self.stage, keys);
         self.measure(keys)

@@ -19,7 +19,7 @@ use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
     Arm, Conclusion, FRESH_REPEATS_FROM, Rules, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
 };
-use crate::trial::{BatchError, Measured};
+use crate::trial::{BLOCKS, BatchError, Measured};
 
 const BASELINE: Arm = 0;
 /// The most members of the frontier that get a held-out score.
@@ -180,6 +180,7 @@ fn compare_with_baseline(
     let metrics = compared_metrics(run);
     let mut trials = StageTrials::new(&mut run.runner, stage, sign);
     trials.metrics = metrics;
+    trials.is_staged = plan.has_stages();
     let mut conclusion =
         without_claim_from_one_case(run.plan, conclude(&plan, BASELINE, winner, &mut trials)?);
     for (metric, found) in trials.metrics.iter().zip(&mut conclusion.metrics) {
@@ -211,7 +212,7 @@ fn fresh_pass_agrees(run: &mut Run, stage: Stage, arms: [Arm; 2]) -> Result<bool
         return Ok(false);
     }
     let keys = arms.map(|arm| full_pass(set, arm, FRESH_REPEATS_FROM)).concat();
-    run.runner.prefetch_in_turns(stage, &keys)?;
+    run.runner.prefetch_in_turns(stage, &keys, BLOCKS)?;
     run.runner.measure(stage, &keys)?;
     Ok(arms.iter().all(|&arm| {
         let [fresh, known] =

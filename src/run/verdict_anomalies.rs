@@ -13,7 +13,7 @@ use super::verdict_plan::{FEWEST_CASES, search_was_noisy};
 use crate::stats::{Paired, chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
 use crate::store::{Stage, TrialStatus, Verdict};
 use crate::strategy::{Arm, Conclusion, Expression, FRESH_REPEATS_FROM, TrialKey, VerdictStatus};
-use crate::trial::{BatchError, Measured, Turn, TurnKind};
+use crate::trial::{BLOCKS, BatchError, Measured, Turn, TurnKind};
 
 /// Errors that are more frequent than before by a margin this unlikely are looked into.
 const SUSPICIOUS: f64 = 0.05;
@@ -342,7 +342,7 @@ impl Examination {
             repeats.flat_map(|repeat| arms.map(|arm| full_pass(set, arm, repeat)).concat()).collect();
         let compared: HashSet<usize> = self.pairs(run, worse).map(|pair| pair.key.case).collect();
         keys.retain(|key| compared.contains(&key.case));
-        run.runner.prefetch_in_turns(Stage::Recheck, &keys)?;
+        run.runner.prefetch_in_turns(Stage::Recheck, &keys, BLOCKS)?;
 
         let weights = set.weights();
         let name = self.names[worse];

@@ -75,6 +75,7 @@ pub(super) fn verdict_plan(run: &Run) -> VerdictPlan {
         goal: run.config.reduce.as_deref().zip(run.config.margin).and_then(goal),
         metrics: metrics.iter().map(|metric| metric.kind).collect(),
         staging: staging(run, noisy || is_noise_unknown),
+        runs_in_blocks: set.tasks().any(|task| task.properties.start.is_shared_by_cases()),
         // An ablation has no search to stay clear of. With the search's seeds, a later one can use its trials.
         first_repeat: if is_reused { 0 } else { FRESH_REPEATS_FROM },
         sampling: if is_fixed { Sampling::Fixed } else { Sampling::Cases },

@@ -187,7 +187,12 @@ impl<'a> TrialRunner<'a> {
     }
 
     /// The same for some cases at some repeats, with the arms taking turns. Returns the turns in the order in which they began.
-    pub fn prefetch_in_turns(&mut self, stage: Stage, keys: &[TrialKey]) -> Result<Vec<Turn>, BatchError> {
+    pub fn prefetch_in_turns(
+        &mut self,
+        stage: Stage,
+        keys: &[TrialKey],
+        blocks: usize,
+    ) -> Result<Vec<Turn>, BatchError> {
         let mut sides: IndexMap<u32, IndexSet<Arm>> = IndexMap::new();
         for key in keys {
             sides.entry(key.repeat).or_default().insert(key.arm);
@@ -196,7 +201,7 @@ impl<'a> TrialRunner<'a> {
         let is_missing = |key: &TrialKey| !self.has(stage, *key);
         let slow = self.slow_starters(stage, keys.iter().any(is_missing))?;
         let cases: HashSet<usize> = keys.iter().map(|key| key.case).collect();
-        let turns = turns(self.set(stage), &cases, &repeats, self.context.project.config.seed, &slow);
+        let turns = turns(self.set(stage), &cases, &repeats, self.context.project.config.seed, &slow, blocks);
         if sides.values().all(|arms| arms.len() < 2) {
             self.prefetch(stage, keys)?;
             return Ok(turns);

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use crate::stats::derive_seed;
 use crate::task::TaskSet;
 
-/// A task whose cases are cheaper together is started about this many times for each side, over all repeats.
-const BLOCKS: usize = 4;
+/// In a verdict with one stage, a task whose cases are cheaper together is started about this many times for each side.
+pub const BLOCKS: usize = 4;
 
 /// Cases that one side runs, and then the other.
 #[derive(Clone, Debug)]
@@ -31,15 +31,16 @@ pub enum TurnKind {
 
 /// The turns of the `wanted` cases at these repeats, each repeat in a random order of its own. Cases that really fail are then scattered
 /// over time, however the user's file is sorted, and an outage shows as a streak. The tasks with the hashes `slow` take
-/// too long to start for more than one block.
+/// too long to start for more than one block, and the others get about `starts` blocks over all repeats.
 pub(super) fn turns(
     set: &TaskSet,
     wanted: &HashSet<usize>,
     repeats: &[u32],
     seed: u64,
     slow: &[&str],
+    starts: usize,
 ) -> Vec<Turn> {
-    let blocks = BLOCKS.div_ceil(repeats.len().max(1));
+    let blocks = starts.div_ceil(repeats.len().max(1));
     let mut all = Vec::new();
     for &repeat in repeats {
         let draw = |purpose: &str, case: usize| derive_seed(seed ^ u64::from(repeat), purpose, case as u64);

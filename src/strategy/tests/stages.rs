@@ -70,3 +70,9 @@ fn the_estimate_is_not_flattered_by_the_stop_as_the_plain_mean_is() {
     }
     assert!(flattery > 0.015 && error.abs() < 0.01, "plain {flattery}, corrected {error}");
 }
+
+#[test]
+fn a_small_pass_that_runs_in_one_process_is_not_judged_alone() {
+    let in_blocks = VerdictPlan { runs_in_blocks: true, ..staged(30, 0) };
+    assert_eq!([&staged(30, 0), &in_blocks].map(|plan| run(plan, |key| key.arm as f64).0.repeats), [1, 2]);
+}

@@ -66,6 +66,8 @@ pub struct VerdictPlan {
     pub metrics: Vec<MetricKind>,
     pub goal: Option<Goal>,
     pub staging: Staging,
+    /// Whether one process answers many cases, so that the sides can only take turns in blocks.
+    pub runs_in_blocks: bool,
     /// The number of its first repeat.
     pub first_repeat: u32,
     /// A single cluster is always treated as `Fixed`.
@@ -96,6 +98,7 @@ impl VerdictPlan {
             metrics: Vec::new(),
             goal: None,
             staging: Staging::Never,
+            runs_in_blocks: false,
             first_repeat: FRESH_REPEATS_FROM,
             sampling: Sampling::Cases,
             noisy: true,

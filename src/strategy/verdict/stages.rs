@@ -78,6 +78,13 @@ fn spent(share: f64) -> f64 {
     ALPHA * (0.06 * (3.0 * share).min(1.0) + 0.94 * share.powi(6))
 }
 
+impl VerdictPlan {
+    /// Whether it looks at its trials more than once.
+    pub fn has_stages(&self) -> bool {
+        Stages::new(self).is_some()
+    }
+}
+
 impl<'a> Stages<'a> {
     /// `None` if the plan has a single stage.
     pub fn new(plan: &'a VerdictPlan) -> Option<Self> {
@@ -97,6 +104,11 @@ impl<'a> Stages<'a> {
             if may_split && 5 * part <= 4 * all { (part, 1) } else { (all, (passes.round() as u32).max(1)) }
         };
         let mut sizes = SHARES.map(size).to_vec();
+        // Two whole passes are two blocks. Two halves of one would be two processes with the same seed, whose luck may
+        // be the same.
+        if plan.runs_in_blocks && sizes[0] == (all, 1) && most >= 4 {
+            sizes.retain(|(_, repeats)| *repeats > 1);
+        }
         sizes.dedup_by(|later, earlier| later.1 == earlier.1 && 10 * later.0 < 11 * earlier.0);
         let share = |(clusters, repeats): &(usize, u32)| {
             *clusters as f64 / all as f64 * f64::from(*repeats) / f64::from(most)
