@@ -1,0 +1,95 @@
+"""Writes the temporary project that stands for the arguments of `optimize`.
+
+The same arguments give the same tasks and hashed files, which is what lets a run resume.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ._cases import Case, digest
+from ._relay import TOKEN_FILE, write_files
+
+# Paths come from variables, since a resume refuses a command that has changed.
+RELAY = '"$METAHARNESS_PYTHON" -I -S "$METAHARNESS_RELAY"'
+# A call in the caller's process cannot be killed, and a timeout would be scored as 0.
+NO_TIMEOUT = 365 * 24 * 3600
+SEED_FILE = "seed.sha256"
+
+# Keys that `config` may not have, and why.
+RESERVED = {
+    "objective": "use the argument `objective`",
+    "baseline_dir": "use the argument `seed`",
+    "runs_dir": "use the argument `runs_dir`",
+    "jobs": "use the argument `jobs`",
+    "tasks_file": "use the argument `cases`",
+    "test_tasks_file": "use the argument `test_cases`",
+    "selection_tasks_file": "use the argument `split`",
+    "split": "use the argument `split`",
+    "auto_split": "use the argument `split`",
+    "executor": "`evaluate` runs in this process",
+    "ray": "`evaluate` runs in this process",
+    "model": "`evaluate` calls its model by itself, and a proposer's model goes under 'backends'",
+}
+
+
+def check_config(config: Mapping[str, Any]) -> None:
+    for key in config:
+        if key in RESERVED:
+            raise ValueError(f"`config` cannot have the key {key!r}: {RESERVED[key]}")
+
+
+def with_relayed_proposer(config: Mapping[str, Any]) -> dict[str, Any]:
+    command = {"command": f"{RELAY} propose", "proposal_timeout_seconds": NO_TIMEOUT}
+    return {**config, "backends": {**config.get("backends", {}), "command": command}}
+
+
+def write_project(
+    folder: Path,
+    seed: dict[str, str],
+    parts: dict[str, list[Case]],
+    config: Mapping[str, Any],
+    token: str,
+) -> None:
+    write_files(str(folder / "seed"), seed)
+    files = {SEED_FILE: digest(seed), TOKEN_FILE: token}
+    keys = {
+        "baseline_dir": "seed",
+        "allowed_write_paths": list(seed),
+        "required_files": [name for name, text in seed.items() if text.strip()],
+        **config,
+        # The token is new at each start, and files in a writable path are not hashed.
+        "writable_paths": [os.path.dirname(TOKEN_FILE), *config.get("writable_paths", [])],
+    }
+    for part, cases in parts.items():
+        prefix = "" if part == "search" else f"{part}_"
+        keys[f"{prefix}tasks_file"] = f"{prefix}tasks.json"
+        files[f"{prefix}tasks.json"] = json.dumps([task(part, f"{prefix}cases.jsonl")])
+        files[f"{prefix}cases.jsonl"] = "".join(row(part, case) for case in cases)
+    files["metaharness.json"] = json.dumps(keys, allow_nan=False, default=os.path.abspath)
+    write_files(str(folder), files)
+
+
+def task(part: str, path: str) -> dict[str, object]:
+    """A data set, since its trials are saved one by one, and its grader can give no score."""
+    return {
+        "id": "cases" if part == "search" else f"{part}_cases",
+        "type": "dataset",
+        "path": path,
+        "case_id": "id",
+        # A harness that fails is scored as 0, but one that exits with 75 is not scored.
+        "command": f"{RELAY} evaluate || exit 75",
+        "grader": {"command": f"{RELAY} grade"},
+        "timeout_seconds": NO_TIMEOUT,
+        # The sandbox shows these to trials and, if any case is held out, hides them from proposers.
+        "files": [SEED_FILE, TOKEN_FILE],
+    }
+
+
+def row(part: str, case: Case) -> str:
+    shown = case.description if part == "search" else f"sha256:{case.digest}"
+    return json.dumps({"id": case.id, "input": shown}) + "\n"
