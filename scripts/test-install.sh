@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs the working tree by four routes: git, the crate, a wheel and the sdist. With the sources deleted, each
-# program must unpack every example exactly, and take the router to a held-out gain.
+# program must unpack every example exactly, and take the router to a held-out gain. Where pip has installed it, the
+# Python example must reach one too, and mypy must find the package's types.
 #
 # The crate is compiled once, unoptimized, from the sdist, which shows that the sdist holds all that the build needs.
 # The other routes must hold every file of the sdist, byte for byte. Their installers then reuse its compiled output.
 #
 # Usage: scripts/test-install.sh [--release]
 #   --release               builds what users get: each route compiles an optimized program by itself
-#   METAHARNESS_TEST_CACHE  where maturin and the target folder go (default: ~/.cache/metaharness-tests)
+#   METAHARNESS_TEST_CACHE  where maturin, mypy and the target folder go (default: ~/.cache/metaharness-tests)
 set -euo pipefail
 needs_binary=no
 # shellcheck source=scripts/lib/common.sh
@@ -17,6 +18,9 @@ need cargo cc git python3 tar
 maturin=$(grep -o 'maturin==[0-9.]*' "$root/pyproject.toml")
 tools=$cache/${maturin/==/-}
 install_python "$tools" "$maturin"
+mypy=$(grep '^mypy==' "$root/.ci/requirements.txt")
+checker=$cache/${mypy/==/-}
+install_python "$checker" "$mypy"
 
 export CARGO_TARGET_DIR=$cache/install-target
 export CARGO_INCREMENTAL=0
@@ -120,6 +124,18 @@ print(f"{sys.argv[1]}: improved on test, {verdict['baseline']:.3f} to {verdict['
 PYTHON
 }
 
+# check_module ROUTE: the package must find its own program, and not the one that comes first on the path.
+check_module() {
+  local python=$scratch/$1/bin/python folder=$scratch/$1/user
+  cp -R "$scratch/user" "$folder"
+  cd "$folder"
+  quietly env -u PYTHONPATH PATH="$scratch/decoy:$PATH" "$python" example.py
+  grep '^Verdict: improved on held-out cases' "$scratch/log" | sed "s/^/$1: from Python: /" ||
+    fail "$1: the Python example has no held-out gain: $(cat "$scratch/log")"
+  quietly env -u PYTHONPATH -u MYPYPATH "$checker/bin/mypy" --strict --cache-dir "$scratch/mypy" \
+    --python-executable "$python" example.py typed_use.py
+}
+
 # A new repository of the working tree, so that uncommitted edits are tested too.
 mkdir -p "$checkout"
 cd "$root"
@@ -131,6 +147,9 @@ git -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commi
 [ "$(git ls-files '*Cargo.toml')" = Cargo.toml ] || fail "cargo install --git would find a second package"
 cp -RL baselines "$scratch/examples"
 rm -r "$scratch/examples/router/quickstart"
+mkdir "$scratch/user" "$scratch/decoy"
+cp python/example.py tests/package/typed_use.py "$scratch/user"
+ln -s "$(type -P false)" "$scratch/decoy/metaharness"
 add_litter .
 version=$(cargo pkgid | sed 's/.*[#@]//')
 
@@ -175,5 +194,8 @@ $builder git cargo install --profile $profile --locked "${git_source[@]}" --root
 clean_up
 for route in sdist wheel crate git; do
   check_program $route
+done
+for route in sdist wheel; do
+  check_module $route
 done
 echo "All four routes work ($SECONDS s). The git route was installed with ${git_source[0]}."

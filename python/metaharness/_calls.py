@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hmac
 import inspect
 import time
 import traceback
@@ -36,7 +35,7 @@ class Calls:
         seed: dict[str, str],
         parts: dict[str, list[Case]],
         is_minimizing: bool,
-        token: str,
+        token: int,
         loop: EventLoop,
     ) -> None:
         self._evaluate = evaluate
@@ -50,8 +49,7 @@ class Calls:
         self._has_costs = False
 
     def answer(self, request: dict[str, Any]) -> Reply:
-        has_token = hmac.compare_digest(ascii(request.get("token")), ascii(self._token))
-        if request.get("call") == "evaluate" and has_token:
+        if request.get("call") == "evaluate" and request.get("token") == self._token:
             return self._score(request["files"], self._cases[request["case"]])
         if request.get("call") == "propose" and self._propose:
             return self._edit(self._propose, request["files"], request["trials"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -16,6 +15,7 @@ from ._cases import divide
 from ._event_loop import EventLoop
 from ._program import find_program
 from ._project import check_config, with_relayed_proposer, write_project
+from ._relay import read_token
 from ._results import BadResult, Trial, check_files
 from ._run import Run, open_run
 from ._search import Search
@@ -106,11 +106,11 @@ def optimize(
     command = [find_program(), "optimize", "--json", *(["--resume"] if resume else [])]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]
 
-    token = secrets.token_hex()
     is_minimizing = keys.get("direction") == "minimize"
     with tempfile.TemporaryDirectory(prefix="metaharness-") as folder, closing(EventLoop()) as loop:
         project = Path(folder, "python")
-        write_project(project, files, parts, keys, token)
+        write_project(project, files, parts, keys)
+        token = read_token(str(project))
         calls = Calls(evaluate, propose, files, parts, is_minimizing, token, loop)
         summary = Search(calls, Path(folder), jobs, progress).run([*command, str(project)])
     run = open_run(summary["run_dir"])

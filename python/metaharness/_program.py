@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import subprocess
 from importlib import metadata
@@ -29,10 +30,16 @@ def find_program() -> str:
     return found
 
 
+def environment() -> dict[str, str]:
+    """Jupyter forces colour on a kernel's programs, but their messages are read here."""
+    return {name: value for name, value in os.environ.items() if name != "CLICOLOR_FORCE"}
+
+
 def query(command: str, *arguments: str) -> Any:  # noqa: ANN401
     """Runs a command with `--json`, and returns what it has printed."""
     done = subprocess.run(
         [find_program(), command, "--json", *arguments],
+        env=environment(),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import json
 import os
+import secrets
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ._cases import Case, digest
-from ._relay import TOKEN_FILE, write_files
+from ._relay import SEED_FILE, write_files
 
 # Paths come from variables, since a resume refuses a command that has changed.
 RELAY = '"$METAHARNESS_PYTHON" -I -S "$METAHARNESS_RELAY"'
 # A call in the caller's process cannot be killed, and a timeout would be scored as 0.
 NO_TIMEOUT = 365 * 24 * 3600
-SEED_FILE = "seed.sha256"
 
 # Keys that `config` may not have, and why.
 RESERVED = {
@@ -53,17 +54,14 @@ def write_project(
     seed: dict[str, str],
     parts: dict[str, list[Case]],
     config: Mapping[str, Any],
-    token: str,
 ) -> None:
     write_files(str(folder / "seed"), seed)
-    files = {SEED_FILE: digest(seed), TOKEN_FILE: token}
+    files = {SEED_FILE: digest(seed)}
     keys = {
         "baseline_dir": "seed",
         "allowed_write_paths": list(seed),
         "required_files": [name for name, text in seed.items() if text.strip()],
         **config,
-        # The token is new at each start, and files in a writable path are not hashed.
-        "writable_paths": [os.path.dirname(TOKEN_FILE), *config.get("writable_paths", [])],
     }
     for part, cases in parts.items():
         prefix = "" if part == "search" else f"{part}_"
@@ -72,6 +70,8 @@ def write_project(
         files[f"{prefix}cases.jsonl"] = "".join(row(part, case) for case in cases)
     files["metaharness.json"] = json.dumps(keys, allow_nan=False, default=os.path.abspath)
     write_files(str(folder), files)
+    token = secrets.randbelow(time.time_ns())
+    os.utime(folder / SEED_FILE, ns=(token, token))
 
 
 def task(part: str, path: str) -> dict[str, object]:
@@ -85,8 +85,8 @@ def task(part: str, path: str) -> dict[str, object]:
         "command": f"{RELAY} evaluate || exit 75",
         "grader": {"command": f"{RELAY} grade"},
         "timeout_seconds": NO_TIMEOUT,
-        # The sandbox shows these to trials and, if any case is held out, hides them from proposers.
-        "files": [SEED_FILE, TOKEN_FILE],
+        # The sandbox shows it to trials and, if any case is held out, hides it from proposers.
+        "files": [SEED_FILE],
     }
 
 

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-TOKEN_FILE = "channel/token"
+SEED_FILE = "seed.sha256"
 TRY_AGAIN = 75
 # A grader's status 1 would score 0. Any other failure gives no score.
 NO_SCORE = 3
@@ -40,6 +40,14 @@ def write_files(folder: str, files: dict[str, str]) -> None:
             file.write(text.encode(errors="surrogateescape"))
 
 
+def read_token(project: str) -> int:
+    """What tells a trial from a proposer: the random time of a file that the sandbox hides.
+
+    It cannot be the file's content, since that is hashed and a resume needs it to be the same.
+    """
+    return os.stat(os.path.join(project, SEED_FILE)).st_mtime_ns
+
+
 def ask(request: dict[str, object]) -> dict[str, Any]:
     """Sends a request to the caller's process, and waits for the reply."""
     import socket
@@ -58,8 +66,7 @@ def ask(request: dict[str, object]) -> dict[str, Any]:
 
 
 def evaluate() -> None:
-    with open(os.path.join(os.environ["METAHARNESS_PROJECT_DIR"], TOKEN_FILE)) as file:
-        token = file.read()
+    token = read_token(os.environ["METAHARNESS_PROJECT_DIR"])
     case = os.environ["METAHARNESS_CASE_ID"]
     reply = ask({"call": "evaluate", "token": token, "case": case, "files": read_files(".")})
     if "metrics" in reply:

@@ -25,7 +25,7 @@ from typing import IO, Any
 
 from ._calls import Calls, Reply, headline
 from ._errors import Error
-from ._program import failure
+from ._program import environment, failure
 
 HERE = Path(__file__).parent
 INTERRUPTED = 130
@@ -64,7 +64,7 @@ class Search:
             # In a session of its own, it gets Ctrl-C once, whoever else does.
             with subprocess.Popen(
                 [*supervisor, *command],
-                env={**os.environ, **variables},
+                env={**environment(), **variables},
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=subprocess.PIPE,

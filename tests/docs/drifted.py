@@ -35,6 +35,7 @@ DRIFTED = [
     ('```json\n{"default_bugdet": 1}\n```', "default_budget"),
     ('```json\n{"id": "a", "type": "metrik"}\n```', "metrik"),
     ('<!-- test: as summary -->\n```json\n{"summary": "a", "usd": 1}\n```', "did not take"),
+    ("<!-- test: as program -->\n```python\nimport metaharness\n```", "made no run"),
     ("[a](gone.md)", "no file"),
     ("# Here\n\n| a |\n|---|\n| [a](#there) |", "no heading"),
 ]

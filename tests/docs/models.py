@@ -11,6 +11,7 @@ DIMENSIONS = ("relevance", "completeness", "depth", "specificity", "structure")
 # One useful edit for each scene. Made again, it changes nothing.
 EDIT = """
 if [ -f train.py ]; then sed -i s/0.9/0.5/ train.py
+elif [ -f prompt.txt ]; then echo 'Answer with a number.' > prompt.txt
 elif [ -f n ]; then echo 11 > n
 elif [ -f harness.json ]; then sed -i s/react/single_shot/ harness.json
 else grep -q scripts/test.sh AGENTS.md || echo 'Run scripts/test.sh.' >> AGENTS.md

@@ -9,6 +9,7 @@ import re
 import scenes
 from models import OLLAMA_PORT
 from pages import Drift
+from place import ROOT
 
 MODEL = {"base_url": f"http://127.0.0.1:{OLLAMA_PORT}", "name": "scripted"}
 STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\])*")|//.*')
@@ -121,7 +122,19 @@ def harness(place, block):
         raise Drift(f"it gave no answer and no metric: {trial}")
 
 
-KINDS = {kind.__name__: kind for kind in (config, task, score, summary, manifest, harness)}
+def program(place, block):
+    """It runs with the package of python/, and `openai.OpenAI()` reaches the scripted model."""
+    place.write("program.py", block.text)
+    place.write("questions.csv", "question,answer\n" + "".join(f"{n}+1,{n + 1}\n" for n in (1, 2)))
+    place.env["PYTHONPATH"] = str(ROOT / "python")
+    place.env |= {"OPENAI_BASE_URL": MODEL["base_url"] + "/v1", "OPENAI_API_KEY": "not-a-real-key"}
+    place.shell("python3 -B program.py")
+    place.require_no_crash()
+    if not list(place.dir.glob("runs/*/candidates/c0001/evaluation/trials.jsonl")):
+        raise Drift("it made no run with a scored candidate")
+
+
+KINDS = {kind.__name__: kind for kind in (config, task, score, summary, manifest, harness, program)}
 
 
 def kind_of(block):
