@@ -14,6 +14,9 @@ from ._errors import TryAgain
 from ._event_loop import EventLoop
 from ._results import BadResult, Trial, check_evaluation, check_files
 
+# The run folder keeps no more than this of a text.
+LONGEST_TEXT = 16 << 10
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -73,7 +76,7 @@ class Calls:
         metrics = {"seconds": time.perf_counter() - started, **result.get("metrics", {})}
         message: dict[str, object] = {"score": result["score"], "metrics": metrics}
         if result.get("feedback"):
-            message["feedback"] = result["feedback"].encode(errors="backslashreplace").decode()
+            message["feedback"] = storable(result["feedback"])
         return Reply(message)
 
     def _no_score(self, files: dict[str, str], case: Case, error: Exception) -> Reply:
@@ -130,7 +133,15 @@ def headline(error: Exception) -> str:
 
 def for_the_record(error: Exception) -> str:
     """The ledger shows only the start, so the exception comes before its traceback."""
-    return headline(error) + ("" if isinstance(error, BadResult) else f"\n{explain(error)}")
+    trace = "" if isinstance(error, BadResult) else f"\n{explain(error)}"
+    return storable(headline(error) + trace)
+
+
+def storable(text: str) -> str:
+    """Valid Unicode, and short enough that the program does not cut the relay's line of JSON."""
+    if len(text) > LONGEST_TEXT:
+        text = f"{text[: LONGEST_TEXT // 2]}\n[...]\n{text[-LONGEST_TEXT // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()
 
 
 def explain(error: Exception) -> str:

@@ -83,7 +83,8 @@ def grade() -> None:
     if "error" in reply:
         print(reply["error"], file=sys.stderr)
         sys.exit(NO_SCORE)
-    print(json.dumps(reply))
+    # A line that equals the answer could be taken for a log of it.
+    print(json.dumps({**reply, "metrics": {}}))
 
 
 def propose() -> None:

@@ -69,6 +69,13 @@ class Runs(Case):
             self.assertEqual([trial["input"] for trial in seen], expected, name)
         self.assertEqual(self.stderr.getvalue(), "")
 
+    def test_feedback_of_any_length_keeps_its_head_and_tail(self):
+        result = {"score": 0.5, "feedback": f"head \ud800 {'é' * 2_000_000} tail"}
+        self.optimize(evaluate=lambda *_: result, cases=[None], budget=0)
+        [trial] = self.trials("c0000")
+        self.assertEqual(trial["score"], 0.5)
+        self.assertRegex(trial["feedback"], "(?s)^head .*é tail$")
+
     def test_async_functions_share_one_loop_inside_a_running_loop(self):
         loops = set()
 
