@@ -92,4 +92,7 @@ def task(part: str, path: str) -> dict[str, object]:
 
 def row(part: str, case: Case) -> str:
     shown = case.description if part == "search" else f"sha256:{case.digest}"
+    # The program refuses a column that is all empty, as that of `cases=[None]` would be.
+    if shown is None or not str(shown).strip():
+        shown = repr(shown)
     return json.dumps({"id": case.id, "input": shown}) + "\n"

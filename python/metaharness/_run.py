@@ -71,7 +71,9 @@ class Run:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "report.html")
             query("report", f"--out={file}", str(self.path))
-            page = html.escape(file.read_text(encoding="utf-8"))
+            page = file.read_text(encoding="utf-8")
+        # Without a base of its own, a link to a section would load the notebook into the frame.
+        page = html.escape(page.replace("<head>", '<head><base href="about:srcdoc">', 1))
         # The frame keeps the page's styles and scripts apart from the notebook's.
         return (
             '<iframe title="metaharness report" sandbox="allow-scripts allow-downloads" '

@@ -122,6 +122,7 @@ class Notebook(Interrupted):
             r'<iframe [^>]*srcdoc="([^"]*)"></iframe>', resumed[-1].data["text/html"]
         )
         self.command("report", "r")
-        self.assertEqual(html.unescape(frame[1]), (self.folder / "report.html").read_text())
+        before, after = html.unescape(frame[1]).split('<base href="about:srcdoc">')
+        self.assertEqual(before + after, (self.folder / "report.html").read_text())
         self.assert_paid_once()
         self.assertEqual((self.processes(), self.projects()), ([], []))
