@@ -10,18 +10,26 @@ use super::output::{print, print_json, typed, warn};
 use crate::agent::{self, AGENTS};
 use crate::config::{CONFIG_FILE, Config, SCHEMA_FILE};
 use crate::input::invalid;
-use crate::scaffold::{Findings, NewFile, config_schema, example, example_names, tasks_schema, write_new};
+use crate::scaffold::{
+    Findings, NewFile, SkillStatus, config_schema, example, example_names, tasks_schema, write_new,
+    write_skill,
+};
 
 /// Write a config that fits your repository, or unpack an example
 ///
 /// Asks nothing, runs nothing and overwrites nothing.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  metaharness init\n  metaharness init --example router demo")]
+#[command(
+    after_help = "Example:\n  metaharness init\n  metaharness init --example router demo\n  metaharness init --skill"
+)]
 pub struct Arguments {
     /// The folder [default: the current one; for an example, a new one in it unless it is empty]
     dir: Option<PathBuf>,
     #[arg(long, value_name = "NAME", help = format!("Unpack an example: {}", example_names().join(", ")))]
     example: Option<String>,
+    /// Only write a skill with which your coding agent sets up and runs metaharness
+    #[arg(long, conflicts_with_all = ["example", "schema"])]
+    skill: bool,
     /// Only print a JSON Schema
     #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "example"])]
     schema: Option<SchemaFor>,
@@ -47,8 +55,48 @@ impl Arguments {
                 SchemaFor::Tasks => tasks_schema(),
             }),
             (_, Some(name)) => self.unpack(name),
+            _ if self.skill => self.add_skill(),
             _ => self.configure(),
         }
+    }
+
+    fn given_dir(&self) -> &Path {
+        self.dir.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// Creates the folder if need be, and returns its canonical path.
+    fn made_dir(&self) -> Result<PathBuf> {
+        let given = self.given_dir();
+        std::fs::create_dir_all(given).and_then(|()| given.canonicalize()).map_err(|error| {
+            invalid!("{}: cannot be used as a folder: {error}; name another", given.display())
+        })
+    }
+
+    fn add_skill(&self) -> Result<ExitCode> {
+        let dir = self.made_dir()?;
+        let done = write_skill(&dir)?;
+        done.warnings.iter().for_each(|warning| warn(warning));
+        if self.json {
+            let written = done.skills.iter().filter(|copy| copy.status == SkillStatus::Written);
+            return print_json(&json!({
+                "dir": dir.to_string_lossy(),
+                "written": Vec::from_iter(written.map(|copy| &copy.path)),
+                "skills": done.skills,
+                "warnings": done.warnings,
+            }));
+        }
+        let lines = done.skills.iter().map(|copy| {
+            let verb = match copy.status {
+                SkillStatus::Written => "Wrote",
+                SkillStatus::Current => "Up to date:",
+                SkillStatus::Differs => "Kept",
+            };
+            format!("{verb} {}, for {}.\n", copy.path.display(), copy.agents.join(", "))
+        });
+        let lines: String = lines.collect();
+        print(&format!(
+            "{lines}Start your agent in the same folder, and ask it to use the metaharness skill.\n"
+        ))
     }
 
     fn unpack(&self, name: &str) -> Result<ExitCode> {
@@ -78,16 +126,14 @@ impl Arguments {
     }
 
     fn configure(&self) -> Result<ExitCode> {
-        let given = self.dir.as_deref().unwrap_or(Path::new("."));
+        let given = self.given_dir();
         if given.join(CONFIG_FILE).symlink_metadata().is_ok() {
             return Err(invalid!(
                 "{}: exists, and init overwrites nothing; go on with `metaharness check`, or remove it to start again",
                 given.join(CONFIG_FILE).display()
             ));
         }
-        let dir = std::fs::create_dir_all(given).and_then(|()| given.canonicalize()).map_err(|error| {
-            invalid!("{}: cannot be used as a folder: {error}; name another", given.display())
-        })?;
+        let dir = self.made_dir()?;
         let mut found = Findings::of(&dir)?;
         let mut files = vec![NewFile::json(CONFIG_FILE, &found.config(&dir))];
         if dir.join(SCHEMA_FILE).symlink_metadata().is_err() {

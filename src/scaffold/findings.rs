@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::instructions::{INSTRUCTION_NAMES, Instructions, text_of};
+use super::skill::skill_folders;
 use crate::agent::{self, AGENTS, SHARED_SKILLS, SKILL_FILE, SKILL_FOLDERS, is_skills_folder};
-use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, default_runs_dir};
+use crate::config::{Config, SCHEMA_FILE, STARTING_BUDGET, default_runs_dir, resolve};
 use crate::testrun::{Ecosystem, Listing};
 use crate::workspace::{Baseline, Rules, enclosing_repository};
 
@@ -38,7 +39,11 @@ impl Findings {
     /// Looks through what git does not ignore in `dir`, a canonical path. Nothing is run.
     pub fn of(dir: &Path) -> Result<Self> {
         let baseline = Baseline::scan(dir, Rules::default())?;
-        let paths: Vec<&str> = baseline.paths().filter_map(Path::to_str).collect();
+        // The skill of `init --skill` is no part of the harness.
+        let own: Vec<_> = skill_folders().map(|(_, folder)| resolve(&dir.join(folder))).collect();
+        let is_own = |path: &Path| own.iter().any(|folder| dir.join(path).starts_with(folder));
+        let paths: Vec<&str> =
+            baseline.paths().filter(|path| !is_own(path)).filter_map(Path::to_str).collect();
         let Instructions { editable, others, mut warnings } = Instructions::of(dir, &paths);
         let instruction_files = Vec::from_iter(editable);
         let read = |file: &String| text_of(&dir.join(file)).ok();

@@ -43,7 +43,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Use:
-    """Call any tool of Claude Code."""
+    """Call any tool of Claude Code or Gemini CLI."""
 
     tool: str
     arguments: Json
@@ -170,10 +170,12 @@ def _responses(action: Write | Run | Answer) -> str:
     return _sse(events, named=True)
 
 
-def _gemini(action: Write | Run | Answer) -> str:
+def _gemini(action: Write | Run | Use | Answer) -> str:
     part: Json
     if isinstance(action, Answer):
         part = {"text": action.text}
+    elif isinstance(action, Use):
+        part = {"functionCall": {"name": action.tool, "args": action.arguments}}
     elif isinstance(action, Write):
         part = {
             "functionCall": {
@@ -325,10 +327,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(action.status, "application/json", _error(protocol, action), action.headers)
         elif protocol == "messages":
             self._reply(200, "text/event-stream", _messages(action, request.body["model"]))
+        elif protocol == "gemini":
+            self._reply(200, "text/event-stream", _gemini(action))
         elif isinstance(action, Use):
             self.send_error(501)
         else:
-            encode = {"responses": _responses, "gemini": _gemini, "chat": _chat}[protocol]
+            encode = {"responses": _responses, "chat": _chat}[protocol]
             self._reply(200, "text/event-stream", encode(action))
 
     def _reply(

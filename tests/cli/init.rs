@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::apply::COMMIT;
@@ -209,4 +210,132 @@ fn the_config_of_init_holds_half_out_once_that_is_enough_for_a_verdict() {
     project.run(&format!("{} --force --hold-out 0.25", crate::history::FROM_GIT)).exits(0);
     project.config(json!({"test_tasks_file": "test_tasks.json"}));
     project.run("check --quick").exits(0).says("cases: 9 search, 3 test\n");
+}
+
+const SHARED_SKILL: &str = ".agents/skills/metaharness/SKILL.md";
+const CLAUDE_SKILL: &str = ".claude/skills/metaharness/SKILL.md";
+
+/// Runs `init` where these agents are installed. The home folder is `$OUT`.
+fn init_with(project: &Project, agents: &str, arguments: &str) -> Ran {
+    project.shell(&format!(
+        "cd \"$OUT\"; rm -rf bin; mkdir bin; for name in {agents}; do touch bin/$name; chmod +x bin/$name; done"
+    ));
+    let mut command = project.command(&format!("init {arguments}"));
+    Ran::of(command.env("PATH", project.out.join("bin")).env("HOME", &project.out))
+}
+
+#[test]
+fn the_skill_goes_only_where_the_installed_agents_read() {
+    for (agents, files) in [
+        ("claude", &[CLAUDE_SKILL][..]),
+        ("codex gemini pi", &[SHARED_SKILL]),
+        ("pi claude", &[SHARED_SKILL, CLAUDE_SKILL]),
+        ("", &[SHARED_SKILL, CLAUDE_SKILL]),
+    ] {
+        let project = Project::empty();
+        let ran = init_with(&project, agents, "--skill --json 'new folder'").exits(0);
+        assert_eq!(ran.json()["written"], json!(files), "{agents}");
+        assert_eq!(ran.stderr.contains("no agent CLI is on the PATH"), agents.is_empty());
+        let found = project.shell("cd 'new folder'; find . -type f | cut -c3- | sort");
+        assert_eq!(Vec::from_iter(found.lines()), files, "{agents}");
+    }
+}
+
+#[test]
+fn the_skill_overwrites_nothing_and_may_be_written_again() {
+    let project = Project::empty();
+    project.write("metaharness.json", "mine");
+    init_with(&project, "pi codex", "--skill")
+        .exits(0)
+        .says(&format!("Wrote {SHARED_SKILL}, for codex, pi."));
+    let again = init_with(&project, "pi codex", "--skill").exits(0).says("Up to date");
+    assert_eq!(again.stderr, "");
+
+    project.write(SHARED_SKILL, "mine");
+    let ran =
+        init_with(&project, "pi claude", "--skill --json").exits(0).says("remove it and run this again");
+    let skills = json!([
+        {"path": SHARED_SKILL, "agents": ["pi"], "status": "differs"},
+        {"path": CLAUDE_SKILL, "agents": ["claude"], "status": "written"},
+    ]);
+    assert_eq!(ran.json()["skills"], skills);
+    assert_eq!([SHARED_SKILL, "metaharness.json"].map(|file| project.read(file)), ["mine", "mine"]);
+
+    project.write("blocked/.claude", "mine");
+    init_with(&project, "claude", "--skill blocked").exits(2).says(".claude: exists");
+    init_with(&project, "claude", "--skill metaharness.json").exits(2).says("cannot be used as a folder");
+    init_with(&project, "claude", "--skill --example router").exits(2).says("cannot be used with");
+}
+
+#[test]
+fn linked_skill_folders_share_one_copy() {
+    let project = Project::empty();
+    project.shell("mkdir .claude; ln -s ../.agents/skills .claude/skills");
+    let ran = init_with(&project, "claude codex", "--skill --json").exits(0);
+    assert_eq!(ran.json()["written"], json!([SHARED_SKILL]));
+    assert_eq!(ran.json()["skills"][1]["status"], "current");
+}
+
+#[test]
+fn a_copy_of_the_skill_in_the_home_folder_is_warned_of() {
+    let project = Project::empty();
+    init_with(&project, "claude", "--skill ../out").exits(0).says("is a personal skill");
+    init_with(&project, "claude", "--skill").exits(0).says("is a personal skill");
+    assert_eq!(init_with(&project, "codex", "--skill").exits(0).stderr, "");
+}
+
+#[test]
+fn a_later_init_does_not_take_the_skill_for_part_of_the_harness() {
+    let [plain, with_skill] = ["", "--skill"].map(|first| {
+        let project = Project::empty();
+        if !first.is_empty() {
+            init_with(&project, "claude codex", first).exits(0);
+        }
+        let found = init_with(&project, "claude codex", "--json").exits(0).json()["found"].clone();
+        (found, project.json("metaharness.json"))
+    });
+    assert_eq!(with_skill, plain);
+}
+
+/// The commands and flags in a Markdown text that the binary does not take.
+fn unknown_usage(text: &str) -> Vec<String> {
+    let project = Project::empty();
+    let matches = |pattern: &str, text: &str| -> Vec<String> {
+        Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+    };
+    let mut commands = matches(r"(?m)^metaharness (.+)", &matches(r"```sh([^`]*)```", text).concat());
+    commands.extend(matches(r"`metaharness ([^`]+)`", text));
+    for flags in matches(r"`(--edit [^`]+)`", text) {
+        commands.extend(["check", "optimize"].map(|command| format!("{command} {flags}")));
+    }
+    let mut unknown = Vec::new();
+    let mut helps = String::new();
+    for command in commands {
+        // The parser reads all that comes before `--help`.
+        let ran = project.run(&format!("{command} --help"));
+        helps += &ran.stdout;
+        unknown.extend((ran.code != Some(0)).then_some(command));
+    }
+    let flag = r"[ `](--[a-z][a-z-]*)";
+    let known = matches(flag, &helps);
+    unknown.extend(matches(r"`(--[a-z-]+)`", text).into_iter().filter(|flag| !known.contains(flag)));
+    unknown
+}
+
+#[test]
+fn the_skill_names_only_commands_and_flags_that_exist() {
+    let project = Project::empty();
+    init_with(&project, "claude", "--skill").exits(0);
+    let text = project.read(CLAUDE_SKILL);
+    assert_eq!(unknown_usage(&text), [""; 0]);
+    // A mistake is found in a command, in a flag, in prose, in a list of flags and in a lone flag.
+    for (right, wrong) in [
+        ("tasks review", "tasks reviews"),
+        ("--max-usd 20", "--max-dollars 20"),
+        ("--branch NAME", "--new-branch NAME"),
+        ("--results junit", "--results xunit"),
+        ("`--max-trials`", "`--max-trial`"),
+    ] {
+        assert_ne!(unknown_usage(&text.replace(right, wrong)), [""; 0], "{wrong}");
+    }
 }
