@@ -1,4 +1,4 @@
-# Optimizes a project every night, and opens a pull request if the verdict is `improved`.
+# Continues a project's search every night, and opens a pull request if the verdict is `improved`.
 # Copy it to .github/workflows/nightly.yml, and set the variable METAHARNESS_SOURCE and the agent's secret.
 name: Nightly optimization
 
@@ -6,6 +6,10 @@ on:
   schedule:
     - cron: "17 2 * * *"
   workflow_dispatch:
+    inputs:
+      afresh:
+        description: Start at the baseline, and forget the earlier nights
+        type: boolean
 
 permissions: {}
 
@@ -30,6 +34,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 355
     permissions:
+      actions: read
       contents: read
       pull-requests: read
     outputs:
@@ -71,14 +76,53 @@ jobs:
 
       # Install what your tasks need here.
 
+      - name: Fetch the newest saved run
+        id: earlier
+        if: steps.gate.outputs.go && !inputs.afresh
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          file=${GITHUB_WORKFLOW_REF%%@*}
+          # A fork's pull request can also run this file, from a branch of the same name, but not by these events.
+          nights=$(gh run list --workflow "${file##*/}" --branch "$GITHUB_REF_NAME" --limit 100 --json databaseId,event |
+            jq '.[] | select(.event == "schedule" or .event == "workflow_dispatch") | .databaseId')
+          # The run holds the held-out answers. Inside the project, the sandbox hides it from the agent.
+          saved=$PROJECT/.earlier-night
+          for night in $nights; do
+            name=$(gh api "repos/$GH_REPO/actions/runs/$night/artifacts" | jq -r '
+              .artifacts | map(select((.expired | not) and (.name | startswith("nightly-")))) | max_by(.created_at).name // ""')
+            [ -n "$name" ] || continue
+            state=$(gh pr list --state all --head "metaharness/$name" --json isCrossRepository,state |
+              jq -r 'map(select(.isCrossRepository | not))[0].state')
+            if [ "$state" = CLOSED ]; then
+              echo "The winner of $name was closed unmerged." | tee -a "$GITHUB_STEP_SUMMARY"
+              break
+            fi
+            gh run download "$night" --name "$name" --dir "$saved"
+            if [ -f "$saved/run.tar.gz" ]; then
+              tar -xzf "$saved/run.tar.gz" -C "$saved"
+              find "$saved" -maxdepth 1 -type f -delete
+              scored=$(metaharness ledger "$saved/$name" --json | jq 'any(.is_best and .valid)')
+              if [ "$scored" = true ]; then
+                echo "from=$saved/$name" >> "$GITHUB_OUTPUT"
+                echo "Continuing from $name." | tee -a "$GITHUB_STEP_SUMMARY"
+                exit 0
+              fi
+            fi
+            rm -rf "$saved" # That night failed before it had a score.
+          done
+          echo "Starting afresh, with no earlier run." | tee -a "$GITHUB_STEP_SUMMARY"
+
       - name: Optimize
         id: optimize
         if: steps.gate.outputs.go
         timeout-minutes: 330 # Below the job's limit, so that an unfinished run is saved too
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          FROM: ${{ steps.earlier.outputs.from }}
         run: |
-          exec metaharness optimize "$PROJECT" --run-name "$RUN" --backend "$BACKEND" \
+          exec metaharness optimize "$PROJECT" --run-name "$RUN" ${FROM:+--from "$FROM"} --backend "$BACKEND" \
             --max-usd "$MAX_USD" --max-time "$MAX_TIME" -j 2 --json > "$RUNNER_TEMP/out/summary.json"
 
       - name: Commit the winner, if it is better

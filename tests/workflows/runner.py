@@ -1,7 +1,8 @@
 """Runs the shell steps of a workflow's jobs here, with a bare repository in place of GitHub.
 
 Checkouts and artifacts are imitated, and other actions do nothing. `gh`, `sudo`, `npm`, `rustup`
-and `cargo` only note their arguments. An expression that this file does not know is an error.
+and `cargo` note their arguments, and `gh` also lists pull requests, runs and artifacts, and
+downloads those. An expression that this file does not know is an error.
 """
 
 import json
@@ -21,8 +22,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ["METAHARNESS"]
 VERSION = subprocess.check_output([BINARY, "--version"], text=True).split()[1]
 
-STUB = """#!{python}
-import json, os, pathlib, sys
+STUB = """#!{python} -S
+import json, os, pathlib, shutil, sys
 words = [os.path.basename(sys.argv[0]), *sys.argv[1:]]
 if words[0] == "gh" and not os.environ.get("GH_TOKEN"):
     sys.exit("gh: no token")
@@ -30,8 +31,24 @@ if "--body-file" in words:
     words.append(pathlib.Path(words[words.index("--body-file") + 1]).read_text())
 with open({calls!r}, "a") as calls:
     print(json.dumps(words), file=calls)
+hub = pathlib.Path({folder!r})
+flags = dict(zip(words, words[1:]))
+def show(listing, **wanted):
+    rows = json.loads((hub / listing).read_text())
+    rows = [row for row in rows if all(value in (None, row[key]) for key, value in wanted.items())]
+    print(json.dumps([{{key: row[key] for key in flags["--json"].split(",")}} for row in rows]))
 if words[:3] == ["gh", "pr", "list"]:
-    print(pathlib.Path({pulls!r}).read_text())
+    state = {{"open": "OPEN", "all": None}}[flags["--state"]]
+    show("pulls.json", state=state, headRefName=flags.get("--head"))
+elif words[:3] == ["gh", "run", "list"]:
+    show("runs.json", file=flags.get("--workflow"), headBranch=flags.get("--branch"))
+elif words[:2] == ["gh", "api"]:
+    path = "repos/owner/name/actions/runs/%d/artifacts"
+    runs = json.loads((hub / "runs.json").read_text())
+    [run] = [run for run in runs if words[2] == path % run["databaseId"]]
+    print(json.dumps({{"artifacts": run["artifacts"]}}))
+elif words[:3] == ["gh", "run", "download"]:
+    shutil.copytree(hub / "artifacts" / flags["--name"], flags["--dir"])
 """
 
 
@@ -74,11 +91,13 @@ class Hub:
         self.workflow = yaml.safe_load((ROOT / self.file).read_text())
         self.remote, self.artifacts = self.folder / "remote.git", self.folder / "artifacts"
         self.pulls, self._calls = self.folder / "pulls.json", self.folder / "calls.jsonl"
+        self.runs = self.folder / "runs.json"
         self.pulls.write_text("[]")
+        self.runs.write_text("[]")
         self._calls.touch()
         stubs = self.folder / "stubs"
         stubs.mkdir()
-        stub = STUB.format(python=sys.executable, calls=str(self._calls), pulls=str(self.pulls))
+        stub = STUB.format(python=sys.executable, calls=str(self._calls), folder=str(self.folder))
         for name in ["gh", "sudo", "npm", "rustup", "cargo"]:
             (stubs / name).write_text(stub)
             (stubs / name).chmod(0o755)
@@ -129,6 +148,8 @@ class Hub:
         work, temp = machine / "work", machine / "temp"
         work.mkdir()
         temp.mkdir()
+        for key in [key for key in self.context if key.startswith("steps.")]:
+            del self.context[key]
         self.context["runner.temp"] = str(temp)
         files = {f"GITHUB_{key}": machine / key for key in ["OUTPUT", "PATH", "STEP_SUMMARY"]}
         for file in files.values():
@@ -140,6 +161,7 @@ class Hub:
             "RUNNER_TEMP": str(temp),
             "GITHUB_REF_NAME": self.context["github.ref_name"],
             "GITHUB_REF_TYPE": self.context["github.ref_type"],
+            "GITHUB_WORKFLOW_REF": f"owner/name/{self.file}@refs/heads/main",
         }
         for step in job["steps"]:
             condition, outcome = step.get("if"), "skipped"
@@ -207,6 +229,8 @@ class Hub:
         def holds(term):
             if found := re.fullmatch(r"(\S+) ([=!])= '?([^']*)'?", term):
                 return (self._value(found[1]) == found[3]) == (found[2] == "=")
+            if term.startswith("!"):
+                return not holds(term[1:])
             return term == "always()" or bool(self._value(term))
 
         return all(map(holds, condition.split(" && ")))
