@@ -164,6 +164,11 @@ class Solvers(Repository):
                 self.assertEqual(trial["metrics"]["turns"], 2)
                 self.assertEqual(trial["metrics"]["tokens"], 2 * (INPUT_TOKENS + OUTPUT_TOKENS))
                 self.assertEqual("cost_usd" in trial["metrics"], cli in ("pi", "claude"))
+                [name] = [name for name in trial["artifacts"] if name.endswith(".transcript.txt")]
+                [file] = self.repo.glob(f"*/r/candidates/c0000/evaluation/{name}")
+                self.assertRegex(
+                    file.read_text(), r"(?s)\n> \w+: [^\n]*printf.*registry\.py.*\nDone\.\s*$"
+                )
 
     def test_a_bad_key_stops_the_run_and_a_rate_limit_is_waited_out(self):
         with ScriptedServer(lambda request: Fail(401)) as server:
