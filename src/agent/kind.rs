@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{HarnessFiles, Loaded, Outcome, Session};
 use crate::budget::Halt;
-use crate::config::Project;
+use crate::config::{ModelConfig, Project};
 use crate::env::{HOST, Program};
 use crate::input::{JsonPlace, Object, Problem, default_options, members_among, to_object};
 
@@ -32,6 +32,11 @@ pub trait Agent: Send + Sync {
 
     /// Works in the session's workspace, once. A failure of the agent is an outcome, and not an error.
     fn run(&self, session: &Session) -> Result<Outcome, Halt>;
+
+    /// Its model, if it is only that. It then has no tools, and can read nothing but its prompt.
+    fn direct(&self) -> Option<&Direct> {
+        None
+    }
 
     /// The user's command that it runs, which may name files of the project.
     fn command(&self) -> Option<&str> {
@@ -85,6 +90,15 @@ pub trait Agent: Send + Sync {
     }
 }
 
+/// A model that is asked through its API, with no program in between.
+pub struct Direct {
+    pub model: ModelConfig,
+    /// The most tokens of its prompt.
+    pub prompt_tokens: usize,
+    /// The user's own template of that prompt, by its path in the project.
+    pub template: Option<PathBuf>,
+}
+
 /// A program that calls no model, and succeeds if an agent's own sandbox can start.
 pub struct SandboxProbe {
     pub program: Program,
@@ -116,8 +130,8 @@ pub(super) trait Configurable: Agent + Sized + 'static {
     fn new(options: Self::Options, project_dir: &Path) -> Result<Self, String>;
 }
 
-/// Makes an agent from its block of `backends` and the project folder. The error begins with the key at fault.
-type Build = fn(&Object, &Path) -> Result<Box<dyn Agent>, String>;
+/// Makes an agent from its block of `backends`. The error begins with the key at fault.
+type Build = fn(&Object, &Project) -> Result<Box<dyn Agent>, String>;
 
 /// One kind of agent.
 pub struct AgentKind {
@@ -126,6 +140,8 @@ pub struct AgentKind {
     pub cli: Option<CliFacts>,
     pub(super) can_solve: bool,
     pub(super) flags_block: &'static str,
+    /// The key that `--model` sets.
+    pub(super) model_key: &'static str,
     /// Its keys, each with its default.
     pub defaults: fn() -> Object,
     /// The JSON Schema of its block.
@@ -155,10 +171,11 @@ impl AgentKind {
             cli: None,
             can_solve: A::CAN_SOLVE,
             flags_block: A::FLAGS_BLOCK,
+            model_key: "model",
             defaults: default_options::<A::Options>,
             schema: A::Options::json_schema,
             read_options: read_options::<A::Options>,
-            build: |block, project_dir| Ok(Box::new(A::new(typed_options(block)?, project_dir)?)),
+            build: |block, project| Ok(Box::new(A::new(typed_options(block)?, &project.dir)?)),
         }
     }
 

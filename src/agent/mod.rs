@@ -14,6 +14,7 @@ mod outcome;
 mod pi;
 mod registry;
 mod retry;
+mod reviser;
 #[cfg(test)]
 mod scripted;
 mod session;
@@ -24,9 +25,11 @@ pub use instructions::{
     HarnessFiles, Loaded, SHARED_SKILLS, SKILL_FILE, SKILL_FOLDERS, imports, instruction_place,
     is_skills_folder, main_instruction_files, skill_name,
 };
-pub use kind::{Agent, AgentKind, Billing, SandboxProbe, version_of};
-pub use model::{REVISER, Reviser};
+pub use kind::{Agent, AgentKind, Billing, Direct, SandboxProbe, version_of};
 pub use outcome::{Outcome, Status};
-pub use registry::{AGENTS, SolverChoice, block_schema, configure, find, proposal_timeout, proposer, solver};
+pub use registry::{
+    AGENTS, SolverChoice, block_schema, configure, find, proposal_timeout, proposer, proposers, solver,
+};
 pub use retry::{Conclusion, SessionOwner, run_sessions};
-pub use session::{RequiredText, Session};
+pub use reviser::{REVISER, Reviser};
+pub use session::{Editable, RequiredText, Session};

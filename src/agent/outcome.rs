@@ -24,12 +24,14 @@ pub enum Status {
     Limited { problem: String, resets_at: SystemTime },
     /// No session can succeed until the user acts.
     Fatal { problem: String, remedy: String },
+    /// Its next call of the model does not fit under the cap.
+    OutOfMoney,
 }
 
 impl Status {
     /// Whether the session could not do its work, because of an outage or a problem that the user must fix.
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Transient(_) | Self::Limited { .. } | Self::Fatal { .. })
+        matches!(self, Self::Transient(_) | Self::Limited { .. } | Self::Fatal { .. } | Self::OutOfMoney)
     }
 }
 
@@ -105,6 +107,7 @@ impl Outcome {
         let has_worked =
             self.tool_calls > 0 || [turns, input_tokens, output_tokens].iter().flatten().any(|&n| n > 0.0);
         match cost_usd {
+            Some(usd) if is_prepaid && !self.status.is_refusal() => Charge::Prepaid(usd),
             _ if is_prepaid => Charge::Nothing,
             Some(usd) if usd > 0.0 || !self.status.is_refusal() => Charge::Known(usd),
             Some(_) => Charge::Nothing,

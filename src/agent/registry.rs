@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
@@ -18,6 +19,7 @@ pub static AGENTS: &[AgentKind] = &[
     cli_kind::<super::codex::Codex>(),
     cli_kind::<super::gemini::Gemini>(),
     cli_kind::<super::pi::Pi>(),
+    super::model::KIND,
     AgentKind::of::<super::command::Command>(),
     AgentKind::of::<super::fake::Fake>(),
     #[cfg(test)]
@@ -35,8 +37,9 @@ pub fn find(name: &str) -> Option<&'static AgentKind> {
     AGENTS.iter().find(|kind| kind.name == name)
 }
 
-fn chosen_name(project: &Project) -> &str {
-    project.config.default_backend.as_deref().unwrap_or(DEFAULT)
+/// The proposers that the config and the flags name. There is at least one.
+fn chosen_names(project: &Project) -> Vec<&str> {
+    project.config.default_backend.as_deref().unwrap_or(DEFAULT).split(',').map(str::trim).collect()
 }
 
 fn block_of(project: &Project, name: &str) -> Object {
@@ -71,13 +74,18 @@ pub fn configure(project: &mut Project) -> Result<()> {
         let fix = suggest(name, AGENTS.iter().map(|kind| kind.name));
         return Err(place.key(name).error(&format!("unknown key `{name}`; {fix}")));
     }
-    let chosen = find(chosen_name(project));
+    let chosen: Vec<_> = chosen_names(project).into_iter().filter_map(find).collect();
+    if chosen.len() > 1 && (project.overrides.model.is_some() || project.overrides.effort.is_some()) {
+        return Err(invalid!(
+            "--model and --effort are for one backend, and the run has several; set them in each one's block of `backends`"
+        ));
+    }
     for kind in AGENTS {
         let place = place.key(kind.name);
         let written = given.remove(kind.name).map(|block| place.parse(block)).transpose()?;
         let mut block = read_block(kind, &written.unwrap_or_default(), &place)?;
-        if chosen.is_some_and(|chosen| chosen.flags_block == kind.name) {
-            let patch = project.overrides.agent_patch(kind.cli.is_some());
+        if chosen.iter().any(|chosen| chosen.flags_block == kind.name) {
+            let patch = project.overrides.agent_patch(kind.cli.is_some(), kind.model_key);
             let known: Vec<_> = patch.into_iter().filter(|(key, _)| block.contains_key(key)).collect();
             block.extend(known);
         }
@@ -121,12 +129,24 @@ fn build(kind: &AgentKind, block: &Object, project: &Project) -> Result<Box<dyn 
     if let Some(key) = variables.find(|key| Secrets::is_secret_name(key)) {
         return Err(format!("`backends.{name}.env.{key}` would be stored with the run; export it instead"));
     }
-    (kind.build)(block, &project.dir).map_err(|problem| format!("backends.{name}.{problem}"))
+    (kind.build)(block, project).map_err(|problem| format!("backends.{name}.{problem}"))
 }
 
-/// The proposer that the config and the flags name.
+/// The proposers that the config and the flags name. There is at least one.
+pub fn proposers(project: &Project) -> Result<Vec<Box<dyn Agent>>> {
+    let mut names = IndexSet::new();
+    if let Some(twice) = chosen_names(project).into_iter().find(|name| !names.insert(*name)) {
+        return Err(invalid!("the backend `{twice}` is named twice; name each one once"));
+    }
+    names.into_iter().map(|name| named_proposer(project, name)).collect()
+}
+
+/// The first of them, for work that takes a single agent.
 pub fn proposer(project: &Project) -> Result<Box<dyn Agent>> {
-    let name = chosen_name(project);
+    named_proposer(project, chosen_names(project)[0])
+}
+
+fn named_proposer(project: &Project, name: &str) -> Result<Box<dyn Agent>> {
     if let Some(problem) = project.config.python_only_backend(name) {
         return Err(project.invalid(problem));
     }
@@ -141,16 +161,16 @@ pub fn proposer(project: &Project) -> Result<Box<dyn Agent>> {
     build(kind, &block_of(project, name), project).map_err(|problem| project.invalid(problem))
 }
 
-/// The time allowed for one proposal.
-pub fn proposal_timeout(project: &Project) -> Duration {
-    let block = find(chosen_name(project)).map(|kind| block_of(project, kind.flags_block));
+/// The time allowed for one proposal of the agent with this name.
+pub fn proposal_timeout(project: &Project, name: &str) -> Duration {
+    let block = find(name).map(|kind| block_of(project, kind.flags_block));
     let given = block.and_then(|block| seconds(block.get(TIMEOUT_KEY)?.as_f64()?).ok());
     given.unwrap_or(DEFAULT_TIMEOUT)
 }
 
 /// The solver settings of a task.
 pub struct SolverChoice<'a> {
-    /// Default: `command` if there is a command, and else the run's backend.
+    /// Default: `command` if there is a command, and else the first of the run's backends that can solve tasks.
     pub backend: Option<&'a str>,
     pub model: Option<&'a str>,
     pub command: Option<&'a str>,
@@ -165,7 +185,9 @@ pub fn solver(project: &Project, choice: SolverChoice) -> Result<Box<dyn Agent>,
                 .into(),
         );
     }
-    let name = named.unwrap_or(chosen_name(project));
+    let chosen = chosen_names(project);
+    let able = chosen.iter().find(|name| find(name).is_none_or(|kind| kind.can_solve));
+    let name = named.unwrap_or(able.unwrap_or(&chosen[0]));
     let Some(kind) = find(name) else {
         let solvers = AGENTS.iter().filter(|kind| kind.can_solve).map(|kind| kind.name);
         return Err(format!("unknown backend `{name}`; {}", suggest(name, solvers)));

@@ -17,6 +17,11 @@ pub trait SessionOwner {
     /// Puts the workspace back to where the work starts. Returns the most that the session may spend, if there is a limit.
     fn begin(&mut self) -> Result<Option<f64>, Halt>;
 
+    /// Runs one session, with whatever the owner provides while it lasts.
+    fn run(&mut self, agent: &dyn Agent, session: &Session) -> Result<Outcome, Halt> {
+        agent.run(session)
+    }
+
     /// Takes note of a session that has ended, whether or not it counts.
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt>;
 }
@@ -44,7 +49,7 @@ pub fn run_sessions(
     context.retries().run(what, || {
         loop {
             session.max_usd = owner.begin()?;
-            let outcome = agent.run(&session)?;
+            let outcome = owner.run(agent, &session)?;
             owner.record(&outcome)?;
             if outcome.status != Status::Done {
                 session.workspace.ensure_room()?;
@@ -70,6 +75,7 @@ pub fn run_sessions(
                     Conclusion::Fatal { problem, remedy }
                 }
                 Status::Fatal { problem, remedy } => Conclusion::Fatal { problem, remedy },
+                Status::OutOfMoney => return Err(Halt::OutOfMoney),
                 Status::Done | Status::Failed(_) | Status::Aborted(_) | Status::TimedOut => {
                     Conclusion::Counts(outcome)
                 }

@@ -1,5 +1,6 @@
 //! What an agent is given for one session.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use anyhow::Result;
 
 use crate::env::{Program, Role, RunContext, Variables, Workspace};
 use crate::process::{Finished, Listener};
+use crate::workspace::Scope;
 
 /// One piece of work for an agent, in a workspace.
 #[derive(Clone)]
@@ -30,6 +32,18 @@ pub struct Session<'a> {
     pub number: usize,
     /// The phrases that the search tasks explicitly require in files.
     pub required_text: &'a [RequiredText<'a>],
+    /// What an agent with no tools may edit.
+    pub editable: Option<&'a Editable<'a>>,
+}
+
+/// The files that a reply may change.
+pub struct Editable<'a> {
+    pub scope: &'a Scope,
+    /// The files of the scope that the prompt holds, each with its text.
+    pub shown: BTreeMap<String, String>,
+    /// The one file of the scope, if it has no other.
+    pub only_file: Option<String>,
+    pub max_file_bytes: Option<usize>,
 }
 
 /// Phrases that a file must hold.
@@ -52,6 +66,11 @@ impl Session<'_> {
     pub const STREAM_FILE: &'static str = "stdout.jsonl";
     /// The file of `folder` in which an agent lists its events, as a JSON array.
     pub const EVENTS_FILE: &'static str = "events.json";
+
+    /// The readable transcript that lies beside a `stream_file`.
+    pub fn transcript_of(stream_file: &Path) -> PathBuf {
+        stream_file.with_extension("transcript.txt")
+    }
 
     /// Runs the agent's program in the workspace. `model` is the one that it was asked to use.
     pub fn run(

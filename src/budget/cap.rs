@@ -148,6 +148,11 @@ impl Budget {
         self.left_in(&self.state())
     }
 
+    /// What counts against the cap so far.
+    pub fn charged(&self) -> f64 {
+        self.state().books.charged()
+    }
+
     /// The total so far.
     pub fn spent(&self) -> Spent {
         self.state().books.spent()
@@ -166,7 +171,7 @@ impl Budget {
             if fits && !state.is_learning_price(&on) {
                 break (quote, Some(left));
             }
-            if state.running_steps == 0 {
+            if state.steps_to_wait_for(&on) == 0 {
                 return Err(Halt::OutOfMoney);
             }
             state = self.step_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
@@ -223,7 +228,13 @@ impl State {
         let own_is_running = self.books.account(on).is_some_and(|account| account.running != 0);
         // Until some task has shown its price, they all look free, so only one may start.
         let all_look_free = *on != Purchase::Proposal && !self.books.trial_accounts().any(|it| it.has_price);
-        (own_is_running && !self.books.has_price(on)) || (all_look_free && self.running_steps > 0)
+        (own_is_running && !self.books.has_price(on)) || (all_look_free && self.steps_to_wait_for(on) > 0)
+    }
+
+    /// How many running steps this purchase can wait for. A proposal may itself be waiting for the trials of `try`.
+    fn steps_to_wait_for(&self, on: &Purchase) -> usize {
+        let proposals = self.books.account(&Purchase::Proposal).filter(|_| *on != Purchase::Proposal);
+        self.running_steps - proposals.map_or(0, |account| account.running as usize)
     }
 }
 
@@ -318,9 +329,10 @@ impl Reservation<'_> {
     }
 
     /// Ends a step that was one session of an agent.
-    pub fn settle(self, charge: Charge) -> Result<()> {
+    pub fn settle(mut self, charge: Charge) -> Result<()> {
         match charge {
             Charge::Nothing => self.close(0, 0.0),
+            Charge::Prepaid(usd) => self.enter(1, usd, usd, true),
             Charge::Known(usd) => self.close(1, usd),
             Charge::Unknown => self.close_unpriced(),
         }

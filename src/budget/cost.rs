@@ -24,6 +24,7 @@ pub enum Purchase {
 impl From<Account> for Purchase {
     fn from(account: Account) -> Self {
         match account {
+            Account::Proposal => Self::Proposal,
             Account::Trials(task) => Self::Trials(task),
             Account::Preparation(task) => Self::Preparation(task),
         }
@@ -33,8 +34,11 @@ impl From<Account> for Purchase {
 /// What one session of an agent adds to the spending.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Charge {
-    /// Nothing, and it says nothing about prices: the provider turned it away, or the gateway has booked its calls.
+    /// Nothing, and it says nothing about prices: the provider turned it away, or the gateway has booked calls of unknown
+    /// price.
     Nothing,
+    /// The gateway has booked this much for it, so it only shows a price.
+    Prepaid(f64),
     Known(f64),
     Unknown,
 }

@@ -138,8 +138,9 @@ impl<'a> Watcher<'a> {
             Mutex::new(WatcherState { cells_ended: done, next_write_on_end: now, next_write_on_event: now });
         // The matrix has already warned of a proposer that uses no model, and fixed arms use none on purpose.
         let stand_ins =
-            experiment.matrix.arms.iter().filter(|arm| arm.plan.proposer.billing() == Billing::NoModel);
-        let warned = stand_ins.flat_map(|arm| arm.plan.proposer.warnings(arm.project())).collect();
+            experiment.matrix.arms.iter().flat_map(|arm| arm.plan.proposers.iter().map(move |it| (arm, it)));
+        let stand_ins = stand_ins.filter(|(_, proposer)| proposer.billing() == Billing::NoModel);
+        let warned = stand_ins.flat_map(|(arm, proposer)| proposer.warnings(arm.project())).collect();
         Ok(Self { experiment, total: outcomes.len(), progress, warned: Mutex::new(warned) })
     }
 

@@ -39,7 +39,7 @@ pub fn choice<T: JsonSchema + DeserializeOwned + Clone + Send + Sync + 'static>(
 /// The flags of a run.
 #[derive(Clone, clap::Args)]
 pub struct RunFlags {
-    #[arg(long, value_name = "NAME", help = format!("The proposer: {}", agent_names().join(", ")))]
+    #[arg(long, value_name = "NAME", help = format!("The proposer, or several as a,b: {}", agent_names().join(", ")))]
     pub backend: Option<String>,
     /// The number of rounds, in all; 0 scores only the baseline
     #[arg(long, value_name = "N")]
@@ -75,6 +75,12 @@ pub struct RunFlags {
     /// A file of outside evidence for the proposer, such as production traces
     #[arg(long, value_name = "FILE", help_heading = "Proposer")]
     trace_evidence: Option<PathBuf>,
+    /// The most trials that `metaharness try` runs for one proposal; 0 turns it off
+    #[arg(long, value_name = "N", help_heading = "Proposer")]
+    try_trials: Option<usize>,
+    /// Reject a candidate that makes a file larger than this
+    #[arg(long, value_name = "N", help_heading = "Proposer")]
+    max_file_bytes: Option<usize>,
 
     /// Cap the dollars spent by proposers and trials, resumes included
     #[arg(long, value_name = "USD", help_heading = "Limits")]
@@ -195,6 +201,8 @@ impl From<RunFlags> for Overrides {
             local_provider: flags.local_provider,
             hosted: flags.hosted,
             trace_evidence: flags.trace_evidence,
+            try_trials: flags.try_trials,
+            max_file_bytes: flags.max_file_bytes,
             max_usd: flags.max_usd,
             max_trials: flags.max_trials,
             reduce: flags.goal.reduce,

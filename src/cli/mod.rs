@@ -25,11 +25,13 @@ mod report;
 mod scaffold;
 mod smoke;
 mod stats;
+mod steer;
 mod study;
 mod summarize;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod try_edit;
 mod verify;
 
 use std::process::ExitCode;
@@ -52,6 +54,8 @@ enum Command {
     Init(init::Arguments),
     #[command(visible_alias = "run")]
     Optimize(optimize::Arguments),
+    Steer(steer::Arguments),
+    Try(try_edit::Arguments),
     Check(check::Arguments),
     Tasks(tasks::Arguments),
     Ablate(ablate::Arguments),
@@ -85,6 +89,8 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Init(arguments) => arguments.run(),
         Command::Optimize(arguments) => arguments.run(),
+        Command::Steer(arguments) => arguments.run(),
+        Command::Try(arguments) => arguments.run(),
         Command::Check(arguments) => arguments.run(),
         Command::Tasks(arguments) => arguments.run(),
         Command::Ablate(arguments) => arguments.run(),

@@ -1,18 +1,19 @@
 //! `metaharness optimize`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::flags::RunFlags;
+use super::newest::find_run;
 use super::output::{is_terminal, print, print_json, report_error, say, typed};
 use super::progress::Progress;
-use crate::config::RunOptions;
+use crate::config::{RunOptions, runs_dir_of};
 use crate::process::listen_for_interrupts;
 use crate::report::{RunView, stopping, summary, verdict_lines};
 use crate::run::{Ended, RunChoice, optimize};
-use crate::store::{Outcome, StopReason};
+use crate::store::{Outcome, RunDir, StopReason};
 use crate::strategy::with_decimals;
 
 /// Improve a project's harness, and say whether the winner is really better
@@ -30,6 +31,9 @@ pub struct Arguments {
     /// Continue the run of --run-name, or else the newest one
     #[arg(long)]
     pub(super) resume: bool,
+    /// Start at that run's winner, with its history as evidence; the verdict is still against the baseline
+    #[arg(long, value_name = "RUN")]
+    from: Option<PathBuf>,
     /// Print the run's summary as JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -41,7 +45,8 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         listen_for_interrupts()?;
         let progress = Progress::new(true);
-        let choice = RunChoice { name: self.run_name, resume: self.resume };
+        let from = self.from.map(|run| earlier_run(&self.project, &run)).transpose()?;
+        let choice = RunChoice { name: self.run_name, resume: self.resume, from };
         let options = RunOptions::optimize(self.flags.into());
         let Ended { run, error } = optimize(&self.project, options, &choice, &|event| progress.show(event))?;
         drop(progress);
@@ -71,6 +76,12 @@ impl Arguments {
         }
         Ok(status)
     }
+}
+
+/// The run that `--from` means: the project's run of that name, or else whatever other commands would take it for.
+fn earlier_run(project: &Path, run: &Path) -> Result<RunDir> {
+    let named = runs_dir_of(project).join(run);
+    Ok(find_run(Some(if RunDir::at(&named).config_file().exists() { &named } else { run }))?.dir)
 }
 
 /// Returns the budget if a failing proposer has used it up. A resume then needs a larger `--budget` to do anything.

@@ -79,7 +79,7 @@ impl StudyFlags {
     }
 
     pub fn choice(&self) -> RunChoice {
-        RunChoice { name: self.run_name.clone(), resume: self.resume }
+        RunChoice { name: self.run_name.clone(), resume: self.resume, from: None }
     }
 
     /// Shows the progress of the run of `command` that `start` carries out, and then says what it has cost.

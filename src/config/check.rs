@@ -47,6 +47,7 @@ pub(super) fn check(config: &Config) -> Result<(), String> {
             "`repeats` (--repeats) must be from 1 to 10000",
         ),
         (config.patience == Some(0), "`patience` (--patience) must be at least 1"),
+        (config.max_file_bytes == Some(0), "`max_file_bytes` (--max-file-bytes) must be at least 1"),
         (config.max_trials == Some(0), "`max_trials` (--max-trials) must be at least 1"),
         (
             config.reduce.is_some() && config.margin.is_none(),

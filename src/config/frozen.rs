@@ -8,12 +8,13 @@ use super::{Config, ModelConfig};
 pub const EXECUTOR_KEYS: [&str; 2] = ["executor", "ray"];
 
 /// The other config keys that a resume may change, since no score or decision so far depends on them.
-const FREE_KEYS: [&str; 21] = [
+const FREE_KEYS: [&str; 22] = [
     "example_profile",
     "$schema",
     "objective",
     "constraints",
     "prompt_template",
+    "try_trials",
     "runs_dir",
     "baseline_dir",
     "backends",

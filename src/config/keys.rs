@@ -77,6 +77,8 @@ pub struct Config {
     pub allowed_write_paths: Vec<WriteEntry>,
     /// `single-class` rejects a candidate that changes more than one class of file.
     pub write_scope_mode: ScopeMode,
+    /// Reject a candidate that makes a file larger than this. A file that is larger already may not grow.
+    pub max_file_bytes: Option<usize>,
     /// Reject a candidate that adds a task id or a forbidden token.
     pub leakage_gate: bool,
     /// Tokens for the leakage gate, beside the task ids.
@@ -87,12 +89,14 @@ pub struct Config {
     pub keep_workspaces: KeepWorkspaces,
     /// The number of rounds. 0 scores only the baseline.
     pub default_budget: u32,
-    /// The proposer to use without `--backend`.
+    /// The proposer to use without `--backend`, or several with commas between them.
     pub default_backend: Option<String>,
     /// Each agent's options, by its name.
     pub backends: Map<String, Value>,
     /// A template that replaces the built-in proposer prompt.
     pub prompt_template: Option<PathBuf>,
+    /// The most trials that `metaharness try` runs for one proposal. 0 turns it off.
+    pub try_trials: Option<usize>,
     /// Candidates per round.
     pub proposal_batch_size: i32,
     /// The strategy that chooses parents.
@@ -165,6 +169,7 @@ impl Default for Config {
             writable_paths: Vec::new(),
             allowed_write_paths: Vec::new(),
             write_scope_mode: ScopeMode::All,
+            max_file_bytes: None,
             leakage_gate: false,
             leakage_forbidden: Vec::new(),
             sandbox: SandboxMode::Auto,
@@ -173,6 +178,7 @@ impl Default for Config {
             default_backend: None,
             backends: Map::new(),
             prompt_template: None,
+            try_trials: None,
             proposal_batch_size: 1,
             search_mode: "hill-climb".into(),
             selection_policy: SelectionPolicy::Single,

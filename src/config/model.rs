@@ -49,7 +49,7 @@ pub struct ModelConfig {
     pub retries: u32,
     /// Seconds allowed for one try of one call.
     pub timeout_seconds: f64,
-    /// The API for a judge's and a reviser's calls. Default: `messages` at Anthropic, else `chat`.
+    /// The API for the calls of a judge, a reviser or a proposer. Default: `messages` at Anthropic, else `chat`.
     pub api: Option<Api>,
 }
 

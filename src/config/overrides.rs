@@ -25,6 +25,8 @@ pub struct Overrides {
     pub local_provider: Option<String>,
     pub hosted: bool,
     pub trace_evidence: Option<PathBuf>,
+    pub try_trials: Option<usize>,
+    pub max_file_bytes: Option<usize>,
     pub max_usd: Option<f64>,
     pub max_trials: Option<usize>,
     pub max_time: Option<f64>,
@@ -103,6 +105,8 @@ impl Overrides {
         set(&mut config.default_budget, &self.budget);
         set(&mut config.seed, &self.seed);
         set(&mut config.jobs, &self.jobs);
+        set(&mut config.try_trials, &self.try_trials);
+        set(&mut config.max_file_bytes, &self.max_file_bytes);
         set(&mut config.max_usd, &self.max_usd);
         set(&mut config.max_time_seconds, &self.max_time);
         set(&mut config.max_trials, &self.max_trials);
@@ -123,8 +127,8 @@ impl Overrides {
     }
 
     /// The keys that the flags replace in the chosen agent's block of `backends`. `--hosted` resets its model
-    /// only if it `has_local_models`.
-    pub fn agent_patch(&self, has_local_models: bool) -> Map<String, Value> {
+    /// only if it `has_local_models`, and `--model` sets its `model_key`.
+    pub fn agent_patch(&self, has_local_models: bool, model_key: &str) -> Map<String, Value> {
         let mut patch = Map::new();
         if self.hosted && has_local_models {
             patch.insert("use_oss".into(), false.into());
@@ -135,7 +139,7 @@ impl Overrides {
             patch.insert("use_oss".into(), true.into());
         }
         set_key(&mut patch, "local_provider", &self.local_provider);
-        set_key(&mut patch, "model", &self.model);
+        set_key(&mut patch, model_key, &self.model);
         set_key(&mut patch, "effort", &self.effort);
         set_key(&mut patch, "proposal_timeout_seconds", &self.proposal_timeout);
         patch

@@ -13,19 +13,26 @@ use crate::model::Gateway;
 use crate::workspace::{Objects, Purpose, TreeId};
 
 /// The gateways of a run.
+#[derive(Default)]
 pub struct Models {
     /// The model that harnesses call.
     pub frozen: Option<Gateway>,
     pub judge: Option<Gateway>,
+    /// The model of a proposer that is asked directly.
+    pub proposer: Option<Gateway>,
 }
 
 impl Models {
-    /// Starts a gateway for each model that the config names.
-    pub fn start(config: &Config, budget: &Arc<Budget>) -> Result<Self> {
-        let start = |model: &Option<ModelConfig>| {
-            model.as_ref().map(|model| Gateway::start(model, config.retry, budget.clone())).transpose()
+    /// Starts a gateway for each model that the config names, and one for the proposer's.
+    pub fn start(config: &Config, proposer: Option<&ModelConfig>, budget: &Arc<Budget>) -> Result<Self> {
+        let start = |model: Option<&ModelConfig>| {
+            model.map(|model| Gateway::start(model, config.retry, budget.clone())).transpose()
         };
-        Ok(Self { frozen: start(&config.model)?, judge: start(&config.judge)? })
+        Ok(Self {
+            frozen: start(config.model.as_ref())?,
+            judge: start(config.judge.as_ref())?,
+            proposer: start(proposer)?,
+        })
     }
 }
 

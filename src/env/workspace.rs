@@ -10,7 +10,7 @@ use super::{Attempt, Launcher, Program, Retries, Role, Variables};
 use crate::config::{Pattern, seconds};
 use crate::process::{DeadlineChange, Finished, Listener};
 use crate::workspace::{
-    Objects, PooledCheckout, Purpose, Rules, Snapshot, Stamp, TreeId, copy_over, remove_all,
+    LiveView, Objects, PooledCheckout, Purpose, Rules, Snapshot, Stamp, TreeId, copy_over, remove_all,
 };
 
 /// The folders of a set-up whose programs go first on the `PATH`.
@@ -133,11 +133,17 @@ impl<'a> Workspace<'a> {
         }
         let tools =
             TOOL_FOLDERS.iter().map(|folder| workspace.path.join(folder)).filter(|folder| folder.is_dir());
+        let tools: Vec<PathBuf> = tools.collect();
+        Ok(workspace.with_tools(tools)?)
+    }
+
+    /// Puts these folders first on the `PATH` of all of its programs.
+    pub fn with_tools(self, folders: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths(tools.chain(std::env::split_paths(&inherited)));
+        let path = std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&inherited)));
         let path =
             path.context("the checkout's folder cannot go on the PATH; set METAHARNESS_WORK_DIR to another")?;
-        Ok(workspace.with_variables(Variables::default().with("PATH", path)))
+        Ok(self.with_variables(Variables::default().with("PATH", path)))
     }
 
     fn new(
@@ -334,6 +340,11 @@ impl<'a> Workspace<'a> {
             self.launcher.redacted.add(added.iter().map(|(path, _)| path.as_path().to_owned()));
         }
         Ok(snapshot)
+    }
+
+    /// A way for another thread to store its files while a proposer is still at work on them.
+    pub fn live_view(&self) -> LiveView {
+        self.checkout.borrow().live_view()
     }
 
     /// All that programs have touched since the checkout. Two equal lists mean that nothing changed between them.

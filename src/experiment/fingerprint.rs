@@ -46,10 +46,12 @@ fn main_files(plan: &Plan) -> BTreeSet<PathBuf> {
     let mut files = plan.files.hashed_without_solvers(project);
     files.extend(plan.files.setup.iter().flat_map(|found| found.files.clone()));
     if project.config.default_budget > 0 {
-        files.extend(project.config.prompt_template.iter().map(|file| project.dir.join(file)));
+        let of_model = plan.proposers.iter().filter_map(|it| it.direct()?.template.as_ref());
+        files
+            .extend(project.config.prompt_template.iter().chain(of_model).map(|file| project.dir.join(file)));
         files.extend(plan.proposer_scripts());
         // Only folders are hashed. A single file is an agent CLI's program, which is not part of the project.
-        for folder in plan.proposer.files().into_iter().filter(|path| path.is_dir()) {
+        for folder in plan.proposers.iter().flat_map(|it| it.files()).filter(|path| path.is_dir()) {
             files.extend(
                 walkdir::WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path),
             );

@@ -79,7 +79,7 @@ impl Arm {
 
     /// The proposer's model, if one is named.
     pub fn model(&self) -> Option<&str> {
-        self.backend().and(self.plan.proposer.model())
+        self.backend().and(self.plan.proposers[0].model().filter(|_| self.plan.proposers.len() == 1))
     }
 }
 
@@ -295,7 +295,7 @@ impl Matrix {
         }
         let searching = self.arms.iter().filter(|arm| arm.project().config.default_budget > 0);
         if let Some(stand_in) =
-            searching.map(|arm| &arm.plan.proposer).find(|it| it.billing() == Billing::NoModel)
+            searching.flat_map(|arm| &arm.plan.proposers).find(|it| it.billing() == Billing::NoModel)
         {
             self.warnings
                 .push(format!("the proposer `{}` is a stand-in that uses no model", stand_in.name()));

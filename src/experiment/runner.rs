@@ -66,7 +66,7 @@ impl<'a> Experiment<'a> {
         self.note_error(cell, None)?;
         watch(Step::Began(&title));
         let ended = self.options(cell, cap).and_then(|options| {
-            let choice = RunChoice { name: Some(cell.run.id()), resume: true };
+            let choice = RunChoice { name: Some(cell.run.id()), resume: true, from: None };
             let observer = |event: &Event| watch(Step::Inside(&title, event));
             optimize(&cell.arm.project().config_file, options, &choice, &observer)
         });

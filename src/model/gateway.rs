@@ -104,8 +104,8 @@ impl Gateway {
     }
 
     /// Makes one call of our own. Each turn is a role and a text. Unless the result has a fault, it holds that call.
-    pub fn ask(&self, account: &str, turns: &[(&str, String)]) -> Result<CallRecords> {
-        let token = self.issue_token(Account::Trials(account.into()), None);
+    pub fn ask(&self, account: Account, turns: &[(&str, String)]) -> Result<CallRecords> {
+        let token = self.issue_token(account, None);
         let (api, body) = conversation(self.model(), turns);
         let active = token.log.begin_call().context("a new gateway token is closed")?;
         self.wait_for(self.handler.clone().forward(active, api.into(), body, HeaderMap::new()))?;

@@ -29,6 +29,8 @@ pub enum ReserveOutcome {
 /// What a call is charged to, with the id of the task.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Account {
+    /// The calls of a proposer, which belong to no task.
+    Proposal,
     Trials(String),
     Preparation(String),
 }

@@ -1,118 +1,103 @@
 //! What a proposer is told: the prompt, and the files of `.metaharness/` that it points at.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::experience::Visible;
-use super::{Bootstrap, Request};
-use crate::agent::is_skills_folder;
-use crate::config::{Project, ScopeMode, TextOr};
+use super::fitting::add_empty_variables;
+use super::variables::variables;
+use super::{Bootstrap, Request, SearchState};
+use crate::config::Project;
 use crate::input::{invalid, read_prose};
-use crate::process::clip;
-use crate::store::{Manifest, write_bytes, write_json};
-use crate::strategy::figure;
+use crate::store::{Earlier, Manifest, write_bytes, write_json};
+use crate::task::TaskSet;
 use crate::workspace::remove_all;
 
-const TEMPLATE: &str = include_str!("../../proposers/prompt.md.jinja");
-/// How many earlier candidates the prompt lists. The rest are in the experience folder.
-const RECENT: usize = 8;
+const AGENT_TEMPLATE: &str = include_str!("../../proposers/prompt.md.jinja");
+const MODEL_TEMPLATE: &str = include_str!("../../proposers/model.md.jinja");
+
+/// A prompt's template.
+pub(super) struct Template {
+    environment: Environment<'static>,
+    name: String,
+    has_steering: bool,
+}
+
+impl Template {
+    /// Reads the user's `file`, if there is one.
+    fn new(project: &Project, file: Option<&PathBuf>, built_in: &str) -> Result<Self> {
+        let file = file.map(|file| project.dir.join(file));
+        let source = file.as_deref().map_or(Ok(built_in.to_owned()), read_prose)?;
+        let name = file.map_or("the built-in prompt".into(), |file| file.display().to_string());
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.add_template_owned("prompt", source).map_err(|error| template_error(&name, &error))?;
+        let has_steering =
+            environment.get_template("prompt")?.undeclared_variables(false).contains("steering");
+        Ok(Self { environment, name, has_steering })
+    }
+
+    pub fn render(&self, values: &Value) -> Result<String> {
+        let template = self.environment.get_template("prompt");
+        let text = template.and_then(|template| template.render(minijinja::value::Serde(values)));
+        let mut text = text.map_err(|error| template_error(&self.name, &error))? + "\n";
+        // `steer` promises its text to every proposal, whatever the template.
+        let notes = values["steering"].as_array().into_iter().flatten().filter(|_| !self.has_steering);
+        text.extend(notes.filter_map(Value::as_str).map(|note| format!("\nThe user adds: {note}\n")));
+        Ok(text)
+    }
+}
 
 /// The parts of a proposer's input that are the same all through a run.
 pub struct Briefing {
-    templates: Environment<'static>,
-    template_name: String,
-    trace_evidence: Option<String>,
+    pub(super) for_agents: Template,
+    /// For a model that is asked directly.
+    pub(super) for_model: Template,
+    pub(super) trace_evidence: Option<String>,
     pub bootstrap: Bootstrap,
     /// What the solvers do not load of the files that may be changed, in sentences without a full stop.
     pub solver_notes: Vec<String>,
     /// Whether files with held-out cases are missing from the workspace.
     pub has_withheld_files: bool,
+    /// What the run has taken over with `--from`.
+    pub earlier: Option<Earlier>,
     /// Each `prepare_command` of the search tasks.
-    prepare_commands: Vec<String>,
+    pub(super) prepare_commands: Vec<String>,
 }
 
 impl Briefing {
-    /// Reads the template and the outside evidence, and tries the template out.
-    pub fn new(project: &Project, prepare_commands: Vec<String>) -> Result<Self> {
-        let file = project.config.prompt_template.as_ref().map(|file| project.dir.join(file));
-        let source = file.as_deref().map_or(Ok(TEMPLATE.to_owned()), read_prose)?;
-        let template_name = file.map_or("the built-in prompt".into(), |file| file.display().to_string());
-        let mut templates = Environment::new();
-        templates.set_undefined_behavior(UndefinedBehavior::Strict);
-        templates
-            .add_template_owned("prompt", source)
-            .map_err(|error| template_error(&template_name, &error))?;
-        let trace_evidence = project.overrides.trace_evidence.as_deref().map(read_prose).transpose()?;
+    /// Reads the templates and the outside evidence, and tries the templates out.
+    pub fn new(
+        project: &Project,
+        model_template: Option<&PathBuf>,
+        prepare_commands: Vec<String>,
+    ) -> Result<Self> {
         let briefing = Self {
-            templates,
-            template_name,
-            trace_evidence,
+            for_agents: Template::new(project, project.config.prompt_template.as_ref(), AGENT_TEMPLATE)?,
+            for_model: Template::new(project, model_template, MODEL_TEMPLATE)?,
+            trace_evidence: project.overrides.trace_evidence.as_deref().map(read_prose).transpose()?,
             bootstrap: Bootstrap::default(),
             solver_notes: Vec::new(),
             has_withheld_files: false,
+            earlier: None,
             prepare_commands,
         };
-        let history = [Manifest::default(), Manifest::default()];
-        briefing.prompt(
-            project,
-            &Request { parents: vec![Default::default()], ..Request::default() },
-            &history,
-        )?;
+        let state = SearchState {
+            history: &[Manifest::default(), Manifest::default()],
+            set: &TaskSet { cases: Vec::new() },
+            tables: vec![None; 2],
+            axes: Vec::new(),
+            frontier: Vec::new(),
+        };
+        let request = Request { parents: vec![Default::default()], ..Request::default() };
+        let mut values = variables(&briefing, &project.config, &state, &request, &[], &Default::default());
+        briefing.for_agents.render(&values)?;
+        add_empty_variables(&mut values);
+        briefing.for_model.render(&values)?;
         Ok(briefing)
-    }
-
-    /// The prompt for one candidate, given those before it.
-    pub fn prompt(&self, project: &Project, request: &Request, history: &[Manifest]) -> Result<String> {
-        let config = &project.config;
-        let parent = &history[request.parents[0].0];
-        let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
-        let score = |manifest: &Manifest| manifest.objective.map_or("nothing".into(), figure);
-        let line = |text: &str| clip(text, 300).split_whitespace().collect::<Vec<_>>().join(" ");
-        let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(Visible::of);
-        let recent = recent.map(|seen| json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": line(seen.reason)}));
-        let agent_checks = config.agent_checks.iter().map(|(name, check)| match check {
-            TextOr::Text(command) => json!({"name": name, "command": command, "rubric": null}),
-            TextOr::Keys(judged) => json!({"name": name, "command": null, "rubric": judged.in_words()}),
-        });
-        let mut write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
-        let values = json!({
-            "objective": config.objective,
-            "constraints": config.constraints,
-            "direction": config.direction,
-            "score": config.score,
-            "reduce": config.reduce,
-            "margin": config.margin.map(figure),
-            "baseline_score": score(&history[0]),
-            "allowed_write_paths": config.allowed_write_paths.iter().map(|entry| &entry.path).collect::<Vec<_>>(),
-            "single_class": config.write_scope_mode == ScopeMode::SingleClass,
-            "agent_checks": agent_checks.collect::<Vec<_>>(),
-            "skills_folder": write_paths.find(|path| is_skills_folder(path)),
-            "solver_notes": self.solver_notes,
-            "has_withheld_files": self.has_withheld_files,
-            "prepare_commands": self.prepare_commands,
-            "required_files": config.required_files,
-            "validate_command": config.validate_command,
-            "candidate_id": request.id,
-            "parent_id": parent.candidate_id,
-            "parent_score": score(parent),
-            "parent_summary": format!("Of its cases, {}.", parent.evaluation_summary),
-            "best_id": best.candidate_id,
-            "best_score": score(best),
-            "other_parent_id": request.parents.get(1),
-            "conflicts": request.conflicts,
-            "batch_size": request.batch_size,
-            "batch_position": request.batch_position,
-            "has_trace_evidence": self.trace_evidence.is_some(),
-            "history": recent.collect::<Vec<_>>(),
-        });
-        let text = self
-            .templates
-            .get_template("prompt")
-            .and_then(|template| template.render(minijinja::value::Serde(&values)));
-        Ok(text.map_err(|error| template_error(&self.template_name, &error))? + "\n")
     }
 
     /// Fills `state_dir`, and removes all else from it but `experience/`.

@@ -3,14 +3,21 @@
 mod bootstrap;
 mod briefing;
 mod claims;
+mod evidence;
 mod experience;
+mod fitting;
 mod proposal;
 mod record;
 mod request;
 mod revision;
+mod try_channel;
+mod variables;
 
 pub use bootstrap::Bootstrap;
 pub use briefing::Briefing;
 pub use claims::Claims;
-pub use proposal::Proposer;
+pub use evidence::SearchState;
+pub use experience::attempts_of;
+pub use proposal::{Proposer, TryRunner};
 pub use request::Request;
+pub use try_channel::{TriedCase, TryReply, TryRequest, TryResult, ask_to_try};

@@ -2,36 +2,52 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
+use super::experience::Experience;
+use super::fitting::Material;
 use super::record::{ERRORS_FILE, record_of};
-use super::{Briefing, Claims, Request, experience, revision};
-use crate::agent::{Agent, Conclusion, Outcome, RequiredText, Session, SessionOwner, run_sessions};
+use super::try_channel::{TryReply, TryRequest, TryResult, TryServer, program_folder};
+use super::variables::variables;
+use super::{Briefing, Claims, Request, SearchState, revision};
+use crate::agent::{
+    self, Agent, Conclusion, Editable, Outcome, RequiredText, Session, SessionOwner, run_sessions,
+};
 use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
 use crate::config::Mode;
-use crate::env::{Role, RunContext, Variables, Workspace};
+use crate::env::{Notice, Role, RunContext, Variables, Workspace};
+use crate::input::some_of;
 use crate::stats::child_seed;
 use crate::store::{
-    Manifest, Origin, ProposalRecord, ProposalStatus, RunDir, append_text, write_bytes, write_json,
+    Origin, ProposalRecord, ProposalStatus, RunDir, Trial, append_text, read_journal, write_bytes, write_json,
 };
+use crate::strategy::tidy;
 use crate::workspace::{Purpose, STATE_DIR, Scope, TreeId};
+
+/// How many failed cases the prompt names for an agent, and how many a model may be shown in full.
+const NAMED_FAILURES: usize = 12;
+const SHOWN_FAILURES: usize = 40;
+
+/// Runs the trials of `metaharness try`.
+pub trait TryRunner: Sync {
+    /// Runs the `wanted` cases on `tree`, which is the edit so far of this `proposal`.
+    fn run(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest) -> TryReply;
+}
 
 /// Makes candidates for a run. It only reads the run's state, so several can be made at once.
 pub struct Proposer<'a> {
     pub context: &'a RunContext<'a>,
     pub run: &'a RunDir,
     pub budget: &'a Budget,
-    pub agent: &'a dyn Agent,
-    pub timeout: Duration,
+    pub agents: &'a [Box<dyn Agent>],
+    pub tries: &'a dyn TryRunner,
     pub briefing: &'a Briefing,
     pub scope: &'a Scope,
     /// The files that hold held-out cases. They are taken out of its workspace, and put back into its candidate.
     pub withheld: &'a BTreeSet<PathBuf>,
-    /// The candidates of the finished rounds.
-    pub history: &'a [Manifest],
+    pub state: &'a SearchState<'a>,
     pub required_text: Vec<RequiredText<'a>>,
 }
 
@@ -43,57 +59,98 @@ impl<'a> Proposer<'a> {
         request: &Request,
         reserved: Option<PendingReservation<'a>>,
     ) -> Result<ProposalRecord, Halt> {
-        let parent = self.history[request.parents[0].0].tree.context("the parent has no snapshot")?;
+        let parent = self.state.history[request.parents[0].0].tree.context("the parent has no snapshot")?;
         let start = request.merged.unwrap_or(parent);
         if request.is_free() {
-            let summary = format!("merged {} into {}", request.parents[1], request.parents[0]);
-            let record = ProposalRecord {
-                applied: true,
-                summary,
-                cost_usd: Some(0.0),
-                origin: Origin::Merge,
-                ..Default::default()
+            let (origin, summary) = match (request.parents.get(1), &self.briefing.earlier) {
+                (None, Some(from)) => {
+                    (Origin::Earlier, format!("the winner of {}, {}", from.run, from.winner))
+                }
+                _ => (Origin::Merge, format!("merged {} into {}", request.parents[1], request.parents[0])),
             };
+            let record =
+                ProposalRecord { applied: true, summary, cost_usd: Some(0.0), origin, ..Default::default() };
             return Ok(self.store(request, record, parent, start, None)?);
         }
-        let objects = self.context.objects();
         let is_withheld = |path: &Path| self.withheld.contains(path);
-        let shown = if self.withheld.is_empty() { start } else { objects.without(start, is_withheld)? };
-        let workspace = self.context.workspace(Purpose::Proposer, shown)?;
-        let mut record = self.run_agent(request, &workspace, shown, reserved)?;
+        let shown = if self.withheld.is_empty() {
+            start
+        } else {
+            self.context.objects().without(start, is_withheld)?
+        };
+        let mut workspace = self.context.workspace(Purpose::Proposer, shown)?;
+        if request.try_trials > 0 {
+            let folder = program_folder(workspace.path());
+            workspace = workspace.with_tools([folder])?;
+        }
+        let mut record = self.run_agent(request, &workspace, [start, shown], reserved)?;
         // Even a failed session's edits are stored, since they were paid for.
         let snapshot = workspace.snapshot()?;
         record.warnings.extend(snapshot.warnings);
-        let tree = if shown == start {
-            snapshot.tree
-        } else {
-            objects.overlay(snapshot.tree, start, is_withheld)?
-        };
+        let tree = self.with_withheld_files(snapshot.tree, start)?;
         Ok(self.store(request, record, parent, tree, Some(workspace.path()))?)
     }
 
-    fn prompt(&self, request: &Request, workspace: &Workspace) -> Result<String> {
-        let project = self.context.project;
-        match &project.mode {
-            Mode::Refine(revision) => {
-                let document =
-                    workspace.read_file(&revision.file).map_err(|why| anyhow!("{} {why}", revision.file))?;
-                revision::prompt(revision, self.run, request, &String::from_utf8(document)?)
-            }
-            _ => self.briefing.prompt(project, request, self.history),
+    /// A workspace's tree, with the files of `start` that were kept from it.
+    fn with_withheld_files(&self, tree: TreeId, start: TreeId) -> Result<TreeId> {
+        match self.withheld.is_empty() {
+            true => Ok(tree),
+            false => self.context.objects().overlay(tree, start, |path| self.withheld.contains(path)),
         }
     }
 
+    /// The prompt for a workspace that holds `tree`. For a model with no tools, it comes with the files that it holds.
+    fn prompt(
+        &self,
+        request: &Request,
+        workspace: &Workspace,
+        tree: TreeId,
+    ) -> Result<(String, Option<Editable<'a>>)> {
+        let project = self.context.project;
+        if let Mode::Refine(revision) = &project.mode {
+            let document =
+                workspace.read_file(&revision.file).map_err(|why| anyhow!("{} {why}", revision.file))?;
+            return Ok((revision::prompt(revision, self.run, request, &String::from_utf8(document)?)?, None));
+        }
+        let direct = self.agents[request.proposer].direct();
+        let failures = if direct.is_some() { SHOWN_FAILURES } else { NAMED_FAILURES };
+        let seed = child_seed(project.config.seed, "evidence", request.id.0 as u64);
+        let sample = self.state.sample(self.run, request.parents[0], failures, seed)?;
+        let values =
+            variables(self.briefing, &project.config, self.state, request, &self.run.steering()?, &sample);
+        let Some(direct) = direct else { return Ok((self.briefing.for_agents.render(&values)?, None)) };
+        let material = Material {
+            objects: self.context.objects(),
+            tree,
+            scope: self.scope,
+            max_file_bytes: project.config.max_file_bytes,
+            evaluation: self.run.candidate(request.parents[0]).evaluation(""),
+            trace_evidence: self.briefing.trace_evidence.as_deref(),
+        };
+        let fitted =
+            material.fit(values, direct.prompt_tokens, &|values| self.briefing.for_model.render(values))?;
+        if !fitted.left_out.is_empty() {
+            self.context.notify(Notice::Warning(format!(
+                "the `model` backend is not shown {}, and cannot edit that; raise `backends.model.prompt_tokens`, or narrow `allowed_write_paths`",
+                some_of(&fitted.left_out, 3)
+            )));
+        }
+        Ok((fitted.prompt, Some(fitted.editable)))
+    }
+
+    /// Has the agent edit `shown`, which is `start` without the withheld files.
     fn run_agent(
         &self,
         request: &Request,
         workspace: &Workspace,
-        start: TreeId,
+        [start, shown]: [TreeId; 2],
         reserved: Option<PendingReservation<'a>>,
     ) -> Result<ProposalRecord, Halt> {
         let project = self.context.project;
+        let agent = &*self.agents[request.proposer];
+        let timeout = agent::proposal_timeout(project, agent.name());
         let folder = &self.run.candidate(request.id).proposal("");
-        let prompt = &self.prompt(request, workspace)?;
+        let (prompt, editable) = &self.prompt(request, workspace, shown)?;
         write_bytes(&folder.join("prompt.txt"), prompt.as_bytes())?;
         let seed = child_seed(project.config.seed, "proposal", request.id.0 as u64);
         let session = Session {
@@ -101,7 +158,7 @@ impl<'a> Proposer<'a> {
             workspace,
             role: Role::Proposer,
             prompt,
-            timeout: self.timeout,
+            timeout,
             max_usd: None,
             variables: Variables::for_proposal(request.id, request.parents[0], seed),
             readable: &[],
@@ -109,25 +166,27 @@ impl<'a> Proposer<'a> {
             folder: Some(folder),
             number: request.number,
             required_text: &self.required_text,
+            editable: editable.as_ref(),
         };
         let mut owner = Sessions {
             proposer: self,
             request,
             workspace,
             start,
+            shown,
             prompt,
             folder,
             reserved,
             running: None,
             usd: 0.0,
         };
-        let name = self.agent.name();
-        let mut record = match run_sessions(self.agent, name, session, &mut owner)? {
-            Conclusion::Counts(outcome) => record_of(outcome, folder, self.timeout),
+        let name = agent.name();
+        let mut record = match run_sessions(agent, name, session, &mut owner)? {
+            Conclusion::Counts(outcome) => record_of(outcome, folder, timeout),
             Conclusion::Silent(outcome, why) => ProposalRecord {
                 status: ProposalStatus::Timeout,
                 error: Some(format!("ran out of time twice: {why}")),
-                ..record_of(outcome, folder, self.timeout)
+                ..record_of(outcome, folder, timeout)
             },
             Conclusion::Fatal { problem, remedy } => {
                 return Err(
@@ -137,6 +196,15 @@ impl<'a> Proposer<'a> {
         };
         // If the last session's cost is unknown, so is the proposal's.
         record.cost_usd = record.cost_usd.map(|_| owner.usd);
+        record.proposer = Some(name.to_owned());
+        read_journal(&self.run.candidate(request.id).try_trials_file(), |trial: Trial| {
+            record.try_trials += 1;
+            record.try_usd = record
+                .try_usd
+                .into_iter()
+                .chain(trial.metrics.get("cost_usd").copied())
+                .reduce(|a, b| tidy(a + b));
+        })?;
         if let Mode::Refine(_) = project.mode {
             record.summary = format!("revised {} against its issues", request.parents[0]);
         }
@@ -196,6 +264,8 @@ struct Sessions<'a, 'b> {
     request: &'b Request,
     workspace: &'b Workspace<'b>,
     start: TreeId,
+    /// `start` without the withheld files.
+    shown: TreeId,
     prompt: &'b str,
     folder: &'b Path,
     /// The money for the first session, until that begins.
@@ -207,14 +277,39 @@ struct Sessions<'a, 'b> {
 
 impl SessionOwner for Sessions<'_, '_> {
     fn begin(&mut self) -> Result<Option<f64>, Halt> {
-        let Proposer { context, run, budget, briefing, history, .. } = *self.proposer;
+        let Proposer { context, run, budget, briefing, state, withheld, .. } = *self.proposer;
         let reserved = self.reserved.take().map_or_else(|| budget.reserve(Purchase::Proposal, 1), Ok)?;
-        self.workspace.check_out(self.start)?;
+        self.workspace.check_out(self.shown)?;
         let state_dir = self.workspace.path().join(STATE_DIR);
         briefing.write(&state_dir, self.prompt, true)?;
         let direction = context.project.config.direction;
-        experience::refresh(&state_dir.join("experience"), run, history, self.request, direction)?;
+        let earlier = briefing.earlier.as_ref();
+        let experience = Experience { run, objects: context.objects(), state, direction, earlier, withheld };
+        experience.refresh(&state_dir.join("experience"), self.request)?;
         Ok(self.running.insert(reserved.begin()).allowance)
+    }
+
+    /// Answers `metaharness try` while the session lasts.
+    fn run(&mut self, agent: &dyn Agent, session: &Session) -> Result<Outcome, Halt> {
+        let Self { proposer, request, start, .. } = *self;
+        if request.try_trials == 0 {
+            return agent.run(session);
+        }
+        let view = self.workspace.live_view();
+        let mut last: Option<(TreeId, TryRequest, TryResult)> = None;
+        let answer = |wanted: &TryRequest, is_last_unread: bool| {
+            let tree = view.snapshot().and_then(|tree| proposer.with_withheld_files(tree, start));
+            let tree = tree.map_err(|error| format!("the edit cannot be stored: {error:#}"))?;
+            // An agent's own time limit for a command may have ended the call that paid for these trials.
+            let unread = last.take().filter(|(its_tree, its_request, _)| {
+                is_last_unread && (*its_tree, its_request) == (tree, wanted)
+            });
+            let result = unread
+                .map_or_else(|| proposer.tries.run(request, tree, wanted), |(.., result)| Ok(result))?;
+            last = Some((tree, wanted.clone(), result.clone()));
+            Ok(result)
+        };
+        TryServer::open(self.workspace.path())?.serve_during(answer, || agent.run(session))
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {

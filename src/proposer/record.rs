@@ -21,6 +21,7 @@ pub(super) fn record_of(outcome: Outcome, folder: &Path, timeout: Duration) -> P
     let (status, error) = match &outcome.status {
         Status::Done => (ProposalStatus::Done, None),
         Status::TimedOut => (ProposalStatus::Timeout, Some(format!("ran out of time after {timeout:?}"))),
+        Status::OutOfMoney => (ProposalStatus::Failed, Some("--max-usd was reached".into())),
         Status::Failed(why)
         | Status::Aborted(why)
         | Status::Transient(why)

@@ -9,17 +9,22 @@ pub struct Request {
     pub id: CandidateId,
     /// Diffs and the write scope are checked against the first parent.
     pub parents: Vec<CandidateId>,
-    /// For a merge: the merged tree, with markers in the files of `conflicts`.
+    /// For a merge: the merged tree, with markers in the files of `conflicts`. With a single parent, it is the winner
+    /// of the run that `--from` named.
     pub merged: Option<TreeId>,
     pub conflicts: Vec<String>,
     /// Which of the run's proposer calls this is, from 1.
     pub number: usize,
     pub batch_size: usize,
     pub batch_position: usize,
+    /// The position of its proposer among the run's.
+    pub proposer: usize,
+    /// The most trials that its proposer may run with `metaharness try`.
+    pub try_trials: usize,
 }
 
 impl Request {
-    /// Whether it is a merge without conflicts, which needs no proposer.
+    /// Whether its tree is known already, so that it needs no proposer.
     pub fn is_free(&self) -> bool {
         self.merged.is_some() && self.conflicts.is_empty()
     }

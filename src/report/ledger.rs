@@ -1,5 +1,7 @@
 //! The ledger: one row per candidate.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::{Row, RunView, change_of, description_of, score_of, shorten, text_table};
@@ -67,6 +69,9 @@ columns!(LEDGER_COLUMNS, fn row(run: &RunView, manifest: &Manifest, is_best: boo
     broken,
     fixed_count,
     broken_count,
+    proposer,
+    try_trials,
+    try_usd,
 } from manifest);
 
 /// The rows, by id. They hold no time or path, so equal searches give equal ledgers.
@@ -87,8 +92,10 @@ fn cases(names: &[String], count: usize) -> String {
 /// The ledger for people.
 pub fn ledger_text(view: &RunView) -> String {
     let best = view.best().map(|best| best.candidate_id);
+    let proposers: HashSet<_> = view.manifests.iter().filter_map(|it| it.proposer.as_ref()).collect();
+    let has_several = proposers.len() > 1 || view.config.proposer.contains(',');
     let row = |manifest: &Manifest| {
-        vec![
+        let mut cells = vec![
             format!(
                 "{}{}",
                 manifest.candidate_id,
@@ -104,9 +111,13 @@ pub fn ledger_text(view: &RunView) -> String {
             cases(&manifest.broken, manifest.broken_count),
             manifest.cost_usd.map_or("unknown".into(), super::words::amount),
             shorten(&description_of(manifest), 100),
-        ]
+        ];
+        if has_several {
+            cells.insert(2, manifest.proposer.clone().unwrap_or_default());
+        }
+        cells
     };
-    let header = [
+    let mut header = vec![
         "candidate",
         "parent",
         "outcome",
@@ -119,6 +130,9 @@ pub fn ledger_text(view: &RunView) -> String {
         "usd",
         "what was tried",
     ];
+    if has_several {
+        header.insert(2, "proposer");
+    }
     let partial = view.manifests.iter().any(|manifest| manifest.objective.is_some() && !manifest.complete);
     text_table(&header, view.manifests.iter().map(row))
         + if partial { "* best; ~ dropped before all cases were run\n" } else { "* best\n" }

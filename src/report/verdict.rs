@@ -202,9 +202,12 @@ fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
         );
     }
     if verdict.test_looks > 1 {
+        let runs = if run.dir.earlier_file().exists() { "this run and those before it" } else { "this run" };
+        let is_worn_out = verdict.test_looks >= Verdict::WORN_OUT_LOOKS;
         lines.push(format!(
-            "The test tasks have now judged {} winners of this run; the interval does not allow for that.",
-            verdict.test_looks
+            "The test tasks have now judged {} winners of {runs}; the interval does not allow for that.{}",
+            verdict.test_looks,
+            if is_worn_out { " They are wearing out: replace them with new ones." } else { "" }
         ));
     }
     lines

@@ -12,8 +12,8 @@ use super::saving::{contest_for_goal, wins_tie};
 use super::state::Run;
 use super::unused_skills::note_unused_skills;
 use crate::budget::Cap;
-use crate::store::{CandidateId, Manifest, Outcome, ProposalRecord};
-use crate::strategy::{Arm, tidy};
+use crate::store::{CandidateId, Manifest, Origin, Outcome, ProposalRecord};
+use crate::strategy::{Arm, compare, tidy};
 use crate::trial::{BatchError, TrialTable};
 
 /// When in this many rounds in a row every challenger loses its workers, the executor is the likelier cause.
@@ -132,6 +132,9 @@ fn contest(run: &mut Run, manifest: &mut Manifest, arm: Arm, leader: Entrant) ->
         manifest.outcome_summary = format!("has the same files as {rival}");
         return Ok(false);
     }
+    if manifest.origin == Origin::Earlier && run.config.reduce.is_none() {
+        return holds_its_place(run, manifest, arm, leader.arm);
+    }
     let decision = match run.config.reduce.as_deref().zip(run.config.margin) {
         Some((metric, margin)) => contest_for_goal(run, metric, margin, arm, leader.arm)?,
         None => run.driver.contest(&mut run.runner, &*run.plan.strategy, arm, leader.arm)?,
@@ -152,6 +155,27 @@ fn contest(run: &mut Run, manifest: &mut Manifest, arm: Arm, leader: Entrant) ->
         manifest.outcome_summary = format!("scores {score} {rival} and wins the tie: {saving}");
     }
     Ok(true)
+}
+
+/// Whether the search starts at an earlier run's winner. It has won its contest there, so it need only not be behind.
+fn holds_its_place(
+    run: &mut Run,
+    manifest: &mut Manifest,
+    arm: Arm,
+    baseline: Arm,
+) -> Result<bool, MeasureError> {
+    run.driver.measure_baseline(&mut run.runner, arm)?;
+    let [new, old] = [arm, baseline].map(|arm| run.driver.race.estimate(arm));
+    let (new, old) =
+        new.zip(old).context("a measured candidate has no estimate").map_err(BatchError::from)?;
+    let noise = 2.0 * new.se.unwrap_or(0.0).hypot(old.se.unwrap_or(0.0));
+    let holds = compare(new.mean + noise, old.mean).is_ge() && !gains_by_failing(run, arm, baseline);
+    manifest.delta = Some(tidy((new.mean - old.mean) * run.sign()));
+    manifest.outcome_summary = match holds {
+        true => "is not behind today's baseline, so the search starts here".into(),
+        false => "is behind today's baseline, so the search starts at that".into(),
+    };
+    Ok(holds)
 }
 
 /// Where cost counts or lower is better, a harness that gives up looks good. That is no gain.

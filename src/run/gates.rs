@@ -1,6 +1,6 @@
 //! What a candidate must get past before any trial is spent on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
@@ -62,10 +62,24 @@ pub(super) fn gate(run: &Run, manifest: &mut Manifest, proposal: &ProposalRecord
         manifest.search_metrics = parent.search_metrics.clone();
         manifest.valid = true;
         manifest.complete = parent.complete;
+    } else if let Some(why) = oversized(run.context, Some(old), new)? {
+        manifest.outcome_summary = format!("is not valid: {why}");
+        let result = Validation { ok: false, summary: why.clone(), ..Validation::default() };
+        write_json(&run.dir.candidate(manifest.candidate_id).validation_file(), &result, false)?;
+        manifest.validation_summary = why;
     } else {
         validate(run, manifest, new)?;
     }
     Ok(())
+}
+
+/// Says which file has grown beyond `max_file_bytes`, if one has.
+pub(super) fn oversized(context: &RunContext, old: Option<TreeId>, new: TreeId) -> Result<Option<String>> {
+    let Some((limit, old)) = context.project.config.max_file_bytes.zip(old) else { return Ok(None) };
+    let before: BTreeMap<_, _> = context.objects().file_sizes(Some(new), old)?.into_iter().collect();
+    let mut changed = context.objects().file_sizes(Some(old), new)?.into_iter();
+    let grown = changed.find(|(path, size)| *size > limit && Some(size) > before.get(path));
+    Ok(grown.map(|(path, size)| format!("{path} has {size} bytes, and `max_file_bytes` is {limit}")))
 }
 
 fn objection(
@@ -158,7 +172,7 @@ pub(super) fn validate(run: &Run, manifest: &mut Manifest, tree: TreeId) -> Resu
 }
 
 /// Checks `required_files`, and then runs `validate_command`. A failure is a result, and not an error.
-fn run_validation(context: &RunContext, tree: TreeId) -> Result<Validation> {
+pub(super) fn run_validation(context: &RunContext, tree: TreeId) -> Result<Validation> {
     let config = &context.project.config;
     let mut result = Validation { ok: true, summary: "valid".into(), ..Validation::default() };
     if config.required_files.is_empty() && config.validate_command.is_none() {

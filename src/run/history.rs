@@ -71,9 +71,14 @@ impl History {
         self.charged_rounds_after(0)
     }
 
+    /// The candidates that a proposer has made.
+    pub fn proposals(&self) -> impl Iterator<Item = &Manifest> {
+        self.iter().filter(|manifest| manifest.origin == Origin::Proposer)
+    }
+
     /// Whether there are proposals, and all of them failed.
     pub fn has_only_failures(&self) -> bool {
-        self.len() > 1 && !self.iter().any(|manifest| manifest.proposal_applied)
+        self.proposals().next().is_some() && !self.proposals().any(|manifest| manifest.proposal_applied)
     }
 
     /// Whether the last round completed another five proposals in a row that failed or changed nothing.

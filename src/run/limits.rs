@@ -1,15 +1,18 @@
 //! Fits the search to `max_trials` and `max_usd`.
 //!
-//! All figures come from the finished rounds, and not from the books. Those also hold what a kill has lost, so a
+//! All figures for decisions come from the finished rounds, and not from the books. Those also hold what a kill has lost, so a
 //! resumed run would decide otherwise.
 
 use super::state::Run;
-use super::verdict_plan::{has_paid_trials, trials_of_verdict};
-use crate::budget::Halt;
+use super::verdict_plan::{has_paid_trials, price_of_verdict, trials_of_verdict};
+use crate::budget::{Halt, Purchase};
 use crate::stats::Moments;
-use crate::store::{Origin, Stage};
+use crate::store::{Manifest, Stage};
 use crate::strategy::{Limits, tidy};
 use crate::trial::Measured;
+
+/// The passes that a long contest on noisy tasks takes.
+const LONG_CONTEST: f64 = 4.4;
 
 /// The trials that were paid for before the round in progress.
 fn earlier_trials<'a>(run: &'a Run) -> impl Iterator<Item = &'a Measured> {
@@ -44,6 +47,35 @@ pub(super) fn trials_after_proposal(run: &Run) -> usize {
     contest_trials(run) + evidence_trials(run) + trials_of_verdict(run)
 }
 
+/// What `max_trials` leaves beyond the least that this many candidates need.
+pub(super) fn spare_trials(run: &Run, candidates: usize) -> Option<usize> {
+    Some(trials_left(run)?.saturating_sub(candidates * (contest_trials(run) + evidence_trials(run))))
+}
+
+/// What must be left of the cap after a proposal: it is only worth its price if it can be scored, and the winner judged.
+pub(super) fn price_after_proposal(run: &Run) -> f64 {
+    price_of_verdict(run) + run.runner.price_of_pass(run.runner.deciding())
+}
+
+/// The same for a round of `count` proposals. Each of several is given room for a whole contest, since the first
+/// ones would otherwise use up what was kept for the last.
+pub(super) fn price_after_proposals(run: &Run, count: usize) -> f64 {
+    if count <= 1 {
+        return price_after_proposal(run);
+    }
+    let deciding = run.runner.deciding();
+    let usual = if run.driver.race.noise().noisy { LONG_CONTEST } else { 2.0 };
+    let passes = run.config.repeats.map_or(usual, f64::from);
+    let evidence = if deciding == Stage::Search { 0.0 } else { run.runner.price_of_pass(Stage::Search) };
+    price_of_verdict(run) + count as f64 * (passes * run.runner.price_of_pass(deciding) + evidence)
+}
+
+/// What `max_usd` leaves beyond a round of this many proposals.
+pub(super) fn spare_usd(run: &Run, proposals: usize) -> Option<f64> {
+    let needed = price_after_proposals(run, proposals) + run.budget.quote(&Purchase::Proposal, proposals);
+    Some(run.config.max_usd? - run.budget.charged() - needed)
+}
+
 /// Keeps the verdict's trials out of the search's reach. Returns how many candidates the rest has room for.
 pub(super) fn hold_back_trials(run: &mut Run) -> Result<usize, Halt> {
     let Some(left) = trials_left(run) else { return Ok(usize::MAX) };
@@ -71,8 +103,7 @@ impl RoundLimits {
             ..Limits::default()
         };
         if has_paid_trials(run) {
-            let proposals = run.history.iter().filter(|manifest| manifest.origin == Origin::Proposer);
-            let proposals: Moments = proposals.filter_map(|manifest| manifest.cost_usd).collect();
+            let proposals: Moments = run.history.proposals().filter_map(Manifest::proposing_usd).collect();
             let baseline = run.runner.table(run.runner.deciding(), 0).0.values();
             let reused =
                 baseline.filter(|trial| trial.reading.is_reused).filter_map(|trial| trial.figure("cost_usd"));

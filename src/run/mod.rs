@@ -10,6 +10,7 @@ mod check;
 mod conditions;
 mod contest;
 mod driver;
+mod earlier;
 mod error;
 mod events;
 mod exposure;
@@ -46,6 +47,7 @@ mod stop;
 mod study;
 #[cfg(test)]
 mod tests;
+mod tries;
 mod unused_skills;
 mod verdict;
 mod verdict_anomalies;

@@ -18,11 +18,20 @@ pub struct RunChoice {
     /// Without one, a new run gets a new name, and a resume takes the newest run.
     pub name: Option<String>,
     pub resume: bool,
+    /// The run whose winner a new run starts at.
+    pub from: Option<RunDir>,
 }
 
 /// Opens a run of the project at `path`, which `load` reads.
 pub(super) fn open(path: &Path, load: LoadPlan, options: RunOptions, choice: &RunChoice) -> Result<Opened> {
     if let Some(dir) = existing(&runs_dir_of(path), &options, choice)? {
+        // A job that gets restarted has both flags, and its run has taken the other over already.
+        if choice.from.is_some() && dir.earlier()?.is_none() {
+            return Err(invalid!(
+                "--from starts a new run, and {} exists; leave out --resume or --from",
+                dir.id()
+            ));
+        }
         let mut opened = resume(load, options, RunDir::at(dir.path().canonicalize()?))?;
         if choice.name.is_none() {
             opened.warnings.extend(dir.passed_over());
@@ -34,7 +43,7 @@ pub(super) fn open(path: &Path, load: LoadPlan, options: RunOptions, choice: &Ru
     dir.must_be_new()?;
     let machine = Machine::for_plan(&plan)?;
     let baseline = plan.baseline()?;
-    create(plan, machine, baseline, dir)
+    create(plan, machine, baseline, dir, choice.from.as_ref())
 }
 
 /// The run to resume, if one is to be resumed.
@@ -54,7 +63,8 @@ fn existing(runs_dir: &Path, options: &RunOptions, choice: &RunChoice) -> Result
 
 fn new_name(plan: &Plan) -> String {
     let mode = &plan.project.mode;
-    let kind = if mode.has_search() { plan.proposer.name() } else { mode.command() };
+    let kind =
+        if mode.has_search() { plan.proposer_names().replace(',', "-") } else { mode.command().into() };
     let time = chrono::Local::now().format("%Y%m%d-%H%M%S");
     format!("{kind}-{time}-{}", &uuid::Uuid::new_v4().simple().to_string()[..4])
 }

@@ -8,15 +8,16 @@ use anyhow::Result;
 use super::baseline::score_baseline;
 use super::check::{prove_graders, prove_verifiers};
 use super::contest::decide_round;
+use super::earlier::{must_keep_tests_held_out, warn_of_looks};
 use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
 use super::hashes::Tampered;
 use super::leaderboard::write_leaderboard;
-use super::limits::{hold_back_trials, trials_after_proposal};
+use super::limits::{hold_back_trials, price_after_proposal, trials_after_proposal};
 use super::listing::list_cases;
 use super::open::open;
-use super::parents::plan_round;
-use super::propose::{draft_manifests, price_after_proposal, propose, warn_if_unpriced};
+use super::parents::{assign_proposers, plan_round};
+use super::propose::{draft_manifests, propose, warn_if_unpriced};
 use super::record::{commit_round, commit_suspects};
 use super::resume::LoadPlan;
 use super::saving::must_report_goal;
@@ -54,7 +55,7 @@ pub(super) fn run_to_end(mut opened: Opened, observer: Observer) -> Ended {
         run.events.send(Event::Started {
             run_id: dir.id(),
             resumed,
-            backend: run.plan.proposer.name(),
+            backend: &run.plan.proposer_names(),
             budget,
             rounds_used: run.history.rounds_used(),
             sandbox: &sandbox.to_string(),
@@ -66,7 +67,7 @@ pub(super) fn run_to_end(mut opened: Opened, observer: Observer) -> Ended {
             warnings.push(lack_of_sandbox(why));
         }
         if budget > 0 {
-            warnings.extend(run.plan.proposer.warnings(&run.plan.project));
+            warnings.extend(run.plan.proposers.iter().flat_map(|it| it.warnings(&run.plan.project)));
         }
         for warning in warnings {
             run.events.warn(warning)?;
@@ -97,7 +98,7 @@ fn search_and_conclude(run: &mut Run) -> Result<StopReason, RunError> {
     let mode = &run.plan.project.mode;
     if run.history.has_only_failures() {
         // One failure is an outcome. In an experiment, how often a proposer fails is among the results.
-        if run.history.len() > 2 && matches!(mode, Mode::Optimize) {
+        if run.history.proposals().count() > 1 && matches!(mode, Mode::Optimize) {
             reason = StopReason::ProposerFailing;
             run.board.verdict = None;
         } else if reason != StopReason::ProposerFailing {
@@ -117,6 +118,11 @@ fn search_and_conclude(run: &mut Run) -> Result<StopReason, RunError> {
 fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason, RunError> {
     let started = Instant::now();
     let config = run.config;
+    if let Some(earlier) = &run.plan.briefing.earlier {
+        // A suite's cases were not known when the run was created.
+        must_keep_tests_held_out(earlier, &run.plan.sets)?;
+        warn_of_looks(run)?;
+    }
     prove_graders(run)?;
     if run.history.is_empty() {
         prove_verifiers(run)?;
@@ -160,6 +166,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         }
         run.driver.measure_starts(&mut run.runner)?;
         requests.truncate(hold_back_trials(run)?);
+        assign_proposers(run, &mut requests);
         play_round(run, &requests)?;
     }
 }
@@ -185,6 +192,7 @@ fn play_round(run: &mut Run, requests: &[Request]) -> Result<(), RunError> {
     }
     let proposals = proposed?;
     warn_if_unpriced(run, &proposals)?;
+    run.runner.set_aside_count += proposals.iter().map(|proposal| proposal.try_trials).sum::<usize>();
 
     let mut manifests = draft_manifests(round, requests, &proposals);
     let decided = decide_round(run, &mut manifests, &proposals);

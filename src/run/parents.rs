@@ -1,16 +1,31 @@
-//! Plans a round: asks the strategy for parents, and makes the first merge that it suggests and git can use.
+//! Plans a round: asks the strategy for parents, makes the first merge that it suggests and git can use, and shares
+//! the proposals among the proposers.
 
 use anyhow::{Context, Result};
 
 use super::frontier::{contenders, frontier};
 use super::state::Run;
+use super::tries::try_allowance;
+use crate::agent::Billing;
 use crate::proposer::Request;
-use crate::store::{CandidateId, Manifest, Origin};
-use crate::strategy::{Contender, Standings};
+use crate::stats::{Moments, derive_seed};
+use crate::store::{CandidateId, Manifest, Origin, Outcome};
+use crate::strategy::{Contender, PastProposal, Standings, choose_proposers};
 
 /// The next round's candidates. There are none when nothing is left to do.
 pub(super) fn plan_round(run: &Run, may_propose: bool) -> Result<Vec<Request>> {
     let first = run.history.len();
+    if let Some(tree) =
+        run.plan.briefing.earlier.as_ref().and_then(|earlier| earlier.tree).filter(|_| first == 1)
+    {
+        let parents = vec![CandidateId::BASELINE];
+        return Ok(vec![Request {
+            id: CandidateId(first),
+            parents,
+            merged: Some(tree),
+            ..Request::default()
+        }]);
+    }
     let standings = Standings {
         best: run.history.best().candidate_id.0,
         next_candidate: first,
@@ -29,13 +44,49 @@ pub(super) fn plan_round(run: &Run, may_propose: bool) -> Result<Vec<Request>> {
             ..Request::default()
         });
     }
-    let earlier_proposals = run.history.iter().filter(|manifest| manifest.origin == Origin::Proposer).count();
+    let earlier_proposals = run.history.proposals().count();
     for (position, request) in requests.iter_mut().enumerate() {
         request.number = earlier_proposals + position + 1;
         request.batch_size = parents.for_proposals.len();
         request.batch_position = position + 1;
     }
     Ok(requests)
+}
+
+/// Gives each of a round's requests its proposer, and the trials that it may try.
+pub(super) fn assign_proposers(run: &Run, requests: &mut [Request]) {
+    let proposers = &run.plan.proposers;
+    let seed = derive_seed(run.config.seed, "proposers", run.history.len() as u64);
+    let chosen = match proposers.len() {
+        1 => vec![0; requests.len()],
+        count => choose_proposers(count, &past_proposals(run), requests.len(), seed),
+    };
+    let try_trials = try_allowance(run, requests.len());
+    for (request, proposer) in requests.iter_mut().zip(chosen) {
+        let can_try =
+            proposers[proposer].direct().is_none() && proposers[proposer].billing() != Billing::NoModel;
+        request.proposer = proposer;
+        request.try_trials = if can_try { try_trials } else { 0 };
+    }
+}
+
+fn past_proposals(run: &Run) -> Vec<PastProposal> {
+    // A winner goes on collecting trials, so each candidate is charged the average and not its own.
+    let trials = |it: &Manifest| it.metrics.get("cost_usd").map_or(0.0, |usd| usd * it.trial_count as f64);
+    let contests: Moments = run.history.proposals().map(trials).collect();
+    let describe = |manifest: &Manifest| {
+        Some(PastProposal {
+            proposer: run
+                .plan
+                .proposers
+                .iter()
+                .position(|it| Some(it.name()) == manifest.proposer.as_deref())?,
+            is_kept: manifest.outcome == Outcome::Keep,
+            is_fruitless: manifest.compared_with.is_none(),
+            usd: manifest.proposing_usd().map(|usd| usd + contests.mean),
+        })
+    };
+    run.history.proposals().filter_map(describe).collect()
 }
 
 fn describe_contenders(run: &Run) -> Vec<Contender> {

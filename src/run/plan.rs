@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use indexmap::IndexSet;
 
 use super::hashes::{name, written_by_tasks};
 use crate::agent::{self, Agent, Billing, Reviser};
-use crate::config::{Mode, Project, RunOptions};
+use crate::config::{Mode, ModelConfig, Project, RunOptions};
 use crate::env::{ChooseEnvironment, Input, Use, choose_environment};
 use crate::input::{as_text, suggest};
 use crate::model::read_key;
@@ -25,7 +25,8 @@ pub struct Plan {
     pub project: Project,
     pub sets: TaskSets,
     pub files: ProjectFiles,
-    pub proposer: Box<dyn Agent>,
+    /// There is at least one.
+    pub proposers: Vec<Box<dyn Agent>>,
     pub strategy: Box<dyn Strategy>,
     pub(super) executor: Box<dyn Executor>,
     pub(super) choose_environment: ChooseEnvironment,
@@ -50,6 +51,11 @@ impl Plan {
         let strategy = strategy_of(&project)?;
         let sets = TaskSets::load(&mut project, listings)?;
         let config = &project.config;
+        let proposers = proposers_of(&project)?;
+        let direct = proposers.iter().find_map(|proposer| proposer.direct());
+        if let Some(name) = direct.and_then(|direct| direct.model.api_key_env.as_ref()) {
+            declare_secret(name);
+        }
         for (key, model) in config.models() {
             if let Some(name) = &model.api_key_env {
                 declare_secret(name);
@@ -59,17 +65,20 @@ impl Plan {
         let tokens = sets.tasks().map(|task| &task.id).chain(&config.leakage_forbidden);
         let leakage_tokens: IndexSet<String> = tokens.filter(|_| config.leakage_gate).cloned().collect();
         let leakage_tokens = Vec::from_iter(leakage_tokens);
-        let proposer = proposer_of(&project)?;
         let plan = Self {
-            files: ProjectFiles::of(&project, &sets, &scripts_of(&*proposer, &project))?,
-            proposer,
+            files: ProjectFiles::of(&project, &sets, &scripts_of(&proposers, &project))?,
             objective: Objective::new(config).map_err(|why| project.invalid(why))?,
             scope: Scope::new(&config.allowed_write_paths).map_err(|why| project.invalid(why))?,
             leakage_gate: config
                 .leakage_gate
                 .then(|| LeakageGate::new(leakage_tokens.clone(), known_cases(&sets)))
                 .transpose()?,
-            briefing: Briefing::new(&project, prepare_commands(&sets))?,
+            briefing: Briefing::new(
+                &project,
+                direct.and_then(|it| it.template.as_ref()),
+                prepare_commands(&sets),
+            )?,
+            proposers,
             choose_environment,
             leakage_tokens,
             strategy,
@@ -98,10 +107,8 @@ impl Plan {
 
     /// Fails if a dollar cap could not count the proposals.
     pub fn must_be_cappable(&self) -> Result<()> {
-        if self.proposer.billing() != Billing::NeedsPrices {
-            return Ok(());
-        }
-        let name = self.proposer.name();
+        let unpriced = self.proposers.iter().find(|proposer| proposer.billing() == Billing::NeedsPrices);
+        let Some(name) = unpriced.map(|proposer| proposer.name()) else { return Ok(()) };
         Err(self.project.invalid(format!(
             "{name} reports no cost, so --max-usd cannot hold; set `backends.{name}.usd_per_million` to {{\"input\", \"cached_input\", \"output\"}}"
         )))
@@ -145,9 +152,32 @@ impl Plan {
         Ok(files)
     }
 
-    /// The project's files that the proposer's command names.
+    /// The proposers' names, as `--backend` takes them.
+    pub(super) fn proposer_names(&self) -> String {
+        self.proposers.iter().map(|proposer| proposer.name()).collect::<Vec<_>>().join(",")
+    }
+
+    /// The model that is asked directly for proposals, if this run will ask it and has its key.
+    pub(super) fn proposer_model(&self) -> Option<&ModelConfig> {
+        let model = self.proposers.iter().find_map(|proposer| Some(&proposer.direct()?.model));
+        model.filter(|model| self.project.mode.has_search() && read_key(model).is_ok())
+    }
+
+    /// Fails if a proposer lacks its program or its key.
+    pub(super) fn must_be_able_to_propose(&self) -> Result<()> {
+        for proposer in &self.proposers {
+            proposer.find_program().map_err(|problem| anyhow!("the {problem}"))?;
+            if let Some(direct) = proposer.direct().filter(|_| self.project.mode.has_search()) {
+                read_key(&direct.model)
+                    .map_err(|why| self.project.invalid(format!("`backends.model`: {why}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The project's files that the proposers' commands name.
     pub fn proposer_scripts(&self) -> BTreeSet<PathBuf> {
-        scripts_of(&*self.proposer, &self.project)
+        scripts_of(&self.proposers, &self.project)
     }
 
     /// The distinct solvers of the tasks.
@@ -171,9 +201,9 @@ impl Plan {
     }
 }
 
-fn scripts_of(proposer: &dyn Agent, project: &Project) -> BTreeSet<PathBuf> {
+fn scripts_of(proposers: &[Box<dyn Agent>], project: &Project) -> BTreeSet<PathBuf> {
     let find = |command| InputFiles::find(Input::command(command, Use::Solver), project).files;
-    proposer.command().map(find).unwrap_or_default()
+    proposers.iter().filter_map(|proposer| proposer.command()).flat_map(find).collect()
 }
 
 fn prepare_commands(sets: &TaskSets) -> Vec<String> {
@@ -202,12 +232,12 @@ fn strategy_of(project: &Project) -> Result<Box<dyn Strategy>> {
     }
 }
 
-fn proposer_of(project: &Project) -> Result<Box<dyn Agent>> {
+fn proposers_of(project: &Project) -> Result<Vec<Box<dyn Agent>>> {
     match &project.mode {
         Mode::Refine(revision) => {
             let model = project.config.model.as_ref().map(|model| model.name.clone());
-            Ok(Box::new(Reviser { file: revision.file.clone(), model }))
+            Ok(vec![Box::new(Reviser { file: revision.file.clone(), model })])
         }
-        _ => agent::proposer(project),
+        _ => agent::proposers(project),
     }
 }

@@ -2,51 +2,50 @@
 
 use anyhow::anyhow;
 
+use super::frontier::cost_axes;
+use super::limits::price_after_proposals;
 use super::state::Run;
+use super::tries::Tries;
 use super::verdict_plan::price_of_verdict;
-use crate::agent;
 use crate::budget::{Halt, Purchase};
 use crate::process::in_parallel;
-use crate::proposer::{Proposer, Request};
+use crate::proposer::{Proposer, Request, SearchState};
 use crate::store::{Manifest, ProposalRecord, Stage, read_optional_json};
 use crate::workspace::{has_room, remove_all};
 
-/// The passes that a long contest on noisy tasks takes.
-const LONG_CONTEST: f64 = 4.4;
 /// No proposal is paid for with fewer bytes than this to store it in.
 const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
-
-/// What must be left of the cap after a proposal: it is only worth its price if it can be scored, and the winner judged.
-pub(super) fn price_after_proposal(run: &Run) -> f64 {
-    price_of_verdict(run) + run.runner.price_of_pass(run.runner.deciding())
-}
-
-/// The same for a round of `count` proposals. Each of several is given room for a whole contest, since the first
-/// ones would otherwise use up what was kept for the last.
-fn price_after_proposals(run: &Run, count: usize) -> f64 {
-    if count <= 1 {
-        return price_after_proposal(run);
-    }
-    let deciding = run.runner.deciding();
-    let usual = if run.driver.race.noise().noisy { LONG_CONTEST } else { 2.0 };
-    let passes = run.config.repeats.map_or(usual, f64::from);
-    let evidence = if deciding == Stage::Search { 0.0 } else { run.runner.price_of_pass(Stage::Search) };
-    price_of_verdict(run) + count as f64 * (passes * run.runner.price_of_pass(deciding) + evidence)
-}
 
 /// The proposals for `requests`, or for as many of the first ones as the cap allows.
 pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRecord>, Halt> {
     let Run { plan, dir, budget, context, .. } = *run;
+    let table =
+        |manifest: &Manifest| Some(run.runner.table(Stage::Search, run.runner.arm_of(manifest.tree)?));
+    let state = &SearchState {
+        history: &run.history,
+        set: &plan.sets.search,
+        tables: run.history.iter().map(table).collect(),
+        axes: cost_axes(run.config, &run.history.best().metrics),
+        frontier: run.board.frontier_candidate_ids.clone(),
+    };
+    let scope = &plan.scope;
     let proposer = Proposer {
         context,
         run: dir,
         budget,
-        agent: &*plan.proposer,
-        timeout: agent::proposal_timeout(&plan.project),
+        agents: &plan.proposers,
+        tries: &Tries {
+            parts: run.parts,
+            dir,
+            scope,
+            state,
+            round: run.runner.round,
+            turn: Default::default(),
+        },
         briefing: &plan.briefing,
-        scope: &plan.scope,
+        scope,
         withheld: &run.record.withheld,
-        history: &run.history,
+        state,
         required_text: plan.sets.search.tasks().filter_map(|task| task.kind.required_text()).collect(),
     };
     let prices: Vec<f64> = (1..=requests.len()).map(|count| price_after_proposals(run, count)).collect();
@@ -128,6 +127,9 @@ pub(super) fn draft_manifests(
         token_input: proposal.token_usage.get("input_tokens").copied(),
         token_output: proposal.token_usage.get("output_tokens").copied(),
         cost_usd: proposal.cost_usd,
+        proposer: proposal.proposer.clone(),
+        try_trials: proposal.try_trials,
+        try_usd: proposal.try_usd,
         tool_call_count: proposal.tool_call_count,
         warnings: proposal.warnings.clone(),
         ..Manifest::default()

@@ -78,6 +78,11 @@ impl Refinement<'_> {
             headings: required_count(self.count, self.task),
         };
         let options = RunOptions { mode: Mode::Refine(revision), ..RunOptions::default() };
-        optimize(&project, options, &RunChoice { name: self.run_name.clone(), resume: false }, observer)
+        optimize(
+            &project,
+            options,
+            &RunChoice { name: self.run_name.clone(), ..RunChoice::default() },
+            observer,
+        )
     }
 }

@@ -148,6 +148,7 @@ pub(super) fn resume_on(
     };
     plan.briefing.solver_notes = config.solver_notes.clone();
     plan.briefing.has_withheld_files = !config.withheld.is_empty();
+    plan.briefing.earlier = dir.earlier()?;
     plan.briefing.bootstrap = read_json(&dir.bootstrap_file())?;
     write_json(&dir.config_file(), &config, true)?;
     remove_all(&dir.tampering_file())?;

@@ -1,10 +1,11 @@
 //! Creates a run folder: the snapshot of the baseline, and the record of what the run was started with.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Plan;
 use super::conditions::conditions;
+use super::earlier::{must_keep_tests_held_out, take_over};
 use super::hashes::FileHashes;
 use super::redactions::review;
 use super::solver_warnings::{notes_for_proposer, personal_instructions};
@@ -31,7 +32,7 @@ impl Machine {
     pub fn for_plan(plan: &Plan) -> Result<Self> {
         let config = &plan.project.config;
         if config.default_budget > 0 {
-            plan.proposer.find_program().map_err(|problem| anyhow!("the {problem}"))?;
+            plan.must_be_able_to_propose()?;
         }
         let cluster = plan.connect()?;
         if plan.executor.runs_here() {
@@ -60,8 +61,14 @@ pub(super) struct Opened {
     pub lock: RunLock,
 }
 
-/// Snapshots the baseline into the new run `dir`.
-pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: RunDir) -> Result<Opened> {
+/// Snapshots the baseline into the new run `dir`, which goes on `from` another if that is given.
+pub(super) fn create(
+    mut plan: Plan,
+    machine: Machine,
+    baseline: Baseline,
+    dir: RunDir,
+    from: Option<&RunDir>,
+) -> Result<Opened> {
     let project = &plan.project;
     let mut warnings: Vec<String> =
         config_warnings(&plan, &baseline).iter().map(|it| it.problem.to_string()).collect();
@@ -80,6 +87,12 @@ pub(super) fn create(mut plan: Plan, machine: Machine, baseline: Baseline, dir: 
     let new = NewRun::start(&dir)?;
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
     let redactions = review(&plan, &redacted, &mut warnings)?;
+    if let Some(from) = from {
+        let earlier = take_over(from, &new.staging.objects(), tree, &mut warnings)?;
+        must_keep_tests_held_out(&earlier, &plan.sets)?;
+        write_json(&new.staging.earlier_file(), &earlier, true)?;
+        plan.briefing.earlier = Some(earlier);
+    }
     let mut config = RunConfig {
         started_at: now(),
         baseline_tree: Some(tree),
@@ -120,7 +133,8 @@ fn rules_for(plan: &Plan) -> strategy::Rules {
 pub(super) fn describe(plan: &Plan) -> Result<RunConfig> {
     let project = &plan.project;
     let config = &project.config;
-    let options = config.backends.get(plan.proposer.name()).unwrap_or(&Value::Null);
+    let first = &plan.proposers[0];
+    let options = config.backends.get(first.name()).unwrap_or(&Value::Null);
     let local_provider = options["local_provider"].as_str().map(str::to_owned);
     Ok(RunConfig {
         format_version: FORMAT_VERSION,
@@ -128,7 +142,7 @@ pub(super) fn describe(plan: &Plan) -> Result<RunConfig> {
         objective: config.objective.clone(),
         constraints: config.constraints.clone(),
         budget: config.default_budget,
-        proposer: plan.proposer.name().into(),
+        proposer: plan.proposer_names(),
         baseline: project.baseline_dir.clone(),
         allowed_write_paths: config.allowed_write_paths.iter().map(|entry| entry.path.clone()).collect(),
         write_scope_mode: json!(config.write_scope_mode),
@@ -146,10 +160,10 @@ pub(super) fn describe(plan: &Plan) -> Result<RunConfig> {
         project_dir: project.dir.clone(),
         seed: config.seed,
         direction: config.direction,
-        model: plan.proposer.model().map(str::to_owned),
+        model: first.model().filter(|_| plan.proposers.len() == 1).map(str::to_owned),
         use_oss: options["use_oss"].as_bool().map(|is_set| is_set || local_provider.is_some()),
         local_provider,
-        proposal_timeout_seconds: Some(agent::proposal_timeout(project).as_secs_f64()),
+        proposal_timeout_seconds: Some(agent::proposal_timeout(project, first.name()).as_secs_f64()),
         config: serde_json::to_value(config)?,
         overrides: project.options(),
         agent_tasks: plan.identities(),

@@ -17,7 +17,7 @@ use crate::budget::Budget;
 use crate::config::Config;
 use crate::env::{Launcher, Models, Notice, RedactedFiles, RunContext, Sandbox, Source};
 use crate::store::{Leaderboard, RunConfig, RunDir, write_json};
-use crate::trial::TrialRunner;
+use crate::trial::{RunnerParts, TrialRunner};
 use crate::workspace::TreeId;
 
 const SMALL_TREE_FILES: usize = 500;
@@ -34,6 +34,7 @@ pub(super) struct Run<'a> {
     pub context: &'a RunContext<'a>,
     pub budget: &'a Budget,
     pub events: &'a EventSink<'a>,
+    pub parts: RunnerParts<'a>,
     pub runner: TrialRunner<'a>,
     pub driver: RaceDriver,
     pub history: History,
@@ -101,7 +102,8 @@ pub(super) fn with_run<T>(
     };
     let snapshots = Source { objects: dir.objects().into(), rules: rules.into() };
     let baseline = config.baseline_tree.context("the run has no baseline")?;
-    let context = RunContext::new(launcher, snapshots, baseline, Models::start(&project.config, &budget)?)
+    let models = Models::start(&project.config, plan.proposer_model(), &budget)?;
+    let context = RunContext::new(launcher, snapshots, baseline, models)
         .with_repositories(plan.files.repositories(project, &plan.sets), &dir.store_dir())?;
     if is_resumed {
         context.models.frozen.iter().chain(&context.models.judge).for_each(|gateway| gateway.note_resume());
@@ -109,15 +111,15 @@ pub(super) fn with_run<T>(
     let scoring_files = ScoringFiles::new(hashes, &plan, &dir, context.launcher.has_sandbox())?;
     let workers = GuardedWorkers::start(&plan, &context, &dir, &scoring_files)?;
 
-    let mut runner = TrialRunner::new(
-        &context,
-        &plan.sets,
-        &workers,
-        &dir,
-        &budget,
-        &plan.objective,
-        history.finished_rounds(),
-    );
+    let parts = RunnerParts {
+        context: &context,
+        sets: &plan.sets,
+        workers: &workers,
+        budget: &budget,
+        objective: &plan.objective,
+    };
+    let mut runner = parts.runner(&dir, history.finished_rounds());
+    runner.set_aside_count = history.iter().map(|manifest| manifest.try_trials).sum();
     for manifest in history.iter().filter(|manifest| manifest.valid || manifest.was_evaluated()) {
         if let Some(tree) = manifest.tree {
             runner.add(manifest.candidate_id, tree)?;
@@ -133,6 +135,7 @@ pub(super) fn with_run<T>(
         context: &context,
         budget: &budget,
         events: &events,
+        parts,
         runner,
         driver,
         history,

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::RunError;
 use super::driver::{StageTrials, full_pass};
+use super::earlier::earlier_looks;
 use super::error::MeasureError;
 use super::events::Event;
 use super::frontier::{cost_axes, frontier};
@@ -61,7 +62,7 @@ pub(super) fn give_verdict(run: &mut Run, best: CandidateId) -> Result<(), RunEr
         others?;
     }
 
-    verdict.test_looks = test_looks(run);
+    verdict.test_looks = earlier_looks(run) + test_looks(run);
     verdict.solutions_readable = are_solutions_readable(run);
     verdict.baseline_broken = run.runner.table(stage, BASELINE).broken();
     verdict.best_broken = run.runner.table(stage, winner).broken();

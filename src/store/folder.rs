@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use super::{CandidateId, FORMAT_VERSION, Leaderboard, Manifest, RunConfig, Stage};
+use super::{CandidateId, Earlier, FORMAT_VERSION, Leaderboard, Manifest, RunConfig, Stage};
 use super::{read_json, read_optional_json, write_bytes};
 use crate::config::{Mode, Split};
 use crate::input::invalid;
@@ -119,6 +119,15 @@ impl RunDir {
 
     pub fn bootstrap_file(&self) -> PathBuf {
         self.0.join("bootstrap.json")
+    }
+
+    pub fn earlier_file(&self) -> PathBuf {
+        self.0.join("earlier.json")
+    }
+
+    /// What the run has taken over with `--from`, if it began with that.
+    pub fn earlier(&self) -> Result<Option<Earlier>> {
+        read_optional_json(&self.earlier_file())
     }
 
     /// This file exists while files that were tampered with have not been restored.
@@ -307,6 +316,11 @@ impl CandidateDir {
     /// A file of `proposal/`.
     pub fn proposal(&self, name: &str) -> PathBuf {
         self.0.join("proposal").join(name)
+    }
+
+    /// The trials that its proposer ran with `metaharness try`.
+    pub fn try_trials_file(&self) -> PathBuf {
+        self.proposal("try_trials.jsonl")
     }
 
     pub fn validation_file(&self) -> PathBuf {

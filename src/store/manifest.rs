@@ -64,6 +64,8 @@ pub enum Origin {
     Proposer,
     /// A clean merge of two parents, which cost no proposer call.
     Merge,
+    /// The winner of the run that `--from` named.
+    Earlier,
 }
 
 /// A candidate's record. The keys are described in `docs/run-folder.md`.
@@ -129,6 +131,11 @@ pub struct Manifest {
     pub token_output: Option<u64>,
     /// The proposal's cost; `None` when unknown.
     pub cost_usd: Option<f64>,
+    /// The backend that made it. Older runs do not say.
+    pub proposer: Option<String>,
+    /// The trials that its proposer ran with `metaharness try`, and their cost if they reported one.
+    pub try_trials: usize,
+    pub try_usd: Option<f64>,
     pub tool_call_count: u32,
     pub warnings: Vec<String>,
 }
@@ -148,6 +155,11 @@ impl Manifest {
     /// The metrics that go with its score. Manifests from earlier versions have only the search's metrics.
     pub fn deciding_metrics(&self) -> &Metrics {
         if self.metrics.is_empty() { &self.search_metrics } else { &self.metrics }
+    }
+
+    /// What its proposal cost, with the trials that its proposer tried.
+    pub fn proposing_usd(&self) -> Option<f64> {
+        Some(self.cost_usd? + self.try_usd.unwrap_or(0.0))
     }
 
     /// What was tried, in the proposer's words.

@@ -1,13 +1,16 @@
 //! The run folder: its records, and the only code that writes them.
 
+mod earlier;
 mod files;
 mod folder;
 mod id;
 mod manifest;
 mod records;
+mod steering;
 mod trial;
 mod verdict;
 
+pub use earlier::{Earlier, EarlierAttempt};
 pub use files::{
     Journal, Staged, append_text, read_journal, read_json, read_optional_json, write_bytes, write_json,
 };

@@ -207,6 +207,10 @@ pub struct ProposalRecord {
     pub tree: Option<TreeId>,
     pub warnings: Vec<String>,
     pub seconds: f64,
+    /// As in the manifest.
+    pub proposer: Option<String>,
+    pub try_trials: usize,
+    pub try_usd: Option<f64>,
 }
 
 /// `validation/result.json`.

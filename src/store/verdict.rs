@@ -140,6 +140,9 @@ impl BrokenTrials {
 }
 
 impl Verdict {
+    /// From this many `test_looks` on, the user is told to replace the test tasks.
+    pub const WORN_OUT_LOOKS: usize = 5;
+
     /// An inconclusive verdict on `best`, whose figures the caller fills in.
     pub fn without_figures(split: Split, best: CandidateId, cases: usize) -> Self {
         Self {

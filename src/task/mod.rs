@@ -53,6 +53,6 @@ pub use loader::Loader;
 pub use preparation::Preparation;
 pub use properties::{Payment, Properties, Start};
 pub use registry::{hash_as_written, load_task, schema};
-pub use run::{BatchInfo, Scored, TaskRun, TrialSink, log_prefix};
+pub use run::{BatchInfo, Scored, TaskRun, TrialSink, bounded, log_prefix};
 pub use set::{Case, Task, TaskSet};
 pub use sets::TaskSets;

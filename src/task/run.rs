@@ -282,7 +282,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
 }
 
 /// `value`, or its head and tail as text if it is long.
-pub(super) fn bounded(value: &Value) -> Value {
+pub fn bounded(value: &Value) -> Value {
     match as_text(value) {
         text if text.len() > LONGEST_TEXT => clip(&text, LONGEST_TEXT).into(),
         _ => value.clone(),

@@ -18,6 +18,6 @@ pub use executor::{
     BatchError, ConnectError, EXECUTORS, Executor, WORKER_COMMAND, Workers, Workload, configure, serve_driver,
 };
 pub use objective::Objective;
-pub use runner::TrialRunner;
+pub use runner::{RunnerParts, TrialRunner};
 pub use table::{Measured, TrialTable};
 pub use turns::{BLOCKS, Turn, TurnKind};

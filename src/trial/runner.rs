@@ -36,23 +36,27 @@ pub struct TrialRunner<'a> {
     pub round: u32,
     /// The most trials that the run may have paid for, for now.
     pub trial_cap: Option<usize>,
-    /// How many trials of verdicts were put away. They were paid for all the same.
+    /// How many trials were paid for and are in no table: those of proposers' tries, and of verdicts that were put away.
     pub set_aside_count: usize,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
 }
 
-impl<'a> TrialRunner<'a> {
-    pub fn new(
-        context: &'a RunContext<'a>,
-        sets: &'a TaskSets,
-        workers: &'a dyn Workers,
-        run: &'a RunDir,
-        budget: &'a Budget,
-        objective: &'a Objective,
-        finished_rounds: u32,
-    ) -> Self {
-        Self {
+/// What runners are made from.
+#[derive(Clone, Copy)]
+pub struct RunnerParts<'a> {
+    pub context: &'a RunContext<'a>,
+    pub sets: &'a TaskSets,
+    pub workers: &'a dyn Workers,
+    pub budget: &'a Budget,
+    pub objective: &'a Objective,
+}
+
+impl<'a> RunnerParts<'a> {
+    /// A runner that keeps its trials in `run`.
+    pub fn runner(self, run: &'a RunDir, finished_rounds: u32) -> TrialRunner<'a> {
+        let Self { context, sets, workers, budget, objective } = self;
+        TrialRunner {
             context,
             sets,
             run,
@@ -67,7 +71,9 @@ impl<'a> TrialRunner<'a> {
             finished_rounds,
         }
     }
+}
 
+impl<'a> TrialRunner<'a> {
     /// The stage whose trials decide keeps.
     pub fn deciding(&self) -> Stage {
         if self.sets.selection.is_some() { Stage::Selection } else { Stage::Search }

@@ -9,7 +9,7 @@ use crate::grader::ScoreRange;
 use crate::stats::differ;
 use crate::store::TrialStatus;
 use crate::strategy::figure;
-use crate::task::TaskSet;
+use crate::task::{Case, TaskSet};
 
 /// How many failed cases a summary names.
 const MOST_NAMED: usize = 8;
@@ -63,11 +63,14 @@ impl TrialTable {
             self.broken().in_words().map(|broken| format!("with {broken} in {} trials", self.count())),
         );
         let mut summary = parts.join(", ");
-        let mut names: Vec<String> = self
-            .failures(0..set.cases.len())
-            .take(MOST_NAMED + 1)
-            .map(|case| set.cases[case].name())
-            .collect();
+        let failures: Vec<&Case> = self.failures(0..set.cases.len()).map(|case| &set.cases[case]).collect();
+        // The tasks take turns, so that one data set does not hide the others.
+        let by_task = failures.chunk_by(|a, b| a.task.id == b.task.id);
+        let mut ranked: Vec<_> =
+            by_task.flat_map(|cases| cases.iter().take(MOST_NAMED + 1).enumerate()).collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let mut names: Vec<String> =
+            ranked.iter().take(MOST_NAMED + 1).map(|(_, case)| case.name()).collect();
         if let Some(last) = names.get_mut(MOST_NAMED) {
             *last = "…".into();
         }

@@ -22,7 +22,7 @@ use super::scan::{Finding, KnownFile, Scan};
 use super::state::StateCopy;
 use super::times::{Time, clock_of, set_folder_times, set_time, step, wait_for};
 use super::tree::{Edit, Entry, Kind};
-use super::{Change, Objects, RelPath, Rules, Stamp, TreeId, remove_all};
+use super::{Change, LiveView, Objects, RelPath, Rules, Stamp, TreeId, remove_all};
 use crate::process::secrets;
 
 /// With fewer free bytes than this, a disk counts as full.
@@ -275,6 +275,20 @@ impl Checkout {
         Ok(Snapshot { tree, warnings })
     }
 
+    /// What it holds now, to compare its files with later.
+    pub fn live_view(&self) -> LiveView {
+        let known =
+            self.known.iter().map(|(path, file)| (path.clone(), KnownFile::new(file.entry, file.stamp)));
+        LiveView {
+            root: self.root.clone(),
+            objects: self.objects.clone(),
+            rules: self.rules.clone(),
+            tree: self.tree,
+            known: known.collect(),
+            clock: self.clock,
+        }
+    }
+
     /// Whether a proposer has made a file with a secret in its name, which would be stored with the run.
     fn has_new_secret_name(&self, path: &RelPath) -> bool {
         self.purpose == Purpose::Proposer
@@ -336,6 +350,7 @@ impl Checkout {
             generated: self.generated.as_ref(),
             clock: self.clock,
             is_for_proposer,
+            is_in_use: false,
         };
         let mut findings = scan.run()?;
         findings

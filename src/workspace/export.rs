@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::files::make_folders;
 use super::times::{clock_of, set_time, step};
-use super::tree::Entry;
+use super::tree::{Entry, Kind};
 use super::{Objects, RelPath, TreeId};
 
 impl Objects {
@@ -63,6 +63,13 @@ impl Objects {
         let changes = self.changes(None, tree)?;
         let ids = changes.iter().filter_map(|change| change.new).map(|entry| entry.id);
         Ok(changes.len() <= files && ids.map(|id| self.size_of(id)).sum::<Result<usize>>()? <= bytes)
+    }
+
+    /// The files of `new` that `old` does not have in that form, each with its size. Links are left out.
+    pub fn file_sizes(&self, old: Option<TreeId>, new: TreeId) -> Result<Vec<(RelPath, usize)>> {
+        let files = self.changes(old, new)?.into_iter().filter_map(|change| Some((change.path, change.new?)));
+        let plain = files.filter(|(_, entry)| entry.kind != Kind::Link);
+        plain.map(|(path, entry)| Ok((path, self.size_of(entry.id)?))).collect()
     }
 
     pub(super) fn size_of(&self, blob: Oid) -> Result<usize> {

@@ -15,6 +15,21 @@ pub struct Merged {
 }
 
 impl Objects {
+    /// A merge into `ours`, for a `base` and a `theirs` of the store `other`. This store gets only the merged files.
+    pub fn merge_from(&self, other: &Self, base: TreeId, ours: TreeId, theirs: TreeId) -> Result<Merged> {
+        let scratch = tempfile::tempdir()?;
+        let folders = [self, other].map(|store| store.dir.join("objects").canonicalize());
+        let both = Self::borrowing(scratch.path(), &folders.into_iter().collect::<Result<Vec<_>, _>>()?)?;
+        let Merged { tree, conflicts } = both.merge(base, ours, theirs)?;
+        let changes = both.changes(Some(ours), tree)?;
+        for entry in changes.iter().filter_map(|change| change.new) {
+            let content = both.with(|git| Ok(git.find_blob(entry.id)?.content().to_vec()))?;
+            self.with(|git| Ok(git.blob(&content)?))?;
+        }
+        let edits = changes.into_iter().map(|change| (change.path, change.new)).collect();
+        Ok(Merged { tree: self.edit_tree(Some(ours), edits)?, conflicts })
+    }
+
     /// Combines what `ours` and `theirs` changed since `base`.
     pub fn merge(&self, base: TreeId, ours: TreeId, theirs: TreeId) -> Result<Merged> {
         let entry = |side: &IndexEntry| Kind::of(side.mode).map(|kind| Entry { kind, id: side.id });

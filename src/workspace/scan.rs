@@ -52,6 +52,8 @@ pub(super) struct Scan<'a> {
     pub clock: (i64, i64),
     /// Whether a proposer works here. Its state folder stays, and an environment that it installs is litter.
     pub is_for_proposer: bool,
+    /// Whether a program is still at work here, so that no mode may be changed.
+    pub is_in_use: bool,
 }
 
 /// Whether a package manager or a build tool made this folder.
@@ -65,7 +67,9 @@ fn is_installed(folder: &Path) -> bool {
 
 impl Scan<'_> {
     pub fn run(&self) -> Result<Vec<Finding>> {
-        unlock(self.root).with_context(|| format!("cannot open {}", self.root.display()))?;
+        if !self.is_in_use {
+            unlock(self.root).with_context(|| format!("cannot open {}", self.root.display()))?;
+        }
         let found = self.folder(&RelPath::default(), false);
         let mut missing = Vec::new();
         for (path, known) in self.known {
@@ -129,7 +133,7 @@ impl Scan<'_> {
             } else if stat.is_dir() && !holds_known && self.is_litter(plain) {
                 found.push(Finding::Installed(path));
             } else if stat.is_dir() {
-                if stamp.mode & 0o700 != 0o700 {
+                if stamp.mode & 0o700 != 0o700 && !self.is_in_use {
                     unlock(&entry.path()).with_context(unreadable)?;
                 }
                 subfolders.push((path, ignored, holds_known));

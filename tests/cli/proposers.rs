@@ -31,7 +31,7 @@ fn the_proposer_reads_the_prompt_the_evidence_and_all_earlier_work() {
         "- Be brief.",
         "- `AGENTS.md`",
         "c0002, discard: wiped it",
-        "failed: beta",
+        "- `beta` failed: AGENTS.md lacks \"beta\"",
         "trace_evidence.md",
     ] {
         assert!(prompt.contains(part), "no {part:?} in {prompt}");
@@ -45,6 +45,68 @@ fn the_proposer_reads_the_prompt_the_evidence_and_all_earlier_work() {
     assert_eq!(
         project.jsonl("../out/state/experience/parent/trials.jsonl")[1]["feedback"],
         "AGENTS.md lacks \"beta\""
+    );
+}
+
+#[test]
+fn the_evidence_covers_every_data_set_the_frontier_the_traces_and_earlier_files() {
+    let project = Project::number();
+    let harness = r#"read -r i; echo "{\"metrics\": {\"context\": $(cat n)}}" >> "$METAHARNESS_TRACE_FILE"
+case $i in easy*[02468]) echo yes;; hard0) [ $(cat n) -gt 10 ] && echo yes || echo no;; *) echo no;; esac"#;
+    let task = |id: &str, size: usize| {
+        let rows: String = (0..size).map(|n| format!("{id}{n},yes\n")).collect();
+        project.write(&format!("{id}.csv"), format!("input,expected\n{rows}"));
+        json!({"id": id, "type": "dataset", "path": format!("{id}.csv"), "command": "bash run.sh"})
+    };
+    project.write("baseline/run.sh", harness).tasks(json!([
+        task("easy", 30),
+        task("hard", 5),
+        task("worst", 5)
+    ]));
+    project.config(json!({"pareto": {"context": "minimize"}, "repeats": 1}));
+    let look = "cat > $OUT/prompt; cp -r .metaharness/experience $OUT";
+    project.proposals(&["echo 20 > n", "echo 30 > n; echo new > extra", look]).optimize("");
+
+    let prompt = project.read("../out/prompt");
+    for part in [
+        "lower `context` is better",
+        "- c0001: score 0.2333, context 20\n- c0000: score 0.1667, context 10\n",
+        "- `worst`: score 0 (baseline 0), 0 of 5 trials passed, context 20\n- `hard`: score 0.2 (baseline 0), 1 of 5",
+        "It failed 24 cases",
+    ] {
+        assert!(prompt.contains(part), "no {part:?} in {prompt}");
+    }
+    assert_eq!(["easy", "hard", "worst"].map(|id| prompt.matches(&format!("- `{id}/")).count()), [4; 3]);
+    let traces: Vec<&str> = prompt
+        .split([' ', ',', '\n'])
+        .filter(|it| it.starts_with("logs/") && it.ends_with(".trace.jsonl"))
+        .collect();
+    assert_eq!(traces.len(), 12);
+    assert!(traces.iter().all(|it| project.read(format!("../out/experience/parent/{it}")).contains("20")));
+    assert_eq!(project.json("../out/experience/index.json")["frontier"], json!(["c0001", "c0000"]));
+    assert_eq!(project.json("../out/experience/candidates/c0000/tasks.json")[0]["metrics"]["context"], 10.0);
+    let files = ["baseline_files/n", "candidates/c0002/files/n", "candidates/c0002/files/extra"];
+    assert_eq!(
+        files.map(|file| project.read(format!("../out/experience/{file}"))),
+        ["10\n", "30\n", "new\n"]
+    );
+}
+
+#[test]
+fn no_file_may_grow_beyond_the_limit_that_the_proposer_is_told() {
+    let project = Project::number();
+    project.write("baseline/long", "123456789").config(json!({"max_file_bytes": 5}));
+    project.proposals(&[
+        "cat > $OUT/prompt; echo 11111 > n",
+        "echo 11 > n; echo >> long",
+        "echo 1111 > n; echo 1234567 > long",
+    ]);
+    project.optimize("");
+    assert!(project.read("../out/prompt").contains("No file may grow beyond 5 bytes"));
+    assert_eq!(project.column("objective"), json!([null, null, 1111.0]));
+    assert_eq!(
+        project.column("outcome_summary")[0],
+        "is not valid: n has 6 bytes, and `max_file_bytes` is 5"
     );
 }
 

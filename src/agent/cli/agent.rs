@@ -41,6 +41,7 @@ pub const fn cli_kind<C: Cli + Default + Serialize + DeserializeOwned + JsonSche
         }),
         can_solve: true,
         flags_block: C::INFO.name,
+        model_key: "model",
         defaults: || default_options::<C>().into_iter().chain(default_options::<CommonOptions>()).collect(),
         schema: schema::<C>,
         read_options: |block, place| {
@@ -48,7 +49,7 @@ pub const fn cli_kind<C: Cli + Default + Serialize + DeserializeOwned + JsonSche
             options.extend(read_options::<CommonOptions>(block, place)?);
             Ok(options)
         },
-        build: |block, project_dir| Ok(Box::new(CliAgent::<C>::new(block, project_dir)?)),
+        build: |block, project| Ok(Box::new(CliAgent::<C>::new(block, &project.dir)?)),
     }
 }
 

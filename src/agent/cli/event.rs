@@ -24,6 +24,9 @@ pub struct Event {
     pub output: Option<String>,
     pub file_changes: Vec<String>,
     pub tool_name: Option<String>,
+    /// What a tool that runs no command was called with. `raw` has the same.
+    #[serde(skip)]
+    pub arguments: Option<String>,
     /// The line as it came, or `{"cut_bytes": N}` for a long one.
     pub raw: Value,
 }

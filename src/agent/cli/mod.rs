@@ -7,6 +7,7 @@ mod info;
 mod kind;
 mod launch;
 mod options;
+mod readable;
 mod reader;
 mod recorder;
 mod report;

@@ -1,11 +1,13 @@
-//! Saves a CLI's stream and its normalized events as they come.
+//! Saves a CLI's stream, its transcript and its normalized events as they come.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::readable::Readable;
 use super::{Reader, Report};
+use crate::agent::Session;
 use crate::process::{DeadlineChange, Ending, Finished, Listener, clip, secrets};
 use crate::store::{Staged, append_text};
 
@@ -18,6 +20,8 @@ pub(super) struct Recorder<'a> {
     stream: &'a Path,
     unsaved: String,
     stream_size: usize,
+    readable: Readable,
+    unsaved_transcript: String,
     events: Option<Staged>,
     events_size: usize,
     started: Instant,
@@ -49,6 +53,9 @@ impl Listener for Recorder<'_> {
             ]);
         }
         for event in self.reader.line(line) {
+            if self.stream_size <= MOST_SAVED {
+                self.unsaved_transcript += &self.readable.add(&event);
+            }
             if let Some(file) = self.events.as_mut().filter(|_| self.events_size <= MOST_SAVED) {
                 let text = format!(
                     "{}{}",
@@ -63,7 +70,8 @@ impl Listener for Recorder<'_> {
     }
 
     fn caught_up(&mut self) -> Result<()> {
-        append_text(self.stream, &std::mem::take(&mut self.unsaved))
+        append_text(self.stream, &std::mem::take(&mut self.unsaved))?;
+        append_text(&Session::transcript_of(self.stream), &std::mem::take(&mut self.unsaved_transcript))
     }
 }
 
@@ -76,6 +84,8 @@ impl<'a> Recorder<'a> {
             stream,
             unsaved: String::new(),
             stream_size: 0,
+            readable: Readable::default(),
+            unsaved_transcript: String::new(),
             events,
             events_size: 0,
             started: Instant::now(),

@@ -182,7 +182,8 @@ impl Transcript {
             path,
             argument: clip(argument.unwrap_or_default(), COMMAND_LIMIT).into_owned(),
         });
-        Event::tool(name, arguments["command"].as_str(), None)
+        let shown = clip(&arguments.to_string(), LABEL_LIMIT).into_owned();
+        Event { arguments: Some(shown), ..Event::tool(name, arguments["command"].as_str(), None) }
     }
 
     pub fn tool_result(&mut self, id: &str, outcome: ToolOutcome, output: &str) -> Event {

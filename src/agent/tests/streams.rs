@@ -109,6 +109,7 @@ fn assert_class(report: &Report, expected: &str, case: &str) {
         Status::TimedOut => "timed out".to_owned(),
         Status::Transient(why) => format!("transient: {why}"),
         Status::Fatal { remedy, .. } => format!("fatal: {remedy}"),
+        Status::OutOfMoney => panic!("only the gateway refuses a call for the cap"),
     };
     assert!(class.starts_with(expected), "{case}: expected {expected:?}, got {class:?}");
 }

@@ -19,7 +19,7 @@ use crate::grader::{
     Answer, CaseData, Grade, Grader, Grading, Probe, Proof, ScoreRange, call_line, trace_line,
 };
 use crate::input::as_text;
-use crate::model::{CallRecords, Gateway};
+use crate::model::{Account, CallRecords, Gateway};
 use crate::process::{clip, locked};
 use crate::store::TrialStatus;
 use crate::strategy::tidy;
@@ -151,7 +151,7 @@ pub(super) fn ask_judge(
     let mut turns = vec![("user", question)];
     while rubric.score(&replies.judgement.marks).is_none() && replies.records.calls.len() < MOST_QUESTIONS {
         let asked = asker.context.retries().run("the judge", || {
-            let asked = judge.ask(asker.task, &turns)?;
+            let asked = judge.ask(Account::Trials(asker.task.into()), &turns)?;
             for call in &asked.calls {
                 (asker.trace)(&call_line("judge", call)?)?;
             }

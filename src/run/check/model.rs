@@ -1,4 +1,4 @@
-//! The rows that say whether the providers of `model` and `judge` take a real request.
+//! The rows that say whether the providers of `model`, `judge` and `backends.model` take a real request.
 
 use super::findings::Findings;
 use crate::budget::Halt;
@@ -18,6 +18,9 @@ pub(super) fn check_models(run: &Run, found: &mut Findings) -> Result<(), Halt> 
     }
     if let Some(gateway) = &models.judge {
         check_model("judge", gateway, false, found)?;
+    }
+    if let Some(gateway) = &models.proposer {
+        check_model("backends.model", gateway, false, found)?;
     }
     Ok(())
 }

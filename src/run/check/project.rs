@@ -19,6 +19,7 @@ use crate::budget::Halt;
 use crate::config::{KeepWorkspaces, Overrides, RunOptions, SandboxMode};
 use crate::env::{SANDBOX_FIX, Sandbox};
 use crate::input::Problem;
+use crate::model::read_key;
 use crate::run::events::Observer;
 use crate::run::listing::{Listed, list_cases};
 use crate::run::resume::LoadPlan;
@@ -64,7 +65,7 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
 
     adjust_for_check(&mut plan, quick);
     let dir = RunDir::at(folders.folder("check")?.join("run"));
-    let mut opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir.clone())?;
+    let mut opened = create(plan, Machine { pool, environment, cluster: None }, baseline, dir.clone(), None)?;
     if !quick && opened.plan.sets.has_unlisted() {
         let Some(listed) = list_for_check(path, opened, observer, &mut found)? else { return Ok(found.0) };
         // The rows about cases are written again, now that they are known.
@@ -159,12 +160,19 @@ fn check_config(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
 }
 
 fn check_proposer(plan: &Plan, scratch: &Path, found: &mut Findings) {
-    let proposer = &*plan.proposer;
-    if proposer.billing() == Billing::NoModel {
-        let detail = format!("{}, a stand-in that uses no model", proposer.name());
-        found.warn("backend", detail, "pass --backend, or set `default_backend`");
-    } else {
-        found.program("backend", "the", proposer, scratch);
+    for proposer in &plan.proposers {
+        if proposer.billing() == Billing::NoModel {
+            let detail = format!("{}, a stand-in that uses no model", proposer.name());
+            found.warn("backend", detail, "pass --backend, or set `default_backend`");
+        } else if let Some(direct) = proposer.direct() {
+            let model = &direct.model;
+            match read_key(model) {
+                Ok(_) => found.ok("backend", format!("model: {} at {}", model.name, model.base_url), None),
+                Err(why) => found.fail("backend", "the proposer has no key", &why),
+            }
+        } else {
+            found.program("backend", "the", &**proposer, scratch);
+        }
     }
 }
 

@@ -52,8 +52,11 @@ pub(super) fn check_own_sandboxes(
     found: &mut Findings,
 ) -> Result<bool> {
     let solvers = if plan.executor.runs_here() { plan.solvers() } else { Vec::new() };
-    let agents: Vec<(&dyn Agent, bool)> =
-        solvers.into_iter().map(|solver| (solver, true)).chain([(&*plan.proposer, false)]).collect();
+    let agents: Vec<(&dyn Agent, bool)> = solvers
+        .into_iter()
+        .map(|solver| (solver, true))
+        .chain(plan.proposers.iter().map(|it| (&**it, false)))
+        .collect();
     let mut tried = BTreeSet::new();
     let mut can_solve = true;
     for (agent, is_solver) in agents {

@@ -63,7 +63,7 @@ impl Project {
             adjust(&mut plan);
             Ok(plan)
         };
-        let choice = RunChoice { name: Some("run".into()), resume: true };
+        let choice = RunChoice { name: Some("run".into()), resume: true, from: None };
         let opened = open(self.0.path(), &load, RunOptions::optimize(overrides), &choice).unwrap();
         let ended = run_to_end(opened, &|_| {});
         let dir = ended.run;

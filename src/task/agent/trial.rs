@@ -220,11 +220,16 @@ impl SolverAttempt<'_, '_> {
         self.run.log_file(None, &format!("attempt{attempt}.jsonl"))
     }
 
-    /// Keeps what the solver has left in all attempts so far, and names its events as the trace.
+    /// Keeps what the solver has left in all attempts so far, and names its events and transcripts as the trace.
     fn keep_artifacts(&self, trial: &mut Trial) -> Result<()> {
         self.run.keep_artifacts(trial, &artifacts_dir(self.workspace))?;
-        let streams = (1..=self.number).map(|attempt| self.stream_file(attempt)).filter(|file| file.exists());
-        trial.artifacts.extend(streams.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())));
+        let streams = (1..=self.number).map(|attempt| self.stream_file(attempt));
+        let traces = streams.flat_map(|stream| [stream.clone(), Session::transcript_of(&stream)]);
+        trial.artifacts.extend(
+            traces
+                .filter(|file| file.exists())
+                .filter_map(|file| Some(file.file_name()?.to_str()?.to_owned())),
+        );
         Ok(())
     }
 
@@ -303,6 +308,7 @@ impl SolverAttempt<'_, '_> {
             folder: None,
             number: self.number as usize,
             required_text: &[],
+            editable: None,
         };
         let what = self.what(solver);
         let problem = match run_sessions(solver, &what, session, self)? {

@@ -57,6 +57,9 @@ impl<'a> Rewriter<'a> {
         let agent = agent::proposer(project)?;
         let name = agent.name();
         match agent.billing() {
+            _ if agent.direct().is_some() => {
+                return Err(invalid!("--rewrite needs an agent that can read files; pass another --backend"));
+            }
             Billing::NoModel => {
                 return Err(invalid!(
                     "--rewrite needs a real agent; pass --backend, or set `default_backend`"
@@ -131,14 +134,14 @@ impl<'a> Rewriter<'a> {
         let source = Source { objects: reviewer.objects.clone(), rules: Arc::new(rules) };
         let launcher =
             Launcher { policy: self.launcher.policy.clone(), redacted: Default::default(), ..self.launcher };
-        let context = RunContext::new(launcher, source, start, Models { frozen: None, judge: None });
+        let context = RunContext::new(launcher, source, start, Models::default());
         let workspace = context.workspace(Purpose::Proposer, start)?;
         let session = Session {
             context: &context,
             workspace: &workspace,
             role: Role::Proposer,
             prompt,
-            timeout: agent::proposal_timeout(project),
+            timeout: agent::proposal_timeout(project, self.agent.name()),
             max_usd: None,
             variables: Variables::default(),
             readable: &[],
@@ -146,6 +149,7 @@ impl<'a> Rewriter<'a> {
             folder: None,
             number: 1,
             required_text: &[],
+            editable: None,
         };
         let mut owner = Sessions { budget: &self.budget, workspace: &workspace, start, running: None };
         run_sessions(&*self.agent, self.agent.name(), session, &mut owner)

@@ -51,6 +51,7 @@ pub fn serve_driver(version: &str) -> Result<()> {
     let models = Models {
         frozen: gateway(&project.config.model, false)?,
         judge: gateway(&project.config.judge, true)?,
+        proposer: None,
     };
     let warned = Mutex::new(HashSet::new());
     let launcher = Launcher {

@@ -6,6 +6,7 @@ use super::outcome::Usage;
 use super::{Agent, Billing, Outcome, Session, Status};
 use crate::budget::{Halt, outage_of};
 use crate::env::Notice;
+use crate::model::Account;
 use crate::store::{Journal, write_bytes};
 
 /// The account of the reviser's calls.
@@ -43,7 +44,7 @@ impl Agent for Reviser {
         let file = session.workspace.path_to_edit().join(&self.file);
         let document =
             std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        let records = gateway.ask(REVISER, &[("user", session.prompt.to_owned())])?;
+        let records = gateway.ask(Account::Trials(REVISER.into()), &[("user", session.prompt.to_owned())])?;
         if let Some(folder) = session.folder {
             Journal::open(&folder.join("calls.jsonl"))?.append(&records.calls)?;
         }

@@ -1,0 +1,175 @@
+//! Reads the edits in a model's reply. Every error is a sentence for the model, which is then asked again.
+
+const SEARCH: &str = "<<<<<<< SEARCH";
+const DIVIDER: &str = "=======";
+const REPLACE: &str = ">>>>>>> REPLACE";
+const LONGER_FENCE: &str = "If a file has fences of its own, put it in a fence with more backticks.";
+
+/// What is to be done to one file.
+#[derive(Debug, PartialEq)]
+pub(super) enum Change {
+    Write(String),
+    /// Texts to find, each with what takes its place.
+    Replace(Vec<(String, String)>),
+    Delete,
+}
+
+/// A reply that could be read.
+#[derive(Debug, PartialEq)]
+pub(super) struct Reply {
+    /// What the model says that it has tried.
+    pub hypothesis: String,
+    pub changes: Vec<(String, Change)>,
+}
+
+/// Reads `text`. `only_file` is the file that a lone block replaces, if just one may be edited.
+pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String> {
+    let text = text.trim_start();
+    let answer = text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    let mut lines = answer.map_or(text, |(_, answer)| answer).lines();
+    let mut changes = Vec::new();
+    let mut unnamed = Vec::new();
+    let mut prose = Vec::new();
+    let mut named: Option<&str> = None;
+    while let Some(line) = lines.next() {
+        if let Some((length, _)) = fence(line) {
+            let change = change_in(&block(&mut lines, length)?)?;
+            match named.take() {
+                Some(path) => changes.push((path.to_owned(), change)),
+                None => unnamed.push(change),
+            }
+        } else if let Some(path) = labelled(line, "FILE") {
+            if named.replace(path).is_some() {
+                break;
+            }
+        } else if let Some(path) = labelled(line, "DELETE") {
+            changes.push((path.to_owned(), Change::Delete));
+        } else if !line.trim().is_empty() {
+            prose.push(line.trim());
+        }
+    }
+    if named.is_some() {
+        return Err("A `FILE:` line has no fenced block after it.".into());
+    }
+    match (only_file, unnamed.len(), changes.len()) {
+        (_, 0, 0) => return Err("The reply has no fenced block, so there is nothing to apply.".into()),
+        (_, 0, _) => {}
+        (Some(path), 1, 0) => changes.extend(unnamed.pop().map(|change| (path.to_owned(), change))),
+        // A block that ended early at an inner fence looks just like this, and would lose the rest of its file.
+        (Some(_), ..) => return Err(format!("The reply must have exactly one fenced block. {LONGER_FENCE}")),
+        (None, ..) => {
+            return Err(format!("Every fenced block needs a line `FILE: path` before it. {LONGER_FENCE}"));
+        }
+    }
+    let stated = prose.iter().find_map(|line| labelled(line, "Hypothesis"));
+    // A line that ends in a colon only announces the block.
+    let hypothesis = stated.or_else(|| prose.into_iter().find(|line| !line.ends_with(':')));
+    Ok(Reply { hypothesis: hypothesis.unwrap_or_default().to_owned(), changes })
+}
+
+/// The text after `label:` at the start of a line, without the emphasis that models put around both.
+fn labelled<'a>(line: &'a str, label: &str) -> Option<&'a str> {
+    let (name, rest) = line.split_once(':')?;
+    let value = rest.trim_matches([' ', '\t', '*', '`']);
+    (name.trim_matches([' ', '*', '#', '`']).eq_ignore_ascii_case(label) && !value.is_empty())
+        .then_some(value)
+}
+
+/// If the line is a fence: how many backticks it has, and whether it names a language.
+fn fence(line: &str) -> Option<(usize, bool)> {
+    let info = line.trim_start_matches('`');
+    let length = line.len() - info.len();
+    (length >= 3 && !info.contains('`')).then_some((length, !info.trim().is_empty()))
+}
+
+/// The lines up to the fence that closes a block. A Markdown parser would end it at the file's own first code block,
+/// when a model has given both the same fence.
+fn block<'a>(lines: &mut impl Iterator<Item = &'a str>, opening: usize) -> Result<Vec<&'a str>, String> {
+    let mut content = Vec::new();
+    let mut depth = 0;
+    for line in lines {
+        match fence(line).filter(|(length, _)| *length >= opening) {
+            Some((_, true)) => depth += 1,
+            Some((_, false)) if depth == 0 => return Ok(content),
+            Some((_, false)) => depth -= 1,
+            None => {}
+        }
+        content.push(line);
+    }
+    Err(format!("A fenced block is never closed. {LONGER_FENCE}"))
+}
+
+fn text_of(lines: &[&str]) -> String {
+    lines.iter().flat_map(|line| [line, "\n"]).collect()
+}
+
+fn change_in(block: &[&str]) -> Result<Change, String> {
+    let is_marker = |line: &&str| [SEARCH, REPLACE].contains(&line.trim_end());
+    if !block.iter().any(is_marker) {
+        let is_diff = block.iter().any(|line| line.starts_with("@@ "))
+            && block
+                .first()
+                .is_some_and(|line| ["--- ", "diff ", "@@ "].iter().any(|it| line.starts_with(it)));
+        return match is_diff {
+            true => Err("A diff cannot be applied. Give the whole file, or SEARCH and REPLACE parts.".into()),
+            false => Ok(Change::Write(text_of(block))),
+        };
+    }
+    let mut replacements = Vec::new();
+    let mut rest = block;
+    while let Some(start) = rest.iter().position(|line| !line.trim().is_empty()) {
+        let find = |marker: &str| rest.iter().position(|line| line.trim_end() == marker);
+        let (divider, end) = find(DIVIDER)
+            .zip(find(REPLACE))
+            .filter(|(divider, end)| find(SEARCH) == Some(start) && divider < end)
+            .ok_or(format!("Each part must be the line `{SEARCH}`, the old lines, `{DIVIDER}`, the new lines and `{REPLACE}`."))?;
+        replacements.push((text_of(&rest[start + 1..divider]), text_of(&rest[divider + 1..end])));
+        rest = &rest[end + 1..];
+    }
+    Ok(Change::Replace(replacements))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(reply: &str) -> Result<String, String> {
+        match parse(reply, Some("a.md"))?.changes.as_slice() {
+            [(path, Change::Write(text))] if path == "a.md" => Ok(text.clone()),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_file_keeps_its_own_code_blocks_or_the_reply_is_refused() {
+        let named = "# T\n```sh\nls\n```\nEnd.\n";
+        let bare = "# T\n```\nls\n```\nEnd.\n";
+        assert_eq!(written(&format!("Sure:\n```markdown\n{named}```\nDone.")).unwrap(), named);
+        assert_eq!(written(&format!("````\n{bare}````")).unwrap(), bare);
+        assert!(written(&format!("```\n{bare}```")).unwrap_err().contains("more backticks"));
+        assert!(written(&format!("FILE: a.md\n```\n{bare}```")).unwrap_err().contains("more backticks"));
+        assert!(written("```\ncut off").unwrap_err().contains("never closed"));
+    }
+
+    #[test]
+    fn reasoning_and_diffs_are_not_taken_for_the_file() {
+        assert_eq!(written("<think>\n```\ndraft\n```\n</think>\r\n```\r\nnew\r\n```\r\n").unwrap(), "new\n");
+        assert!(written("```diff\n--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n```").unwrap_err().contains("diff"));
+        assert!(written("I would add more labels.").unwrap_err().contains("no fenced block"));
+    }
+
+    #[test]
+    fn several_files_are_written_edited_and_deleted() {
+        let reply = "Let me see.\n**Hypothesis:** Too terse.\n**FILE: `a/b.py`**\n```python\nx\n```\nDELETE: old.txt\n\
+                     FILE: c\n\n```\n<<<<<<< SEARCH\n1\n=======\n2\n3\n>>>>>>> REPLACE\n\n<<<<<<< SEARCH\n4\n=======\n>>>>>>> REPLACE\n```";
+        let replacements = vec![("1\n".into(), "2\n3\n".into()), ("4\n".into(), String::new())];
+        let changes = vec![
+            ("a/b.py".into(), Change::Write("x\n".into())),
+            ("old.txt".into(), Change::Delete),
+            ("c".into(), Change::Replace(replacements)),
+        ];
+        assert_eq!(parse(reply, None), Ok(Reply { hypothesis: "Too terse.".into(), changes }));
+        assert!(parse("```\nx\n```", None).unwrap_err().contains("FILE: path"));
+        assert!(parse("FILE: c\n```\n<<<<<<< SEARCH\n1\n>>>>>>> REPLACE\n```", None).is_err());
+    }
+}

@@ -1,0 +1,224 @@
+//! Fits files and evidence into the prompt of a proposer that can read nothing else.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::agent::Editable;
+use crate::input::{invalid, some_of};
+use crate::process::clip;
+use crate::workspace::{Objects, Scope, TreeId};
+
+/// English has about four bytes to a token, and code and other scripts have fewer.
+const BYTES_PER_TOKEN: usize = 3;
+/// The most files that a prompt holds, and the most that it only names.
+const MOST_FILES: usize = 200;
+const MOST_NAMED: usize = 30;
+const LONGEST_TRACE: usize = 3000;
+
+/// What there is to show.
+pub(super) struct Material<'a> {
+    pub objects: &'a Objects,
+    pub tree: TreeId,
+    pub scope: &'a Scope,
+    pub max_file_bytes: Option<usize>,
+    /// The folder that the examples' files lie in.
+    pub evaluation: PathBuf,
+    pub trace_evidence: Option<&'a str>,
+}
+
+/// A prompt, and the files that its reply may change.
+pub(super) struct Fitted<'a> {
+    pub prompt: String,
+    pub editable: Editable<'a>,
+    /// The editable files for which it had no room.
+    pub left_out: Vec<String>,
+}
+
+/// A template's variables, which grow for as long as the prompt stays under a limit.
+struct Draft<'a> {
+    values: Value,
+    render: &'a dyn Fn(&Value) -> Result<String>,
+    size: usize,
+}
+
+impl Draft<'_> {
+    /// Sets the variable at `pointer`, unless the prompt would then have more than `limit` bytes.
+    fn set(&mut self, pointer: &str, value: Value, limit: usize) -> Result<bool> {
+        let swap =
+            |values: &mut Value, value| values.pointer_mut(pointer).map(|it| std::mem::replace(it, value));
+        let old = swap(&mut self.values, value).unwrap_or_default();
+        let size = (self.render)(&self.values)?.len();
+        if size <= limit {
+            self.size = size;
+        } else {
+            swap(&mut self.values, old);
+        }
+        Ok(size <= limit)
+    }
+
+    /// The same for one more item of a list, at its start or else at its end.
+    fn add(&mut self, list: &str, item: Value, is_first: bool, limit: usize) -> Result<bool> {
+        let mut items = self.values[list].as_array().cloned().unwrap_or_default();
+        items.insert(if is_first { 0 } else { items.len() }, item);
+        self.set(&format!("/{list}"), items.into(), limit)
+    }
+
+    /// The limit that leaves `parts - 1` of `parts` shares of the free room to others.
+    fn share(&self, limit: usize, parts: usize) -> usize {
+        self.size + limit.saturating_sub(self.size) / parts
+    }
+}
+
+/// Adds the variables that only this prompt has.
+pub(super) fn add_empty_variables(values: &mut Value) {
+    for list in ["files", "other_files", "unshown_files"] {
+        values[list] = json!([]);
+    }
+    values["only_file"] = Value::Null;
+    values["trace_evidence"] = "".into();
+}
+
+/// A file with a fence that none of its own can close.
+fn file_value(path: &str, text: &str) -> Value {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let plain: Vec<&str> = text.trim_start_matches('\u{feff}').lines().collect();
+    json!({"path": path, "text": plain.join("\n"), "fence": "`".repeat(longest.max(2) + 1)})
+}
+
+impl<'a> Material<'a> {
+    /// The prompt of at most `tokens` tokens. The editable files come first, and the evidence shares the rest.
+    pub fn fit(
+        &self,
+        mut values: Value,
+        tokens: usize,
+        render: &dyn Fn(&Value) -> Result<String>,
+    ) -> Result<Fitted<'a>> {
+        let limit = tokens.saturating_mul(BYTES_PER_TOKEN);
+        let mut files = self.objects.file_sizes(None, self.tree)?;
+        files.sort_by_key(|(path, size)| (path.as_path().components().count(), *size));
+        let (editable, others): (Vec<_>, Vec<_>) = files
+            .into_iter()
+            .map(|(path, size)| (path.to_string(), size))
+            .partition(|(path, _)| self.scope.allows(path.as_ref()));
+        let only_file = self.only_file(&editable);
+        let mut take = |list: &str| values[list].as_array_mut().map(std::mem::take).unwrap_or_default();
+        let [failures, passes, history, earlier, tasks] =
+            ["failures", "passes", "history", "earlier", "tasks"].map(&mut take);
+        add_empty_variables(&mut values);
+        values["only_file"] = json!(only_file);
+        let mut draft = Draft { size: render(&values)?.len(), values, render };
+
+        let mut shown = BTreeMap::new();
+        let mut left_out = Vec::new();
+        let most = draft.size + limit.saturating_sub(draft.size) / 4 * 3;
+        for (path, size) in &editable {
+            // One file may take all the room, since there is no proposal without it.
+            let most = if shown.is_empty() { limit } else { most };
+            let may_fit = shown.len() < MOST_FILES && draft.size + size <= most;
+            match may_fit.then(|| self.text_of(path)).transpose()? {
+                Some(None) => {}
+                Some(Some(text)) if draft.add("files", file_value(path, &text), false, most)? => {
+                    shown.insert(path.clone(), text);
+                }
+                _ => left_out.push(path.clone()),
+            }
+        }
+        if draft.size > limit || (shown.is_empty() && !left_out.is_empty()) {
+            let least = draft.size + editable.iter().map(|(_, size)| *size).min().unwrap_or(0);
+            let what = if left_out.is_empty() { "the goal".into() } else { some_of(&left_out, 3) };
+            return Err(invalid!(
+                "`backends.model.prompt_tokens` is {tokens}, which leaves no room for {what}; raise it well above {}",
+                least / BYTES_PER_TOKEN
+            ));
+        }
+        if shown.is_empty() && !editable.is_empty() {
+            let names = some_of(editable.iter().map(|(path, _)| path), 3);
+            return Err(invalid!(
+                "{names}: the `model` backend edits only plain files of UTF-8 text; save it as that"
+            ));
+        }
+
+        // The newest attempts matter most, and they are listed last.
+        for (list, items, is_newest_last) in
+            [("history", history, true), ("earlier", earlier, true), ("tasks", tasks, false)]
+        {
+            let most = draft.share(limit, 5);
+            let items: Vec<Value> = if is_newest_last { items.into_iter().rev().collect() } else { items };
+            for item in items {
+                if !draft.add(list, item, is_newest_last, most)? {
+                    break;
+                }
+            }
+        }
+        if let Some(text) = self.trace_evidence {
+            let room = draft.share(limit, 4) - draft.size;
+            draft.set("/trace_evidence", clip(text, room).into(), limit)?;
+        }
+        let most = draft.share(limit, 2);
+        self.add_other_files(&mut draft, &others, most)?;
+        let unshown = left_out.iter().take(MOST_NAMED).collect::<Vec<_>>();
+        draft.set("/unshown_files", json!(unshown), draft.share(limit, 5))?;
+        for (list, items) in [("failures", failures), ("passes", passes)] {
+            for item in items {
+                draft.add(list, item, false, limit)?;
+            }
+        }
+        self.add_traces(&mut draft, limit)?;
+        let editable = Editable { scope: self.scope, shown, only_file, max_file_bytes: self.max_file_bytes };
+        Ok(Fitted { prompt: render(&draft.values)?, editable, left_out })
+    }
+
+    /// The file that a reply need not name: the only one of the scope, or the one that the scope says to create.
+    fn only_file(&self, editable: &[(String, usize)]) -> Option<String> {
+        let patterns: Vec<&str> = self.scope.patterns().map(|pattern| pattern.text()).collect();
+        let is_file_name =
+            |text: &str| Path::new(text).extension().is_some() && !text.contains(['*', '?', '[', '{']);
+        match (editable, &patterns[..]) {
+            ([(path, _)], _) => Some(path.clone()),
+            ([], [path]) if is_file_name(path) => Some((*path).to_owned()),
+            _ => None,
+        }
+    }
+
+    /// A file's content, unless it is not text.
+    fn text_of(&self, path: &str) -> Result<Option<String>> {
+        let bytes = self.objects.file_in(self.tree, Path::new(path))?;
+        Ok(bytes.and_then(|bytes| String::from_utf8(bytes).ok()).filter(|text| !text.contains('\0')))
+    }
+
+    /// Shows the rest of the harness if all of it fits. A few files of a large repository would only cost money.
+    fn add_other_files(&self, draft: &mut Draft, others: &[(String, usize)], limit: usize) -> Result<()> {
+        if others.len() > MOST_FILES
+            || draft.size + others.iter().map(|(_, size)| size).sum::<usize>() > limit
+        {
+            return Ok(());
+        }
+        let mut files = Vec::new();
+        for (path, _) in others {
+            files.extend(self.text_of(path)?.map(|text| file_value(path, &text)));
+        }
+        draft.set("/other_files", files.into(), limit).map(drop)
+    }
+
+    /// Gives each example its transcript, or else its trace or its log, while there is room.
+    fn add_traces(&self, draft: &mut Draft, limit: usize) -> Result<()> {
+        for list in ["failures", "passes"] {
+            for (at, example) in draft.values[list].as_array().cloned().unwrap_or_default().iter().enumerate()
+            {
+                let files = || example["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let file = [".transcript.txt", ".trace.jsonl", ".log"]
+                    .iter()
+                    .find_map(|it| files().rfind(|file| file.ends_with(it)));
+                if let Some(file) = file {
+                    let bytes = std::fs::read(self.evaluation.join(file))?;
+                    let trace = clip(String::from_utf8_lossy(&bytes).trim(), LONGEST_TRACE).into_owned();
+                    draft.set(&format!("/{list}/{at}/trace"), trace.into(), limit)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! The variables of the prompts' templates. `docs/proposers.md` lists them.
+
+use indexmap::IndexSet;
+use serde_json::{Value, json};
+
+use super::evidence::{Example, Sample, TaskScore};
+use super::experience::Visible;
+use super::{Briefing, Request, SearchState};
+use crate::agent::is_skills_folder;
+use crate::config::{Config, ScopeMode, TextOr};
+use crate::input::{as_text, to_object};
+use crate::process::clip;
+use crate::store::Manifest;
+use crate::strategy::figure;
+
+/// How many of each the prompt lists. The rest are in the experience folder.
+const RECENT: usize = 8;
+const EARLIER: usize = 20;
+const TASKS: usize = 25;
+const FRONTIER: usize = 10;
+const METRICS: usize = 5;
+/// The most bytes of an example's input, output or feedback.
+const LONGEST_FIELD: usize = 2000;
+
+/// `text` on one short line.
+fn line(text: &str) -> String {
+    clip(text, 300).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn score(value: Option<f64>) -> String {
+    value.map_or("nothing".into(), figure)
+}
+
+/// All variables but those that only the `model` backend gets.
+pub(super) fn variables(
+    briefing: &Briefing,
+    config: &Config,
+    state: &SearchState,
+    request: &Request,
+    steering: &[String],
+    sample: &Sample,
+) -> Value {
+    let (passes, failures): (Vec<_>, Vec<_>) =
+        sample.examples.iter().map(example).partition(|it| it["status"] == "passed");
+    let tasks = task_rows(config, state, request);
+    let attempts = briefing.earlier.as_ref().map_or(&[][..], |earlier| &earlier.attempts);
+    let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(|it| {
+        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": line(&it.reason)})
+    });
+    let more = json!({
+        "solver_notes": briefing.solver_notes,
+        "has_withheld_files": briefing.has_withheld_files,
+        "prepare_commands": briefing.prepare_commands,
+        "has_trace_evidence": briefing.trace_evidence.is_some(),
+        "earlier": earlier.collect::<Vec<_>>(),
+        "steering": steering,
+        "task_count": tasks.len(),
+        "tasks": tasks[..tasks.len().min(TASKS)],
+        "failure_count": sample.failure_count,
+        "failures": failures,
+        "passes": passes,
+    });
+    let parts = [of_config(config), of_history(state, request), more];
+    Value::Object(parts.iter().flat_map(to_object).collect())
+}
+
+fn of_config(config: &Config) -> Value {
+    let agent_checks = config.agent_checks.iter().map(|(name, check)| match check {
+        TextOr::Text(command) => json!({"name": name, "command": command, "rubric": null}),
+        TextOr::Keys(judged) => json!({"name": name, "command": null, "rubric": judged.in_words()}),
+    });
+    let mut write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
+    json!({
+        "objective": config.objective,
+        "constraints": config.constraints,
+        "direction": config.direction,
+        "score": config.score,
+        "reduce": config.reduce,
+        "margin": config.margin.map(figure),
+        "allowed_write_paths": config.allowed_write_paths.iter().map(|entry| &entry.path).collect::<Vec<_>>(),
+        "single_class": config.write_scope_mode == ScopeMode::SingleClass,
+        "max_file_bytes": config.max_file_bytes,
+        "agent_checks": agent_checks.collect::<Vec<_>>(),
+        "skills_folder": write_paths.find(|path| is_skills_folder(path)),
+        "required_files": config.required_files,
+        "validate_command": config.validate_command,
+    })
+}
+
+fn of_history(state: &SearchState, request: &Request) -> Value {
+    let history = state.history;
+    let parent = &history[request.parents[0].0];
+    let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
+    let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(Visible::of);
+    let recent = recent.map(|seen| json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": line(seen.reason)}));
+    let member = |manifest: &Manifest| {
+        let values: Vec<_> =
+            state.axes.iter().map(|(name, _)| score(manifest.metrics.get(*name).copied())).collect();
+        json!({"id": manifest.candidate_id, "score": score(manifest.objective), "axes": values})
+    };
+    let axes = state.axes.iter().map(|(name, way)| json!({"name": name, "direction": way}));
+    json!({
+        "candidate_id": request.id,
+        "parent_id": parent.candidate_id,
+        "parent_score": score(parent.objective),
+        "parent_summary": format!("Of its cases, {}.", parent.evaluation_summary),
+        "best_id": best.candidate_id,
+        "best_score": score(best.objective),
+        "baseline_score": score(history[0].objective),
+        "other_parent_id": request.parents.get(1),
+        "conflicts": request.conflicts,
+        "batch_size": request.batch_size,
+        "batch_position": request.batch_position,
+        "try_trials": request.try_trials,
+        "history": recent.collect::<Vec<_>>(),
+        "axes": axes.collect::<Vec<_>>(),
+        "frontier": state.frontier.iter().take(FRONTIER).map(|id| member(&history[id.0])).collect::<Vec<_>>(),
+    })
+}
+
+/// The parent's tasks, the worst first, each with the metrics that the goal names.
+fn task_rows(config: &Config, state: &SearchState, request: &Request) -> Vec<Value> {
+    let mut rows = state.task_scores(request.parents[0]);
+    let rank = |row: &TaskScore| row.score.map_or(f64::NEG_INFINITY, |score| score * config.direction.sign());
+    rows.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+    let baseline = state.task_scores(Default::default());
+    let words = config.score.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    let named = (config.reduce.as_deref().into_iter())
+        .chain(state.axes.iter().map(|(name, _)| *name))
+        .chain(config.agent_checks.keys().map(String::as_str))
+        .chain(words);
+    let named: IndexSet<&str> = named.collect();
+    let describe = |row: &TaskScore| {
+        // Times differ from run to run, and mean nothing to a goal that does not name them.
+        let others = row.metrics.keys().map(String::as_str).filter(|name| !name.ends_with("seconds"));
+        let names: IndexSet<&str> = named.iter().copied().chain(others).collect();
+        let metrics =
+            names.into_iter().filter_map(|name| Some(format!("{name} {}", figure(*row.metrics.get(name)?))));
+        json!({
+            "id": row.task,
+            "cases": row.cases,
+            "trials": row.trials,
+            "passed": row.passed,
+            "score": score(row.score),
+            "baseline_score": score(baseline.iter().find(|it| it.task == row.task).and_then(|it| it.score)),
+            "metrics": metrics.take(METRICS.max(named.len())).collect::<Vec<_>>(),
+        })
+    };
+    rows.iter().map(describe).collect()
+}
+
+fn example(Example { trial, files }: &Example) -> Value {
+    let text = |value: &Value| if value.is_null() { String::new() } else { as_text(value).into_owned() };
+    let field = |text: &str| clip(text.trim(), LONGEST_FIELD).into_owned();
+    let [input, expected, output] = [&trial.input, &trial.expected, &trial.output].map(text);
+    let gist = match trial.feedback.trim() {
+        "" => format!("expected {expected:?}, got {output:?}"),
+        feedback => feedback.to_owned(),
+    };
+    json!({
+        "name": trial.name(),
+        "status": trial.status,
+        "score": score(trial.score),
+        "input": field(&input),
+        "expected": field(&expected),
+        "output": field(&output),
+        "feedback": field(&trial.feedback),
+        "gist": line(&gist),
+        "files": files,
+        "trace": "",
+    })
+}

@@ -1,0 +1,38 @@
+//! `earlier.json`: all that a run has taken over with `--from`, so that it no longer needs the other run.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CandidateId, Outcome};
+use crate::workspace::TreeId;
+
+/// What the runs before this one have left.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Earlier {
+    /// The run that `--from` named, and its winner.
+    pub run: String,
+    pub winner: CandidateId,
+    /// This run's baseline with the winner's edits. It is `None` if they change nothing, or no longer fit.
+    pub tree: Option<TreeId>,
+    /// How many winners the test cases of those runs have judged.
+    pub test_looks: usize,
+    /// Digests of the cases that have chosen winners, and of those that have judged them.
+    pub searched: BTreeSet<String>,
+    pub tested: BTreeSet<String>,
+    /// The proposals, the oldest first.
+    pub attempts: Vec<EarlierAttempt>,
+}
+
+/// A proposal of an earlier run, as a proposer may see it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EarlierAttempt {
+    pub run: String,
+    pub candidate_id: CandidateId,
+    pub outcome: Outcome,
+    pub idea: String,
+    pub reason: String,
+    pub diff: String,
+}

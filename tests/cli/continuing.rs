@@ -1,0 +1,128 @@
+//! `steer` and `--from`: what a run is told while it goes on, and what it takes over from the one before.
+
+use serde_json::{Value, json};
+
+use crate::common::{Project, wait_until};
+
+fn column(project: &Project, run: &str, key: &str) -> Value {
+    let ledger = project.run(&format!("ledger {run} --json")).exits(0).json();
+    ledger.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
+}
+
+/// Twelve rows, half of them held out. The harness gets them all right once `n` is above 10.
+fn with_cases(project: &Project) {
+    let rows: String = (1..=12).map(|n| format!("q{n},yes\n")).collect();
+    project.write("cases.csv", format!("input,expected\n{rows}"));
+    let command = "[ $(cat n) -gt 10 ] && echo yes || echo no";
+    project.tasks(json!([{"id": "t", "type": "dataset", "path": "cases.csv", "command": command}]));
+    project.config(json!({"split": {"search": 0.5, "test": 0.5}, "repeats": 1}));
+}
+
+#[test]
+fn a_note_reaches_every_later_proposal_of_a_live_run_whatever_the_template() {
+    let project = Project::number();
+    let waits = "cat > $OUT/1; until [ -e $OUT/go ]; do sleep 0.05; done";
+    project.proposals(&[waits, "cat > $OUT/2", "cat > $OUT/3", "cat > $OUT/4"]);
+    let mut run = project.start("--budget 2");
+    wait_until("the first proposal", || !project.noted("1").is_empty());
+    project.run("optimize --run-name newer --budget 0").exits(0);
+    project.run("steer 'Try {{ odd }} numbers.'").exits(0).says("From now on, every proposal of r");
+    project.write("../out/go", "");
+    assert!(run.wait().unwrap().success());
+
+    project.run("steer r").exits(2).says("add the text");
+    project.run("steer r ' '").exits(2).says("empty");
+    project.run("steer nowhere text").exits(2).says("no such run");
+    project.write("p.j2", "{{ objective }}").config(json!({"prompt_template": "p.j2"}));
+    project.run("steer r 'Be bold.'").exits(0).says("It is not running");
+    project.optimize("--resume --budget 3");
+    project.run("steer r --clear").exits(0);
+    project.optimize("--resume --budget 4");
+    let told = |n: &str| {
+        ["Try {{ odd }} numbers.", "Be bold."].map(|note| project.read(format!("../out/{n}")).contains(note))
+    };
+    assert_eq!(["1", "2", "3", "4"].map(told), [[false, false], [true, false], [true, true], [false, false]]);
+}
+
+#[test]
+fn a_run_starts_at_an_earlier_winner_knows_its_failures_and_is_judged_against_the_baseline() {
+    let project = Project::number();
+    project.proposals(&["echo 15 > n; echo raised it", "echo 3 > n; echo tried a three"]).optimize("");
+    project.write("baseline/new.txt", "added since\n");
+    project.proposer("cat > $OUT/prompt; cp .metaharness/experience/earlier.jsonl $OUT; cat new.txt && echo $(($(cat n) + 1)) > n");
+    project.run("optimize --run-name s --from r --budget 1").exits(0);
+    assert_eq!(column(&project, "s", "objective"), json!([10.0, 15.0, 16.0]));
+    assert_eq!(column(&project, "s", "origin"), json!(["baseline", "earlier", "proposer"]));
+    let verdict = &project.json("runs/s/indexes/leaderboard.json")["verdict"];
+    assert_eq!([&verdict["baseline"], &verdict["best"]], [10.0, 16.0]);
+    assert!(project.read("../out/prompt").contains("discard: tried a three"));
+    assert!(project.jsonl("../out/earlier.jsonl")[1]["diff"].as_str().unwrap().contains("+3"));
+
+    // Each run holds all that it took over.
+    std::fs::remove_dir_all(project.dir.join("runs/r")).unwrap();
+    project.run("optimize --run-name s --resume --budget 2").exits(0);
+    project.run("optimize --run-name t --from runs/s --budget 1").exits(0);
+    assert_eq!(column(&project, "t", "objective"), json!([10.0, 17.0, 18.0]));
+    assert!(project.read("../out/prompt").contains("discard: tried a three"));
+    project.run("apply t").exits(0);
+    assert_eq!(project.read("baseline/n"), "18\n");
+}
+
+#[test]
+fn a_winner_that_was_applied_or_conflicts_or_has_fallen_behind_is_not_the_start() {
+    let project = Project::number();
+    project.proposals(&["echo 15 > n"]).optimize("");
+    project.write("baseline/n", "15\n").run("optimize --run-name applied --from r --budget 0").exits(0);
+    project
+        .write("baseline/n", "12\n")
+        .run("optimize --run-name edited --from r --budget 0")
+        .exits(0)
+        .says("conflicts with what has changed since in n");
+    assert_eq!(
+        ["applied", "edited"].map(|run| column(&project, run, "objective")),
+        [json!([15.0]), json!([12.0])]
+    );
+    project.write("baseline/n", "10\n").config(json!({"direction": "minimize"}));
+    project.run("optimize --run-name behind --from r --budget 0").exits(0);
+    assert_eq!(column(&project, "behind", "outcome"), json!(["baseline", "discard"]));
+
+    project.run("optimize --from nowhere").exits(2).says("no such run");
+    project.run("optimize --resume --run-name behind --from r").exits(0);
+    project
+        .config(json!({"direction": "maximize"}))
+        .run("optimize --resume --run-name r --from behind")
+        .exits(2)
+        .says("starts a new run");
+}
+
+#[test]
+fn looks_at_the_test_cases_add_up_until_those_are_replaced() {
+    let project = Project::number();
+    with_cases(&project);
+    project.proposals(&["echo 15 > n"]).run("optimize --run-name n1").exits(0);
+    let night =
+        |n: u32| project.run(&format!("optimize --run-name n{n} --from n{} --budget 0", n - 1)).exits(0);
+    let looks = |n: u32| {
+        project.json(&format!("runs/n{n}/indexes/leaderboard.json"))["verdict"]["test_looks"].clone()
+    };
+    for n in 2..5 {
+        let ran = night(n).says(&format!("judged {n} winners of this run and those before it"));
+        assert!(!(ran.stdout + &ran.stderr).contains("replace them"));
+    }
+    night(5).says("already judged 4 winners of earlier runs").says("They are wearing out");
+    project.write("cases.csv", project.read("cases.csv").replace('q', "new q"));
+    night(6);
+    assert_eq!([looks(5), looks(6)], [5, 1]);
+}
+
+#[test]
+fn cases_that_an_earlier_run_searched_on_cannot_judge_its_winner() {
+    let project = Project::number();
+    with_cases(&project);
+    project.proposals(&["echo 15 > n"]).optimize("");
+    project
+        .run("optimize --run-name s --from r --seed 1")
+        .exits(2)
+        .says("test cases were search cases there");
+    assert!(!project.dir.join("runs/s").exists());
+}
