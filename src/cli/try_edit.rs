@@ -8,9 +8,7 @@ use serde_json::json;
 
 use super::output::{print, print_json};
 use crate::input::as_text;
-use crate::proposer::{TriedCase, TryRequest, TryResult, ask_to_try};
-use crate::report::shorten;
-use crate::stats::Moments;
+use crate::proposer::{TriedCase, TryRequest, TryResult, ask_to_try, exchange_line, feedback_line};
 use crate::store::TrialStatus;
 use crate::strategy::figure;
 
@@ -57,46 +55,41 @@ fn score(value: Option<f64>) -> String {
     value.map_or("no score".into(), figure)
 }
 
-fn case_line(TriedCase { trial, parent_score, parent_passed }: &TriedCase) -> String {
+fn case_line(TriedCase { trial, parent_score, parent_passed, parent_metrics }: &TriedCase) -> String {
     let has_passed = trial.status == TrialStatus::Passed;
-    let change = match (parent_passed, has_passed) {
+    let status = json!(trial.status);
+    let mut line = format!(
+        "{}  {}, {} (parent {})",
+        trial.name(),
+        as_text(&status),
+        score(trial.score),
+        score(*parent_score)
+    );
+    for (name, before) in parent_metrics {
+        let now = trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds));
+        line += &format!(", {name} {} (parent {})", now.map_or("unknown".into(), figure), figure(*before));
+    }
+    line += match (parent_passed, has_passed) {
         (Some(false), true) => ", fixed",
         (Some(true), false) => ", BROKEN",
         _ => "",
     };
-    let why = match trial.feedback.trim() {
-        _ if has_passed => String::new(),
-        "" => format!(
-            ": expected {}, got {}",
-            shorten(&trial.expected.to_string(), 100),
-            shorten(&trial.output.to_string(), 200)
-        ),
-        feedback => format!(": {}", shorten(feedback, 300)),
-    };
-    let status = as_text(&json!(trial.status)).into_owned();
-    format!(
-        "{}  {status}, {} (parent {}){change}{why}\n",
-        trial.name(),
-        score(trial.score),
-        score(*parent_score)
-    )
+    let causes =
+        [feedback_line(trial), exchange_line(trial)].into_iter().filter(|it| !has_passed && !it.is_empty());
+    line + &causes.map(|cause| format!("\n    {cause}")).collect::<String>() + "\n"
 }
 
-/// Compares the edit with its parent on the cases for which both have a score.
+/// What was fixed and broken. A mean would mislead, since the cases were chosen by the parent's results.
 fn total(result: &TryResult) -> String {
-    let cases = &result.trials;
-    let passed = cases.iter().filter(|case| case.trial.status == TrialStatus::Passed).count();
-    let before = cases.iter().filter(|case| case.parent_passed == Some(true)).count();
-    let counts = format!("{passed} of {} passed, and {before} with the parent.", cases.len());
-    let pairs = cases.iter().filter_map(|case| case.trial.score.zip(case.parent_score));
-    let own: Moments = pairs.clone().map(|pair| pair.0).collect();
-    let parents: Moments = pairs.map(|pair| pair.1).collect();
-    match own.count {
-        0 => counts,
-        _ => format!(
-            "{counts} The mean score is {}, and the parent's {}.",
-            figure(own.mean),
-            figure(parents.mean)
-        ),
-    }
+    let count = |has_passed_before: bool| {
+        let cases = result.trials.iter().filter(|case| case.parent_passed == Some(has_passed_before));
+        let changed =
+            cases.clone().filter(|case| (case.trial.status == TrialStatus::Passed) != has_passed_before);
+        format!("{} of {}", changed.count(), cases.count())
+    };
+    format!(
+        "It fixes {} that the parent failed, and breaks {} that it passed. So few cases do not show its score.",
+        count(false),
+        count(true)
+    )
 }

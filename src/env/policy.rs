@@ -61,6 +61,13 @@ impl SandboxPolicy {
         self.roles.push((role, limits));
     }
 
+    /// Hides these paths from all roles that it has so far.
+    pub fn hide(&mut self, paths: &[PathBuf]) {
+        for (_, limits) in &mut self.roles {
+            limits.hidden.extend_from_slice(paths);
+        }
+    }
+
     /// Adds the roles that work on a repository's old commit. They see neither `private`, nor the project, nor the
     /// `readable_folders` that hold later commits, since any of those may have the solution.
     pub fn hide_repositories(

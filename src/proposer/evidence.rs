@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use anyhow::Result;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use crate::config::Direction;
+use crate::config::{Config, Direction};
 use crate::input::as_text;
 use crate::stats::{Moments, derive_seed};
 use crate::store::{
@@ -78,6 +78,15 @@ impl SearchState<'_> {
     /// The counted trials of a candidate on one case.
     pub fn trials(&self, id: CandidateId, case: usize) -> impl Iterator<Item = &Measured> {
         self.tables[id.0].into_iter().flat_map(move |table| table.of_case(case))
+    }
+
+    /// The names in the goal that may be metrics.
+    pub fn goal_metrics<'a>(&'a self, config: &'a Config) -> IndexSet<&'a str> {
+        let words =
+            config.score.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let axes = self.axes.iter().map(|(name, _)| *name);
+        let checks = config.agent_checks.keys().map(String::as_str);
+        config.reduce.as_deref().into_iter().chain(axes).chain(checks).chain(words).collect()
     }
 
     fn task_ranges(&self) -> impl Iterator<Item = Range<usize>> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::excerpt::one_line;
 use super::{Request, SearchState};
 use crate::config::Direction;
 use crate::process::clip;
@@ -15,6 +16,7 @@ use crate::store::{
     CandidateId, Earlier, EarlierAttempt, Manifest, Metrics, Origin, Outcome, PRIVATE_MARK, RunDir, Stage,
     write_json,
 };
+use crate::strategy::figure;
 use crate::workspace::{Objects, copy_over, remove_all, write_scratch};
 
 /// The most bytes of a candidate's file that is copied, and of the diff of an earlier run's attempt.
@@ -69,13 +71,36 @@ impl<'a> Visible<'a> {
         }
     }
 
+    /// The reason for its outcome, with what it fixed and broke, and its place on the `axes` if it is on the frontier.
+    pub fn reason_with_effects<'b>(
+        &self,
+        manifest: &Manifest,
+        is_on_frontier: bool,
+        axes: impl Iterator<Item = &'b str>,
+    ) -> String {
+        let mut reason = one_line(self.reason, 300);
+        if self.fixed_count + self.broken_count > 0 {
+            reason += &format!("; fixed {}, broke {}", self.fixed_count, self.broken_count);
+        }
+        let values: Vec<_> = axes
+            .filter_map(|name| Some(format!("{name} {}", figure(*manifest.metrics.get(name)?))))
+            .collect();
+        if is_on_frontier && !values.is_empty() && self.outcome == Outcome::Discard {
+            reason += &format!(
+                "; but it is on the frontier with {}, so its idea is worth building on",
+                values.join(", ")
+            );
+        }
+        reason
+    }
+
     pub fn idea(&self) -> &str {
         if self.hypothesis.is_empty() { self.summary } else { self.hypothesis }
     }
 }
 
 /// A run's proposals, as the proposers of a later run may see them.
-pub fn attempts_of(run: &RunDir, manifests: &[Manifest]) -> Result<Vec<EarlierAttempt>> {
+pub fn attempts_of(run: &RunDir, manifests: &[Manifest], axes: &[&str]) -> Result<Vec<EarlierAttempt>> {
     let is_attempt =
         |it: &&Manifest| it.origin == Origin::Proposer && it.proposal_applied && !is_withheld(it);
     let attempt = |manifest: &Manifest| {
@@ -85,7 +110,11 @@ pub fn attempts_of(run: &RunDir, manifests: &[Manifest]) -> Result<Vec<EarlierAt
             candidate_id: manifest.candidate_id,
             outcome: manifest.outcome,
             idea: manifest.idea().to_owned(),
-            reason: manifest.outcome_summary.clone(),
+            reason: Visible::of(manifest).reason_with_effects(
+                manifest,
+                manifest.frontier_rank.is_some(),
+                axes.iter().copied(),
+            ),
             diff: clip(&String::from_utf8_lossy(&diff), LONGEST_DIFF).into_owned(),
         })
     };

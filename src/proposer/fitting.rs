@@ -1,14 +1,16 @@
 //! Fits files and evidence into the prompt of a proposer that can read nothing else.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::excerpt::readable_trace;
 use crate::agent::Editable;
 use crate::input::{invalid, some_of};
 use crate::process::clip;
+use crate::store::{CandidateId, RunDir};
 use crate::workspace::{Objects, Scope, TreeId};
 
 /// English has about four bytes to a token, and code and other scripts have fewer.
@@ -16,7 +18,14 @@ const BYTES_PER_TOKEN: usize = 3;
 /// The most files that a prompt holds, and the most that it only names.
 const MOST_FILES: usize = 200;
 const MOST_NAMED: usize = 30;
-const LONGEST_TRACE: usize = 3000;
+/// How many other files have their start shown, how long that is, and how large such a file may be.
+const MOST_OPENED: usize = 12;
+const LONGEST_START: usize = 1000;
+const LARGEST_OPENED: usize = 4 << 20;
+const MOST_DIFFS: usize = 3;
+/// The traces of one task are much alike.
+const TRACES_PER_TASK: usize = 2;
+const LONGEST_EXCERPT: usize = 4000;
 
 /// What there is to show.
 pub(super) struct Material<'a> {
@@ -24,8 +33,8 @@ pub(super) struct Material<'a> {
     pub tree: TreeId,
     pub scope: &'a Scope,
     pub max_file_bytes: Option<usize>,
-    /// The folder that the examples' files lie in.
-    pub evaluation: PathBuf,
+    pub run: &'a RunDir,
+    pub parent: CandidateId,
     pub trace_evidence: Option<&'a str>,
 }
 
@@ -74,7 +83,7 @@ impl Draft<'_> {
 
 /// Adds the variables that only this prompt has.
 pub(super) fn add_empty_variables(values: &mut Value) {
-    for list in ["files", "other_files", "unshown_files"] {
+    for list in ["files", "other_files", "unshown_files", "other_paths", "file_starts"] {
         values[list] = json!([]);
     }
     values["only_file"] = Value::Null;
@@ -166,6 +175,12 @@ impl<'a> Material<'a> {
                 draft.add(list, item, false, limit)?;
             }
         }
+        if draft.values["other_files"] == json!([]) {
+            let most = draft.share(limit, 3);
+            self.add_overview(&mut draft, &others, most)?;
+        }
+        let most = draft.share(limit, 3);
+        self.add_diffs(&mut draft, most)?;
         self.add_traces(&mut draft, limit)?;
         let editable = Editable { scope: self.scope, shown, only_file, max_file_bytes: self.max_file_bytes };
         Ok(Fitted { prompt: render(&draft.values)?, editable, left_out })
@@ -203,22 +218,67 @@ impl<'a> Material<'a> {
         draft.set("/other_files", files.into(), limit).map(drop)
     }
 
-    /// Gives each example its transcript, or else its trace or its log, while there is room.
+    /// Names the other files, and shows how the shallowest of them begin.
+    fn add_overview(&self, draft: &mut Draft, others: &[(String, usize)], limit: usize) -> Result<()> {
+        let most = draft.share(limit, 2);
+        for (path, size) in others.iter().take(MOST_FILES) {
+            if !draft.add("other_paths", format!("{path} ({size} bytes)").into(), false, most)? {
+                break;
+            }
+        }
+        let is_plain =
+            |(path, size): &&(String, usize)| !path.starts_with('.') && (1..=LARGEST_OPENED).contains(size);
+        let mut opened: Vec<_> = others.iter().filter(is_plain).collect();
+        opened.sort_by_key(|(path, _)| !path.starts_with("README"));
+        for (path, _) in opened.into_iter().take(MOST_OPENED) {
+            if let Some(text) = self.text_of(path)? {
+                draft.add(
+                    "file_starts",
+                    file_value(path, &text[..text.floor_char_boundary(LONGEST_START)]),
+                    false,
+                    limit,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the edits of the latest candidates that were scored and not kept.
+    fn add_diffs(&self, draft: &mut Draft, limit: usize) -> Result<()> {
+        let history = draft.values["history"].as_array().cloned().unwrap_or_default();
+        let discarded = history.iter().enumerate().rev().filter(|(_, it)| it["outcome"] == "discard");
+        for (at, tried) in discarded.take(MOST_DIFFS) {
+            let folder = self.run.candidate(serde_json::from_value(tried["id"].clone())?);
+            let diff = excerpt_of(&folder.proposal("workspace.diff"), str::to_owned)?;
+            draft.set(&format!("/history/{at}/diff"), diff.into(), limit)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the first examples of each task their transcript, or else their trace or their log, while there is room.
     fn add_traces(&self, draft: &mut Draft, limit: usize) -> Result<()> {
         for list in ["failures", "passes"] {
-            for (at, example) in draft.values[list].as_array().cloned().unwrap_or_default().iter().enumerate()
-            {
+            let examples = draft.values[list].as_array().cloned().unwrap_or_default();
+            for (at, example) in examples.iter().enumerate() {
                 let files = || example["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
                 let file = [".transcript.txt", ".trace.jsonl", ".log"]
                     .iter()
                     .find_map(|it| files().rfind(|file| file.ends_with(it)));
-                if let Some(file) = file {
-                    let bytes = std::fs::read(self.evaluation.join(file))?;
-                    let trace = clip(String::from_utf8_lossy(&bytes).trim(), LONGEST_TRACE).into_owned();
+                let of_same_task =
+                    examples[..at].iter().filter(|other| other["task"] == example["task"]).count();
+                if let Some(file) = file.filter(|_| of_same_task < TRACES_PER_TASK) {
+                    let trace =
+                        excerpt_of(&self.run.candidate(self.parent).evaluation(file), readable_trace)?;
                     draft.set(&format!("/{list}/{at}/trace"), trace.into(), limit)?;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// The head and tail of a record, after `convert`.
+fn excerpt_of(file: &Path, convert: fn(&str) -> String) -> Result<String> {
+    let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(clip(convert(&String::from_utf8_lossy(&bytes)).trim(), LONGEST_EXCERPT).into_owned())
 }

@@ -13,7 +13,7 @@ use super::try_channel::{TryReply, TryRequest, TryResult, TryServer, program_fol
 use super::variables::variables;
 use super::{Briefing, Claims, Request, SearchState, revision};
 use crate::agent::{
-    self, Agent, Conclusion, Editable, Outcome, RequiredText, Session, SessionOwner, run_sessions,
+    self, Agent, Conclusion, Editable, Outcome, RequiredText, Session, SessionOwner, Status, run_sessions,
 };
 use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
 use crate::config::Mode;
@@ -64,7 +64,7 @@ impl<'a> Proposer<'a> {
         if request.is_free() {
             let (origin, summary) = match (request.parents.get(1), &self.briefing.earlier) {
                 (None, Some(from)) => {
-                    (Origin::Earlier, format!("the winner of {}, {}", from.run, from.winner))
+                    (Origin::Earlier, format!("the winner of {}: {}", from.run, from.ideas.join("; ")))
                 }
                 _ => (Origin::Merge, format!("merged {} into {}", request.parents[1], request.parents[0])),
             };
@@ -124,7 +124,8 @@ impl<'a> Proposer<'a> {
             tree,
             scope: self.scope,
             max_file_bytes: project.config.max_file_bytes,
-            evaluation: self.run.candidate(request.parents[0]).evaluation(""),
+            run: self.run,
+            parent: request.parents[0],
             trace_evidence: self.briefing.trace_evidence.as_deref(),
         };
         let fitted =
@@ -317,6 +318,8 @@ impl SessionOwner for Sessions<'_, '_> {
         self.usd += outcome.usage.cost_usd.unwrap_or(0.0);
         if let Some(finished) = &outcome.finished {
             append_text(&self.folder.join(ERRORS_FILE), &finished.stderr)?;
+        } else if let Status::Failed(why) = &outcome.status {
+            append_text(&self.folder.join(ERRORS_FILE), &format!("{why}\n"))?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::invalid;
 use crate::process::{secrets, sleep};
-use crate::store::{Trial, read_optional_json};
+use crate::store::{Metrics, Trial, read_optional_json};
 use crate::workspace::{STATE_DIR, remove_all, write_scratch};
 
 /// The folders of `.metaharness/` for the channel, and for a link to this program.
@@ -51,6 +51,8 @@ pub struct TriedCase {
     pub trial: Trial,
     pub parent_score: Option<f64>,
     pub parent_passed: Option<bool>,
+    /// The parent's values of the metrics that the goal names.
+    pub parent_metrics: Metrics,
 }
 
 /// The result, or why there is none.

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::evidence::{Example, Sample, TaskScore};
+use super::excerpt::{exchange_line, feedback_line, one_line};
 use super::experience::Visible;
 use super::{Briefing, Request, SearchState};
 use crate::agent::is_skills_folder;
@@ -12,19 +13,19 @@ use crate::input::{as_text, to_object};
 use crate::process::clip;
 use crate::store::Manifest;
 use crate::strategy::figure;
+use crate::task::Task;
 
 /// How many of each the prompt lists. The rest are in the experience folder.
 const RECENT: usize = 8;
 const EARLIER: usize = 20;
 const TASKS: usize = 25;
 const FRONTIER: usize = 10;
-const METRICS: usize = 5;
+const METRICS: usize = 8;
 /// The most bytes of an example's input, output or feedback.
 const LONGEST_FIELD: usize = 2000;
 
-/// `text` on one short line.
 fn line(text: &str) -> String {
-    clip(text, 300).split_whitespace().collect::<Vec<_>>().join(" ")
+    one_line(text, 300)
 }
 
 fn score(value: Option<f64>) -> String {
@@ -42,20 +43,25 @@ pub(super) fn variables(
 ) -> Value {
     let (passes, failures): (Vec<_>, Vec<_>) =
         sample.examples.iter().map(example).partition(|it| it["status"] == "passed");
-    let tasks = task_rows(config, state, request);
+    let (tasks, task_count) = task_rows(config, state, request);
     let attempts = briefing.earlier.as_ref().map_or(&[][..], |earlier| &earlier.attempts);
     let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(|it| {
-        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": line(&it.reason)})
+        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": it.reason, "diff": ""})
     });
+    let write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
+    let is_loaded = |path: &&str| !briefing.solver_notes.iter().any(|note| note.contains(path));
+    let skills_folder = write_paths.filter(is_loaded).find(|path| is_skills_folder(path));
     let more = json!({
         "solver_notes": briefing.solver_notes,
+        "skills_folder": skills_folder,
+        "has_solvers": state.set.tasks().any(|task| task.kind.repository().is_some()),
         "has_withheld_files": briefing.has_withheld_files,
         "prepare_commands": briefing.prepare_commands,
         "has_trace_evidence": briefing.trace_evidence.is_some(),
         "earlier": earlier.collect::<Vec<_>>(),
         "steering": steering,
-        "task_count": tasks.len(),
-        "tasks": tasks[..tasks.len().min(TASKS)],
+        "task_count": task_count,
+        "tasks": tasks,
         "failure_count": sample.failure_count,
         "failures": failures,
         "passes": passes,
@@ -69,7 +75,7 @@ fn of_config(config: &Config) -> Value {
         TextOr::Text(command) => json!({"name": name, "command": command, "rubric": null}),
         TextOr::Keys(judged) => json!({"name": name, "command": null, "rubric": judged.in_words()}),
     });
-    let mut write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
+    let model = config.model.as_ref();
     json!({
         "objective": config.objective,
         "constraints": config.constraints,
@@ -81,7 +87,7 @@ fn of_config(config: &Config) -> Value {
         "single_class": config.write_scope_mode == ScopeMode::SingleClass,
         "max_file_bytes": config.max_file_bytes,
         "agent_checks": agent_checks.collect::<Vec<_>>(),
-        "skills_folder": write_paths.find(|path| is_skills_folder(path)),
+        "frozen_model": model.map(|it| json!({"name": it.name, "temperature": it.temperature, "max_tokens": it.max_tokens})),
         "required_files": config.required_files,
         "validate_command": config.validate_command,
     })
@@ -91,8 +97,11 @@ fn of_history(state: &SearchState, request: &Request) -> Value {
     let history = state.history;
     let parent = &history[request.parents[0].0];
     let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
-    let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(Visible::of);
-    let recent = recent.map(|seen| json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": line(seen.reason)}));
+    let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(|manifest| {
+        let seen = Visible::of(manifest);
+        let reason = seen.reason_with_effects(manifest, state.frontier.contains(&manifest.candidate_id), state.axes.iter().map(|it| it.0));
+        json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": reason, "diff": ""})
+    });
     let member = |manifest: &Manifest| {
         let values: Vec<_> =
             state.axes.iter().map(|(name, _)| score(manifest.metrics.get(*name).copied())).collect();
@@ -118,21 +127,21 @@ fn of_history(state: &SearchState, request: &Request) -> Value {
     })
 }
 
-/// The parent's tasks, the worst first, each with the metrics that the goal names.
-fn task_rows(config: &Config, state: &SearchState, request: &Request) -> Vec<Value> {
+/// The parent's worst tasks, and how many it has in all.
+fn task_rows(config: &Config, state: &SearchState, request: &Request) -> (Vec<Value>, usize) {
     let mut rows = state.task_scores(request.parents[0]);
     let rank = |row: &TaskScore| row.score.map_or(f64::NEG_INFINITY, |score| score * config.direction.sign());
     rows.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
     let baseline = state.task_scores(Default::default());
-    let words = config.score.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let named = (config.reduce.as_deref().into_iter())
-        .chain(state.axes.iter().map(|(name, _)| *name))
-        .chain(config.agent_checks.keys().map(String::as_str))
-        .chain(words);
-    let named: IndexSet<&str> = named.collect();
+    let named = state.goal_metrics(config);
     let describe = |row: &TaskScore| {
-        // Times differ from run to run, and mean nothing to a goal that does not name them.
-        let others = row.metrics.keys().map(String::as_str).filter(|name| !name.ends_with("seconds"));
+        // Times differ from run to run, and the parts of a total of tokens would crowd out the task's own metrics.
+        let is_telling = |(name, value): &(&String, &f64)| {
+            **value != 0.0
+                && !name.ends_with("seconds")
+                && !(name.ends_with("_tokens") && !name.starts_with("output"))
+        };
+        let others = row.metrics.iter().filter(is_telling).map(|(name, _)| name.as_str());
         let names: IndexSet<&str> = named.iter().copied().chain(others).collect();
         let metrics =
             names.into_iter().filter_map(|name| Some(format!("{name} {}", figure(*row.metrics.get(name)?))));
@@ -141,31 +150,40 @@ fn task_rows(config: &Config, state: &SearchState, request: &Request) -> Vec<Val
             "cases": row.cases,
             "trials": row.trials,
             "passed": row.passed,
+            "setup": state.set.tasks().find(|task| task.id == row.task).map(setup_of),
             "score": score(row.score),
             "baseline_score": score(baseline.iter().find(|it| it.task == row.task).and_then(|it| it.score)),
             "metrics": metrics.take(METRICS.max(named.len())).collect::<Vec<_>>(),
         })
     };
-    rows.iter().map(describe).collect()
+    (rows.iter().take(TASKS).map(describe).collect(), rows.len())
+}
+
+/// How a task of many cases runs the harness and grades it. Any other task's command may be its answer.
+fn setup_of(task: &Task) -> String {
+    let spec = &task.spec;
+    let grader = spec["grader"].as_str().or(spec["grader"]["type"].as_str());
+    let keys =
+        [("command", spec["command"].as_str()), ("protocol", spec["protocol"].as_str()), ("grader", grader)];
+    let known = keys.into_iter().filter(|_| spec.get("path").is_some() || task.kind.lists_cases());
+    known.filter_map(|(key, value)| Some(format!("{key} `{}`", line(value?)))).collect::<Vec<_>>().join(", ")
 }
 
 fn example(Example { trial, files }: &Example) -> Value {
     let text = |value: &Value| if value.is_null() { String::new() } else { as_text(value).into_owned() };
     let field = |text: &str| clip(text.trim(), LONGEST_FIELD).into_owned();
     let [input, expected, output] = [&trial.input, &trial.expected, &trial.output].map(text);
-    let gist = match trial.feedback.trim() {
-        "" => format!("expected {expected:?}, got {output:?}"),
-        feedback => feedback.to_owned(),
-    };
+    let gist = [feedback_line(trial), exchange_line(trial)].into_iter().filter(|part| !part.is_empty());
     json!({
         "name": trial.name(),
+        "task": trial.task,
         "status": trial.status,
         "score": score(trial.score),
         "input": field(&input),
         "expected": field(&expected),
         "output": field(&output),
         "feedback": field(&trial.feedback),
-        "gist": line(&gist),
+        "gist": gist.collect::<Vec<_>>().join("; "),
         "files": files,
         "trace": "",
     })

@@ -3,7 +3,7 @@
 use super::{RunView, one_line, shorten, verdict_lines};
 use crate::input::some_of;
 use crate::process::secrets;
-use crate::store::{CandidateId, Manifest};
+use crate::store::{CandidateId, Manifest, Origin};
 use crate::workspace::RelPath;
 
 /// The verdict on the candidate, or why there is none: a headline, then any figures.
@@ -28,7 +28,13 @@ pub fn commit_message(view: &RunView, candidate: &Manifest, merged: &[RelPath]) 
     let mut ideas = Vec::new();
     let mut step = Some(candidate);
     while let Some(manifest) = step.filter(|manifest| manifest.candidate_id != CandidateId::BASELINE) {
-        if !manifest.idea().is_empty() {
+        if let Some(earlier) =
+            view.dir.earlier().ok().flatten().filter(|_| manifest.origin == Origin::Earlier)
+        {
+            ideas.extend(
+                earlier.ideas.iter().rev().map(|idea| format!("- an earlier run: {}\n", shorten(idea, 200))),
+            );
+        } else if !manifest.idea().is_empty() {
             ideas.push(format!("- {}: {}\n", manifest.candidate_id, shorten(manifest.idea(), 200)));
         }
         let parent = manifest.parent_candidate_ids.first().filter(|parent| **parent < manifest.candidate_id);

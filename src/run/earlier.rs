@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::frontier::cost_axes;
 use super::state::Run;
-use crate::config::{Mode, case_name};
+use crate::config::{Config, Mode, case_name};
 use crate::input::{as_text, invalid, sha256, some_of};
 use crate::proposer::attempts_of;
-use crate::store::{CandidateId, Earlier, RunDir, Stage, Trial, Verdict, WarningKind, read_journal};
+use crate::store::{
+    CandidateId, Earlier, Manifest, Origin, RunDir, Stage, Trial, Verdict, WarningKind, read_journal,
+};
 use crate::task::{Case, TaskSet, TaskSets, bounded};
 use crate::workspace::{Objects, TreeId};
 
@@ -45,11 +48,21 @@ pub(super) fn take_over(
         manifests.iter().rfind(|manifest| manifest.was_best() && manifest.valid).ok_or_else(|| {
             invalid!("--from {run}: it is no search of this program with a scored baseline; name another run")
         })?;
-    let mut earlier =
-        Earlier { run: run.clone(), winner: winner.candidate_id, ..from.earlier()?.unwrap_or_default() };
+    let mut earlier = Earlier { run: run.clone(), ..from.earlier()?.unwrap_or_default() };
+    // A run that was stopped before it had scored the winner that it took over hands that on.
+    let inherited = earlier.tree.filter(|_| manifests.len() == 1);
+    if inherited.is_none() {
+        earlier.winner = winner.candidate_id;
+        earlier.ideas = ideas_of(winner, &manifests, &earlier.ideas);
+    }
+    earlier.folders.retain(|folder| folder.exists());
+    earlier.folders.insert(from.path().to_owned());
+    if let Some(note) = from.steering()?.last() {
+        warnings.push(format!("the notes that steered {run}, such as {note:?}, are not carried over; give them again with `metaharness steer`"));
+    }
 
-    let [base, best] =
-        [config.baseline_tree, winner.tree].map(|tree| tree.context("the earlier run has no snapshot"));
+    let [base, best] = [config.baseline_tree, inherited.or(winner.tree)]
+        .map(|tree| tree.context("the earlier run has no snapshot"));
     let merged = objects.merge_from(&from.objects(), base?, baseline, best?)?;
     earlier.tree = Some(merged.tree).filter(|tree| merged.conflicts.is_empty() && *tree != baseline);
     if !merged.conflicts.is_empty() {
@@ -63,7 +76,10 @@ pub(super) fn take_over(
         objects.commit("earlier", tree, &[])?;
     }
 
-    earlier.attempts.extend(attempts_of(from, &manifests)?);
+    let then: Config = serde_json::from_value(config.config)
+        .with_context(|| format!("{} is damaged", from.config_file().display()))?;
+    let axes: Vec<&str> = cost_axes(&then, &winner.metrics).into_iter().map(|(name, _)| name).collect();
+    earlier.attempts.extend(attempts_of(from, &manifests, &axes)?);
     earlier.attempts.drain(..earlier.attempts.len().saturating_sub(MOST_ATTEMPTS));
     let judged =
         manifests.iter().filter(|it| it.round > 0 && it.was_best() && it.test_valid.is_some()).count();
@@ -77,6 +93,19 @@ pub(super) fn take_over(
         })?;
     }
     Ok(earlier)
+}
+
+/// The ideas on the way from the baseline to `winner`. `inherited` are those of the run before its own.
+fn ideas_of(winner: &Manifest, manifests: &[Manifest], inherited: &[String]) -> Vec<String> {
+    let parent_of = |it: &&Manifest| {
+        manifests.get(it.parent_candidate_ids.first().filter(|id| **id < it.candidate_id)?.0)
+    };
+    let lineage: Vec<&Manifest> = std::iter::successors(Some(winner), parent_of).collect();
+    let ideas = lineage.into_iter().rev().flat_map(|manifest| match manifest.origin {
+        Origin::Earlier => inherited.to_vec(),
+        _ => vec![manifest.idea().to_owned()],
+    });
+    ideas.filter(|idea| !idea.is_empty()).collect()
 }
 
 /// Fails if the earlier runs have searched on cases that are held out today. Their winner is fitted to those.

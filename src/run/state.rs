@@ -84,11 +84,14 @@ pub(super) fn with_run<T>(
     let warnings = if history.is_empty() { Vec::new() } else { board.warnings.clone() };
     let events = EventSink::new(&dir.events_file(), observer, warnings)?;
     let budget = Arc::new(Budget::open(&dir.spend_file(), project.config.max_usd)?);
+    let mut policy = plan.files.policy(project, &plan.proposer_scripts());
+    let earlier_runs = plan.briefing.earlier.iter().flat_map(|earlier| &earlier.folders);
+    policy.hide(&earlier_runs.filter(|run| !run.starts_with(&project.runs_dir)).cloned().collect::<Vec<_>>());
     let launcher = Launcher {
         project,
         pool: &machine.pool,
         environment: &*machine.environment,
-        policy: plan.files.policy(project, &plan.proposer_scripts()),
+        policy,
         redacted: RedactedFiles::of(&config.redactions),
         notify: &|notice| {
             if let Notice::NoSandbox(why) = &notice {

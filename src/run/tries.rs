@@ -18,9 +18,9 @@ use crate::process::{clip, locked};
 use crate::proposer::{Request, SearchState, TriedCase, TryReply, TryRequest, TryResult, TryRunner};
 use crate::stats::{Moments, child_seed};
 use crate::store::{CandidateDir, Journal, PRIVATE_MARK, RunDir, Stage, Trial, TrialStatus, read_journal};
-use crate::strategy::{FRESH_REPEATS_FROM, TrialKey};
-use crate::task::{Payment, TaskSet};
-use crate::trial::{BatchError, RunnerParts};
+use crate::strategy::{FRESH_REPEATS_FROM, TrialKey, tidy};
+use crate::task::{Payment, Start, TaskSet};
+use crate::trial::{BatchError, Measured, RunnerParts};
 use crate::workspace::{Scope, TreeId, copy_over, remove_all};
 
 /// The default of `try_trials`, and the same where every trial is an agent's session.
@@ -101,12 +101,19 @@ impl Tries<'_> {
         runner.trial_cap = Some(left);
         let arm = runner.add(proposal.id, tree)?;
         let key = |&case: &usize| TrialKey { arm, case, repeat: FIRST_REPEAT + number };
-        let ended = runner.measure(Stage::Search, &cases.iter().map(key).collect::<Vec<_>>());
+        let keys: Vec<TrialKey> = cases.iter().map(key).collect();
+        // A typing error should not use up the proposal's trials, so a case that used to run goes first by itself.
+        let first = self.first_case(proposal, &cases).map(|case| key(&case));
+        let mut ended = runner.measure(Stage::Search, first.as_slice());
+        let has_crashed = runner.table(Stage::Search, arm).broken().errors > 0;
+        if ended.is_ok() && !has_crashed {
+            ended = runner.measure(Stage::Search, &keys);
+        }
         let (trials, logs) = keep_records(&scratch.candidate(proposal.id), &folder)?;
         remove_all(scratch.path())?;
 
         let note = match ended {
-            Ok(()) => None,
+            Ok(()) => has_crashed.then(|| "the first one crashed, which it did not with the parent".into()),
             Err(BatchError::Halt(Halt::OutOfMoney)) => {
                 Some("the run has no money to spare for more trials".into())
             }
@@ -160,6 +167,17 @@ impl Tries<'_> {
         }
     }
 
+    /// The case to run before the others, if there are enough of them and it costs little to start twice.
+    fn first_case(&self, proposal: &Request, cases: &[usize]) -> Option<usize> {
+        let is_suited = |case: &usize| {
+            let task = &self.state.set.cases[*case].task;
+            let has_run =
+                self.state.trials(proposal.parents[0], *case).any(|it| it.status != TrialStatus::Error);
+            has_run && !task.shares_checkout && task.properties.start != Start::PerPass
+        };
+        cases.iter().copied().find(is_suited).filter(|_| cases.len() > 2)
+    }
+
     /// Why a gate would reject the tree. The leakage gate is left out, since its answer would tell held-out ids.
     fn objection(&self, proposal: &Request, tree: TreeId) -> Result<Option<String>> {
         let context = self.context();
@@ -188,10 +206,17 @@ impl Tries<'_> {
         let tried =
             cases.filter_map(|(at, case)| Some((at, by_name.remove(&case.name())?))).map(|(case, trial)| {
                 let before = || self.state.trials(proposal.parents[0], case);
-                let scores: Moments = before().filter_map(|it| it.score).collect();
+                let mean = |value: &dyn Fn(&Measured) -> Option<f64>| {
+                    let values: Moments = before().filter_map(value).collect();
+                    (values.count > 0).then(|| tidy(values.mean))
+                };
+                let names = self.state.goal_metrics(&self.context().project.config).into_iter();
                 TriedCase {
                     trial,
-                    parent_score: (scores.count > 0).then_some(scores.mean),
+                    parent_score: mean(&|it| it.score),
+                    parent_metrics: names
+                        .filter_map(|name| Some((name.into(), mean(&|it| it.figure(name))?)))
+                        .collect(),
                     parent_passed: before()
                         .next()
                         .map(|_| before().all(|it| it.status == TrialStatus::Passed)),

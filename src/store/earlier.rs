@@ -1,6 +1,7 @@
 //! `earlier.json`: all that a run has taken over with `--from`, so that it no longer needs the other run.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,10 @@ pub struct Earlier {
     /// The run that `--from` named, and its winner.
     pub run: String,
     pub winner: CandidateId,
+    /// The ideas that were kept on the way to that winner, the oldest first.
+    pub ideas: Vec<String>,
+    /// The folders of the runs before this one. They hold trials of held-out cases, so the sandbox hides them.
+    pub folders: BTreeSet<PathBuf>,
     /// This run's baseline with the winner's edits. It is `None` if they change nothing, or no longer fit.
     pub tree: Option<TreeId>,
     /// How many winners the test cases of those runs have judged.

@@ -64,8 +64,57 @@ fn a_run_starts_at_an_earlier_winner_knows_its_failures_and_is_judged_against_th
     project.run("optimize --run-name t --from runs/s --budget 1").exits(0);
     assert_eq!(column(&project, "t", "objective"), json!([10.0, 17.0, 18.0]));
     assert!(project.read("../out/prompt").contains("discard: tried a three"));
+    assert!(
+        column(&project, "t", "proposal_summary")[1]
+            .as_str()
+            .unwrap()
+            .starts_with("the winner of s: raised it; ")
+    );
     project.run("apply t").exits(0);
     assert_eq!(project.read("baseline/n"), "18\n");
+}
+
+#[test]
+fn a_run_that_was_killed_before_it_scored_the_earlier_winner_hands_that_on() {
+    let project = Project::number();
+    project.proposals(&["echo 15 > n"]).optimize("");
+    project.run("steer r 'Go on.'").exits(0);
+    project.run("optimize --run-name killed --from r --budget 0").exits(0).says("are not carried over");
+    std::fs::remove_dir_all(project.dir.join("runs/killed/candidates/c0001")).unwrap();
+    project.run("optimize --run-name next --from killed --budget 0").exits(0);
+    assert_eq!(column(&project, "next", "objective"), json!([10.0, 15.0]));
+}
+
+#[test]
+fn an_earlier_run_outside_the_runs_folder_is_kept_from_proposers() {
+    let project = Project::number();
+    with_cases(&project);
+    project.proposals(&["echo 15 > n"]).optimize("");
+    project.shell("cp -a runs/r baseline/copy; mv runs/r $OUT/moved");
+    project.run("optimize --from baseline/copy").exits(2).says("lies in the baseline");
+    project.shell("rm -r baseline/copy");
+    project
+        .proposer("ls -A $OUT/moved > $OUT/listed")
+        .run("optimize --run-name s --from ../out/moved --budget 0")
+        .exits(0);
+    project.run("optimize --run-name s --resume --budget 1").exits(0);
+    if Project::has_sandbox() {
+        assert_eq!(project.read("../out/listed"), "");
+    }
+}
+
+#[test]
+fn a_discarded_trade_off_is_not_presented_as_a_failure() {
+    let project = Project::number();
+    let command = r#"echo "{\"score\": $(cat n), \"metrics\": {\"size\": $(cat n)}}""#;
+    project
+        .tasks(json!([{"id": "num", "type": "metric", "command": command}]))
+        .config(json!({"pareto": {"size": "minimize"}}));
+    project.proposals(&["echo 4 > n", "cat > $OUT/own"]).optimize("");
+    project.proposer("cat > $OUT/later").run("optimize --from r --budget 1").exits(0);
+    for prompt in ["../out/own", "../out/later"] {
+        assert!(project.read(prompt).contains("but it is on the frontier with size 4"), "{prompt}");
+    }
 }
 
 #[test]

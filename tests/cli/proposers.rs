@@ -71,7 +71,9 @@ case $i in easy*[02468]) echo yes;; hard0) [ $(cat n) -gt 10 ] && echo yes || ec
     for part in [
         "lower `context` is better",
         "- c0001: score 0.2333, context 20\n- c0000: score 0.1667, context 10\n",
-        "- `worst`: score 0 (baseline 0), 0 of 5 trials passed, context 20\n- `hard`: score 0.2 (baseline 0), 1 of 5",
+        "- `worst`: score 0 (baseline 0), 0 of 5 trials passed on 5 cases, context 20\n  It has the command `bash run.sh`.\n- `hard`: score 0.2 (baseline 0), 1 of 5",
+        "failed: input \"worst3\", expected \"yes\", got \"no\"",
+        "; fixed 1, broke 0)",
         "It failed 24 cases",
     ] {
         assert!(prompt.contains(part), "no {part:?} in {prompt}");

@@ -40,7 +40,8 @@ fn a_try_shows_what_an_edit_fixes_and_breaks_and_decides_nothing() {
     let first = project.read("../out/first");
     assert_eq!(first.matches("failed, 0 (parent 1), BROKEN").count(), 2, "{first}");
     assert!(
-        first.contains("0 of 4 passed, and 2 with the parent") && first.contains("Trials left: 16"),
+        first.contains("fixes 0 of 2 that the parent failed, and breaks 2 of 2")
+            && first.contains("Trials left: 16"),
         "{first}"
     );
     let second = project.json("../out/second");
@@ -60,6 +61,23 @@ fn a_try_shows_what_an_edit_fixes_and_breaks_and_decides_nothing() {
         2
     );
     assert_eq!(project.jsonl("runs/r/candidates/c0001/proposal/try_trials.jsonl").len(), 6);
+}
+
+#[test]
+fn a_try_shows_the_metrics_of_the_goal_and_spends_one_trial_on_a_crash() {
+    let project = project();
+    project.config(json!({"allowed_write_paths": ["n", "run.sh"], "pareto": {"cost_usd": "minimize"}}));
+    project.proposals(&[r#"
+        sed -i s/0.1/0.05/ run.sh; metaharness try seen/1 > $OUT/cheaper
+        echo 'python3 -c "import json; json.loads(\"{\")"' > run.sh; metaharness try > $OUT/crashed"#]);
+    project.optimize("");
+    assert!(project.read("../out/cheaper").contains("passed, 1 (parent 1), cost_usd 0.05 (parent 0.1)"));
+    let crashed = project.read("../out/crashed");
+    assert!(
+        crashed.contains("JSONDecodeError: Expecting") && crashed.contains("the first one crashed"),
+        "{crashed}"
+    );
+    assert_eq!(project.column("try_trials"), json!([2]));
 }
 
 #[test]

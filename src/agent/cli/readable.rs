@@ -31,7 +31,7 @@ impl Readable {
         }
         let subject = event.command.as_ref().or(event.arguments.as_ref());
         if let Some((tool, subject)) = event.tool_name.as_ref().zip(subject) {
-            let call = format!("\n> {tool}: {}\n", subject.trim_end());
+            let call = format!("\n> {tool}: {}\n", subject.trim_end().replace('\n', "\n> "));
             if event.output.is_none() || call != self.last_call {
                 added += &call;
             }
