@@ -68,10 +68,19 @@ def write_project(
         keys[f"{prefix}tasks_file"] = f"{prefix}tasks.json"
         files[f"{prefix}tasks.json"] = json.dumps([task(part, f"{prefix}cases.jsonl")])
         files[f"{prefix}cases.jsonl"] = "".join(row(part, case) for case in cases)
-    files["metaharness.json"] = json.dumps(keys, allow_nan=False, default=os.path.abspath)
+    files["metaharness.json"] = json.dumps(keys, allow_nan=False, default=plain_setting)
     write_files(str(folder), files)
     token = secrets.randbelow(time.time_ns())
     os.utime(folder / SEED_FILE, ns=(token, token))
+
+
+def plain_setting(value: object) -> object:
+    """A path, or a number of NumPy, as JSON can hold it."""
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)
+    if hasattr(value, "item"):
+        return value.item()
+    raise TypeError(f"`config` holds {value!r}, which JSON cannot hold")
 
 
 def task(part: str, path: str) -> dict[str, object]:

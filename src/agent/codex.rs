@@ -144,6 +144,8 @@ impl Cli for Codex {
             Some("project_root_markers=[]".to_owned()),
             Some("features.memories=false".to_owned()),
             Some("features.unbounded_connection_retries=false".to_owned()),
+            // A login shell reads /etc/profile, which on Debian replaces the PATH that the session was given.
+            Some("allow_login_shell=false".to_owned()),
             // Other workspaces may be under /tmp. Commands get a temporary folder of their own.
             Some("sandbox_workspace_write.exclude_slash_tmp=true".to_owned()),
             self.network_access.then(|| "sandbox_workspace_write.network_access=true".to_owned()),
@@ -306,6 +308,7 @@ fn item_completed(transcript: &mut Transcript, item: &Value) -> Event {
     transcript.reply_over();
     let output = item["aggregated_output"].as_str();
     let mut event = Event::tool(kind, item["command"].as_str(), output);
+    event.exit_status = item["exit_code"].as_i64();
     match (tool, item.text("status")) {
         (Tool::Shell | Tool::Write, "declined") => {
             transcript.refused(kind);

@@ -124,6 +124,8 @@ impl Cli for Gemini {
     fn launch(&self, call: &Call, launch: &mut Launch) -> anyhow::Result<()> {
         let options = call.options;
         launch.args(["--output-format", "stream-json"]);
+        // Started from another Gemini's shell, it takes itself for interactive and exits unless this flag has a value.
+        launch.args(["--prompt", " "]);
         launch.flag("--approval-mode", given(&self.approval_mode).or(Some("yolo")));
         launch.flag("--model", given(&options.model));
         for folder in &options.extra_writable_dirs {

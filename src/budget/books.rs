@@ -141,7 +141,7 @@ impl Books {
         self.accounts_of(|on| matches!(on, Purchase::Trials(_) | Purchase::Calls))
     }
 
-    fn preparation_accounts(&self) -> impl Iterator<Item = &Account> {
+    pub fn preparation_accounts(&self) -> impl Iterator<Item = &Account> {
         self.accounts_of(|on| matches!(on, Purchase::Preparation(_)))
     }
 

@@ -153,6 +153,12 @@ impl Budget {
         self.state().books.charged()
     }
 
+    /// The known cost of all trials and preparations so far.
+    pub fn spent_on_trials(&self) -> f64 {
+        let books = &self.state().books;
+        books.trial_accounts().chain(books.preparation_accounts()).map(|account| account.usd).sum()
+    }
+
     /// The total so far.
     pub fn spent(&self) -> Spent {
         self.state().books.spent()

@@ -19,9 +19,11 @@ use crate::store::RunDir;
     after_help = "Example:\n  metaharness steer \"Stop adding examples; try a shorter prompt.\"\n  metaharness steer nightly \"Leave the tool list alone.\"\n  metaharness steer --clear"
 )]
 pub struct Arguments {
-    /// A run's folder or name [default: the live run, or else the newest], and the text that every later proposal gets
-    #[arg(value_name = "RUN> <TEXT", num_args = 1..=2, required_unless_present = "clear")]
-    words: Vec<String>,
+    /// A run's folder or name, which may be left out [default: the live run, or else the newest]
+    #[arg(required_unless_present = "clear")]
+    run: Option<String>,
+    /// What every later proposal is told
+    text: Option<String>,
     /// Withdraw all that was said before
     #[arg(long)]
     clear: bool,
@@ -31,9 +33,10 @@ impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
         let is_run =
             |word: &String| word != "." && !word.is_empty() && RunView::find(Some(Path::new(word))).is_ok();
-        let (run, text) = match &self.words[..] {
+        let words: Vec<String> = self.run.into_iter().chain(self.text).collect();
+        let (run, text) = match &words[..] {
             [run, text] => (Some(run), Some(text)),
-            [run] if is_run(run) && self.clear => (Some(run), None),
+            [run] if self.clear && (is_run(run) || !run.contains(char::is_whitespace)) => (Some(run), None),
             [run] if is_run(run) => return Err(invalid!("{run} is a run; add the text after it, in quotes")),
             words => (None, words.first()),
         };

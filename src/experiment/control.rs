@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Experiment;
 use super::folder::Cell;
 use super::spec::MatchedCost;
-use super::trials::{Scored, scored_trials, verdict_trials};
+use super::trials::{Scored, scored_trials, trials_in, verdict_trials};
 use crate::store::{ProposalRecord, Stage, read_optional_json};
 
 /// How many samples a control gets, and how that number was worked out.
@@ -79,7 +79,7 @@ impl<'a> Experiment<'a> {
     }
 }
 
-/// What the search is known to have cost in proposals and in the trials that judged them, and whether that is all.
+/// What the search is known to have cost in proposals, their tries and the trials that judged them, and whether that is all.
 fn search_cost(cell: &Cell, unit: &str) -> Result<(f64, bool)> {
     let mut spent = 0.0;
     let mut is_complete =
@@ -96,6 +96,10 @@ fn search_cost(cell: &Cell, unit: &str) -> Result<(f64, bool)> {
             "cost_usd" => proposal.cost_usd.unwrap_or(0.0),
             "tokens" => tokens as f64,
             _ => 0.0,
+        };
+        spent += match unit {
+            "cost_usd" => manifest.try_usd.unwrap_or(0.0),
+            _ => cost(&trials_in(cell, &cell.run.candidate(id).try_trials_file())?, unit),
         };
         // A candidate that repeats an earlier tree holds copies of trials that were paid for once.
         if manifest.trial_count > 0 && trees.insert(manifest.tree) {

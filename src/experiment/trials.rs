@@ -1,6 +1,7 @@
 //! Reads the trials of a cell's run.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -54,8 +55,13 @@ impl Scored {
 
 /// A candidate's trials, sorted by repeat and name. If a trial gave no score and was run again, the last try counts.
 pub(super) fn scored_trials(cell: &Cell, id: CandidateId, stage: Stage) -> Result<Vec<Scored>> {
+    trials_in(cell, &cell.run.candidate(id).trials_file(stage))
+}
+
+/// The same for any file of trials.
+pub(super) fn trials_in(cell: &Cell, file: &Path) -> Result<Vec<Scored>> {
     let mut trials = BTreeMap::new();
-    read_journal(&cell.run.candidate(id).trials_file(stage), |trial: Trial| {
+    read_journal(file, |trial: Trial| {
         let trial = Scored::of(trial, cell.arm.project().config.direction);
         trials.insert((trial.repeat, trial.name.clone()), trial);
     })?;

@@ -118,7 +118,10 @@ impl Reply {
                 self.other_bytes += as_text(&message["content"]).len();
                 continue;
             }
-            self.text += &as_text(&message["content"]);
+            match message["content"].as_array() {
+                Some(parts) => self.text.extend(parts.iter().filter_map(|part| part["text"].as_str())),
+                None => self.text += &as_text(&message["content"]),
+            }
             // An empty text for which tokens were counted is an answer, even without a `finish_reason`.
             self.has_answer |= choice["message"]["content"].is_string()
                 && value["usage"]["completion_tokens"].as_u64() > Some(0);
@@ -184,7 +187,16 @@ impl Reply {
 
     /// Whether the output limit cut the text short.
     pub fn is_cut_short(&self) -> bool {
-        matches!(self.stop_reason.as_deref(), Some("length" | "max_tokens" | "max_output_tokens"))
+        matches!(
+            self.stop_reason.as_deref(),
+            Some(
+                "length"
+                    | "max_tokens"
+                    | "max_output_tokens"
+                    | "model_length"
+                    | "model_context_window_exceeded"
+            )
+        )
     }
 }
 

@@ -6,12 +6,13 @@ use anyhow::Result;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
+use super::evidence::Sample;
 use super::experience::Visible;
-use super::fitting::add_empty_variables;
-use super::variables::variables;
+use super::variables::{add_model_variables, of_config, of_history, of_trials};
 use super::{Bootstrap, Request, SearchState};
-use crate::config::Project;
-use crate::input::{invalid, read_prose};
+use crate::agent::is_skills_folder;
+use crate::config::{Config, Project};
+use crate::input::{invalid, read_prose, to_object};
 use crate::store::{Earlier, Manifest, write_bytes, write_json};
 use crate::task::TaskSet;
 use crate::workspace::remove_all;
@@ -65,7 +66,7 @@ pub struct Briefing {
     /// What the run has taken over with `--from`.
     pub earlier: Option<Earlier>,
     /// Each `prepare_command` of the search tasks.
-    pub(super) prepare_commands: Vec<String>,
+    prepare_commands: Vec<String>,
 }
 
 impl Briefing {
@@ -85,19 +86,52 @@ impl Briefing {
             earlier: None,
             prepare_commands,
         };
+        let mut values = briefing.empty_variables(&project.config);
+        briefing.for_agents.render(&values)?;
+        add_model_variables(&mut values);
+        briefing.for_model.render(&values)?;
+        Ok(briefing)
+    }
+
+    /// The variables of the prompt for one candidate.
+    pub(super) fn variables(
+        &self,
+        config: &Config,
+        state: &SearchState,
+        request: &Request,
+        steering: &[String],
+        sample: &Sample,
+    ) -> Value {
+        let write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
+        let is_loaded = |path: &&str| !self.solver_notes.iter().any(|note| note.contains(path));
+        let own = json!({
+            "solver_notes": self.solver_notes,
+            "skills_folder": write_paths.filter(is_loaded).find(|path| is_skills_folder(path)),
+            "has_withheld_files": self.has_withheld_files,
+            "prepare_commands": self.prepare_commands,
+            "has_trace_evidence": self.trace_evidence.is_some(),
+            "steering": steering,
+        });
+        let parts = [
+            of_config(config),
+            of_history(state, request, self.earlier.as_ref()),
+            of_trials(config, state, request, sample),
+            own,
+        ];
+        Value::Object(parts.iter().flat_map(to_object).collect())
+    }
+
+    /// The same before there is any trial, to try a template out.
+    pub(super) fn empty_variables(&self, config: &Config) -> Value {
         let state = SearchState {
-            history: &[Manifest::default(), Manifest::default()],
+            history: &[Manifest::default()],
             set: &TaskSet { cases: Vec::new() },
-            tables: vec![None; 2],
+            tables: vec![None],
             axes: Vec::new(),
             frontier: Vec::new(),
         };
         let request = Request { parents: vec![Default::default()], ..Request::default() };
-        let mut values = variables(&briefing, &project.config, &state, &request, &[], &Default::default());
-        briefing.for_agents.render(&values)?;
-        add_empty_variables(&mut values);
-        briefing.for_model.render(&values)?;
-        Ok(briefing)
+        self.variables(config, &state, &request, &[], &Sample::default())
     }
 
     /// Fills `state_dir`, and removes all else from it but `experience/`.

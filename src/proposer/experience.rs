@@ -17,7 +17,7 @@ use crate::store::{
     write_json,
 };
 use crate::strategy::figure;
-use crate::workspace::{Objects, copy_over, remove_all, write_scratch};
+use crate::workspace::{Objects, Scope, copy_over, remove_all, write_scratch};
 
 /// The most bytes of a candidate's file that is copied, and of the diff of an earlier run's attempt.
 const LARGEST_FILE: usize = 4 << 20;
@@ -115,6 +115,7 @@ pub fn attempts_of(run: &RunDir, manifests: &[Manifest], axes: &[&str]) -> Resul
                 manifest.frontier_rank.is_some(),
                 axes.iter().copied(),
             ),
+            changed_files: manifest.changed_files.clone(),
             diff: clip(&String::from_utf8_lossy(&diff), LONGEST_DIFF).into_owned(),
         })
     };
@@ -136,6 +137,7 @@ pub(super) struct Experience<'a> {
     pub run: &'a RunDir,
     pub objects: &'a Objects,
     pub state: &'a SearchState<'a>,
+    pub scope: &'a Scope,
     pub direction: Direction,
     pub earlier: Option<&'a Earlier>,
     /// The baseline's files that hold held-out cases.
@@ -174,7 +176,11 @@ impl Experience<'_> {
         self.copy_candidate(&history[parent_id.0], &folder.join("parent"))?;
         self.copy_baseline_files(&folder.join("baseline_files"))?;
         if let Some(earlier) = self.earlier {
-            let rows = earlier.attempts.iter().map(|attempt| Ok(serde_json::to_string(attempt)? + "\n"));
+            let rows = earlier.attempts.iter().map(|attempt| {
+                let diff =
+                    if self.may_show(&attempt.changed_files) { attempt.diff.clone() } else { String::new() };
+                Ok(serde_json::to_string(&EarlierAttempt { diff, ..attempt.clone() })? + "\n")
+            });
             write_scratch(&folder.join("earlier.jsonl"), rows.collect::<Result<String>>()?)?;
         }
         let index = Index {
@@ -191,6 +197,11 @@ impl Experience<'_> {
         write_json(&folder.join("index.json"), &index, false)
     }
 
+    /// Whether an earlier run's edit of these files may be shown. A file that was editable then may be held out now.
+    fn may_show(&self, files: &[String]) -> bool {
+        files.iter().map(Path::new).all(|file| self.scope.allows(file) && !self.withheld.contains(file))
+    }
+
     /// Copies a candidate's records. Links would let a proposer write to the run folder.
     fn copy_candidate(&self, manifest: &Manifest, to: &Path) -> Result<()> {
         remove_all(to)?;
@@ -198,7 +209,9 @@ impl Experience<'_> {
         // Scripts can rely on these two, even for the baseline or a candidate that was never scored.
         write_scratch(&to.join("workspace.diff"), "")?;
         write_scratch(&to.join("trials.jsonl"), "")?;
-        if is_withheld(manifest) {
+        if is_withheld(manifest)
+            || (manifest.origin == Origin::Earlier && !self.may_show(&manifest.changed_files))
+        {
             return Ok(());
         }
         let from = self.run.candidate(manifest.candidate_id);

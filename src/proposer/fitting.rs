@@ -6,8 +6,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::Briefing;
 use super::excerpt::readable_trace;
+use super::variables::add_model_variables;
 use crate::agent::Editable;
+use crate::env::RunContext;
 use crate::input::{invalid, some_of};
 use crate::process::clip;
 use crate::store::{CandidateId, RunDir};
@@ -29,21 +32,21 @@ const LONGEST_EXCERPT: usize = 4000;
 
 /// What there is to show.
 pub(super) struct Material<'a> {
-    pub objects: &'a Objects,
-    pub tree: TreeId,
-    pub scope: &'a Scope,
-    pub max_file_bytes: Option<usize>,
-    pub run: &'a RunDir,
-    pub parent: CandidateId,
-    pub trace_evidence: Option<&'a str>,
+    objects: &'a Objects,
+    tree: TreeId,
+    scope: &'a Scope,
+    max_file_bytes: Option<usize>,
+    run: &'a RunDir,
+    parent: CandidateId,
+    trace_evidence: Option<&'a str>,
 }
 
 /// A prompt, and the files that its reply may change.
 pub(super) struct Fitted<'a> {
     pub prompt: String,
     pub editable: Editable<'a>,
-    /// The editable files for which it had no room.
-    pub left_out: Vec<String>,
+    /// Why some editable files are not in it.
+    pub warnings: Vec<String>,
 }
 
 /// A template's variables, which grow for as long as the prompt stays under a limit.
@@ -81,15 +84,6 @@ impl Draft<'_> {
     }
 }
 
-/// Adds the variables that only this prompt has.
-pub(super) fn add_empty_variables(values: &mut Value) {
-    for list in ["files", "other_files", "unshown_files", "other_paths", "file_starts"] {
-        values[list] = json!([]);
-    }
-    values["only_file"] = Value::Null;
-    values["trace_evidence"] = "".into();
-}
-
 /// A file with a fence that none of its own can close.
 fn file_value(path: &str, text: &str) -> Value {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -97,7 +91,33 @@ fn file_value(path: &str, text: &str) -> Value {
     json!({"path": path, "text": plain.join("\n"), "fence": "`".repeat(longest.max(2) + 1)})
 }
 
+/// Fails if the baseline's files do not go into a prompt of `tokens` tokens, so that nothing is spent first.
+pub fn must_fit(
+    context: &RunContext,
+    run: &RunDir,
+    scope: &Scope,
+    briefing: &Briefing,
+    tokens: usize,
+) -> Result<()> {
+    let material = Material::of(context, run, scope, briefing, (CandidateId::BASELINE, context.baseline));
+    let values = briefing.empty_variables(&context.project.config);
+    material.fit(values, tokens, &|values| briefing.for_model.render(values)).map(drop)
+}
+
 impl<'a> Material<'a> {
+    /// The material for a proposal that starts at this parent and tree.
+    pub fn of(
+        context: &'a RunContext,
+        run: &'a RunDir,
+        scope: &'a Scope,
+        briefing: &'a Briefing,
+        (parent, tree): (CandidateId, TreeId),
+    ) -> Self {
+        let max_file_bytes = context.project.config.max_file_bytes;
+        let trace_evidence = briefing.trace_evidence.as_deref();
+        Self { objects: context.objects(), tree, scope, max_file_bytes, run, parent, trace_evidence }
+    }
+
     /// The prompt of at most `tokens` tokens. The editable files come first, and the evidence shares the rest.
     pub fn fit(
         &self,
@@ -116,19 +136,21 @@ impl<'a> Material<'a> {
         let mut take = |list: &str| values[list].as_array_mut().map(std::mem::take).unwrap_or_default();
         let [failures, passes, history, earlier, tasks] =
             ["failures", "passes", "history", "earlier", "tasks"].map(&mut take);
-        add_empty_variables(&mut values);
+        add_model_variables(&mut values);
         values["only_file"] = json!(only_file);
+        values["prompt_tokens"] = tokens.into();
         let mut draft = Draft { size: render(&values)?.len(), values, render };
 
         let mut shown = BTreeMap::new();
         let mut left_out = Vec::new();
+        let mut not_text = Vec::new();
         let most = draft.size + limit.saturating_sub(draft.size) / 4 * 3;
         for (path, size) in &editable {
             // One file may take all the room, since there is no proposal without it.
             let most = if shown.is_empty() { limit } else { most };
             let may_fit = shown.len() < MOST_FILES && draft.size + size <= most;
             match may_fit.then(|| self.text_of(path)).transpose()? {
-                Some(None) => {}
+                Some(None) => not_text.push(path.clone()),
                 Some(Some(text)) if draft.add("files", file_value(path, &text), false, most)? => {
                     shown.insert(path.clone(), text);
                 }
@@ -143,12 +165,25 @@ impl<'a> Material<'a> {
                 least / BYTES_PER_TOKEN
             ));
         }
-        if shown.is_empty() && !editable.is_empty() {
-            let names = some_of(editable.iter().map(|(path, _)| path), 3);
+        let link =
+            only_file.as_ref().filter(|_| editable.is_empty()).map(|path| self.text_of(path)).transpose()?;
+        if let Some((path, target)) = only_file.as_ref().zip(link.flatten()) {
             return Err(invalid!(
-                "{names}: the `model` backend edits only plain files of UTF-8 text; save it as that"
+                "{path} is a link to {target}, and the `model` backend edits only plain files; allow that file in its place"
             ));
         }
+        let not_text = (!not_text.is_empty()).then(|| {
+            format!("{}: the `model` backend edits only UTF-8 text; save it as that", some_of(not_text, 3))
+        });
+        if let Some(problem) = not_text.as_ref().filter(|_| shown.is_empty()) {
+            return Err(invalid!("{problem}"));
+        }
+        let too_long = (!left_out.is_empty()).then(|| {
+            format!(
+                "the `model` backend is not shown {}, and cannot edit that; raise `backends.model.prompt_tokens`, or narrow `allowed_write_paths`",
+                some_of(&left_out, 3)
+            )
+        });
 
         // The newest attempts matter most, and they are listed last.
         for (list, items, is_newest_last) in
@@ -183,7 +218,11 @@ impl<'a> Material<'a> {
         self.add_diffs(&mut draft, most)?;
         self.add_traces(&mut draft, limit)?;
         let editable = Editable { scope: self.scope, shown, only_file, max_file_bytes: self.max_file_bytes };
-        Ok(Fitted { prompt: render(&draft.values)?, editable, left_out })
+        Ok(Fitted {
+            prompt: render(&draft.values)?,
+            editable,
+            warnings: too_long.into_iter().chain(not_text).collect(),
+        })
     }
 
     /// The file that a reply need not name: the only one of the scope, or the one that the scope says to create.

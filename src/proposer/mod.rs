@@ -20,6 +20,7 @@ pub use claims::Claims;
 pub use evidence::SearchState;
 pub use excerpt::{exchange_line, feedback_line};
 pub use experience::attempts_of;
+pub use fitting::must_fit;
 pub use proposal::{Proposer, TryRunner};
 pub use request::Request;
 pub use try_channel::{TriedCase, TryReply, TryRequest, TryResult, ask_to_try};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use super::experience::Experience;
 use super::fitting::Material;
 use super::record::{ERRORS_FILE, record_of};
 use super::try_channel::{TryReply, TryRequest, TryResult, TryServer, program_folder};
-use super::variables::variables;
 use super::{Briefing, Claims, Request, SearchState, revision};
 use crate::agent::{
     self, Agent, Conclusion, Editable, Outcome, RequiredText, Session, SessionOwner, Status, run_sessions,
@@ -18,10 +18,10 @@ use crate::agent::{
 use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
 use crate::config::Mode;
 use crate::env::{Notice, Role, RunContext, Variables, Workspace};
-use crate::input::some_of;
 use crate::stats::child_seed;
 use crate::store::{
-    Origin, ProposalRecord, ProposalStatus, RunDir, Trial, append_text, read_journal, write_bytes, write_json,
+    Origin, ProposalRecord, ProposalStatus, RunDir, TryRecord, append_text, read_journal, write_bytes,
+    write_json,
 };
 use crate::strategy::tidy;
 use crate::workspace::{Purpose, STATE_DIR, Scope, TreeId};
@@ -32,8 +32,9 @@ const SHOWN_FAILURES: usize = 40;
 
 /// Runs the trials of `metaharness try`.
 pub trait TryRunner: Sync {
-    /// Runs the `wanted` cases on `tree`, which is the edit so far of this `proposal`.
-    fn run(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest) -> TryReply;
+    /// Runs the `wanted` cases on `tree`, which is the edit so far of this `proposal`. No case starts once
+    /// the session `is_over`.
+    fn run(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest, is_over: &AtomicBool) -> TryReply;
 }
 
 /// Makes candidates for a run. It only reads the run's state, so several can be made at once.
@@ -63,9 +64,7 @@ impl<'a> Proposer<'a> {
         let start = request.merged.unwrap_or(parent);
         if request.is_free() {
             let (origin, summary) = match (request.parents.get(1), &self.briefing.earlier) {
-                (None, Some(from)) => {
-                    (Origin::Earlier, format!("the winner of {}: {}", from.run, from.ideas.join("; ")))
-                }
+                (None, Some(from)) => (Origin::Earlier, from.summary()),
                 _ => (Origin::Merge, format!("merged {} into {}", request.parents[1], request.parents[0])),
             };
             let record =
@@ -117,25 +116,13 @@ impl<'a> Proposer<'a> {
         let seed = child_seed(project.config.seed, "evidence", request.id.0 as u64);
         let sample = self.state.sample(self.run, request.parents[0], failures, seed)?;
         let values =
-            variables(self.briefing, &project.config, self.state, request, &self.run.steering()?, &sample);
+            self.briefing.variables(&project.config, self.state, request, &self.run.steering()?, &sample);
         let Some(direct) = direct else { return Ok((self.briefing.for_agents.render(&values)?, None)) };
-        let material = Material {
-            objects: self.context.objects(),
-            tree,
-            scope: self.scope,
-            max_file_bytes: project.config.max_file_bytes,
-            run: self.run,
-            parent: request.parents[0],
-            trace_evidence: self.briefing.trace_evidence.as_deref(),
-        };
+        let material =
+            Material::of(self.context, self.run, self.scope, self.briefing, (request.parents[0], tree));
         let fitted =
             material.fit(values, direct.prompt_tokens, &|values| self.briefing.for_model.render(values))?;
-        if !fitted.left_out.is_empty() {
-            self.context.notify(Notice::Warning(format!(
-                "the `model` backend is not shown {}, and cannot edit that; raise `backends.model.prompt_tokens`, or narrow `allowed_write_paths`",
-                some_of(&fitted.left_out, 3)
-            )));
-        }
+        fitted.warnings.into_iter().for_each(|warning| self.context.notify(Notice::Warning(warning)));
         Ok((fitted.prompt, Some(fitted.editable)))
     }
 
@@ -198,14 +185,12 @@ impl<'a> Proposer<'a> {
         // If the last session's cost is unknown, so is the proposal's.
         record.cost_usd = record.cost_usd.map(|_| owner.usd);
         record.proposer = Some(name.to_owned());
-        read_journal(&self.run.candidate(request.id).try_trials_file(), |trial: Trial| {
-            record.try_trials += 1;
-            record.try_usd = record
-                .try_usd
-                .into_iter()
-                .chain(trial.metrics.get("cost_usd").copied())
-                .reduce(|a, b| tidy(a + b));
+        let mut usd = 0.0;
+        read_journal(&self.run.candidate(request.id).tries_file(), |tried: TryRecord| {
+            record.try_trials += tried.trials;
+            usd += tried.usd;
         })?;
+        record.try_usd = (usd > 0.0).then(|| tidy(usd));
         if let Mode::Refine(_) = project.mode {
             record.summary = format!("revised {} against its issues", request.parents[0]);
         }
@@ -278,14 +263,15 @@ struct Sessions<'a, 'b> {
 
 impl SessionOwner for Sessions<'_, '_> {
     fn begin(&mut self) -> Result<Option<f64>, Halt> {
-        let Proposer { context, run, budget, briefing, state, withheld, .. } = *self.proposer;
+        let Proposer { context, run, budget, briefing, state, scope, withheld, .. } = *self.proposer;
         let reserved = self.reserved.take().map_or_else(|| budget.reserve(Purchase::Proposal, 1), Ok)?;
         self.workspace.check_out(self.shown)?;
         let state_dir = self.workspace.path().join(STATE_DIR);
         briefing.write(&state_dir, self.prompt, true)?;
         let direction = context.project.config.direction;
         let earlier = briefing.earlier.as_ref();
-        let experience = Experience { run, objects: context.objects(), state, direction, earlier, withheld };
+        let experience =
+            Experience { run, objects: context.objects(), state, scope, direction, earlier, withheld };
         experience.refresh(&state_dir.join("experience"), self.request)?;
         Ok(self.running.insert(reserved.begin()).allowance)
     }
@@ -297,6 +283,7 @@ impl SessionOwner for Sessions<'_, '_> {
             return agent.run(session);
         }
         let view = self.workspace.live_view();
+        let is_over = AtomicBool::new(false);
         let mut last: Option<(TreeId, TryRequest, TryResult)> = None;
         let answer = |wanted: &TryRequest, is_last_unread: bool| {
             let tree = view.snapshot().and_then(|tree| proposer.with_withheld_files(tree, start));
@@ -305,12 +292,18 @@ impl SessionOwner for Sessions<'_, '_> {
             let unread = last.take().filter(|(its_tree, its_request, _)| {
                 is_last_unread && (*its_tree, its_request) == (tree, wanted)
             });
-            let result = unread
-                .map_or_else(|| proposer.tries.run(request, tree, wanted), |(.., result)| Ok(result))?;
+            let result = unread.map_or_else(
+                || proposer.tries.run(request, tree, wanted, &is_over),
+                |(.., result)| Ok(result),
+            )?;
             last = Some((tree, wanted.clone(), result.clone()));
             Ok(result)
         };
-        TryServer::open(self.workspace.path())?.serve_during(answer, || agent.run(session))
+        TryServer::open(self.workspace.path())?.serve_during(answer, || {
+            let outcome = agent.run(session);
+            is_over.store(true, Ordering::Relaxed);
+            outcome
+        })
     }
 
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {

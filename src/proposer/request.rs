@@ -19,8 +19,9 @@ pub struct Request {
     pub batch_position: usize,
     /// The position of its proposer among the run's.
     pub proposer: usize,
-    /// The most trials that its proposer may run with `metaharness try`.
+    /// The most trials that its proposer may run with `metaharness try`, and under a cap the most that they may cost.
     pub try_trials: usize,
+    pub try_usd: Option<f64>,
 }
 
 impl Request {

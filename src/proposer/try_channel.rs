@@ -2,8 +2,10 @@
 //! workspace, since an agent CLI's own sandbox may allow no socket.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -17,7 +19,7 @@ use crate::process::{secrets, sleep};
 use crate::store::{Metrics, Trial, read_optional_json};
 use crate::workspace::{STATE_DIR, remove_all, write_scratch};
 
-/// The folders of `.metaharness/` for the channel, and for a link to this program.
+/// The folders of `.metaharness/` for the channel, and for a script that starts this program.
 const FOLDER: &str = "try";
 const PROGRAM_FOLDER: &str = "bin";
 const REQUEST: &str = ".request";
@@ -73,12 +75,13 @@ impl TryServer {
     /// Opens the channel in a workspace whose `.metaharness/` is new.
     pub fn open(workspace: &Path) -> Result<Self> {
         let path = workspace.join(STATE_DIR).join(FOLDER);
+        // A link to the program would make every search of `.metaharness/` read the whole binary.
+        let script = program_folder(workspace).join("metaharness");
+        let program = std::env::current_exe()?;
+        let quoted = shlex::bytes::try_quote(program.as_os_str().as_bytes())?;
+        write_scratch(&script, [b"#!/bin/sh\nexec ", &*quoted, b" \"$@\"\n"].concat())?;
         let open = || {
-            std::fs::create_dir(program_folder(workspace))?;
-            std::os::unix::fs::symlink(
-                std::env::current_exe()?,
-                program_folder(workspace).join("metaharness"),
-            )?;
+            std::fs::set_permissions(&script, Permissions::from_mode(0o755))?;
             std::fs::create_dir(&path)?;
             let folder = File::open(&path)?;
             // The lock tells `try` that someone will answer.

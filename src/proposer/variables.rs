@@ -6,12 +6,11 @@ use serde_json::{Value, json};
 use super::evidence::{Example, Sample, TaskScore};
 use super::excerpt::{exchange_line, feedback_line, one_line};
 use super::experience::Visible;
-use super::{Briefing, Request, SearchState};
-use crate::agent::is_skills_folder;
+use super::{Request, SearchState};
 use crate::config::{Config, ScopeMode, TextOr};
-use crate::input::{as_text, to_object};
+use crate::input::as_text;
 use crate::process::clip;
-use crate::store::Manifest;
+use crate::store::{Earlier, Manifest};
 use crate::strategy::figure;
 use crate::task::Task;
 
@@ -32,45 +31,32 @@ fn score(value: Option<f64>) -> String {
     value.map_or("nothing".into(), figure)
 }
 
-/// All variables but those that only the `model` backend gets.
-pub(super) fn variables(
-    briefing: &Briefing,
-    config: &Config,
-    state: &SearchState,
-    request: &Request,
-    steering: &[String],
-    sample: &Sample,
-) -> Value {
+/// What the parent's search trials show.
+pub(super) fn of_trials(config: &Config, state: &SearchState, request: &Request, sample: &Sample) -> Value {
     let (passes, failures): (Vec<_>, Vec<_>) =
         sample.examples.iter().map(example).partition(|it| it["status"] == "passed");
     let (tasks, task_count) = task_rows(config, state, request);
-    let attempts = briefing.earlier.as_ref().map_or(&[][..], |earlier| &earlier.attempts);
-    let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(|it| {
-        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": it.reason, "diff": ""})
-    });
-    let write_paths = config.allowed_write_paths.iter().map(|entry| entry.path.trim_end_matches('/'));
-    let is_loaded = |path: &&str| !briefing.solver_notes.iter().any(|note| note.contains(path));
-    let skills_folder = write_paths.filter(is_loaded).find(|path| is_skills_folder(path));
-    let more = json!({
-        "solver_notes": briefing.solver_notes,
-        "skills_folder": skills_folder,
+    json!({
         "has_solvers": state.set.tasks().any(|task| task.kind.repository().is_some()),
-        "has_withheld_files": briefing.has_withheld_files,
-        "prepare_commands": briefing.prepare_commands,
-        "has_trace_evidence": briefing.trace_evidence.is_some(),
-        "earlier": earlier.collect::<Vec<_>>(),
-        "steering": steering,
         "task_count": task_count,
         "tasks": tasks,
         "failure_count": sample.failure_count,
         "failures": failures,
         "passes": passes,
-    });
-    let parts = [of_config(config), of_history(state, request), more];
-    Value::Object(parts.iter().flat_map(to_object).collect())
+    })
 }
 
-fn of_config(config: &Config) -> Value {
+/// Adds the variables that only the `model` backend's prompt has.
+pub(super) fn add_model_variables(values: &mut Value) {
+    for list in ["files", "other_files", "unshown_files", "other_paths", "file_starts"] {
+        values[list] = json!([]);
+    }
+    values["only_file"] = Value::Null;
+    values["prompt_tokens"] = 0.into();
+    values["trace_evidence"] = "".into();
+}
+
+pub(super) fn of_config(config: &Config) -> Value {
     let agent_checks = config.agent_checks.iter().map(|(name, check)| match check {
         TextOr::Text(command) => json!({"name": name, "command": command, "rubric": null}),
         TextOr::Keys(judged) => json!({"name": name, "command": null, "rubric": judged.in_words()}),
@@ -93,7 +79,11 @@ fn of_config(config: &Config) -> Value {
     })
 }
 
-fn of_history(state: &SearchState, request: &Request) -> Value {
+pub(super) fn of_history(state: &SearchState, request: &Request, earlier: Option<&Earlier>) -> Value {
+    let attempts = earlier.map_or(&[][..], |earlier| &earlier.attempts);
+    let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(|it| {
+        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": it.reason, "diff": ""})
+    });
     let history = state.history;
     let parent = &history[request.parents[0].0];
     let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
@@ -122,6 +112,7 @@ fn of_history(state: &SearchState, request: &Request) -> Value {
         "batch_position": request.batch_position,
         "try_trials": request.try_trials,
         "history": recent.collect::<Vec<_>>(),
+        "earlier": earlier.collect::<Vec<_>>(),
         "axes": axes.collect::<Vec<_>>(),
         "frontier": state.frontier.iter().take(FRONTIER).map(|id| member(&history[id.0])).collect::<Vec<_>>(),
     })
@@ -170,7 +161,17 @@ fn setup_of(task: &Task) -> String {
 }
 
 fn example(Example { trial, files }: &Example) -> Value {
-    let text = |value: &Value| if value.is_null() { String::new() } else { as_text(value).into_owned() };
+    // Each member of an object is shortened by itself, so that a long one does not push the others out.
+    let text = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::Object(members) if as_text(value).len() > LONGEST_FIELD => {
+            let short = |(key, value): (&String, &Value)| {
+                format!("{key}: {}\n", clip(&as_text(value), LONGEST_FIELD * 3 / 4 / members.len()))
+            };
+            members.iter().map(short).collect()
+        }
+        _ => as_text(value).into_owned(),
+    };
     let field = |text: &str| clip(text.trim(), LONGEST_FIELD).into_owned();
     let [input, expected, output] = [&trial.input, &trial.expected, &trial.output].map(text);
     let gist = [feedback_line(trial), exchange_line(trial)].into_iter().filter(|part| !part.is_empty());

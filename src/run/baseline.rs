@@ -1,10 +1,10 @@
 //! Round 0: validates and measures the baseline.
 
 use super::RunError;
+use super::axes::cost_axes;
 use super::contest::void;
 use super::error::MeasureError;
 use super::events::Event;
-use super::frontier::cost_axes;
 use super::gates::validate;
 use super::missing_paths::explain_missing_paths;
 use super::record::commit_round;

@@ -1,36 +1,17 @@
 //! `--from`: takes over an earlier run's winner, its attempts, and what its cases have been used for.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
-use serde_json::Value;
 
-use super::frontier::cost_axes;
-use super::state::Run;
-use crate::config::{Config, Mode, case_name};
-use crate::input::{as_text, invalid, sha256, some_of};
+use super::axes::cost_axes;
+use super::test_looks::digests;
+use crate::config::{Config, Mode};
+use crate::input::{invalid, some_of};
 use crate::proposer::attempts_of;
-use crate::store::{
-    CandidateId, Earlier, Manifest, Origin, RunDir, Stage, Trial, Verdict, WarningKind, read_journal,
-};
-use crate::task::{Case, TaskSet, TaskSets, bounded};
+use crate::store::{CandidateId, Earlier, Manifest, Origin, RunDir, Stage, Trial, read_journal};
 use crate::workspace::{Objects, TreeId};
 
 /// How many attempts a chain of runs remembers.
 const MOST_ATTEMPTS: usize = 500;
-
-/// Stands for a case in any run. A row is known by its input, since its number changes when its file does.
-fn digest(task: &str, case: Option<&str>, input: &Value) -> String {
-    let text = match as_text(input) {
-        text if case.is_some() && !input.is_null() && !text.is_empty() => text.into_owned(),
-        _ => case_name(task, case),
-    };
-    sha256(text.as_bytes()).unwrap_or_default().chars().take(16).collect()
-}
-
-fn digest_of(case: &Case) -> String {
-    digest(&case.task.id, case.data.id.as_deref(), &bounded(&case.data.input))
-}
 
 /// Reads what `from` has to hand on, and stores its winner's edits over today's `baseline` in `objects`.
 pub(super) fn take_over(
@@ -89,7 +70,8 @@ pub(super) fn take_over(
     for stage in [Stage::Search, Stage::Selection, Stage::Test] {
         let cases = if stage == Stage::Test { &mut earlier.tested } else { &mut earlier.searched };
         read_journal(&from.candidate(CandidateId::BASELINE).trials_file(stage), |trial: Trial| {
-            cases.insert(digest(&trial.task, trial.case.as_deref(), &trial.input));
+            let (name, input) = digests(&trial.task, trial.case.as_deref(), &trial.input);
+            cases.extend(input.into_iter().chain([name]));
         })?;
     }
     Ok(earlier)
@@ -106,45 +88,4 @@ fn ideas_of(winner: &Manifest, manifests: &[Manifest], inherited: &[String]) -> 
         _ => vec![manifest.idea().to_owned()],
     });
     ideas.filter(|idea| !idea.is_empty()).collect()
-}
-
-/// Fails if the earlier runs have searched on cases that are held out today. Their winner is fitted to those.
-pub(super) fn must_keep_tests_held_out(earlier: &Earlier, sets: &TaskSets) -> Result<()> {
-    let Some(test) = sets.test.as_ref().filter(|_| !sets.has_unlisted()) else { return Ok(()) };
-    // A case that stands in two of today's splits is the data's own doing.
-    let others = [&sets.search].into_iter().chain(&sets.selection).flat_map(|set: &TaskSet| &set.cases);
-    let searched_today: BTreeSet<String> = others.map(digest_of).collect();
-    let is_spoiled = |digest: String| earlier.searched.contains(&digest) && !searched_today.contains(&digest);
-    let spoiled: Vec<String> =
-        test.cases.iter().filter(|case| is_spoiled(digest_of(case))).map(Case::name).collect();
-    if spoiled.is_empty() {
-        return Ok(());
-    }
-    Err(invalid!(
-        "--from {}: {} of today's test cases were search cases there ({}), so no verdict on them would be honest; \
-         use that run's --seed and split, keep the test cases in a `test_tasks_file`, or start without --from",
-        earlier.run,
-        spoiled.len(),
-        some_of(&spoiled, 3)
-    ))
-}
-
-/// How many winners of earlier runs today's test cases have judged. With new cases, the count starts again.
-pub(super) fn earlier_looks(run: &Run) -> usize {
-    let earlier = run.plan.briefing.earlier.as_ref().zip(run.plan.sets.test.as_ref());
-    let is_used = |(earlier, test): &(&Earlier, &TaskSet)| {
-        test.cases.iter().any(|case| earlier.tested.contains(&digest_of(case)))
-    };
-    earlier.filter(is_used).map_or(0, |(earlier, _)| earlier.test_looks)
-}
-
-/// Says, before anything is spent, that the test cases are wearing out.
-pub(super) fn warn_of_looks(run: &Run) -> Result<()> {
-    match earlier_looks(run) {
-        looks if looks + 1 >= Verdict::WORN_OUT_LOOKS => run.events.raise(
-            WarningKind::Other,
-            format!("the test tasks have already judged {looks} winners of earlier runs, and each look makes a false `improved` likelier; replace them with new ones"),
-        ),
-        _ => Ok(()),
-    }
 }

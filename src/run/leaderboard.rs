@@ -4,7 +4,8 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::frontier::{cost_axes, frontier};
+use super::axes::cost_axes;
+use super::frontier::frontier;
 use super::state::Run;
 use crate::store::{CandidateId, Manifest, RunStatus, write_json};
 

@@ -7,7 +7,7 @@ use super::state::Run;
 use super::verdict_plan::{has_paid_trials, price_of_verdict, trials_of_verdict};
 use crate::budget::{Halt, Purchase};
 use crate::stats::Moments;
-use crate::store::{Manifest, Stage};
+use crate::store::Stage;
 use crate::strategy::{Limits, tidy};
 use crate::trial::Measured;
 
@@ -103,7 +103,8 @@ impl RoundLimits {
             ..Limits::default()
         };
         if has_paid_trials(run) {
-            let proposals: Moments = run.history.proposals().filter_map(Manifest::proposing_usd).collect();
+            let proposals: Moments =
+                run.history.proposals().filter_map(|it| it.proposing_usd().or(it.try_usd)).collect();
             let baseline = run.runner.table(run.runner.deciding(), 0).0.values();
             let reused =
                 baseline.filter(|trial| trial.reading.is_reused).filter_map(|trial| trial.figure("cost_usd"));

@@ -5,6 +5,7 @@
 
 mod ablate;
 mod alarm;
+mod axes;
 mod baseline;
 mod check;
 mod conditions;
@@ -45,6 +46,7 @@ mod start;
 mod state;
 mod stop;
 mod study;
+mod test_looks;
 #[cfg(test)]
 mod tests;
 mod tries;
@@ -58,10 +60,10 @@ mod verify;
 mod warnings;
 
 pub use ablate::{Ablation, Effect, ablate};
+pub use axes::CONTEXT_METRICS;
 pub use check::{Finding, Level, check};
 pub use error::RunError;
 pub use events::Event;
-pub use frontier::CONTEXT_METRICS;
 pub use open::RunChoice;
 pub use optimize::optimize;
 pub use plan::Plan;

@@ -8,7 +8,6 @@ use anyhow::Result;
 use super::baseline::score_baseline;
 use super::check::{prove_graders, prove_verifiers};
 use super::contest::decide_round;
-use super::earlier::{must_keep_tests_held_out, warn_of_looks};
 use super::events::{Event, Observer, lack_of_sandbox};
 use super::gates::keeps_violating;
 use super::hashes::Tampered;
@@ -17,13 +16,14 @@ use super::limits::{hold_back_trials, price_after_proposal, trials_after_proposa
 use super::listing::list_cases;
 use super::open::open;
 use super::parents::{assign_proposers, plan_round};
-use super::propose::{draft_manifests, propose, warn_if_unpriced};
+use super::propose::{draft_manifests, must_fit_prompt, propose, warn_if_unpriced};
 use super::record::{commit_round, commit_suspects};
 use super::resume::LoadPlan;
 use super::saving::must_report_goal;
 use super::start::{Machine, Opened};
 use super::state::{Run, with_run};
 use super::stop::stop;
+use super::test_looks::{must_keep_tests_held_out, warning_of_looks};
 use super::verdict::give_verdict;
 use super::{Ended, Plan, RunChoice, RunError};
 use crate::budget::Cap;
@@ -32,7 +32,7 @@ use crate::env::Sandbox;
 use crate::input::invalid;
 use crate::process::check_interrupt;
 use crate::proposer::Request;
-use crate::store::{CandidateId, Leaderboard, Manifest, Outcome, StopReason};
+use crate::store::{CandidateId, Leaderboard, Manifest, Outcome, StopReason, WarningKind};
 
 /// Optimizes the project at `path`. An `Err` means that no run was started.
 pub fn optimize(path: &Path, options: RunOptions, choice: &RunChoice, observer: Observer) -> Result<Ended> {
@@ -121,10 +121,15 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
     if let Some(earlier) = &run.plan.briefing.earlier {
         // A suite's cases were not known when the run was created.
         must_keep_tests_held_out(earlier, &run.plan.sets)?;
-        warn_of_looks(run)?;
+        warning_of_looks(run.plan)
+            .map(|warning| run.events.raise(WarningKind::Other, warning))
+            .transpose()?;
     }
     prove_graders(run)?;
     if run.history.is_empty() {
+        if config.default_budget > 0 {
+            must_fit_prompt(run)?;
+        }
         prove_verifiers(run)?;
         score_baseline(run)?;
     }
@@ -166,7 +171,7 @@ fn search(run: &mut Run, earlier_stop: Option<StopReason>) -> Result<StopReason,
         }
         run.driver.measure_starts(&mut run.runner)?;
         requests.truncate(hold_back_trials(run)?);
-        assign_proposers(run, &mut requests);
+        assign_proposers(run, &mut requests)?;
         play_round(run, &requests)?;
     }
 }

@@ -54,20 +54,22 @@ pub(super) fn plan_round(run: &Run, may_propose: bool) -> Result<Vec<Request>> {
 }
 
 /// Gives each of a round's requests its proposer, and the trials that it may try.
-pub(super) fn assign_proposers(run: &Run, requests: &mut [Request]) {
+pub(super) fn assign_proposers(run: &Run, requests: &mut [Request]) -> Result<()> {
     let proposers = &run.plan.proposers;
     let seed = derive_seed(run.config.seed, "proposers", run.history.len() as u64);
     let chosen = match proposers.len() {
         1 => vec![0; requests.len()],
         count => choose_proposers(count, &past_proposals(run), requests.len(), seed),
     };
-    let try_trials = try_allowance(run, requests.len());
+    let (try_trials, try_usd) = try_allowance(run, requests)?;
     for (request, proposer) in requests.iter_mut().zip(chosen) {
         let can_try =
             proposers[proposer].direct().is_none() && proposers[proposer].billing() != Billing::NoModel;
         request.proposer = proposer;
         request.try_trials = if can_try { try_trials } else { 0 };
+        request.try_usd = try_usd;
     }
+    Ok(())
 }
 
 fn past_proposals(run: &Run) -> Vec<PastProposal> {

@@ -2,19 +2,26 @@
 
 use anyhow::anyhow;
 
-use super::frontier::cost_axes;
+use super::axes::cost_axes;
 use super::limits::price_after_proposals;
 use super::state::Run;
 use super::tries::Tries;
 use super::verdict_plan::price_of_verdict;
 use crate::budget::{Halt, Purchase};
 use crate::process::in_parallel;
-use crate::proposer::{Proposer, Request, SearchState};
+use crate::proposer::{Proposer, Request, SearchState, must_fit};
 use crate::store::{Manifest, ProposalRecord, Stage, read_optional_json};
 use crate::workspace::{has_room, remove_all};
 
 /// No proposal is paid for with fewer bytes than this to store it in.
 const ROOM_FOR_A_PROPOSAL: u64 = 256 << 10;
+
+/// Fails if a proposer that reads only its prompt could not be shown the baseline's files.
+pub(super) fn must_fit_prompt(run: &Run) -> anyhow::Result<()> {
+    let Run { plan, dir, context, .. } = *run;
+    let mut direct = plan.proposers.iter().filter_map(|proposer| proposer.direct());
+    direct.try_for_each(|direct| must_fit(context, dir, &plan.scope, &plan.briefing, direct.prompt_tokens))
+}
 
 /// The proposals for `requests`, or for as many of the first ones as the cap allows.
 pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRecord>, Halt> {
@@ -40,7 +47,7 @@ pub(super) fn propose(run: &Run, requests: &[Request]) -> Result<Vec<ProposalRec
             scope,
             state,
             round: run.runner.round,
-            turn: Default::default(),
+            used: Default::default(),
         },
         briefing: &plan.briefing,
         scope,

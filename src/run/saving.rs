@@ -1,8 +1,9 @@
 //! Candidates that win by being cheaper: for the goal of `reduce`, and in a tie on the score.
 
+use super::axes::cost_axes;
 use super::driver::gather_evidence;
 use super::error::MeasureError;
-use super::frontier::{cost_axes, point};
+use super::frontier::point;
 use super::state::Run;
 use crate::config::{Direction, SelectionPolicy};
 use crate::input::{Problem, suggest};

@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use super::Plan;
 use super::conditions::conditions;
-use super::earlier::{must_keep_tests_held_out, take_over};
+use super::earlier::take_over;
 use super::hashes::FileHashes;
 use super::redactions::review;
 use super::solver_warnings::{notes_for_proposer, personal_instructions};
+use super::test_looks::must_keep_tests_held_out;
 use super::warnings::config_warnings;
 use crate::agent;
 use crate::config::benchmark_name;
@@ -88,13 +89,6 @@ pub(super) fn create(
     let (tree, redacted) = baseline.snapshot(&Objects::create(&new.staging.store_dir())?)?;
     let redactions = review(&plan, &redacted, &mut warnings)?;
     if let Some(from) = from {
-        if baseline.paths().any(|path| project.baseline_dir.join(path) == from.config_file()) {
-            return Err(invalid!(
-                "--from {}: it lies in the baseline, where proposers would read its held-out trials; move it to {}",
-                from.path().display(),
-                project.runs_dir.display()
-            ));
-        }
         let earlier = take_over(from, &new.staging.objects(), tree, &mut warnings)?;
         must_keep_tests_held_out(&earlier, &plan.sets)?;
         write_json(&new.staging.earlier_file(), &earlier, true)?;

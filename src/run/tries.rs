@@ -1,9 +1,10 @@
 //! Runs the trials that a proposer asks for with `metaharness try`. They are paid for like any other, but they have
 //! a runner, a folder and seeds of their own, so that they can reach no decision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow};
 use indexmap::IndexSet;
@@ -11,13 +12,16 @@ use indexmap::IndexSet;
 use super::gates::{oversized, run_validation};
 use super::limits::{spare_trials, spare_usd};
 use super::state::Run;
-use crate::budget::Halt;
+use crate::budget::{Halt, SLACK};
 use crate::env::{Notice, RunContext};
 use crate::input::{some_of, suggest};
 use crate::process::{clip, locked};
 use crate::proposer::{Request, SearchState, TriedCase, TryReply, TryRequest, TryResult, TryRunner};
 use crate::stats::{Moments, child_seed};
-use crate::store::{CandidateDir, Journal, PRIVATE_MARK, RunDir, Stage, Trial, TrialStatus, read_journal};
+use crate::store::{
+    CandidateDir, CandidateId, Journal, PRIVATE_MARK, RunDir, Stage, Trial, TrialStatus, TryRecord,
+    read_journal,
+};
 use crate::strategy::{FRESH_REPEATS_FROM, TrialKey, tidy};
 use crate::task::{Payment, Start, TaskSet};
 use crate::trial::{BatchError, Measured, RunnerParts};
@@ -33,22 +37,28 @@ const USUAL_CASES: usize = 6;
 /// The repeats of tries lie between those of the search and of the verdict. A proposer that could try a deciding
 /// trial's seed would fit its edit to that trial's luck.
 const FIRST_REPEAT: u32 = FRESH_REPEATS_FROM / 2;
+const NO_MONEY: &str = "the run has no money to spare for so many trials";
 const LONGEST_LOG: usize = 256 << 10;
 
-/// The trials that each of a round's `proposals` may try.
-pub(super) fn try_allowance(run: &Run, proposals: usize) -> usize {
+/// The trials and the dollars that each of a round's `requests` may use for tries.
+pub(super) fn try_allowance(run: &Run, requests: &[Request]) -> Result<(usize, Option<f64>)> {
     let set = &run.plan.sets.search;
     let has_sessions = set.tasks().any(|task| task.properties.payment == Payment::Sessions);
     let most = if has_sessions { USUAL_SESSIONS } else { USUAL_TRIALS };
     // The tasks that share a checkout can only run together.
     let shared = set.cases.iter().filter(|case| case.task.shares_checkout).count();
     let allowed = run.config.try_trials.unwrap_or(most.min(2 * set.cases.len()).max(2 * shared));
+
+    // What was tried before a resume is lost to the proposer, but it counts against the run's cap.
+    let mut lost = 0;
+    for request in requests {
+        read_journal(&run.dir.candidate(request.id).tries_file(), |it: TryRecord| lost += it.trials)?;
+    }
+    let spare = spare_trials(run, requests.len()).map(|spare| spare.saturating_sub(lost) / requests.len());
+    let usd = spare_usd(run, requests.len()).map(|usd| usd * SHARE_OF_SPARE_USD / requests.len() as f64);
     let price = run.runner.price_of_pass(Stage::Search) / set.cases.len() as f64;
-    let affordable = spare_usd(run, proposals)
-        .filter(|_| price > 0.0)
-        .map(|usd| (usd * SHARE_OF_SPARE_USD / price) as usize);
-    let limits = spare_trials(run, proposals).into_iter().chain(affordable);
-    limits.map(|trials| trials / proposals).fold(allowed, usize::min)
+    let affordable = usd.filter(|_| price > 0.0).map(|usd| (usd / price) as usize);
+    Ok((spare.into_iter().chain(affordable).fold(allowed, usize::min), usd))
 }
 
 /// The tries of one round's proposals.
@@ -58,18 +68,20 @@ pub(super) struct Tries<'a> {
     pub scope: &'a Scope,
     pub state: &'a SearchState<'a>,
     pub round: u32,
-    /// One try runs at a time, so that no more than `jobs` trials do.
-    pub turn: Mutex<()>,
+    /// What each proposal has used of its allowance. A try holds the lock, so that no more than `jobs` trials run.
+    pub used: Mutex<HashMap<CandidateId, TryRecord>>,
 }
 
 impl TryRunner for Tries<'_> {
-    fn run(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest) -> TryReply {
-        let _turn = locked(&self.turn);
-        self.try_cases(proposal, tree, wanted).unwrap_or_else(|error| {
-            // The details are for the user, and may name what a proposer must not know.
-            self.context().notify(Notice::Warning(format!("`try` failed for a proposer: {error:#}")));
-            Err("the trials could not be run, through no fault of the edit; go on without them".into())
-        })
+    fn run(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest, is_over: &AtomicBool) -> TryReply {
+        let mut used = locked(&self.used);
+        self.try_cases(proposal, tree, wanted, used.entry(proposal.id).or_default(), is_over).unwrap_or_else(
+            |error| {
+                // The details are for the user, and may name what a proposer must not know.
+                self.context().notify(Notice::Warning(format!("`try` failed for a proposer: {error:#}")));
+                Err("the trials could not be run, through no fault of the edit; go on without them".into())
+            },
+        )
     }
 }
 
@@ -78,45 +90,62 @@ impl Tries<'_> {
         self.parts.context
     }
 
-    fn try_cases(&self, proposal: &Request, tree: TreeId, wanted: &TryRequest) -> Result<TryReply> {
+    fn try_cases(
+        &self,
+        proposal: &Request,
+        tree: TreeId,
+        wanted: &TryRequest,
+        used: &mut TryRecord,
+        is_over: &AtomicBool,
+    ) -> Result<TryReply> {
         let folder = self.dir.candidate(proposal.id);
-        let mut used = 0;
         let mut number = 1;
-        read_journal(&folder.try_trials_file(), |trial: Trial| {
-            used += 1;
-            number = number.max(trial.repeat.saturating_sub(FIRST_REPEAT) + 1);
-        })?;
-        let left = proposal.try_trials.saturating_sub(used);
+        read_journal(&folder.tries_file(), |_: TryRecord| number += 1)?;
+        let left = proposal.try_trials.saturating_sub(used.trials);
         let cases = match self.choose(proposal, wanted, left, number) {
             Ok(cases) => cases,
             Err(why) => return Ok(Err(why)),
         };
+        let scratch = RunDir::at(folder.proposal("try_running"));
+        remove_all(scratch.path())?;
+        let mut runner = self.parts.runner(&scratch, self.round);
+        let price = runner.price_of(Stage::Search, |case| cases.contains(&case));
+        if price > 0.0 && proposal.try_usd.is_some_and(|most| used.usd + price > most + SLACK) {
+            return Ok(Err(NO_MONEY.into()));
+        }
         if let Some(why) = self.objection(proposal, tree)? {
             return Ok(Err(format!("no case was run, since this edit would be rejected: {why}")));
         }
 
-        let scratch = RunDir::at(folder.proposal("try_running"));
-        remove_all(scratch.path())?;
-        let mut runner = self.parts.runner(&scratch, self.round);
         runner.trial_cap = Some(left);
         let arm = runner.add(proposal.id, tree)?;
-        let key = |&case: &usize| TrialKey { arm, case, repeat: FIRST_REPEAT + number };
-        let keys: Vec<TrialKey> = cases.iter().map(key).collect();
+        let paid_before = self.parts.budget.spent_on_trials();
+        let mut ended = Ok(());
+        let mut has_crashed = false;
         // A typing error should not use up the proposal's trials, so a case that used to run goes first by itself.
-        let first = self.first_case(proposal, &cases).map(|case| key(&case));
-        let mut ended = runner.measure(Stage::Search, first.as_slice());
-        let has_crashed = runner.table(Stage::Search, arm).broken().errors > 0;
-        if ended.is_ok() && !has_crashed {
-            ended = runner.measure(Stage::Search, &keys);
+        let first = self.first_case(proposal, &cases);
+        let is_apart = |case: &usize| self.state.set.cases[*case].task.properties.start == Start::PerCase;
+        let step = if cases.iter().all(is_apart) { runner.width() } else { cases.len() };
+        for (at, part) in [first.as_slice()].into_iter().chain(cases.chunks(step.max(1))).enumerate() {
+            if ended.is_err() || has_crashed || is_over.load(Ordering::Relaxed) {
+                break;
+            }
+            let key = |&case: &usize| TrialKey { arm, case, repeat: FIRST_REPEAT + number };
+            ended = runner.measure(Stage::Search, &part.iter().map(key).collect::<Vec<_>>());
+            has_crashed = at == 0 && runner.table(Stage::Search, arm).broken().errors > 0;
         }
+        // The books also have its preparations, and the cases that a suite has run unasked.
+        let usd = tidy(self.parts.budget.spent_on_trials() - paid_before);
+        let record = TryRecord { trials: runner.paid_trials().count(), usd };
+        used.trials += record.trials;
+        used.usd += record.usd;
+        Journal::open(&folder.tries_file())?.append([&record])?;
         let (trials, logs) = keep_records(&scratch.candidate(proposal.id), &folder)?;
         remove_all(scratch.path())?;
 
         let note = match ended {
             Ok(()) => has_crashed.then(|| "the first one crashed, which it did not with the parent".into()),
-            Err(BatchError::Halt(Halt::OutOfMoney)) => {
-                Some("the run has no money to spare for more trials".into())
-            }
+            Err(BatchError::Halt(Halt::OutOfMoney)) => Some(NO_MONEY.into()),
             Err(BatchError::Halt(Halt::OutOfTrials)) => Some(format!(
                 "these tasks only run together, and that takes more than the {left} trials that are left"
             )),

@@ -3,14 +3,15 @@
 use anyhow::{Context, Result};
 
 use super::RunError;
+use super::axes::cost_axes;
 use super::driver::{StageTrials, full_pass};
-use super::earlier::earlier_looks;
 use super::error::MeasureError;
 use super::events::Event;
-use super::frontier::{cost_axes, frontier};
+use super::frontier::frontier;
 use super::leaderboard::write_leaderboard;
 use super::record::rewrite;
 use super::state::Run;
+use super::test_looks::earlier_looks;
 use super::verdict_anomalies::Examination;
 use super::verdict_claims::{compared_metrics, enter};
 use super::verdict_plan::{may_confirm, verdict_plan, verdict_stage, without_claim_from_one_case};
@@ -62,7 +63,7 @@ pub(super) fn give_verdict(run: &mut Run, best: CandidateId) -> Result<(), RunEr
         others?;
     }
 
-    verdict.test_looks = earlier_looks(run) + test_looks(run);
+    verdict.test_looks = earlier_looks(run.plan) + test_looks(run);
     verdict.solutions_readable = are_solutions_readable(run);
     verdict.baseline_broken = run.runner.table(stage, BASELINE).broken();
     verdict.best_broken = run.runner.table(stage, winner).broken();

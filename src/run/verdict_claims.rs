@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
+use super::axes::cost_axes;
 use super::driver::Metric;
-use super::frontier::cost_axes;
 use super::state::Run;
 use super::verdict_sources::slices;
 use crate::config::{Direction, TextOr};

@@ -30,6 +30,14 @@ pub struct Earlier {
     pub attempts: Vec<EarlierAttempt>,
 }
 
+impl Earlier {
+    /// What the candidate with its `tree` is.
+    pub fn summary(&self) -> String {
+        let ideas = if self.ideas.is_empty() { self.winner.to_string() } else { self.ideas.join("; ") };
+        format!("the winner of {}: {ideas}", self.run)
+    }
+}
+
 /// A proposal of an earlier run, as a proposer may see it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,5 +47,6 @@ pub struct EarlierAttempt {
     pub outcome: Outcome,
     pub idea: String,
     pub reason: String,
+    pub changed_files: Vec<String>,
     pub diff: String,
 }

@@ -318,7 +318,12 @@ impl CandidateDir {
         self.0.join("proposal").join(name)
     }
 
-    /// The trials that its proposer ran with `metaharness try`.
+    /// What each use of `metaharness try` by its proposer took.
+    pub fn tries_file(&self) -> PathBuf {
+        self.proposal("tries.jsonl")
+    }
+
+    /// The trials of those tries.
     pub fn try_trials_file(&self) -> PathBuf {
         self.proposal("try_trials.jsonl")
     }

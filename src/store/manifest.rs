@@ -133,7 +133,7 @@ pub struct Manifest {
     pub cost_usd: Option<f64>,
     /// The backend that made it. Older runs do not say.
     pub proposer: Option<String>,
-    /// The trials that its proposer ran with `metaharness try`, and their cost if they reported one.
+    /// The trials that its proposer ran with `metaharness try`, and their cost if that is known and above 0.
     pub try_trials: usize,
     pub try_usd: Option<f64>,
     pub tool_call_count: u32,

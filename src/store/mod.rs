@@ -19,7 +19,7 @@ pub use id::CandidateId;
 pub use manifest::{Manifest, Origin, Outcome};
 pub use records::{
     FORMAT_VERSION, Leaderboard, ProposalRecord, ProposalStatus, RunConfig, RunStatus, RunWarning,
-    StopReason, Validation, WarningKind, now,
+    StopReason, TryRecord, Validation, WarningKind, now,
 };
 pub use trial::{Metrics, Reading, Stage, SuiteRun, Trial, TrialStatus, metrics_of};
 pub use verdict::{BrokenTrials, Claim, GoalRecord, MutationsOnly, SourceFigures, Verdict};

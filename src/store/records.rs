@@ -213,6 +213,14 @@ pub struct ProposalRecord {
     pub try_usd: Option<f64>,
 }
 
+/// A line of `proposal/tries.jsonl`: what one use of `metaharness try` took.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TryRecord {
+    pub trials: usize,
+    pub usd: f64,
+}
+
 /// `validation/result.json`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

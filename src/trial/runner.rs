@@ -461,14 +461,24 @@ impl<'a> TrialRunner<'a> {
 
     /// The expected cost of one trial of every case of a stage, with their preparation.
     pub fn price_of_pass(&self, stage: Stage) -> f64 {
+        self.price_of(stage, |_| true)
+    }
+
+    /// The same for some of its cases.
+    pub fn price_of(&self, stage: Stage, is_wanted: impl Fn(usize) -> bool) -> f64 {
         let budget = self.dispatcher.budget;
+        let mut first = 0;
         let quote = |cases: &[Case]| {
             let task = &cases[0].task;
+            let wanted = (first..first + cases.len()).filter(|case| is_wanted(*case)).count();
+            first += cases.len();
             let preparation = task.kind.preparation().map(|_| Purchase::Preparation(task.id.clone()));
-            budget.quote(&Purchase::Trials(task.id.clone()), self.cases_run(task, cases.len()))
-                + preparation.map_or(0.0, |on| budget.quote(&on, 1))
+            (wanted > 0).then(|| {
+                budget.quote(&Purchase::Trials(task.id.clone()), self.cases_run(task, wanted))
+                    + preparation.map_or(0.0, |on| budget.quote(&on, 1))
+            })
         };
-        self.set(stage).by_task().map(quote).sum()
+        self.set(stage).by_task().filter_map(quote).sum()
     }
 
     /// Whether the search has shown that an arm always learns the same.

@@ -15,7 +15,7 @@ use super::pack::Pack;
 use super::rules::LeftOut;
 use super::tree::{Entry, Kind};
 use super::{IgnoreFile, Objects, RelPath, Rules, Stamp, TreeId};
-use crate::config::{Cell, Mode, Pattern, Project, SCHEMA_FILE};
+use crate::config::{Cell, Mode, Pattern, Project, SCHEMA_FILE, resolve};
 use crate::input::{Problem, invalid, some_of};
 use crate::process::{check_interrupt, secrets};
 
@@ -23,6 +23,8 @@ use crate::process::{check_interrupt, secrets};
 const COMPRESS_UP_TO: u64 = 32 << 20;
 /// What editors and desktops leave. Nobody needs to hear that it is left out.
 const EDITOR_LITTER: [&str; 6] = [".idea", ".vscode", ".swp", ".swo", "~", "Thumbs.db"];
+/// Where `init --skill` writes. That skill is for the user's own agent, so no proposer or solver gets it.
+const OWN_SKILLS: [&str; 2] = [".agents/skills/metaharness", ".claude/skills/metaharness"];
 
 /// The baseline as it is on disk.
 pub struct Baseline {
@@ -61,13 +63,15 @@ impl Rules {
         let config = &project.config;
         let mut rules =
             Self::new(Pattern::list(&config.exclude_paths), Pattern::list(&config.cache_paths), files)?;
-        rules.private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty()).collect();
         let studied = match &project.mode {
             Mode::Cell(cell) => &cell.remove,
             mode => mode.studied_files(),
         };
         let scope = config.allowed_write_paths.iter().map(|entry| &entry.path);
         rules.named = Pattern::list(scope.chain(&config.required_files).chain(studied));
+        let skills = OWN_SKILLS.iter().filter(|folder| !rules.leads_to_named(Path::new(folder)));
+        let private = private.chain(skills.map(|folder| resolve(&project.baseline_dir.join(folder))));
+        rules.private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty()).collect();
         Ok(rules)
     }
 }

@@ -22,22 +22,11 @@ use super::scan::{Finding, KnownFile, Scan};
 use super::state::StateCopy;
 use super::times::{Time, clock_of, set_folder_times, set_time, step, wait_for};
 use super::tree::{Edit, Entry, Kind};
-use super::{Change, LiveView, Objects, RelPath, Rules, Stamp, TreeId, remove_all};
+use super::{Change, LiveView, Objects, Purpose, RelPath, Rules, Stamp, TreeId, remove_all};
 use crate::process::secrets;
 
 /// With fewer free bytes than this, a disk counts as full.
 const LEAST_ROOM: u64 = 64 << 10;
-
-/// What a checkout is used for. Proposers and trials never share one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
-    Proposer,
-    Trial,
-    /// The solver of `agent` tasks on the repository with this number.
-    Solver(usize),
-    /// The checks of the `agent` tasks on the repository with this number.
-    Check(usize),
-}
 
 /// A folder and what we know of its files.
 pub struct Checkout {

@@ -1,9 +1,10 @@
-"""Each real CLI, as a user starts it, loads the skill of `init --skill`.
+"""Each real CLI, as a user starts it, loads the skill of `init --skill` and can start a search.
 
 Run by scripts/test-agents.sh.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -11,8 +12,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from clis import configure, metaharness
-from scripted_server import ScriptedServer, Use, steps
+from clis import configure, metaharness, write
+from scripted_server import Answer, Run, ScriptedServer, Use, steps
 
 PROMPT = "Improve my harness, please."
 LISTED_AS_XML = "<name>metaharness</name>\n    <description>{description}</description>"
@@ -37,6 +38,8 @@ class Skill:
     invocation = ()
     # What the CLI tells the model of the skill before that.
     entry = ""
+    # How the skill says to keep a command running.
+    background = "nohup {} > ../log 2>&1 &"
 
     def setUp(self):
         self.root = Path(tempfile.mkdtemp(prefix="agents-")).resolve()
@@ -75,6 +78,27 @@ class Skill:
         self.assertEqual(last.count(body.strip()), 1, last)
         self.assertNotRegex(complaints, "(?i)skill")
 
+    def test_it_can_start_a_search_in_which_it_is_also_the_proposer(self):
+        write(self.project / "loss", "3\n")
+        binary = os.environ["METAHARNESS"]
+        search = f"{binary} optimize --run-name first --backend {self.cli} --budget 1"
+        search += " --edit loss --eval 'cat loss' --minimize '([0-9])'"
+
+        def model(request):
+            if PROMPT not in request.text:
+                return steps(Run("echo 1 > loss"))(request)
+            if request.step == 0:
+                return Run(self.background.format(search))
+            has_ended = re.search("status=(finished|failed|interrupted)", request.tool_results[-1])
+            if has_ended or request.step > 120:
+                return Answer()
+            # Gemini takes equal commands for a loop.
+            return Run(f"sleep 1; {binary} inspect first; echo {request.step}")
+
+        with ScriptedServer(model) as server:
+            self.session(configure(self.cli, self.root / "home", server.url), PROMPT)
+        self.assertIn("Verdict: improved", server.requests[-1].tool_results[-1])
+
 
 class Codex(Skill, unittest.TestCase):
     cli = "codex"
@@ -83,6 +107,7 @@ class Codex(Skill, unittest.TestCase):
     mention = "$metaharness "
     # It lists a skill by its name alone.
     entry = "- metaharness:"
+    background = "{}"
 
 
 class Gemini(Skill, unittest.TestCase):

@@ -118,6 +118,18 @@ class Instructions(Case):
 
 
 class Codex(Case):
+    def test_its_commands_find_the_programs_of_the_set_up(self):
+        with ScriptedServer(steps(Run("finish done"))) as server:
+            self.prepare("codex", server, {"AGENTS.md": "x"})
+            # Some systems' /etc/profile replaces the path too.
+            write(self.home / ".profile", "PATH=/usr/bin:/bin\n")
+            [task] = json.loads((self.repo / "tasks.json").read_text())
+            script = "printf '#!/bin/sh\\ntouch $1\\n' > .venv/bin/finish"
+            task["setup_command"] = f"mkdir -p .venv/bin; {script}; chmod +x .venv/bin/finish"
+            write(self.repo / "tasks.json", json.dumps([task]))
+            self.call("optimize --run-name r")
+        self.assertEqual(self.statuses(), ["passed"])
+
     def test_check_finds_out_whether_its_own_sandbox_starts(self):
         with ScriptedServer(steps()) as server:
             self.prepare("codex", server, {"AGENTS.md": "x"})

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Project, wait_until};
+use crate::common::{Project, files_holding, wait_until};
 
 fn column(project: &Project, run: &str, key: &str) -> Value {
     let ledger = project.run(&format!("ledger {run} --json")).exits(0).json();
@@ -32,6 +32,7 @@ fn a_note_reaches_every_later_proposal_of_a_live_run_whatever_the_template() {
 
     project.run("steer r").exits(2).says("add the text");
     project.run("steer r ' '").exits(2).says("empty");
+    project.run("steer nowhere --clear").exits(2).says("no such run");
     project.run("steer nowhere text").exits(2).says("no such run");
     project.write("p.j2", "{{ objective }}").config(json!({"prompt_template": "p.j2"}));
     project.run("steer r 'Be bold.'").exits(0).says("It is not running");
@@ -91,7 +92,8 @@ fn an_earlier_run_outside_the_runs_folder_is_kept_from_proposers() {
     with_cases(&project);
     project.proposals(&["echo 15 > n"]).optimize("");
     project.shell("cp -a runs/r baseline/copy; mv runs/r $OUT/moved");
-    project.run("optimize --from baseline/copy").exits(2).says("lies in the baseline");
+    project.run("optimize --run-name inner --from baseline/copy --budget 0").exits(0);
+    assert!(!project.dir.join("runs/inner/candidates/c0000/workspace/copy").exists());
     project.shell("rm -r baseline/copy");
     project
         .proposer("ls -A $OUT/moved > $OUT/listed")
@@ -174,4 +176,28 @@ fn cases_that_an_earlier_run_searched_on_cannot_judge_its_winner() {
         .exits(2)
         .says("test cases were search cases there");
     assert!(!project.dir.join("runs/s").exists());
+}
+
+#[test]
+fn the_cases_of_a_suite_are_known_again_and_its_file_is_not_shown_once_it_is_withheld() {
+    let project = Project::number();
+    let suite = r#"for id in $(seq 12); do # the cases
+echo "{\"id\": \"c$id\", \"input\": \"q$id\", \"score\": $(($(cat n) > 10))}"; done > "$METAHARNESS_RESULTS"
+"#;
+    project.write("baseline/suite.sh", suite);
+    project.tasks(
+        json!([{"id": "s", "type": "suite", "command": "bash suite.sh", "list_command": "seq -f c%g 12"}]),
+    );
+    project.config(json!({"split": {"search": 0.5, "test": 0.5}, "repeats": 1, "allowed_write_paths": ["n", "suite.sh"]}));
+    project.proposals(&["echo 15 > n; echo : >> suite.sh"]).optimize("");
+    project.run("optimize --from r --seed 1 --budget 0").exits(2).says("test cases were search cases there");
+    assert_eq!(
+        project.run("optimize --from r --budget 0 --json").exits(0).json()["verdict"]["test_looks"],
+        2
+    );
+
+    project.config(json!({"allowed_write_paths": ["n"]})).proposer("cp -r .metaharness/experience $OUT");
+    project.run("optimize --from r").exits(0);
+    assert_eq!(project.jsonl("../out/experience/earlier.jsonl").len(), 1);
+    assert_eq!(files_holding(&project.out, "# the cases"), Vec::<std::path::PathBuf>::new());
 }

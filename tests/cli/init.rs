@@ -339,3 +339,26 @@ fn the_skill_names_only_commands_and_flags_that_exist() {
         assert_ne!(unknown_usage(&text.replace(right, wrong)), [""; 0], "{wrong}");
     }
 }
+
+#[test]
+fn no_proposer_or_solver_gets_the_skill_unless_the_config_names_it() {
+    let project = Project::empty();
+    project.shell("git init -qb main");
+    init_with(&project, "claude codex", "--skill").exits(0);
+    project.write(".agents/skills/other/SKILL.md", "x").add_features(".", 1);
+    let list = |role: &str| format!("find . -name SKILL.md | cut -c3- | sort > \"$OUT/{role}\"");
+    project.for_agents(&format!("{}; echo '{{\"skills\": [\"other\"]}}'", list("solver")), &list("proposer"));
+
+    project.config(json!({"allowed_write_paths": ["AGENTS.md", ".agents/skills"]}));
+    let ran = project.optimize("--budget 1 --repeats 1");
+    assert!(!ran.stderr.contains("never loaded"), "{}", ran.stderr);
+    for role in ["solver", "proposer"] {
+        assert_eq!(project.noted(role), [".agents/skills/other/SKILL.md"], "{role}");
+    }
+
+    project.config(json!({"allowed_write_paths": ["AGENTS.md", SHARED_SKILL]}));
+    project.run("optimize --budget 1 --repeats 1").exits(0).says("never loaded its skill `metaharness`");
+    for role in ["solver", "proposer"] {
+        assert_eq!(project.noted(role), [SHARED_SKILL, ".agents/skills/other/SKILL.md"], "{role}");
+    }
+}

@@ -173,6 +173,25 @@ fn the_prompt_fits_its_budget_and_shows_failures_of_every_task_and_no_held_out_c
 }
 
 #[test]
+fn a_file_that_cannot_be_shown_is_named_before_anything_is_spent() {
+    let provider = replying(&["FILE: n\n```\n11\n```"]);
+    let project = project(&provider, json!({}));
+    project.tasks(json!([{"id": "num", "type": "metric", "command": "echo x >> $OUT/ran; cat n"}]));
+    project.write("baseline/old.md", b"caf\xe9\n").shell("ln -s n baseline/link.md");
+    for (file, why) in
+        [("old.md", "old.md: the `model` backend edits only UTF-8"), ("link.md", "link.md is a link to n")]
+    {
+        project.config(json!({"allowed_write_paths": [file]})).run("optimize").exits(2).says(why);
+    }
+    assert_eq!((project.noted("ran").len(), provider.seen().len()), (0, 0));
+    project
+        .config(json!({"allowed_write_paths": ["old.md", "n"]}))
+        .optimize("")
+        .says("old.md: the `model` backend");
+    project.config(json!({"allowed_write_paths": ["old.md"]})).run("check").exits(1).says("edits only UTF-8");
+}
+
+#[test]
 fn several_proposers_share_the_rounds_and_the_ledger_names_each() {
     let provider = replying(&["```\n1\n```"]);
     let project = project(&provider, json!({}));

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::common::{Project, Ran, wait_until};
 
 /// A use of each command, in an order that works, with its exit status.
-const TOUR: [(&str, i32); 29] = [
+const TOUR: [(&str, i32); 31] = [
     ("--version", 0),
     ("--help", 0),
     ("help optimize", 0),
@@ -18,6 +18,8 @@ const TOUR: [(&str, i32); 29] = [
     ("ablate notes.md", 0),
     ("prune notes.md", 0),
     ("optimize --run-name r", 0),
+    ("steer r Faster.", 0),
+    ("try", 2),
     ("inspect r", 0),
     ("ledger r", 0),
     ("ledger r --json", 0),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Project, files_holding};
+use crate::common::{Project, files_holding, wait_until};
 
 /// The harness answers `yes` to the numbers up to the one in `n`, which starts at 4. Ten numbers are searched on, six
 /// are held out, and a trial costs $0.10.
@@ -133,6 +133,39 @@ fn tries_stay_under_both_caps_and_leave_room_for_the_verdict() {
         assert_eq!(project.column("outcome"), json!(["keep"]), "{cap}");
         assert_eq!(project.board()["verdict"]["delta"], 0.0, "{cap}");
     }
+}
+
+#[test]
+fn the_preparation_of_each_try_is_counted_and_held_to_the_share_of_the_cap() {
+    let project = project();
+    let mut tasks = project.json("tasks.json");
+    tasks[0]["prepare_command"] =
+        r#"echo '{"metrics": {"cost_usd": 1}}' >> "$METAHARNESS_TRACE_FILE""#.into();
+    project.tasks(tasks).proposer("echo 6 > n; while metaharness try --cases 1; do :; done");
+    // Beside the baseline, the contest and the verdict, $10.80 are spare, and a try costs $1.10.
+    project.optimize("--max-usd 16");
+    assert_eq!([project.column("try_trials"), project.column("try_usd")], [json!([2]), json!([2.2])]);
+}
+
+#[test]
+fn a_resumed_proposal_has_its_trials_again_and_the_lost_ones_still_count() {
+    let project = project();
+    project.proposer("echo 8 > n; metaharness try --cases 3 || exit 1; [ -e $OUT/tried ] || { touch $OUT/tried; sleep 100; }");
+    let mut run = project.start("--try-trials 3");
+    wait_until("the try", || project.out.join("tried").exists());
+    run.kill().and_then(|()| run.wait()).unwrap();
+    project.optimize("--resume");
+    assert_eq!([project.column("outcome"), project.column("try_trials")], [json!(["keep"]), json!([6])]);
+}
+
+#[test]
+fn no_case_of_a_try_starts_after_its_session_has_ended() {
+    let project = project();
+    let slow = "[ $METAHARNESS_REPEAT != 500001 ] || { touch $OUT/begun; sleep 3; }\n";
+    project.write("baseline/run.sh", format!("{slow}{}", project.read("baseline/run.sh")));
+    project.proposer("echo 8 > n; metaharness try --cases 9 > /dev/null 2>&1 & until [ -e $OUT/begun ]; do sleep 0.05; done");
+    project.optimize("");
+    assert!((1..9).contains(&project.column("try_trials")[0].as_u64().unwrap()));
 }
 
 #[test]

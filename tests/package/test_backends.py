@@ -76,3 +76,9 @@ class Backends(Case):
         run = self.optimize(from_run=earlier, propose=lambda files, _: seen.append(files) or {})
         self.assertEqual(seen, [WINNER])
         self.assertEqual((run.files("baseline"), run.verdict.delta), (SEED, 1))
+
+    def test_cases_that_the_earlier_run_searched_on_cannot_judge_its_winner(self):
+        cases = [{"text": f"{n} é " * (1 if n % 2 else 9000)} for n in range(4)]
+        earlier = self.optimize(cases=cases[:2], test_cases=cases[2:], budget=0)
+        with self.assertRaisesRegex(ValueError, "searched on 2 of today's test cases"):
+            self.optimize(cases=cases[2:], test_cases=cases[:2], from_run=earlier)

@@ -27,6 +27,9 @@ pub struct Event {
     /// What a tool that runs no command was called with. `raw` has the same.
     #[serde(skip)]
     pub arguments: Option<String>,
+    /// How a command ended, if its output does not say.
+    #[serde(skip)]
+    pub exit_status: Option<i64>,
     /// The line as it came, or `{"cut_bytes": N}` for a long one.
     pub raw: Value,
 }

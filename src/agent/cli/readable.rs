@@ -1,7 +1,6 @@
 //! Turns a CLI's events into a transcript that a person or a proposer can read.
 
 use super::Event;
-use crate::process::clip;
 
 /// The most bytes of one tool's output. The raw stream has the rest.
 const LONGEST_OUTPUT: usize = 2000;
@@ -38,12 +37,27 @@ impl Readable {
             self.last_call = call;
         }
         if let Some(output) = &event.output {
-            added.extend(clip(output, LONGEST_OUTPUT).lines().map(|line| format!("  | {line}\n")));
+            added.extend(shortened(output).lines().map(|line| format!("  | {line}\n")));
         }
+        added.extend(
+            event.exit_status.filter(|status| *status != 0).map(|status| format!("  exit status {status}\n")),
+        );
         added.extend(event.file_changes.iter().map(|path| format!("  changed {path}\n")));
         if !added.is_empty() && std::mem::take(&mut self.is_in_message) {
             added.insert(0, '\n');
         }
         added
     }
+}
+
+/// The head and tail of an output. How much lies between them is not known, since the event's own text is shortened.
+fn shortened(output: &str) -> String {
+    if output.len() <= LONGEST_OUTPUT {
+        return output.to_owned();
+    }
+    let head = &output[..output.floor_char_boundary(LONGEST_OUTPUT / 4)];
+    format!(
+        "{head}\n[… cut …]\n{}",
+        &output[output.ceil_char_boundary(output.len() - LONGEST_OUTPUT * 3 / 4)..]
+    )
 }

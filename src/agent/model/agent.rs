@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::edits::Edits;
 use super::options::{self, Options};
-use super::reply::parse;
+use super::reply::{Change, Reply, parse};
 use crate::agent::kind::typed_options;
 use crate::agent::outcome::{Usage, headline};
 use crate::agent::{Agent, AgentKind, Billing, Direct, Editable, Outcome, Session, Status};
@@ -115,12 +115,13 @@ impl ModelAgent {
 fn apply(session: &Session, editable: &Editable, call: &Call) -> Result<Result<String, String>> {
     let root = session.workspace.path_to_edit();
     let reply = parse(&call.response.text, editable.only_file.as_deref());
-    // Small models talk on after their block. Only a second file or a fence inside the first could have been lost.
-    let is_whole = reply.is_ok()
-        && editable.only_file.is_some()
-        && editable.scope.patterns().map(|pattern| pattern.text()).eq(editable.only_file.as_deref())
-        && !editable.shown.values().any(|text| text.contains("```"));
-    let reply = if call.response.is_cut_short() && !is_whole { Err(CUT_SHORT.to_owned()) } else { reply };
+    let is_stopped = matches!(call.response.stop_reason.as_deref(), Some("content_filter" | "refusal"));
+    let reply = match reply {
+        _ if is_stopped => Err("The provider stopped the reply before its end.".to_owned()),
+        Ok(reply) if is_surely_whole(&reply, editable) => Ok(reply),
+        _ if call.response.is_cut_short() => Err(CUT_SHORT.to_owned()),
+        reply => reply,
+    };
     let planned =
         reply.and_then(|reply| Ok((reply.hypothesis, Edits::plan(&root, editable, reply.changes)?)));
     if let Some(folder) = session.folder {
@@ -144,6 +145,15 @@ fn apply(session: &Session, editable: &Editable, call: &Call) -> Result<Result<S
         false,
     )?;
     Ok(Ok(hypothesis))
+}
+
+/// Whether a reply has all of its edit even if it was cut off, as when a small model talks on after its block. There must
+/// be no second file to edit, and no sign that the block ended at a fence of the file's own.
+fn is_surely_whole(reply: &Reply, editable: &Editable) -> bool {
+    let [(path, Change::Write(text))] = &reply.changes[..] else { return false };
+    editable.scope.patterns().map(|pattern| pattern.text()).eq([path.as_str()])
+        && !text.trim_end().ends_with(':')
+        && !editable.shown.values().any(|text| text.contains("```"))
 }
 
 fn usage_of(calls: &[Call]) -> Usage {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
+use similar::{Algorithm, DiffOp, capture_diff_slices};
 
-use super::reply::Change;
+use super::reply::{Change, foreign_line};
 use crate::agent::Editable;
 use crate::config::relative_path;
 use crate::workspace::{STATE_DIR, remove_all, write_scratch};
@@ -26,7 +27,14 @@ impl Edits {
                 (Change::Write(text), _) if text.trim().is_empty() => {
                     return Err(format!("The block for {path} is empty."));
                 }
-                (Change::Write(text), _) => Some(text),
+                (Change::Write(text), before) => match foreign_line(&text, &before.unwrap_or_default()) {
+                    Some(line) => {
+                        return Err(format!(
+                            "The block for {path} has the line `{line}`, so it is not the whole file. Write every line of it."
+                        ));
+                    }
+                    None => Some(text),
+                },
                 (Change::Delete, Some(_)) => None,
                 (Change::Replace(parts), Some(text)) => Some(replaced(&path, text, parts)?),
                 (_, None) => return Err(format!("There is no file {path}.")),
@@ -96,8 +104,24 @@ fn plain(text: &str) -> String {
 /// `text` with the line ends and the byte order mark of `original`, so that the diff shows only the edit.
 fn in_form_of(original: &str, text: &str) -> String {
     let mark = if original.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
-    let ending = if original.contains("\r\n") { "\r\n" } else { "\n" };
-    format!("{mark}{}", text.trim_start_matches(BYTE_ORDER_MARK).replace('\n', ending))
+    let is_crlf = 2 * original.matches("\r\n").count() > original.matches('\n').count();
+    let usual = if is_crlf { "\r\n" } else { "\n" };
+    let [old, new] =
+        [original, text].map(|it| it.trim_start_matches(BYTE_ORDER_MARK).lines().collect::<Vec<_>>());
+    let old_endings: Vec<_> = original
+        .split_inclusive('\n')
+        .map(|line| ["\r\n", "\n"].into_iter().find(|it| line.ends_with(it)))
+        .collect();
+    let mut endings = vec![usual; new.len()];
+    for change in capture_diff_slices(Algorithm::Myers, &old, &new) {
+        if let DiffOp::Equal { old_index, new_index, len } = change {
+            (0..len).for_each(|at| endings[new_index + at] = old_endings[old_index + at].unwrap_or(usual));
+        }
+    }
+    if let Some(last) = endings.last_mut().filter(|_| old_endings.last() == Some(&None)) {
+        *last = "";
+    }
+    [mark].into_iter().chain(new.into_iter().zip(endings).flat_map(|(line, ending)| [line, ending])).collect()
 }
 
 fn replaced(path: &str, mut text: String, parts: Vec<(String, String)>) -> Result<String, String> {
@@ -155,7 +179,8 @@ mod tests {
     fn a_replacement_must_match_once_and_keeps_the_files_form() {
         let edited = plan("\u{feff}ab\r\nb\r\n", "in/a", swap("b\n", "c\n"));
         assert_eq!(edited, Ok(Some("\u{feff}ab\r\nc\r\n".into())));
-        assert_eq!(plan("one two three", "./in/a", swap("two\n", "2\n")), Ok(Some("one 2 three\n".into())));
+        assert_eq!(plan("one two three", "./in/a", swap("two\n", "2\n")), Ok(Some("one 2 three".into())));
+        assert_eq!(plan("a\nb\r\nc\nd\n", "in/a", swap("d\n", "e\n")), Ok(Some("a\nb\r\nc\ne\n".into())));
         assert!(plan("b\nb\n", "in/a", swap("b\n", "c\n")).unwrap_err().contains("more than once"));
         assert!(plan("b\n", "in/a", swap("z\n", "c\n")).unwrap_err().contains("does not hold"));
         assert!(plan("b\r\n", "in/a", Change::Write("b\n".into())).unwrap_err().contains("changes nothing"));

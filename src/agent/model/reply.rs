@@ -1,9 +1,29 @@
 //! Reads the edits in a model's reply. Every error is a sentence for the model, which is then asked again.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::input::fixed_regex;
+
 const SEARCH: &str = "<<<<<<< SEARCH";
 const DIVIDER: &str = "=======";
 const REPLACE: &str = ">>>>>>> REPLACE";
 const LONGER_FENCE: &str = "If a file has fences of its own, put it in a fence with more backticks.";
+
+static EDIT_MARKER: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^\s*[<>+-]{3,} ?(SEARCH|REPLACE)\b"));
+/// The lines by which models write an edit in another notation, or leave a part of the file out.
+static NOT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
+    fixed_regex(
+        r"^(@@( .*)?$|diff --git |\+\+\+ |\*\*\* (Begin Patch|Update File)|FILE: )|(?i:(\.\.\.|…).{0,12}(rest of|unchanged|existing code)|(rest of|unchanged).{0,40}(\.\.\.|…)\W*$)",
+    )
+});
+
+/// A line of a whole file's `text` which shows that it is not the whole file.
+pub(super) fn foreign_line<'a>(text: &'a str, before: &str) -> Option<&'a str> {
+    let is_foreign = |line: &&str| EDIT_MARKER.is_match(line) || NOT_CONTENT.is_match(line);
+    text.lines().filter(is_foreign).find(|line| !before.lines().any(|old| old == *line))
+}
 
 /// What is to be done to one file.
 #[derive(Debug, PartialEq)]
@@ -24,15 +44,28 @@ pub(super) struct Reply {
 
 /// Reads `text`. `only_file` is the file that a lone block replaces, if just one may be edited.
 pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String> {
-    let text = text.trim_start();
-    let answer = text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    let mut lines = answer.map_or(text, |(_, answer)| answer).lines();
+    // Some servers leave the opening tag out. Inside a block, the closing one is a part of the file.
+    let is_reasoning = |(before, _): &(&str, &str)| {
+        before.trim_start().starts_with("<think>") || before.lines().filter_map(fence).count() % 2 == 0
+    };
+    let answer = text.split_once("</think>").filter(is_reasoning).map_or(text, |(_, answer)| answer);
+    if answer.trim_start().starts_with("<think>") {
+        return Err("The reply ends before its reasoning does.".into());
+    }
+    let mut lines = answer.lines();
     let mut changes = Vec::new();
     let mut unnamed = Vec::new();
     let mut prose = Vec::new();
     let mut named: Option<&str> = None;
     while let Some(line) = lines.next() {
         if let Some((length, _)) = fence(line) {
+            if matches!(line[length..].trim(), "diff" | "patch")
+                && !named.is_some_and(|path| path.ends_with(line[length..].trim()))
+            {
+                return Err(
+                    "A diff cannot be applied. Give the whole file, or SEARCH and REPLACE parts.".into()
+                );
+            }
             let change = change_in(&block(&mut lines, length)?)?;
             match named.take() {
                 Some(path) => changes.push((path.to_owned(), change)),
@@ -44,12 +77,19 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
             }
         } else if let Some(path) = labelled(line, "DELETE") {
             changes.push((path.to_owned(), Change::Delete));
+        } else if EDIT_MARKER.is_match(line) {
+            return Err(
+                "SEARCH and REPLACE parts must stand inside a fenced block, after a line `FILE: path`."
+                    .into(),
+            );
+        } else if named.is_some() && !line.trim().is_empty() {
+            break;
         } else if !line.trim().is_empty() {
             prose.push(line.trim());
         }
     }
     if named.is_some() {
-        return Err("A `FILE:` line has no fenced block after it.".into());
+        return Err("A `FILE:` line has no fenced block right after it.".into());
     }
     match (only_file, unnamed.len(), changes.len()) {
         (_, 0, 0) => return Err("The reply has no fenced block, so there is nothing to apply.".into()),
@@ -60,6 +100,16 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
         (None, ..) => {
             return Err(format!("Every fenced block needs a line `FILE: path` before it. {LONGER_FENCE}"));
         }
+    }
+    // A file that was written out with no fence of its own would be taken for its one code block.
+    let is_heading = |line: &&&str| line.starts_with('#');
+    let written = changes
+        .iter()
+        .filter_map(|(_, change)| if let Change::Write(text) = change { Some(text.len()) } else { None });
+    if prose.iter().filter(is_heading).count() > 1
+        && written.min().is_some_and(|size| size * 4 < prose.concat().len())
+    {
+        return Err("Most of the reply stands outside its fenced block. Put the whole file in one fence of four backticks.".into());
     }
     let stated = prose.iter().find_map(|line| labelled(line, "Hypothesis"));
     // A line that ends in a colon only announces the block.
@@ -106,14 +156,7 @@ fn text_of(lines: &[&str]) -> String {
 fn change_in(block: &[&str]) -> Result<Change, String> {
     let is_marker = |line: &&str| [SEARCH, REPLACE].contains(&line.trim_end());
     if !block.iter().any(is_marker) {
-        let is_diff = block.iter().any(|line| line.starts_with("@@ "))
-            && block
-                .first()
-                .is_some_and(|line| ["--- ", "diff ", "@@ "].iter().any(|it| line.starts_with(it)));
-        return match is_diff {
-            true => Err("A diff cannot be applied. Give the whole file, or SEARCH and REPLACE parts.".into()),
-            false => Ok(Change::Write(text_of(block))),
-        };
+        return Ok(Change::Write(text_of(block)));
     }
     let mut replacements = Vec::new();
     let mut rest = block;
@@ -123,6 +166,11 @@ fn change_in(block: &[&str]) -> Result<Change, String> {
             .zip(find(REPLACE))
             .filter(|(divider, end)| find(SEARCH) == Some(start) && divider < end)
             .ok_or(format!("Each part must be the line `{SEARCH}`, the old lines, `{DIVIDER}`, the new lines and `{REPLACE}`."))?;
+        if rest[divider + 1..end].iter().any(|line| line.trim_end() == DIVIDER) {
+            return Err(format!(
+                "A part has the line `{DIVIDER}` twice, so it is not clear where it divides. Give the whole file."
+            ));
+        }
         replacements.push((text_of(&rest[start + 1..divider]), text_of(&rest[divider + 1..end])));
         rest = &rest[end + 1..];
     }
@@ -156,6 +204,37 @@ mod tests {
         assert_eq!(written("<think>\n```\ndraft\n```\n</think>\r\n```\r\nnew\r\n```\r\n").unwrap(), "new\n");
         assert!(written("```diff\n--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n```").unwrap_err().contains("diff"));
         assert!(written("I would add more labels.").unwrap_err().contains("no fenced block"));
+    }
+
+    #[test]
+    fn what_could_be_read_in_two_ways_is_refused() {
+        for reply in [
+            "FILE: a.md\n<<<<<<< SEARCH\nold\n=======\n```sh\nmake\n```\n>>>>>>> REPLACE",
+            "FILE: a.md\nBuild it so:\n```sh\nmake\n```",
+            "# Guide\nBuild it before every commit.\n## Building\n```sh\nmake\n```\nThen test it.",
+            "<think>A draft:\n```\ndraft\n```\nhmm so",
+            "```\n<<<<<<< SEARCH\nTitle\n=======\n=======\nNew\n>>>>>>> REPLACE\n```",
+        ] {
+            assert!(parse(reply, Some("a.md")).is_err(), "{reply}");
+        }
+        assert_eq!(written("```\ndraft\n```\n</think>\n```\nnew\n```").unwrap(), "new\n");
+        assert_eq!(written("```\nEnd with </think>.\n```").unwrap(), "End with </think>.\n");
+    }
+
+    #[test]
+    fn other_notations_and_omissions_are_no_content() {
+        for line in [
+            "*** Begin Patch",
+            "------- SEARCH",
+            "<<<<<< SEARCH",
+            "@@ -1 +1 @@",
+            "FILE: a",
+            "# ... (rest of the file unchanged) ...",
+        ] {
+            assert_eq!(foreign_line(&format!("a\n{line}\n"), "a\n"), Some(line));
+            assert_eq!(foreign_line(&format!("b\n{line}\n"), line), None);
+        }
+        assert_eq!(foreign_line("---\nname: x\n---\n- Leave the rest of it unchanged.\nx = ...\n", ""), None);
     }
 
     #[test]

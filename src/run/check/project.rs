@@ -22,6 +22,7 @@ use crate::input::Problem;
 use crate::model::read_key;
 use crate::run::events::Observer;
 use crate::run::listing::{Listed, list_cases};
+use crate::run::propose::must_fit_prompt;
 use crate::run::resume::LoadPlan;
 use crate::run::reuse::keep_check;
 use crate::run::start::{Machine, Opened, create};
@@ -80,6 +81,9 @@ pub fn check(path: &Path, overrides: Overrides, quick: bool, observer: Observer)
         }
     }
     let scored = with_run(opened, observer, |run| {
+        if let Err(error) = must_fit_prompt(run) {
+            found.fail("backend", format!("{error:#}"), "mend that, or choose another --backend");
+        }
         let is_sound = check_solutions(run, quick, &mut found)?
             && check_verifiers(run, quick, &mut found)?
             && check_agent_checks(run, &mut found)?;
