@@ -4,6 +4,7 @@ another CPU may round its way to other tokens."""
 import gzip
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -14,15 +15,13 @@ from projects import Copy, dataset, metaharness, read_lines
 HERE = Path(__file__).parent
 DATA = os.environ.get("METAHARNESS_DATA")
 HUMANEVAL = f"{DATA}/humaneval/HumanEval.jsonl.gz"
-# All chosen as easy: on a random sample this model would show little with either harness.
+# Model-written one-liners, none chosen or dropped for its result. The first four are searched on.
+FUNCTIONS = HERE / "functions.jsonl"
+# Chosen as easy: on a random sample this model would show little with either harness.
 HUMANEVAL_SEARCH = [22, 30, 42]
-HUMANEVAL_TEST = [2, 7, 13, 23, 27, 28, 29, 35, 53, 60]
-OWN_SEARCH = ["clamp", "reverse-words"]
-OWN_TEST = ["count-words", "sum-of-squares", "keep-even", "count-vowels", "flatten", "is-leap-year"]
+HUMANEVAL_EASY = [2, 7, 13, 23, 27, 28, 29, 35, 53, 60]
 PAGES = ["kettle", "flight-board", "parcel-tracking"]
 PROBLEMS = ["clamp", "count-vowels", "compare-versions"]
-
-needs_data = pytest.mark.skipif(not DATA, reason="METAHARNESS_DATA holds no HumanEval")
 
 
 def humaneval(numbers):
@@ -41,9 +40,9 @@ def total(trials, metric):
     return sum(trial["metrics"].get(metric, 0) for trial in trials)
 
 
-def optimize_the_naive_harness(ollama, folder, search, test):
+def optimize_the_naive_harness(ollama, folder, search, test, max_tokens):
     """The one edit is scripted: it takes the code out of the reply's fence."""
-    project = Copy(folder, base_url=ollama, name="smol", temperature=0, max_tokens=160)
+    project = Copy(folder, base_url=ollama, name="smol", temperature=0, max_tokens=max_tokens)
     for source, tree in (("naive.py", "baseline"), ("edited.py", "edits/1")):
         (project.folder / tree / "harnesses").mkdir(parents=True, exist_ok=True)
         shutil.copy(HERE / "harnesses" / source, project.folder / tree / "harnesses/plain.py")
@@ -62,33 +61,26 @@ def optimize_the_naive_harness(ollama, folder, search, test):
         assert all(trial["metrics"]["model_calls"] == 1 for trial in trials)
         assert total(trials, "output_tokens") > 0 == total(trials, "estimated_calls")
     print(json.dumps(verdict))
-    assert verdict["on"] == "test" and verdict["delta"] >= 0.1
-    # This model gains too few cases for the verdict to be sure.
-    assert verdict["status"] in ("improved", "inconclusive")
+    assert (verdict["on"], verdict["status"]) == ("test", "improved")
 
 
-@needs_data
-def test_the_edit_gains_on_ten_easy_humaneval_problems(ollama, tmp_path):
-    tasks = humaneval(HUMANEVAL_SEARCH), humaneval(HUMANEVAL_TEST)
-    optimize_the_naive_harness(ollama, tmp_path, *tasks)
+def test_the_edit_is_improved_on_24_one_liners(ollama, tmp_path):
+    names = [case["id"] for case in read_lines(FUNCTIONS)]
+    search, test = (
+        {**dataset("code_gen", *cases), "path": str(FUNCTIONS)} for cases in (names[:4], names[4:])
+    )
+    optimize_the_naive_harness(ollama, tmp_path, search, test, max_tokens=80)
 
 
-@needs_data
+@pytest.mark.skipif(not DATA, reason="METAHARNESS_DATA holds no HumanEval")
 @pytest.mark.usefixtures("only_full")
-def test_the_edit_gains_on_24_other_humaneval_problems(ollama, tmp_path):
+def test_the_edit_is_improved_on_34_humaneval_problems(ollama, tmp_path):
     with gzip.open(HUMANEVAL) as lines:
         lengths = [len(json.loads(line)["prompt"]) for line in lines]
-    unused = [n for n in range(len(lengths)) if n not in HUMANEVAL_SEARCH + HUMANEVAL_TEST]
+    unused = [n for n in range(len(lengths)) if n not in HUMANEVAL_SEARCH + HUMANEVAL_EASY]
     shortest = sorted(unused, key=lengths.__getitem__)[:24]
-    tasks = humaneval(HUMANEVAL_SEARCH), humaneval(shortest)
-    optimize_the_naive_harness(ollama, tmp_path, *tasks)
-
-
-def test_the_edit_gains_on_the_projects_own_tasks(ollama, tmp_path, full):
-    if DATA and not full:
-        pytest.skip("HumanEval takes its place, except with --full")
-    tasks = [dataset("code_gen", *cases) for cases in (OWN_SEARCH, OWN_TEST)]
-    optimize_the_naive_harness(ollama, tmp_path, *tasks)
+    search, test = humaneval(HUMANEVAL_SEARCH), humaneval(HUMANEVAL_EASY + shortest)
+    optimize_the_naive_harness(ollama, tmp_path, search, test, max_tokens=160)
 
 
 def score(ollama, folder, harness, api, task, model="smol"):
@@ -138,7 +130,7 @@ def test_a_tool_using_harness_runs(ollama, tmp_path, harness, api):
 
 
 @pytest.mark.usefixtures("only_full")
-def test_refine_gives_scores_or_says_that_the_judge_gave_none(ollama, tmp_path):
+def test_refine_scores_the_draft_and_writes_its_best_version(ollama, tmp_path):
     draft = "## Cache\n\nUse a cache.\n\n## Other\n\nDo other things too.\n"
     (tmp_path / "tips.md").write_text(draft)
     task = "Give exactly three ways to make a slow test suite faster."
@@ -147,10 +139,7 @@ def test_refine_gives_scores_or_says_that_the_judge_gave_none(ollama, tmp_path):
     print(f"\n{done.stdout}{done.stderr}")
     traces = (tmp_path / "runs/run/candidates/c0000/evaluation").rglob("*.trace.jsonl")
     lines = [line for path in traces for line in read_lines(path)]
-    assert any(line["event"] == "model_call" for line in lines)
+    assert done.returncode == 0 and re.search(r"^round 1: \d", done.stdout, re.MULTILINE)
+    assert {"model_call", "judgement"} <= {line["event"] for line in lines}
     assert (tmp_path / "tips.md").read_text() == draft
-    if any(line["event"] == "judgement" for line in lines):
-        assert done.returncode == 0 and "round 1: " in done.stdout
-        assert (tmp_path / "tips.refined.md").read_text()
-    else:
-        assert done.returncode == 1 and "has no score" in done.stderr
+    assert (tmp_path / "tips.refined.md").read_text()
