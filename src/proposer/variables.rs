@@ -130,7 +130,7 @@ fn task_rows(config: &Config, state: &SearchState, request: &Request) -> (Vec<Va
         let is_telling = |(name, value): &(&String, &f64)| {
             **value != 0.0
                 && !name.ends_with("seconds")
-                && !(name.ends_with("_tokens") && !name.starts_with("output"))
+                && (!name.ends_with("_tokens") || name.starts_with("output"))
         };
         let others = row.metrics.iter().filter(is_telling).map(|(name, _)| name.as_str());
         let names: IndexSet<&str> = named.iter().copied().chain(others).collect();

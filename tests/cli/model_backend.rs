@@ -146,7 +146,7 @@ fn without_an_address_it_uses_the_frozen_models_provider_but_not_its_limits() {
 #[test]
 fn the_prompt_fits_its_budget_and_shows_failures_of_every_task_and_no_held_out_case() {
     let provider = replying(&["FILE: large.txt\n```\nshort\n```", "FILE: answer.txt\n```\nyes\n```"]);
-    let project = project(&provider, json!({"prompt_tokens": 1200}));
+    let project = project(&provider, json!({"prompt_tokens": 1300}));
     let task = |id: &str| {
         let rows: String = (0..200).map(|n| format!("question {n} of {id},yes\n")).collect();
         project.write(&format!("{id}.csv"), format!("input,expected\n{rows}"));
@@ -160,7 +160,7 @@ fn the_prompt_fits_its_budget_and_shows_failures_of_every_task_and_no_held_out_c
     project.optimize("").says("is not shown large.txt");
     let seen = provider.seen();
     let prompt = &turns(&seen[0])[0];
-    assert!((3000..=3600).contains(&prompt.len()), "{prompt}");
+    assert!((3300..=3900).contains(&prompt.len()), "{prompt}");
     assert!(["of first", "of second", "of third"].iter().all(|it| prompt.contains(it)), "{prompt}");
     assert!(!prompt.contains("hidden"));
     assert!(turns(&seen[1])[2].contains("You were not shown large.txt"));
@@ -169,7 +169,46 @@ fn the_prompt_fits_its_budget_and_shows_failures_of_every_task_and_no_held_out_c
     project.config(json!({"allowed_write_paths": ["large.txt"]}));
     project
         .run("optimize")
-        .says("`backends.model.prompt_tokens` is 1200, which leaves no room for large.txt");
+        .says("`backends.model.prompt_tokens` is 1300, which leaves no room for large.txt");
+}
+
+#[test]
+fn with_room_to_spare_the_prompt_has_the_repository_a_failed_edit_and_the_model_calls() {
+    let provider = Provider::start(|request| match request.body["model"] == "frozen" {
+        true => says(request, "not ok"),
+        false => says(request, "```\nBe rude.\n```"),
+    });
+    let harness = "print(json.loads(call(messages=[{'role': 'user', 'content': 'a\\nb'}]))['choices'][0]['message']['content'])";
+    let project = provider.project("stdin", 4, harness);
+    project
+        .write("baseline/prompt.txt", "Be kind.\n")
+        .write("baseline/README.md", "A router.\n".repeat(9000));
+    project
+        .config(json!({"allowed_write_paths": ["prompt.txt"]}))
+        .optimize("--backend model --model strong --budget 2");
+    let prompt = project.read("runs/r/candidates/c0002/proposal/prompt.txt");
+    for part in
+        ["README.md (90000 bytes)", "README.md begins:\n```\nA router.", "    +Be rude.", "at most 64 tokens"]
+    {
+        assert!(prompt.contains(part), "no {part:?} in {prompt}");
+    }
+    assert_eq!(prompt.matches("Request: a\nb\nReply (stop): not ok").count(), 2);
+}
+
+#[test]
+fn a_small_budget_gets_the_brief_form_with_the_notes() {
+    let provider = replying(&["```text\nok\n```"]);
+    let project = provider.project("stdin", 3, "print(open('prompt.txt').read())");
+    project.write("baseline/prompt.txt", "Be kind.\n");
+    project.config(
+        json!({"allowed_write_paths": ["prompt.txt"], "backends": {"model": {"prompt_tokens": 500}}}),
+    );
+    project.optimize("--backend model");
+    project.run("steer r 'Two letters.'").exits(0);
+    project.optimize("--resume --budget 1");
+    let prompt = &turns(&provider.seen()[0])[0];
+    assert!(prompt.starts_with("These cases failed:") && prompt.contains("Say ok. Two letters."), "{prompt}");
+    assert_eq!(project.column("objective"), json!([1.0]));
 }
 
 #[test]
