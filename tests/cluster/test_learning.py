@@ -50,3 +50,14 @@ class Learning(OnCluster):
             folder = (self.project / "runs/ray/candidates" / trial["file"]).parent
             (seen,) = (folder / name for name in trial["artifacts"] if name.endswith("/seen"))
             self.assertEqual(seen.read_bytes(), b"\xff" + trial["case"][1:].encode())
+
+    def test_a_proposers_try_is_prepared_and_run_on_the_workers(self):
+        task = {"type": "dataset", "path": "cases.csv", "command": '"$METAHARNESS_STATE_DIR/level"'}
+        self.make_learner(task, {"cases.csv": "input,expected\n1,1\n2,1\n"})
+        proposer = "echo 1 > level; metaharness try --cases 2"
+        self.optimize("ray", *RAY, "--proposer-command", proposer)
+        folder = self.project / "runs/ray/candidates/c0001"
+        self.assertIn("It fixes 2 of 2", (folder / "proposal/stdout.txt").read_text())
+        self.assertEqual((folder / "proposal/try_trials.jsonl").read_text().count('"worker"'), 2)
+        self.assertIn('"try_usd": 2.0', (folder / "manifest.json").read_text())
+        self.assert_nothing_is_left()
