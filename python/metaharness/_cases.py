@@ -10,7 +10,6 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 PARTS = ("search", "selection", "test")
@@ -52,7 +51,7 @@ def divide(
         end = math.floor(share * len(pool) + 0.5)
         if end == start:
             raise ValueError(f"`split` leaves none of the {len(pool)} cases for {name!r}")
-        parts[name] = sorted(pool[start:end], key=lambda case: int(case.id))
+        parts[name] = sorted(pool[start:end], key=lambda case: int(case.id.split("-")[0]))
         start = end
     if test_cases is not None:
         parts["test"] = read_cases(test_cases, "test_cases", "test-")
@@ -96,36 +95,12 @@ def read_cases(cases: Any, argument: str, prefix: str) -> list[Case]:  # noqa: A
     found = []
     for position, value in enumerate(cases):
         description = describe(value)
-        found.append(Case(f"{prefix}{position}", value, description, digest(description)))
+        hashed = digest(description)
+        # By the hash in its id, `--from` knows a case again that has moved to another part.
+        found.append(Case(f"{prefix}{position}-{hashed[:12]}", value, description, hashed))
     if not found:
         raise ValueError(f"`{argument}` is empty; give at least one case")
     return found
-
-
-def check_held_out(parts: Mapping[str, list[Case]], earlier: Path) -> None:
-    """Refuses test cases that the run in `earlier` has searched on.
-
-    The program cannot, since it knows a held-out case only by its hash.
-    """
-    trials = earlier / "candidates/c0000/evaluation/trials.jsonl"
-    lines = trials.read_bytes().split(b"\n")[:-1] if trials.exists() else []
-    searched = {ends_of(json.loads(line)["input"]) for line in lines}
-    # A case that stands in two of today's parts is the data's own doing.
-    searched -= {ends_of(case.description) for case in parts["search"]}
-    spoiled = [case.id for case in parts.get("test", []) if ends_of(case.description) in searched]
-    if spoiled:
-        raise ValueError(
-            f"`from_run` has searched on {len(spoiled)} of today's test cases, such as case "
-            f"{spoiled[0]}, so no verdict on them would be honest; give the same `test_cases` "
-            "to both runs, or the same cases and seed"
-        )
-
-
-def ends_of(value: object) -> tuple[str, str]:
-    """The head and tail of a case's text, which is all that a trial keeps of a long one."""
-    text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    text = value if isinstance(value, str) else text
-    return text[:1000], text[-3000:]
 
 
 def digest(value: object) -> str:

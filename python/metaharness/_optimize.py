@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat, TypeVar, Union
 
 from ._calls import Calls
-from ._cases import check_held_out, divide
+from ._cases import divide
 from ._event_loop import EventLoop
 from ._program import find_program
 from ._project import check_config, with_relayed_proposer, write_project
@@ -91,10 +91,7 @@ def optimize(
     keys.update(objective=objective, runs_dir=os.path.abspath(runs_dir))
     parts = divide(cases, test_cases, split, keys.get("seed", 0))
 
-    earlier = None
-    if from_run is not None:
-        earlier = (from_run if isinstance(from_run, Run) else open_run(from_run)).path
-        check_held_out(parts, earlier)
+    earlier = from_run.path if isinstance(from_run, Run) else from_run
     # These are flags and not keys, since a resume remembers flags: a cap stays if it is left out.
     options = {
         "backend": backend,
@@ -104,7 +101,7 @@ def optimize(
         "max-time": max_time,
         "jobs": jobs,
         "run-name": run_name,
-        "from": earlier,
+        "from": None if earlier is None else os.path.abspath(earlier),
     }
     command = [find_program(), "optimize", "--json", *(["--resume"] if resume else [])]
     command += [f"--{name}={value}" for name, value in options.items() if value is not None]

@@ -75,6 +75,9 @@ pub fn configure(project: &mut Project) -> Result<()> {
         return Err(place.key(name).error(&format!("unknown key `{name}`; {fix}")));
     }
     let chosen: Vec<_> = chosen_names(project).into_iter().filter_map(find).collect();
+    // Without a search, the flags are meant for the solver.
+    let solver = chosen.iter().copied().find(|kind| kind.can_solve).filter(|_| !project.mode.has_search());
+    let chosen = solver.map_or(chosen, |solver| vec![solver]);
     if chosen.len() > 1 && (project.overrides.model.is_some() || project.overrides.effort.is_some()) {
         return Err(invalid!(
             "--model and --effort are for one backend, and the run has several; set them in each one's block of `backends`"

@@ -43,7 +43,8 @@ pub struct Editable<'a> {
     pub shown: BTreeMap<String, String>,
     /// The one file of the scope, if it has no other.
     pub only_file: Option<String>,
-    pub max_file_bytes: Option<usize>,
+    /// No file may grow beyond this.
+    pub max_file_bytes: usize,
 }
 
 /// Phrases that a file must hold.

@@ -141,10 +141,12 @@ impl<'a> Material<'a> {
         values["prompt_tokens"] = tokens.into();
         let mut draft = Draft { size: render(&values)?.len(), values, render };
 
+        // A file that outgrew the prompt could never be edited again.
+        let room = limit.saturating_sub(draft.size) / 4 * 3;
         let mut shown = BTreeMap::new();
         let mut left_out = Vec::new();
         let mut not_text = Vec::new();
-        let most = draft.size + limit.saturating_sub(draft.size) / 4 * 3;
+        let most = draft.size + room;
         for (path, size) in &editable {
             // One file may take all the room, since there is no proposal without it.
             let most = if shown.is_empty() { limit } else { most };
@@ -217,7 +219,12 @@ impl<'a> Material<'a> {
         let most = draft.share(limit, 3);
         self.add_diffs(&mut draft, most)?;
         self.add_traces(&mut draft, limit)?;
-        let editable = Editable { scope: self.scope, shown, only_file, max_file_bytes: self.max_file_bytes };
+        let editable = Editable {
+            scope: self.scope,
+            shown,
+            only_file,
+            max_file_bytes: self.max_file_bytes.map_or(room, |bytes| bytes.min(room)),
+        };
         Ok(Fitted {
             prompt: render(&draft.values)?,
             editable,

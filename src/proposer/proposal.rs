@@ -18,6 +18,7 @@ use crate::agent::{
 use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
 use crate::config::Mode;
 use crate::env::{Notice, Role, RunContext, Variables, Workspace};
+use crate::input::Invalid;
 use crate::stats::child_seed;
 use crate::store::{
     Origin, ProposalRecord, ProposalStatus, RunDir, TryRecord, append_text, read_journal, write_bytes,
@@ -138,7 +139,20 @@ impl<'a> Proposer<'a> {
         let agent = &*self.agents[request.proposer];
         let timeout = agent::proposal_timeout(project, agent.name());
         let folder = &self.run.candidate(request.id).proposal("");
-        let (prompt, editable) = &self.prompt(request, workspace, shown)?;
+        let (prompt, editable) = &match self.prompt(request, workspace, shown) {
+            // Another proposer's edit may have outgrown this one's prompt. The run must still reach its verdict.
+            Err(error) if agent.direct().is_some() && error.is::<Invalid>() => {
+                append_text(&folder.join(ERRORS_FILE), &format!("{error}\n"))?;
+                return Ok(ProposalRecord {
+                    status: ProposalStatus::Failed,
+                    error: Some(error.to_string()),
+                    cost_usd: Some(0.0),
+                    proposer: Some(agent.name().to_owned()),
+                    ..ProposalRecord::default()
+                });
+            }
+            prompt => prompt?,
+        };
         write_bytes(&folder.join("prompt.txt"), prompt.as_bytes())?;
         let seed = child_seed(project.config.seed, "proposal", request.id.0 as u64);
         let session = Session {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::axes::cost_axes;
-use super::test_looks::digests;
+use super::test_looks::Digests;
 use crate::config::{Config, Mode};
 use crate::input::{invalid, some_of};
 use crate::proposer::attempts_of;
@@ -70,8 +70,7 @@ pub(super) fn take_over(
     for stage in [Stage::Search, Stage::Selection, Stage::Test] {
         let cases = if stage == Stage::Test { &mut earlier.tested } else { &mut earlier.searched };
         read_journal(&from.candidate(CandidateId::BASELINE).trials_file(stage), |trial: Trial| {
-            let (name, input) = digests(&trial.task, trial.case.as_deref(), &trial.input);
-            cases.extend(input.into_iter().chain([name]));
+            cases.extend(Digests::of(&trial.task, trial.case.as_deref(), &trial.input).all());
         })?;
     }
     Ok(earlier)

@@ -86,7 +86,7 @@ impl Plan {
             sets,
             project,
         };
-        if plan.project.config.max_usd.is_some() {
+        if plan.project.config.max_usd.is_some() && plan.project.mode.has_search() {
             plan.must_be_cappable()?;
         }
         if plan.executor.runs_here() {

@@ -25,6 +25,8 @@ const COMPRESS_UP_TO: u64 = 32 << 20;
 const EDITOR_LITTER: [&str; 6] = [".idea", ".vscode", ".swp", ".swo", "~", "Thumbs.db"];
 /// Where `init --skill` writes. That skill is for the user's own agent, so no proposer or solver gets it.
 const OWN_SKILLS: [&str; 2] = [".agents/skills/metaharness", ".claude/skills/metaharness"];
+/// The words that tell it from a skill of the same name that the user wrote.
+const OWN_SKILL_MARK: &str = "Written by `metaharness init --skill`";
 
 /// The baseline as it is on disk.
 pub struct Baseline {
@@ -69,8 +71,16 @@ impl Rules {
         };
         let scope = config.allowed_write_paths.iter().map(|entry| &entry.path);
         rules.named = Pattern::list(scope.chain(&config.required_files).chain(studied));
-        let skills = OWN_SKILLS.iter().filter(|folder| !rules.leads_to_named(Path::new(folder)));
-        let private = private.chain(skills.map(|folder| resolve(&project.baseline_dir.join(folder))));
+        let folders = OWN_SKILLS.map(|folder| resolve(&project.baseline_dir.join(folder)));
+        // One of the two may be a link to the other.
+        let named =
+            OWN_SKILLS.iter().zip(&folders).filter(|(folder, _)| rules.leads_to_named(Path::new(folder)));
+        let named: Vec<_> = named.map(|(_, resolved)| resolved).collect();
+        let has_mark = |folder: &&PathBuf| {
+            std::fs::read_to_string(folder.join("SKILL.md")).is_ok_and(|text| text.contains(OWN_SKILL_MARK))
+        };
+        let private =
+            private.chain(folders.iter().filter(has_mark).filter(|folder| !named.contains(folder)).cloned());
         rules.private = private.filter_map(inside).filter(|pattern| !pattern.text().is_empty()).collect();
         Ok(rules)
     }

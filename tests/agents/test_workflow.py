@@ -42,7 +42,8 @@ def append(text, path):
 
 
 def model(request):
-    if task := TASK.search(request.text):
+    # A proposer's prompt quotes the tasks that failed.
+    if (task := TASK.search(request.text)) and "You are improving a harness" not in request.text:
         n = task[1]
         edits = [append(function(n), "calc/__init__.py")]
         if RULE in request.text:

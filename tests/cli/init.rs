@@ -341,6 +341,16 @@ fn the_skill_names_only_commands_and_flags_that_exist() {
 }
 
 #[test]
+fn a_skill_of_that_name_that_the_user_wrote_stays_in_the_harness() {
+    let project = Project::number();
+    project.write("baseline/.claude/skills/metaharness/SKILL.md", "7\n");
+    project
+        .tasks(json!([{"id": "n", "type": "metric", "command": "cat .claude/skills/metaharness/SKILL.md"}]));
+    project.optimize("--budget 0");
+    assert_eq!(project.board()["best_objective"], 7.0);
+}
+
+#[test]
 fn no_proposer_or_solver_gets_the_skill_unless_the_config_names_it() {
     let project = Project::empty();
     project.shell("git init -qb main");

@@ -79,7 +79,9 @@ fn a_reply_that_was_cut_off_is_applied_only_if_no_edit_can_be_missing() {
     project.optimize("");
     assert_eq!(project.column("outcome"), json!(["crash"]));
     assert!(project.column("outcome_summary")[0].as_str().unwrap().contains("backends.model.max_tokens"));
-    project.config(json!({"allowed_write_paths": ["n"]}));
+    project
+        .config(json!({"allowed_write_paths": ["n.txt"]}))
+        .shell("mv baseline/n baseline/n.txt; sed -i 's/cat n/&.txt/' tasks.json");
     assert_eq!(project.run("optimize --json").exits(0).json()["best_objective"], 99.0);
 }
 
@@ -209,6 +211,33 @@ fn a_small_budget_gets_the_brief_form_with_the_notes() {
     let prompt = &turns(&provider.seen()[0])[0];
     assert!(prompt.starts_with("These cases failed:") && prompt.contains("Say ok. Two letters."), "{prompt}");
     assert_eq!(project.column("objective"), json!([1.0]));
+}
+
+#[test]
+fn a_file_may_not_outgrow_the_prompt_and_one_that_has_does_not_cost_the_verdict() {
+    let provider = Provider::start(|request| says(request, &format!("```\n{}\n```", "1".repeat(5000))));
+    let project = project(&provider, json!({}));
+    let grows = "{ yes '' | head -5000; echo 12; } > n";
+    let model = provider.model(json!({"prompt_tokens": 1500, "attempts": 1}));
+    project.config(json!({"backends": {"model": model, "command": {"command": grows}}}));
+    project.optimize("--backend model,command --budget 2");
+    project.optimize("--resume --backend model --budget 3");
+    let reasons = project.column("outcome_summary");
+    assert!(
+        reasons[0].as_str().unwrap().contains("Shorten it")
+            && reasons[2].as_str().unwrap().contains("no room for n")
+    );
+    assert_eq!(project.board()["verdict"]["best"], 12.0);
+}
+
+#[test]
+fn a_comparison_needs_no_price_or_key_of_the_proposer() {
+    let project = Project::number();
+    let model = json!({"base_url": "http://127.0.0.1:9", "name": "m", "api_key_env": "NOT_SET"});
+    project
+        .write("baseline/notes.md", "x")
+        .config(json!({"default_backend": "model,claude", "backends": {"model": model}}));
+    project.run("ablate notes.md --max-usd 3 --model small").exits(0);
 }
 
 #[test]

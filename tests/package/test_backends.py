@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from support import SEED, WINNER, Case, is_polite
 
+import metaharness
+
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -78,7 +80,8 @@ class Backends(Case):
         self.assertEqual((run.files("baseline"), run.verdict.delta), (SEED, 1))
 
     def test_cases_that_the_earlier_run_searched_on_cannot_judge_its_winner(self):
-        cases = [{"text": f"{n} é " * (1 if n % 2 else 9000)} for n in range(4)]
-        earlier = self.optimize(cases=cases[:2], test_cases=cases[2:], budget=0)
-        with self.assertRaisesRegex(ValueError, "searched on 2 of today's test cases"):
-            self.optimize(cases=cases[2:], test_cases=cases[:2], from_run=earlier)
+        a, b, c = ([{"text": name * 20000}] for name in "abc")
+        first = self.optimize(run_name="a", cases=a, test_cases=c, budget=0)
+        second = self.optimize(run_name="b", cases=b, test_cases=c, budget=0, from_run=first)
+        with self.assertRaisesRegex(metaharness.Error, "test cases were search cases there"):
+            self.optimize(cases=b, test_cases=a, from_run=second)

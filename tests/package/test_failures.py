@@ -13,11 +13,11 @@ class FailingFunctions(Case):
         def broken(files, case):
             return 0 / case
 
-        with self.assertRaisesRegex(metaharness.Error, "case 1: ZeroDivisionError") as caught:
+        with self.assertRaisesRegex(metaharness.Error, r"case 1-\w+: ZeroDivisionError") as caught:
             self.optimize(evaluate=broken, cases=[1, 0])
         self.assertIsInstance(caught.exception.__cause__, ZeroDivisionError)
         self.assertIn("in broken\n    return 0 / case", self.stderr.getvalue())
-        self.assertEqual([trial["case"] for trial in self.trials("c0000")], ["0"])
+        self.assertEqual([trial["case"][:2] for trial in self.trials("c0000")], ["0-"])
         self.assertEqual(self.processes(), [])
         self.assertEqual(self.optimize(cases=[1, 0], resume=True).best, WINNER)
 

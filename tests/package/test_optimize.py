@@ -11,6 +11,10 @@ from support import SEED, WINNER, Case, is_polite
 import metaharness
 
 
+def position(case_id):
+    return int(case_id.split("-")[0])
+
+
 class Runs(Case):
     def test_closures_reach_a_held_out_gain_and_the_proposer_gets_the_failed_search_cases(self):
         rows = [{"question": f"q{n}", "lock": threading.Lock()} for n in range(14)]
@@ -41,9 +45,10 @@ class Runs(Case):
         self.assertEqual(files, seed)
         held_out = {trial["case"] for trial in self.trials("c0001", "test_")}
         self.assertEqual(len(held_out), 7)
-        self.assertEqual({trial["case"] for trial in failed}, set(map(str, range(14))) - held_out)
+        ids = sorted([trial["case"] for trial in failed] + list(held_out), key=position)
+        self.assertEqual([position(case) for case in ids], list(range(14)))
         for trial in failed:
-            self.assertIs(trial["input"], rows[int(trial["case"])])
+            self.assertIs(trial["input"], rows[position(trial["case"])])
             self.assertEqual((trial["score"], trial["feedback"]), (0, "rude"))
 
         self.assertRegex(self.stderr.getvalue(), r"c0001 +keep")

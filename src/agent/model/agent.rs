@@ -118,7 +118,7 @@ fn apply(session: &Session, editable: &Editable, call: &Call) -> Result<Result<S
     let is_stopped = matches!(call.response.stop_reason.as_deref(), Some("content_filter" | "refusal"));
     let reply = match reply {
         _ if is_stopped => Err("The provider stopped the reply before its end.".to_owned()),
-        Ok(reply) if is_surely_whole(&reply, editable) => Ok(reply),
+        Ok(reply) if is_likely_whole(&reply, editable) => Ok(reply),
         _ if call.response.is_cut_short() => Err(CUT_SHORT.to_owned()),
         reply => reply,
     };
@@ -147,11 +147,12 @@ fn apply(session: &Session, editable: &Editable, call: &Call) -> Result<Result<S
     Ok(Ok(hypothesis))
 }
 
-/// Whether a reply has all of its edit even if it was cut off, as when a small model talks on after its block. There must
-/// be no second file to edit, and no sign that the block ended at a fence of the file's own.
-fn is_surely_whole(reply: &Reply, editable: &Editable) -> bool {
+/// Whether a reply is likely to have all of its edit even if it was cut off, as when a small model talks on after its
+/// block. There must be no second file to edit, and no sign that the block ended at a fence of the file's own.
+fn is_likely_whole(reply: &Reply, editable: &Editable) -> bool {
     let [(path, Change::Write(text))] = &reply.changes[..] else { return false };
     editable.scope.patterns().map(|pattern| pattern.text()).eq([path.as_str()])
+        && path.ends_with(".txt")
         && !text.trim_end().ends_with(':')
         && !editable.shown.values().any(|text| text.contains("```"))
 }

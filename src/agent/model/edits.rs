@@ -24,17 +24,19 @@ impl Edits {
             let path = checked_path(root, editable, &path)?;
             let before = files.remove(&path).unwrap_or_else(|| editable.shown.get(&path).map(|it| plain(it)));
             let after = match (change, before) {
-                (Change::Write(text), _) if text.trim().is_empty() => {
+                (Change::Write(text), Some(_)) if text.trim().is_empty() => {
                     return Err(format!("The block for {path} is empty."));
                 }
-                (Change::Write(text), before) => match foreign_line(&text, &before.unwrap_or_default()) {
-                    Some(line) => {
-                        return Err(format!(
-                            "The block for {path} has the line `{line}`, so it is not the whole file. Write every line of it."
-                        ));
+                (Change::Write(text), before) => {
+                    match foreign_line(&path, &text, &before.unwrap_or_default()) {
+                        Some(line) => {
+                            return Err(format!(
+                                "The block for {path} has the line `{line}`, so it is not the whole file. Write every line of it."
+                            ));
+                        }
+                        None => Some(text),
                     }
-                    None => Some(text),
-                },
+                }
                 (Change::Delete, Some(_)) => None,
                 (Change::Replace(parts), Some(text)) => Some(replaced(&path, text, parts)?),
                 (_, None) => return Err(format!("There is no file {path}.")),
@@ -53,8 +55,8 @@ impl Edits {
         for (path, text) in &mut files {
             let (Some(text), original) = (text, editable.shown.get(path)) else { continue };
             *text = in_form_of(original.map_or("", String::as_str), text);
-            let most = editable.max_file_bytes.map(|limit| limit.max(original.map_or(0, String::len)));
-            if let Some(most) = most.filter(|most| text.len() > *most) {
+            let most = editable.max_file_bytes.max(original.map_or(0, String::len));
+            if text.len() > most {
                 return Err(format!(
                     "{path} would have {} bytes, and may have {most}. Shorten it.",
                     text.len()
@@ -167,7 +169,7 @@ mod tests {
         std::os::unix::fs::symlink("..", root.path().join("in/link")).unwrap();
         let scope = Scope::new(&["in".into()]).unwrap();
         let shown = BTreeMap::from([("in/a".to_owned(), original.to_owned())]);
-        let editable = Editable { scope: &scope, shown, only_file: None, max_file_bytes: Some(20) };
+        let editable = Editable { scope: &scope, shown, only_file: None, max_file_bytes: 20 };
         Ok(Edits::plan(root.path(), &editable, vec![(path.into(), change)])?.0.into_values().next().unwrap())
     }
 

@@ -9,19 +9,32 @@ use crate::input::fixed_regex;
 const SEARCH: &str = "<<<<<<< SEARCH";
 const DIVIDER: &str = "=======";
 const REPLACE: &str = ">>>>>>> REPLACE";
+/// The languages of the code blocks in instructions.
+const CODE_LANGUAGES: [&str; 12] =
+    ["sh", "bash", "shell", "console", "js", "ts", "rust", "go", "toml", "yaml", "python", "json"];
 const LONGER_FENCE: &str = "If a file has fences of its own, put it in a fence with more backticks.";
 
-static EDIT_MARKER: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"^\s*[<>+-]{3,} ?(SEARCH|REPLACE)\b"));
-/// The lines by which models write an edit in another notation, or leave a part of the file out.
-static NOT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
+static EDIT_MARKER: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"^\s*[<>+-]{3,} ?(SEARCH|REPLACE)\s*>?\s*$"));
+static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"(?i)^here\b.*:\s*$"));
+static PATCH_MARKER: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"^(@@( .*)?$|diff --git |\+\+\+ |\*\*\* (Begin Patch|Update File))"));
+/// A comment, or a line in brackets or dots, that stands for the part of a file which was not written out.
+static OMISSION: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(
-        r"^(@@( .*)?$|diff --git |\+\+\+ |\*\*\* (Begin Patch|Update File)|FILE: )|(?i:(\.\.\.|…).{0,12}(rest of|unchanged|existing code)|(rest of|unchanged).{0,40}(\.\.\.|…)\W*$)",
+        r"(?i)^\s*(#|//|/\*|<!--|[(\[]|\.\.\.|…).*\b(rest of (the )?(file|code|prompt)|(remains?|stays?) (unchanged|the same)|unchanged\W*$|existing code)",
     )
 });
 
-/// A line of a whole file's `text` which shows that it is not the whole file.
-pub(super) fn foreign_line<'a>(text: &'a str, before: &str) -> Option<&'a str> {
-    let is_foreign = |line: &&str| EDIT_MARKER.is_match(line) || NOT_CONTENT.is_match(line);
+/// A line of the new `text` of the file at `path` which shows that it is not the whole file.
+pub(super) fn foreign_line<'a>(path: &str, text: &'a str, before: &str) -> Option<&'a str> {
+    let has_lost_lines = before.lines().any(|old| !text.lines().any(|new| new == old));
+    let is_foreign = |line: &&str| {
+        EDIT_MARKER.is_match(line)
+            || PATCH_MARKER.is_match(line)
+            || labelled(line, "FILE") == Some(path)
+            || (has_lost_lines && OMISSION.is_match(line))
+    };
     text.lines().filter(is_foreign).find(|line| !before.lines().any(|old| old == *line))
 }
 
@@ -44,19 +57,16 @@ pub(super) struct Reply {
 
 /// Reads `text`. `only_file` is the file that a lone block replaces, if just one may be edited.
 pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String> {
-    // Some servers leave the opening tag out. Inside a block, the closing one is a part of the file.
-    let is_reasoning = |(before, _): &(&str, &str)| {
-        before.trim_start().starts_with("<think>") || before.lines().filter_map(fence).count() % 2 == 0
+    let answer = match text.trim_start().strip_prefix("<think>") {
+        Some(rest) => rest.split_once("</think>").ok_or("The reply ends before its reasoning does.")?.1,
+        None => text,
     };
-    let answer = text.split_once("</think>").filter(is_reasoning).map_or(text, |(_, answer)| answer);
-    if answer.trim_start().starts_with("<think>") {
-        return Err("The reply ends before its reasoning does.".into());
-    }
     let mut lines = answer.lines();
     let mut changes = Vec::new();
     let mut unnamed = Vec::new();
     let mut prose = Vec::new();
     let mut named: Option<&str> = None;
+    let mut has_code_block = false;
     while let Some(line) = lines.next() {
         if let Some((length, _)) = fence(line) {
             if matches!(line[length..].trim(), "diff" | "patch")
@@ -69,8 +79,14 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
             let change = change_in(&block(&mut lines, length)?)?;
             match named.take() {
                 Some(path) => changes.push((path.to_owned(), change)),
-                None => unnamed.push(change),
+                None => {
+                    has_code_block |= CODE_LANGUAGES.contains(&line[length..].trim());
+                    unnamed.push(change)
+                }
             }
+        } else if line.trim() == "</think>" {
+            // Some servers leave the opening tag out, so all before this was reasoning.
+            return parse(&text_of(&lines.collect::<Vec<_>>()), only_file);
         } else if let Some(path) = labelled(line, "FILE") {
             if named.replace(path).is_some() {
                 break;
@@ -82,7 +98,7 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
                 "SEARCH and REPLACE parts must stand inside a fenced block, after a line `FILE: path`."
                     .into(),
             );
-        } else if named.is_some() && !line.trim().is_empty() {
+        } else if named.is_some() && !line.trim().is_empty() && !ANNOUNCEMENT.is_match(line) {
             break;
         } else if !line.trim().is_empty() {
             prose.push(line.trim());
@@ -102,14 +118,11 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
         }
     }
     // A file that was written out with no fence of its own would be taken for its one code block.
-    let is_heading = |line: &&&str| line.starts_with('#');
-    let written = changes
-        .iter()
-        .filter_map(|(_, change)| if let Change::Write(text) = change { Some(text.len()) } else { None });
-    if prose.iter().filter(is_heading).count() > 1
-        && written.min().is_some_and(|size| size * 4 < prose.concat().len())
-    {
-        return Err("Most of the reply stands outside its fenced block. Put the whole file in one fence of four backticks.".into());
+    if has_code_block && only_file.is_some_and(|path| path.ends_with(".md")) {
+        return Err(
+            "The reply's block is code, and not the file. Put the whole file in one fence of four backticks."
+                .into(),
+        );
     }
     let stated = prose.iter().find_map(|line| labelled(line, "Hypothesis"));
     // A line that ends in a colon only announces the block.
@@ -218,23 +231,25 @@ mod tests {
             assert!(parse(reply, Some("a.md")).is_err(), "{reply}");
         }
         assert_eq!(written("```\ndraft\n```\n</think>\n```\nnew\n```").unwrap(), "new\n");
-        assert_eq!(written("```\nEnd with </think>.\n```").unwrap(), "End with </think>.\n");
+        let tagged = "Answer so:\n```text\n<think>why\n</think>\n```\nEnd\n";
+        assert_eq!(written(&format!("It lacks </think>.\n````\n{tagged}````")).unwrap(), tagged);
+        assert_eq!(
+            written("## Hypothesis\nIt is much too long.\n## Prompt\nFILE: a.md\nHere it is:\n```\nx\n```")
+                .unwrap(),
+            "x\n"
+        );
     }
 
     #[test]
     fn other_notations_and_omissions_are_no_content() {
-        for line in [
-            "*** Begin Patch",
-            "------- SEARCH",
-            "<<<<<< SEARCH",
-            "@@ -1 +1 @@",
-            "FILE: a",
-            "# ... (rest of the file unchanged) ...",
-        ] {
-            assert_eq!(foreign_line(&format!("a\n{line}\n"), "a\n"), Some(line));
-            assert_eq!(foreign_line(&format!("b\n{line}\n"), line), None);
+        let notations = ["*** Begin Patch", "------- SEARCH", "<<<<<< SEARCH", "@@ -1 +1 @@", "FILE: a"];
+        let omissions = ["... (rest of the file unchanged) ...", "# ... (other functions remain the same)"];
+        for line in notations.into_iter().chain(omissions) {
+            assert_eq!(foreign_line("a", &format!("a\n{line}\n"), "a\nb\n"), Some(line));
+            assert_eq!(foreign_line("a", &format!("b\n{line}\n"), line), None);
         }
-        assert_eq!(foreign_line("---\nname: x\n---\n- Leave the rest of it unchanged.\nx = ...\n", ""), None);
+        let content = "---\n--- SEARCH RESULTS ---\nFILE: <path>\n- Leave the rest of it unchanged.\nx: tuple[str, ...]  # unchanged\n";
+        assert_eq!(foreign_line("a", content, "old\n"), None);
     }
 
     #[test]
