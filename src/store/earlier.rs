@@ -33,7 +33,8 @@ pub struct Earlier {
 impl Earlier {
     /// What the candidate with its `tree` is.
     pub fn summary(&self) -> String {
-        let ideas = if self.ideas.is_empty() { self.winner.to_string() } else { self.ideas.join("; ") };
+        let ideas: Vec<&str> = self.ideas.iter().map(|idea| idea.trim_end_matches('.')).collect();
+        let ideas = if ideas.is_empty() { self.winner.to_string() } else { ideas.join("; ") };
         format!("the winner of {}: {ideas}", self.run)
     }
 }
