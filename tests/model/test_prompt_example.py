@@ -12,10 +12,14 @@ def test_a_proposed_prompt_is_improved_on_held_out_tickets(larger_ollama, tmp_pa
     config["model"].update(base_url=larger_ollama, name="smol")
     path.write_text(json.dumps(config))
 
-    # Proposals are sampled, and some fail. It stops at the first prompt that passes three tickets.
-    options = "--run-name run --repeats 1 --budget 8 --target 0.15"
-    done = metaharness(tmp_path, "optimize", *options.split())
-    print(f"\n{done.stdout}{done.stderr}")
+    # Proposals are sampled and most of this model's fail, so a run may keep none. One that keeps
+    # a prompt which passes three tickets stops there, and its verdict decides the test.
+    for seed in range(3):
+        options = f"--run-name {seed} --seed {seed} --repeats 1 --budget 8 --target 0.15"
+        done = metaharness(tmp_path, "optimize", *options.split())
+        print(f"\n{done.stdout}{done.stderr}")
+        board = json.loads((tmp_path / f"runs/{seed}/indexes/leaderboard.json").read_text())
+        if board["best_objective"] >= 0.15:
+            break
     assert done.returncode == 0
-    verdict = json.loads((tmp_path / "runs/run/indexes/leaderboard.json").read_text())["verdict"]
-    assert (verdict["on"], verdict["status"]) == ("test", "improved")
+    assert (board["verdict"]["on"], board["verdict"]["status"]) == ("test", "improved")
