@@ -24,7 +24,7 @@ class Trial(TypedDict):
     """One call of `evaluate`, as `propose` gets it."""
 
     case: str
-    """The case's position in `cases`, counted from 0."""
+    """The case's id: its position in `cases`, from 0, and a hash, as in `17-5d41402abc4b`."""
     input: Any
     """The case itself."""
     score: float

@@ -55,7 +55,9 @@ fn score(value: Option<f64>) -> String {
     value.map_or("no score".into(), figure)
 }
 
-fn case_line(TriedCase { trial, parent_score, parent_passed, parent_metrics }: &TriedCase) -> String {
+fn case_line(
+    TriedCase { trial, parent_score, parent_passed, metrics, parent_metrics }: &TriedCase,
+) -> String {
     let has_passed = trial.status == TrialStatus::Passed;
     let status = json!(trial.status);
     let mut line = format!(
@@ -66,7 +68,7 @@ fn case_line(TriedCase { trial, parent_score, parent_passed, parent_metrics }: &
         score(*parent_score)
     );
     for (name, before) in parent_metrics {
-        let now = trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds));
+        let now = metrics.get(name).copied();
         line += &format!(", {name} {} (parent {})", now.map_or("unknown".into(), figure), figure(*before));
     }
     line += match (parent_passed, has_passed) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::evidence::Sample;
 use super::experience::Visible;
-use super::variables::{add_model_variables, of_config, of_history, of_trials};
+use super::variables::{add_model_variables, of_config, of_history, of_trials, with_one_of_each};
 use super::{Bootstrap, Request, SearchState};
 use crate::agent::is_skills_folder;
 use crate::config::{Config, Project};
@@ -86,10 +86,13 @@ impl Briefing {
             earlier: None,
             prepare_commands,
         };
-        let mut values = briefing.empty_variables(&project.config);
-        briefing.for_agents.render(&values)?;
-        add_model_variables(&mut values);
-        briefing.for_model.render(&values)?;
+        let empty = briefing.empty_variables(&project.config);
+        // A loop over an empty list hides its mistakes, which would stop the run after rounds were paid for.
+        for mut values in [with_one_of_each(empty.clone()), empty] {
+            briefing.for_agents.render(&values)?;
+            add_model_variables(&mut values);
+            briefing.for_model.render(&values)?;
+        }
         Ok(briefing)
     }
 

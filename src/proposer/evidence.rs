@@ -10,9 +10,7 @@ use serde::Serialize;
 use crate::config::{Config, Direction};
 use crate::input::as_text;
 use crate::stats::{Moments, derive_seed};
-use crate::store::{
-    CandidateId, Manifest, Metrics, PRIVATE_MARK, RunDir, Stage, Trial, TrialStatus, read_journal,
-};
+use crate::store::{CandidateId, Manifest, Metrics, RunDir, Stage, Trial, is_private_log, read_journal};
 use crate::strategy::tidy;
 use crate::task::{TaskSet, log_prefix};
 use crate::trial::{Measured, TrialTable};
@@ -58,10 +56,6 @@ pub(super) struct Sample {
     pub failure_count: usize,
 }
 
-fn has_passed(trial: &Measured) -> bool {
-    trial.status == TrialStatus::Passed
-}
-
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let moments: Moments = values.collect();
     (moments.count > 0).then(|| tidy(moments.mean))
@@ -78,6 +72,16 @@ impl SearchState<'_> {
     /// The counted trials of a candidate on one case.
     pub fn trials(&self, id: CandidateId, case: usize) -> impl Iterator<Item = &Measured> {
         self.tables[id.0].into_iter().flat_map(move |table| table.of_case(case))
+    }
+
+    /// The mean of a figure over those trials, where it is known.
+    pub fn case_mean(
+        &self,
+        id: CandidateId,
+        case: usize,
+        figure: impl Fn(&Measured) -> Option<f64>,
+    ) -> Option<f64> {
+        mean(self.trials(id, case).filter_map(figure))
     }
 
     /// The names in the goal that may be metrics.
@@ -109,12 +113,12 @@ impl SearchState<'_> {
                     metrics.entry(name).or_default().push(value);
                 }
             }
-            let case_score = |case| mean(self.trials(id, case).filter_map(|trial| trial.score));
+            let case_score = |case| self.case_mean(id, case, |trial| trial.score);
             TaskScore {
                 task: self.set.cases[cases.start].task.id.clone(),
                 cases: cases.clone().filter(|case| self.trials(id, *case).next().is_some()).count(),
                 trials: trials().count(),
-                passed: trials().filter(|trial| has_passed(trial)).count(),
+                passed: trials().filter(|trial| trial.has_passed()).count(),
                 score: mean(cases.clone().filter_map(case_score)),
                 metrics: metrics
                     .into_iter()
@@ -129,7 +133,8 @@ impl SearchState<'_> {
     /// spread over the tasks, and within a task over the expected answers.
     pub fn spread(&self, id: CandidateId, passed: bool, seed: u64) -> Vec<usize> {
         let is_wanted = |case: &usize| {
-            self.trials(id, *case).next().is_some() && self.trials(id, *case).all(has_passed) == passed
+            self.trials(id, *case).next().is_some()
+                && self.trials(id, *case).all(Measured::has_passed) == passed
         };
         let of_task = |cases: Range<usize>| {
             let mut wanted: Vec<usize> = cases.clone().filter(is_wanted).collect();
@@ -163,7 +168,7 @@ impl SearchState<'_> {
         let Some(table) = self.tables[id.0].filter(|_| !cases.is_empty()) else { return Ok(Vec::new()) };
         let key_of = |(at, &case): (usize, &usize)| {
             let counted = table.0.range((case, 0)..=(case, u32::MAX)).filter(|(_, trial)| trial.counted);
-            let ((_, repeat), _) = counted.min_by_key(|(_, trial)| has_passed(trial))?;
+            let ((_, repeat), _) = counted.min_by_key(|(_, trial)| trial.has_passed())?;
             Some(((self.set.cases[case].name(), *repeat), at))
         };
         let wanted: HashMap<_, _> = cases.iter().enumerate().filter_map(key_of).collect();
@@ -174,7 +179,7 @@ impl SearchState<'_> {
         })?;
         let example = |trial: Trial| {
             let log = format!("logs/{}log", log_prefix(&trial.task, trial.case.as_deref(), trial.repeat));
-            let is_there = |path: &String| !path.contains(PRIVATE_MARK) && folder.evaluation(path).exists();
+            let is_there = |path: &String| !is_private_log(path) && folder.evaluation(path).exists();
             Example { files: trial.artifacts.iter().cloned().chain([log]).filter(is_there).collect(), trial }
         };
         Ok(found.into_values().map(example).collect())

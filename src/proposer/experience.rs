@@ -13,7 +13,7 @@ use super::{Request, SearchState};
 use crate::config::Direction;
 use crate::process::clip;
 use crate::store::{
-    CandidateId, Earlier, EarlierAttempt, Manifest, Metrics, Origin, Outcome, PRIVATE_MARK, RunDir, Stage,
+    CandidateId, Earlier, EarlierAttempt, Manifest, Metrics, Origin, Outcome, RunDir, Stage, is_private_log,
     write_json,
 };
 use crate::strategy::figure;
@@ -202,6 +202,12 @@ impl Experience<'_> {
         files.iter().map(Path::new).all(|file| self.scope.allows(file) && !self.withheld.contains(file))
     }
 
+    /// Whether a proposer may see this candidate's diff and files.
+    pub fn may_show_edit(&self, manifest: &Manifest) -> bool {
+        !is_withheld(manifest)
+            && (manifest.origin != Origin::Earlier || self.may_show(&manifest.changed_files))
+    }
+
     /// Copies a candidate's records. Links would let a proposer write to the run folder.
     fn copy_candidate(&self, manifest: &Manifest, to: &Path) -> Result<()> {
         remove_all(to)?;
@@ -209,9 +215,7 @@ impl Experience<'_> {
         // Scripts can rely on these two, even for the baseline or a candidate that was never scored.
         write_scratch(&to.join("workspace.diff"), "")?;
         write_scratch(&to.join("trials.jsonl"), "")?;
-        if is_withheld(manifest)
-            || (manifest.origin == Origin::Earlier && !self.may_show(&manifest.changed_files))
-        {
+        if !self.may_show_edit(manifest) {
             return Ok(());
         }
         let from = self.run.candidate(manifest.candidate_id);
@@ -227,7 +231,7 @@ impl Experience<'_> {
         }
         write_json(&to.join("tasks.json"), &self.state.task_scores(manifest.candidate_id), false)?;
         for log in std::fs::read_dir(from.logs_dir(Stage::Search)).into_iter().flatten().flatten() {
-            if !log.file_name().to_string_lossy().contains(&format!(".{PRIVATE_MARK}")) {
+            if !is_private_log(&log.file_name().to_string_lossy()) {
                 std::fs::create_dir_all(to.join("logs"))?;
                 copy_over(&log.path(), &to.join("logs").join(log.file_name()))?;
             }

@@ -39,6 +39,8 @@ pub(super) struct Material<'a> {
     run: &'a RunDir,
     parent: CandidateId,
     trace_evidence: Option<&'a str>,
+    /// The candidates whose diffs may be shown.
+    edits: Vec<CandidateId>,
 }
 
 /// A prompt, and the files that its reply may change.
@@ -115,7 +117,12 @@ impl<'a> Material<'a> {
     ) -> Self {
         let max_file_bytes = context.project.config.max_file_bytes;
         let trace_evidence = briefing.trace_evidence.as_deref();
-        Self { objects: context.objects(), tree, scope, max_file_bytes, run, parent, trace_evidence }
+        let objects = context.objects();
+        Self { objects, tree, scope, max_file_bytes, run, parent, trace_evidence, edits: Vec::new() }
+    }
+
+    pub fn with_edits(self, edits: Vec<CandidateId>) -> Self {
+        Self { edits, ..self }
     }
 
     /// The prompt of at most `tokens` tokens. The editable files come first, and the evidence shares the rest.
@@ -294,9 +301,11 @@ impl<'a> Material<'a> {
         let history = draft.values["history"].as_array().cloned().unwrap_or_default();
         let discarded = history.iter().enumerate().rev().filter(|(_, it)| it["outcome"] == "discard");
         for (at, tried) in discarded.take(MOST_DIFFS) {
-            let folder = self.run.candidate(serde_json::from_value(tried["id"].clone())?);
-            let diff = excerpt_of(&folder.proposal("workspace.diff"), str::to_owned)?;
-            draft.set(&format!("/history/{at}/diff"), diff.into(), limit)?;
+            let id = serde_json::from_value(tried["id"].clone())?;
+            if self.edits.contains(&id) {
+                let diff = excerpt_of(&self.run.candidate(id).proposal("workspace.diff"), str::to_owned)?;
+                draft.set(&format!("/history/{at}/diff"), diff.into(), limit)?;
+            }
         }
         Ok(())
     }

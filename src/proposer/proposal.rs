@@ -91,6 +91,13 @@ impl<'a> Proposer<'a> {
         Ok(self.store(request, record, parent, tree, Some(workspace.path()))?)
     }
 
+    fn experience(&self) -> Experience<'a> {
+        let Self { context, run, state, scope, withheld, .. } = *self;
+        let direction = context.project.config.direction;
+        let earlier = self.briefing.earlier.as_ref();
+        Experience { run, objects: context.objects(), state, scope, direction, earlier, withheld }
+    }
+
     /// A workspace's tree, with the files of `start` that were kept from it.
     fn with_withheld_files(&self, tree: TreeId, start: TreeId) -> Result<TreeId> {
         match self.withheld.is_empty() {
@@ -119,8 +126,11 @@ impl<'a> Proposer<'a> {
         let values =
             self.briefing.variables(&project.config, self.state, request, &self.run.steering()?, &sample);
         let Some(direct) = direct else { return Ok((self.briefing.for_agents.render(&values)?, None)) };
+        let experience = self.experience();
+        let shown_edits = self.state.history.iter().filter(|it| experience.may_show_edit(it));
         let material =
-            Material::of(self.context, self.run, self.scope, self.briefing, (request.parents[0], tree));
+            Material::of(self.context, self.run, self.scope, self.briefing, (request.parents[0], tree))
+                .with_edits(shown_edits.map(|it| it.candidate_id).collect());
         let fitted =
             material.fit(values, direct.prompt_tokens, &|values| self.briefing.for_model.render(values))?;
         fitted.warnings.into_iter().for_each(|warning| self.context.notify(Notice::Warning(warning)));
@@ -277,16 +287,12 @@ struct Sessions<'a, 'b> {
 
 impl SessionOwner for Sessions<'_, '_> {
     fn begin(&mut self) -> Result<Option<f64>, Halt> {
-        let Proposer { context, run, budget, briefing, state, scope, withheld, .. } = *self.proposer;
+        let Proposer { budget, briefing, .. } = *self.proposer;
         let reserved = self.reserved.take().map_or_else(|| budget.reserve(Purchase::Proposal, 1), Ok)?;
         self.workspace.check_out(self.shown)?;
         let state_dir = self.workspace.path().join(STATE_DIR);
         briefing.write(&state_dir, self.prompt, true)?;
-        let direction = context.project.config.direction;
-        let earlier = briefing.earlier.as_ref();
-        let experience =
-            Experience { run, objects: context.objects(), state, scope, direction, earlier, withheld };
-        experience.refresh(&state_dir.join("experience"), self.request)?;
+        self.proposer.experience().refresh(&state_dir.join("experience"), self.request)?;
         Ok(self.running.insert(reserved.begin()).allowance)
     }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::invalid;
 use crate::process::{secrets, sleep};
-use crate::store::{Metrics, Trial, read_optional_json};
+use crate::store::{Metrics, Trial, is_locked, read_optional_json};
 use crate::workspace::{STATE_DIR, remove_all, write_scratch};
 
 /// The folders of `.metaharness/` for the channel, and for a script that starts this program.
@@ -53,7 +53,8 @@ pub struct TriedCase {
     pub trial: Trial,
     pub parent_score: Option<f64>,
     pub parent_passed: Option<bool>,
-    /// The parent's values of the metrics that the goal names.
+    /// The values of the metrics that the goal names, for the edit and for the parent.
+    pub metrics: Metrics,
     pub parent_metrics: Metrics,
 }
 
@@ -142,12 +143,8 @@ impl TryServer {
 
 /// The proposer's end: asks the run whose workspace holds `here`. Returns the result and the folder with its records.
 pub fn ask_to_try(here: &Path, request: &TryRequest) -> Result<(TryResult, PathBuf)> {
-    let is_served = |folder: &Path| {
-        File::open(folder)
-            .is_ok_and(|it| matches!(it.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
-    };
     let mut folders = here.ancestors().map(|folder| folder.join(STATE_DIR).join(FOLDER));
-    let folder = folders.find(|folder| is_served(folder)).ok_or_else(|| {
+    let folder = folders.find(|folder| is_locked(folder)).ok_or_else(|| {
         invalid!(
             "`try` works only in the workspace of a proposer at work, while `try_trials` allows it some trials; \
              to score your own edit, use `metaharness verify`"
@@ -160,7 +157,7 @@ pub fn ask_to_try(here: &Path, request: &TryRequest) -> Result<(TryResult, PathB
     let reply: TryReply = loop {
         if let Some(reply) = read_optional_json(&file(".reply"))? {
             break reply;
-        } else if !is_served(&folder) {
+        } else if !is_locked(&folder) {
             bail!(
                 "the run has stopped answering, since the proposal is over or {} was removed",
                 folder.display()

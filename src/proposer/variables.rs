@@ -7,10 +7,10 @@ use super::evidence::{Example, Sample, TaskScore};
 use super::excerpt::{exchange_line, feedback_line, one_line};
 use super::experience::Visible;
 use super::{Request, SearchState};
-use crate::config::{Config, ScopeMode, TextOr};
+use crate::config::{Config, Direction, ScopeMode, TextOr};
 use crate::input::as_text;
 use crate::process::clip;
-use crate::store::{Earlier, Manifest};
+use crate::store::{Earlier, EarlierAttempt, Manifest, Metrics, Trial};
 use crate::strategy::figure;
 use crate::task::Task;
 
@@ -56,6 +56,30 @@ pub(super) fn add_model_variables(values: &mut Value) {
     values["trace_evidence"] = "".into();
 }
 
+/// Gives an item to each list of `values` that only fills as a run goes on, to try a template out.
+pub(super) fn with_one_of_each(mut values: Value) -> Value {
+    // No figure is 0 or missing, since a template may divide by it.
+    let metrics = Metrics::from([("cost_usd".into(), 1.0)]);
+    let manifest = Manifest { objective: Some(1.0), metrics: metrics.clone(), ..Manifest::default() };
+    let trial = Trial { score: Some(1.0), ..Trial::default() };
+    let case = example(&Example { trial, files: vec!["logs/task.log".into()] });
+    let task = TaskScore { task: "task".into(), cases: 1, trials: 1, passed: 1, score: Some(1.0), metrics };
+    let items = [
+        ("history", history_entry(&Visible::of(&manifest), String::new())),
+        ("earlier", earlier_entry(&EarlierAttempt::default())),
+        ("axes", axis(&("cost_usd", Direction::Minimize))),
+        ("frontier", frontier_member(&manifest, &[("cost_usd", Direction::Minimize)])),
+        ("tasks", task_row(&task, Some(String::new()), Some(1.0), vec!["cost_usd 1".into()])),
+        ("failures", case.clone()),
+        ("passes", case),
+        ("steering", "".into()),
+    ];
+    for (list, item) in items {
+        values[list] = json!([item]);
+    }
+    values
+}
+
 pub(super) fn of_config(config: &Config) -> Value {
     let agent_checks = config.agent_checks.iter().map(|(name, check)| match check {
         TextOr::Text(command) => json!({"name": name, "command": command, "rubric": null}),
@@ -81,23 +105,21 @@ pub(super) fn of_config(config: &Config) -> Value {
 
 pub(super) fn of_history(state: &SearchState, request: &Request, earlier: Option<&Earlier>) -> Value {
     let attempts = earlier.map_or(&[][..], |earlier| &earlier.attempts);
-    let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(|it| {
-        json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": it.reason, "diff": ""})
-    });
+    let earlier = attempts[attempts.len().saturating_sub(EARLIER)..].iter().map(earlier_entry);
     let history = state.history;
     let parent = &history[request.parents[0].0];
     let best = history.iter().rfind(|manifest| manifest.was_best()).unwrap_or(parent);
     let recent = history[history.len().saturating_sub(RECENT).max(1)..].iter().map(|manifest| {
         let seen = Visible::of(manifest);
-        let reason = seen.reason_with_effects(manifest, state.frontier.contains(&manifest.candidate_id), state.axes.iter().map(|it| it.0));
-        json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": reason, "diff": ""})
+        let reason = seen.reason_with_effects(
+            manifest,
+            state.frontier.contains(&manifest.candidate_id),
+            state.axes.iter().map(|it| it.0),
+        );
+        history_entry(&seen, reason)
     });
-    let member = |manifest: &Manifest| {
-        let values: Vec<_> =
-            state.axes.iter().map(|(name, _)| score(manifest.metrics.get(*name).copied())).collect();
-        json!({"id": manifest.candidate_id, "score": score(manifest.objective), "axes": values})
-    };
-    let axes = state.axes.iter().map(|(name, way)| json!({"name": name, "direction": way}));
+    let frontier =
+        state.frontier.iter().take(FRONTIER).map(|id| frontier_member(&history[id.0], &state.axes));
     json!({
         "candidate_id": request.id,
         "parent_id": parent.candidate_id,
@@ -113,9 +135,26 @@ pub(super) fn of_history(state: &SearchState, request: &Request, earlier: Option
         "try_trials": request.try_trials,
         "history": recent.collect::<Vec<_>>(),
         "earlier": earlier.collect::<Vec<_>>(),
-        "axes": axes.collect::<Vec<_>>(),
-        "frontier": state.frontier.iter().take(FRONTIER).map(|id| member(&history[id.0])).collect::<Vec<_>>(),
+        "axes": state.axes.iter().map(axis).collect::<Vec<_>>(),
+        "frontier": frontier.collect::<Vec<_>>(),
     })
+}
+
+fn history_entry(seen: &Visible, reason: String) -> Value {
+    json!({"id": seen.candidate_id, "outcome": seen.outcome, "idea": line(seen.idea()), "reason": reason, "diff": ""})
+}
+
+fn earlier_entry(it: &EarlierAttempt) -> Value {
+    json!({"run": it.run, "id": it.candidate_id, "outcome": it.outcome, "idea": line(&it.idea), "reason": it.reason, "diff": ""})
+}
+
+fn axis((name, direction): &(&str, Direction)) -> Value {
+    json!({"name": name, "direction": direction})
+}
+
+fn frontier_member(manifest: &Manifest, axes: &[(&str, Direction)]) -> Value {
+    let values: Vec<_> = axes.iter().map(|(name, _)| score(manifest.metrics.get(*name).copied())).collect();
+    json!({"id": manifest.candidate_id, "score": score(manifest.objective), "axes": values})
 }
 
 /// The parent's worst tasks, and how many it has in all.
@@ -136,18 +175,29 @@ fn task_rows(config: &Config, state: &SearchState, request: &Request) -> (Vec<Va
         let names: IndexSet<&str> = named.iter().copied().chain(others).collect();
         let metrics =
             names.into_iter().filter_map(|name| Some(format!("{name} {}", figure(*row.metrics.get(name)?))));
-        json!({
-            "id": row.task,
-            "cases": row.cases,
-            "trials": row.trials,
-            "passed": row.passed,
-            "setup": state.set.tasks().find(|task| task.id == row.task).map(setup_of),
-            "score": score(row.score),
-            "baseline_score": score(baseline.iter().find(|it| it.task == row.task).and_then(|it| it.score)),
-            "metrics": metrics.take(METRICS.max(named.len())).collect::<Vec<_>>(),
-        })
+        let setup = state.set.tasks().find(|task| task.id == row.task).map(setup_of);
+        let before = baseline.iter().find(|it| it.task == row.task).and_then(|it| it.score);
+        task_row(row, setup, before, metrics.take(METRICS.max(named.len())).collect())
     };
     (rows.iter().take(TASKS).map(describe).collect(), rows.len())
+}
+
+fn task_row(
+    row: &TaskScore,
+    setup: Option<String>,
+    baseline_score: Option<f64>,
+    metrics: Vec<String>,
+) -> Value {
+    json!({
+        "id": row.task,
+        "cases": row.cases,
+        "trials": row.trials,
+        "passed": row.passed,
+        "setup": setup,
+        "score": score(row.score),
+        "baseline_score": score(baseline_score),
+        "metrics": metrics,
+    })
 }
 
 /// How a task of many cases runs the harness and grades it. Any other task's command may be its answer.

@@ -17,14 +17,14 @@ use crate::env::{Notice, RunContext};
 use crate::input::{some_of, suggest};
 use crate::process::{clip, locked};
 use crate::proposer::{Request, SearchState, TriedCase, TryReply, TryRequest, TryResult, TryRunner};
-use crate::stats::{Moments, child_seed};
+use crate::stats::child_seed;
 use crate::store::{
-    CandidateDir, CandidateId, Journal, PRIVATE_MARK, RunDir, Stage, Trial, TrialStatus, TryRecord,
+    CandidateDir, CandidateId, Journal, RunDir, Stage, Trial, TrialStatus, TryRecord, is_private_log,
     read_journal,
 };
 use crate::strategy::{FRESH_REPEATS_FROM, TrialKey, tidy};
-use crate::task::{Payment, Start, TaskSet};
-use crate::trial::{BatchError, Measured, RunnerParts};
+use crate::task::{Case, Payment, Start, TaskSet};
+use crate::trial::{BatchError, Measured, RunnerParts, TrialTable};
 use crate::workspace::{Scope, TreeId, copy_over, remove_all};
 
 /// The default of `try_trials`, and the same where every trial is an agent's session.
@@ -157,7 +157,7 @@ impl Tries<'_> {
             return Ok(Err(why));
         }
         let trials_left = left.saturating_sub(trials.len());
-        let trials = self.beside_parent(proposal, trials);
+        let trials = self.beside_parent(proposal.parents[0], trials, runner.table(Stage::Search, arm));
         Ok(Ok(TryResult { number: number as usize, trials, trials_left, note, logs }))
     }
 
@@ -228,30 +228,27 @@ impl Tries<'_> {
     }
 
     /// The trials in the order of their cases, each with the parent's result.
-    fn beside_parent(&self, proposal: &Request, trials: Vec<Trial>) -> Vec<TriedCase> {
+    fn beside_parent(&self, parent: CandidateId, trials: Vec<Trial>, table: &TrialTable) -> Vec<TriedCase> {
+        let state = self.state;
+        let names = state.goal_metrics(&self.context().project.config);
+        let metrics = |value: &dyn Fn(&str) -> Option<f64>| {
+            names.iter().filter_map(|&name| Some((name.into(), value(name)?))).collect()
+        };
         let mut by_name: BTreeMap<String, Trial> =
             trials.into_iter().map(|trial| (trial.name(), trial)).collect();
-        let cases = self.state.set.cases.iter().enumerate();
-        let tried =
-            cases.filter_map(|(at, case)| Some((at, by_name.remove(&case.name())?))).map(|(case, trial)| {
-                let before = || self.state.trials(proposal.parents[0], case);
-                let mean = |value: &dyn Fn(&Measured) -> Option<f64>| {
-                    let values: Moments = before().filter_map(value).collect();
-                    (values.count > 0).then(|| tidy(values.mean))
-                };
-                let names = self.state.goal_metrics(&self.context().project.config).into_iter();
-                TriedCase {
-                    trial,
-                    parent_score: mean(&|it| it.score),
-                    parent_metrics: names
-                        .filter_map(|name| Some((name.into(), mean(&|it| it.figure(name))?)))
-                        .collect(),
-                    parent_passed: before()
-                        .next()
-                        .map(|_| before().all(|it| it.status == TrialStatus::Passed)),
-                }
-            });
-        tried.collect()
+        let tried = |(at, case): (usize, &Case)| {
+            let trial = by_name.remove(&case.name())?;
+            let measured = table.0.get(&(at, trial.repeat));
+            let before = || state.trials(parent, at);
+            Some(TriedCase {
+                trial,
+                metrics: metrics(&|name| measured?.figure(name)),
+                parent_score: state.case_mean(parent, at, |it| it.score),
+                parent_metrics: metrics(&|name| state.case_mean(parent, at, |it| it.figure(name))),
+                parent_passed: before().next().map(|_| before().all(Measured::has_passed)),
+            })
+        };
+        state.set.cases.iter().enumerate().filter_map(tried).collect()
     }
 }
 
@@ -282,7 +279,7 @@ fn keep_records(from: &CandidateDir, to: &CandidateDir) -> Result<(Vec<Trial>, B
     let mut logs = BTreeMap::new();
     for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        if entry.file_type()?.is_file() && !name.contains(&format!(".{PRIVATE_MARK}")) {
+        if entry.file_type()?.is_file() && !is_private_log(&name) {
             logs.insert(name, text_of(&entry.path())?);
         }
     }

@@ -18,6 +18,16 @@ pub const PRIVATE_MARK: &str = "private.";
 
 const STAGING: &str = ".new-";
 
+/// Whether no proposer may see the log of this name.
+pub fn is_private_log(name: &str) -> bool {
+    name.contains(&format!(".{PRIVATE_MARK}"))
+}
+
+/// Whether a process holds the lock of this folder.
+pub fn is_locked(folder: &Path) -> bool {
+    File::open(folder).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
 /// A run folder.
 #[derive(Clone, Debug)]
 pub struct RunDir(PathBuf);
@@ -249,8 +259,7 @@ impl RunDir {
 
     /// Whether a process holds the run's lock.
     pub fn is_live(&self) -> bool {
-        File::open(&self.0)
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+        is_locked(&self.0)
     }
 
     /// Refuses a name that is taken.

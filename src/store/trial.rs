@@ -72,13 +72,14 @@ impl Stage {
 }
 
 /// How a trial ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum TrialStatus {
     Passed,
     Failed,
     Timeout,
     /// The harness crashed or gave no answer, or there is no number.
+    #[default]
     Error,
 }
 
@@ -121,7 +122,7 @@ impl Reading {
 }
 
 /// One tree on one case at one repeat.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trial {
     pub task: String,
     pub case: Option<String>,

@@ -7,28 +7,24 @@ use serde_json::{Value, json};
 use super::{Measured, TrialTable};
 use crate::grader::ScoreRange;
 use crate::stats::differ;
-use crate::store::TrialStatus;
 use crate::strategy::figure;
 use crate::task::{Case, TaskSet};
 
 /// How many failed cases a summary names.
 const MOST_NAMED: usize = 8;
 
-fn has_passed(trial: &Measured) -> bool {
-    trial.status == TrialStatus::Passed
-}
-
 impl TrialTable {
     /// Those of these cases that did not pass every time.
     fn failures(&self, cases: Range<usize>) -> impl Iterator<Item = usize> {
-        cases.filter(|&case| !self.of_case(case).all(has_passed))
+        cases.filter(|&case| !self.of_case(case).all(Measured::has_passed))
     }
 
     /// How many of these cases passed, and the share that this is. `None` if none was run. Where the repeats of a case
     /// disagree it counts trials, since few cases of a noisy task pass every time.
     fn passes(&self, cases: impl Iterator<Item = usize>, verb: &str) -> Option<(String, f64)> {
-        let counts =
-            |case| (self.of_case(case).filter(|trial| has_passed(trial)).count(), self.of_case(case).count());
+        let counts = |case| {
+            (self.of_case(case).filter(|trial| trial.has_passed()).count(), self.of_case(case).count())
+        };
         let run: Vec<(usize, usize)> = cases.map(counts).filter(|(_, all)| *all > 0).collect();
         let (passed, all, noun) = if run.iter().all(|(passed, all)| *passed == 0 || passed == all) {
             (run.iter().filter(|(passed, _)| *passed > 0).count(), run.len(), "")
@@ -96,7 +92,7 @@ impl TrialTable {
                 if self.failures(own).next().is_none() { ("pass", "passed") } else { ("fail", "failed") };
             results.insert(task.id.clone(), short.into());
             // A failed repeat, if there is one.
-            let telling = self.of_case(start - 1).min_by_key(|trial| has_passed(trial));
+            let telling = self.of_case(start - 1).min_by_key(|trial| trial.has_passed());
             let feedback = telling.map(|trial| trial.feedback.to_string()).filter(|text| !text.is_empty());
             let message = feedback.unwrap_or(passes);
             let mut detail =

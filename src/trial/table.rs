@@ -60,6 +60,10 @@ impl Measured {
         }
     }
 
+    pub fn has_passed(&self) -> bool {
+        self.status == TrialStatus::Passed
+    }
+
     /// Whether it crashed or timed out, or failed after model calls of which none was answered.
     pub fn is_broken(&self) -> bool {
         let metric = |name| self.metrics.get(name).copied();

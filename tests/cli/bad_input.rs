@@ -102,11 +102,15 @@ fn a_bad_data_set_template_or_flag_is_refused() {
             .tasks(json!([{"id": "d", "type": "dataset", "path": "d.csv", "command": "cat"}]));
         assert_refused(&project, "", &["d.csv", words]);
     }
-    assert_refused(
-        Project::number().write("p.j2", "ok\n{{ goal }}").config(json!({"prompt_template": "p.j2"})),
-        "",
-        &["p.j2:2"],
-    );
+    let loops = ["history", "earlier", "axes", "frontier", "tasks", "failures", "passes"]
+        .map(|list| format!("{{% for it in {list} %}}{{{{ it.goal }}}}{{% endfor %}}"));
+    for line in loops.iter().map(String::as_str).chain(["{{ goal }}"]) {
+        assert_refused(
+            Project::number().write("p.j2", format!("ok\n{line}")).config(json!({"prompt_template": "p.j2"})),
+            "",
+            &["p.j2:2"],
+        );
+    }
     for (flags, words) in [
         ("--run-name ../x", "not a plain folder name"),
         ("--run-name ''", "not a plain folder name"),

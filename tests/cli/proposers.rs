@@ -115,7 +115,11 @@ fn no_file_may_grow_beyond_the_limit_that_the_proposer_is_told() {
 #[test]
 fn a_project_can_replace_the_prompt() {
     let project = phrase_project();
-    project.write("p.j2", "{{ candidate_id }}: {{ objective }}").config(json!({"prompt_template": "p.j2"}));
+    let unprinted =
+        "{% for it in tasks %}{% set rate = it.passed // it.trials + it.score | float %}{% endfor %}";
+    project
+        .write("p.j2", format!("{unprinted}{{{{ candidate_id }}}}: {{{{ objective }}}}"))
+        .config(json!({"prompt_template": "p.j2"}));
     project.proposals(&["cat > $OUT/prompt"]).optimize("");
     assert_eq!(project.noted("prompt"), ["c0001: Raise n."]);
 }

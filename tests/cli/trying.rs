@@ -81,6 +81,15 @@ fn a_try_shows_the_metrics_of_the_goal_and_spends_one_trial_on_a_crash() {
 }
 
 #[test]
+fn a_try_shows_a_metric_that_is_derived_from_others() {
+    let project = project();
+    project.config(json!({"allowed_write_paths": ["run.sh"], "reduce": "cost", "margin": 0.1}));
+    project.proposals(&["sed -i s/0.1/0.05/ run.sh; metaharness try seen/1 > $OUT/cheaper"]).optimize("");
+    let said = project.read("../out/cheaper");
+    assert!(said.contains("passed, 1 (parent 1), cost 0.05 (parent 0.1)"), "{said}");
+}
+
+#[test]
 fn a_try_is_refused_beyond_its_cap_for_held_out_cases_and_for_an_edit_that_a_gate_rejects() {
     let project = project();
     project.proposals(&[r#"

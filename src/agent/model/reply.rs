@@ -1,5 +1,6 @@
 //! Reads the edits in a model's reply. Every error is a sentence for the model, which is then asked again.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -22,20 +23,24 @@ static PATCH_MARKER: LazyLock<Regex> =
 /// A comment, or a line in brackets or dots, that stands for the part of a file which was not written out.
 static OMISSION: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(
-        r"(?i)^\s*(#|//|/\*|<!--|[(\[]|\.\.\.|…).*\b(rest of (the )?(file|code|prompt)|(remains?|stays?) (unchanged|the same)|unchanged\W*$|existing code)",
+        r"(?ix)
+          ^\s*(\#|//|/\*|<!--|[(\[]|\.\.\.|…).*\b
+            (rest\ of\ (the\ )?(file|code|prompt)|(remains?|stays?)\ (unchanged|the\ same)|unchanged\W*$|existing\ code)
+          | ^\W*(\.\.\.|…)\W*(the\ )?rest\ of\b",
     )
 });
 
 /// A line of the new `text` of the file at `path` which shows that it is not the whole file.
 pub(super) fn foreign_line<'a>(path: &str, text: &'a str, before: &str) -> Option<&'a str> {
-    let has_lost_lines = before.lines().any(|old| !text.lines().any(|new| new == old));
+    let [old, new] = [before, text].map(|text| text.lines().collect::<HashSet<_>>());
+    let has_lost_lines = !old.is_subset(&new);
     let is_foreign = |line: &&str| {
         EDIT_MARKER.is_match(line)
             || PATCH_MARKER.is_match(line)
             || labelled(line, "FILE") == Some(path)
             || (has_lost_lines && OMISSION.is_match(line))
     };
-    text.lines().filter(is_foreign).find(|line| !before.lines().any(|old| old == *line))
+    text.lines().filter(is_foreign).find(|line| !old.contains(line))
 }
 
 /// What is to be done to one file.
@@ -84,7 +89,7 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
                     unnamed.push(change)
                 }
             }
-        } else if line.trim() == "</think>" {
+        } else if line.trim_end().ends_with("</think>") {
             // Some servers leave the opening tag out, so all before this was reasoning.
             return parse(&text_of(&lines.collect::<Vec<_>>()), only_file);
         } else if let Some(path) = labelled(line, "FILE") {
@@ -107,6 +112,7 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
     if named.is_some() {
         return Err("A `FILE:` line has no fenced block right after it.".into());
     }
+    let is_example = matches!(&unnamed[..], [Change::Write(text)] if is_document_around(&prose, text));
     match (only_file, unnamed.len(), changes.len()) {
         (_, 0, 0) => return Err("The reply has no fenced block, so there is nothing to apply.".into()),
         (_, 0, _) => {}
@@ -118,9 +124,9 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
         }
     }
     // A file that was written out with no fence of its own would be taken for its one code block.
-    if has_code_block && only_file.is_some_and(|path| path.ends_with(".md")) {
+    if is_example || (has_code_block && only_file.is_some_and(|path| path.ends_with(".md"))) {
         return Err(
-            "The reply's block is code, and not the file. Put the whole file in one fence of four backticks."
+            "The reply's block is a part of the file, and not all of it. Put the whole file in one fence of four backticks."
                 .into(),
         );
     }
@@ -128,6 +134,11 @@ pub(super) fn parse(text: &str, only_file: Option<&str>) -> Result<Reply, String
     // A line that ends in a colon only announces the block.
     let hypothesis = stated.or_else(|| prose.into_iter().find(|line| !line.ends_with(':')));
     Ok(Reply { hypothesis: hypothesis.unwrap_or_default().to_owned(), changes })
+}
+
+/// Whether the `prose` of a reply has headings, and is far longer than its `block`.
+fn is_document_around(prose: &[&str], block: &str) -> bool {
+    prose.iter().filter(|line| line.starts_with('#')).count() > 1 && block.len() * 4 < prose.concat().len()
 }
 
 /// The text after `label:` at the start of a line, without the emphasis that models put around both.
@@ -225,12 +236,14 @@ mod tests {
             "FILE: a.md\n<<<<<<< SEARCH\nold\n=======\n```sh\nmake\n```\n>>>>>>> REPLACE",
             "FILE: a.md\nBuild it so:\n```sh\nmake\n```",
             "# Guide\nBuild it before every commit.\n## Building\n```sh\nmake\n```\nThen test it.",
+            "# Guide\nSort each ticket into a queue.\n## Example\n```\nbilling\n```\nAnswer with one word.",
             "<think>A draft:\n```\ndraft\n```\nhmm so",
             "```\n<<<<<<< SEARCH\nTitle\n=======\n=======\nNew\n>>>>>>> REPLACE\n```",
         ] {
             assert!(parse(reply, Some("a.md")).is_err(), "{reply}");
         }
         assert_eq!(written("```\ndraft\n```\n</think>\n```\nnew\n```").unwrap(), "new\n");
+        assert_eq!(written("```\ndraft\n```\nDone.</think>\n```\nnew\n```").unwrap(), "new\n");
         let tagged = "Answer so:\n```text\n<think>why\n</think>\n```\nEnd\n";
         assert_eq!(written(&format!("It lacks </think>.\n````\n{tagged}````")).unwrap(), tagged);
         assert_eq!(
@@ -243,7 +256,12 @@ mod tests {
     #[test]
     fn other_notations_and_omissions_are_no_content() {
         let notations = ["*** Begin Patch", "------- SEARCH", "<<<<<< SEARCH", "@@ -1 +1 @@", "FILE: a"];
-        let omissions = ["... (rest of the file unchanged) ...", "# ... (other functions remain the same)"];
+        let omissions = [
+            "... (rest of the file unchanged) ...",
+            "# ... (other functions remain the same)",
+            "# ... rest of the class ...",
+            "[... rest of the instructions ...]",
+        ];
         for line in notations.into_iter().chain(omissions) {
             assert_eq!(foreign_line("a", &format!("a\n{line}\n"), "a\nb\n"), Some(line));
             assert_eq!(foreign_line("a", &format!("b\n{line}\n"), line), None);
