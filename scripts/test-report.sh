@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Opens reports in headless Chromium: the tests in tests/report/, or the benchmark of a run of 1,000 candidates.
 #
-# Usage: scripts/test-report.sh [--bench]
+# Usage: scripts/test-report.sh [--bench | TEST_FILE...]
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where Playwright is installed (default: ~/.cache/metaharness-tests)
 #   CHROMIUM                the browser (default: chromium on the path, installed from Debian if absent)
@@ -26,7 +26,8 @@ install_node "$tools" "playwright-core@$playwright"
 METAHARNESS=$binary CHROMIUM=$(command -v "${CHROMIUM:-chromium}") NODE_PATH=$tools/node_modules
 export METAHARNESS CHROMIUM NODE_PATH
 case ${1:-} in
-  "") node --test --test-reporter=spec "$root/tests/report/pages.test.cjs" ;;
+  "") node --test --test-reporter=spec "$root"/tests/report/*.test.cjs ;;
+  *.test.cjs) node --test --test-reporter=spec "$@" ;;
   --bench) node "$root/benches/report.cjs" ;;
-  *) fail "unknown argument $1: give --bench or nothing" ;;
+  *) fail "unknown argument $1: give --bench, files of tests/report/, or nothing" ;;
 esac

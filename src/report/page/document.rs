@@ -39,7 +39,7 @@ impl Page {
             "reloads": reloads,
             "version": env!("CARGO_PKG_VERSION"),
             "chart_style": STYLE,
-            "style": include_str!("assets/page.css"),
+            "style": concat!(include_str!("assets/page.css"), include_str!("assets/grid.css"), include_str!("assets/candidates.css")),
             "scripts": [include_str!("assets/page.js"), include_str!("assets/grid.js"), include_str!("assets/candidates.js")],
             "data": embedded(&self.data),
             "records": self.records,

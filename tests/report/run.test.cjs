@@ -1,67 +1,14 @@
-// Reports as a reader meets them in Chromium. Run with scripts/test-report.sh.
+// The report of a run, as a reader meets it in a browser. Run with scripts/test-report.sh.
 
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const path = require("node:path");
-const { after, before, test } = require("node:test");
+const { test } = require("node:test");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { folder, launch, metaharness, open, quickStart } = require("./support.cjs");
-
-const MARKUP = `</script></title><!--<img class=injected src=x.png onerror=alert(1)>"'&amp;{{7*7}}`;
-
-let browser;
-before(async () => (browser = await launch()));
-after(() => browser.close());
-
-/** Writes a report, checks it at both widths and in both themes, and then lets `use` work on it. */
-async function read(name, dir, source, use) {
-  metaharness(dir, "report", source, "--out", "report.html", "--svg", "charts");
-  const page = await open(browser, path.join(dir, "report.html"));
-  const backgrounds = new Set();
-  for (const width of [360, 1200]) {
-    await page.setViewportSize({ width, height: 900 });
-    for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
-      backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, "it scrolls sideways");
-      const picture = process.env.SCREENSHOTS && path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`);
-      if (picture) await page.screenshot({ path: picture, fullPage: true });
-    }
-  }
-  assert.equal(backgrounds.size, 2);
-  await use(page);
-  assert.equal(await page.locator(".injected").count(), 0);
-  assert.deepEqual(page.problems, []);
-  for (const chart of fs.readdirSync(path.join(dir, "charts"))) {
-    await assertIsChart(page, fs.readFileSync(path.join(dir, "charts", chart), "utf8"));
-  }
-  await page.close();
-}
-
-async function assertIsChart(page, svg) {
-  assert.doesNotMatch(svg, /NaN|<img/);
-  const parse = (text) => new DOMParser().parseFromString(text, "image/svg+xml").querySelector("parsererror, style").tagName;
-  assert.equal(await page.evaluate(parse, svg), "style");
-}
-
-async function assertSays(page, selector, text) {
-  const found = (await page.locator(selector).allTextContents()).join("\n");
-  assert.ok(found.includes(text), `no ${text} in ${selector}: ${found.slice(0, 500)}`);
-}
-
-/** A project whose score is the number in the file `n`, with one proposal for each script. */
-function numberProject(scripts, task, config = {}) {
-  const arms = scripts.map((script, at) => `c000${at + 1}) ${script};;`).join("\n");
-  const command = `case $METAHARNESS_CANDIDATE_ID in\n${arms}\nesac`;
-  const backend = { default_backend: "command", backends: { command: { command } }, default_budget: scripts.length };
-  return {
-    "metaharness.json": { objective: "Raise n.", ...backend, ...config },
-    "tasks.json": [{ id: "number", type: "metric", command: "cat n", ...task }],
-    "baseline/n": "10\n",
-  };
-}
+const { MARKUP, assertIsChart, assertSays, numberProject, openPage, read } = require("./reading.cjs");
+const { folder, metaharness, quickStart } = require("./support.cjs");
 
 test("the quick start: the verdict comes first, and a cell of the grid leads to its trial", async () => {
   const dir = quickStart(2);
@@ -162,26 +109,6 @@ test("the changed words of a diff stand out in both themes, and markup among the
   });
 });
 
-test("an experiment shows its failed cells, and a labelled frontier for each group", async () => {
-  const configs = [["codex", "solo", 24, 170], ["codex", "coop", 13, 182], ["codex", "team", 31, 237], ["msa", "solo", 28, 186], ["msa", MARKUP, 20, 298]];
-  const rows = configs.flatMap(([group, config, passes, seconds]) =>
-    Array.from({ length: 50 }, (_, task) => `${group},"${config.replaceAll('"', '""')}",t${task},${task < passes},${seconds},tier${task % 2}`));
-  const cells = [{ config: "solo", status: "finished" }, { config: "team", status: "failed", error: MARKUP }];
-  const dir = folder({
-    "e/results.csv": `group,config,task,passed,seconds,tags\n${rows.join("\n")}\n`,
-    "e/experiment.json": { hypothesis: MARKUP, cells },
-  });
-  await read("experiment", dir, "e", async (page) => {
-    await assertSays(page, "#verdict", "team is better than both others.");
-    await assertSays(page, ".notice", "1 of 2 cells failed");
-    for (const selector of ["#cells tbody tr:first-child", "#pareto title", ".matrix thead"]) await assertSays(page, selector, MARKUP);
-    for (const layout of [".wide", ".narrow"]) {
-      assert.equal(await page.locator(`#pareto ${layout} .line`).count(), 2);
-      assert.equal(await page.locator(`#pareto ${layout} :is(.label, .halo)`).count(), configs.length);
-    }
-  });
-});
-
 test("an open page follows a watched run to its verdict", { timeout: 120_000 }, async (t) => {
   const dir = folder(numberProject([`until [ -e "$METAHARNESS_PROJECT_DIR/go" ]; do sleep 0.1; done; echo 11 > n`], {}, { sandbox: "off" }));
   const start = async (args, file) => {
@@ -192,7 +119,7 @@ test("an open page follows a watched run to its verdict", { timeout: 120_000 }, 
   };
   await start(["optimize", "--run-name", "live"], "runs/live/candidates/c0000/manifest.json");
   const watcher = await start(["report", "live", "--watch"], "report.html");
-  const page = await open(browser, path.join(dir, "report.html"));
+  const page = await openPage(path.join(dir, "report.html"));
   await assertSays(page, "#verdict", "still going");
   fs.writeFileSync(path.join(dir, "go"), "");
   assert.deepEqual(await once(watcher, "exit"), [0, null]);
