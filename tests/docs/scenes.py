@@ -4,12 +4,17 @@ Each function fills an empty folder with what the page takes its reader to have.
 Code and Codex are on the path, with a scripted model, unless it calls `use_stand_in_agents`.
 """
 
+import csv
+import itertools
 import json
+import re
 import shutil
 import subprocess
+import textwrap
 
 from models import RULE
 from place import ROOT
+from scripted import Server
 
 SCENES = {}
 
@@ -50,6 +55,83 @@ def training(place):
 
 
 @scene
+def noisy_training(place):
+    """A fit of a line whose learning rate is too high, and a scorer in a file of its own."""
+    train = """\
+        LEARNING_RATE = 0.9
+
+
+        def fit(points):
+            slope = 0.0
+            for x, y in points:
+                slope -= LEARNING_RATE * 2 * x * (slope * x - y)
+            return slope
+        """
+    evaluate = """\
+        import os
+        import random
+
+        from train import fit
+
+        random.seed(os.environ.get("METAHARNESS_SEED"))
+        points = [(x, 3 * x + random.gauss(0, 0.5)) for x in [1.0, -1.0] * 500]
+        slopes = [fit(points[start : start + 25]) for start in range(0, 500, 25)]
+        errors = [(slope * x - y) ** 2 for slope in slopes for x, y in points[500:]]
+        print(f"val_loss: {sum(errors) / len(errors):.4f}")
+        """
+    place.write("train.py", textwrap.dedent(train))
+    place.write("evaluate.py", textwrap.dedent(evaluate))
+
+
+def serve_model(place, script):
+    """Gives the reader a provider of their own, in the variables that OpenAI's SDK reads."""
+    server = Server()
+    server.script = script
+    place.env |= {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "not-a-real-key"}
+    place.notes.add("a scripted model")
+
+
+@scene
+def ticket_model(place):
+    """An empty folder, and a model that sorts most tickets once its prompt names the categories."""
+    categories = {}
+    for file in (ROOT / "baselines/prompt/data").glob("*.csv"):
+        rows = csv.DictReader(file.read_text().splitlines())
+        categories |= {row["text"]: row["category"] for row in rows}
+    names = ", ".join(sorted(set(categories.values())))
+    proposals = itertools.count(1)
+
+    def reply(seen):
+        if category := categories.get(seen.text.strip()):
+            is_named = category in seen.body["messages"][0]["content"]
+            return category if is_named and len(seen.text) % 7 else "Other"
+        prompt = f"Reply with the ticket's category: {names}."
+        if prompt in seen.text:
+            # A reply that changes nothing would be a crash.
+            prompt += " Be brief." * next(proposals)
+        return f"Hypothesis: The prompt should name the categories.\n\n```\n{prompt}\n```"
+
+    serve_model(place, reply)
+
+
+@scene
+def benchmark(place):
+    """Sums in GSM8K's format, and a model that does better when it is told to work in steps."""
+    rows = [
+        {"question": f"What is {n} + 17?", "answer": f"Add them.\n#### {n + 17}"} for n in range(40)
+    ]
+    place.write("test.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
+    def reply(seen):
+        found = re.search(r"What is (\d+)", seen.text)
+        n = int(found[1]) if found else 0
+        is_right = n % 8 != 1 if "step by step" in seen.text else n % 2
+        return f"Answer: {n + 17 if is_right else 0}"
+
+    serve_model(place, reply)
+
+
+@scene
 def document(place):
     place.write("guide.md", "## Cache\n\nKeep the compiler's output.\n")
     place.notes.add("a scripted model")
@@ -74,6 +156,15 @@ def repository(place, commits=12):
             > tests/test_times_$n.py
           git add .; git commit -qm "Add times_$n, which multiplies by $n"
         done""")
+
+
+@scene
+def pull_request(place):
+    """The branch `new-rule` adds the rule that the agent needs. `main` is checked out."""
+    repository(place)
+    place.shell(f"""
+        git switch -qc new-rule; echo '{RULE}' >> AGENTS.md
+        git commit -qam 'Tell the agent to register functions'; git switch -q main""")
 
 
 @scene
