@@ -11,6 +11,7 @@ mod diff;
 mod experiment;
 mod experiment_flags;
 mod flags;
+mod help;
 mod init;
 mod inspect;
 mod ledger;
@@ -82,7 +83,10 @@ enum Command {
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    // A request for help is an error to clap. Only then is the grouped list worth making.
+    let Arguments { command } = Arguments::try_parse().unwrap_or_else(|error| {
+        help::with_groups(Arguments::command()).try_get_matches().err().unwrap_or(error).exit()
+    });
     output::prepare();
     log::start();
     crate::input::on_warning(output::warn);

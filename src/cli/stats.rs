@@ -78,9 +78,9 @@ impl Choices {
     /// The statistics of `results`. A run's candidates are compared with its baseline.
     pub fn analyze(&self, source: &Source, results: &Results) -> Result<Analysis> {
         let usual = Options::default();
-        let first = results.trials.first().filter(|_| matches!(source, Source::Run(_)));
+        let first = results.trials.iter().next().filter(|_| matches!(source, Source::Run(_)));
         let options = Options {
-            baseline: self.baseline.clone().or(first.map(|trial| trial.config.clone())),
+            baseline: self.baseline.clone().or(first.map(|trial| trial.config().to_owned())),
             effect: self.effect.map_or(usual.effect, |points| points / 100.0),
             ks: usual.ks.into_iter().chain(self.pass_at.iter().map(|&k| k.into())).collect(),
             cost: self.cost,

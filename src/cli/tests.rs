@@ -57,3 +57,22 @@ fn the_manual_lists_every_command() {
         assert!(page.contains(&format!("`{name}`")) || page.contains(&format!("`{name} ")), "{name}");
     }
 }
+
+#[test]
+fn the_grouped_help_lists_every_command_once_and_whole_with_the_python_tools_last() {
+    for width in [50, 110] {
+        let mut usual = Arguments::command().term_width(width);
+        let grouped = super::help::with_groups(usual.clone()).render_help().to_string();
+        let usual = usual.render_help().to_string();
+        let indented = |help: &str| {
+            let mut lines: Vec<_> =
+                help.lines().filter(|line| line.starts_with("  ")).map(String::from).collect();
+            lines.sort();
+            lines
+        };
+        assert_eq!(indented(&grouped), indented(&usual));
+        let landmarks =
+            ["Set up:\n  init ", "Search:\n  optimize ", "Python metaharness:\n  scaffold ", "Options:"];
+        assert!(landmarks.map(|text| grouped.find(text).expect(text)).is_sorted(), "{grouped}");
+    }
+}

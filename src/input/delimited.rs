@@ -42,17 +42,18 @@ struct Table<'a> {
     dialect: Dialect,
 }
 
-/// The rows of `text`, whose line ends are `\n`.
+/// Gives `take` each row of `text`, whose line ends are `\n`.
 pub(super) fn rows(
     path: &Path,
     text: &str,
     delimiter: Option<u8>,
     required: &[&str],
     optional: &[&str],
-) -> Result<Vec<Row>, String> {
+    take: &mut dyn FnMut(Row),
+) -> Result<(), String> {
     match find_header(text, delimiter, required) {
-        Some(header) => Table::under(&header, path, text)?.rows(None, required, optional),
-        None if text.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c)) => Ok(Vec::new()),
+        Some(header) => Table::under(&header, path, text)?.rows(None, required, optional, take),
+        None if text.chars().all(|c| c.is_whitespace() || ",;|\"".contains(c)) => Ok(()),
         None => Err("has no header near its start; name the columns in the first row".into()),
     }
 }
@@ -65,7 +66,8 @@ pub(super) fn rows_without_header(
     names: &[String],
     required: &[&str],
     optional: &[&str],
-) -> Result<Vec<Row>, String> {
+    take: &mut dyn FnMut(Row),
+) -> Result<(), String> {
     let in_file = sep_line(text);
     let start = in_file.map_or(0, |_| {
         text.trim_start_matches('\n').split_once('\n').map_or(text.len(), |it| text.len() - it.1.len())
@@ -89,7 +91,7 @@ pub(super) fn rows_without_header(
     }
     let delimiter = fitting.first().copied().unwrap_or(b',');
     let header = Header { delimiter, names: StringRecord::from(names), start };
-    Table::under(&header, path, text)?.rows(Some(header.names), required, optional)
+    Table::under(&header, path, text)?.rows(Some(header.names), required, optional, take)
 }
 
 fn is_blank(record: &StringRecord) -> bool {
@@ -175,15 +177,15 @@ impl<'a> Table<'a> {
         stated: Option<StringRecord>,
         required: &[&str],
         optional: &[&str],
-    ) -> Result<Vec<Row>, String> {
+        take: &mut dyn FnMut(Row),
+    ) -> Result<(), String> {
         let mut reader = self.dialect.reader(self.text.as_bytes());
         let is_stated = stated.is_some();
         let source = if is_stated { "`header`" } else { "header" };
-        let Some(header) = stated.or_else(|| reader.records().next()?.ok()) else { return Ok(Vec::new()) };
+        let Some(header) = stated.or_else(|| reader.records().next()?.ok()) else { return Ok(()) };
         let names: Vec<&str> = header.iter().collect();
         let columns = find_columns(&names, required, optional).map_err(|why| format!("{source}: {why}"))?;
         let needed = columns[..required.len()].iter().flatten().max().map_or(0, |last| last + 1);
-        let mut rows = Vec::new();
         let mut record = StringRecord::new();
         let mut line = self.first_line;
         let mut previous_start = 0;
@@ -206,7 +208,7 @@ impl<'a> Table<'a> {
                 ));
             }
             let is_name = |(cell, name): (&str, &str)| name.len() > 1 && same_name(cell, name);
-            if is_stated && rows.is_empty() && record.iter().zip(&header).any(is_name) {
+            if is_stated && first_width.is_none() && record.iter().zip(&header).any(is_name) {
                 return Err(format!(
                     "line {line} looks like the file's own header; remove that line, or `header`"
                 ));
@@ -232,7 +234,7 @@ impl<'a> Table<'a> {
                 }
             }
             let cell = |at: &Option<usize>| at.and_then(|at| record.get(at)).into();
-            rows.push(Row { place: Place::Line(line), cells: columns.iter().map(cell).collect() });
+            take(Row { place: Place::Line(line), cells: columns.iter().map(cell).collect() });
         }
         // Prose has commas, so among real cells of several lines one may look like rows by chance.
         if let Some((first, last)) = joined.filter(|_| self.dialect.delimiter == b'\t' || !has_long_cells) {
@@ -242,7 +244,7 @@ impl<'a> Table<'a> {
                 self.path.display()
             ));
         }
-        Ok(rows)
+        Ok(())
     }
 
     /// In a file that was written without quoting, two stray quotes make one cell of all the rows between them.

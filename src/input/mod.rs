@@ -36,7 +36,7 @@ pub use notation::Notation;
 pub use options::{Object, default_options, members_among, to_object, without_nulls};
 pub use problem::Problem;
 pub use row::{MAX_ROWS, Row};
-pub use table::{TableFormat, read_table};
+pub use table::{TableFile, TableFormat, read_table};
 pub use text::{read_prose, read_text};
 pub use value::{as_object, as_text, merge_json, parse_number};
 pub use warning::on_warning;

@@ -37,7 +37,8 @@ pub(super) fn rows(
     layout: &Layout,
     required: &[&str],
     optional: &[&str],
-) -> Result<Vec<Row>, String> {
+    take: &mut dyn FnMut(Row),
+) -> Result<(), String> {
     let reader = attempt(|| SerializedFileReader::new(file))?;
     let mut wanted = [required, optional].concat();
     if let Layout::Under(path) = layout {
@@ -47,13 +48,16 @@ pub(super) fn rows(
     let mut collector = Collector::new(layout, required, optional);
     let mut records = attempt(|| reader.get_row_iter(projection))?;
     while let Some(record) = attempt(|| records.next().transpose())? {
-        let Err(problem) = add(&mut collector, &record) else { continue };
+        let Err(problem) = add(&mut collector, &record) else {
+            collector.rows.drain(..).for_each(&mut *take);
+            continue;
+        };
         // The message can offer the other columns only if they have been read.
         let whole = attempt(|| reader.get_row_iter(None)?.next().transpose()).ok().flatten();
         let fuller = whole.and_then(|it| add(&mut Collector::new(layout, required, optional), &it).err());
         return Err(fuller.unwrap_or(problem));
     }
-    Ok(collector.rows)
+    Ok(())
 }
 
 fn add(collector: &mut Collector, record: &Record) -> Result<(), String> {

@@ -8,7 +8,7 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::json::parse_document;
-use super::table::{TableFormat, parse_table};
+use super::table::{TableFile, TableFormat};
 use super::text::decode;
 
 /// Text made of these pieces, which `~` separates.
@@ -85,7 +85,7 @@ proptest! {
         let table = String::from_utf8(writer.into_inner().unwrap()).unwrap();
         let text = format!("\u{feff}{title}{table}").replace('\n', line_end);
         let bytes = if utf16 { text.encode_utf16().flat_map(u16::to_le_bytes).collect() } else { text.into_bytes() };
-        let read = parse_table(Path::new("f.csv"), decode(bytes, None, "").unwrap().text, &TableFormat::default(), &["text", "label"], &[]).unwrap();
+        let read = TableFile::of_text(Path::new("f.csv"), decode(bytes, None, "").unwrap().text, &TableFormat::default()).rows(&["text", "label"], &[]).unwrap();
         prop_assert_eq!(read.into_iter().map(|row| json!(row.cells)).collect::<Value>(), json!(rows));
     }
 
@@ -95,7 +95,7 @@ proptest! {
         rest in soup("a~b~é~\u{feff}~,~;~\t~ ~\"~\n~\r~}~1~\n```", 20),
     ) {
         let text = decode(format!("{start}{rest}").into_bytes(), None, "").unwrap().text;
-        match parse_table(Path::new("f"), text, &TableFormat::default(), &["a", "b"], &["c"]) {
+        match TableFile::of_text(Path::new("f"), text, &TableFormat::default()).rows(&["a", "b"], &["c"]) {
             Ok(rows) => prop_assert!(!rows.is_empty() && rows.iter().all(|row| row.cells.len() == 3)),
             Err(error) => prop_assert!(error.to_string().starts_with("f:")),
         }

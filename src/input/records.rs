@@ -35,6 +35,8 @@ pub(super) struct Collector<'a> {
     /// The size of the cells so far. They can be much larger than the file, since rows may share a value.
     bytes: usize,
     values: usize,
+    /// How many rows there have been, and those that the caller has not taken away yet.
+    count: usize,
     pub rows: Vec<Row>,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Collector<'a> {
             is_own: Vec::new(),
             bytes: 0,
             values: 0,
+            count: 0,
             rows: Vec::new(),
         }
     }
@@ -59,7 +62,7 @@ impl<'a> Collector<'a> {
         self.descend(record, &[], &dotted(path))?.ok_or_else(|| {
             let paths: Vec<String> =
                 row_lists(record).iter().map(|list| format!("`{}`", excerpt(&list.path))).collect();
-            let fix = match (paths.is_empty(), self.rows.len()) {
+            let fix = match (paths.is_empty(), self.count) {
                 (true, 0) => format!("remove `rows` if its columns are {}", quoted(record)),
                 (false, 0) => format!("it has such lists under {}", some_of(paths, 10)),
                 (_, rows) => format!("that is after row {rows}, so complete or remove that part"),
@@ -100,9 +103,10 @@ impl<'a> Collector<'a> {
     }
 
     fn add_row(&mut self, fields: &Fields, outer: &[&Fields]) -> Result<(), String> {
-        let number = self.rows.len() + 1;
+        let number = self.count + 1;
         let place = if outer.is_empty() { Place::Record(number) } else { Place::Row(number) };
         let cells = self.cells(fields, outer).map_err(|problem| format!("{place}: {problem}"))?;
+        self.count = number;
         self.rows.push(Row { place, cells });
         Ok(())
     }
@@ -111,7 +115,7 @@ impl<'a> Collector<'a> {
         let mut cells = Vec::new();
         for (at, name) in self.required.iter().chain(self.optional).enumerate() {
             // A column of the first row's own is never filled in from around a later one.
-            if self.rows.is_empty() {
+            if self.count == 0 {
                 self.is_own.push(column(fields, name)?.is_some());
             }
             let around = if self.is_own[at] { &[] } else { outer };
@@ -125,7 +129,7 @@ impl<'a> Collector<'a> {
             self.values += size.values;
             cells.push(cell);
         }
-        let limit = if self.rows.len() == MAX_ROWS {
+        let limit = if self.count == MAX_ROWS {
             format!("{MAX_ROWS} rows")
         } else if self.values > MOST_VALUES_IN_TABLE {
             format!("{MOST_VALUES_IN_TABLE} values")
@@ -142,8 +146,8 @@ impl<'a> Collector<'a> {
         let visible = [&[fields], outer].concat().into_iter().flatten().copied().collect();
         let problem = lacks(&visible, name);
         let above = match self.layout {
-            Layout::Unstated if self.rows.is_empty() => String::new(),
-            Layout::Under(path) if self.rows.is_empty() => format!("{path}."),
+            Layout::Unstated if self.count == 0 => String::new(),
+            Layout::Under(path) if self.count == 0 => format!("{path}."),
             _ => return problem,
         };
         let mut lists = row_lists(fields);

@@ -1,6 +1,7 @@
 //! Reads named columns from a table: CSV as spreadsheets save it, TSV, JSON or JSON Lines, and Parquet.
 
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
@@ -84,53 +85,85 @@ pub fn read_table(
     required: &[&str],
     optional: &[&str],
 ) -> Result<Vec<Row>> {
-    if let Some(file) = parquet::open(path) {
-        format.refuse_header(path)?;
-        return at_least_one(path, parquet::rows(file, &format.layout, required, optional));
-    }
-    let text = read_encoded(path, MAX_DATA_BYTES, format.encoding, ENCODING_REMEDY)?;
-    parse_table(path, text, format, required, optional)
+    TableFile::open(path, format)?.rows(required, optional)
 }
 
-pub(super) fn parse_table(
-    path: &Path,
-    mut text: String,
-    format: &TableFormat,
-    required: &[&str],
-    optional: &[&str],
-) -> Result<Vec<Row>> {
-    unfence(&mut text);
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_json = match name.trim_end_matches(".gz").rsplit('.').next() {
-        Some("json" | "jsonl" | "ndjson") => true,
-        Some("csv" | "tsv") => false,
-        _ => format.delimiter.is_none() && text.trim_start().starts_with(['{', '[']),
-    };
-    let rows = match (&format.layout, &format.header) {
-        _ if is_json => {
-            format.refuse_header(path)?;
-            Ok(json_rows(path, &mend_comments(text), &format.layout, required, optional)?)
-        }
-        (Layout::Under(_), _) => Err("is read as CSV, which has no rows under a key; remove `rows`".into()),
-        (_, Some(names)) => {
-            delimited::rows_without_header(path, &text, format.delimiter, names, required, optional)
-        }
-        (layout, None) => {
-            delimited::rows(path, &text, format.delimiter, required, optional).map_err(|problem| {
-                let may_lack_header = *layout == Layout::Unstated && problem.contains("; use one of");
-                if may_lack_header { format!("{problem}\n{HEADER_REMEDY}") } else { problem }
-            })
-        }
-    };
-    at_least_one(path, rows)
+/// A table's file, whose rows can be gone through several times without being held.
+pub struct TableFile<'a> {
+    path: &'a Path,
+    format: &'a TableFormat,
+    content: Content,
 }
 
-fn at_least_one(path: &Path, rows: Result<Vec<Row>, String>) -> Result<Vec<Row>> {
-    let rows = rows.map_err(|problem| invalid!("{}: {problem}", path.display()))?;
-    if rows.is_empty() {
-        return Err(invalid!("{}: has no rows; add at least one", path.display()));
+enum Content {
+    Parquet(File),
+    Json(String),
+    Delimited(String),
+}
+
+impl<'a> TableFile<'a> {
+    pub fn open(path: &'a Path, format: &'a TableFormat) -> Result<Self> {
+        if let Some(file) = parquet::open(path) {
+            return Ok(Self { path, format, content: Content::Parquet(file) });
+        }
+        let text = read_encoded(path, MAX_DATA_BYTES, format.encoding, ENCODING_REMEDY)?;
+        Ok(Self::of_text(path, text, format))
     }
-    Ok(rows)
+
+    pub(super) fn of_text(path: &'a Path, mut text: String, format: &'a TableFormat) -> Self {
+        unfence(&mut text);
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_json = match name.trim_end_matches(".gz").rsplit('.').next() {
+            Some("json" | "jsonl" | "ndjson") => true,
+            Some("csv" | "tsv") => false,
+            _ => format.delimiter.is_none() && text.trim_start().starts_with(['{', '[']),
+        };
+        let content = if is_json { Content::Json(mend_comments(text)) } else { Content::Delimited(text) };
+        Self { path, format, content }
+    }
+
+    pub(super) fn rows(&self, required: &[&str], optional: &[&str]) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.each_row(required, optional, |row| rows.push(row))?;
+        Ok(rows)
+    }
+
+    /// Gives `take` the rows that [`read_table`] would return. If it fails, `take` may have had some of them.
+    pub fn each_row(&self, required: &[&str], optional: &[&str], mut take: impl FnMut(Row)) -> Result<()> {
+        let Self { path, format, .. } = *self;
+        let mut has_rows = false;
+        let take = &mut |row| {
+            has_rows = true;
+            take(row);
+        };
+        let read = match (&self.content, &format.layout, &format.header) {
+            (Content::Parquet(file), layout, _) => {
+                format.refuse_header(path)?;
+                parquet::rows(file.try_clone()?, layout, required, optional, take)
+            }
+            (Content::Json(text), layout, _) => {
+                format.refuse_header(path)?;
+                Ok(json_rows(path, text, layout, required, optional, take)?)
+            }
+            (Content::Delimited(_), Layout::Under(_), _) => {
+                Err("is read as CSV, which has no rows under a key; remove `rows`".into())
+            }
+            (Content::Delimited(text), _, Some(names)) => {
+                delimited::rows_without_header(path, text, format.delimiter, names, required, optional, take)
+            }
+            (Content::Delimited(text), layout, None) => {
+                delimited::rows(path, text, format.delimiter, required, optional, take).map_err(|problem| {
+                    let may_lack_header = *layout == Layout::Unstated && problem.contains("; use one of");
+                    if may_lack_header { format!("{problem}\n{HEADER_REMEDY}") } else { problem }
+                })
+            }
+        };
+        read.map_err(|problem| invalid!("{}: {problem}", path.display()))?;
+        if !has_rows {
+            return Err(invalid!("{}: has no rows; add at least one", path.display()));
+        }
+        Ok(())
+    }
 }
 
 fn json_rows(
@@ -139,7 +172,8 @@ fn json_rows(
     layout: &Layout,
     required: &[&str],
     optional: &[&str],
-) -> Result<Vec<Row>> {
+    take: &mut dyn FnMut(Row),
+) -> Result<()> {
     let is_nested = matches!(layout, Layout::Under(_));
     if is_nested {
         // Only the keys of a record itself are seen twice when it is read.
@@ -153,16 +187,23 @@ fn json_rows(
         });
     }
     let mut collector = Collector::new(layout, required, optional);
+    let mut count = 0;
+    let mut has_whole_columns = false;
     each_record(path, text, |Members(members), _| {
         let fields = members.iter().map(|(name, value)| (name.as_str(), value)).collect();
-        collector.add(&fields).map_err(|problem| invalid!("{}: {problem}", path.display()))
+        collector.add(&fields).map_err(|problem| invalid!("{}: {problem}", path.display()))?;
+        for row in collector.rows.drain(..) {
+            count += 1;
+            has_whole_columns = count == 1 && are_whole_columns(&row.cells[..required.len()]);
+            take(row);
+        }
+        Ok(())
     })?;
-    let rows = collector.rows;
-    if !is_nested && matches!(&rows[..], [only] if are_whole_columns(&only.cells[..required.len()])) {
+    if !is_nested && has_whole_columns {
         let fix = "write an object for each row, as pandas does with `orient=\"records\"`";
         return Err(invalid!("{}: holds whole columns in one object; {fix}", path.display()));
     }
-    Ok(rows)
+    Ok(())
 }
 
 /// Whether the cells are lists of one length, or objects keyed by row number. Then they are a whole table.
@@ -206,7 +247,8 @@ mod tests {
     use super::*;
 
     fn cells(text: &str) -> Result<Value, String> {
-        let rows = parse_table(Path::new("f"), text.into(), &TableFormat::default(), &["text", "label"], &[]);
+        let rows = TableFile::of_text(Path::new("f"), text.into(), &TableFormat::default())
+            .rows(&["text", "label"], &[]);
         Ok(rows.map_err(|error| error.to_string())?.into_iter().map(|row| json!(row.cells)).collect())
     }
 
@@ -253,7 +295,7 @@ mod tests {
     #[test]
     fn a_stated_delimiter_is_the_only_one_tried() {
         let format = TableFormat::new(None, Some(":")).unwrap();
-        let read = |text: &str| parse_table(Path::new("f"), text.into(), &format, &["text"], &[]);
+        let read = |text: &str| TableFile::of_text(Path::new("f"), text.into(), &format).rows(&["text"], &[]);
         for text in ["text:label\na;b,c:1\n", "sep=;\ntext\na;b,c\n", "[id]:text\n1:a;b,c\n"] {
             assert_eq!(read(text).unwrap()[0].cells, ["a;b,c"], "{text:?}");
         }
@@ -263,7 +305,9 @@ mod tests {
     #[test]
     fn a_stated_header_makes_the_first_row_data() {
         let format = TableFormat::default().shaped(None, Some(vec!["text".into(), "label".into()])).unwrap();
-        let read = |text: &str| parse_table(Path::new("f"), text.into(), &format, &["label", "text"], &[]);
+        let read = |text: &str| {
+            TableFile::of_text(Path::new("f"), text.into(), &format).rows(&["label", "text"], &[])
+        };
         for text in ["\"a, b\",1\n", "Text;Label\na, b;1\n", "sep=|\na, b|1", "Text\tLabel\na, b\t1\n"] {
             let cells: Vec<_> = read(text).unwrap().into_iter().map(|row| row.cells).collect();
             assert_eq!(cells, [["1", "a, b"]], "{text:?}");

@@ -25,6 +25,7 @@ mod source;
 mod sources;
 mod summary;
 mod table;
+mod trial_file;
 mod verdict;
 mod verification;
 mod view;

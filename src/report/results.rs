@@ -4,45 +4,21 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Result;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::cells::{Notation, Unit, flag, label, labels, normalized_label};
 use super::source::{EXPERIMENT_FILE, RESULTS_FILE};
+use super::trial_file::read_trials;
 use super::{RunView, Source};
 use crate::config::Direction;
-use crate::input::{Row, TableFormat, as_text, invalid, read_table};
-use crate::stats::Observation;
+use crate::input::{as_text, invalid};
+use crate::stats::{Observation, TrialRow, Trials};
 use crate::store::{RunConfig, RunDir, Stage, Trial, TrialStatus, read_json};
-
-const COLUMNS: [&str; 16] = [
-    "config",
-    "task",
-    "passed",
-    "group",
-    "repeat",
-    "seed",
-    "seconds",
-    "tokens",
-    "cost_usd",
-    "turns",
-    "first_attempt_passed",
-    "planned",
-    "tags",
-    "score",
-    "minimize",
-    "search",
-];
-const REQUIRED: usize = 3;
-/// The positions of the numeric columns.
-const NUMBERS: [(usize, Unit); 4] =
-    [(6, Unit::Seconds), (7, Unit::Count), (8, Unit::Dollars), (9, Unit::Count)];
-const SCORE: (usize, Unit) = (13, Unit::Score);
 
 /// Trials, and what a reader of their statistics should know.
 #[derive(Default)]
 pub struct Results {
-    pub trials: Vec<Observation>,
+    pub trials: Trials,
     pub warnings: Vec<String>,
     /// Whether something among the warnings makes the comparison of pass rates unfair.
     pub has_caveats: bool,
@@ -114,48 +90,25 @@ impl Results {
             };
             let Ok(config) = RunDir::at(run).config() else { continue };
             seen.insert((&cell["group"], &cell["config"]));
-            let in_group = |trial: &&mut Observation| trial.group.as_deref() == cell["group"].as_str();
-            let trials: Vec<_> = self.trials.iter_mut().filter(in_group).collect();
+            let in_group = |trial: TrialRow| trial.group() == cell["group"].as_str();
             let is_unmarked = config.direction == Direction::Minimize
-                && trials.iter().any(|trial| trial.score.is_some() && !trial.minimize);
+                && self
+                    .trials
+                    .iter()
+                    .any(|trial| in_group(trial) && trial.score().is_some() && !trial.minimize());
             if is_unmarked && !has_expression(&config) {
                 self.warnings.push(format!(
                     "{RESULTS_FILE} does not say that lower is better, so the scores are not compared; run the experiment's command again to rewrite it"
                 ));
             }
             if is_unmarked || has_expression(&config) {
-                for trial in trials {
-                    trial.score = None;
-                    trial.minimize = false;
-                }
+                self.trials.drop_scores(in_group);
             }
         }
     }
 
     fn of_table(file: &Path) -> Result<Self> {
-        let rows = read_table(file, &TableFormat::default(), &COLUMNS[..REQUIRED], &COLUMNS[REQUIRED..])?;
-        let mut notation = Notation::default();
-        for row in &rows {
-            NUMBERS.iter().chain(&[SCORE]).for_each(|&(at, unit)| notation.learn(&row.cells[at], unit));
-        }
-        let trials = rows.iter().map(|row| {
-            observation(&row.cells, &notation)
-                .map_err(|problem| invalid!("{}: {}: {problem}", file.display(), row.place))
-        });
-        let mut trials = trials.collect::<Result<Vec<_>>>()?;
-        let mut warnings = likely_mistakes(&trials);
-        warnings.extend(set_scores(&mut trials, &rows, &notation).err());
-        let mut seen = HashSet::new();
-        let twice = trials.iter().position(|trial| {
-            trial.repeat.is_some()
-                && !seen.insert((&trial.group, &trial.config, &trial.task, &trial.repeat, &trial.seed))
-        });
-        warnings.extend(twice.map(|at| {
-            format!(
-                "{} has the config, task and repeat of an earlier one; both count, so remove it if it is a copy",
-                rows[at].place
-            )
-        }));
+        let (trials, warnings) = read_trials(file)?;
         Ok(Self { trials, warnings, ..Self::default() })
     }
 
@@ -167,11 +120,13 @@ impl Results {
         for stage in [Stage::Test, Stage::Verdict, Stage::Selection, Stage::Search] {
             for id in run.manifests.iter().map(|manifest| manifest.candidate_id) {
                 // If a trial gave no score and was run again, the last try counts.
-                let mut tries = IndexMap::new();
+                let mut positions = HashMap::new();
                 run.trials(id, stage, |trial: Trial| {
                     let metric = |name| trial.metrics.get(name).copied();
-                    tries.insert(
-                        (trial.name(), trial.repeat),
+                    let key = (results.trials.label(&trial.name()), trial.repeat);
+                    let at = *positions.entry(key).or_insert(results.trials.len());
+                    results.trials.set(
+                        at,
                         Observation {
                             group: Some(stage.name().into()),
                             config: id.to_string(),
@@ -190,7 +145,6 @@ impl Results {
                         },
                     );
                 })?;
-                results.trials.extend(tries.into_values());
             }
         }
         if run.config.overrides.mode.has_winner() {
@@ -217,95 +171,4 @@ fn has_expression(run: &RunConfig) -> bool {
 /// Whether an experiment's cell ran to its end.
 pub(super) fn is_finished(cell: &Value) -> bool {
     cell["status"] == "finished"
-}
-
-fn explain(cells: &[Value], at: usize, problem: &str) -> String {
-    let text: String = as_text(&cells[at]).chars().take(60).collect();
-    format!("`{text}` in the column `{}` {problem}", COLUMNS[at])
-}
-
-fn observation(cells: &[Value], notation: &Notation) -> Result<Observation, String> {
-    let empty = |at: usize, fix: &str| format!("`{}` has no value; {fix}, or remove the row", COLUMNS[at]);
-    let name = |at: usize| label(&cells[at]).ok_or_else(|| empty(at, "fill it in"));
-    let yes = |at: usize| flag(&cells[at]).map_err(|problem| explain(cells, at, &problem));
-    let [seconds, tokens, cost_usd, turns] = NUMBERS
-        .map(|(at, unit)| notation.number(&cells[at], unit).map_err(|problem| explain(cells, at, &problem)));
-    Ok(Observation {
-        config: name(0)?,
-        task: name(1)?,
-        passed: yes(2)
-            .map_err(|problem| format!("{problem}, or remove the row"))?
-            .ok_or_else(|| empty(2, "write false for a trial that crashed"))?,
-        group: label(&cells[3]),
-        repeat: label(&cells[4]),
-        seed: label(&cells[5]),
-        seconds: seconds?,
-        tokens: tokens?,
-        cost_usd: cost_usd?,
-        turns: turns?,
-        first_attempt_passed: yes(10)?,
-        planned: yes(11)?,
-        tags: labels(&cells[12]),
-        search: label(&cells[15]),
-        ..Observation::default()
-    })
-}
-
-/// Sets the scores of all trials, or of none if one cannot be read. The caller only warns about that, because other
-/// tools put grades and words in a `score` column.
-fn set_scores(trials: &mut [Observation], rows: &[Row], notation: &Notation) -> Result<(), String> {
-    let read = |row: &Row| {
-        let fault = |at: usize, problem: String| {
-            format!("the scores are ignored, since in {} {}", row.place, explain(&row.cells, at, &problem))
-        };
-        let score =
-            notation.number(&row.cells[SCORE.0], SCORE.1).map_err(|problem| fault(SCORE.0, problem))?;
-        let minimize = flag(&row.cells[14]).map_err(|_| fault(14, "is not true or false".into()))?;
-        Ok((score, minimize.unwrap_or(false)))
-    };
-    let scores = rows.iter().map(read).collect::<Result<Vec<_>, String>>()?;
-    for (trial, (score, minimize)) in trials.iter_mut().zip(scores) {
-        trial.score = score;
-        trial.minimize = minimize;
-    }
-    Ok(())
-}
-
-/// The last row, if it shares neither its config nor its task with another.
-fn stray_row(trials: &[Observation]) -> Option<&Observation> {
-    let (last, others) = trials.split_last()?;
-    let is_apart = |other: &Observation| other.config != last.config && other.task != last.task;
-    (others.len() > 1 && others.iter().all(is_apart)).then_some(last)
-}
-
-/// Warnings about input that is valid but probably a mistake: names that nearly match, and columns with gaps.
-fn likely_mistakes(trials: &[Observation]) -> Vec<String> {
-    let columns: [fn(&Observation) -> Option<&String>; 3] =
-        [|trial| trial.group.as_ref(), |trial| Some(&trial.config), |trial| Some(&trial.task)];
-    let near_duplicate = |column: fn(&Observation) -> Option<&String>| {
-        let mut spellings = HashMap::new();
-        trials.iter().filter_map(column).collect::<IndexSet<_>>().into_iter().find_map(|label| {
-            let first = spellings.insert(normalized_label(label), label)?;
-            Some(format!("`{first}` and `{label}` count as two names; if they are one, spell them alike"))
-        })
-    };
-    let mut warnings: Vec<String> = columns.into_iter().filter_map(near_duplicate).collect();
-    warnings.extend(stray_row(trials).map(|trial| {
-        format!(
-            "`{}` has one row, on a task that no other config has; if it is a total or a note, remove it",
-            trial.config
-        )
-    }));
-    let lacking = |has: fn(&Observation) -> bool| trials.iter().filter(|trial| !has(trial)).count();
-    for (column, gaps, effect) in [
-        ("group", lacking(|trial| trial.group.is_some()), "they form a group of their own"),
-        ("seconds", lacking(|trial| trial.seconds.is_some()), "its medians leave them out"),
-        ("tokens", lacking(|trial| trial.tokens.is_some()), "its medians leave them out"),
-        ("cost_usd", lacking(|trial| trial.cost_usd.is_some()), "its medians and totals leave them out"),
-    ] {
-        if gaps > 0 && gaps < trials.len() {
-            warnings.push(format!("`{column}` is empty in {gaps} of {} rows, so {effect}", trials.len()));
-        }
-    }
-    warnings
 }

@@ -1,6 +1,6 @@
 //! All the statistics of a table of trials: its configurations, their comparisons, frontiers and slices.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -9,7 +9,8 @@ use super::pareto::Frontier;
 use super::permutation::{Method, holm, sign_flip};
 use super::power::{ALPHA, ENOUGH_POWER, detectable_effect, power, unpaired_trials};
 use super::scores::{ScoreComparison, Scores, analyze_scores};
-use super::{Cost, Observation, Paired, Summary, smallest_sufficient};
+use super::trials::{Selection, TrialRow, Trials};
+use super::{Cost, Paired, Summary, smallest_sufficient};
 
 /// A group with more configurations is compared with its first, and not in every pair.
 const MOST_IN_PAIRS: usize = 32;
@@ -129,37 +130,35 @@ pub struct Analysis {
 }
 
 /// Analyzes a table of trials.
-pub fn analyze(trials: &[Observation], options: &Options) -> Analysis {
-    let mut tagged = BTreeMap::<&String, Vec<&Observation>>::new();
-    for trial in trials {
-        for tag in trial.tags.iter().collect::<BTreeSet<_>>() {
-            tagged.entry(tag).or_default().push(trial);
+pub fn analyze(trials: &Trials, options: &Options) -> Analysis {
+    let mut tagged = IndexMap::new();
+    for trial in trials.iter() {
+        for tag in trial.tags().iter().collect::<BTreeSet<_>>() {
+            Selection::add(&mut tagged, tag, trial);
         }
     }
+    tagged.sort_keys();
     let slices = tagged.into_iter().map(|(tag, trials)| {
-        let Analysis { configs, comparisons, .. } = analyze_without_slices(trials, options);
+        let Analysis { configs, comparisons, .. } = analyze_without_slices(trials.iter(), options);
         Slice { tag: tag.clone(), configs, comparisons }
     });
-    Analysis { slices: slices.collect(), ..analyze_without_slices(trials, options) }
+    Analysis { slices: slices.collect(), ..analyze_without_slices(trials.iter(), options) }
 }
 
-fn analyze_without_slices<'a>(
-    trials: impl IntoIterator<Item = &'a Observation>,
-    options: &Options,
-) -> Analysis {
-    let mut groups = IndexMap::<_, IndexMap<_, Vec<_>>>::new();
+fn analyze_without_slices<'a>(trials: impl Iterator<Item = TrialRow<'a>>, options: &Options) -> Analysis {
+    let mut groups = IndexMap::<_, IndexMap<_, _>>::new();
     for trial in trials {
-        groups.entry(&trial.group).or_default().entry(&trial.config).or_default().push(trial);
+        Selection::add(groups.entry(trial.group()).or_default(), trial.config(), trial);
     }
     let mut analysis = Analysis { effect: options.effect, ..Analysis::default() };
     for (group, configs) in groups {
-        let trials: Vec<Vec<&Observation>> = configs.into_values().collect();
+        let trials: Vec<Selection> = configs.into_values().collect();
         let mut configs: Vec<Summary> =
             trials.iter().map(|trials| Summary::of(trials, &options.ks)).collect();
         let is_known = |cost: &Cost| configs.iter().any(|config| cost.of(config).is_some());
         let cost = options.cost.or_else(|| Cost::ALL.into_iter().find(is_known));
         let frontier = Frontier {
-            group: group.clone(),
+            group: group.map(str::to_owned),
             cost,
             noise_pass_rate: options.noise_pass_rate,
             noise_cost: options.noise_cost.or_else(|| cost?.usual_noise(&configs)),

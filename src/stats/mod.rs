@@ -14,6 +14,7 @@ mod spending;
 #[cfg(test)]
 mod studies;
 mod summary;
+mod trials;
 
 pub use analysis::{Analysis, Comparison, Options, analyze};
 pub use clustering::{chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
@@ -25,4 +26,5 @@ pub use rates::wilson95;
 pub use scores::{FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 pub use seed::{child_seed, derive_seed};
 pub use spending::levels_of_looks;
-pub use summary::{Observation, Summary};
+pub use summary::Summary;
+pub use trials::{Observation, TrialRow, Trials};

@@ -1,12 +1,13 @@
 //! Mean scores and their paired comparisons, for tasks that give a number and not only a pass or a failure.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::permutation::holm;
 use super::power::ALPHA;
-use super::{Moments, Observation, Paired, differ};
+use super::trials::{Label, Selection, TrialRow};
+use super::{Moments, Paired, differ};
 
 /// A test over fewer tasks than this cannot reach significance, so their repeats are tested instead, as in a run's
 /// verdict.
@@ -23,14 +24,16 @@ pub struct Scores {
     pub tasks: usize,
     pub unscored_trials: usize,
     pub minimize: bool,
-    #[serde(skip)]
-    by_task: BTreeMap<String, Moments>,
-    /// Each repeat's scores, by task.
-    #[serde(skip)]
-    by_repeat: BTreeMap<String, BTreeMap<String, Moments>>,
+}
+
+/// A configuration's scores, with what its comparisons need.
+struct Scored<'a> {
+    totals: Scores,
+    trials: &'a Selection<'a>,
+    /// Each task's mean, in the order of the names.
+    by_task: Vec<(&'a Label, f64)>,
     /// The search whose winner each repeat measures, if the configuration is a way to search.
-    #[serde(skip)]
-    searches: BTreeMap<String, String>,
+    searches: BTreeMap<&'a Label, &'a Label>,
 }
 
 /// What the differences of a test are a sample of.
@@ -62,17 +65,19 @@ pub struct ScoreComparison {
 
 /// One group's scores, and the comparisons of these `pairs`. Both are empty if the scores only repeat `passed`.
 pub(super) fn analyze_scores(
-    configs: &[Vec<&Observation>],
+    configs: &[Selection],
     pairs: &[(usize, usize)],
 ) -> (Vec<Scores>, Vec<ScoreComparison>) {
-    let minimize = configs.iter().flatten().any(|trial| trial.minimize);
-    let says_more = |trial: &&Observation| trial.score.is_some_and(|score| score != f64::from(trial.passed));
-    if !minimize && !configs.iter().flatten().any(says_more) {
+    let all = || configs.iter().flat_map(Selection::iter);
+    let minimize = all().any(TrialRow::minimize);
+    let says_more = |trial: TrialRow| trial.score().is_some_and(|score| score != f64::from(trial.passed()));
+    if !minimize && !all().any(says_more) {
         return Default::default();
     }
-    let scores: Vec<Scores> = configs.iter().map(|trials| Scores::of(trials, minimize)).collect();
+    let scored: Vec<Scored> = configs.iter().map(|trials| Scored::of(trials, minimize)).collect();
     let mut comparisons: Vec<_> =
-        pairs.iter().map(|&(a, b)| ScoreComparison::of(&scores[a], &scores[b])).collect();
+        pairs.iter().map(|&(a, b)| ScoreComparison::of(&scored[a], &scored[b])).collect();
+    let scores: Vec<Scores> = scored.into_iter().map(|it| it.totals).collect();
     let raw: Vec<f64> = comparisons.iter().filter_map(|pair| pair.p_value).collect();
     let tested = comparisons.iter_mut().zip(pairs).filter(|(pair, _)| pair.p_value.is_some());
     for ((pair, &(a, b)), adjusted) in tested.zip(holm(&raw)) {
@@ -95,55 +100,61 @@ fn gap(a: f64, b: f64) -> f64 {
     if differ(a, b) { b - a } else { 0.0 }
 }
 
-impl Scores {
-    fn of(trials: &[&Observation], minimize: bool) -> Self {
-        let mut by_task = BTreeMap::<String, Moments>::new();
-        let mut by_repeat = BTreeMap::<String, BTreeMap<String, Moments>>::new();
-        for (trial, score) in trials.iter().filter_map(|trial| Some((trial, trial.score?))) {
-            by_task.entry(trial.task.clone()).or_default().add(score);
-            if let Some(repeat) = trial.repeat.as_ref().or(trial.seed.as_ref()) {
-                by_repeat
-                    .entry(repeat.clone())
-                    .or_default()
-                    .entry(trial.task.clone())
-                    .or_default()
-                    .add(score);
-            }
+impl<'a> Scored<'a> {
+    fn of(trials: &'a Selection<'a>, minimize: bool) -> Self {
+        let mut by_task = BTreeMap::<_, Moments>::new();
+        for (trial, score) in trials.iter().filter_map(|trial| Some((trial, trial.score()?))) {
+            by_task.entry(trial.task()).or_default().add(score);
         }
-        Self {
-            group: trials[0].group.clone(),
-            config: trials[0].config.clone(),
+        let totals = Scores {
+            group: trials.first().group().map(str::to_owned),
+            config: trials.first().config().to_owned(),
             mean: mean(by_task.values().map(|task| task.mean)),
             tasks: by_task.len(),
-            unscored_trials: trials.iter().filter(|trial| trial.score.is_none()).count(),
+            unscored_trials: trials.iter().filter(|trial| trial.score().is_none()).count(),
             minimize,
-            by_task,
-            by_repeat,
-            searches: trials
-                .iter()
-                .filter_map(|trial| trial.repeat.clone().zip(trial.search.clone()))
-                .collect(),
+        };
+        Self {
+            totals,
+            trials,
+            by_task: by_task.into_iter().map(|(task, scores)| (task, scores.mean)).collect(),
+            searches: trials.iter().filter_map(|trial| trial.repeat().zip(trial.search())).collect(),
         }
     }
 
-    /// The mean over `tasks` at one repeat, if it has a score for each.
-    fn at_repeat(&self, repeat: &str, tasks: &BTreeSet<&String>) -> Option<f64> {
-        let by_task = self.by_repeat.get(repeat)?;
-        let scores: Option<Vec<f64>> = tasks.iter().map(|task| Some(by_task.get(*task)?.mean)).collect();
-        mean(scores?.into_iter())
+    fn mean_of(&self, task: &Label) -> Option<f64> {
+        let at = self.by_task.binary_search_by_key(&task, |(name, _)| name).ok()?;
+        Some(self.by_task[at].1)
+    }
+
+    /// The mean over `tasks`, which are few, at each repeat that has a score for all of them.
+    fn by_repeat(&self, tasks: &[&Label]) -> BTreeMap<&'a Label, f64> {
+        let mut repeats = BTreeMap::new();
+        for trial in self.trials.iter() {
+            let at = tasks.iter().position(|task| *task == trial.task());
+            if let (Some(at), Some(repeat), Some(score)) =
+                (at, trial.repeat().or(trial.seed()), trial.score())
+            {
+                repeats.entry(repeat).or_insert_with(|| vec![Moments::default(); tasks.len()])[at].add(score);
+            }
+        }
+        let whole = repeats.into_iter().filter(|(_, tasks)| tasks.iter().all(|task| task.count > 0));
+        whole
+            .filter_map(|(repeat, tasks)| Some((repeat, mean(tasks.iter().map(|task| task.mean))?)))
+            .collect()
     }
 }
 
 impl ScoreComparison {
-    fn of(a: &Scores, b: &Scores) -> Self {
-        let tasks: BTreeSet<&String> =
-            a.by_task.keys().filter(|task| b.by_task.contains_key(*task)).collect();
-        let at_repeat =
-            |repeat: &String| Some(gap(a.at_repeat(repeat, &tasks)?, b.at_repeat(repeat, &tasks)?));
+    fn of(a: &Scored, b: &Scored) -> Self {
+        let shared = a.by_task.iter().filter_map(|&(task, own)| Some((task, [own, b.mean_of(task)?])));
+        let (tasks, means): (Vec<_>, Vec<_>) = shared.unzip();
+        let [repeats_of_a, repeats_of_b] = [a, b]
+            .map(|side| if tasks.len() < FEWEST_TASKS { side.by_repeat(&tasks) } else { BTreeMap::new() });
         let mut by_repeat = Vec::new();
         let mut by_search = BTreeMap::<_, Moments>::new();
-        for repeat in a.by_repeat.keys().filter(|_| tasks.len() < FEWEST_TASKS) {
-            let Some(difference) = at_repeat(repeat) else { continue };
+        for (repeat, own) in repeats_of_a {
+            let Some(difference) = repeats_of_b.get(repeat).map(|&other| gap(own, other)) else { continue };
             by_repeat.push(difference);
             if let Some(search) = a.searches.get(repeat).or(b.searches.get(repeat)) {
                 by_search.entry(search).or_default().add(difference);
@@ -159,18 +170,17 @@ impl ScoreComparison {
         } else if by_repeat.len() >= FEWEST_REPEATS {
             (Over::Repeats, Paired::over_repeats(&by_repeat), by_repeat)
         } else {
-            let by_task: Vec<f64> =
-                tasks.iter().map(|task| gap(a.by_task[*task].mean, b.by_task[*task].mean)).collect();
+            let by_task: Vec<f64> = means.iter().map(|&[a, b]| gap(a, b)).collect();
             // When every task ties, a task outside the sample could still differ by as much as a whole score.
-            let largest = tasks.iter().map(|task| a.by_task[*task].mean.abs()).fold(0.0, f64::max);
+            let largest = means.iter().map(|[a, _]| a.abs()).fold(0.0, f64::max);
             (Over::Tasks, Paired::over_cases(&by_task, if largest > 0.0 { largest } else { 1.0 }), by_task)
         };
         // The difference of two extreme numbers can overflow, and a test of it would mean nothing.
         let test = test.filter(|test| test.mean.is_finite() && (test.se().is_normal() || test.mean == 0.0));
         Self {
-            group: a.group.clone(),
-            a: a.config.clone(),
-            b: b.config.clone(),
+            group: a.totals.group.clone(),
+            a: a.totals.config.clone(),
+            b: b.totals.config.clone(),
             delta: test.map(|test| test.mean).or(mean(differences.iter().copied())),
             p_value: test.map(|test| test.p_value()),
             p_holm: None,
@@ -189,7 +199,7 @@ mod tests {
     use rand_chacha::ChaCha8Rng;
 
     use super::Over;
-    use crate::stats::{Analysis, Observation, Options, analyze};
+    use crate::stats::{Analysis, Observation, Options, Trials, analyze};
 
     /// Two configurations on all tasks and repeats. `score` gets whether it is `b`, the task and the repeat.
     fn compare(
@@ -198,7 +208,7 @@ mod tests {
         minimize: bool,
         mut score: impl FnMut(bool, u32, u32) -> Option<f64>,
     ) -> Analysis {
-        let mut trials = Vec::new();
+        let mut trials = Trials::default();
         for (config, at) in
             ["a", "b"].into_iter().flat_map(|config| (0..tasks * repeats).map(move |at| (config, at)))
         {

@@ -1,6 +1,10 @@
 //! The figures that published studies print, reproduced from tables of trials.
 
-use super::{Observation, Options, analyze};
+use super::{Analysis, Observation, Options};
+
+fn analyze(trials: &[Observation], options: &Options) -> Analysis {
+    super::analyze(&trials.iter().cloned().collect(), options)
+}
 
 fn trial(config: &str, task: usize, passed: bool) -> Observation {
     Observation { config: config.into(), task: task.to_string(), passed, ..Observation::default() }
