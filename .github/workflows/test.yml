@@ -42,13 +42,14 @@ jobs:
           echo "$RUNNER_TEMP/micromamba" >> "$GITHUB_PATH"
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
           sudo apt-get update -q
-          sudo apt-get install -qy zsh fish
+          sudo apt-get install -qy zsh fish librsvg2-bin
       - uses: Swatinem/rust-cache@v2
       - name: Allow user namespaces, for the sandbox
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
         env:
           CHROMIUM: google-chrome
+          FIREFOX: firefox
 
   macos:
     runs-on: macos-15

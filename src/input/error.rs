@@ -11,6 +11,11 @@ macro_rules! invalid {
 }
 pub(crate) use invalid;
 
+/// Such as "1 file" or "2 files".
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The problem when `bytes` of memory cannot be had. A plain allocation would abort instead.
 pub(super) fn out_of_memory(bytes: usize) -> String {
     format!("needs {} MiB of memory, more than there is; use a part of it", bytes >> 20)

@@ -27,7 +27,7 @@ mod warning;
 
 pub use columns::{column_names, holds_path};
 pub(crate) use error::invalid;
-pub use error::{Invalid, excerpt, first_few, some_of, suggest};
+pub use error::{Invalid, excerpt, first_few, plural, some_of, suggest};
 pub use hash::sha256;
 pub use json::{read_json, read_json_records};
 pub use json_place::{JsonPlace, parse_value};

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::RunView;
 use super::mark::Mark;
+use crate::config::{Mode, Split};
 use crate::stats::{Moments, Z95, differ, wilson95};
 use crate::store::{Manifest, Stage, Trial, TrialStatus};
 use crate::strategy::figure;
@@ -30,9 +31,15 @@ pub(super) fn is_noisy(run: &RunView) -> bool {
     run.manifests.iter().any(|manifest| manifest.standard_error.is_some_and(|se| se > 0.0))
 }
 
+/// The stage whose trials the page shows. It holds search cases only, because a proposer might be able to open the page.
+pub(super) fn shown_stage(run: &RunView) -> Stage {
+    let is_verify = matches!(run.config.overrides.mode, Mode::Verify { .. });
+    let split = run.board.verdict.as_ref().and_then(|verdict| verdict.split);
+    if is_verify && split == Some(Split::Search) { Stage::Verdict } else { Stage::Search }
+}
+
 impl<'a> Candidate<'a> {
     /// Reads a candidate. Its trials are returned separately, because they are too large to keep for every candidate.
-    /// Only the search's trials are read, because a proposer might be able to open the page.
     pub(super) fn read(
         run: &RunView,
         manifest: &'a Manifest,
@@ -41,7 +48,7 @@ impl<'a> Candidate<'a> {
     ) -> (Self, Vec<Trial>) {
         let mut trials = Vec::new();
         let mut cases = IndexMap::<String, CaseResults>::new();
-        let read = run.trials(manifest.candidate_id, Stage::Search, |trial: Trial| {
+        let read = run.trials(manifest.candidate_id, shown_stage(run), |trial: Trial| {
             let case = cases.entry(trial.name()).or_default();
             case.passed += u32::from(trial.status == TrialStatus::Passed);
             case.trials += 1;

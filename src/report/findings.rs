@@ -4,9 +4,12 @@ use serde_json::json;
 
 use super::scores::ScoreFindings;
 use super::table::{DisplayTable, named};
-use super::words::{dollars, p_value, percent};
+use super::words::{
+    A_IS_BETTER, B_IS_BETTER, NO_CLEAR_DIFFERENCE, NO_SHARED_TASK, dollars, p_value, percent, points,
+    signed_points,
+};
 use super::{Row, one_line};
-use crate::stats::{Analysis, Comparison, Summary};
+use crate::stats::{Analysis, Comparison, Cost, Summary};
 use crate::strategy::figure;
 
 /// Flattens each record into a row. An interval becomes `KEY_low` and `KEY_high`, and each member of an object
@@ -31,16 +34,14 @@ pub fn stats_rows(records: &[impl serde::Serialize]) -> Vec<Row> {
     records.iter().map(flat).collect()
 }
 
-fn points(rate: f64) -> String {
-    if rate == 0.0 { "0.0".into() } else { format!("{:+.1}", 100.0 * rate) }
-}
-
 /// One group's part of an analysis.
 pub(super) struct Findings<'a> {
     pub group: Option<&'a str>,
     pub configs: Vec<&'a Summary>,
     pub comparisons: Vec<&'a Comparison>,
     pub scores: Option<ScoreFindings<'a>>,
+    /// What the group's frontier trades the pass rate against.
+    pub cost: Option<Cost>,
     analysis: &'a Analysis,
 }
 
@@ -51,6 +52,7 @@ impl<'a> Findings<'a> {
             configs: analysis.configs.iter().filter(|config| config.group == frontier.group).collect(),
             comparisons: analysis.comparisons.iter().filter(|pair| pair.group == frontier.group).collect(),
             scores: ScoreFindings::of(analysis, &frontier.group),
+            cost: frontier.cost,
             analysis,
         })
     }
@@ -66,7 +68,7 @@ impl<'a> Findings<'a> {
 
     /// The scores, but only if every trial passed, as the trials of `metric` tasks do. The pass rates then say
     /// nothing.
-    fn scores_alone(&self) -> Option<&ScoreFindings<'a>> {
+    pub fn scores_alone(&self) -> Option<&ScoreFindings<'a>> {
         self.scores.as_ref().filter(|_| self.configs.iter().all(|config| config.passed == config.n))
     }
 
@@ -133,8 +135,14 @@ impl<'a> Findings<'a> {
                 all if all == weak => format!("All {all} comparisons are weak: they have"),
                 all => format!("{weak} of {all} comparisons are weak: they have"),
             };
+            let is_open = |pair: &&Comparison| pair.underpowered && winner(pair).is_none();
+            let consequence = if self.comparisons.iter().any(is_open) {
+                ", so one of that size may be missed"
+            } else {
+                ". What was found stands, but its size is uncertain"
+            };
             lines.push(format!(
-                "{which} under 80% power for a difference of {} points, so one of that size may be missed.",
+                "{which} under 80% power for a difference of {} points{consequence}.",
                 figure(100.0 * self.analysis.effect)
             ));
         }
@@ -150,11 +158,20 @@ impl<'a> Findings<'a> {
         lines
     }
 
+    /// The configurations whose cost is unknown, so that they are neither on the frontier nor off it.
+    pub fn without_cost(&self) -> impl Iterator<Item = &'a Summary> {
+        self.configs.iter().copied().filter(|config| self.cost.and_then(|cost| cost.of(config)).is_none())
+    }
+
     pub fn rates(&self) -> DisplayTable {
         DisplayTable::of(self.configs.iter().map(|config| {
             let [low, high] = config.wilson95.map(percent);
-            let place =
-                if config.on_frontier { Some("yes") } else { config.within_noise.then_some("within noise") };
+            let place = self.cost.map(|cost| match cost.of(config) {
+                None => "unknown",
+                Some(_) if config.on_frontier => "yes",
+                Some(_) if config.within_noise => "within noise",
+                Some(_) => "no",
+            });
             let mut row = named([
                 ("config", Some(config.config.clone())),
                 ("passed", Some(format!("{}/{}", config.passed, config.n))),
@@ -194,25 +211,31 @@ impl<'a> Findings<'a> {
     pub fn pairs(&self) -> Option<DisplayTable> {
         let table = DisplayTable::of(self.comparisons.iter().map(|pair| {
             let finding = match winner(pair) {
-                Some(winner) => format!("{} is better", if *winner == pair.b { "b" } else { "a" }),
-                None if pair.tasks == 0 => "no shared task".into(),
-                None => "not shown".into(),
+                Some(winner) if *winner == pair.b => B_IS_BETTER,
+                Some(_) => A_IS_BETTER,
+                None if pair.tasks == 0 => NO_SHARED_TASK,
+                None => NO_CLEAR_DIFFERENCE,
             };
-            let weak = if pair.underpowered { " (weak)" } else { "" };
-            let power = |power: f64| format!("{:.0}%{weak}", (100.0 * power).floor());
+            // A power just under 80% must not read "80.0% (weak)".
+            let power = |power: f64| {
+                if pair.underpowered {
+                    format!("{} (weak)", percent(power.min(0.799)))
+                } else {
+                    percent(power)
+                }
+            };
             named([
                 ("a", Some(pair.a.clone())),
                 ("b", Some(pair.b.clone())),
-                ("finding", Some(finding)),
-                ("b - a", pair.delta.map(points)),
-                ("95% interval", pair.ci95.map(|ends| ends.map(points).join(" to "))),
+                ("finding", Some(finding.into())),
+                ("b - a", pair.delta.map(signed_points)),
+                ("95% interval", pair.ci95.map(|ends| ends.map(signed_points).join(" to "))),
                 ("tasks", Some(pair.tasks.to_string())),
                 ("p", pair.p_value.map(p_value)),
                 ("Holm p", pair.p_holm.map(p_value)),
                 (
                     "detectable",
-                    pair.detectable_effect
-                        .map(|size| if size > 1.0 { "none".into() } else { format!("{:.1}", 100.0 * size) }),
+                    pair.detectable_effect.map(|size| if size > 1.0 { "none".into() } else { points(size) }),
                 ),
                 ("power", pair.power.map(power)),
             ])
@@ -256,6 +279,14 @@ pub fn stats_text(analysis: &Analysis) -> String {
         let mut text = format!("{title}{}\n", verdict.join("\n  "));
         if findings.scores_alone().is_none() {
             text += &format!("\n{}", findings.rates().text());
+            let unplaced: Vec<_> = findings.without_cost().map(|config| one_line(&config.config)).collect();
+            if let Some(cost) = findings.cost.filter(|_| !unplaced.is_empty()) {
+                text += &format!(
+                    "The frontier leaves out what has no `{}`: {}.\n",
+                    cost.name(),
+                    unplaced.join(", ")
+                );
+            }
         }
         for (caption, table) in [
             ("Comparisons, paired by task, in points (a finding goes by Holm's p)", findings.pairs()),

@@ -1,7 +1,7 @@
 //! One group's mean scores and their comparisons, in words and rows.
 
 use super::table::{DisplayTable, named};
-use super::words::{p_value, plural};
+use super::words::{A_IS_BETTER, B_IS_BETTER, NO_CLEAR_DIFFERENCE, NO_SHARED_TASK, p_value, plural};
 use crate::stats::{Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 use crate::strategy::{figure, signed};
 
@@ -85,10 +85,10 @@ impl<'a> ScoreFindings<'a> {
     pub fn pairs(&self) -> Option<DisplayTable> {
         let table = DisplayTable::of(self.comparisons.iter().map(|pair| {
             let finding = match &pair.better {
-                Some(better) if *better == pair.a => "a is better",
-                Some(_) => "b is better",
-                None if pair.tasks == 0 => "no shared task",
-                None => "not shown",
+                Some(better) if *better == pair.a => A_IS_BETTER,
+                Some(_) => B_IS_BETTER,
+                None if pair.tasks == 0 => NO_SHARED_TASK,
+                None => NO_CLEAR_DIFFERENCE,
             };
             named([
                 ("a", Some(pair.a.clone())),

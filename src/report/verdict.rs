@@ -1,12 +1,23 @@
 //! A run's ending in plain words: why it stopped, what it cost, and the verdict.
 
 use super::claims::{claim_lines, goal_headline};
+use super::rubric::rubric_lines;
 use super::sources::source_lines;
 use super::words::{cases_in_groups, chance, dollars, few_groups, in_new_groups, plural};
 use super::{RunView, one_line};
 use crate::config::{Mode, Split};
 use crate::store::{BrokenTrials, CandidateId, Leaderboard, Outcome, RunStatus, StopReason, Verdict};
 use crate::strategy::{VerdictStatus, figure, signed};
+
+/// Where a verdict is shown, which decides what its lines leave to other parts.
+#[derive(Clone, Copy, PartialEq)]
+enum Medium {
+    Terminal,
+    /// The metrics and data sets are in a table.
+    Comment,
+    /// The doubts, too, have a place of their own.
+    Page,
+}
 
 /// What was spent. An unknown cost is never shown as zero.
 pub fn spending(board: &Leaderboard) -> String {
@@ -19,9 +30,9 @@ pub fn spending(board: &Leaderboard) -> String {
     }
 }
 
-/// What the search did and why it stopped.
-pub fn stopping(run: &RunView) -> String {
-    let reason = match (run.board.status, run.board.stop_reason) {
+/// Why the run stopped.
+pub(super) fn stop_reason(run: &RunView) -> &'static str {
+    match (run.board.status, run.board.stop_reason) {
         (RunStatus::Running, _) => "Still running",
         (_, None) if run.python.is_some() => "Interrupted, or still running",
         (_, None | Some(StopReason::Interrupted)) => "Interrupted",
@@ -39,7 +50,12 @@ pub fn stopping(run: &RunView) -> String {
         (_, Some(StopReason::BrokenBaseline)) => "The baseline is broken",
         (_, Some(StopReason::Tampering)) => "A file that scores depend on changed",
         (_, Some(StopReason::Error)) => "An error stopped the run",
-    };
+    }
+}
+
+/// What the search did and why it stopped.
+pub fn stopping(run: &RunView) -> String {
+    let reason = stop_reason(run);
     let kept = run.manifests.iter().filter(|manifest| manifest.outcome == Outcome::Keep).count();
     format!(
         "{reason}: {}, {kept} kept. Spent: {}.",
@@ -50,53 +66,80 @@ pub fn stopping(run: &RunView) -> String {
 
 /// The verdict: a headline, then its figures and caveats.
 pub fn verdict_lines(run: &RunView) -> Vec<String> {
-    if run.python.is_some() {
-        return vec![
-            "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
-        ];
-    }
-    [comparison_lines(run, true), super::rubric::rubric_lines(run), warning_lines(run)].concat()
+    [comparison_lines(run, Medium::Terminal), rubric_lines(run), warning_lines(run)].concat()
 }
 
 /// The same without the lines of the metrics and data sets, for a report that has them in a table.
 pub(super) fn lines_without_claims(run: &RunView) -> Vec<String> {
-    [comparison_lines(run, false), warning_lines(run)].concat()
+    [comparison_lines(run, Medium::Comment), warning_lines(run)].concat()
+}
+
+/// The same without the doubts either, which [`doubts`] has.
+pub(super) fn lines_for_page(run: &RunView) -> Vec<String> {
+    [comparison_lines(run, Medium::Page), rubric_lines(run)].concat()
+}
+
+/// A sentence for each thing that casts doubt on the run's figures, the gravest first.
+pub(super) fn doubts(run: &RunView) -> Vec<String> {
+    let voided = run.board.verdict.as_ref().and_then(|verdict| voided_line(run, verdict));
+    voided.into_iter().chain(broken_line(run)).chain(warnings(run)).collect()
 }
 
 /// What the baseline and the winner are called in a sentence.
 pub(super) fn side_names(run: &RunView, verdict: &Verdict) -> [String; 2] {
     match &run.config.overrides.mode {
         Mode::Verify { against } => [format!("`{}`", one_line(against)), "today's version".into()],
+        Mode::Ablate { files } => {
+            ["the baseline".into(), format!("the version without {}", one_line(&files.join(", ")))]
+        }
         _ => ["the baseline".into(), verdict.best_candidate_id.to_string()],
     }
 }
 
 /// The errors and timeouts behind the figures, and all that casts doubt on them.
 fn warning_lines(run: &RunView) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut warnings: Vec<&String> = run.board.warnings.iter().map(|warning| &warning.message).collect();
-    if let Some(verdict) = &run.board.verdict {
-        let [baseline, best] = side_names(run, verdict);
-        let mut sides = vec![(baseline, verdict.baseline_broken)];
-        if verdict.best_candidate_id != CandidateId::BASELINE {
-            sides.push((best, verdict.best_broken));
-        }
-        if sides.iter().any(|(_, broken)| broken.in_words().is_some()) {
-            let had = |(side, broken): (String, BrokenTrials)| {
-                format!("{side} had {}", broken.in_words().unwrap_or("none".into()))
-            };
-            let sides: Vec<String> = sides.into_iter().map(had).collect();
-            lines.push(format!("In the verdict's trials, {}.", sides.join(", and ")));
-        }
-        warnings.extend(&verdict.warnings);
-    }
-    lines.extend(
-        warnings.into_iter().map(|warning| format!("Warning: {}.", one_line(warning.trim_end_matches('.')))),
-    );
-    lines
+    let warnings = warnings(run).map(|warning| format!("Warning: {warning}"));
+    broken_line(run).into_iter().chain(warnings).collect()
 }
 
-fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
+/// The warnings of the search, and then those of the verdict.
+fn warnings(run: &RunView) -> impl Iterator<Item = String> {
+    let of_search = run.board.warnings.iter().map(|warning| &warning.message);
+    let of_verdict = run.board.verdict.iter().flat_map(|verdict| &verdict.warnings);
+    of_search.chain(of_verdict).map(|warning| format!("{}.", one_line(warning.trim_end_matches('.'))))
+}
+
+/// Each side's errors and timeouts in the verdict, if there were any.
+fn broken_line(run: &RunView) -> Option<String> {
+    let verdict = run.board.verdict.as_ref()?;
+    let [baseline, best] = side_names(run, verdict);
+    let mut sides = vec![(baseline, verdict.baseline_broken)];
+    if verdict.best_candidate_id != CandidateId::BASELINE {
+        sides.push((best, verdict.best_broken));
+    }
+    if sides.iter().all(|(_, broken)| broken.in_words().is_none()) {
+        return None;
+    }
+    let had = |(side, broken): (String, BrokenTrials)| {
+        format!("{side} had {}", broken.in_words().unwrap_or("none".into()))
+    };
+    let sides: Vec<String> = sides.into_iter().map(had).collect();
+    Some(format!("In the verdict's trials, {}.", sides.join(", and ")))
+}
+
+fn voided_line(run: &RunView, verdict: &Verdict) -> Option<String> {
+    let why = verdict.voided.as_ref()?;
+    // A resumed ablation does not measure again.
+    let remedy = if run.config.overrides.mode.is_ablation() { "a new run" } else { "--resume" };
+    Some(format!("The figures support no claim: {why}. Once that is mended, {remedy} measures afresh."))
+}
+
+fn comparison_lines(run: &RunView, medium: Medium) -> Vec<String> {
+    if run.python.is_some() {
+        return vec![
+            "Verdict: none. The Python metaharness made this run, and it does not test whether a gain is luck.".into(),
+        ];
+    }
     let mode = &run.config.overrides.mode;
     if mode.cell().is_some() && !mode.has_verdict() {
         return vec!["Verdict: none, since this run is a variant, control or pilot of an experiment.".into()];
@@ -113,10 +156,8 @@ fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
     if let Some(note) = &verdict.note {
         lines.push(format!("There are no figures: {note}."));
     }
-    if let Some(why) = &verdict.voided {
-        lines.push(format!(
-            "The figures support no claim: {why}. Once that is mended, --resume measures afresh."
-        ));
+    if medium != Medium::Page {
+        lines.extend(voided_line(run, verdict));
     }
     let sample = format!(
         "{} × {}",
@@ -158,16 +199,16 @@ fn comparison_lines(run: &RunView, with_claims: bool) -> Vec<String> {
         );
     }
     lines.extend(source_lines(verdict));
-    if with_claims {
+    if medium == Medium::Terminal {
         lines.extend(claim_lines(verdict));
     }
     let searched = run
         .baseline()
         .and_then(|baseline| baseline.search_objective)
         .zip(run.best().and_then(|best| best.search_objective));
-    if !is_test && !matches!(mode, Mode::Verify { .. }) {
+    if !is_test && mode.has_winner() {
         lines.push(
-            "This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split`."
+            "This only measures fit. To learn whether it carries over, add `test_tasks_file` or `split` to metaharness.json."
                 .into(),
         );
     } else if let Some((before, after)) = searched.filter(|_| mode.has_search()) {
@@ -218,12 +259,13 @@ fn headline(run: &RunView, verdict: &Verdict) -> String {
     let [baseline, mut best] = side_names(run, verdict);
     let tasks = match verdict.split.unwrap_or(verdict.on) {
         Split::Test => "the held-out test tasks",
-        _ if matches!(mode, Mode::Verify { .. }) => "the project's tasks",
+        _ if !mode.has_winner() => "the project's tasks",
         Split::Selection => "the selection tasks that chose it",
         Split::Search => "the tasks that chose it",
     };
     match mode {
         Mode::Verify { .. } => best = "Today's version".into(),
+        Mode::Ablate { .. } => best = best.replacen("the", "The", 1),
         Mode::Prune(_) => best = format!("The shorter file, {best},"),
         _ => {}
     }

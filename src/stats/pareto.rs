@@ -50,25 +50,26 @@ impl Cost {
 #[derive(Clone, Debug, Serialize)]
 pub struct Frontier {
     pub group: Option<String>,
-    /// Without a cost, the frontier is the highest pass rate.
+    /// Without a cost, the group has no frontier.
     pub cost: Option<Cost>,
     pub noise_pass_rate: f64,
     pub noise_cost: Option<f64>,
 }
 
 impl Frontier {
-    /// Marks the configurations that no other beats on both axes, and those within noise of one of them.
+    /// Marks the configurations that no other beats on both axes, and those within noise of one of them. One whose
+    /// cost is unknown gets neither mark, and beats no other.
     pub(super) fn mark(&self, configs: &mut [Summary]) {
-        let at_most = |a: f64, b: f64| a <= b || (a.is_finite() && !differ(a, b));
-        // An unknown cost counts as infinite, so that it does not help a configuration onto the frontier.
-        let cost = |config: &Summary| self.cost.and_then(|cost| cost.of(config)).unwrap_or(f64::INFINITY);
-        let points: Vec<(f64, f64)> = configs.iter().map(|config| (config.pass_rate, cost(config))).collect();
+        let at_most = |a: f64, b: f64| a <= b || !differ(a, b);
+        let point_of = |config: &Summary| Some((config.pass_rate, self.cost?.of(config)?));
+        let points: Vec<(f64, f64)> = configs.iter().filter_map(point_of).collect();
         let covers = |a: (f64, f64), b: (f64, f64)| at_most(b.0, a.0) && at_most(a.1, b.1);
         let is_beaten = |point| points.iter().any(|&other| covers(other, point) && !covers(point, other));
         let front: Vec<(f64, f64)> = points.iter().copied().filter(|&point| !is_beaten(point)).collect();
-        let near = |a: f64, b: f64, noise: f64| a == b || at_most((a - b).abs(), noise);
-        for (config, point) in configs.iter_mut().zip(&points) {
-            config.on_frontier = front.contains(point);
+        let near = |a: f64, b: f64, noise: f64| at_most((a - b).abs(), noise);
+        for config in configs {
+            let Some(point) = point_of(config) else { continue };
+            config.on_frontier = front.contains(&point);
             config.within_noise = !config.on_frontier
                 && front.iter().any(|best| {
                     near(best.0, point.0, self.noise_pass_rate)

@@ -86,7 +86,8 @@ fn text_and_tsv_say_what_is_shown_and_keep_labels_inert() {
     let rows: String = (0..8).map(|task| format!("=old,{task},0\nnew,{task},1\n")).collect();
     let project = Project::empty();
     project.write("t.csv", format!("config,task,passed\n{rows}"));
-    project.run("stats t.csv").exits(0).says("new is better than =old.").says("The comparison is weak");
+    let said = project.run("stats t.csv").exits(0).says("new is better than =old.");
+    said.says("The comparison is weak").says("What was found stands, but its size is uncertain.");
     project
         .run("stats t.csv --tsv --pass-at 5")
         .exits(0)

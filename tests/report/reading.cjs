@@ -4,7 +4,8 @@ const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const path = require("node:path");
 const { after, before } = require("node:test");
-const { launch, metaharness, open } = require("./support.cjs");
+const { assertIsChart } = require("./rendering.cjs");
+const { isFirefox, launch, metaharness, open } = require("./support.cjs");
 
 const MARKUP = `</script></title><!--<img class=injected src=x.png onerror=alert(1)>"'&amp;{{7*7}}`;
 
@@ -12,20 +13,36 @@ let browser;
 before(async () => (browser = await launch()));
 after(() => browser.close());
 
+const PHONE = { width: 360, height: 740 };
+const DESKTOP = { width: 1280, height: 900 };
+
+/** Playwright cannot change the system's theme in an ordinary Firefox, so there the page's own switch is set. */
+async function useTheme(page, colorScheme) {
+  if (isFirefox) await page.evaluate((theme) => (document.documentElement.dataset.theme = theme), colorScheme);
+  else await page.emulateMedia({ colorScheme });
+}
+
 const openPage = (file) => open(browser, file);
+
+/** The page, or those of its tables, that are wider than their room. Only the grid and the lineage may be. */
+function cutOff() {
+  const parts = [document.documentElement, ...document.querySelectorAll(".sheet, .effects")];
+  return parts.filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.textContent.trim().slice(0, 80));
+}
 
 /** Writes a report, checks it at both widths and in both themes, and then lets `use` work on it. */
 async function read(name, dir, source, use) {
   metaharness(dir, "report", source, "--out", "report.html", "--svg", "charts");
   const page = await openPage(path.join(dir, "report.html"));
   const backgrounds = new Set();
-  for (const width of [360, 1200]) {
-    await page.setViewportSize({ width, height: 900 });
+  for (const size of [PHONE, DESKTOP]) {
+    const { width } = size;
+    await page.setViewportSize(size);
     for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
+      await useTheme(page, colorScheme);
       backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width, "it scrolls sideways");
-      const picture = process.env.SCREENSHOTS && path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}.png`);
+      assert.deepEqual(await page.evaluate(cutOff), [], `at ${width} pixels, something scrolls sideways`);
+      const picture = process.env.SCREENSHOTS && path.join(process.env.SCREENSHOTS, `${name}-${width}-${colorScheme}-${process.env.BROWSER_NAME}.png`);
       if (picture) await page.screenshot({ path: picture, fullPage: true });
     }
   }
@@ -37,12 +54,6 @@ async function read(name, dir, source, use) {
     await assertIsChart(page, fs.readFileSync(path.join(dir, "charts", chart), "utf8"));
   }
   await page.close();
-}
-
-async function assertIsChart(page, svg) {
-  assert.doesNotMatch(svg, /NaN|<img/);
-  const parse = (text) => new DOMParser().parseFromString(text, "image/svg+xml").querySelector("parsererror, style").tagName;
-  assert.equal(await page.evaluate(parse, svg), "style");
 }
 
 async function assertSays(page, selector, text) {
@@ -62,4 +73,10 @@ function numberProject(scripts, task, config = {}) {
   };
 }
 
-module.exports = { MARKUP, assertIsChart, assertSays, numberProject, openPage, read };
+/** The texts of the cells of each row that the selector finds. */
+function rowsOf(page, selector) {
+  const texts = (rows) => rows.map((row) => [...row.children].map((cell) => cell.textContent.replace(/\s+/g, " ").trim()));
+  return page.locator(selector).evaluateAll(texts);
+}
+
+module.exports = { DESKTOP, MARKUP, PHONE, assertSays, numberProject, openPage, read, rowsOf, useTheme };

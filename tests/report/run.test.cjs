@@ -7,8 +7,9 @@ const fs = require("node:fs");
 const path = require("node:path");
 const { test } = require("node:test");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { MARKUP, assertIsChart, assertSays, numberProject, openPage, read } = require("./reading.cjs");
-const { folder, metaharness, quickStart } = require("./support.cjs");
+const { MARKUP, assertSays, numberProject, openPage, read, useTheme } = require("./reading.cjs");
+const { assertIsChart } = require("./rendering.cjs");
+const { folder, metaharness, quickStart, savedChart } = require("./support.cjs");
 
 test("the quick start: the verdict comes first, and a cell of the grid leads to its trial", async () => {
   const dir = quickStart(2);
@@ -35,9 +36,9 @@ test("the quick start: the verdict comes first, and a cell of the grid leads to 
 
     await page.getByRole("button", { name: "Dark theme" }).click();
     assert.equal(await page.evaluate(() => getComputedStyle(document.documentElement).colorScheme), "dark");
-    const [saved] = await Promise.all([page.waitForEvent("download"), page.locator("#scores .export").click()]);
-    assert.equal(saved.suggestedFilename(), "scores.svg");
-    await assertIsChart(page, fs.readFileSync(await saved.path(), "utf8"));
+    const saved = await savedChart(page.locator("#scores .export"), "scores.svg");
+    assert.ok((await assertIsChart(page, saved, "dark")) > 500, "the line has its colour");
+    assert.ok((await assertIsChart(page, fs.readFileSync(path.join(dir, "charts/scores.svg"), "utf8"))) > 500);
   });
 });
 
@@ -103,7 +104,7 @@ test("the changed words of a diff stand out in both themes, and markup among the
     await assertSays(page, ".diff .added", "+Run the linters before you\n+commit, and say what you ran. 请再运行测试。");
     const backgrounds = (mark) => [mark, mark.parentElement].map((node) => getComputedStyle(node).backgroundColor);
     for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
+      await useTheme(page, colorScheme);
       for (const mark of await page.locator(".diff mark").all()) assert.notEqual(...(await mark.evaluate(backgrounds)));
     }
   });

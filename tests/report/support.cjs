@@ -4,11 +4,15 @@ const { execFileSync } = require("node:child_process");
 const fs = require("node:fs");
 const os = require("node:os");
 const path = require("node:path");
+const { setTimeout: sleep } = require("node:timers/promises");
 const { pathToFileURL } = require("node:url");
-const { chromium } = require("playwright-core");
+const { chromium, firefox } = require("playwright-core");
+
+const isFirefox = process.env.BROWSER_NAME === "firefox";
 
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "metaharness-report-"));
 process.on("exit", () => fs.rmSync(scratch, { recursive: true, force: true }));
+const downloads = fs.mkdtempSync(path.join(scratch, "downloads-"));
 process.env.METAHARNESS_WORK_DIR = path.join(scratch, "work");
 
 /** A new folder with these files. What is not text is written as JSON. */
@@ -35,20 +39,40 @@ function quickStart(budget) {
   return dir;
 }
 
-const launch = () => chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+function launch() {
+  const executablePath = process.env.BROWSER_PROGRAM;
+  // This channel drives an ordinary Firefox, where the default one needs Playwright's own build.
+  if (isFirefox) return firefox.launch({ executablePath, channel: "moz-firefox", downloadsPath: downloads });
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
 
 /** Opens a file. `page.problems` gathers console errors, exceptions, dialogs and requests for anything else. */
 async function open(browser, file, prepare = () => {}) {
-  const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, offline: true });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
   const url = pathToFileURL(file).href;
   page.problems = [];
   page.on("console", (message) => page.problems.push(`console: ${message.text()}`));
   page.on("pageerror", (error) => page.problems.push(`exception: ${error.message}`));
   page.on("dialog", (dialog) => page.problems.push(`dialog: ${dialog.message()}`) && dialog.dismiss());
-  page.on("request", (request) => request.url() === url || page.problems.push(`request: ${request.url()}`));
+  page.on("request", (request) => request.url().split("#")[0] === url || request.url().startsWith("data:") || page.problems.push(`request: ${request.url()}`));
   await prepare(page);
   await page.goto(url);
   return page;
 }
 
-module.exports = { folder, launch, metaharness, open, quickStart };
+/** Clicks `button`, and returns the text of the SVG file that the browser then saves as `name`. */
+async function savedChart(button, name) {
+  const file = path.join(downloads, name);
+  if (isFirefox) {
+    // Playwright does not pass on an ordinary Firefox's events for such a download.
+    await button.click();
+    const signal = AbortSignal.timeout(30_000);
+    while (!fs.existsSync(file) || !fs.readFileSync(file, "utf8").endsWith("</svg>")) await sleep(50, null, { signal });
+  } else {
+    const [download] = await Promise.all([button.page().waitForEvent("download"), button.click()]);
+    await download.saveAs(path.join(downloads, download.suggestedFilename()));
+  }
+  return fs.readFileSync(file, "utf8");
+}
+
+module.exports = { folder, isFirefox, launch, metaharness, open, quickStart, savedChart };

@@ -1,6 +1,7 @@
 //! Scales with round ticks, and the frame that two of them make.
 
-use super::canvas::{Canvas, fit, text_width};
+use super::canvas::{Canvas, LINE_HEIGHT};
+use super::text::{fit, text_width, wrap};
 use crate::strategy::figure;
 
 /// How an axis writes its numbers.
@@ -60,6 +61,20 @@ impl Axis {
             .collect()
     }
 
+    /// Writes the ticks' labels in a row at `level`. They stay within the canvas, and one that would touch the
+    /// label before it is left out.
+    pub fn label_row(&self, canvas: &mut Canvas, level: f64, place: impl Fn(f64) -> f64) {
+        let mut free_from = f64::MIN;
+        for (value, label) in self.ticks() {
+            let half = text_width(&label) / 2.0;
+            let centre = place(value).min(canvas.width - half).max(half);
+            if centre - half >= free_from {
+                canvas.text((centre, level), "middle", &label);
+                free_from = centre + half + 6.0;
+            }
+        }
+    }
+
     fn write(&self, value: f64) -> String {
         let decimals = |step: f64| (-(step * 1.001).log10().floor()).max(0.0) as usize;
         match self.unit {
@@ -91,7 +106,7 @@ impl Frame {
     /// Draws the grid and the y axis, whose title stands above it.
     pub fn draw(canvas: &mut Canvas, x: Axis, y: Axis, title: &str, height: f64) -> Self {
         let ticks = y.ticks();
-        let left = 12.0 + ticks.iter().map(|(_, label)| text_width(label)).fold(20.0, f64::max);
+        let left = 12.0 + ticks.iter().map(|(_, label)| text_width(label)).fold(22.0, f64::max);
         let frame = Self { x, y, left, right: canvas.width - 6.0, top: 40.0, bottom: 40.0 + height };
         canvas.text((0.0, 10.0), "title", &fit(title, canvas.width));
         for (value, label) in ticks {
@@ -112,15 +127,13 @@ impl Frame {
     /// Draws the x axis `below` the plot, and returns where it ends.
     pub fn label_x(&self, canvas: &mut Canvas, below: f64, title: &str) -> f64 {
         let level = self.bottom + below + 18.0;
-        for (value, label) in self.x.ticks() {
-            canvas.text((self.at(value, 0.0).0, level), "middle", &label);
+        self.x.label_row(canvas, level, |value| self.at(value, 0.0).0);
+        let mut end = level + 20.0;
+        for line in wrap(title, self.right - self.left) {
+            canvas.text((self.left.midpoint(self.right), end), "title middle", &line);
+            end += LINE_HEIGHT;
         }
-        canvas.text(
-            (self.left.midpoint(self.right), level + 20.0),
-            "title middle",
-            &fit(title, self.right - self.left),
-        );
-        level + 34.0
+        end
     }
 }
 

@@ -1,22 +1,41 @@
 //! The SVG that charts are drawn on: text, lines, marks and legends.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use super::export;
+use super::text::{fit, text_width, wrap};
 use crate::report::mark::Mark;
 use crate::report::one_line;
 use crate::store::CandidateId;
 
-/// The charts' colours and strokes, for the page and for exported files.
-pub const STYLE: &str = include_str!("chart.css");
 /// The widths of the two layouts. A phone gets a layout of its own, since shrinking a chart would shrink its text.
 const WIDTHS: [f64; 2] = [960.0, 330.0];
+/// The distance between two lines of text.
+pub const LINE_HEIGHT: f64 = 16.0;
 
 /// A chart in its wide layout, and possibly in a narrow one too.
 #[derive(Serialize)]
 pub struct Chart {
     /// The name of its exported file.
     pub name: String,
-    layouts: Vec<String>,
+    layouts: Vec<Layout>,
+}
+
+/// A chart at one width. A template gets it as its SVG.
+struct Layout {
+    title: String,
+    canvas: Canvas,
+    height: f64,
+}
+
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { title, canvas: Canvas { width, body }, height } = self;
+        serializer.serialize_str(&format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"chart\" role=\"img\" aria-label=\"{title}\" \
+             width=\"{width:.0}\" height=\"{height:.0}\" viewBox=\"0 0 {width:.0} {height:.0}\">{body}</svg>"
+        ))
+    }
 }
 
 impl Chart {
@@ -34,44 +53,37 @@ impl Chart {
         let layout = |&width: &f64| {
             let mut canvas = Canvas { width, body: String::new() };
             let height = draw(&mut canvas);
-            format!(
-                "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"chart\" role=\"img\" aria-label=\"{}\" \
-                 width=\"{width:.0}\" height=\"{height:.0}\" viewBox=\"0 0 {width:.0} {height:.0}\">{}</svg>",
-                escape(title),
-                canvas.body
-            )
+            Layout { title: escape(title), canvas, height }
         };
         Self { name: name.into(), layouts: widths.iter().map(layout).collect() }
     }
 
+    /// Writes a note under the chart. It is part of the drawing, so that an exported file has it too.
+    pub fn add_note(&mut self, note: &str) {
+        for Layout { canvas, height, .. } in &mut self.layouts {
+            *height += 4.0;
+            for line in wrap(note, canvas.width) {
+                canvas.text((0.0, *height + LINE_HEIGHT / 2.0), "note", &line);
+                *height += LINE_HEIGHT;
+            }
+        }
+    }
+
     /// The wide layout as a file of its own.
     pub fn standalone(&self) -> String {
-        self.layouts[0].replacen(
-            '>',
-            &format!("><style>{STYLE}</style><rect class=\"paper\" width=\"100%\" height=\"100%\"/>"),
-            1,
-        )
+        let Layout { title, canvas, height } = &self.layouts[0];
+        export::file(title, (canvas.width, *height), &canvas.body)
     }
+}
+
+/// The name of the `nth` chart of a kind, counted from 0.
+pub fn numbered(name: &str, nth: usize) -> String {
+    if nth == 0 { name.into() } else { format!("{name}-{}", nth + 1) }
 }
 
 fn escape(text: &str) -> String {
     let text = one_line(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-/// About how wide a label is.
-pub fn text_width(text: &str) -> f64 {
-    6.8 * console::measure_text_width(text) as f64
-}
-
-/// Shortens `text` to fit. The cut is in the middle, because names of configurations often differ only at the end.
-pub fn fit(text: &str, width: f64) -> String {
-    if text_width(text) <= width {
-        return text.into();
-    }
-    let letters: Vec<char> = text.chars().collect();
-    let half = (letters.len() as f64 * (width - 7.0).max(0.0) / text_width(text) / 2.0) as usize;
-    letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half..]).collect()
 }
 
 /// One layout being drawn. Only `text` and `item` take words from outside, and they escape them.
@@ -135,9 +147,9 @@ impl Canvas {
         let mut x = 0.0;
         let mut y = top + 10.0;
         for (words, shape, class) in entries {
-            let words = fit(words, 290.0);
-            let width = text_width(&words) + 36.0;
-            if x > 0.0 && x + width - 14.0 > self.width {
+            let words = fit(words, self.width - 26.0);
+            let width = text_width(&words) + 40.0;
+            if x > 0.0 && x + width - 16.0 > self.width {
                 x = 0.0;
                 y += 21.0;
             }

@@ -6,10 +6,12 @@ use std::collections::{HashMap, HashSet};
 use super::Chart;
 use crate::report::candidate::Candidate;
 use crate::report::mark::Mark;
+use crate::report::words::rounded;
 use crate::store::CandidateId;
 
-const NODE: (f64, f64) = (112.0, 28.0);
-const PITCH: (f64, f64) = (136.0, 36.0);
+const NODE: (f64, f64) = (124.0, 28.0);
+/// Seven generations, as the quick start has, fit the page's width.
+const PITCH: (f64, f64) = (139.0, 36.0);
 /// Beyond this row, a generation's childless candidates are only counted.
 const MOST_ROWS: usize = 8;
 
@@ -95,7 +97,7 @@ pub fn lineage(candidates: &[Candidate], best: Option<CandidateId>) -> Chart {
 fn brief(score: f64) -> String {
     match score.abs() {
         0.0 => "0".into(),
-        size @ 0.01..1e5 => format!("{score:.*}", (3.0 - size.max(1.0).log10().floor()).max(0.0) as usize),
+        size @ 0.01..1e5 => rounded(score, (3.0 - size.max(1.0).log10().floor()).max(0.0) as usize),
         _ => format!("{score:.1e}"),
     }
 }

@@ -2,13 +2,17 @@
 
 mod axis;
 mod canvas;
+mod export;
 mod intervals;
+mod labels;
 mod lineage;
 mod pareto;
 mod series;
+mod text;
 
 pub use axis::Unit;
-pub use canvas::{Chart, STYLE};
+pub use canvas::{Chart, numbered};
+pub use export::STYLE;
 pub use intervals::{Estimate, difference, pass_rates};
 pub use lineage::lineage;
 pub use pareto::{Front, Point, pareto};

@@ -1,14 +1,19 @@
 //! Score against cost: labelled points, a frontier for each group, and the band of noise around it.
 
 use super::axis::{Axis, Frame};
-use super::canvas::{Canvas, fit, text_width};
+use super::canvas::{Canvas, LINE_HEIGHT};
+use super::labels::{Area, Plot};
+use super::text::{fit, wrap};
 use super::{Chart, Unit};
 use crate::report::mark::{CIRCLE, DIAMOND, SQUARE};
-use crate::report::words::percent;
+use crate::report::words::{dollars, percent};
 use crate::store::CandidateId;
 use crate::strategy::figure;
 
-const SHAPES: [&str; 3] = [CIRCLE, SQUARE, DIAMOND];
+const SHAPES: [&str; 6] =
+    [CIRCLE, SQUARE, DIAMOND, "m-5 4h10l-5-9z", "m-5-4h10l-5 9z", "m-2-5h4v3h3v4h-3v3h-4v-3h-3v-4h3z"];
+/// How many frontiers' lines and bands can share a chart and still be told apart.
+const MOST_LINES: usize = 3;
 /// With more points than this, only those on a frontier are named.
 const MOST_LABELS: usize = 40;
 
@@ -30,8 +35,16 @@ pub struct Front {
 }
 
 impl Front {
-    /// How many groups can share a chart and still be told apart.
-    pub const MOST: usize = SHAPES.len();
+    /// Whether it can be told apart from `others` on one chart.
+    pub fn can_join(&self, others: &[Self]) -> bool {
+        let lines = others.iter().chain([self]).filter(|front| front.points.len() > 1).count();
+        others.len() < SHAPES.len() && lines <= MOST_LINES
+    }
+
+    /// A lone point is compared with nothing, so it gets no band.
+    fn has_band(&self) -> bool {
+        self.points.len() > 1 && self.noise != (0.0, 0.0)
+    }
 
     fn best(&self) -> impl Iterator<Item = &Point> {
         self.points.iter().filter(|point| point.on_frontier)
@@ -40,7 +53,7 @@ impl Front {
     /// The opposite corners of the noise around each point of the frontier.
     fn band(&self) -> impl Iterator<Item = [(f64, f64); 2]> {
         let is_share = self.points.iter().all(|point| (0.0..=1.0).contains(&point.score));
-        self.best().map(move |point| {
+        self.best().filter(|_| self.has_band()).map(move |point| {
             [-1.0, 1.0].map(|side| {
                 let cost = point.cost + side * self.noise.0;
                 let score = point.score - side * self.noise.1;
@@ -50,144 +63,145 @@ impl Front {
     }
 }
 
+/// A point with its place and its mark.
+struct Marked<'a> {
+    point: &'a Point,
+    spot: (f64, f64),
+    shape: &'static str,
+    class: String,
+    /// Its name and both its values.
+    words: String,
+}
+
 /// `x` and `y` are each axis's title and unit. With `cheap_is_left`, the frontier is walked from the left.
 pub fn pareto(name: &str, fronts: &[Front], x: (&str, Unit), y: (&str, Unit), cheap_is_left: bool) -> Chart {
     Chart::responsive(name, &format!("{} against {}", y.0, x.0), |canvas| {
-        let all = || fronts.iter().flat_map(|front| &front.points);
+        let points = fronts.iter().flat_map(|front| &front.points).map(|point| (point.cost, point.score));
         let corners = fronts.iter().flat_map(|front| front.band()).flatten();
-        let (xs, ys): (Vec<f64>, Vec<f64>) =
-            all().map(|point| (point.cost, point.score)).chain(corners).unzip();
+        let (xs, ys): (Vec<f64>, Vec<f64>) = points.chain(corners).unzip();
         let across = Axis::over(xs, if canvas.is_narrow() { 4.0 } else { 8.0 }, x.1);
-        let frame = Frame::draw(
-            canvas,
-            across,
-            Axis::over(ys, 5.0, y.1),
-            y.0,
-            if canvas.is_narrow() { 280.0 } else { 310.0 },
-        );
-        let spot = |point: &Point| frame.at(point.cost, point.score);
-        let mut taken = Vec::new();
-        let has_band = fronts.iter().any(|front| front.noise != (0.0, 0.0));
-        for (nth, front) in fronts.iter().enumerate() {
-            // With noise on only one axis, the band would have no area, so it gets a margin to be visible.
-            let margin =
-                if front.noise.0 == 0.0 || front.noise.1 == 0.0 { 3.0 * f64::from(has_band) } else { 0.0 };
-            let boxes = front.band().map(|[a, b]| {
-                [(frame.at(a.0, a.1), -margin), (frame.at(b.0, b.1), margin)]
-                    .map(|((x, y), by)| (x + by, y + by))
+        let height = if canvas.is_narrow() { 280.0 } else { 310.0 };
+        let frame = Frame::draw(canvas, across, Axis::over(ys, 5.0, y.1), y.0, height);
+        let mut lines = Vec::new();
+        let mut marks = Vec::new();
+        for (nth, (front, shape)) in fronts.iter().zip(SHAPES).enumerate() {
+            lines.extend(draw_frontier(canvas, &frame, front, nth, cheap_is_left));
+            marks.extend(front.points.iter().map(|point| Marked {
+                point,
+                spot: frame.at(point.cost, point.score),
+                shape,
+                class: format!("{} c{nth}", if point.on_frontier { "solid" } else { "hollow" }),
+                words: format!("{}: {} at {}", point.name, write(point.score, y.1), write(point.cost, x.1)),
+            }));
+        }
+        marks.sort_by_key(|mark| !mark.point.on_frontier);
+        let is_crowded = marks.len() > MOST_LABELS;
+        // The frontier's points are drawn last, so that nothing hides them.
+        for mark in marks.iter().rev() {
+            let scale = if is_crowded && !mark.point.on_frontier { 0.6 } else { 1.0 };
+            canvas.item(mark.point.candidate, &mark.words, |canvas| {
+                canvas.shape(mark.spot, mark.shape, &mark.class, scale)
             });
-            let band: String = boxes
-                .map(|[a, b]| format!("M{:.1} {:.1}H{:.1}V{:.1}H{:.1}z", a.0, a.1, b.0, b.1, a.0))
-                .collect();
-            canvas.path(&format!("band c{nth}"), &band);
-            let mut path: Vec<_> = front.best().map(spot).collect();
-            path.sort_by(|a, b| if cheap_is_left { a.0.total_cmp(&b.0) } else { b.0.total_cmp(&a.0) });
-            canvas.steps(&format!("line c{nth} dash{nth}"), &path);
-            for pair in path.windows(2) {
-                let (x, y) = pair[0];
-                let (next_x, next_y) = pair[1];
-                taken.push(Area { centre: (x.midpoint(next_x), y), size: ((next_x - x).abs(), 2.0) });
-                taken.push(Area { centre: (next_x, y.midpoint(next_y)), size: (2.0, (next_y - y).abs()) });
-            }
         }
-        let is_crowded = all().count() > MOST_LABELS;
-        for on_frontier in [false, true] {
-            for (nth, (front, shape)) in fronts.iter().zip(SHAPES).enumerate() {
-                let class = format!("{} c{nth}", if on_frontier { "solid" } else { "hollow" });
-                for point in front.points.iter().filter(|point| point.on_frontier == on_frontier) {
-                    let score = if y.1 == Unit::Rate { percent(point.score) } else { figure(point.score) };
-                    let tip = format!("{}: {score} at {}", point.name, figure(point.cost));
-                    let scale = if is_crowded && !on_frontier { 0.6 } else { 1.0 };
-                    canvas.item(point.candidate, &tip, |canvas| {
-                        canvas.shape(spot(point), shape, &class, scale)
-                    });
-                }
-            }
-        }
-        let mut named: Vec<&Point> = all().filter(|point| point.on_frontier || !is_crowded).collect();
-        named.sort_by_key(|point| !point.on_frontier);
-        taken.extend(named.iter().map(|point| Area::around(spot(point), 14.0)));
-        for point in named.into_iter().take(MOST_LABELS) {
-            place_label(canvas, &frame, &mut taken, spot(point), point);
-        }
-        let classes: Vec<String> = (0..fronts.len()).map(|nth| format!("solid c{nth}")).collect();
-        let groups = fronts.iter().zip(SHAPES).zip(&classes);
-        let mut legend: Vec<_> = groups
-            .filter_map(|((front, shape), class)| Some((front.name.as_deref()?, shape, &**class)))
-            .collect();
-        let classes = if legend.is_empty() {
-            ["solid c0", "hollow c0", "band c0"]
-        } else {
-            ["solid soft", "hollow soft", "band soft"]
+        let plot = Plot {
+            bounds: Area::between((frame.left, frame.top - 20.0), (canvas.width, frame.bottom + 8.0)),
+            points: marks.iter().map(|mark| mark.spot).collect(),
+            lines,
         };
-        legend.extend([("On the frontier", CIRCLE, classes[0]), ("Beaten on both axes", CIRCLE, classes[1])]);
-        if has_band {
-            legend.push(("Within noise", "m-8-6h16v12h-16z", classes[2]));
-        }
+        marks.retain(|mark| mark.point.on_frontier || !is_crowded);
+        marks.truncate(MOST_LABELS);
+        let is_numbered = draw_labels(canvas, &plot, &mut marks);
         let end = frame.label_x(canvas, 0.0, x.0);
-        canvas.legend(end, &legend)
+        let end = draw_legend(canvas, end, fronts);
+        if is_numbered { draw_key(canvas, end, &marks) } else { end }
     })
 }
 
-/// The room that a mark, a line or a label takes.
-struct Area {
-    centre: (f64, f64),
-    size: (f64, f64),
-}
-
-impl Area {
-    fn around(centre: (f64, f64), width: f64) -> Self {
-        Self { centre, size: (width, 13.5) }
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        (self.centre.0 - other.centre.0).abs() < self.size.0.midpoint(other.size.0)
-            && (self.centre.1 - other.centre.1).abs() < self.size.1.midpoint(other.size.1)
+fn write(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Rate => percent(value),
+        Unit::Dollars => dollars(value),
+        Unit::Plain | Unit::Index => figure(value),
     }
 }
 
-/// Puts a name in the nearest free place, with a line to its point if that is far away. If no place is free, only the
-/// point's tooltip has the name.
-fn place_label(canvas: &mut Canvas, frame: &Frame, taken: &mut Vec<Area>, (x, y): (f64, f64), point: &Point) {
-    const DIRECTIONS: [(f64, f64); 8] = [
-        (-1.0, -1.0),
-        (1.0, 1.0),
-        (1.0, 0.0),
-        (-1.0, 0.0),
-        (0.0, -1.0),
-        (0.0, 1.0),
-        (1.0, -1.0),
-        (-1.0, 1.0),
-    ];
-    let name = fit(&point.name, if canvas.is_narrow() { 130.0 } else { 220.0 });
-    let width = text_width(&name);
-    for reach in [11.0, 24.0, 38.0, 52.0] {
-        for (across, down) in DIRECTIONS {
-            let rise = if across == 0.0 { 4.0 } else { 0.0 };
-            let area =
-                Area::around((x + across * (reach + width / 2.0), y + down * (reach + rise)), width + 6.0);
-            let is_inside = (frame.left + width / 2.0..canvas.width - width / 2.0).contains(&area.centre.0)
-                && (frame.top - 14.0..frame.bottom + 2.0).contains(&area.centre.1);
-            if is_inside && !taken.iter().any(|other| other.overlaps(&area)) {
-                if reach > 11.0 {
-                    canvas.line(
-                        "whisker thin",
-                        (x + across * 5.0, y + down * 5.0),
-                        (x + across * (reach - 2.0), y + down * (reach - 2.0)),
-                    );
-                }
-                let anchor = if across < 0.0 {
-                    "end"
-                } else if across > 0.0 {
-                    ""
-                } else {
-                    "middle"
-                };
-                let class = format!("{} {anchor}", if point.on_frontier { "label" } else { "halo" });
-                canvas.text((x + across * reach, area.centre.1), &class, &name);
-                taken.push(area);
-                return;
-            }
+/// Draws the `nth` group's band and line, and returns the line's segments.
+fn draw_frontier(
+    canvas: &mut Canvas,
+    frame: &Frame,
+    front: &Front,
+    nth: usize,
+    cheap_is_left: bool,
+) -> Vec<Area> {
+    // With noise on only one axis, the band would have no area, so it gets a margin to be visible.
+    let margin = if front.noise.0 == 0.0 || front.noise.1 == 0.0 { 3.0 } else { 0.0 };
+    let rectangle = |[a, b]: [(f64, f64); 2]| {
+        let (left, top) = frame.at(a.0, a.1);
+        let (right, bottom) = frame.at(b.0, b.1);
+        let left = left - margin;
+        format!("M{left:.1} {:.1}H{:.1}V{:.1}H{left:.1}z", top - margin, right + margin, bottom + margin)
+    };
+    canvas.path(&format!("band c{nth}"), &front.band().map(rectangle).collect::<String>());
+    let mut path: Vec<_> = front.best().map(|point| frame.at(point.cost, point.score)).collect();
+    path.sort_by(|a, b| if cheap_is_left { a.0.total_cmp(&b.0) } else { b.0.total_cmp(&a.0) });
+    canvas.steps(&format!("line c{nth} dash{}", nth % MOST_LINES), &path);
+    let segments = path.windows(2).flat_map(|pair| {
+        let corner = (pair[1].0, pair[0].1);
+        [Area::between(pair[0], corner), Area::between(corner, pair[1])]
+    });
+    segments.collect()
+}
+
+/// Names the points. If a name finds no clear place, all are numbered from the top instead, `marks` is put in
+/// that order, and this returns `true`.
+fn draw_labels(canvas: &mut Canvas, plot: &Plot, marks: &mut [Marked]) -> bool {
+    let mut labels = plot.place(marks.iter().map(|mark| (mark.spot, mark.point.name.clone())));
+    // A candidate's id is a number already.
+    let is_lost = |(mark, label): (&Marked, &Option<_>)| label.is_none() && mark.point.candidate.is_none();
+    let is_numbered = marks.iter().zip(&labels).any(is_lost);
+    if is_numbered {
+        marks.sort_by(|a, b| a.spot.1.total_cmp(&b.spot.1));
+        labels = plot.place(marks.iter().zip(1..).map(|(mark, number)| (mark.spot, number.to_string())));
+    }
+    for (mark, label) in marks.iter().zip(labels) {
+        if let Some(label) = label {
+            label.draw(canvas, if mark.point.on_frontier { "label" } else { "halo" });
         }
     }
+    is_numbered
+}
+
+/// Lists the numbered points from `top`, and returns where the list ends.
+fn draw_key(canvas: &mut Canvas, top: f64, marks: &[Marked]) -> f64 {
+    let room = canvas.width - 44.0;
+    let mut y = top + 14.0;
+    for (mark, number) in marks.iter().zip(1..) {
+        canvas.shape((10.0, y), mark.shape, &mark.class, 1.0);
+        canvas.text((36.0, y), "name end", &number.to_string());
+        for line in wrap(&fit(&mark.words, 4.0 * room), room) {
+            canvas.text((44.0, y), "key", &line);
+            y += LINE_HEIGHT;
+        }
+        y += 3.0;
+    }
+    y - 8.0
+}
+
+fn draw_legend(canvas: &mut Canvas, top: f64, fronts: &[Front]) -> f64 {
+    let classes: Vec<String> = (0..fronts.len()).map(|nth| format!("solid c{nth}")).collect();
+    let groups = fronts.iter().zip(SHAPES).zip(&classes);
+    let groups: Vec<_> = groups
+        .filter_map(|((front, shape), class)| Some((front.name.as_deref()?, shape, &**class)))
+        .collect();
+    let [solid, hollow, band] = if groups.is_empty() {
+        ["solid c0", "hollow c0", "band c0"]
+    } else {
+        ["solid soft", "hollow soft", "band soft"]
+    };
+    let mut kinds = vec![("On the frontier", CIRCLE, solid), ("Beaten on both axes", CIRCLE, hollow)];
+    if fronts.iter().any(Front::has_band) {
+        kinds.push(("Within noise", "m-8-6h16v12h-16z", band));
+    }
+    let top = if groups.is_empty() { top } else { canvas.legend(top, &groups) };
+    canvas.legend(top, &kinds)
 }

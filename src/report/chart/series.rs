@@ -1,7 +1,7 @@
 //! Charts along a run: each candidate's score, and the money spent.
 
 use super::axis::{Axis, Frame};
-use super::canvas::text_width;
+use super::text::text_width;
 use super::{Chart, Unit};
 use crate::report::candidate::Candidate;
 use crate::report::mark::Mark;

@@ -1,88 +1,25 @@
 //! Each candidate's description, diff, trials and proposer's trace, cut down to its share of the page.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::artifacts::preview;
 use super::document::embedded;
-use crate::input::{as_text, first_few};
+use super::metrics::figures;
+use super::space::{Limits, MOST_BYTES, SpaceLeft, head, text};
+use super::{roles, trials};
+use crate::input::as_text;
 use crate::process::clip;
 use crate::report::candidate::Candidate;
-use crate::report::words::dollars;
-use crate::report::{DiffLine, RunView, for_terminal, highlight};
-use crate::store::{Metrics, Trial, TrialStatus, read_json};
+use crate::report::words::{dollars, plural};
+use crate::report::{DiffLine, RunView, highlight};
+use crate::store::{CandidateId, Manifest, Origin, Trial, read_json};
 use crate::strategy::{figure, signed};
 
-/// The bytes that all candidates share, and the most that one gets.
-const ALL_BYTES: usize = 11_000_000;
-const MOST_BYTES: usize = 600_000;
-/// How many of a candidate's trials have the content of their artifacts in the page.
-const MOST_PREVIEWED: usize = 20;
-/// These metrics are sums that only restate the score, so they are not shown.
-const BOOKKEEPING: [&str; 2] = ["weight_hit", "weight_total"];
-
-/// The bytes for one of `count` candidates. The baseline and the best always get the most.
-pub fn share(count: usize, is_main: bool) -> usize {
-    if is_main { MOST_BYTES } else { (ALL_BYTES / count).min(MOST_BYTES) }
-}
-
-/// The metrics that are worth showing.
-pub fn shown(metrics: &Metrics) -> impl Iterator<Item = (&String, f64)> {
-    metrics
-        .iter()
-        .filter(|(name, _)| !BOOKKEEPING.contains(&name.as_str()))
-        .map(|(name, value)| (name, *value))
-}
-
-fn figures(metrics: &Metrics, most: usize) -> Vec<[String; 2]> {
-    shown(metrics).take(most).map(|(name, value)| [text(name, 80), figure(value)]).collect()
-}
-
-fn text(text: &str, most: usize) -> String {
-    for_terminal(&clip(&console::strip_ansi_codes(text), most)).into_owned()
-}
-
-/// The start of a file, or nothing if it cannot be read.
-fn head(file: &Path, most: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let read = File::open(file).and_then(|file| file.take(most as u64).read_to_end(&mut bytes));
-    if read.is_ok() { bytes } else { Vec::new() }
-}
-
-/// The bytes that are left of a candidate's share. Text is counted as it will stand in the page, after escaping.
-struct SpaceLeft(usize);
-
-impl SpaceLeft {
-    /// Takes the first items that fit into 1/`parts` of the bytes that are left, and says how many of `total` are
-    /// left out.
-    fn fill(&mut self, parts: usize, total: usize, items: impl Iterator<Item = Value>) -> Value {
-        let floor = self.0 - self.0 / parts;
-        let mut taken = Vec::new();
-        for item in items {
-            let size = embedded(&item).len() + 1;
-            if self.0 < floor + size {
-                break;
-            }
-            self.0 -= size;
-            taken.push(item);
-        }
-        json!({"omitted": total - taken.len(), "items": taken})
-    }
-
-    /// Takes the space for one item, if it fits.
-    fn take(&mut self, item: &Value) -> bool {
-        self.0.checked_sub(embedded(item).len()).map(|left| self.0 = left).is_some()
-    }
-
-    fn diff(&mut self, parts: usize, patch: &[u8]) -> Value {
-        let patch = String::from_utf8_lossy(patch);
-        let width = (self.0 / 20).clamp(100, 2000);
-        let lines = highlight(&patch, self.0 / parts).map(|line| diff_item(&clip_line(line, width)));
-        self.fill(parts, patch.lines().count(), lines)
-    }
+/// As much of a patch as fits into a third of the space.
+fn diff(space: &mut SpaceLeft, patch: &[u8]) -> Value {
+    let patch = String::from_utf8_lossy(patch);
+    let width = (space.0 / 20).clamp(100, 2000);
+    let lines = highlight(&patch, space.0 / 3).map(|line| diff_item(&clip_line(line, width)));
+    space.fill(3, patch.lines().count(), lines)
 }
 
 /// A line of a diff as the page's script takes it: its text, or its pieces if some of them stand out.
@@ -105,84 +42,82 @@ fn clip_line(line: DiffLine, width: usize) -> DiffLine {
 }
 
 /// All that the page says of one candidate, in about `bytes`.
-pub fn details(run: &RunView, candidate: &Candidate, mut trials: Vec<Trial>, bytes: usize) -> Value {
+pub fn details(
+    run: &RunView,
+    candidate: &Candidate,
+    trials: Vec<Trial>,
+    bytes: usize,
+    warnings: &mut Vec<String>,
+) -> Value {
     let manifest = candidate.manifest;
-    let folder = run.dir.candidate(candidate.manifest.candidate_id);
-    // Escaping can make a text six times as long.
-    let text_limit = (bytes / 30).clamp(60, 4000);
-    let list_limit = (bytes / 1500).clamp(2, 40);
-    let names = |names: &[String]| first_few(names.iter().map(|name| text(name, 120)), list_limit.min(6));
+    let folder = run.dir.candidate(manifest.candidate_id);
+    let limits = Limits::within(bytes);
+    let is_proposed = roles::is_proposed(run, manifest);
+    let is_side = !run.config.overrides.mode.has_winner();
     let mut all = json!({
         "id": manifest.candidate_id,
         "parents": manifest.parent_candidate_ids,
         "outcome": manifest.outcome,
-        "mark": candidate.mark,
+        "standing": text(&roles::standing(run, manifest), 80),
+        "mark": roles::mark(run, candidate),
         "score": candidate.score().map(figure),
         "interval": candidate.interval.map(|ends| ends.map(figure).join(" to ")),
         "change": manifest.delta.zip(manifest.compared_with).map(|(delta, other)| format!("{} against {other}", signed(delta))),
-        "test": manifest.test_objective.map(figure),
+        "test": held_out_score(run, manifest).filter(|_| !is_side).map(figure),
         "fixed": manifest.fixed_count,
         "broken": manifest.broken_count,
-        "cost": manifest.cost_usd.map(dollars),
-        "idea": text(manifest.idea(), text_limit),
-        "why": text(&manifest.outcome_summary, text_limit),
-        "evaluation": text(&manifest.evaluation_summary, text_limit),
-        "predicted": names(&manifest.predicted_fixes),
-        "warnings": names(&manifest.warnings),
-        "metrics": figures(manifest.deciding_metrics(), 2 * list_limit),
+        "proposer": roles::proposer(run, manifest).map(|name| text(name, 80)),
+        "origin": origin(run, manifest).map(|words| text(&words, 300)),
+        "cost": is_proposed.then(|| manifest.cost_usd.map_or("unknown".into(), dollars)),
+        "tried": tried(manifest),
+        "idea": text(manifest.idea(), limits.text),
+        // The side that a verdict judges has no reason of its own for its outcome.
+        "why": if is_side && manifest.origin != Origin::Baseline { String::new() } else { text(&manifest.outcome_summary, limits.text) },
+        "evaluation": text(&manifest.evaluation_summary, limits.text),
+        "predicted": limits.names(&manifest.predicted_fixes),
+        "warnings": limits.names(&manifest.warnings),
+        "metrics": figures(manifest.deciding_metrics(), 2 * limits.list),
     });
     let mut space = SpaceLeft(bytes.saturating_sub(embedded(&all).len()));
-    all["diff"] = space.diff(3, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
+    all["diff"] = diff(&mut space, &head(&folder.proposal("workspace.diff"), 4 * MOST_BYTES));
     if let Some(patch) = whole_patch(run, candidate) {
-        all["whole"] = space.diff(3, &patch);
+        all["whole"] = diff(&mut space, &patch);
     }
-    let steps = steps(run, candidate, text_limit);
+    let steps = steps(run, candidate, limits.text);
     all["steps"] = space.fill(2, steps.len(), steps.into_iter());
-
-    // Broken, fixed and failed cases explain a candidate best, so they come first in case not all trials fit.
-    trials.sort_by_cached_key(|trial| {
-        let name = trial.name();
-        (
-            !manifest.broken.contains(&name),
-            !manifest.fixed.contains(&name),
-            trial.status == TrialStatus::Passed,
-        )
-    });
-    if has_held_out_trials(run) {
-        for trial in &mut trials {
-            [trial.input, trial.expected, trial.output] = [Value::Null, Value::Null, Value::Null];
-            trial.artifacts.clear();
-            trial.artifacts_left_out.clear();
-            trial.feedback = "This may be a held-out case, so its texts are only in the run folder.".into();
-        }
-    }
-    let trial = |trial: &Trial| {
-        let [input, expected, output] =
-            [&trial.input, &trial.expected, &trial.output].map(|value| text(&as_text(value), text_limit));
-        json!({
-            "case": clip(&trial.name(), 200), "repeat": trial.repeat, "status": trial.status, "score": trial.score.map(figure),
-            "seconds": figure(trial.seconds), "input": input, "expected": expected, "output": output,
-            "feedback": text(&trial.feedback, text_limit), "metrics": figures(&trial.metrics, 2 * list_limit),
-            "artifacts": first_few(trial.artifacts.iter().map(|path| text(path, 300)), list_limit),
-            "left_out": names(&trial.artifacts_left_out),
-        })
-    };
-    all["trials"] = space.fill(1, trials.len(), trials.iter().map(trial));
-
-    // The files' content gets only the space that the trials have left.
-    let evaluation = folder.evaluation("");
-    let files = trials.iter().take(MOST_PREVIEWED).flat_map(|trial| trial.artifacts.iter().take(list_limit));
-    let previews = files.filter_map(|path| Some((text(path, 300), preview(&evaluation, path, text_limit)?)));
-    all["previews"] = previews.filter(|entry| space.take(&json!(entry))).collect();
+    all["tries"] = trials::tried(run, manifest, limits, &mut space, warnings);
+    all["trials"] = trials::scored(run, candidate, trials, limits, &mut space);
     all
 }
 
-/// Whether the run's search trials take in held-out cases, as those of an ablation or of a fixed arm do.
-fn has_held_out_trials(run: &RunView) -> bool {
-    let mode = &run.config.overrides.mode;
-    let keys = ["split", "selection_tasks_file", "test_tasks_file"];
-    (mode.is_ablation() || mode.cell().is_some_and(|cell| cell.fixed))
-        && keys.iter().any(|key| !run.config.config[key].is_null())
+/// Its score on the test tasks. A verdict in stages corrects the plain mean, and the page gives only one of the two.
+fn held_out_score(run: &RunView, manifest: &Manifest) -> Option<f64> {
+    let plain = manifest.test_objective?;
+    let Some(verdict) = &run.board.verdict else { return Some(plain) };
+    let corrected = match manifest.candidate_id {
+        CandidateId::BASELINE => verdict.baseline,
+        id if id == verdict.best_candidate_id => verdict.best,
+        _ => None,
+    };
+    corrected.or(Some(plain))
+}
+
+/// Where its files came from, if no proposer of this run wrote them.
+fn origin(run: &RunView, manifest: &Manifest) -> Option<String> {
+    match manifest.origin {
+        Origin::Baseline | Origin::Proposer => None,
+        Origin::Merge => Some("a merge, with no proposer".into()),
+        Origin::Earlier => Some(match run.dir.earlier().ok().flatten() {
+            Some(earlier) => format!("{} of the run {}", earlier.winner, earlier.run),
+            None => "an earlier run".into(),
+        }),
+    }
+}
+
+/// What its proposer ran with `metaharness try`.
+fn tried(manifest: &Manifest) -> Option<String> {
+    let cost = manifest.try_usd.map(|usd| format!(" for {}", dollars(usd))).unwrap_or_default();
+    (manifest.try_trials > 0).then(|| plural(manifest.try_trials, "trial") + &cost)
 }
 
 /// What the list of candidates shows of one's [`details`].
@@ -192,8 +127,12 @@ pub fn listing(details: &Value) -> Value {
         .filter_map(|key| details[key].as_str())
         .find(|words| !words.is_empty());
     let words: String = words.unwrap_or_default().chars().take(160).collect();
-    let [id, outcome, mark, score] = ["id", "outcome", "mark", "score"].map(|key| &details[key]);
-    json!({"id": id, "outcome": outcome, "mark": mark, "score": score, "words": words})
+    let [id, standing, mark, score, proposer] =
+        ["id", "standing", "mark", "score", "proposer"].map(|key| &details[key]);
+    json!({
+        "id": id, "outcome": details["outcome"], "standing": standing, "mark": mark, "score": score,
+        "proposer": proposer, "words": words,
+    })
 }
 
 /// The patch from the baseline to the winner. It is `None` for other candidates, if it equals the winner's own diff,

@@ -30,6 +30,7 @@ impl Page {
         // Under a name that ends in `.html`, every value is escaped unless the template marks it as safe.
         templates.add_template("page.html", include_str!("assets/page.html"))?;
         templates.add_template("parts.html", include_str!("assets/parts.html"))?;
+        templates.add_template("effects.html", include_str!("assets/effects.html"))?;
         templates.add_template("body.html", self.template)?;
         let charts: indexmap::IndexMap<_, _> = self.charts.iter().map(|chart| (&chart.name, chart)).collect();
         let mut values = self.values.clone();
@@ -39,8 +40,8 @@ impl Page {
             "reloads": reloads,
             "version": env!("CARGO_PKG_VERSION"),
             "chart_style": STYLE,
-            "style": concat!(include_str!("assets/page.css"), include_str!("assets/grid.css"), include_str!("assets/candidates.css")),
-            "scripts": [include_str!("assets/page.js"), include_str!("assets/grid.js"), include_str!("assets/candidates.js")],
+            "style": concat!(include_str!("assets/page.css"), include_str!("assets/grid.css"), include_str!("assets/candidates.css"), include_str!("assets/effects.css")),
+            "scripts": [include_str!("assets/page.js"), include_str!("assets/grid.js"), include_str!("assets/trials.js"), include_str!("assets/candidates.js"), include_str!("assets/links.js")],
             "data": embedded(&self.data),
             "records": self.records,
         });

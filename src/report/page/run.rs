@@ -1,25 +1,21 @@
 //! The page of a run.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::details::{details, listing, share, shown};
+use super::changes::with_changes;
+use super::details::{details, listing};
 use super::document::embedded;
-use super::{Page, grid};
-use crate::agent::REVISER;
-use crate::config::Mode;
+use super::space::share;
+use super::{Page, effects, grid, metrics, roles, spend, verdict};
+use crate::config::{Mode, Split};
+use crate::report::RunView;
 use crate::report::candidate::{Candidate, is_noisy};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
 use crate::report::mark::Mark;
-use crate::report::table::{DisplayTable, named};
-use crate::report::words::{dollars, plural};
-use crate::report::{RunView, spending, stopping, verdict_lines};
 use crate::run::CONTEXT_METRICS;
 use crate::stats::{NOISE_SHARE, median};
-use crate::store::{Manifest, Outcome, RunStatus, read_journal};
-use crate::strategy::{VerdictStatus, figure, frontier, signed};
+use crate::store::{CandidateId, RunStatus, read_optional_json};
+use crate::strategy::frontier;
 
 /// When the project names no `pareto` axis, the score is plotted against the first of these metrics that is reported.
 const COSTS: [&[&str]; 3] = [&["cost_usd", "tokens"], &CONTEXT_METRICS, &["seconds"]];
@@ -28,112 +24,107 @@ const MOST_WARNINGS: usize = 5;
 impl Page {
     /// Makes the page of a run, which may be live or killed. A damaged file of trials gives a warning.
     pub fn of_run(run: &RunView) -> Self {
-        let best = run.best().map(|best| best.candidate_id);
-        let sign = run.config.direction.sign();
+        let mode = &run.config.overrides.mode;
+        let featured = roles::featured(run);
         let mut warnings = Vec::new();
         let is_noisy = is_noisy(run);
+        let manifests = with_changes(run);
         let mut candidates = Vec::new();
         let mut listings = Vec::new();
         let mut records = Vec::new();
-        for manifest in &run.manifests {
+        for manifest in &manifests {
             let (candidate, trials) = Candidate::read(run, manifest, is_noisy, &mut warnings);
-            let is_main = candidate.mark == Mark::Baseline || Some(manifest.candidate_id) == best;
-            let details = details(run, &candidate, trials, share(run.manifests.len(), is_main));
-            candidates.push(candidate);
+            let is_main = candidate.mark == Mark::Baseline || Some(manifest.candidate_id) == featured;
+            let details = details(run, &candidate, trials, share(manifests.len(), is_main), &mut warnings);
             listings.push(listing(&details));
             records.push((manifest.candidate_id, embedded(&details)));
+            // The random subsets of a pruning mean nothing one by one, so they are only in the list.
+            if is_main || mode.has_search() {
+                candidates.push(candidate);
+            }
         }
+        let pruning = read_optional_json(&run.dir.pruning_file()).unwrap_or_else(|error| {
+            warnings.insert(0, format!("{error:#}"));
+            None
+        });
         warnings.truncate(MOST_WARNINGS);
 
-        let title = if sign > 0.0 { "Score" } else { "Score (lower is better)" };
-        let mut charts = Vec::new();
-        if !candidates.is_empty() {
-            charts.extend([chart::scores(&candidates, title), chart::lineage(&candidates, best)]);
-        }
-        charts.extend(trade_off(run, &candidates, title).into_iter().chain(chart::spend(&candidates)));
-        if let Some(verdict) = &run.board.verdict
-            && verdict.best_candidate_id.0 > 0
-            && let Some(value) = verdict.delta
-            && let Some(interval) = verdict.ci95
-        {
-            let name = "The winner's difference from the baseline, with its 95% interval";
-            charts.push(chart::difference(&Estimate { name, value, interval }, sign));
-        }
-        let grid = grid::of_run(&candidates, sign);
-        let started = chrono::DateTime::parse_from_rfc3339(&run.config.started_at).ok();
-        let mode = &run.config.overrides.mode;
-        let maker = if mode.has_search() {
-            format!("proposer: {}", run.backend_label())
-        } else {
-            mode.command().into()
-        };
-        let facts = [run.config.benchmark_name.clone(), maker]
-            .into_iter()
-            .chain(started.map(|time| time.to_utc().format("%-d %b %Y, %H:%M UTC").to_string()));
+        let mut charts = if mode.has_search() { search_charts(run, &candidates) } else { Vec::new() };
+        charts.extend(verdict_chart(run));
+        let grid = grid::of_run(&candidates, run.config.direction.sign());
         let values = json!({
-            "has_winner": mode.has_winner(),
             "title": run.dir.id(),
-            "kind": "Run",
+            "kind": roles::kind(mode),
             "objective": run.config.objective,
-            "facts": facts.filter(|fact| !fact.is_empty()).collect::<Vec<_>>(),
-            "verdict": verdict(run),
-            "stopping": stopping(run),
+            "facts": facts(run),
+            "has_search": mode.has_search(),
+            "has_winner": mode.has_winner(),
+            "is_minimized": run.config.direction.sign() < 0.0,
+            "sides": roles::sides(run),
+            "featured": featured,
+            "doubts": verdict::doubts(run),
+            "verdict": verdict::card(run),
+            "stopping": verdict::ending(run),
             "error": run.board.error,
-            "count": candidates.len(),
+            "data_sets": effects::of_data_sets(run),
+            "claims": effects::of_metrics(run),
+            "pruning": pruning.as_ref().map(effects::of_parts),
+            "count": manifests.len(),
             "has_grid": !grid.is_null(),
+            "hides_trials": is_verified_on_held_out(run),
             "has_intervals": candidates.iter().any(|one| one.interval.is_some()),
             "is_noisy": is_noisy,
-            "metrics": metrics(run),
-            "spend": spend(run),
+            "metrics": metrics::table(run),
+            "spend": spend::tiles(run),
         });
-        let marks: serde_json::Map<_, _> = Mark::ALL
-            .iter()
-            .filter_map(|mark| Some((json!(mark).as_str()?.into(), json!(mark.look()))))
-            .collect();
-        let data = json!({"best": best, "candidates": listings, "grids": [grid], "marks": marks});
+        let data = json!({"best": featured, "candidates": listings, "grids": [grid], "marks": marks()});
         let is_final = run.board.status != RunStatus::Running;
         Self { template: include_str!("assets/run.html"), values, data, records, charts, warnings, is_final }
     }
 }
 
-/// The verdict as the terminal prints it, split into a label, a headline and further lines, with the figures that it
-/// rests on.
-fn verdict(run: &RunView) -> Value {
-    let lines = verdict_lines(run);
-    let Some(verdict) = &run.board.verdict else {
-        let (label, why) = match run.board.status {
-            RunStatus::Running => ("not yet", "The run is still going, so there is no verdict yet."),
-            RunStatus::Finished => ("none", "This run was stored without a verdict."),
-            RunStatus::Interrupted => ("none", "The run was interrupted before its verdict."),
-            RunStatus::Failed => ("none", "The run failed before its verdict."),
-        };
-        let lead = run.best().filter(|best| best.outcome == Outcome::Keep).zip(run.baseline()).and_then(|(best, baseline)| {
-            Some(format!(
-                "{} leads with {} against the baseline's {}. Those scores chose it, so they flatter it and do not show that it is better.",
-                best.candidate_id,
-                figure(best.objective?),
-                figure(baseline.objective?)
-            ))
-        });
-        let reason = lines[0].strip_prefix("Verdict: none. ").map(String::from);
-        let lines: Vec<String> = reason.into_iter().chain(lead).chain(lines[1..].iter().cloned()).collect();
-        return json!({"label": label, "tone": "open", "headline": why, "lines": lines});
+/// The line under the title.
+fn facts(run: &RunView) -> Vec<String> {
+    let maker = match &run.config.overrides.mode {
+        Mode::Verify { against } => format!("verify --against {against}"),
+        mode if mode.has_search() => format!("proposer: {}", run.backend_label()),
+        mode => format!("{} {}", mode.command(), mode.studied_files().join(" ")),
     };
+    let started = chrono::DateTime::parse_from_rfc3339(&run.config.started_at).ok();
+    let started = started.map(|time| time.to_utc().format("%-d %b %Y, %H:%M UTC").to_string());
+    let facts = [run.config.benchmark_name.clone(), maker].into_iter().chain(started);
+    facts.filter(|fact| !fact.is_empty()).collect()
+}
 
-    let headline = lines[0].split_once(". ").map_or(lines[0].as_str(), |(_, rest)| rest);
-    let tone = match verdict.status {
-        VerdictStatus::Improved => "good",
-        VerdictStatus::Regressed => "bad",
-        VerdictStatus::Inconclusive | VerdictStatus::Unchanged => "open",
-    };
-    let figures = [
-        ("Baseline".to_owned(), verdict.baseline.map(figure)),
-        (verdict.best_candidate_id.to_string(), verdict.best.map(figure)),
-        ("Difference".to_owned(), verdict.delta.map(signed)),
-    ];
-    let figures: Vec<_> =
-        figures.into_iter().filter(|(_, value)| value.is_some() && verdict.best_candidate_id.0 > 0).collect();
-    json!({"label": verdict.status, "tone": tone, "headline": headline, "lines": lines[1..], "figures": figures})
+/// Whether all its trials are of held-out cases, so that the page has none to show.
+fn is_verified_on_held_out(run: &RunView) -> bool {
+    let split = run.board.verdict.as_ref().and_then(|verdict| verdict.split);
+    matches!(run.config.overrides.mode, Mode::Verify { .. })
+        && matches!(split, Some(Split::Selection | Split::Test))
+}
+
+/// How the script draws each mark, by its name.
+fn marks() -> Value {
+    Mark::ALL.iter().filter_map(|mark| Some((json!(mark).as_str()?.to_owned(), json!(mark.look())))).collect()
+}
+
+fn search_charts(run: &RunView, candidates: &[Candidate]) -> Vec<Chart> {
+    if candidates.is_empty() {
+        return Vec::new();
+    }
+    let title = if run.config.direction.sign() > 0.0 { "Score" } else { "Score (lower is better)" };
+    let best = run.best().map(|best| best.candidate_id);
+    let mut charts = vec![chart::scores(candidates, title), chart::lineage(candidates, best)];
+    charts.extend(trade_off(run, candidates, title));
+    charts.extend(chart::spend(candidates));
+    charts
+}
+
+fn verdict_chart(run: &RunView) -> Option<Chart> {
+    let verdict = run.board.verdict.as_ref().filter(|it| it.best_candidate_id != CandidateId::BASELINE)?;
+    let name = "The difference in score, with its 95% interval";
+    let estimate = Estimate { name, value: verdict.delta?, interval: verdict.ci95? };
+    Some(chart::difference(&estimate, run.config.direction.sign()))
 }
 
 /// The fully scored candidates against one cost.
@@ -188,92 +179,4 @@ fn trade_off(run: &RunView, candidates: &[Candidate], title: &str) -> Option<Cha
         (title, Unit::Plain),
         !is_gain,
     ))
-}
-
-/// Every metric of the baseline and the best, whatever reported it.
-fn metrics(run: &RunView) -> Option<DisplayTable> {
-    let baseline = run.baseline()?;
-    let best = run.best().filter(|best| best.candidate_id != baseline.candidate_id);
-    let sets = [
-        Some(&baseline.test_metrics),
-        best.map(|best| &best.test_metrics),
-        Some(baseline.deciding_metrics()),
-        best.map(Manifest::deciding_metrics),
-    ];
-    let names: BTreeSet<&String> =
-        sets.iter().flatten().flat_map(|metrics| shown(metrics)).map(|(name, _)| name).collect();
-    let row = |name: &String| {
-        let [a, b, c, d] = sets.map(|metrics| metrics?.get(name).copied().map(figure));
-        named([
-            ("metric", Some(name.clone())),
-            ("baseline, held out", a),
-            ("best, held out", b),
-            ("baseline, in search", c),
-            ("best, in search", d),
-        ])
-    };
-    Some(DisplayTable::of(names.into_iter().take(200).map(row))).filter(|table| !table.rows.is_empty())
-}
-
-/// The tiles about spending, each with a name, a figure and a note. An unknown amount is never shown as zero.
-fn spend(run: &RunView) -> Vec<[String; 3]> {
-    let mut proposals = None::<f64>;
-    let mut trials = None::<f64>;
-    let journal = read_journal(&run.dir.spend_file(), |entry: Value| {
-        // A model call has a line of its own in the journal, with dollars but with no units.
-        let usd = entry["usd"].as_f64().unwrap_or(0.0);
-        if entry["units"].as_u64() > Some(0) || usd > 0.0 {
-            let is_revision =
-                matches!(run.config.overrides.mode, Mode::Refine(_)) && entry["on"]["trials"] == REVISER;
-            let sum = if entry["on"] == "proposal" || is_revision { &mut proposals } else { &mut trials };
-            *sum.get_or_insert(0.0) += usd;
-        }
-    });
-    if journal.is_err() || proposals.is_none() {
-        proposals = run.manifests.iter().filter_map(|manifest| manifest.cost_usd).reduce(|a, b| a + b);
-        trials = trials.filter(|_| journal.is_ok());
-    }
-    let parts = [("proposals", proposals), ("trials", trials)];
-    let parts: Vec<String> =
-        parts.iter().filter_map(|(what, usd)| Some(format!("{} on {what}", dollars((*usd)?)))).collect();
-    let total = spending(&run.board);
-    let (total, unknown) = total.split_once(' ').unwrap_or((&total, ""));
-    let note = parts
-        .iter()
-        .map(String::as_str)
-        .chain(Some(unknown).filter(|words| !words.is_empty()))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let mut tiles = vec![[
-        "Spent".into(),
-        total.into(),
-        if note.is_empty() && run.board.spent_usd.is_none() { "No cost was reported".into() } else { note },
-    ]];
-
-    let sum = |count: fn(&Manifest) -> Option<u64>| {
-        run.manifests.iter().filter_map(count).reduce(u64::saturating_add)
-    };
-    if let (Some(input), Some(output)) = (sum(|one| one.token_input), sum(|one| one.token_output)) {
-        tiles.push([
-            "Proposer's tokens".into(),
-            grouped(input.saturating_add(output)),
-            format!("{} in, {} out", grouped(input), grouped(output)),
-        ]);
-    }
-    if let Some(count) = sum(|one| Some(one.trial_count as u64)).filter(|&count| count > 0) {
-        tiles.push([
-            "Trials in the search".into(),
-            grouped(count),
-            format!("over {}", plural(run.manifests.len(), "candidate")),
-        ]);
-    }
-    if let Some(seconds) = run.board.completed_at.as_deref().and_then(|time| run.seconds_until(time)) {
-        let time = humantime::format_duration(Duration::from_secs(seconds.ceil() as u64));
-        tiles.push(["Time".into(), time.to_string(), "from start to end".into()]);
-    }
-    tiles
-}
-
-fn grouped(count: u64) -> String {
-    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }

@@ -4,15 +4,17 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::overview::{Overview, ranking};
+use super::trade_offs::trade_offs;
 use super::{Page, grid};
-use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
+use crate::report::chart::numbered;
 use crate::report::findings::Findings;
 use crate::report::results::is_finished;
 use crate::report::scores::ScoreFindings;
 use crate::report::table::DisplayTable;
-use crate::report::words::{dollars, plural};
+use crate::report::words::{A_IS_BETTER, B_IS_BETTER, dollars, plural};
 use crate::report::{Results, cell};
-use crate::stats::{Analysis, Cost};
+use crate::stats::Analysis;
 
 /// The keys of an experiment's cells and aggregates that are shown if they are there, with their headings.
 const CELL_KEYS: [(&str, &str); 6] = [
@@ -42,45 +44,31 @@ impl Page {
     pub fn of_table(path: &Path, results: &Results, analysis: &Analysis) -> Self {
         let mut charts = trade_offs(analysis);
         let trade_offs: Vec<String> = charts.iter().map(|chart| chart.name.clone()).collect();
+        let findings: Vec<Findings> = Findings::by_group(analysis).collect();
         let mut groups = Vec::new();
         let mut grids = Vec::new();
-        for (nth, findings) in Findings::by_group(analysis).enumerate() {
-            let mut rates: Vec<Estimate> = findings
-                .configs
-                .iter()
-                .map(|config| Estimate {
-                    name: &config.config,
-                    value: config.pass_rate,
-                    interval: config.wilson95,
-                })
-                .collect();
-            rates.sort_by(|a, b| b.value.total_cmp(&a.value));
+        for (nth, one) in findings.iter().enumerate() {
+            let configs = || one.configs.iter().map(|config| (&*config.config, *config));
             let name = numbered("pass-rates", nth);
-            charts.push(chart::pass_rates(&name, &rates));
-            grids.push(grid::of_configs(&findings.configs));
-            let lines = findings.verdict();
-            let others = findings.configs.len() - 1;
-            let (label, tone) = if others == 0 {
-                ("no comparison", "open")
-            } else if results.has_caveats {
-                ("read with care", "open")
-            } else if findings.has_clear_winner() {
-                ("clear winner", "good")
-            } else {
-                ("no clear winner", "open")
-            };
+            charts.push(ranking(&name, configs()));
+            grids.push(grid::of_configs(configs()));
             groups.push(json!({
-                "name": findings.group.filter(|_| analysis.frontiers.len() > 1),
-                "verdict": {"label": label, "tone": tone, "headline": lines[0], "lines": lines[1..]},
+                "name": (findings.len() > 1).then(|| one.group.unwrap_or("No group")),
+                "verdict": verdict(one, results),
                 "chart": name,
-                "rates": findings.rates(),
-                "pairs": findings.pairs(),
-                "scores": findings.scores.as_ref().map(ScoreFindings::means),
-                "score_pairs": findings.scores.as_ref().and_then(ScoreFindings::pairs),
-                "effort": findings.effort(),
-                "slices": findings.slices(),
+                "rates": one.scores_alone().is_none().then(|| one.rates()),
+                "pairs": one.pairs().map(against),
+                "scores": one.scores.as_ref().map(ScoreFindings::means),
+                "score_pairs": one.scores.as_ref().and_then(ScoreFindings::pairs).map(against),
+                "effort": one.effort(),
+                "slices": one.slices(),
             }));
         }
+        // Where every trial passes and gives a score, the pass rate of 100% is no achievement.
+        let rated: Vec<_> = findings.iter().filter(|one| one.scores_alone().is_none()).collect();
+        let overview = Overview::of(&rated);
+        charts.extend(overview.as_ref().map(Overview::chart));
+        grids.extend(Overview::of(&Vec::from_iter(&findings)).as_ref().map(Overview::grid));
         let experiment = &results.experiment;
         let mut cells: Vec<&Value> = results.cells().iter().collect();
         cells.sort_by_key(|cell| (cell["error"].is_null(), is_finished(cell)));
@@ -93,6 +81,8 @@ impl Page {
             "objective": experiment["hypothesis"].as_str().map(|words| format!("Hypothesis ({frozen}): {words}")),
             "facts": facts.collect::<Vec<_>>(),
             "groups": groups,
+            "leader": overview.as_ref().map(Overview::leader),
+            "tasks": grids.last().map(|grid| json!({"total": grid["total"], "never": grid["totals"]["never"]})),
             "trade_offs": trade_offs,
             "cells": table_of(cells.iter().copied(), &CELL_KEYS),
             "has_open_cells": !cells.iter().all(|cell| is_finished(cell)),
@@ -110,8 +100,43 @@ impl Page {
     }
 }
 
-fn numbered(name: &str, nth: usize) -> String {
-    if nth == 0 { name.into() } else { format!("{name}-{}", nth + 1) }
+fn verdict(findings: &Findings, results: &Results) -> Value {
+    let lines = findings.verdict();
+    let (label, tone) = if findings.configs.len() == 1 {
+        ("no comparison", "open")
+    } else if results.has_caveats {
+        ("read with care", "open")
+    } else if findings.has_clear_winner() {
+        ("clear winner", "good")
+    } else {
+        ("no clear winner", "open")
+    };
+    json!({"label": label, "tone": tone, "headline": lines[0], "lines": lines[1..]})
+}
+
+/// Comparisons of `b` with `a`, for a page that has no room for two long names in a row. `a` leaves the rows for
+/// `captions`, which has one wherever it changes.
+fn against(pairs: DisplayTable) -> Value {
+    let heading = |name: &String| match name.as_str() {
+        "b" => "config".to_owned(),
+        "b - a" => "difference".to_owned(),
+        _ => name.clone(),
+    };
+    let mut captions = Vec::new();
+    let mut rows = Vec::new();
+    let mut last = None;
+    for row in &pairs.rows {
+        let [a, b, finding, figures @ ..] = &row[..] else { continue };
+        captions.push((last != Some(a)).then(|| format!("Against {a}")));
+        last = Some(a);
+        let finding = match finding.as_str() {
+            A_IS_BETTER => "worse",
+            B_IS_BETTER => "better",
+            other => other,
+        };
+        rows.push(Vec::from_iter([b, finding].into_iter().chain(figures.iter().map(String::as_str))));
+    }
+    json!({"header": Vec::from_iter(pairs.header[1..].iter().map(heading)), "rows": rows, "captions": captions})
 }
 
 fn table_of<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)]) -> Option<DisplayTable> {
@@ -123,52 +148,6 @@ fn table_of<'a>(records: impl Iterator<Item = &'a Value>, keys: &[(&str, &str)])
             .collect()
     };
     Some(DisplayTable::of(records.map(row))).filter(|table| !table.header.is_empty())
-}
-
-/// The charts of pass rate against cost. Groups with the same kind of cost share a chart, a few at a time.
-fn trade_offs(analysis: &Analysis) -> Vec<Chart> {
-    let mut charts = Vec::new();
-    for cost in Cost::ALL {
-        let fronts =
-            analysis.frontiers.iter().filter(|frontier| frontier.cost == Some(cost)).map(|frontier| {
-                let points =
-                    analysis.configs.iter().filter(|config| config.group == frontier.group).filter_map(
-                        |config| {
-                            let name = config.config.clone();
-                            let on_frontier = config.on_frontier;
-                            Some(Point {
-                                name,
-                                candidate: None,
-                                cost: cost.of(config)?,
-                                score: config.pass_rate,
-                                on_frontier,
-                            })
-                        },
-                    );
-                let noise = (frontier.noise_cost.unwrap_or(0.0), frontier.noise_pass_rate);
-                Front {
-                    name: frontier.group.clone().filter(|_| analysis.frontiers.len() > 1),
-                    points: points.collect(),
-                    noise,
-                }
-            });
-        let axis = match cost {
-            Cost::Seconds => ("Median seconds per trial", Unit::Plain),
-            Cost::Usd => ("Median cost per trial", Unit::Dollars),
-            Cost::Tokens => ("Median tokens per trial", Unit::Plain),
-        };
-        for fronts in fronts.filter(|front| !front.points.is_empty()).collect::<Vec<_>>().chunks(Front::MOST)
-        {
-            charts.push(chart::pareto(
-                &numbered("pareto", charts.len()),
-                fronts,
-                axis,
-                ("Pass rate", Unit::Rate),
-                true,
-            ));
-        }
-    }
-    charts
 }
 
 /// What was spent. An experiment's own total is used if there is one, because it includes the searches, which no

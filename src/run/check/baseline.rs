@@ -6,7 +6,7 @@ use super::findings::{Finding, Findings, Level};
 use crate::budget::Halt;
 use crate::config::Direction;
 use crate::grader::ScoreRange;
-use crate::input::Problem;
+use crate::input::{Problem, plural};
 use crate::run::RunError;
 use crate::run::axes::cost_axes;
 use crate::run::baseline::{score_baseline, unreported_axes};
@@ -132,9 +132,8 @@ fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
     let groups = run.plan.sets.for_verdict().count_groups();
     let independent = groups.unwrap_or(plan.weights.len());
     let cases = match groups {
-        Some(1) => format!("{} cases in 1 group", plan.weights.len()),
-        Some(groups) => format!("{} cases in {groups} groups", plan.weights.len()),
-        None => format!("{independent} cases"),
+        Some(groups) => format!("{} in {}", plural(plan.weights.len(), "case"), plural(groups, "group")),
+        None => plural(independent, "case"),
     };
     let row = "detectable gain";
     let detectable = run.driver.race.detectable_gain(0, &plan);
@@ -208,7 +207,8 @@ fn estimate(run: &Run, passes: f64, seconds: f64, found: &mut Findings) {
         (false, false) => String::new(),
     };
     let detail = format!(
-        "about {time}{money} for the trials of {proposals} proposals and the verdict; the proposer's own time and cost are unknown until it has run"
+        "about {time}{money} for the trials of {} and the verdict; the proposer's own time and cost are unknown until it has run",
+        plural(proposals as usize, "proposal")
     );
     found.ok("estimate", detail, Some(all_passes * pass_seconds));
 }

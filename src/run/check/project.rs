@@ -18,7 +18,7 @@ use crate::agent::Billing;
 use crate::budget::Halt;
 use crate::config::{KeepWorkspaces, Overrides, RunOptions, SandboxMode};
 use crate::env::{SANDBOX_FIX, Sandbox};
-use crate::input::Problem;
+use crate::input::{Problem, plural};
 use crate::model::read_key;
 use crate::run::events::Observer;
 use crate::run::listing::{Listed, list_cases};
@@ -160,7 +160,11 @@ fn check_config(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
         true => "not known until the suite has run".to_owned(),
         false => sizes.collect::<Vec<_>>().join(", "),
     };
-    found.ok("config", format!("{} files in the baseline; cases: {cases}", baseline.paths().count()), None);
+    found.ok(
+        "config",
+        format!("{} in the baseline; cases: {cases}", plural(baseline.paths().count(), "file")),
+        None,
+    );
 }
 
 fn check_proposer(plan: &Plan, scratch: &Path, found: &mut Findings) {
@@ -233,7 +237,7 @@ fn check_files(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
         );
     } else if warnings.iter().all(|warning| warning.topic != "allowlist") {
         let covered = baseline.paths().filter(|path| plan.scope.allows(path)).count();
-        found.ok("allowlist", format!("covers {covered} files"), None);
+        found.ok("allowlist", format!("covers {}", plural(covered, "file")), None);
     }
     for warning in warnings {
         found.flag(Level::Warn, warning.topic, warning.problem);
@@ -253,7 +257,7 @@ fn check_files(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
             true => {
                 "add tasks: from 12 on, `auto_split` holds out half, if each `command` task is `isolated` or has weight 0"
             }
-            false => "add `test_tasks_file` or `split`",
+            false => "add `test_tasks_file` or `split` to metaharness.json",
         };
         found.warn("held-out cases", "none, so the verdict can only measure fit", fix);
     }

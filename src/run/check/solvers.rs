@@ -10,7 +10,7 @@ use super::findings::Findings;
 use crate::agent::{Agent, SandboxProbe};
 use crate::config::Split;
 use crate::env::{Environment, Sandbox};
-use crate::input::some_of;
+use crate::input::{plural, some_of};
 use crate::process::{DeadlineChange, SandboxPaths};
 use crate::run::Plan;
 use crate::run::solver_warnings::Study;
@@ -93,7 +93,8 @@ pub(super) fn warn_of_price(run: &Run) -> Result<()> {
         return Ok(());
     }
     run.events.warn(format!(
-        "scoring the baseline runs the agent on {count} tasks, as a rule twice each, with no dollar cap; \
-         --max-usd sets one, and --quick leaves this out"
+        "scoring the baseline runs the agent on {}, as a rule twice each, with no dollar cap; \
+         --max-usd sets one, and --quick leaves this out",
+        plural(count, "task")
     ))
 }

@@ -3,9 +3,9 @@
 const browser = document.getElementById("browser");
 const list = el("div.list");
 const detail = el("div.detail");
-const search = el("input.control", { type: "search", placeholder: "Filter by id, outcome or idea", ariaLabel: "Filter the candidates" });
-const TRIALS_AT_ONCE = 100;
+const search = el("input.control", { type: "search", placeholder: "Filter the list", ariaLabel: "Filter the candidates" });
 const ENTRIES_AT_ONCE = 60;
+const hasSeveralProposers = new Set(data.candidates?.map((one) => one.proposer).filter(Boolean)).size > 1;
 
 function icon(candidate) {
   const [, shape, classes] = data.marks[candidate.mark];
@@ -18,19 +18,12 @@ function icon(candidate) {
   return svg;
 }
 
-const standing = (one) => (one.id === data.best ? `${one.outcome}, best` : one.outcome);
 const scoreOf = (one) => one.score && (one.mark === "partial" ? `~${one.score}` : one.score);
 
-/** A list of names and values, without the empty ones. */
-function terms(spec, pairs, wrap) {
-  const filled = pairs.filter(([, value]) => value?.length);
-  return el(spec, filled.flatMap(([name, value]) => wrap(el("dt", name), value)));
-}
-const facts = (pairs) => terms("dl.pairs", pairs, (name, value) => el("div", name, el("dd", value)));
-const fields = (pairs) => terms("dl.fields", pairs, (name, value) => [name, el("dd", el("pre", value))]);
-
-function leftOut({ omitted }, noun, place) {
-  return omitted > 0 && el("p.quiet", `${omitted} more ${noun} are left out to keep the page small. See ${place}.`);
+/** A list of names and figures, without the empty ones. */
+function facts(pairs) {
+  const filled = pairs.filter(([, value]) => value);
+  return el("dl.pairs", filled.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
 }
 
 function diffPane(diff, command) {
@@ -65,100 +58,22 @@ function diffPane(diff, command) {
   return [lines.length > 0 && el("div.diff", lines), leftOut(diff, "lines", command)];
 }
 
-/** A row that can be expanded. Its body is built the first time that it is. */
-function fold(summary, body, open) {
-  const node = el("details", { open }, el("summary.row", summary));
-  const fill = () => {
-    if (node.children.length === 1) node.append(body());
-  };
-  node.ontoggle = fill;
-  if (open) fill();
-  return node;
-}
-
-/** A trial's artifacts by their paths, each with its content if the page has that. */
-function artifactList(trial, previews) {
-  const entry = (path) => {
-    const { text, picture } = Object.hasOwn(previews, path) ? previews[path] : {};
-    return el("div.artifact", el("code", path), text && el("pre", text), picture && el("img", { src: picture, alt: path }));
-  };
-  const entries = [...trial.artifacts.map(entry), ...trial.left_out.map((note) => el("p.quiet", `Not kept: ${note}`))];
-  return entries.length > 0 ? [el("dt", "Artifacts"), el("dd", entries)] : [];
-}
-
-function trialRow(trial, previews, open) {
-  const [kind, sign] = CELLS[trial.status === "passed" ? "p" : "f"];
-  const summary = [
-    el(`span.cell.${kind}`, sign),
-    el("b.clip", trial.case),
-    el("span.clip.quiet", trial.input || trial.feedback || trial.output),
-    el("span.push.quiet", trial.status),
-  ];
-  const figures = [["score", trial.score ?? "none"], ["repeat", trial.repeat], ["seconds", trial.seconds], ...trial.metrics];
-  const body = () => {
-    const list = fields([
-      ["Input", trial.input],
-      ["Expected", trial.expected],
-      ["Output", trial.output],
-      ["Feedback", trial.feedback],
-      ["Figures", figures.map((pair) => pair.join(" ")).join(" · ")],
-    ]);
-    list.append(...artifactList(trial, previews));
-    return list;
-  };
-  return fold(summary, body, open);
-}
-
-function trialsPane(one, wanted = "") {
-  const rows = el("div");
-  const filter = el("input.control", { type: "search", placeholder: "Filter by case, status or text", ariaLabel: "Filter the trials", value: wanted });
-  const show = (most) => {
-    const words = filter.value.toLowerCase();
-    const has = (trial) => [trial.case, trial.status, trial.input, trial.expected, trial.output, trial.feedback].some((text) => text.toLowerCase().includes(words));
-    const isCase = wanted !== "" && filter.value === wanted;
-    const found = one.trials.items.filter((trial) => (isCase ? trial.case === wanted : has(trial)));
-    rows.replaceChildren(...found.slice(0, most).map((trial) => trialRow(trial, one.previews, isCase)));
-    if (!found.length) rows.append(el("p.quiet", "No trial in this page matches."));
-    if (found.length > most) rows.append(el("button.control", { onclick: () => show(2 * most) }, `Show more of the ${found.length}`));
-  };
-  filter.oninput = () => show(TRIALS_AT_ONCE);
-  filter.oninput();
-  return [filter, rows, leftOut(one.trials, "trials", `candidates/${one.id}/evaluation/trials.jsonl`)];
-}
-
 function stepsPane(one) {
-  const step = ({ title, text, command, output, files }) =>
-    fold([el("b.clip", title), el("span.clip.quiet", command || text || files || output)], () =>
-      fields([["Said", text], ["Command", command], ["Files", files], [title === "Prompt" ? "Text" : "Output", output]]), false);
+  const step = ({ title, text, command, output, files }) => {
+    const texts = [["Said", text], ["Command", command], ["Files", files], [title === "Prompt" ? "Text" : "Output", output]];
+    const body = () => fields(texts.map(([name, value]) => [name, value && el("pre", value)]));
+    return fold([el("b.clip", title), el("span.clip.quiet", command || text || files || output)], body, false);
+  };
   return [el("div", one.steps.items.map(step)), leftOut(one.steps, "steps", `candidates/${one.id}/proposal/`)];
 }
 
-function showCandidate(id, wanted) {
-  const recordOf = (name) => document.getElementById(`record-${name}`);
-  const one = JSON.parse((recordOf(id) ?? recordOf(data.candidates[0].id)).textContent);
-  memory.shown = one.id;
-  const size = (part) => (part ? part.items.length + part.omitted : 0);
-  const panes = [
-    ["Diff", size(one.diff), () => diffPane(one.diff, `candidates/${one.id}/proposal/workspace.diff`)],
-    ["Since the baseline", size(one.whole), () => diffPane(one.whole, "metaharness diff")],
-    ["Trials", size(one.trials), () => trialsPane(one, wanted)],
-    ["Proposer", size(one.steps), () => stepsPane(one)],
-    ["Metrics", one.metrics.length, () => facts(one.metrics)],
-  ].filter(([, count]) => count > 0);
-  const pane = el("div.pane", { tabIndex: 0 });
-  const tabs = panes.map(([name, , build]) => {
-    const onclick = () => {
-      memory.tab = name;
-      for (const tab of tabs) tab.ariaPressed = tab.textContent === name;
-      pane.replaceChildren(...[build()].flat().filter(Boolean));
-      pane.scrollTop = 0;
-    };
-    return el("button", { onclick }, name);
-  });
-  const parents = one.parents.flatMap((parent) => [el("button.link", { onclick: () => openCandidate(parent) }, parent), " "]);
-  const story = el(
+/** What a candidate is and how it did. */
+function storyOf(one) {
+  const parents = one.parents.flatMap((parent) => [placeLink("a.link", { candidate: parent }, parent), " "]);
+  const title = el("h3", { tabIndex: -1 }, placeLink("a", { candidate: one.id }, one.id));
+  return el(
     "div",
-    el("div.row", icon(one), el("h3", one.id), el("span.quiet", standing(one)), parents.length > 0 && el("span.quiet.push", "from ", parents)),
+    el("div.row", icon(one), title, el("span.clip.quiet", one.standing), parents.length > 0 && el("span.quiet.push", "from ", parents)),
     one.idea && el("p.idea", one.idea),
     el("p.quiet", one.why.charAt(0).toUpperCase() + one.why.slice(1)),
     el("p.quiet", one.evaluation),
@@ -168,45 +83,83 @@ function showCandidate(id, wanted) {
       ["95% interval", one.interval],
       ["Change", one.change],
       ["Held out", one.test],
-      ["Cases", one.fixed + one.broken > 0 ? `${one.fixed} fixed, ${one.broken} broken` : ""],
-      ["Cost", one.cost],
-      ]),
+      ["Cases", one.fixed + one.broken > 0 && `${one.fixed} fixed, ${one.broken} broken`],
+      ["Proposer", one.proposer],
+      ["Taken from", one.origin],
+      ["Cost of the proposal", one.cost],
+      ["Tried first", one.tried],
+    ]),
     one.predicted.length > 0 && el("p.quiet.aim", `Meant to fix: ${one.predicted.join(", ")}`),
   );
-  detail.replaceChildren(story, ...(tabs.length ? [el("div.tabs", tabs), pane] : []));
-  (tabs.find((tab) => tab.textContent === (wanted ? "Trials" : memory.tab)) ?? tabs[0])?.onclick();
-  for (const entry of list.children) entry.ariaCurrent = entry.value === one.id;
 }
 
-/** Shows a candidate, and remembers it for the next reload. */
-function chooseCandidate(id, wanted) {
-  memory.candidate = id;
-  showCandidate(id, wanted);
+/** Shows the candidate of a place, with the trials that it names. An unknown one gives a note and the best. */
+function showCandidate(place) {
+  const recordOf = (id) => document.getElementById(`record-${id}`);
+  const record = recordOf(place.candidate);
+  const one = JSON.parse((record ?? recordOf(data.best) ?? recordOf(data.candidates[0].id)).textContent);
+  memory.shown = one.id;
+  const size = (part) => (part ? part.items.length + part.omitted : 0);
+  const wantedTab = record && (place.try ? "Tries" : place.case !== undefined && "Trials");
+  const panes = [
+    ["Diff", size(one.diff), () => diffPane(one.diff, `candidates/${one.id}/proposal/workspace.diff`)],
+    ["Since the baseline", size(one.whole), () => diffPane(one.whole, "metaharness diff")],
+    ["Trials", size(one.trials), (wanted) => trialsPane(one, wanted)],
+    ["Proposer", size(one.steps), () => stepsPane(one)],
+    ["Tries", size(one.tries), (wanted) => triesPane(one, wanted)],
+    ["Metrics", one.metrics.length, () => facts(one.metrics)],
+  ].filter(([name, count]) => count > 0 || name === wantedTab);
+  const pane = el("div.pane", { tabIndex: 0 });
+  const showPane = ([name, , build], wanted) => {
+    for (const tab of tabs) tab.ariaPressed = tab.textContent === name;
+    pane.replaceChildren(...[build(wanted)].flat().filter(Boolean));
+    pane.scrollTop = 0;
+  };
+  const tabs = panes.map((chosen) => {
+    const onclick = () => {
+      memory.tab = chosen[0];
+      leaveTrial();
+      showPane(chosen);
+    };
+    return el("button", { onclick }, chosen[0]);
+  });
+  const missing = place.candidate && !record && el("p.notice", `This page has no candidate ${place.candidate}.`);
+  detail.replaceChildren(...[missing, storyOf(one), tabs.length > 0 && el("div.tabs", tabs), tabs.length > 0 && pane].filter(Boolean));
+  if (wantedTab) memory.tab = wantedTab;
+  if (panes.length) showPane(panes.find(([name]) => name === memory.tab) ?? panes[0], wantedTab ? place : undefined);
+  markInList(one.id);
 }
 
-/** Chooses a candidate from elsewhere on the page, and with `wanted` its trials of that case. */
-function openCandidate(id, wanted) {
-  chooseCandidate(id, wanted);
-  search.value = "";
+/** Marks a candidate in the list. The list keeps its filter and its scroll if the candidate is in view there. */
+function markInList(id) {
+  for (const entry of list.children) entry.ariaCurrent = entry.dataset.id === id;
+  const entry = list.querySelector('[aria-current="true"]');
+  const top = entry?.offsetTop - list.scrollTop;
+  if (entry && top > -entry.offsetHeight && top < list.clientHeight) return;
+  if (!entry) search.value = "";
   showList(id);
-  (matchMedia("(max-width: 760px)").matches ? detail : browser).scrollIntoView();
 }
 
 /** The candidates that match the filter: as many as are drawn at once, around `id`. */
 function showList(id) {
   const words = search.value.toLowerCase();
-  const found = data.candidates.filter((one) => `${one.id} ${standing(one)} ${one.words}`.toLowerCase().includes(words));
+  const label = (one) => (hasSeveralProposers && one.proposer ? `${one.proposer}: ${one.words}` : one.words);
+  const found = data.candidates.filter((one) => `${one.id} ${one.standing} ${label(one)}`.toLowerCase().includes(words));
   const at = found.findIndex((one) => one.id === id);
   const first = Math.max(0, Math.min(at - ENTRIES_AT_ONCE / 2, found.length - ENTRIES_AT_ONCE));
   const end = first + ENTRIES_AT_ONCE;
-  const entry = (one) =>
-    el(
-      "button.entry",
-      { value: one.id, ariaCurrent: one.id === memory.shown, onclick: () => chooseCandidate(one.id) },
-      el("span.row", icon(one), el("b", one.id), el("span.clip.quiet", standing(one)), el("span.push", scoreOf(one))),
-      el("span.clip.quiet", one.words),
+  const entry = (one) => {
+    const link = placeLink(
+      "a.entry",
+      { candidate: one.id },
+      { ariaCurrent: one.id === memory.shown },
+      el("span.row", icon(one), el("b", one.id), el("span.clip.quiet", one.standing), el("span.push", scoreOf(one))),
+      el("span.clip.quiet", label(one)),
     );
-  const more = (next, label) => (next ? [el("button.more.link", { onclick: () => showList(next.id) }, label)] : []);
+    link.dataset.id = one.id;
+    return link;
+  };
+  const more = (next, text) => (next ? [el("button.more.link", { onclick: () => showList(next.id) }, text)] : []);
   const entries = found.slice(first, end).map(entry);
   list.replaceChildren(...more(found[first - 1], `${first} earlier`), ...entries, ...more(found[end], `${found.length - end} later`));
   if (!found.length) list.append(el("p.more.quiet", "No candidate matches."));
@@ -216,8 +169,6 @@ function showList(id) {
 if (browser) {
   search.oninput = () => showList(memory.shown);
   browser.append(el("div.side", search, list), detail);
-  showCandidate(memory.candidate ?? data.best);
-  showList(memory.shown);
   for (const figure of document.querySelectorAll("figure")) {
     figure.addEventListener("click", ({ target }) => {
       const id = target.closest("[data-candidate]")?.dataset.candidate;

@@ -1,5 +1,5 @@
 // What every report does: the theme, saving charts, and reloading while it is watched.
-// This file, grid.js and candidates.js run as one module. Text from a run only ever becomes text nodes.
+// All the scripts of this folder run as one module. Text from a run only ever becomes text nodes.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 
@@ -42,13 +42,20 @@ function setUpTheme() {
   show();
 }
 
+/** Saves the file that export.rs writes for `--svg`, but in the theme that the reader sees. */
 function saveChart(figure) {
+  const margin = 16;
   const chart = figure.querySelector("svg").cloneNode(true);
   const [style, paper] = ["style", "rect"].map((tag) => document.createElementNS(chart.namespaceURI, tag));
-  style.textContent = document.getElementById("chart-style").textContent;
-  for (const [name, value] of [["class", "paper"], ["width", "100%"], ["height", "100%"]]) paper.setAttribute(name, value);
+  const set = (node, values) => Object.entries(values).forEach(([name, value]) => node.setAttribute(name, value));
+  // Only browsers know CSS variables, so the palette is left out and its colours are written into the strokes.
+  const palette = getComputedStyle(document.documentElement);
+  const rules = document.getElementById("chart-style").textContent.match(/^\.chart.*$/gm).join("\n");
+  style.textContent = rules.replace(/var\((--\w+)\)/g, (_, name) => palette.getPropertyValue(name));
+  const [width, height] = ["width", "height"].map((side) => Number(chart.getAttribute(side)) + 2 * margin);
+  set(chart, { width, height, viewBox: `${-margin} ${-margin} ${width} ${height}` });
+  set(paper, { class: "paper", x: -margin, y: -margin, width: "100%", height: "100%" });
   chart.prepend(style, paper);
-  if (memory.theme) chart.dataset.theme = memory.theme;
   const file = new Blob([new XMLSerializer().serializeToString(chart)], { type: "image/svg+xml" });
   el("a", { href: URL.createObjectURL(file), download: `${figure.dataset.name}.svg` }).click();
 }
@@ -71,5 +78,4 @@ setUpTheme();
 setUpReload();
 for (const figure of document.querySelectorAll("figure:not(.plain)")) {
   figure.append(el("button.export", { onclick: () => saveChart(figure) }, "Save as SVG"));
-  figure.classList.toggle("overflows", figure.querySelector("svg").getAttribute("width") > 900);
 }
