@@ -25,7 +25,6 @@ use crate::store::{
     write_bytes, write_json,
 };
 use crate::strategy::{Conclusion, VerdictStatus, conclude, tidy};
-use crate::trial::Measured;
 use crate::workspace::TreeId;
 
 const WITHOUT: CandidateId = CandidateId(1);
@@ -256,11 +255,9 @@ fn commit_arms(
 
 /// The paired difference in a metric, over the cases for which both arms report it. A group is one observation.
 fn effect_on(run: &Run, name: &str, arms: [usize; 2]) -> Option<Effect> {
-    let figure =
-        |trial: &Measured| trial.metrics.get(name).copied().or((name == "seconds").then_some(trial.seconds));
     let mean = |arm: usize, case: usize| {
         let trials = run.runner.table(Stage::Search, arm).0.range((case, 0)..=(case, u32::MAX));
-        let values: Moments = trials.filter_map(|(_, trial)| figure(trial)).collect();
+        let values: Moments = trials.filter_map(|(_, trial)| trial.figure(name)).collect();
         (values.count > 0).then_some(values.mean)
     };
     let mut with = Moments::default();

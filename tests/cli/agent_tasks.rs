@@ -305,3 +305,15 @@ fn an_estimate_counts_the_two_repeats_that_a_verdict_on_agent_tasks_takes() {
     // The baseline's two passes, and two for each side of the verdict.
     assert_eq!(estimate[0]["trials"], 3 * (2 + 2 * 2));
 }
+
+#[test]
+fn an_ablation_adds_up_tokens_and_does_not_take_a_model_without_a_price_for_free() {
+    let project = Project::number();
+    let line = r#"{"score": 1, "metrics": {"input_tokens": %s, "output_tokens": 5, "cost_usd": 0}}"#;
+    let script = format!("if [ -f extra ]; then used=50; else used=5; fi\nprintf '{line}\\n' $used\n");
+    project.write("baseline/extra", "5").write("baseline/score.sh", script);
+    project.tasks(json!([{"id": "t", "type": "metric", "command": "sh score.sh"}]));
+    let found = project.run("ablate extra --json").exits(0).json();
+    assert_eq!(found["costs"]["tokens"]["delta"], 45.0);
+    assert!(found["costs"]["cost_usd"].is_null(), "{found}");
+}
