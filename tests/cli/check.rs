@@ -73,3 +73,12 @@ fn paid_agent_trials_are_announced_and_a_cap_that_stops_them_is_named() {
     project.run("check").exits(0).says("runs the agent on 3 tasks");
     assert!(row(&project, "--max-usd 1", 1, "baseline")["fix"].as_str().unwrap().contains("raise --max-usd"));
 }
+
+#[test]
+fn a_perfect_baseline_passes_if_the_goal_is_a_saving() {
+    let project = Project::number();
+    project.tasks(json!([{"id": "t", "type": "command", "command": "true"}]));
+    project.config(json!({"reduce": "seconds", "margin": 0.05}));
+    assert_eq!(row(&project, "", 0, "baseline")["value"], 1.0);
+    assert_eq!(row(&project, "", 0, "detectable gain")["status"], "ok");
+}

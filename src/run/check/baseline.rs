@@ -88,7 +88,8 @@ fn check_score(run: &Run, found: &mut Findings) {
     let table = run.runner.table(stage, 0);
     let baseline = &run.history[0];
     let score = baseline.objective.unwrap_or_default();
-    if has_ceiling(run) && score == 1.0 && cost_axes(config, &baseline.metrics).is_empty() {
+    let can_save = config.reduce.is_some() || !cost_axes(config, &baseline.metrics).is_empty();
+    if has_ceiling(run) && score == 1.0 && !can_save {
         found.fail(
             "baseline",
             "already perfect, so no candidate can beat it",
@@ -144,7 +145,8 @@ fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
     let fewest_fixes = FEWEST_CASES as f64 / independent as f64;
     let needed = detectable.or((is_pass_rate && independent >= FEWEST_CASES).then_some(fewest_fixes));
     let is_too_small = |room: &f64| *room == 0.0 || needed.is_some_and(|gain| compare(gain, *room).is_gt());
-    if let Some(room) = room_to_gain(run).filter(is_too_small) {
+    // A run with a goal needs no gain in the score.
+    if let Some(room) = room_to_gain(run).filter(is_too_small).filter(|_| run.config.reduce.is_none()) {
         let detail = match needed.filter(|_| room > 0.0) {
             Some(gain) => format!(
                 "about {} on {cases}, but the baseline has room for only {}",
