@@ -82,3 +82,12 @@ fn a_perfect_baseline_passes_if_the_goal_is_a_saving() {
     assert_eq!(row(&project, "", 0, "baseline")["value"], 1.0);
     assert_eq!(row(&project, "", 0, "detectable gain")["status"], "ok");
 }
+
+#[test]
+fn a_cap_that_stops_the_listing_of_cases_is_not_blamed_on_the_command() {
+    let project = Project::number();
+    let command = r#"echo '{"id": "a", "score": 0}' > $METAHARNESS_RESULTS"#;
+    let suite = |id: &str| json!({"id": id, "type": "suite", "command": command});
+    project.tasks(Value::Array(vec![suite("s"), suite("t")]));
+    assert!(row(&project, "--max-trials 1", 1, "baseline")["fix"].as_str().unwrap().contains("--max-trials"));
+}

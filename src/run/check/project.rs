@@ -148,7 +148,11 @@ fn list_for_check(
         Err(Some(error @ RunError::Halt(Halt::Interrupted))) => return Err(error.into_error()),
         Err(Some(RunError::BrokenBaseline(problem))) => problem,
         Err(Some(error)) => format!("{:#}", error.into_error()),
-        Err(None) => "--max-usd was reached before the cases were listed".into(),
+        Err(None) => {
+            let fix = "raise --max-usd or --max-trials: a run must list them too";
+            found.fail("baseline", "a cap was reached before the cases were listed", fix);
+            return Ok(None);
+        }
     };
     found.fail("baseline", problem, "make that command work in a clean copy of the baseline");
     Ok(None)
