@@ -36,7 +36,8 @@ pub struct TrialRunner<'a> {
     pub round: u32,
     /// The most trials that the run may have paid for, for now.
     pub trial_cap: Option<usize>,
-    /// How many trials were paid for and are in no table: those of proposers' tries, and of verdicts that were put away.
+    /// How many trials were paid for and are in no table: those of proposers' tries, of verdicts that were put away,
+    /// and those that gave no score and run again.
     pub set_aside_count: usize,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
@@ -284,6 +285,7 @@ impl<'a> TrialRunner<'a> {
                 forgotten += 1;
             }
         }
+        self.set_aside_count += forgotten;
         forgotten
     }
 

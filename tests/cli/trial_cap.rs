@@ -145,3 +145,14 @@ fn the_later_cells_of_an_experiment_follow_the_rules_that_it_began_under() {
     project.run("experiment --config matrix.json").exits(0);
     assert_eq!(project.json(&format!("{second}run_config.json"))["rules"], "first");
 }
+
+#[test]
+fn a_trial_of_the_verdict_that_gave_no_score_counts_against_the_cap() {
+    let project = Project::number();
+    // The search takes six trials, and the verdict the other six.
+    let command = "echo x >> $OUT/ran; [ $(wc -l < $OUT/ran) -ne 8 ] && cat n";
+    project.tasks(json!([{"id": "t", "type": "metric", "command": command}])).proposer("echo 11 > n");
+    project.optimize("--budget 1 --repeats 3 --max-trials 12").says("--max-trials was reached first");
+    assert_eq!(project.noted("ran").len(), 12);
+    project.optimize("--resume --max-trials 13").says("Verdict: improved");
+}
