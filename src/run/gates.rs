@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::state::Run;
 use crate::config::{ScopeMode, relative_path};
@@ -48,7 +48,10 @@ fn warn_of_repeat(run: &Run, paths: &[String]) {
 
 /// Puts the candidate through the gates, in order. It is left `valid`, or with its outcome.
 pub(super) fn gate(run: &Run, manifest: &mut Manifest, proposal: &ProposalRecord) -> Result<()> {
-    let parent = &run.history[manifest.parent_candidate_ids[0].0];
+    let Some(parent) = manifest.parent_candidate_ids.first().and_then(|id| run.history.get(id.0)) else {
+        let file = run.dir.candidate(manifest.candidate_id).proposal("result.json");
+        bail!("{} is damaged: it names no earlier candidate as its parent", file.display());
+    };
     let (old, new) = parent.tree.zip(manifest.tree).context("a candidate has no snapshot")?;
     if let Some((outcome, reason)) = objection(run, manifest, proposal, old, new)? {
         manifest.outcome = outcome;

@@ -134,3 +134,12 @@ fn candidates_that_cannot_be_listed_are_not_taken_for_none() {
     project.shell("rm -r runs/r/candidates; touch runs/r/candidates");
     project.run("ledger").exits(1).says("cannot read").says("runs/r/candidates");
 }
+
+#[test]
+fn a_stored_proposal_without_a_parent_is_named_as_damaged() {
+    let project = Project::number();
+    project.proposer("echo 11 > n").optimize("--budget 1");
+    std::fs::remove_file(project.dir.join("runs/r/candidates/c0001/manifest.json")).unwrap();
+    project.write("runs/r/candidates/c0001/proposal/result.json", "{}");
+    project.run("optimize --resume --run-name r").exits(1).says("result.json is damaged");
+}
