@@ -167,8 +167,8 @@ fn compare(run: &mut Run, files: Vec<String>) -> Result<Ablation, RunError> {
         commit_arms(run, &files, without, &removal)?;
     }
     // As in any run, the leaderboard's verdict is on the change: here, on removing the files.
-    [verdict.baseline_broken, verdict.best_broken] =
-        arms.map(|arm| run.runner.table(Stage::Search, arm).broken());
+    verdict.baseline_broken = run.runner.table(Stage::Search, arms[0]).broken();
+    verdict.best_broken = run.runner.table(Stage::Search, arms[1]).broken();
     enter(&mut verdict, removal.clone(), run);
     verdict.mutations_only = mutations_only(set, verdict.delta, &verdict.sources, sign);
     // Adding 0 keeps a difference of 0 from becoming -0.

@@ -5,7 +5,6 @@ use anyhow::anyhow;
 use super::hashes::{Tampered, list};
 use crate::budget::{Cap, Halt};
 use crate::store::Outcome;
-
 use crate::trial::BatchError;
 
 /// Why a run stopped before its end.

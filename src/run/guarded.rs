@@ -104,7 +104,8 @@ impl Workers for GuardedWorkers<'_> {
         };
         let mut result = self.workers.run(batch, &mut gate);
         // The void tries in a row, and the files that were touched in each of them.
-        let (mut tries, mut restless) = (0, BTreeSet::new());
+        let mut tries = 0;
+        let mut restless = BTreeSet::new();
         let mut saved_before = 0;
         loop {
             let drifted = self.files.take_drifted();

@@ -78,7 +78,7 @@ pub(super) fn with_run<T>(
     let _span = tracing::info_span!("run", id = dir.id()).entered();
     let project = &plan.project;
     let history = History::read(&dir)?;
-    // It is only an index, and is about to be written anew.
+    // It is about to be written anew. If it is damaged, the verdict is worked out again from its stored trials.
     let board = dir.leaderboard().ok().flatten().unwrap_or_default();
     // With no finished round, the trials that earlier warnings spoke of may have been mended.
     let warnings = if history.is_empty() { Vec::new() } else { board.warnings.clone() };

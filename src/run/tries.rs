@@ -14,7 +14,7 @@ use super::limits::{spare_trials, spare_usd};
 use super::state::Run;
 use crate::budget::{Halt, SLACK};
 use crate::env::{Notice, RunContext};
-use crate::input::{some_of, suggest};
+use crate::input::{plural, some_of, suggest};
 use crate::process::{clip, locked};
 use crate::proposer::{Request, SearchState, TriedCase, TryReply, TryRequest, TryResult, TryRunner};
 use crate::stats::child_seed;
@@ -147,7 +147,8 @@ impl Tries<'_> {
             Ok(()) => has_crashed.then(|| "the first one crashed, which it did not with the parent".into()),
             Err(BatchError::Halt(Halt::OutOfMoney)) => Some(NO_MONEY.into()),
             Err(BatchError::Halt(Halt::OutOfTrials)) => Some(format!(
-                "these tasks only run together, and that takes more than the {left} trials that are left"
+                "these tasks only run together, and that takes more than the {} left",
+                plural(left, "trial")
             )),
             Err(BatchError::Halt(Halt::Interrupted)) => Some("the run was interrupted".into()),
             Err(BatchError::Halt(Halt::Failed(error))) => return Err(error),

@@ -32,7 +32,8 @@ pub(super) fn note_unused_skills(run: &Run, manifest: &mut Manifest) -> Result<(
     for file in possible_skills(run, manifest, tree)? {
         let Some(folder) = file.parent().and_then(Path::file_name) else { continue };
         let Some(text) = run.context.objects().file_in(tree, &file)? else { continue };
-        let (folder, text) = (folder.to_string_lossy(), String::from_utf8_lossy(&text));
+        let folder = folder.to_string_lossy();
+        let text = String::from_utf8_lossy(&text);
         if !is_loaded(&folder) && !text.lines().find_map(skill_name).is_some_and(is_loaded) {
             unused.insert(format!("`{folder}`"));
         }

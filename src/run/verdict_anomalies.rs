@@ -10,6 +10,7 @@ use super::driver::{Schedule, full_pass};
 use super::search_anomalies::UNLIKELY;
 use super::state::Run;
 use super::verdict_plan::{FEWEST_CASES, search_was_noisy};
+use crate::input::plural;
 use crate::stats::{Paired, chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
 use crate::store::{Stage, TrialStatus, Verdict};
 use crate::strategy::{Arm, Conclusion, Expression, FRESH_REPEATS_FROM, TrialKey, VerdictStatus};
@@ -283,8 +284,10 @@ impl Examination {
             .count();
         (count > 0).then(|| {
             format!(
-                "{count} trials of {} used a model but have no cost, which `score` counts",
-                self.names[1 - worse]
+                "{} of {} used a model but {} no cost, which `score` counts",
+                plural(count, "trial"),
+                self.names[1 - worse],
+                if count == 1 { "has" } else { "have" }
             )
         })
     }
@@ -393,7 +396,8 @@ impl Examination {
         if before.is_empty() || chance >= SUSPICIOUS {
             return Ok(None);
         }
-        let errors = format!("{} alone crashed or timed out in {} trials", self.names[worse], broken.len());
+        let errors =
+            format!("{} alone crashed or timed out in {}", self.names[worse], plural(broken.len(), "trial"));
         if self.stage == Stage::Verdict {
             return Ok((chance < CONTRADICTION)
                 .then(|| format!("{errors}, far more than on the same cases in the search")));

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CandidateId;
 use crate::config::Split;
+use crate::input::plural;
 use crate::strategy::VerdictStatus;
 
 /// Whether the winner is really better, from trials that took no part in choosing it.
@@ -129,11 +130,7 @@ pub struct BrokenTrials {
 impl BrokenTrials {
     /// Such as "2 errors and 1 timeout", if there are any.
     pub fn in_words(self) -> Option<String> {
-        let counted = |(count, noun): (usize, &str)| match count {
-            0 => None,
-            1 => Some(format!("1 {noun}")),
-            _ => Some(format!("{count} {noun}s")),
-        };
+        let counted = |(count, noun): (usize, &str)| (count > 0).then(|| plural(count, noun));
         let parts = [(self.errors, "error"), (self.timeouts, "timeout")].into_iter().filter_map(counted);
         parts.reduce(|errors, timeouts| format!("{errors} and {timeouts}"))
     }

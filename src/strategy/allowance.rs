@@ -85,11 +85,11 @@ impl Outlook {
         (-5..=5).map(rate).fold((0.0, self.cases as f64), |best, it| if it.0 > best.0 { it } else { best })
     }
 
-    /// The gain that a trial must be expected to give. `recent` are the trials of the latest contests, and `observed`
-    /// those of the whole race.
-    pub fn price_of_trial(&self, limits: &Limits, recent: (usize, usize), observed: usize) -> f64 {
+    /// The gain that a trial must be expected to give. `spent` is the number of finished contests and their trials,
+    /// and `observed` counts the trials of the whole race.
+    pub fn price_of_trial(&self, limits: &Limits, spent: (usize, usize), observed: usize) -> f64 {
         let usual = usual_passes(self.cases) * self.cases as f64;
-        let (contests, trials) = recent;
+        let (contests, trials) = spent;
         // Contests that ran over are made up for by the next ones, and the reverse.
         let owed = (usual * contests as f64 - trials as f64) / CATCH_UP;
         let mut wanted = (usual + owed).clamp(usual / 3.0, usual * 3.0);

@@ -70,9 +70,8 @@ impl Pool {
     /// Each case's spread, blended with the average case's so that a few equal values do not make it 0.
     pub fn steadied_spreads(&self, weights: &[f64]) -> Vec<f64> {
         let average: f64 = weights.iter().enumerate().map(|(case, weight)| weight * self.spread(case)).sum();
-        let prior = PRIOR_VALUES;
         let blend = |case: &Moments| {
-            (case.squares + prior * average) / (f64::from(case.count.saturating_sub(1)) + prior)
+            (case.squares + PRIOR_VALUES * average) / (f64::from(case.count.saturating_sub(1)) + PRIOR_VALUES)
         };
         self.overall.iter().map(blend).collect()
     }

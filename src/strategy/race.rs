@@ -14,7 +14,7 @@ const FIRST_SCREEN_DIVISOR: usize = 8;
 
 impl Race {
     /// Measures the baseline. Unless the policy fixes the repeats, it runs twice to show any noise.
-    pub fn baseline<L: TrialSource>(&mut self, arm: Arm, source: &mut L) -> Result<(), L::Error> {
+    pub fn baseline<S: TrialSource>(&mut self, arm: Arm, source: &mut S) -> Result<(), S::Error> {
         loop {
             // Two passes over a few noisy cases say too little about the size of the noise.
             let default_passes = if self.noisy() && self.cases.len() < SMALLEST_BATCH { 4 } else { 2 };
@@ -62,12 +62,12 @@ impl Race {
 
     /// A whole contest by the race's own rule, for simulations. A candidate that wins has been run on every case.
     #[cfg(test)]
-    pub fn contest<L: TrialSource>(
+    pub fn contest<S: TrialSource>(
         &mut self,
         candidate: Arm,
         incumbent: Arm,
-        source: &mut L,
-    ) -> Result<Decision, L::Error> {
+        source: &mut S,
+    ) -> Result<Decision, S::Error> {
         if candidate == incumbent {
             let reason = "the same tree as the incumbent".to_owned();
             return Ok(Decision { keep: false, reason, delta: None });
@@ -78,11 +78,11 @@ impl Race {
     }
 
     /// Measures whatever `next_step` asks for, until it decides.
-    pub fn follow<L: TrialSource>(
+    pub fn follow<S: TrialSource>(
         &mut self,
         next_step: impl Fn(&Self) -> Step,
-        source: &mut L,
-    ) -> Result<Decision, L::Error> {
+        source: &mut S,
+    ) -> Result<Decision, S::Error> {
         loop {
             match next_step(self) {
                 Step::Measure(keys) => self.measure(&keys, source)?,

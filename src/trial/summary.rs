@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Measured, TrialTable};
 use crate::grader::ScoreRange;
+use crate::input::plural;
 use crate::stats::differ;
 use crate::strategy::figure;
 use crate::task::{Case, TaskSet};
@@ -56,7 +57,9 @@ impl TrialTable {
             .filter(|score| pass_rate.is_none_or(|rate| differ(rate, *score)));
         parts.extend(score.map(|score| format!("for a mean score of {}", figure(score))));
         parts.extend(
-            self.broken().in_words().map(|broken| format!("with {broken} in {} trials", self.count())),
+            self.broken()
+                .in_words()
+                .map(|broken| format!("with {broken} in {}", plural(self.count(), "trial"))),
         );
         let mut summary = parts.join(", ");
         let failures: Vec<&Case> = self.failures(0..set.cases.len()).map(|case| &set.cases[case]).collect();

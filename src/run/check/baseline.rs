@@ -166,7 +166,10 @@ fn check_noise(run: &Run, passes: f64, found: &mut Findings) {
         None if independent < FEWEST_CASES && (was_repeated || groups.is_some()) => {
             found.warn(
                 row,
-                format!("none: {cases} are too few for a verdict"),
+                format!(
+                    "none: {cases} {} too few for a verdict",
+                    if plan.weights.len() == 1 { "is" } else { "are" }
+                ),
                 if groups.is_some() {
                     "use at least 6 groups, and better 30"
                 } else {
@@ -210,7 +213,7 @@ fn estimate(run: &Run, passes: f64, seconds: f64, found: &mut Findings) {
     };
     let detail = format!(
         "about {time}{money} for the trials of {} and the verdict; the proposer's own time and cost are unknown until it has run",
-        plural(proposals as usize, "proposal")
+        plural(proposals, "proposal")
     );
     found.ok("estimate", detail, Some(all_passes * pass_seconds));
 }

@@ -126,7 +126,8 @@ fn prove(
     grader: &dyn Grader,
     time: Duration,
 ) -> Result<Proof, Halt> {
-    let (context, task) = (run.context, &cases[0].task);
+    let context = run.context;
+    let task = &cases[0].task;
     let mut positions = vec![0, cases.len() / 2, cases.len() - 1];
     positions.dedup();
     let cases: Vec<&CaseData> = positions.into_iter().map(|at| &cases[at].data).collect();

@@ -158,7 +158,8 @@ impl Round<'_> {
         let patch = run.context.objects().patch(run.context.baseline, tree)?;
         write_bytes(&run.dir.candidate(id).proposal("workspace.diff"), &patch)?;
         let left_out = kept.iter().zip(1..).filter(|(is_kept, _)| !**is_kept).map(|(_, number)| number);
-        let noun = if self.document.is_by_rule { "rules" } else { "sections" };
+        let noun = if self.document.is_by_rule { "rule" } else { "section" };
+        let ending = if kept.iter().filter(|is_kept| !**is_kept).count() == 1 { "" } else { "s" };
         self.manifests.push(Manifest {
             candidate_id: id,
             parent_candidate_ids: vec![CandidateId::BASELINE],
@@ -168,7 +169,7 @@ impl Round<'_> {
             valid: true,
             cost_usd: Some(0.0),
             proposal_applied: true,
-            proposal_summary: format!("{} without the {noun} {}", self.file, some_of(left_out, 20)),
+            proposal_summary: format!("{} without the {noun}{ending} {}", self.file, some_of(left_out, 20)),
             changed_files: vec![self.file.to_owned()],
             outcome_summary: "a random subset, which was run only to measure the parts".into(),
             ..Manifest::default()

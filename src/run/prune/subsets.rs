@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::anyhow;
 
 use crate::budget::{Cap, Halt};
+use crate::input::plural;
 use crate::run::RunError;
 use crate::run::driver::groups_of;
 use crate::run::error::MeasureError;
@@ -83,7 +84,8 @@ impl Subsets {
         let needed = self.trials_of(fewest);
         if let Some(left) = left.filter(|left| *left < needed) {
             run.events.warn(format!(
-                "--max-trials leaves {left} trials for the subsets, which need at least {needed}"
+                "--max-trials leaves {} for the subsets, which need at least {needed}",
+                plural(left, "trial")
             ))?;
             return Err(Halt::OutOfTrials.into());
         }

@@ -15,7 +15,7 @@ use super::uploads::Uploads;
 use super::wire::WORKER_COMMAND;
 use crate::config::{Credentials, Project};
 use crate::env::RunContext;
-use crate::input::{Problem, to_object};
+use crate::input::{Problem, plural, to_object};
 use crate::process::own_binary;
 use crate::task::{TrialBatch, TrialSink};
 use crate::trial::executor::kind::ExecutorKind;
@@ -77,13 +77,11 @@ impl Executor for Ray {
     fn connect(&self, workload: Workload) -> Result<Option<String>, ConnectError> {
         let bridge = &self.connection(workload)?.bridge;
         let capacity = bridge.capacity_for(&self.options);
-        let counted =
-            |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         Ok(Some(format!(
             "Ray at {}: {} with room for {}",
             bridge.address(),
-            counted(capacity.nodes, "node"),
-            counted(capacity.trials, "trial")
+            plural(capacity.nodes, "node"),
+            plural(capacity.trials, "trial")
         )))
     }
 
