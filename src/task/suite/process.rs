@@ -67,8 +67,6 @@ impl Command {
         let mut report = Err(NoReport::NotWritten);
         let (finished, usage) = self.harness(run).run_case(&CaseData::default(), |program, watch| {
             let variables = self.prepare(&folder, ids)?;
-            // The report of an earlier try is still there if the gateway voided that.
-            book_void_try(run, std::mem::replace(&mut report, Err(NoReport::NotWritten)).as_ref().ok())?;
             let finished = watch.run_scorer(program.variables(variables), &mut |_| {})?;
             run.log(None, &finished.log())?;
             report = self.read(&folder, &finished);
@@ -76,7 +74,12 @@ impl Command {
                 Err(NoReport::Unreadable(why)) => self.outage_in(why),
                 _ => None,
             };
-            Ok(outage.map_or_else(|| Attempt::of(finished), Attempt::Again))
+            let attempt = outage.map_or_else(|| Attempt::of(finished), Attempt::Again);
+            // There may be no further try, so this one is booked at once.
+            if matches!(attempt, Attempt::Again(_)) {
+                book_void_try(run, report.as_ref().ok())?;
+            }
+            Ok(attempt)
         })?;
         remove_all(&folder)?;
         Ok(Ran { finished, usage, report, asked: ids.len() })

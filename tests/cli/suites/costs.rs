@@ -52,6 +52,14 @@ fn a_try_that_asks_for_another_is_paid_for() {
 }
 
 #[test]
+fn the_last_try_is_paid_for_when_the_retries_run_out() {
+    let project = project_with(&["if at == 2: sys.exit(75)", PAID[0], PAID[1]], json!({}));
+    project.config(json!({"retry": {"attempts": 2, "initial_seconds": 0.01}}));
+    project.run("optimize --run-name r --budget 0").exits(1).says("still unavailable after 2 tries");
+    assert_eq!((spent(&project), bill(&project)), (1.0, 1.0));
+}
+
+#[test]
 fn neither_retries_nor_runs_that_break_off_overrun_the_cap() {
     let outage = "if at == 3 and n > 10: row.update(passed=False, feedback='openai.APITimeoutError')";
     let cut_off = "if at == 39 and n > 10: results.write('{'); break";
