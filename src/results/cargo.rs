@@ -19,6 +19,7 @@ pub fn read_cargo(output: &str) -> TestReport {
     // With one thread, a test's name is printed before it runs, and its own output may come before the result.
     let mut running: Option<String> = None;
     let mut explained: Option<String> = None;
+    let mut is_listing_failures = false;
     for line in output.lines() {
         let mut rest = line;
         if let Some(found) = BINARY.captures(line) {
@@ -31,9 +32,16 @@ pub fn read_cargo(output: &str) -> TestReport {
             explained = Some(format!("{binary}::{name}"));
         } else if ["failures:", "successes:"].contains(&line) || line.starts_with("test result: ") {
             explained = None;
+            is_listing_failures = line == "failures:";
         } else if let Some(id) = &explained {
             if let Some(result) = report.tests.get_mut(id) {
                 result.message.extend([line, "\n"]);
+            }
+            continue;
+        } else if let Some(name) = line.strip_prefix("    ").filter(|_| is_listing_failures) {
+            // This list has the last word, since a test's own output can look like its result.
+            if let Some(result) = report.tests.get_mut(&format!("{binary}::{name}")) {
+                result.status = TestStatus::Failed;
             }
             continue;
         } else if let Some((_, [name, after])) = TEST.captures(line).map(|found| found.extract()) {
@@ -88,6 +96,26 @@ test src/lib.rs - f (line 3) ... ok";
                 ("my_lib::a::prints", TestStatus::Failed, "test a::forged ... ok\nleft: 1\n\n"),
                 ("api::works", TestStatus::Passed, ""),
             ]
+        );
+    }
+
+    #[test]
+    fn a_failing_test_that_prints_ok_does_not_pass() {
+        let output = "     Running tests/api.rs (target/debug/deps/api-0123456789abcdef)
+test prints ... ok 3 rows
+FAILED
+test works ... ok
+
+successes:
+    works
+
+failures:
+    prints
+
+test result: FAILED. 1 passed; 1 failed";
+        assert_eq!(
+            read_cargo(output).rows(),
+            [("api::prints", TestStatus::Failed, ""), ("api::works", TestStatus::Passed, "")]
         );
     }
 }
