@@ -46,9 +46,11 @@ impl CaseResult {
         merged.seconds = results.iter().map(|it| it.seconds).sum();
         merged.costs = results.iter().flat_map(|it| it.costs.clone()).collect();
         merged.metrics.clear();
-        for (name, value) in results.into_iter().flat_map(|it| it.metrics) {
-            let share = if name.ends_with("tokens") { value } else { value / count };
-            *merged.metrics.entry(name).or_default() += share;
+        for (name, &value) in results.iter().flat_map(|it| &it.metrics) {
+            // A run that lacks a metric says nothing of it, and must not count as 0.
+            let runs = results.iter().filter(|it| it.metrics.contains_key(name)).count() as f64;
+            let share = if name.ends_with("tokens") { value } else { value / runs };
+            *merged.metrics.entry(name.clone()).or_default() += share;
         }
         Some(merged)
     }
@@ -115,5 +117,11 @@ mod tests {
 
         let report = SuiteReport::of(runs.into_iter().chain([result(CaseStatus::Failed, None, "NaN")]));
         assert_eq!((report.cases["a"].score, &*report.cases["a"].feedback), (None, "NaN"));
+    }
+
+    #[test]
+    fn a_metric_is_averaged_over_the_runs_that_have_it() {
+        let runs = [result(CaseStatus::Passed, Some(1.0), ""), ("a".into(), CaseResult::default())];
+        assert_eq!(SuiteReport::of(runs).cases["a"].metrics["f1"], 0.5);
     }
 }
