@@ -117,6 +117,8 @@ pub struct Checked {
     pub passed: bool,
     /// Whether the tests could run at all.
     pub has_run: bool,
+    /// Whether the shell could not find or start a program.
+    pub lacks_program: bool,
     /// Whether named tests decided, and not an exit status.
     pub is_by_test: bool,
     /// How it ended, as a sentence about "the check".

@@ -266,4 +266,8 @@ fn refused_tools_and_a_check_without_its_program_are_shown() {
     project.in_every_task(json!({"check_commit": null})).shell("rm -r runs");
     project.run("check --quick").exits(0).says("it has no solution to try them on");
     project.run(OPTIMIZE).exits(0).says("could not find or run a program");
+
+    let by_test = json!({"runner": "pytest", "fail_to_pass": ["test_a.py::test_a"]});
+    project.in_every_task(by_test).shell("rm -r runs");
+    project.run(OPTIMIZE).exits(0).says("could not find or run a program");
 }

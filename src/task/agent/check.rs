@@ -104,6 +104,7 @@ impl Check {
             return Checked {
                 passed: run.finished.succeeded(),
                 has_run: !run.lacks_program(),
+                lacks_program: run.lacks_program(),
                 is_by_test: false,
                 ending,
                 output: run.log(),
@@ -121,6 +122,7 @@ impl Check {
         Checked {
             passed: unmet.is_empty(),
             has_run: run.finished.ending == Ending::TimedOut || unmet.len() < count,
+            lacks_program: run.lacks_program(),
             is_by_test: true,
             ending: format!("{ending}, and {} of the {count} required tests passed", count - unmet.len()),
             output: first_few(unmet, MOST_NAMED).iter().map(|line| format!("{line}\n")).collect::<String>()

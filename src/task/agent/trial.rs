@@ -133,14 +133,14 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
         let (status, feedback) = if outcome.status == Status::TimedOut {
             (TrialStatus::Timeout, format!("the solver {}", outcome.ending_text()))
         } else {
-            let Checked { passed, has_run, is_by_test, ending, output } = assignment.check.score(
+            let Checked { passed, has_run, lacks_program, ending, output, .. } = assignment.check.score(
                 &assignment.trees,
                 context,
                 run.task,
                 attempt.tree,
                 &run.variables(),
             )?;
-            if !has_run && !is_by_test {
+            if !has_run && lacks_program {
                 context.notify(Notice::Warning(MISSING_PROGRAM.into()));
             }
             attempt.log(&ending, &output)?;
