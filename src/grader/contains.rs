@@ -81,7 +81,8 @@ impl Contains {
     }
 
     fn holds(&self, text: &str, part: &str) -> bool {
-        let (text, part) = (normalize(text), normalize(part));
+        let text = normalize(text);
+        let part = normalize(part);
         // Nearly every sentence has a `b` or a `no` inside some word.
         let is_letter_or_two = part.chars().count() <= 2 && part.chars().all(char::is_lowercase);
         text.contains(&part) && (!self.whole_words.unwrap_or(is_letter_or_two) || has_whole(&text, &part))

@@ -83,7 +83,8 @@ impl ListOptions {
         matches: impl Fn(&str, &str) -> bool,
         is_same: impl Fn(&str, &str) -> bool,
     ) -> bool {
-        let (text, expected) = (answer.text(), &answer.case.expected);
+        let text = answer.text();
+        let expected = &answer.case.expected;
         let items = listed(expected).filter(|_| self.whole_list != Some(true));
         let same_plain = |given: &Value, wanted: &Value| {
             given.as_str().zip(wanted.as_str()).map_or(given == wanted, |(a, b)| is_same(a, b))

@@ -1,4 +1,4 @@
-//! The graders of a data set's answers. Each is one file, listed in `registry`.
+//! The graders of a data set's answers. Each is one file or folder, listed in `registry`.
 
 mod answer;
 mod choice;

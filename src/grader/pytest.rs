@@ -131,7 +131,8 @@ impl Grader for Pytest {
             (results, finished) = self.run_tests(answer, self.timeout)?;
         }
         if let Some(fault) = results.fault_of_tests() {
-            let (id, task) = (answer.case.id.as_deref().unwrap_or_default(), answer.task);
+            let id = answer.case.id.as_deref().unwrap_or_default();
+            let task = answer.task;
             let what = format!("the tests of the case `{id}` of the task `{task}` cannot be loaded: {fault}");
             return Err(anyhow!("{}", Problem::new(what, TESTS_FIX)).into());
         }
@@ -256,7 +257,10 @@ impl Results {
 
     fn take(&mut self, event: Event) {
         match event {
-            Event::Ready { fault } => (self.is_ready, self.fault) = (true, fault),
+            Event::Ready { fault } => {
+                self.is_ready = true;
+                self.fault = fault;
+            }
             Event::Collected { name } => {
                 self.tests.insert(name, None);
             }

@@ -245,7 +245,8 @@ mod tests {
 
     #[test]
     fn subagents_and_earlier_parts_count_once() {
-        let (mut first, mut second) = (document(&[Some(1.0)]), document(&[Some(2.0)]));
+        let mut first = document(&[Some(1.0)]);
+        let mut second = document(&[Some(2.0)]);
         let helper = document(&[Some(4.0)]);
         first["continued_trajectory_ref"] = "second.json".into();
         first["steps"][1]["observation"] =

@@ -1,4 +1,4 @@
-//! Reads what other tools report about each test.
+//! Reads what other tools report about each test, case or trial.
 
 mod atif;
 mod cargo;

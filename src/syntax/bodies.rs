@@ -12,7 +12,8 @@ use super::tree::{NodeExt, indentation, line_start, newline, starts_line, words}
 const FEWEST_LINES: usize = 3;
 
 pub fn edit(file: File, function: &Definition) -> Option<Edit> {
-    let (source, body) = (file.source, function.body);
+    let source = file.source;
+    let body = function.body;
     let all = statements(Some(body).filter(|&body| is_block(body))?);
     let code = match file.language {
         Language::Python => all.split_first().filter(|(first, _)| is_docstring(**first))?.1,
@@ -22,7 +23,8 @@ pub fn edit(file: File, function: &Definition) -> Option<Edit> {
     if source[start..code.last()?.end_byte()].lines().count() < FEWEST_LINES || !starts_line(source, start) {
         return None;
     }
-    let (newline, indent) = (newline(source), indentation(source, start));
+    let newline = newline(source);
+    let indent = indentation(source, start);
     let stub = match file.language {
         Language::Python => {
             let stub = format!("{newline}{indent}raise NotImplementedError");

@@ -125,7 +125,8 @@ fn alternative(file: File, node: Node) -> Option<Edit> {
         return is_clause.then(|| file.remove_lines(node))?;
     }
     let alternative = node.field("alternative").filter(|_| is_if(node) && !node.has_comment())?;
-    let (consequence, removed) = (node.field("consequence")?, else_content(alternative));
+    let consequence = node.field("consequence")?;
+    let removed = else_content(alternative);
     if let Some(rest) = removed.field("alternative").filter(|_| is_if(removed)) {
         return removed
             .field("initializer")

@@ -125,12 +125,14 @@ fn swapped_branches(file: File, node: Node) -> Option<Edit> {
     }
     if matches!(node.kind(), "conditional_expression" | "ternary_expression") {
         let parts = node.parts();
-        let (first, second) = (node.field("consequence").unwrap_or(*parts.first()?), *parts.last()?);
+        let first = node.field("consequence").unwrap_or(*parts.first()?);
+        let second = *parts.last()?;
         let is_simple = second.kind() != node.kind() && second.kind() != "lambda";
         return is_simple.then(|| file.swap(first, second));
     }
     let alternative = node.field("alternative").filter(|_| is_if(node))?;
-    let (first, second) = (node.field("consequence")?, else_content(alternative));
+    let first = node.field("consequence")?;
+    let second = else_content(alternative);
     let binds_names = matches!(node.field("condition")?.kind(), "let_condition" | "let_chain");
     let indent = |block: Node| {
         starts_line(file.source, block.start_byte()).then(|| indentation(file.source, block.start_byte()))

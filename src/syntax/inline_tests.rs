@@ -17,7 +17,8 @@ pub fn split_inline_tests(rust_source: &str) -> (String, String) {
 
 /// The code of `work` with the test items of `tests_from` in place of its own.
 pub fn with_inline_tests(work: &str, tests_from: &str) -> String {
-    let (own, wanted) = (Outline::of(work), Outline::of(tests_from));
+    let own = Outline::of(work);
+    let wanted = Outline::of(tests_from);
     if wanted.is_all_tests {
         return tests_from.to_owned();
     }

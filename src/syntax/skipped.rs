@@ -10,27 +10,26 @@ use super::file::File;
 use super::language::Language;
 use super::shapes::{is_call, is_if};
 use super::tree::{NodeExt, words};
+use crate::input::fixed_regex;
 
 /// Only minified code has lines of this mean length.
 const MINIFIED_LINE_BYTES: usize = 200;
 /// A file says that it is generated within this many lines, which leaves room for a licence.
 const HEADER_LINES: usize = 40;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
-
 static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i)^\W*(#|//|/?\*|""").*(@generated|generated.*do not (edit|modify)|do not edit.*generated)"#)
+    fixed_regex(
+        r#"(?i)^\W*(#|//|/?\*|""").*(@generated|generated.*do not (edit|modify)|do not edit.*generated)"#,
+    )
 });
 static PLATFORM: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
+    fixed_regex(concat!(
         r"\b(TYPE_CHECKING|WIN|CYGWIN|PY2|(IS_)?WINDOWS|is_?[wW]in(dows)?|__name__ ==|cfg!\(|os\.name|",
         r"sys\.(platform|version_info)|platform\.system|runtime\.GO(OS|ARCH)|process\.platform)(\b|\W)",
     ))
 });
 static LOGGING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^((self|this)\.)?_?(log|slog|logger|logging|console)\.\w+$"));
+    LazyLock::new(|| fixed_regex(r"(?i)^((self|this)\.)?_?(log|slog|logger|logging|console)\.\w+$"));
 
 pub fn is_skipped_file(language: Language, source: &str) -> bool {
     let mut header = source.lines().take(HEADER_LINES);

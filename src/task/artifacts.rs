@@ -85,7 +85,8 @@ impl Found {
 
 /// The regular files below `folder`, and a note on each other thing. Shallow and small files come first.
 fn list(folder: &Path) -> (Vec<Found>, Vec<String>) {
-    let (mut files, mut left_out) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut left_out = Vec::new();
     let mut entries = WalkDir::new(folder).follow_root_links(false).min_depth(1).into_iter();
     let relative = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_owned();
     for entry in entries.by_ref().take(MOST_ENTRIES) {
@@ -116,7 +117,8 @@ fn read_trajectories(folder: &Path, files: &[Found]) -> (Vec<Trajectory>, Vec<St
     let mut documents: Vec<&Found> =
         files.iter().filter(|file| file.path.extension().is_some_and(|it| it == "json")).collect();
     documents.sort_by_cached_key(|file| file.path.with_extension("").into_os_string());
-    let (mut found, mut problems) = (Vec::<Trajectory>::new(), Vec::new());
+    let mut found = Vec::<Trajectory>::new();
+    let mut problems = Vec::new();
     let mut room = MOST_SEARCHED_BYTES;
     for file in documents {
         let Some(left) = room.checked_sub(file.bytes) else { continue };

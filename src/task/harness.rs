@@ -146,7 +146,8 @@ impl<'a, 'b> Harness<'a, 'b> {
             let mut watch = Watch::new(run, trace, token.as_ref());
             let attempted = attempt(program, &mut watch);
             let usage = watch.finish();
-            let (attempted, mut usage) = (attempted?, usage?);
+            let attempted = attempted?;
+            let mut usage = usage?;
             usage.close(token)?;
             let outage = match &attempted {
                 Attempt::Done(finished) => self.delay_of(&usage.records, finished),
@@ -226,7 +227,7 @@ impl<'a, 'b> Harness<'a, 'b> {
         used
     }
 
-    /// Adds that to a graded trial. Returns the cost that has already been booked.
+    /// Adds what the harness has used to a graded trial. Returns the cost that has already been booked.
     pub fn add_metrics(&self, trial: &mut Trial, reported: Metrics, usage: &TrialUsage) -> f64 {
         self.used(reported, usage).add_to(trial)
     }

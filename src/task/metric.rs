@@ -64,7 +64,8 @@ impl TaskType for Metric {
         let mut seen = Seen::default();
         let mut score_lines = 0;
         let (finished, usage) = harness.run_case(case, |program, watch| {
-            (seen, score_lines) = Default::default();
+            seen = Seen::default();
+            score_lines = 0;
             let finished = watch.run_scorer(program, &mut |line| {
                 let line = String::from_utf8_lossy(line);
                 match &self.pattern {

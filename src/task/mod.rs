@@ -38,8 +38,7 @@ mod withheld;
 #[cfg(test)]
 mod word_count;
 
-pub use agent::is_code;
-pub use agent::{Patches, WrittenAgentTask};
+pub use agent::{Patches, WrittenAgentTask, is_code};
 pub use agent_checks::Trouble;
 pub use batch::TrialBatch;
 pub use case_proof::{CaseProof, ProofTrial, Proving};

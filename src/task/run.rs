@@ -260,7 +260,7 @@ impl<'a, 'b> TaskRun<'a, 'b> {
         if text.is_empty() { Ok(()) } else { append_text(&self.log_file(case, ending), text) }
     }
 
-    /// That file.
+    /// The log file with this ending of the case with this id, or else of the task.
     pub fn log_file(&self, case: Option<&str>, ending: &str) -> PathBuf {
         let mark = if case.is_none() && self.has_private_task_logs() { PRIVATE_MARK } else { "" };
         self.batch.log_file(&self.task.id, case, &format!("{mark}{ending}"))

@@ -44,7 +44,7 @@ impl Configurable for Choice {
 }
 
 impl Choice {
-    /// They were checked when the table was read.
+    /// The case's options. They were checked when the table was read, so finding them cannot fail here.
     fn options(&self, case: &CaseData) -> Options {
         Options::of(&case.input, &self.columns).unwrap_or_default()
     }

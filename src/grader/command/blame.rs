@@ -61,7 +61,8 @@ impl Record {
     /// Grades the answer. A failure is its result only if it comes each time, while other answers can be graded.
     pub fn grade(&self, program: &GraderProgram, answer: &Answer) -> Result<Grading, Halt> {
         let mut last: Option<Box<Failure>> = None;
-        let (mut in_a_row, mut outages) = (0, 0);
+        let mut in_a_row = 0;
+        let mut outages = 0;
         let mut has_seen_it_work = false;
         for _ in 0..MOST_RUNS {
             let failure = match program.run(answer)? {
@@ -81,7 +82,8 @@ impl Record {
             let is_in_order = is_checked && self.is_in_order(program, answer, &failure)?;
             has_seen_it_work = is_in_order && in_a_row + 1 >= needed;
             if is_checked && !is_in_order {
-                (in_a_row, outages) = (0, outages + 1);
+                in_a_row = 0;
+                outages += 1;
                 let retries = answer.context.retries();
                 if outages >= tries.min(retries.retry.attempts) {
                     return Err(out_of_order(answer, &failure.text));

@@ -7,7 +7,7 @@ use super::program::{GraderProgram, NONSENSE, question};
 use crate::budget::Halt;
 use crate::grader::Answer;
 
-/// What other answers show of a failure.
+/// What trying other answers shows about a failure.
 pub(super) enum Diagnosis {
     /// It grades this answer to the same case.
     Works(Value),

@@ -83,8 +83,11 @@ impl Reader<'_> {
 
     /// The outermost objects of a text, and the text without them.
     fn split(&self, text: &str) -> (Vec<Found>, String) {
-        let (mut objects, mut rest) = (Vec::new(), String::new());
-        let (mut kept, mut searched, mut open) = (0, 0, 0);
+        let mut objects = Vec::new();
+        let mut rest = String::new();
+        let mut kept = 0;
+        let mut searched = 0;
+        let mut open = 0;
         let given: Vec<Value> = self.given.into_iter().filter_map(as_structure).collect();
         while let Some(start) = text[searched..].find('{').map(|at| searched + at) {
             let Some((length, object)) = leading_object(&text[start..]) else {

@@ -28,8 +28,10 @@ pub(super) fn prove(
     let has_time = || started.elapsed() < probe.answer.timeout / 2;
     // A loss has no pass mark, and a grader of the workspace need not look at the answer.
     let are_grades_known = !probe.answer.is_loss() && !habits.reads_workspace;
-    let (mut has_worked, mut passes_expected) = (false, false);
-    let (mut doubt, mut first_failure) = (None, None);
+    let mut has_worked = false;
+    let mut passes_expected = false;
+    let mut doubt = None;
+    let mut first_failure = None;
     for (at, &case) in probe.cases.iter().enumerate() {
         if at > 0 && !has_time() {
             break;

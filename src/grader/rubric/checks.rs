@@ -6,6 +6,7 @@ use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, T
 use regex::Regex;
 
 use super::issue::{Class, Issue};
+use crate::input::{fixed_regex, plural};
 
 const NUMBERS: [&str; 12] =
     ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
@@ -14,11 +15,11 @@ const DEBRIS: [&str; 8] = ["\u{fffd}", "\0", "â€", "Ã©", "Ã¨", "Ã¶", "�
 
 /// How many level-2 headings are wanted: the `configured` count, or that of "exactly five items" in the task.
 pub fn required_count(configured: Option<usize>, task: &str) -> Option<usize> {
-    static PHRASE: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"\bexactly\s+(\w+)\s+(?:item|section|heading)s?\b").ok());
+    static PHRASE: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(r"\bexactly\s+(\w+)\s+(?:item|section|heading)s?\b"));
     let stated = || {
         let task = task.to_lowercase();
-        let number = &PHRASE.as_ref()?.captures(&task)?[1];
+        let number = &PHRASE.captures(&task)?[1];
         number.parse().ok().or_else(|| Some(NUMBERS.iter().position(|word| *word == number)? + 1))
     };
     configured.or_else(stated).filter(|&count| count > 0)
@@ -58,7 +59,7 @@ pub fn check(document: &str, count: Option<usize>) -> Vec<Issue> {
     if let Some(count) = count.filter(|&count| count != headings) {
         found(
             Class::CountViolation,
-            format!("it needs exactly {count} level-2 (`## `) headings, and has {headings}"),
+            format!("it needs exactly {}, and has {headings}", plural(count, "level-2 (`## `) heading")),
         );
     }
     if let Some(debris) = DEBRIS.iter().find(|debris| text.contains(**debris)) {
@@ -96,12 +97,11 @@ mod tests {
 
     #[test]
     fn the_count_is_the_rubrics_or_else_the_tasks() {
-        let required = |count, task| required_count(count, task);
-        assert_eq!(required(None, "List Exactly five items."), Some(5));
-        assert_eq!(required(None, "exactly 14 sections"), Some(14));
-        assert_eq!(required(None, "exactly 100 words"), None);
+        assert_eq!(required_count(None, "List Exactly five items."), Some(5));
+        assert_eq!(required_count(None, "exactly 14 sections"), Some(14));
+        assert_eq!(required_count(None, "exactly 100 words"), None);
         assert_eq!(
-            (required(Some(3), "exactly five items"), required(Some(0), "exactly five items")),
+            (required_count(Some(3), "exactly five items"), required_count(Some(0), "exactly five items")),
             (Some(3), None)
         );
     }

@@ -1,12 +1,14 @@
 //! Reads marks and issues from what a judge wrote, which is seldom only the JSON that was asked for.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::Value;
 
 use super::Rubric;
 use super::issue::Issue;
-use crate::input::as_text;
+use crate::input::{as_text, fixed_regex};
 
 const MOST_ISSUES: usize = 50;
 /// Each opening brace costs a parse.
@@ -52,8 +54,9 @@ impl Judgement {
 
 /// The outermost JSON objects in a text.
 fn objects_in(text: &str) -> Vec<Value> {
+    static TRAILING_COMMA: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r",(\s*[\]}])"));
     // Judges leave trailing commas.
-    let text = Regex::new(r",(\s*[\]}])").map_or(text.into(), |comma| comma.replace_all(text, "$1"));
+    let text = TRAILING_COMMA.replace_all(text, "$1");
     let mut objects = Vec::new();
     let mut end = 0;
     for (start, _) in text.match_indices('{').take(MOST_BRACES) {

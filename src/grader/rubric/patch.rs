@@ -57,7 +57,8 @@ impl PatchJudge {
         patch: &str,
         trace: &dyn Fn(&str) -> Result<()>,
     ) -> Result<PatchGrading, Halt> {
-        let (rubric, models) = (&self.rubric, &context.models);
+        let rubric = &self.rubric;
+        let models = &context.models;
         let judge = models.judge.as_ref().or(models.frozen.as_ref()).context("a rubric has no model")?;
         let replies = ask_judge(rubric, judge, Asker { context, task, trace }, self.question(prompt, patch))?;
         let judgement = &replies.judgement;

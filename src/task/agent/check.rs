@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::trees::Trees;
 use crate::env::{Notice, Program, RunContext, Use, Variables};
-use crate::input::first_few;
+use crate::input::{first_few, plural};
 use crate::process::{Ending, clip};
 use crate::results::TestStatus;
 use crate::task::kind::Checked;
@@ -124,7 +124,11 @@ impl Check {
             has_run: run.finished.ending == Ending::TimedOut || unmet.len() < count,
             lacks_program: run.lacks_program(),
             is_by_test: true,
-            ending: format!("{ending}, and {} of the {count} required tests passed", count - unmet.len()),
+            ending: format!(
+                "{ending}, and {} of {} passed",
+                count - unmet.len(),
+                plural(count, "required test")
+            ),
             output: first_few(unmet, MOST_NAMED).iter().map(|line| format!("{line}\n")).collect::<String>()
                 + &run.log(),
         }

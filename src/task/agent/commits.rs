@@ -21,7 +21,7 @@ pub(super) struct Wanted<'a> {
     pub has_start_patch: bool,
 }
 
-/// The repository, and the ids of the commits in words. The error says what to change.
+/// The repository, and its commits' ids as text for the task's identity. The error says what to change.
 pub(super) fn find(wanted: Wanted, loader: &mut Loader) -> Result<(Repository, String), String> {
     let project = loader.project;
     let scope = loader.scope.clone();

@@ -238,7 +238,8 @@ impl SolverAttempt<'_, '_> {
     /// A session that is in doubt is run once more. In between, a session with the baseline's files shows whether the
     /// candidate's are the cause: a broken settings file would otherwise stop the run, and every resume of it.
     fn measure(&mut self, assignment: &Assignment, prompt: &str) -> Result<Measured, Halt> {
-        let (context, solver) = (self.run.context, &*assignment.solver);
+        let context = self.run.context;
+        let solver = &*assignment.solver;
         let doubt = match self.solve_for_score(solver, prompt)? {
             Ok(outcome) => return Ok(Measured::Work(outcome.into())),
             Err(doubt) => doubt,

@@ -53,7 +53,8 @@ impl AgentChecks {
         let config = &project.config;
         // A `score` that cannot be parsed is refused elsewhere.
         let score = config.score.as_deref().and_then(|text| Expression::parse(text).ok());
-        let (mut commands, mut rubrics) = (Vec::new(), Vec::new());
+        let mut commands = Vec::new();
+        let mut rubrics = Vec::new();
         for (name, check) in &config.agent_checks {
             let all_but_this = |metric: &str| (metric != name).then_some(1.0);
             let is_needed = score.as_ref().is_some_and(|score| score.evaluate(&all_but_this).is_err());

@@ -31,7 +31,7 @@ pub struct CheckedTrial {
     prepaid_usd: f64,
 }
 
-/// It is beside the logs, since those are shown to proposers.
+/// Where a trial waits for the judge. It is not among the logs, since those are shown to proposers.
 fn waiting_file(run: &TaskRun) -> Result<PathBuf> {
     let key = serde_json::to_vec(&(run.batch.tree, &run.task.hash, run.batch.repeat))?;
     Ok(run.batch.logs.with_extension("unjudged").join(format!("{}.json", sha256(key.as_slice())?)))

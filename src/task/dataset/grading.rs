@@ -1,4 +1,4 @@
-//! Makes a trial of a grader's word on one answer.
+//! Grades one answer, and makes a trial of the result.
 
 use serde_json::Value;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::meter::{Meter, Usages};
-use super::ungraded::{Shelf, Ungraded};
+use super::ungraded::{AnswerStore, Ungraded};
 use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::Notice;
 use crate::grader::{CaseData, Grader};
@@ -54,7 +54,7 @@ impl<'a> Pending<'a> {
 struct Queue<'a, 'b> {
     harness: Harness<'a, 'b>,
     grader: &'a dyn Grader,
-    shelf: Shelf<'a, 'b>,
+    store: AnswerStore<'a, 'b>,
     answers: VecDeque<(Pending<'a>, Ungraded)>,
     /// What ends the batch. Answers that have been paid for are still graded, as long as that is possible and free.
     halt: Option<Halt>,
@@ -63,8 +63,8 @@ struct Queue<'a, 'b> {
 
 impl<'a, 'b> Queue<'a, 'b> {
     fn new(harness: Harness<'a, 'b>, grader: &'a dyn Grader) -> Self {
-        let shelf = Shelf::open(harness.run, grader);
-        Self { harness, grader, shelf, answers: VecDeque::new(), halt: None, is_stuck: false }
+        let store = AnswerStore::open(harness.run, grader);
+        Self { harness, grader, store, answers: VecDeque::new(), halt: None, is_stuck: false }
     }
 
     /// Keeps the first halt for the caller, but does not let the cap hide a failure.
@@ -100,7 +100,7 @@ impl<'a, 'b> Queue<'a, 'b> {
             }
         }
         if !trials.is_empty() {
-            let saved = self.shelf.release(first, run.save(trials));
+            let saved = self.store.release(first, run.save(trials));
             let is_saved = matches!(saved, Ok(()) | Err(Halt::OutOfMoney));
             self.note(saved);
             self.is_stuck |= is_slow && (!is_saved || (was_paid && self.halt.is_some()));
@@ -188,7 +188,7 @@ impl<'a> Answers<'a, '_> {
         for (_, answer) in &mut self.arrived {
             answer.seconds = (each * 1e6).round() / 1e6;
         }
-        let kept = self.queue.shelf.keep(self.arrived.iter().map(|(it, answer)| (it.case, answer)));
+        let kept = self.queue.store.keep(self.arrived.iter().map(|(it, answer)| (it.case, answer)));
         self.queue.answers.extend(self.arrived.drain(..));
         Ok(kept?)
     }
@@ -336,7 +336,7 @@ fn grade_leftovers<'a>(harness: Harness<'a, '_>, grader: &'a dyn Grader) -> Resu
     let mut queue = Queue::new(harness, grader);
     let mut pending = Vec::new();
     for &(position, case) in &harness.run.cases {
-        match queue.shelf.find(case) {
+        match queue.store.find(case) {
             Some(answer) => queue.answers.push_back((Pending { position, case }, answer)),
             None => pending.push(Pending { position, case }),
         }

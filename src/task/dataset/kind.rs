@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::jsonl;
 use super::table::Table;
-use super::ungraded::{Shelf, Ungraded};
+use super::ungraded::{AnswerStore, Ungraded};
 use crate::budget::Halt;
 use crate::config::Project;
 use crate::env::{Attempt, Input, Use, Variables};
@@ -160,12 +160,12 @@ impl TaskType for Dataset {
             return jsonl::run(harness, &*self.grader);
         }
         for &(position, case) in &run.cases {
-            let shelf = Shelf::open(run, &*self.grader);
-            let scored = match shelf.find(case) {
+            let store = AnswerStore::open(run, &*self.grader);
+            let scored = match store.find(case) {
                 Some(answer) => answer.grade(run, &*self.grader, position, case)?.0,
-                None => run_alone(harness, &*self.grader, &shelf, position, case)?,
+                None => run_alone(harness, &*self.grader, &store, position, case)?,
             };
-            shelf.release(case, run.save(vec![scored]))?;
+            store.release(case, run.save(vec![scored]))?;
         }
         Ok(())
     }
@@ -174,7 +174,7 @@ impl TaskType for Dataset {
 fn run_alone(
     harness: Harness,
     grader: &dyn Grader,
-    shelf: &Shelf,
+    store: &AnswerStore,
     position: usize,
     case: &CaseData,
 ) -> Result<Scored, Halt> {
@@ -190,7 +190,7 @@ fn run_alone(
     used.keep_artifacts(run, case, &harness.artifacts_dir()?)?;
     if finished.succeeded() {
         let answer = Ungraded { output, feedback: String::new(), used, seconds: finished.seconds };
-        shelf.keep([(case, &answer)].into_iter())?;
+        store.keep([(case, &answer)].into_iter())?;
         return Ok(answer.grade(run, grader, position, case)?.0);
     }
     let why = format!("the harness {}", finished.explain());

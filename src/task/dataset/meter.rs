@@ -36,8 +36,16 @@ impl<'a, 'b> Meter<'a, 'b> {
         case_tokens: HashMap<&'a str, GatewayToken>,
         open: Usages<'a>,
     ) -> Self {
-        let (ended, unnamed, stray) = Default::default();
-        Self { run, trace, process_token, case_tokens, open, ended, unnamed, stray }
+        Self {
+            run,
+            trace,
+            process_token,
+            case_tokens,
+            open,
+            ended: HashMap::new(),
+            unnamed: TrialUsage::default(),
+            stray: Tally::default(),
+        }
     }
 
     /// Sorts the trace's new lines, and books their costs. It fails if they pass the cap while cases are to come.

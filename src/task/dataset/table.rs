@@ -98,7 +98,10 @@ impl Table {
             |row: &Row| row.cells[..self.input.len()].iter().all(|it| as_text(it).trim().is_empty());
         if rows.iter().all(is_empty) {
             let names = self.input.join("`, `");
-            return Err(format!("the column `{names}` is empty; fill it in, or name another as `input`"));
+            return Err(match self.input.len() {
+                1 => format!("the column `{names}` is empty; fill it in, or name another as `input`"),
+                _ => format!("the columns `{names}` are empty; fill them in, or name others as `input`"),
+            });
         }
         let Some(expected) = &self.expected else { return Ok(()) };
         for (name, cell) in self.input.iter().zip(&rows[0].cells) {

@@ -35,16 +35,16 @@ pub(super) struct Ungraded {
 }
 
 /// Where the answers of one task's harness are kept.
-pub(super) struct Shelf<'a, 'b> {
+pub(super) struct AnswerStore<'a, 'b> {
     run: &'a TaskRun<'a, 'b>,
     grader: &'a dyn Grader,
-    /// It is beside the logs, since those are shown to proposers.
+    /// It is not among the logs, since those are shown to proposers.
     folder: PathBuf,
     /// When the harness was started, in seconds since 1970.
     started: f64,
 }
 
-impl<'a, 'b> Shelf<'a, 'b> {
+impl<'a, 'b> AnswerStore<'a, 'b> {
     /// Open it before the harness starts.
     pub fn open(run: &'a TaskRun<'a, 'b>, grader: &'a dyn Grader) -> Self {
         let started = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();

@@ -111,7 +111,8 @@ impl Inferred {
         let reach = |used_as| -> BTreeMap<Split, Reach> {
             sets.sets().map(|(split, set)| (split, reach_of(project, [set], used_as))).collect()
         };
-        let (mut scorers, graders) = (reach(Use::Scorer), reach(Use::Grader));
+        let mut scorers = reach(Use::Scorer);
+        let graders = reach(Use::Grader);
         // What an editable script reads only for held-out tasks is theirs all the same.
         let mut in_order = scorers.values_mut();
         if let Some(search) = in_order.next() {

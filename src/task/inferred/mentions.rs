@@ -126,7 +126,8 @@ pub(super) fn mentions(text: &str, syntax: Syntax, runs_in_project: bool) -> Vec
 /// Joins the lines over which a call or a list is spread.
 fn statements<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut statements: Vec<String> = Vec::new();
-    let (mut depth, mut length) = (0, 0);
+    let mut depth = 0;
+    let mut length = 0;
     for line in lines {
         match statements.last_mut().filter(|_| depth > 0) {
             Some(open) => open.extend([" ", line]),
