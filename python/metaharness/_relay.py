@@ -78,8 +78,10 @@ def evaluate() -> None:
 def grade() -> None:
     """Repeats the score that `evaluate` has printed."""
     output = json.load(sys.stdin.buffer)["output"]
-    # The program also tries a grader on made-up answers.
-    reply = json.loads(output) if output.startswith(('{"score"', '{"error"')) else {"score": 0}
+    # The shell's start-up file may print around the reply.
+    start = max(output.rfind('{"score"'), output.rfind('{"error"'))
+    # The program also tries a grader on made-up answers, which hold no reply.
+    reply = json.JSONDecoder().raw_decode(output, start)[0] if start >= 0 else {"score": 0}
     if "error" in reply:
         print(reply["error"], file=sys.stderr)
         sys.exit(NO_SCORE)

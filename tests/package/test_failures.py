@@ -41,6 +41,13 @@ class FailingFunctions(Case):
         self.assertNotIn("cost_usd", self.trials("c0001")[0]["metrics"])
         self.assertRegex(shown, "warning: .*cost")
 
+    def test_what_a_start_up_file_of_the_shell_prints_changes_no_score(self):
+        file = self.folder / "start.sh"
+        file.write_text("echo modules loaded\n")
+        with mock.patch.dict(os.environ, {"BASH_ENV": str(file)}):
+            run = self.optimize()
+        self.assertEqual([row["objective"] for row in run.ledger], [0, 1])
+
     def test_try_again_repeats_the_call_and_scores_nothing(self):
         def after_one_refusal(function):
             refusals = [metaharness.TryAgain("rate limit")]
