@@ -128,9 +128,13 @@ fn build(kind: &AgentKind, block: &Object, project: &Project) -> Result<Box<dyn 
         let fix = alternatives.find(|(other, _)| other == key).map_or("remove it", |(_, fix)| fix);
         return Err(format!("backends.{name}.{key} works only with {}: {fix}", owners.join(" and ")));
     }
-    let mut variables = block.get("env").and_then(Value::as_object).into_iter().flat_map(Object::keys);
-    if let Some(key) = variables.find(|key| Secrets::is_secret_name(key)) {
-        return Err(format!("`backends.{name}.env.{key}` would be stored with the run; export it instead"));
+    let variables = block.get("env").and_then(Value::as_object).into_iter().flatten();
+    for (key, value) in variables {
+        if Secrets::may_be_secret(key, value.as_str().unwrap_or_default()) {
+            return Err(format!(
+                "`backends.{name}.env.{key}` would be stored with the run; export it instead"
+            ));
+        }
     }
     (kind.build)(block, project).map_err(|problem| format!("backends.{name}.{problem}"))
 }

@@ -215,7 +215,7 @@ impl Variant {
         for (name, value) in &self.env {
             if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
                 return Err(format!("`env` cannot set {name:?}; write \"NAME\": \"value\""));
-            } else if Secrets::is_secret_name(name) {
+            } else if Secrets::may_be_secret(name, value) {
                 return Err(format!("`env.{name}` would be stored with the runs; export it instead"));
             }
         }

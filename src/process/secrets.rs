@@ -146,8 +146,13 @@ fn is_setting(name: &str, value: &str) -> bool {
 }
 
 impl Secrets {
+    /// Whether a variable that a config sets may hold a secret. A plain number is a limit, such as `MAX_TOKENS`.
+    pub fn may_be_secret(name: &str, value: &str) -> bool {
+        Self::is_secret_name(name) && value.trim().parse::<f64>().is_err()
+    }
+
     /// Whether a variable's name says that it holds a secret.
-    pub fn is_secret_name(name: &str) -> bool {
+    fn is_secret_name(name: &str) -> bool {
         let name = name.to_uppercase();
         let is_secret = |word: &str| {
             SECRET_WORDS.contains(&word.trim_end_matches('S'))

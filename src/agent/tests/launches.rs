@@ -93,6 +93,18 @@ fn options_that_cannot_be_honoured_name_the_key() {
 }
 
 #[test]
+fn env_takes_a_limit_on_tokens_but_no_token() {
+    for (value, is_taken) in [("8000", true), ("made-up", false)] {
+        let backends = json!({"claude": {"env": {"MAX_THINKING_TOKENS": value}}});
+        let config: Config =
+            serde_json::from_value(json!({"default_backend": "claude", "backends": backends})).unwrap();
+        let mut project = Project::without_run(Path::new("/project"), config);
+        configure(&mut project).unwrap();
+        assert_eq!(proposer(&project).is_ok(), is_taken, "{value}");
+    }
+}
+
+#[test]
 fn codex_opens_its_own_folders_but_not_a_link_out() {
     let folders = Folders::new();
     std::os::unix::fs::symlink(folders.path("home"), folders.path("outer/workspace/.codex")).unwrap();
