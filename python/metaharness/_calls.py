@@ -72,7 +72,7 @@ class Calls:
         except Exception as error:
             return self._no_score(files, case, error)
         self._has_costs = self._has_costs or "cost_usd" in result.get("metrics", {})
-        # The program's own figure would include the relay's start.
+        # The time is measured here, since the program's figure would include starting the relay.
         metrics = {"seconds": time.perf_counter() - started, **result.get("metrics", {})}
         message: dict[str, object] = {"score": result["score"], "metrics": metrics}
         if result.get("feedback"):

@@ -96,7 +96,7 @@ def read_cases(cases: Any, argument: str, prefix: str) -> list[Case]:  # noqa: A
     for position, value in enumerate(cases):
         description = describe(value)
         hashed = digest(description)
-        # By the hash in its id, `--from` knows a case again that has moved to another part.
+        # The hash in the id lets `--from` recognize a case that has moved to another part.
         found.append(Case(f"{prefix}{position}-{hashed[:12]}", value, description, hashed))
     if not found:
         raise ValueError(f"`{argument}` is empty; give at least one case")

@@ -101,7 +101,7 @@ class Search:
         self._print(f"The run has stopped. {HOW_TO_RESUME}")
 
     def _read(self, stderr: IO[bytes]) -> None:
-        """Passes the progress on, less the commands for a project folder, since this one goes."""
+        """Passes the progress on, without advice that names the temporary project folder."""
         is_advice = is_error = False
         for data in stderr:
             line = data.decode(errors="replace")

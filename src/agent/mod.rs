@@ -1,4 +1,4 @@
-//! The agents that edit a workspace, as proposers and as solvers alike. Each is one file, listed in `registry`.
+//! The agents that edit a workspace, as proposers and as solvers alike. Each is listed in `registry`.
 
 mod claude;
 mod cli;

@@ -77,8 +77,9 @@ impl Retries<'_> {
     /// Waits after this many infrastructure errors in a row, or gives up.
     pub fn back_off(&self, what: &str, problem: String, failures: u32) -> Result<()> {
         let Some(wait) = self.retry.wait_after(failures) else {
+            let tries = if failures == 1 { "try" } else { "tries" };
             bail!(
-                "{what} is still unavailable after {failures} tries: {problem}\nNothing was scored for it."
+                "{what} is still unavailable after {failures} {tries}: {problem}\nNothing was scored for it."
             );
         };
         (self.notify)(Notice::Retrying { what: what.to_owned(), problem, wait });

@@ -293,8 +293,8 @@ impl<'a> Workspace<'a> {
 
     /// Copies in a file of the baseline that snapshots lack, unless the candidate has something in its way.
     fn lend(&self, path: &Path) -> Result<()> {
-        let (original, copy) =
-            (self.launcher.project.baseline_dir.join(path), self.path_to_edit().join(path));
+        let original = self.launcher.project.baseline_dir.join(path);
+        let copy = self.path_to_edit().join(path);
         let mut taken = path.ancestors().filter_map(|part| self.path.join(part).symlink_metadata().ok());
         if copy.exists() || taken.any(|stat| !stat.is_dir()) || !original.exists() {
             return Ok(());

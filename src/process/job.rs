@@ -70,8 +70,14 @@ impl DeadlineChange {
         let is_at_work = *at_deadline == Ending::TimedOut;
         match self {
             Self::Renew if is_at_work => *left = timeout,
-            Self::Done if is_at_work => (*left, *at_deadline) = (EXIT_TIMEOUT, Ending::Stopped),
-            Self::Stop => (*left, *at_deadline) = (Duration::ZERO, Ending::Stopped),
+            Self::Done if is_at_work => {
+                *left = EXIT_TIMEOUT;
+                *at_deadline = Ending::Stopped;
+            }
+            Self::Stop => {
+                *left = Duration::ZERO;
+                *at_deadline = Ending::Stopped;
+            }
             Self::Same | Self::Renew | Self::Done => {}
         }
     }

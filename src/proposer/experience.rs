@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -104,7 +104,8 @@ pub fn attempts_of(run: &RunDir, manifests: &[Manifest], axes: &[&str]) -> Resul
     let is_attempt =
         |it: &&Manifest| it.origin == Origin::Proposer && it.proposal_applied && !is_withheld(it);
     let attempt = |manifest: &Manifest| {
-        let diff = std::fs::read(run.candidate(manifest.candidate_id).proposal("workspace.diff"))?;
+        let file = run.candidate(manifest.candidate_id).proposal("workspace.diff");
+        let diff = std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
         Ok(EarlierAttempt {
             run: run.id(),
             candidate_id: manifest.candidate_id,

@@ -73,14 +73,14 @@ impl Draft<'_> {
         Ok(size <= limit)
     }
 
-    /// The same for one more item of a list, at its start or else at its end.
+    /// Adds an item to the start or the end of a list, unless the prompt would then have more than `limit` bytes.
     fn add(&mut self, list: &str, item: Value, is_first: bool, limit: usize) -> Result<bool> {
         let mut items = self.values[list].as_array().cloned().unwrap_or_default();
         items.insert(if is_first { 0 } else { items.len() }, item);
         self.set(&format!("/{list}"), items.into(), limit)
     }
 
-    /// The limit that leaves `parts - 1` of `parts` shares of the free room to others.
+    /// The size that the prompt would have after using one of `parts` equal shares of the room that is left.
     fn share(&self, limit: usize, parts: usize) -> usize {
         self.size + limit.saturating_sub(self.size) / parts
     }

@@ -98,7 +98,8 @@ impl LeakageGate {
 
     fn search(&self, added: &[(RelPath, Option<u32>, String)]) -> Vec<Leak> {
         let mut seen = HashSet::new();
-        let (mut leaks, mut numbered) = (Vec::new(), Vec::new());
+        let mut leaks = Vec::new();
+        let mut numbered = Vec::new();
         for (at, (path, line, text)) in added.iter().enumerate() {
             let leak = |token: &String| Leak { token: token.clone(), path: path.clone(), line: *line };
             let tokens = self.finder.find_overlapping_iter(text).map(|found| &self.tokens[found.pattern()]);
@@ -117,7 +118,8 @@ impl LeakageGate {
                     || (proof == Proof::Answer
                         && (case.is_answered_in(&text[..found.start()]) || is_answered_below()));
                 if counts && seen.insert(&case.id) {
-                    if proof == Proof::Several { &mut numbered } else { &mut leaks }.push(leak(&case.id));
+                    let list = if proof == Proof::Several { &mut numbered } else { &mut leaks };
+                    list.push(leak(&case.id));
                 }
             }
         }

@@ -69,7 +69,8 @@ impl Objects {
                     Ok(Entry { id: git.odb()?.write(ObjectType::Blob, &content)?, ..entry })
                 })
             };
-            (old, new) = (old.map(restore).transpose()?, new.map(restore).transpose()?);
+            old = old.map(restore).transpose()?;
+            new = new.map(restore).transpose()?;
         }
         Ok(Change { path, old, new })
     }

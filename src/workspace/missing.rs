@@ -46,7 +46,9 @@ fn is_in_path(c: char) -> bool {
 
 /// The rest of the path that `line` names at `place`, if a path in the workspace begins there.
 fn rest_of_path(line: &str, place: std::ops::Range<usize>) -> Option<&str> {
-    let (before, name, after) = (&line[..place.start], &line[place.clone()], &line[place.end..]);
+    let before = &line[..place.start];
+    let name = &line[place.clone()];
+    let after = &line[place.end..];
     let lead = &before[before.trim_end_matches(is_in_path).len()..];
     let rest = after[..after.len() - after.trim_start_matches(is_in_path).len()].trim_end_matches('.');
     let starts_here = lead.split_inclusive('/').all(|part| part == "./" || part == "../")

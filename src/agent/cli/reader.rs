@@ -187,7 +187,7 @@ impl Reader {
         {
             return Failure::new(failure.cause, &format!("{name} {how}: {}", failure.message));
         }
-        // Its last words may still be the provider's, so such a session is not held against the attempt unseen.
+        // The last line may still be an error of the provider. The failure is then not blamed on the attempt.
         let last_words = stderr.lines().next_back().and_then(|line| Failure::recognize(line, None));
         let cause = match ending {
             Ending::TRY_AGAIN => Cause::Provider,

@@ -14,7 +14,7 @@ use crate::agent::{Agent, AgentKind, Billing, Direct, Editable, Outcome, Session
 use crate::budget::{Halt, SLACK, outage_of};
 use crate::config::Project;
 use crate::env::Notice;
-use crate::input::Object;
+use crate::input::{Object, plural};
 use crate::model::{Account, Call};
 use crate::store::{Journal, append_text, write_json};
 use crate::workspace::STATE_DIR;
@@ -89,7 +89,8 @@ impl ModelAgent {
             };
             if attempt == self.attempts || started.elapsed() >= session.timeout {
                 let remedy = if problem == CUT_SHORT { " Raise `backends.model.max_tokens`." } else { "" };
-                let why = format!("no reply could be applied, of {attempt}. {problem}{remedy}");
+                let attempts = plural(attempt as usize, "attempt");
+                let why = format!("no reply could be applied in {attempts}. {problem}{remedy}");
                 return Ok((Status::Failed(why), String::new()));
             }
             // The gateway knows only the price of trials' calls, and the next call costs no less than this one.

@@ -133,7 +133,8 @@ fn replaced(path: &str, mut text: String, parts: Vec<(String, String)>) -> Resul
         let is_line_start = |at: &usize| *at == 0 || text[..*at].ends_with('\n');
         let mut found: Vec<usize> =
             text.match_indices(&old).map(|(at, _)| at).filter(is_line_start).collect();
-        let (mut old, mut new) = (old.as_str(), new.as_str());
+        let mut old = old.as_str();
+        let mut new = new.as_str();
         if found.is_empty() {
             old = old.trim_end_matches('\n');
             new = new.trim_end_matches('\n');
