@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 
 TYPE_CHECKING = False
@@ -79,9 +80,9 @@ def grade() -> None:
     """Repeats the score that `evaluate` has printed."""
     output = json.load(sys.stdin.buffer)["output"]
     # The shell's start-up file may print around the reply.
-    start = max(output.rfind('{"score"'), output.rfind('{"error"'))
+    found = re.search(r'\{"(score|error)"', output)
     # The program also tries a grader on made-up answers, which hold no reply.
-    reply = json.JSONDecoder().raw_decode(output, start)[0] if start >= 0 else {"score": 0}
+    reply = json.JSONDecoder().raw_decode(output, found.start())[0] if found else {"score": 0}
     if "error" in reply:
         print(reply["error"], file=sys.stderr)
         sys.exit(NO_SCORE)
