@@ -178,6 +178,15 @@ open(os.environ["METAHARNESS_RESULTS"], "w").write(f"<testsuite>{cases}</testsui
 const FROM_MUTATIONS: &str = "tasks from-mutations --test-command 'python3 -B tests/run.py'";
 
 #[test]
+fn parallel_jobs_do_not_count_past_the_limit() {
+    let project = library();
+    let ran = project.run(&format!("{FROM_MUTATIONS} --limit 1 -j 4")).exits(0).says("Kept 1 of");
+    assert_eq!(ran.stderr.matches("] kept").count(), 1, "{}", ran.stderr);
+    assert!(!ran.stderr.contains("[2/1]"), "{}", ran.stderr);
+    assert_eq!(tasks_of(&project, "tasks.json").len(), 1);
+}
+
+#[test]
 fn mutations_are_spread_over_functions_and_kinds_and_give_no_place() {
     let project = library();
     project.run(&format!("{FROM_MUTATIONS} --limit 28 -j 2")).exits(0);

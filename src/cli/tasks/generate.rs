@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::advice::{advise, warn_of_overlap};
 use super::flags::{GenerateFlags, project_dir_of};
-use super::summary::{outcome_line, summary};
+use super::summary::{extra_line, outcome_line, summary};
 use crate::cli::output::{print, print_json, say, typed, warn};
 use crate::cli::progress::{TICK, bar};
 use crate::config::{Config, Project, config_in};
@@ -88,11 +88,15 @@ pub(super) fn generate(flags: &GenerateFlags, source: Source) -> Result<ExitCode
     let length = if source == Source::Git { log.len() } else { limit };
     let bar = bar("{spinner} {bar:24} {pos}/{len}  {elapsed}  {msg}", length);
     bar.enable_steady_tick(TICK);
-    let watch = |examined: &Examined, kept: usize| {
+    let watch = |examined: &Examined, proved: usize| {
+        // The jobs that are under way when the limit is reached still finish.
+        let kept = proved.min(limit);
+        let is_extra = proved > limit && examined.dropped.is_none();
         bar.set_position(if source == Source::Git { bar.position() + 1 } else { kept as u64 });
         bar.set_message(format!("{kept} kept"));
         if examined.dropped != Some(Reason::InPullRequest) {
-            let line = format!("[{}/{length}] {}", bar.position(), outcome_line(examined));
+            let outcome = if is_extra { extra_line(examined) } else { outcome_line(examined) };
+            let line = format!("[{}/{length}] {outcome}", bar.position());
             bar.suspend(|| say(&line));
         }
     };

@@ -5,8 +5,20 @@ use std::collections::BTreeMap;
 use crate::report::shorten;
 use crate::taskgen::{Examined, Reason};
 
+fn name_of(commit: &Examined) -> String {
+    format!("{} {}", commit.id.trim_start_matches("git-"), shorten(&commit.subject, 70))
+}
+
+/// The line for a task that was proved after the limit had been reached.
+pub(super) fn extra_line(commit: &Examined) -> String {
+    format!(
+        "extra   {}: one more than --limit allows, so the one that was begun last is left out",
+        name_of(commit)
+    )
+}
+
 pub(super) fn outcome_line(commit: &Examined) -> String {
-    let name = format!("{} {}", commit.id.trim_start_matches("git-"), shorten(&commit.subject, 70));
+    let name = name_of(commit);
     let detail =
         commit.detail.as_ref().map(|detail| format!(" ({})", shorten(detail, 300))).unwrap_or_default();
     commit
