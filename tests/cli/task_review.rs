@@ -91,6 +91,23 @@ fn each_fault_of_a_prompt_is_flagged_with_its_evidence_and_a_fair_one_is_not() {
 }
 
 #[test]
+fn a_module_that_was_empty_is_not_a_missing_name_but_a_new_one_is() {
+    for (first_file, flags) in [("calc/__init__.py", json!([[]])), ("other.py", json!([["missing-name"]]))] {
+        let project = Project::empty();
+        project.write(first_file, "").shell("git init -q; git add .; git commit -qm Start");
+        project
+            .write("calc/__init__.py", "def double(x):\n    return 2 * x\n")
+            .write("tests/test_double.py", "import calc\nassert calc.double(2) == 4\n")
+            .shell("git add .; git commit -qm Double");
+        project.tasks(json!([{
+            "id": "t", "type": "agent", "prompt": "Add `double`, which multiplies by two.", "commit": "HEAD~",
+            "check_commit": "HEAD", "check": "pytest", "check_files": ["tests"],
+        }]));
+        assert_eq!(kinds(&project.run("tasks review --json").exits(0)), flags, "{first_file}");
+    }
+}
+
+#[test]
 fn an_expression_from_the_solution_gives_it_away() {
     let prompts = ["x < 0", "a + b", "x < 1"].map(|code| format!("{FAIR} Look at `{code}`."));
     let project = with_prompts(&prompts.each_ref().map(String::as_str));

@@ -14,6 +14,8 @@ use crate::workspace::{Objects, TreeId};
 /// The change to one file.
 pub(super) struct Edit {
     pub path: PathBuf,
+    /// Whether the file did not exist before. An empty one did.
+    pub is_new_file: bool,
     pub old: String,
     pub new: String,
     pub diff: String,
@@ -24,7 +26,9 @@ pub(super) struct Edit {
 }
 
 impl Edit {
-    fn of(path: &Path, old: String, new: String) -> Option<Self> {
+    fn of(path: &Path, old: Option<String>, new: String) -> Option<Self> {
+        let is_new_file = old.is_none();
+        let old = old.unwrap_or_default();
         if old.trim_end() == new.trim_end() {
             return None;
         }
@@ -41,7 +45,7 @@ impl Edit {
         }
         let name = path.display();
         let diff = lines.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string();
-        Some(Self { path: path.to_owned(), old, new, diff, added, touched })
+        Some(Self { path: path.to_owned(), is_new_file, old, new, diff, added, touched })
     }
 
     /// `None` if its language cannot be parsed.
@@ -87,16 +91,16 @@ impl Edits {
         paths.dedup();
         for path in &paths {
             let text = |tree| anyhow::Ok(objects.text(tree, path)?.unwrap_or_default());
-            let mut old = text(start)?;
+            let mut old = objects.text(start, path)?;
             if is_test(path) {
                 edits.tests.extend(Edit::of(path, old, text(with_tests)?));
                 continue;
             }
             let mut new = text(solved.unwrap_or(start))?;
             if has_inline_tests(path) && text(with_tests)?.contains("test]") {
-                let (code, tests) = split_inline_tests(&old);
-                edits.tests.extend(Edit::of(path, tests, split_inline_tests(&text(with_tests)?).1));
-                old = code;
+                let (code, tests) = split_inline_tests(old.as_deref().unwrap_or_default());
+                edits.tests.extend(Edit::of(path, Some(tests), split_inline_tests(&text(with_tests)?).1));
+                old = old.and(Some(code));
                 new = split_inline_tests(&new).0;
             }
             if is_code(path) && !test_files.covers(path) {

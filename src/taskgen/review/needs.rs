@@ -110,7 +110,7 @@ fn shared_words(edits: &Edits) -> IndexSet<&str> {
 /// The files that the solution adds and the tests import, by the name that they do it with.
 fn new_modules(edits: &Edits) -> Vec<(&str, &Edit)> {
     let imports: Vec<&str> = lines(&edits.tests).filter(|line| IMPORT.is_match(line)).collect();
-    let new = edits.solution.iter().filter(|edit| edit.old.is_empty());
+    let new = edits.solution.iter().filter(|edit| edit.is_new_file);
     let named = new.filter_map(|edit| {
         let is_folders =
             ["__init__.py", "mod.rs", "index.js", "index.ts"].iter().any(|it| edit.path.ends_with(it));
