@@ -21,7 +21,8 @@ const HELPER_STEMS: [&str; 3] = ["bootstrap", "setup", "validate"];
 #[derive(Serialize)]
 pub struct Findings {
     pub instruction_files: Vec<String>,
-    /// The instructions of other tools, and imported files that are not prose. A proposer may not change them.
+    /// The instructions of other tools, the `skills` that the default agent does not load, and imported files that are
+    /// not prose. A proposer may not change them.
     pub other_instructions: Vec<String>,
     pub skills: Vec<String>,
     /// Where a proposer may create a skill, if there is none yet.
@@ -44,7 +45,7 @@ impl Findings {
         let is_own = |path: &Path| own.iter().any(|folder| dir.join(path).starts_with(folder));
         let paths: Vec<&str> =
             baseline.paths().filter(|path| !is_own(path)).filter_map(Path::to_str).collect();
-        let Instructions { editable, others, mut warnings } = Instructions::of(dir, &paths);
+        let Instructions { editable, mut others, mut warnings } = Instructions::of(dir, &paths);
         let instruction_files = Vec::from_iter(editable);
         let read = |file: &String| text_of(&dir.join(file)).ok();
         let instructions: String = instruction_files.iter().filter_map(read).collect();
@@ -79,6 +80,10 @@ impl Findings {
         let has_skills = skills.iter().any(|folder| folder == "skills" || is_skills_folder(folder));
         let chosen = agents.first().and_then(|(name, _)| agent::find(name)?.cli);
         let folder = chosen.map_or(SHARED_SKILLS, |cli| cli.skills_folder);
+        if let Some((agent, _)) = agents.first() {
+            let is_unread = |found: &&String| !loads_skills(agent, folder, found, dir, &paths);
+            others.extend(skills.iter().filter(|found| *found != "skills").filter(is_unread).cloned());
+        }
         // A skill that git ignores would be dropped from every candidate.
         let is_dropped = baseline.rules.drops(&Path::new(folder).join("new").join(SKILL_FILE));
         Ok(Self {
@@ -93,11 +98,12 @@ impl Findings {
         })
     }
 
-    /// What a proposer may change: all that was found, and what the default agent would read.
+    /// What a proposer may change: all that was found and is not for other tools, and what the default agent would read.
     pub fn editable(&self) -> Vec<&str> {
         let agent = self.agents.first().and_then(|name| agent::find(name)?.cli);
         let shared = self.instruction_files.is_empty().then_some("AGENTS.md");
         let found = [&self.instruction_files, &self.skills, &self.scripts].into_iter().flatten();
+        let found = found.filter(|path| !self.other_instructions.contains(path));
         let all: indexmap::IndexSet<&str> = shared
             .into_iter()
             .chain(found.map(String::as_str))
@@ -129,6 +135,16 @@ impl Findings {
         }
         config
     }
+}
+
+/// Whether `agent` loads the folder `found`. It loads its `skills_folder`, the folders in the hidden folder of its own
+/// name, and whatever links there lead to.
+fn loads_skills(agent: &str, skills_folder: &str, found: &str, dir: &Path, paths: &[&str]) -> bool {
+    let own_folder = format!(".{agent}");
+    let is_own =
+        |path: &str| Path::new(path).starts_with(&own_folder) || Path::new(path).starts_with(skills_folder);
+    let mut own_paths = paths.iter().copied().filter(|path| is_own(path)).chain([skills_folder]);
+    is_own(found) || own_paths.any(|path| resolve(&dir.join(path)).starts_with(dir.join(found)))
 }
 
 /// Why `tasks from-git` would find little or nothing here.

@@ -33,10 +33,7 @@ fn init_finds_what_an_agent_reads_and_says_what_to_run() {
         .says("pytest -q")
         .says("codex, gemini");
     let config = project.json("metaharness.json");
-    assert_eq!(
-        config["allowed_write_paths"],
-        json!(["AGENTS.md", "api/AGENTS.md", ".claude/skills", "scripts/lint.sh"])
-    );
+    assert_eq!(config["allowed_write_paths"], json!(["AGENTS.md", "api/AGENTS.md", "scripts/lint.sh"]));
     assert_eq!(
         (&config["default_backend"], &config["runs_dir"]),
         (&json!("codex"), &json!("metaharness-runs"))
@@ -222,6 +219,22 @@ fn init_with(project: &Project, agents: &str, arguments: &str) -> Ran {
     ));
     let mut command = project.command(&format!("init {arguments}"));
     Ran::of(command.env("PATH", project.out.join("bin")).env("HOME", &project.out))
+}
+
+#[test]
+fn only_skills_that_the_chosen_agent_loads_are_in_the_write_scope() {
+    let link = "mkdir -p .agents/skills; ln -s ../../.claude/skills/style .agents/skills/style";
+    for (agents, script, is_editable) in
+        [("claude codex", "true", false), ("claude", "true", true), ("", "true", true), ("codex", link, true)]
+    {
+        let project = Project::empty();
+        project.write("AGENTS.md", "Be brief.").write(".claude/skills/style/SKILL.md", "x").shell(script);
+        let ran = init_with(&project, agents, "").exits(0);
+        let config = project.json("metaharness.json");
+        let scope = config["allowed_write_paths"].as_array().unwrap();
+        assert_eq!(scope.contains(&json!(".claude/skills")), is_editable, "{agents}");
+        assert_eq!(ran.stdout.contains("are not prose: .claude/skills"), !is_editable, "{agents}");
+    }
 }
 
 #[test]
