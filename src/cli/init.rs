@@ -129,7 +129,7 @@ impl Arguments {
         let given = self.given_dir();
         if given.join(CONFIG_FILE).symlink_metadata().is_ok() {
             return Err(invalid!(
-                "{}: exists, and init overwrites nothing; go on with `metaharness check`, or remove it to start again",
+                "{}: exists, and init overwrites nothing; go on with `metaharness check --quick`, or remove it to start again",
                 given.join(CONFIG_FILE).display()
             ));
         }
@@ -165,9 +165,14 @@ impl Arguments {
         };
         let agent = found.agents.first().copied().unwrap_or(AGENTS[0].name);
         let reports_cost = agent::find(agent).and_then(|kind| kind.cli).is_some_and(|cli| cli.reports_cost);
-        // For other agents, a dollar cap needs prices in the config.
-        let limit = if reports_cost { "--max-usd 40" } else { "--budget 5" };
-        let optimize = format!("metaharness optimize --backend {agent} {limit} -j 4");
+        let prices = if reports_cost {
+            String::new()
+        } else {
+            format!(
+                "{agent} reports no cost, so --max-usd needs its prices in `backends.{agent}.usd_per_million`. \
+                 Without them, use --max-trials as the cap.\n"
+            )
+        };
         let given_test =
             if found.test_command.is_some() { "" } else { " --test-command 'YOUR TEST COMMAND'" };
         let tasks = [
@@ -175,8 +180,12 @@ impl Arguments {
             format!("metaharness tasks from-mutations --append{given_test}"),
             "metaharness tasks review".into(),
         ];
-        let steps =
-            ["metaharness check".into(), optimize, "metaharness apply --branch better-agents-md".into()];
+        let steps = [
+            "metaharness check --quick".into(),
+            "metaharness check --max-usd 20 -j 4".into(),
+            format!("metaharness optimize --backend {agent} --max-usd 40 -j 4"),
+            "metaharness apply --branch better-agents-md".into(),
+        ];
         let others = match found.other_instructions.join(", ") {
             names if names.is_empty() => names,
             names => {
@@ -184,7 +193,7 @@ impl Arguments {
             }
         };
         print(&format!(
-            "Found:\n{}Wrote {}.\nA proposer may change: {}\n{others}{}",
+            "Found:\n{}Wrote {}.\nA proposer may change: {}\n{others}{}{prices}",
             rows.iter().map(row).collect::<String>(),
             written.join(" and "),
             found.editable().join(", "),

@@ -238,6 +238,20 @@ fn only_skills_that_the_chosen_agent_loads_are_in_the_write_scope() {
 }
 
 #[test]
+fn every_suggested_command_that_spends_money_has_a_cap() {
+    for (agent, needs_prices) in [("claude", false), ("codex", true)] {
+        let ran = init_with(&Project::empty(), agent, "").exits(0);
+        let is_paid = |line: &&str| {
+            (line.contains("metaharness check") || line.contains("metaharness optimize"))
+                && !line.contains("--quick")
+        };
+        let paid: Vec<&str> = ran.stdout.lines().filter(is_paid).collect();
+        assert!(paid.len() == 2 && paid.iter().all(|line| line.contains("--max-usd")), "{}", ran.stdout);
+        assert_eq!(ran.stdout.contains("usd_per_million"), needs_prices, "{agent}");
+    }
+}
+
+#[test]
 fn the_skill_goes_only_where_the_installed_agents_read() {
     for (agents, files) in [
         ("claude", &[CLAUDE_SKILL][..]),
