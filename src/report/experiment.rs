@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::words::amount;
 use super::{MatrixTables, Row, cell, shorten, text_table};
 use crate::experiment::{CellOutcome, CellStatus, Estimate, Experiment, estimate};
 use crate::strategy::figure;
@@ -67,6 +68,7 @@ pub fn experiment_text(experiment: &Experiment, tables: &MatrixTables) -> Result
 }
 
 fn arm_table(tables: &MatrixTables) -> String {
+    let has_search = tables.aggregates.iter().any(|row| row["kind"] == "optimize");
     let columns = [
         ("group", "group"),
         ("config", "config"),
@@ -74,7 +76,7 @@ fn arm_table(tables: &MatrixTables) -> String {
         ("finished", "finished_count"),
         ("failed", "failed_count"),
         ("improved", "improved_count"),
-        ("search", "mean_best_objective"),
+        (if has_search { "search" } else { "score" }, "mean_best_objective"),
         ("test", "mean_best_test_objective"),
         ("dollars", "spent_usd"),
     ];
@@ -86,6 +88,7 @@ fn arm_table(tables: &MatrixTables) -> String {
         }
         // A harness that reports no cost is not known to be free.
         "spent_usd" if row[key] == 0.0 => String::new(),
+        "spent_usd" => row[key].as_f64().map(amount).unwrap_or_default(),
         _ => cell(&row[key]),
     };
     let shown =
@@ -101,7 +104,7 @@ pub fn estimate_text(arms: &[Estimate]) -> String {
     let line = |names: [&str; 2], counts: [Option<u64>; 3], usd: Option<f64>, seconds: Option<f64>| {
         let time =
             |seconds: f64| humantime::format_duration(Duration::from_secs(seconds.ceil() as u64)).to_string();
-        let costs = [usd.map(super::words::amount), seconds.map(time)];
+        let costs = [usd.map(amount), seconds.map(time)];
         let figures = counts.map(|count| count.map(|count| count.to_string())).into_iter().chain(costs);
         names
             .map(String::from)

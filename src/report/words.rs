@@ -47,7 +47,9 @@ pub(super) fn amount(usd: f64) -> String {
     } else if usd >= 1e-4 {
         format!("{usd:.4}")
     } else {
-        figure(usd)
+        // Two significant digits.
+        let decimals = (1.0 - usd.log10().floor()) as usize;
+        format!("{usd:.decimals$}")
     }
 }
 

@@ -80,3 +80,14 @@ fn scores_whose_direction_is_unknown_are_not_compared() {
     assert_eq!([scores("out"), scores("out/results.csv")], [json!([]), json!([])]);
     assert!(results(&project).iter().any(|row| row["task_score"].starts_with("12")));
 }
+
+#[test]
+fn a_fixed_variant_has_a_score_and_a_tiny_cost_has_no_exponent() {
+    let project = Project::number();
+    project.tasks(json!([{"id": "t", "type": "command", "command": r#"echo '{"cost_usd": 0.0000512}'"#}]));
+    plan(&project, json!({"variants": [{"name": "only"}]}));
+    for flags in ["--pilot", ""] {
+        let ran = experiment(&project, flags).exits(0).says("failed  score  dollars").says("0.000051");
+        assert!(!ran.stdout.contains("5.120e-5"), "{}", ran.stdout);
+    }
+}
