@@ -11,6 +11,7 @@ use super::experiment_flags::Flags;
 use super::output::{Format, print_json, say, typed, warn};
 use crate::agent::Billing;
 use crate::experiment::{CellStatus, Experiment, Matrix, Spec, Step, estimate, freeze};
+use crate::input::plural;
 use crate::process::{listen_for_interrupts, locked};
 use crate::report::{
     AGGREGATE_COLUMNS, Results, Row, Source, cell_line, estimate_text, experiment_text, shorten, stats_text,
@@ -101,8 +102,9 @@ impl Arguments {
             let cap = experiment.max_usd().filter(|_| ran.is_ok() && open > failed);
             let more = cap.map(|cap| format!(" and a --max-usd above {}", figure(cap))).unwrap_or_default();
             say(&format!(
-                "\n{open} of {} cells are not finished. To go on, repeat the command with --results-dir {}{more}",
-                tables.outcomes.len(),
+                "\n{open} of {} {} not finished. To go on, repeat the command with --results-dir {}{more}",
+                plural(tables.outcomes.len(), "cell"),
+                if open == 1 { "is" } else { "are" },
                 typed(&experiment.dir)
             ));
         }
@@ -132,7 +134,7 @@ impl<'a> Watcher<'a> {
         let outcomes = write_matrix_tables(experiment, false)?.outcomes;
         let done = outcomes.iter().filter(|outcome| outcome.status == CellStatus::Finished).count();
         let earlier = if done > 0 { format!(", {done} of them finished earlier") } else { String::new() };
-        say(&format!("Experiment {}: {} cells{earlier}", typed(&experiment.dir), outcomes.len()));
+        say(&format!("Experiment {}: {}{earlier}", typed(&experiment.dir), plural(outcomes.len(), "cell")));
         let now = Instant::now();
         let progress =
             Mutex::new(WatcherState { cells_ended: done, next_write_on_end: now, next_write_on_event: now });

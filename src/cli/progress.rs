@@ -7,6 +7,7 @@ use console::{Term, style};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{say, say_styled, warn};
+use crate::input::plural;
 use crate::report::{change_of, description_of, score_of, shorten};
 use crate::run::Event;
 use crate::store::{Manifest, Outcome};
@@ -106,7 +107,8 @@ impl Progress {
             }
             Event::Reused { trials, from } => self.bar.suspend(|| {
                 say(&format!(
-                    "Reusing {trials} trials of the baseline from {from}; --fresh-baseline runs them again."
+                    "Reusing {} of the baseline from {from}; --fresh-baseline runs them again.",
+                    plural(*trials, "trial")
                 ))
             }),
             Event::NotReused => self.bar.suspend(|| {

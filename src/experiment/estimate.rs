@@ -25,7 +25,7 @@ pub struct Estimate {
     /// `None` while no run has listed the cases of a suite.
     pub trials: Option<u64>,
     pub proposals: u64,
-    /// `None` unless all its prices are known.
+    /// `None` unless a trial, and a proposal if it makes any, has reported a cost.
     pub usd: Option<f64>,
     /// The time that it would take with one job.
     pub seconds: Option<f64>,

@@ -224,7 +224,6 @@ impl Matrix {
                         model: model.cloned(),
                         oss: spec.overrides.oss && takes_oss,
                         local_provider: spec.overrides.local_provider.clone().filter(|_| takes_oss),
-
                         ..spec.overrides.clone()
                     };
                     let name = format!(

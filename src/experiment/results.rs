@@ -9,7 +9,6 @@ use super::control::combine_samples;
 use super::trials::{Scored, scored_trials, verdict_trials};
 use super::{CellOutcome, CellStatus, Kind};
 use crate::config::Direction;
-
 use crate::stats::child_seed;
 use crate::store::{CandidateId, Stage};
 use crate::strategy::{FRESH_REPEATS_FROM, tidy};

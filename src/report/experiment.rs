@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::words::amount;
+use super::words::{amount, plural};
 use super::{MatrixTables, Row, cell, shorten, text_table};
 use crate::experiment::{CellOutcome, CellStatus, Estimate, Experiment, estimate};
 use crate::strategy::figure;
@@ -39,9 +39,9 @@ pub fn experiment_text(experiment: &Experiment, tables: &MatrixTables) -> Result
     for outcome in &tables.outcomes {
         if let Some(allowance) = outcome.allowance {
             notes.push(format!(
-                "{}: {} samples a case, as the optimized harness cost {} baseline passes in {}{}",
+                "{}: {} a case, as the optimized harness cost {} baseline passes in {}{}",
                 outcome.cell.title(),
-                allowance.samples,
+                plural(allowance.samples as usize, "sample"),
                 figure(allowance.cost_ratio),
                 allowance.unit,
                 if allowance.is_limited { "; `control.max_samples` held it below equal cost" } else { "" }
@@ -49,7 +49,10 @@ pub fn experiment_text(experiment: &Experiment, tables: &MatrixTables) -> Result
         }
     }
     if let Some(steps @ 1..) = record["unpriced_steps"].as_u64() {
-        notes.push(format!("The cost of {steps} steps is unknown, and is not in these dollars."));
+        notes.push(format!(
+            "The cost of {} is unknown, and is not in these dollars.",
+            plural(steps as usize, "step")
+        ));
     }
     if let Some(hypothesis) = record["hypothesis"].as_str() {
         let when = if experiment.registration.is_some() { "frozen beforehand" } else { "not frozen" };

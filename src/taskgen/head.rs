@@ -147,7 +147,8 @@ impl Head {
                     .into(),
             );
         } else if self.run.finished.ending == Ending::TimedOut {
-            self.warnings.push("the whole suite takes too long, so each task is checked only by the tests that its commit changes".into());
+            let warning = "the whole suite takes too long, so each task is checked only by the tests that its commit changes";
+            self.warnings.push(warning.into());
         } else if !failed.is_empty() {
             self.warnings.push(format!("these tests fail on the newest commit: {}", some_of(failed, 5)));
         } else if !self.run.finished.succeeded() {
@@ -164,7 +165,7 @@ impl Head {
         let counts = match self.run.report.tests.is_empty() {
             true => format!("The command {}", self.run.finished.ending_text()),
             false => format!(
-                "{} passed, {} failed and {} were skipped",
+                "{} passed, {} failed and {} skipped",
                 count(TestStatus::Passed),
                 count(TestStatus::Failed),
                 count(TestStatus::Skipped)

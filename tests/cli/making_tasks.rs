@@ -187,6 +187,14 @@ fn parallel_jobs_do_not_count_past_the_limit() {
 }
 
 #[test]
+fn one_task_is_counted_in_the_singular() {
+    let project = Project::with_features(2);
+    project.run(&format!("{FROM_GIT} --limit 1")).exits(0).says("Kept 1 of 1 commit in");
+    project.run("tasks review").exits(0).says("of 1 task.");
+    project.run(&format!("{FROM_GIT} --resume")).exits(0).says("1 task was kept before");
+}
+
+#[test]
 fn mutations_are_spread_over_functions_and_kinds_and_give_no_place() {
     let project = library();
     project.run(&format!("{FROM_MUTATIONS} --limit 28 -j 2")).exits(0);

@@ -39,7 +39,9 @@ pub(super) fn advise(
         ));
     };
     if count + held_out < 6 {
-        warn("fewer than 6 tasks can never show a gain; `tasks from-mutations --append` makes more");
+        warn(
+            "fewer than 6 tasks, counting a group as one, can never show a gain; `tasks from-mutations --append` makes more",
+        );
     }
     if !is_named(out, Some(&config.tasks_file)) {
         set("tasks_file", out);

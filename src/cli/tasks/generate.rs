@@ -184,15 +184,18 @@ fn report(flags: &GenerateFlags, source: Source, collected: &Collected, seconds:
             &json!({"kept": kept, "written": written, "seconds": seconds, format!("{noun}s"): examined}),
         )?;
     } else {
-        let earlier =
-            if *resumed > 0 { format!("{resumed} tasks were kept before.\n") } else { String::new() };
+        let earlier = match *resumed {
+            0 => String::new(),
+            1 => "1 task was kept before.\n".to_owned(),
+            count => format!("{count} tasks were kept before.\n"),
+        };
         let written: String =
             written.map(|(file, count)| format!("Wrote {count} to {}.\n", typed(file))).collect();
         print(&(summary(examined, noun, seconds) + &earlier + &written))?;
     }
     for copy in &files.copies {
         warn(&format!(
-            "the comments of the task file could not be kept, so it was first copied to {}",
+            "the task file's comments could not be kept, so it was first copied to {}",
             copy.display()
         ));
     }

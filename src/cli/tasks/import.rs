@@ -13,7 +13,7 @@ use super::flags::{check_writable, project_dir_of};
 use crate::cli::output::{print, print_json, say, typed, warn};
 use crate::config::{Project, config_in, resolve};
 use crate::env::choose_environment;
-use crate::input::{invalid, some_of};
+use crate::input::{invalid, plural, some_of};
 use crate::process::listen_for_interrupts;
 use crate::report::shorten;
 use crate::taskgen::{Existing, Imported, Layout, Prover, Recipe, Skip, TaskFiles, import_rows, read_rows};
@@ -125,7 +125,7 @@ fn by_reason(fates: &[Imported]) -> BTreeMap<Skip, Vec<&Imported>> {
 
 fn summary(fates: &[Imported], kept: usize) -> String {
     let because = if kept < fates.len() { " Skipped, because the row:" } else { "" };
-    let mut text = format!("Kept {kept} of {} rows.{because}\n", fates.len());
+    let mut text = format!("Kept {kept} of {}.{because}\n", plural(fates.len(), "row"));
     for (reason, all) in by_reason(fates) {
         let detail =
             all[0].detail.as_ref().map(|detail| format!(": {}", shorten(detail, 200))).unwrap_or_default();
@@ -139,8 +139,9 @@ fn warn_of_doubts(fates: &[Imported]) {
     let left_out: Vec<&String> = kept().flat_map(|fate| &fate.left_out).collect();
     if let Some(first) = left_out.first() {
         warn(&format!(
-            "{} of the rows' test ids are left out, and --json lists them; {first}",
-            left_out.len()
+            "{} of the rows' test ids {} left out, which --json lists; {first}",
+            left_out.len(),
+            if left_out.len() == 1 { "is" } else { "are" }
         ));
     }
     let mut doubts: BTreeMap<&str, Vec<&str>> = BTreeMap::new();

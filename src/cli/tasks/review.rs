@@ -15,7 +15,7 @@ use crate::cli::newest::find_run;
 use crate::cli::output::{print, print_json, say, warn};
 use crate::config::{Mode, Overrides, Project, RunOptions, config_in, parse_time, runs_dir_of};
 use crate::env::{Notice, choose_environment};
-use crate::input::{invalid, suggest};
+use crate::input::{invalid, plural, suggest};
 use crate::process::listen_for_interrupts;
 use crate::report::shorten;
 use crate::store::{RunDir, Stage};
@@ -281,7 +281,7 @@ fn show_notice(notice: Notice) {
 
 fn advise(flags: &ReviewFlags, list: &TaskList, reviews: &[Review]) {
     if list.others > 0 {
-        say(&format!("Tasks of other types than `agent` are not reviewed; there are {}.", list.others));
+        say(&format!("Only `agent` tasks are reviewed, which leaves out {}.", plural(list.others, "task")));
     }
     for copy in &list.copies {
         warn(&format!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 
 use crate::cli::output::is_terminal;
-use crate::input::{first_few, some_of};
+use crate::input::{first_few, plural, some_of};
 use crate::report::{for_terminal, shorten};
 use crate::taskgen::{FlagKind, Review};
 
@@ -42,7 +42,7 @@ pub(super) fn review_text(reviews: &[Review], run: Option<&str>, detail: Detail)
     } else {
         text.extend(reviews.iter().map(|review| in_full(review, detail)));
     }
-    text += &format!("Flagged {} of {} tasks.", flagged.len(), reviews.len());
+    text += &format!("Flagged {} of {}.", flagged.len(), plural(reviews.len(), "task"));
     text +=
         if detail == Detail::Flagged { " --all shows every task, and --task ID all of one.\n" } else { "\n" };
     let mut counts: BTreeMap<FlagKind, usize> = BTreeMap::new();
@@ -75,7 +75,7 @@ fn in_a_line(review: &Review) -> String {
 
 fn in_full(review: &Review, detail: Detail) -> String {
     let most = |usual: usize| if detail == Detail::Whole { usize::MAX } else { usual };
-    let trials = review.trials.map(|it| format!(", {} of {} trials passed", it.passed, it.scored));
+    let trials = review.trials.map(|it| format!(", {} of {} passed", it.passed, plural(it.scored, "trial")));
     let mut text = format!("== {} ({}{})\n", review.id, review.file, trials.unwrap_or_default());
     for flag in &review.flags {
         text += &format!("{}: {}\n", flag.kind.name(), flag.reason);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::input::plural;
 use crate::report::shorten;
 use crate::taskgen::{Examined, Reason};
 
@@ -41,9 +42,9 @@ pub(super) fn summary(examined: &[Examined], noun: &str, seconds: f64) -> String
         )
     };
     format!(
-        "Kept {} of {} {noun}s in {seconds:.1} s.{}\n{}",
+        "Kept {} of {} in {seconds:.1} s.{}\n{}",
         examined.len() - counts.values().sum::<usize>(),
-        examined.len(),
+        plural(examined.len(), noun),
         if counts.is_empty() { String::new() } else { format!(" Dropped, because the {noun}:") },
         counts.iter().map(line).collect::<String>()
     )
