@@ -28,7 +28,8 @@ pub use instructions::{
 pub use kind::{Agent, AgentKind, Billing, Direct, SandboxProbe, version_of};
 pub use outcome::{Outcome, Status};
 pub use registry::{
-    AGENTS, SolverChoice, block_schema, configure, find, proposal_timeout, proposer, proposers, solver,
+    AGENTS, SolverChoice, block_schema, changed_solver_keys, configure, find, proposal_timeout, proposer,
+    proposers, solver,
 };
 pub use retry::{Conclusion, SessionOwner, run_sessions};
 pub use reviser::{REVISER, Reviser};

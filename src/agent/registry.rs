@@ -11,7 +11,7 @@ use super::cli::cli_kind;
 use super::{Agent, AgentKind, Billing};
 use crate::config::{Project, seconds};
 use crate::input::{JsonPlace, Object, invalid, suggest, without_nulls};
-use crate::process::Secrets;
+use crate::process::{Secrets, secrets};
 
 /// Every agent that `backends` and `--backend` can name. `init` prefers the CLIs in this order.
 pub static AGENTS: &[AgentKind] = &[
@@ -31,6 +31,8 @@ const DEFAULT: &str = "fake";
 /// Long enough for a strong agent to read traces and test an edit, and short enough that a hang costs little.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1800);
 const TIMEOUT_KEY: &str = "proposal_timeout_seconds";
+/// The keys of a solver's block that change no score, or that a task may replace and the solver's identity covers.
+const UNCOMPARED_KEYS: [&str; 5] = [TIMEOUT_KEY, "usd_per_million", "request_retries", "model", "command"];
 
 /// The kind of agent with this name.
 pub fn find(name: &str) -> Option<&'static AgentKind> {
@@ -173,6 +175,25 @@ pub fn proposal_timeout(project: &Project, name: &str) -> Duration {
     let block = find(name).map(|kind| block_of(project, kind.flags_block));
     let given = block.and_then(|block| seconds(block.get(TIMEOUT_KEY)?.as_f64()?).ok());
     given.unwrap_or(DEFAULT_TIMEOUT)
+}
+
+/// The keys of the solver `name` that may change its scores, and that differ from those in a run's `stored` config.
+pub fn changed_solver_keys(project: &Project, name: &str, stored: &Value) -> Vec<String> {
+    let Some(kind) = find(name) else { return Vec::new() };
+    let then = &stored["backends"][name];
+    let now = block_of(project, name);
+    // The stored values have been redacted.
+    let text = |value: &Value| secrets().redact_text(&value.to_string()).into_owned();
+    let mut changed = Vec::new();
+    for (key, default) in (kind.defaults)() {
+        // The program may be upgraded or moved between resumes.
+        let is_compared = !UNCOMPARED_KEYS.contains(&key.as_str()) && !key.ends_with("_binary");
+        let earlier = then.get(key.as_str()).unwrap_or(&default);
+        if is_compared && text(earlier) != text(now.get(key.as_str()).unwrap_or(&default)) {
+            changed.push(format!("`backends.{name}.{key}`"));
+        }
+    }
+    changed
 }
 
 /// The solver settings of a task.

@@ -9,7 +9,7 @@ use super::Plan;
 use super::conditions::conditions;
 use super::hashes::{self, FileHashes, Hashes, written_by_tasks};
 use super::redactions::must_be_restorable;
-use super::solver_warnings::changed_personal_instructions;
+use super::solver_warnings::{changed_personal_instructions, changed_solver_options};
 use super::start::{Machine, Opened, describe};
 use crate::config::{RunOptions, Split, first_frozen_change};
 use crate::env::{Sandbox, Use};
@@ -119,6 +119,9 @@ pub(super) fn resume_on(
     warnings.extend(
         stored.personal_instructions.as_ref().and_then(|then| changed_personal_instructions(&plan, then)),
     );
+    if !is_unscored {
+        warnings.extend(changed_solver_options(&plan, &stored.config));
+    }
     let unchanged = RunConfig {
         baseline_tree: stored.baseline_tree,
         file_hashes: file_hashes.clone(),

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::Plan;
-use crate::agent::{Agent, HarnessFiles, Loaded, instruction_place};
+use crate::agent::{Agent, HarnessFiles, Loaded, changed_solver_keys, instruction_place};
 use crate::config::{Mode, Pattern};
 use crate::input::{Problem, sha256, some_of};
 use crate::workspace::Baseline;
@@ -62,6 +64,22 @@ pub(super) fn changed_personal_instructions(
             "the solver's personal instructions have changed since the run began ({}), so new trials may not be \
              comparable with the earlier ones; set them back, or start a new run",
             some_of(names, 3)
+        )
+    })
+}
+
+/// The warning for a resume whose solvers have other options than in the `stored` config. It is no refusal, since
+/// some of these options are the remedy for what has stopped the run.
+pub(super) fn changed_solver_options(plan: &Plan, stored: &Value) -> Option<String> {
+    let mut keys = BTreeSet::new();
+    for solver in plan.solvers() {
+        keys.extend(changed_solver_keys(&plan.project, solver.name(), stored));
+    }
+    (!keys.is_empty()).then(|| {
+        format!(
+            "the solver's options have changed ({}), so new trials may not be comparable with the earlier ones; \
+             if they change its model or what it may do, start a new run",
+            some_of(&keys, 5)
         )
     })
 }

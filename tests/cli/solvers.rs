@@ -271,3 +271,20 @@ fn refused_tools_and_a_check_without_its_program_are_shown() {
     project.in_every_task(by_test).shell("rm -r runs");
     project.run(OPTIMIZE).exits(0).says("could not find or run a program");
 }
+
+#[test]
+fn a_resume_warns_of_a_change_to_the_solvers_options() {
+    let project = solved_by("solve");
+    let set_options = |model: &str, seconds: u32| {
+        let claude = json!({
+            "claude_binary": "./claude.sh", "extra_args": ["--model", model], "proposal_timeout_seconds": seconds,
+        });
+        project.config(json!({"backends": {"claude": claude, "command": {"command": "true"}}}));
+    };
+    set_options("haiku", 60);
+    project.run(OPTIMIZE).exits(0);
+    set_options("haiku", 90);
+    assert!(!project.optimize("--resume").stderr.contains("options have changed"));
+    set_options("opus", 90);
+    project.optimize("--resume").says("the solver's options have changed (`backends.claude.extra_args`)");
+}
