@@ -15,7 +15,7 @@ use super::{Briefing, Claims, Request, SearchState, revision};
 use crate::agent::{
     self, Agent, Conclusion, Editable, Outcome, RequiredText, Session, SessionOwner, Status, run_sessions,
 };
-use crate::budget::{Budget, Halt, PendingReservation, Purchase, Reservation};
+use crate::budget::{Budget, Charge, Halt, PendingReservation, Purchase, Reservation};
 use crate::config::Mode;
 use crate::env::{Notice, Role, RunContext, Variables, Workspace};
 use crate::input::Invalid;
@@ -191,6 +191,7 @@ impl<'a> Proposer<'a> {
             reserved,
             running: None,
             usd: 0.0,
+            has_unpriced_session: false,
         };
         let name = agent.name();
         let mut record = match run_sessions(agent, name, session, &mut owner)? {
@@ -206,8 +207,8 @@ impl<'a> Proposer<'a> {
                 );
             }
         };
-        // If the last session's cost is unknown, so is the proposal's.
-        record.cost_usd = record.cost_usd.map(|_| owner.usd);
+        // If any session's cost is unknown, so is the proposal's.
+        record.cost_usd = record.cost_usd.filter(|_| !owner.has_unpriced_session).map(|_| owner.usd);
         record.proposer = Some(name.to_owned());
         let mut usd = 0.0;
         read_journal(&self.run.candidate(request.id).tries_file(), |tried: TryRecord| {
@@ -283,6 +284,8 @@ struct Sessions<'a, 'b> {
     running: Option<Reservation<'a>>,
     /// The known cost of all sessions so far.
     usd: f64,
+    /// Whether a session may have cost something and has not said how much.
+    has_unpriced_session: bool,
 }
 
 impl SessionOwner for Sessions<'_, '_> {
@@ -329,6 +332,7 @@ impl SessionOwner for Sessions<'_, '_> {
     fn record(&mut self, outcome: &Outcome) -> Result<(), Halt> {
         self.running.take().context("no session has begun")?.settle(outcome.charge())?;
         self.usd += outcome.usage.cost_usd.unwrap_or(0.0);
+        self.has_unpriced_session |= outcome.charge() == Charge::Unknown;
         if let Some(finished) = &outcome.finished {
             append_text(&self.folder.join(ERRORS_FILE), &finished.stderr)?;
         } else if let Status::Failed(why) = &outcome.status {

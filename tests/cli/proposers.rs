@@ -209,6 +209,19 @@ fn prose_about_a_rate_limit_is_no_error_but_exit_75_is() {
 }
 
 #[test]
+fn a_retried_session_that_used_tokens_at_no_stated_cost_leaves_the_proposals_cost_unknown() {
+    for (first_says, cost) in [(r#"{"input_tokens": 900}"#, Value::Null), ("overloaded", json!(1.0))] {
+        let project = Project::number();
+        project.config(json!({"retry": {"initial_seconds": 0.01}}));
+        let first = format!("test -e $OUT/once || {{ touch $OUT/once; echo '{first_says}'; exit 75; }}");
+        let script = first + r#"; echo 11 > n; echo '{"cost_usd": 1}'"#;
+        project.proposals(&[script.as_str()]).optimize("");
+        assert_eq!(project.json("runs/r/candidates/c0001/proposal/result.json")["cost_usd"], cost);
+        assert_eq!(project.board()["spent_usd"], 1.0);
+    }
+}
+
+#[test]
 fn a_missing_agent_is_reported_with_its_remedy_before_a_run_exists() {
     let project = Project::number();
     project.config(json!({"backends": {"claude": {"claude_binary": "no-such-program"}}}));
