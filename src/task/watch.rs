@@ -67,7 +67,8 @@ impl<'a, 'b> Watch<'a, 'b> {
         self.halt = self.halt.take().or(result.err());
     }
 
-    fn add(&mut self, source: Source, cost: Option<ReportedCost>) {
+    /// Takes note of a cost, which is booked by the end of the try.
+    pub fn add(&mut self, source: Source, cost: Option<ReportedCost>) {
         if let Some(cost) = cost {
             let added = self.tally.add(self.run, source, &cost);
             self.note(added);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::budget::{Halt, Loss, SLACK};
+use crate::budget::{Halt, Loss, ReportedCost, SLACK};
 use crate::grader::trace_line;
 use crate::input::as_text;
 use crate::results::{CaseResult, SuiteReport};
@@ -10,6 +10,7 @@ use crate::store::{Metrics, metrics_of};
 use crate::task::TaskRun;
 use crate::task::tally::{Source, Tally};
 use crate::task::trace::{TraceLine, TrialUsage};
+use crate::task::watch::Watch;
 
 /// What one run has used. All of its cost has been booked.
 pub(super) struct Costs<'a> {
@@ -40,14 +41,19 @@ fn stated_usd(run: &TaskRun, result: &CaseResult, lines: &[&TraceLine]) -> Resul
     Ok(tally.usd())
 }
 
-/// Books what the results of a try that does not count say that it has cost. A gateway books that by itself.
-pub(super) fn book_void_try(run: &TaskRun, report: Option<&SuiteReport>) -> Result<(), Halt> {
+/// Gives `watch` what the results of a try that does not count say that it has cost. The trace may state the same
+/// money, so the watch books only the higher figure.
+pub(super) fn book_void_try(
+    run: &TaskRun,
+    watch: &mut Watch,
+    report: Option<&SuiteReport>,
+) -> Result<(), Halt> {
     let mut usd = 0.0;
     for result in report.iter().flat_map(|report| report.cases.values()) {
         usd += stated_usd(run, result, &[])?.unwrap_or(0.0);
     }
-    let is_unbooked = usd > 0.0 && run.context.models.frozen.is_none();
-    if is_unbooked { run.report(Loss::Repeated { task: run.task.id.clone(), usd }) } else { Ok(()) }
+    watch.add(Source::FinalTrace, (usd > 0.0).then(|| ReportedCost::dollars("results", usd)));
+    Ok(())
 }
 
 impl<'a> Costs<'a> {

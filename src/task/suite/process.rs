@@ -77,7 +77,7 @@ impl Command {
             let attempt = outage.map_or_else(|| Attempt::of(finished), Attempt::Again);
             // There may be no further try, so this one is booked at once.
             if matches!(attempt, Attempt::Again(_)) {
-                book_void_try(run, report.as_ref().ok())?;
+                book_void_try(run, watch, report.as_ref().ok())?;
             }
             Ok(attempt)
         })?;

@@ -52,6 +52,15 @@ fn a_try_that_asks_for_another_is_paid_for() {
 }
 
 #[test]
+fn a_void_try_that_states_its_cost_in_the_results_and_in_the_trace_is_paid_for_once() {
+    let again = "if at == 2 and not os.path.exists(flag := os.environ['OUT'] + '/flag'): open(flag, 'w'); sys.exit(75)";
+    let traced = "print(json.dumps(row), file=open(os.environ['METAHARNESS_TRACE_FILE'], 'a'))";
+    let project = project_with(&[again, PAID[0], PAID[1], traced], json!({}));
+    project.config(json!({"retry": {"initial_seconds": 0.01}})).optimize("--budget 0 --repeats 1");
+    assert_eq!((spent(&project), bill(&project)), (40.5, 40.5));
+}
+
+#[test]
 fn the_last_try_is_paid_for_when_the_retries_run_out() {
     let project = project_with(&["if at == 2: sys.exit(75)", PAID[0], PAID[1]], json!({}));
     project.config(json!({"retry": {"attempts": 2, "initial_seconds": 0.01}}));
