@@ -38,6 +38,12 @@ pub struct CaseResult {
 }
 
 impl CaseResult {
+    /// Whether it has used tokens for which it states no cost.
+    pub fn lacks_price(&self) -> bool {
+        let is_used = |name: &str| self.metrics.get(name).is_some_and(|count| *count > 0.0);
+        self.costs.is_empty() && ["tokens", "input_tokens", "output_tokens"].into_iter().any(is_used)
+    }
+
     /// One result for several runs of a case: the mean score, the summed usage, and the texts of the worst.
     pub(super) fn merge(results: Vec<Self>) -> Option<Self> {
         let mut merged = results.iter().rev().max_by_key(|it| (it.score.is_none(), it.status))?.clone();

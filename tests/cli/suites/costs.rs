@@ -44,6 +44,16 @@ fn a_cost_of_the_whole_run_is_shared_by_its_cases() {
 }
 
 #[test]
+fn a_case_that_states_no_cost_beside_one_that_does_is_not_taken_for_a_free_one() {
+    let project = project_with(&["row['metrics'] = {'tokens': 50} if at else {'cost_usd': 1}"], json!({}));
+    project.optimize("--budget 0 --repeats 1").says("has a price for only some of its tokens");
+    assert_eq!(trial_of(&project, 0, "q00")["metrics"]["cost_usd"], 1.0);
+    assert!(trial_of(&project, 0, "q01")["metrics"]["cost_usd"].is_null());
+    assert_eq!(spent(&project), project.noted("starts").len() as f64);
+    assert_ne!(project.board()["unpriced_steps"], 0);
+}
+
+#[test]
 fn a_try_that_asks_for_another_is_paid_for() {
     let again = "if at == 2 and not os.path.exists(flag := os.environ['OUT'] + '/flag'): open(flag, 'w'); sys.exit(75)";
     let project = project_with(&[again, PAID[0], PAID[1]], json!({}));
