@@ -32,6 +32,8 @@ pub struct CaseResult {
     pub log: String,
     pub metrics: Metrics,
     pub costs: Vec<ReportedCost>,
+    /// Whether `costs` leaves out a model or a run of the case that has used tokens.
+    pub has_unpriced_part: bool,
     pub seconds: Option<f64>,
     /// Whether it only sums up other cases, as a Go test does its subtests.
     pub is_parent: bool,
@@ -41,7 +43,8 @@ impl CaseResult {
     /// Whether it has used tokens for which it states no cost.
     pub fn lacks_price(&self) -> bool {
         let is_used = |name: &str| self.metrics.get(name).is_some_and(|count| *count > 0.0);
-        self.costs.is_empty() && ["tokens", "input_tokens", "output_tokens"].into_iter().any(is_used)
+        let has_tokens = ["tokens", "input_tokens", "output_tokens"].into_iter().any(is_used);
+        self.has_unpriced_part || (has_tokens && self.costs.is_empty())
     }
 
     /// One result for several runs of a case: the mean score, the summed usage, and the texts of the worst.
@@ -51,6 +54,7 @@ impl CaseResult {
         merged.score = results.iter().map(|it| it.score).sum::<Option<f64>>().map(|sum| sum / count);
         merged.seconds = results.iter().map(|it| it.seconds).sum();
         merged.costs = results.iter().flat_map(|it| it.costs.clone()).collect();
+        merged.has_unpriced_part = results.iter().any(Self::lacks_price);
         merged.metrics.clear();
         for (name, &value) in results.iter().flat_map(|it| &it.metrics) {
             // A run that lacks a metric says nothing of it, and must not count as 0.
@@ -123,6 +127,15 @@ mod tests {
 
         let report = SuiteReport::of(runs.into_iter().chain([result(CaseStatus::Failed, None, "NaN")]));
         assert_eq!((report.cases["a"].score, &*report.cases["a"].feedback), (None, "NaN"));
+    }
+
+    #[test]
+    fn a_run_without_a_price_is_not_hidden_by_one_that_has_a_price() {
+        let unpriced = result(CaseStatus::Passed, Some(1.0), "");
+        let mut priced = unpriced.clone();
+        priced.1.costs.push(ReportedCost::dollars("cost", 1.0));
+        assert!(!SuiteReport::of([priced.clone(), priced.clone()]).cases["a"].lacks_price());
+        assert!(SuiteReport::of([priced, unpriced]).cases["a"].lacks_price());
     }
 
     #[test]

@@ -160,13 +160,20 @@ fn result_of(sample: &Value, scorer: &str) -> CaseResult {
     for (name, (value, _)) in values.iter().filter(|(name, _)| *name != scorer) {
         result.metrics.extend(number_of(value).map(|number| (name.clone(), number)));
     }
-    for usage in sample["model_usage"].as_object().into_iter().flat_map(|models| models.values()) {
-        for (name, key) in
-            [("input_tokens", "input_tokens"), ("output_tokens", "output_tokens"), ("tokens", "total_tokens")]
-        {
-            *result.metrics.entry(name.into()).or_default() += usage[key].as_f64().unwrap_or_default();
+    let usages: Vec<&Value> =
+        sample["model_usage"].as_object().into_iter().flat_map(|models| models.values()).collect();
+    for (name, key) in
+        [("input_tokens", "input_tokens"), ("output_tokens", "output_tokens"), ("tokens", "total_tokens")]
+    {
+        // A count that one model lacks leaves the sum unknown.
+        let count: Option<f64> = usages.iter().map(|usage| usage[key].as_f64()).sum();
+        result.metrics.extend(count.filter(|_| !usages.is_empty()).map(|count| (name.to_owned(), count)));
+    }
+    for usage in usages {
+        match usage["total_cost"].as_f64() {
+            Some(usd) => result.costs.push(ReportedCost::dollars("total_cost", usd)),
+            None => result.has_unpriced_part |= usage["total_tokens"].as_u64() != Some(0),
         }
-        result.costs.extend(usage["total_cost"].as_f64().map(|usd| ReportedCost::dollars("total_cost", usd)));
     }
     let error = &sample["error"];
     match values.get(scorer) {
@@ -234,6 +241,17 @@ mod tests {
         };
         assert_eq!(raised("File \"task.py\", line 9, in solve\n"), (CaseStatus::Crashed, Some(0.0)));
         assert_eq!(raised("File \"task.py\", line 9, in score\n"), (CaseStatus::Ungraded, None));
+    }
+
+    #[test]
+    fn a_model_without_a_price_or_a_count_is_not_taken_for_zero() {
+        let priced = json!({"input_tokens": 8, "total_tokens": 10, "total_cost": 1});
+        let result = result_of(&json!({"model_usage": {"a": priced, "b": {"total_tokens": 90}}}), "match");
+        assert!(result.lacks_price());
+        assert_eq!(result.costs, [ReportedCost::dollars("total_cost", 1.0)]);
+        assert_eq!(json!(result.metrics), json!({"tokens": 100.0}));
+        assert!(!result_of(&json!({"model_usage": {"a": priced}}), "match").lacks_price());
+        assert!(result_of(&json!({}), "match").metrics.is_empty());
     }
 
     #[test]

@@ -90,6 +90,7 @@ fn result_of(row: &Value) -> Result<CaseResult, String> {
         log: format!("{}\n", as_text(&row["prompt"]["raw"])),
         metrics,
         costs: usd.map(|usd| ReportedCost::dollars("cost", usd)).into_iter().collect(),
+        has_unpriced_part: false,
         seconds: row["latencyMs"].as_f64().map(|milliseconds| milliseconds / 1e3),
         is_parent: false,
     })
