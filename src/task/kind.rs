@@ -119,6 +119,8 @@ pub struct Checked {
     pub has_run: bool,
     /// Whether the shell could not find or start a program.
     pub lacks_program: bool,
+    /// Whether the test runner left a report that cannot be read.
+    pub is_report_unreadable: bool,
     /// Whether named tests decided, and not an exit status.
     pub is_by_test: bool,
     /// How it ended, as a sentence about "the check".

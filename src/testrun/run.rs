@@ -21,6 +21,8 @@ pub struct TestRun {
     pub finished: Finished,
     /// It is empty if only the exit status is known.
     pub report: TestReport,
+    /// Whether the runner left a report that cannot be read.
+    pub is_report_unreadable: bool,
     runner: Option<Runner>,
 }
 
@@ -60,7 +62,7 @@ pub fn run_tests(
             Some(runner) => run_reporting(workspace, runner, command, &program_of)?,
             None => {
                 let finished = workspace.run(Role::Check, program_of(command))?;
-                TestRun { finished, report: TestReport::default(), runner }
+                TestRun { finished, report: TestReport::default(), is_report_unreadable: false, runner }
             }
         };
         if !run.finished.succeeded() {
@@ -125,11 +127,12 @@ fn run_reporting(
         Runner::Pytest => read(&file).map(|text| read_pytest(&text)),
         Runner::Vitest | Runner::Jest => read(&file).and_then(|text| Ok(read_jest(&text)?)),
     };
+    let is_report_unreadable = report.is_err();
     let report = report.unwrap_or_else(|error| TestReport {
         log: format!("The report of the tests cannot be read: {error:#}\n"),
         ..TestReport::default()
     });
-    Ok(TestRun { finished, report, runner: Some(runner) })
+    Ok(TestRun { finished, report, is_report_unreadable, runner: Some(runner) })
 }
 
 /// Reads the file or folder `asked_for`, or else the reports that the command has just written in the checkout.

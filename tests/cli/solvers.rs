@@ -288,3 +288,14 @@ fn a_resume_warns_of_a_change_to_the_solvers_options() {
     set_options("opus", 90);
     project.optimize("--resume").says("the solver's options have changed (`backends.claude.extra_args`)");
 }
+
+#[test]
+fn a_test_report_that_cannot_be_read_is_warned_of_when_there_is_no_solution_to_try() {
+    let project = solved_by("solve");
+    let check = "echo '<testsuite><testcase name=' > $METAHARNESS_RESULTS";
+    project.in_every_task(
+        json!({"check": check, "check_commit": null, "runner": "junit", "fail_to_pass": ["a"]}),
+    );
+    project.run(OPTIMIZE).exits(0).says("left a report of its tests that cannot be read");
+    assert_eq!(scores(&project), [0.0]);
+}

@@ -105,6 +105,7 @@ impl Check {
                 passed: run.finished.succeeded(),
                 has_run: !run.lacks_program(),
                 lacks_program: run.lacks_program(),
+                is_report_unreadable: run.is_report_unreadable,
                 is_by_test: false,
                 ending,
                 output: run.log(),
@@ -123,6 +124,7 @@ impl Check {
             passed: unmet.is_empty(),
             has_run: run.finished.ending == Ending::TimedOut || unmet.len() < count,
             lacks_program: run.lacks_program(),
+            is_report_unreadable: run.is_report_unreadable,
             is_by_test: true,
             ending: format!(
                 "{ending}, and {} of {} passed",

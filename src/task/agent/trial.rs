@@ -29,6 +29,8 @@ const LONGEST_FAILURE: usize = 8 << 10;
 const LONGEST_DIFF: usize = 256 << 10;
 const MISSING_PROGRAM: &str = "the `check` of an agent task could not find or run a program, which counts against \
      the candidate; unless the solver is to write that program, install it, for example with `setup_command`";
+const UNREADABLE_REPORT: &str = "the `check` of an agent task left a report of its tests that cannot be read, which \
+     counts against the candidate; unless the solver's work broke it, correct `check` or `runner` and start a new run";
 
 /// Who is to do what, and how it is checked.
 pub(super) struct Assignment {
@@ -133,15 +135,19 @@ fn make_attempts(assignment: &Assignment, run: &TaskRun, totals: &mut Totals) ->
         let (status, feedback) = if outcome.status == Status::TimedOut {
             (TrialStatus::Timeout, format!("the solver {}", outcome.ending_text()))
         } else {
-            let Checked { passed, has_run, lacks_program, ending, output, .. } = assignment.check.score(
-                &assignment.trees,
-                context,
-                run.task,
-                attempt.tree,
-                &run.variables(),
-            )?;
+            let Checked { passed, has_run, lacks_program, is_report_unreadable, ending, output, .. } =
+                assignment.check.score(
+                    &assignment.trees,
+                    context,
+                    run.task,
+                    attempt.tree,
+                    &run.variables(),
+                )?;
             if !has_run && lacks_program {
                 context.notify(Notice::Warning(MISSING_PROGRAM.into()));
+            }
+            if !has_run && is_report_unreadable {
+                context.notify(Notice::Warning(UNREADABLE_REPORT.into()));
             }
             attempt.log(&ending, &output)?;
             let failure = format!("{ending}\n{}", clip(&output, LONGEST_FAILURE));
