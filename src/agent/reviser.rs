@@ -51,7 +51,9 @@ impl Agent for Reviser {
         for warning in &records.warnings {
             session.context.notify(Notice::Warning(warning.clone()));
         }
-        let prepaid = Usage { is_prepaid: true, ..Usage::default() };
+        let cost_usd: Option<f64> =
+            records.calls.iter().map(|call| Some(call.cost_usd? + call.extra_usd)).sum();
+        let prepaid = Usage { cost_usd, is_prepaid: true, ..Usage::default() };
         if let Some(problem) = outage_of(&records)? {
             return Ok(Outcome { status: Status::Transient(problem), usage: prepaid, ..Outcome::default() });
         }
@@ -73,7 +75,6 @@ impl Agent for Reviser {
             input_tokens: Some(call.usage.input_tokens as f64),
             cached_input_tokens: Some(call.usage.cached_input_tokens as f64),
             output_tokens: Some(call.usage.output_tokens as f64),
-            cost_usd: call.cost_usd,
             ..prepaid
         };
         Ok(Outcome { status, usage, seconds: call.seconds, ..Outcome::default() })

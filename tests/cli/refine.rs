@@ -135,6 +135,24 @@ fn the_projects_model_and_cap_are_used_and_no_earlier_result_is_replaced() {
 }
 
 #[test]
+fn a_revisions_cost_includes_its_failed_tries() {
+    let provider = Provider::start(|request| match request.number {
+        1 => status(502, "bad gateway"),
+        2 => says(request, "a better draft"),
+        _ => says(request, &marks([5; 5], &["Thin"])),
+    });
+    let project = Project::empty();
+    let config = json!({"model": provider.model(json!({})), "retry": {"initial_seconds": 0.01}});
+    project.write("metaharness.json", config.to_string()).write("a.md", "a draft");
+    project.run("refine a.md --task T --run-name r --max-rounds 2").exits(0);
+    let calls = project.jsonl("runs/r/candidates/c0001/proposal/calls.jsonl");
+    let extra_usd = calls[0]["extra_usd"].as_f64().unwrap();
+    let record = project.json("runs/r/candidates/c0001/proposal/result.json");
+    assert!(extra_usd > 0.0);
+    assert!((record["cost_usd"].as_f64().unwrap() - 1.0 - extra_usd).abs() < 1e-9, "{record}");
+}
+
+#[test]
 fn bad_input_costs_nothing_and_a_refused_key_names_the_remedy() {
     let provider = Provider::start(|_| status(401, "who are you"));
     for (flags, message) in [
