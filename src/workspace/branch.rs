@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::objects::AUTHOR;
-use super::repository::git;
+use super::repository::{git, list_paths};
 use super::{ApplyPlan, RelPath, enclosing_repository};
 use crate::input::invalid;
 use crate::process::Job;
@@ -30,6 +30,13 @@ fn output(job: Job) -> Result<String> {
         bail!("nothing was changed, since git {}", finished.explain());
     }
     Ok(finished.stdout.trim_end_matches('\n').to_owned())
+}
+
+/// The fields that a git command prints with `-z`, however many there are.
+fn fields(folder: &Path, arguments: &[&str]) -> Result<Vec<String>> {
+    let listed =
+        list_paths(folder, arguments).map_err(|error| anyhow!("nothing was changed, since {error:#}"))?;
+    Ok(listed.iter().map(RelPath::to_string).collect())
 }
 
 fn succeeds(job: Job) -> Result<bool> {
@@ -78,16 +85,10 @@ impl ApplyPlan {
 
     /// The paths below the folder that differ from `HEAD`, or are untracked and not ignored.
     pub fn dirty_paths(&self) -> Result<BTreeSet<String>> {
-        let changed = output(git(
-            &self.root,
-            ["diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", "--"],
-        ))?;
-        let untracked = output(git(&self.root, ["ls-files", "--others", "--exclude-standard", "-z"]))?;
-        Ok(changed
-            .split_terminator('\0')
-            .chain(untracked.split_terminator('\0'))
-            .map(str::to_owned)
-            .collect())
+        let changed =
+            fields(&self.root, &["diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", "--"])?;
+        let untracked = fields(&self.root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
+        Ok(changed.into_iter().chain(untracked).collect())
     }
 
     /// Refuses a branch that cannot be made.
@@ -130,15 +131,15 @@ impl ApplyPlan {
         let ask = |arguments: &[&str]| output(git(&self.root, arguments));
         let head = ask(&["rev-parse", "HEAD"])?;
         let tree = self.stage(&head)?;
-        let listed = ask(&["diff-tree", "-r", "--name-status", "--relative", "-z", &head, &tree])?;
-        let words: Vec<&str> = listed.split_terminator('\0').collect();
+        let words =
+            fields(&self.root, &["diff-tree", "-r", "--name-status", "--relative", "-z", &head, &tree])?;
         let kind = |letter: &str| match letter {
             "A" => "added",
             "D" => "deleted",
             _ => "modified",
         };
         let changes: Vec<_> =
-            words.as_chunks().0.iter().map(|[letter, path]| ((*path).to_owned(), kind(letter))).collect();
+            words.as_chunks().0.iter().map(|[letter, path]| (path.clone(), kind(letter))).collect();
         if changes.is_empty() {
             return Ok(None);
         }

@@ -154,6 +154,21 @@ fn files_that_were_uncommitted_in_the_baseline_are_delivered_as_scored() {
 }
 
 #[test]
+fn an_uncommitted_file_is_found_in_the_middle_of_a_very_long_list() {
+    let project = repository();
+    project.write("mine.md", "mine\n");
+    win(&project, "echo better >> mine.md");
+    // Each of these folders lists as more than a MiB.
+    for letter in ["a", "z"] {
+        let folder = letter.repeat(250);
+        for number in 0..1500 {
+            project.write(&format!("{folder}/{folder}/{number:0250}"), "");
+        }
+    }
+    project.run("apply --branch b").exits(0).says("includes your uncommitted version of mine.md");
+}
+
+#[test]
 fn a_baseline_outside_git_is_changed_in_place() {
     let project = Project::number();
     project.write("baseline/notes.md", NOTES);
