@@ -16,7 +16,7 @@ use super::{Plan, RunError};
 use crate::budget::Budget;
 use crate::config::Config;
 use crate::env::{Launcher, Models, Notice, RedactedFiles, RunContext, Sandbox, Source};
-use crate::store::{Leaderboard, RunConfig, RunDir, write_json};
+use crate::store::{Leaderboard, RunConfig, RunDir, WarningKind, write_json};
 use crate::trial::{RunnerParts, TrialRunner};
 use crate::workspace::TreeId;
 
@@ -79,10 +79,20 @@ pub(super) fn with_run<T>(
     let project = &plan.project;
     let history = History::read(&dir)?;
     // It is about to be written anew. If it is damaged, the verdict is worked out again from its stored trials.
-    let board = dir.leaderboard().ok().flatten().unwrap_or_default();
+    let (board, damage) = match dir.leaderboard() {
+        Ok(board) => (board.unwrap_or_default(), None),
+        Err(error) => (Leaderboard::default(), Some(error)),
+    };
     // With no finished round, the trials that earlier warnings spoke of may have been mended.
     let warnings = if history.is_empty() { Vec::new() } else { board.warnings.clone() };
     let events = EventSink::new(&dir.events_file(), observer, warnings)?;
+    if let Some(error) = damage {
+        let message = format!(
+            "{error:#}; it is written anew without the earlier warnings and verdict, which are still in \
+             events.jsonl, so a new verdict may use trials that were voided, or another number of repeats"
+        );
+        events.raise(WarningKind::Other, message)?;
+    }
     let budget = Arc::new(Budget::open(&dir.spend_file(), project.config.max_usd)?);
     let mut policy = plan.files.policy(project, &plan.proposer_scripts());
     let earlier_runs = plan.briefing.earlier.iter().flat_map(|earlier| &earlier.folders);

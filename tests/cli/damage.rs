@@ -113,6 +113,17 @@ fn a_damaged_record_or_git_object_is_named_and_the_run_resumes_once_it_is_restor
 }
 
 #[test]
+fn a_damaged_leaderboard_is_replaced_with_a_warning_that_stays_with_the_run() {
+    let project = rising_project();
+    let warning = "leaderboard.json is damaged";
+    assert!(!project.optimize("--budget 1").stderr.contains(warning));
+    project.write("runs/r/indexes/leaderboard.json", "{");
+    project.optimize("--resume --budget 2").says(warning);
+    assert_ended_well(&project, &project.optimize("--resume --budget 3").stderr);
+    assert!(project.board()["warnings"].to_string().contains(warning));
+}
+
+#[test]
 fn a_damaged_run_is_not_passed_over_in_silence() {
     let project = rising_project();
     project.optimize("--budget 1");
