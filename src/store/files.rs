@@ -77,6 +77,13 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     file.finish(false)
 }
 
+/// Replaces a file in one step, so that it survives a power cut.
+pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = Staged::new(path)?;
+    file.write(bytes)?;
+    file.finish(true)
+}
+
 /// Replaces a JSON file in one step. With `durable`, it also survives a power cut.
 pub fn write_json(path: &Path, value: &impl Serialize, durable: bool) -> Result<()> {
     let mut file = Staged::new(path)?;
@@ -91,6 +98,16 @@ pub fn write_json(path: &Path, value: &impl Serialize, durable: bool) -> Result<
 pub fn append_text(path: &Path, text: &str) -> Result<()> {
     let file = make_parent(path).and_then(|_| OpenOptions::new().create(true).append(true).open(path));
     file.and_then(|mut file| file.write_all(&secrets().redact(text.as_bytes()))).map_err(cannot_write(path))
+}
+
+/// Adds text to a file, so that the text and the file's name survive a power cut.
+pub fn append_durably(path: &Path, text: &str) -> Result<()> {
+    append_text(path, text)?;
+    let sync = || -> io::Result<()> {
+        OpenOptions::new().append(true).open(path)?.sync_all()?;
+        File::open(make_parent(path)?)?.sync_all()
+    };
+    sync().map_err(cannot_write(path))
 }
 
 /// Reads a JSON file that we wrote.
@@ -194,6 +211,17 @@ pub fn read_journal<T: DeserializeOwned>(path: &Path, mut each: impl FnMut(T)) -
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_durable_append_adds_to_a_file_and_a_durable_write_replaces_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("new/j.jsonl");
+        append_durably(&path, "1\n").unwrap();
+        append_durably(&path, "2\n").unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "1\n2\n");
+        write_durably(&path, b"3\n").unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "3\n");
+    }
 
     #[test]
     fn a_torn_last_line_is_passed_over_and_then_dropped() {

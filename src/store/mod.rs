@@ -12,7 +12,8 @@ mod verdict;
 
 pub use earlier::{Earlier, EarlierAttempt};
 pub use files::{
-    Journal, Staged, append_text, read_journal, read_json, read_optional_json, write_bytes, write_json,
+    Journal, Staged, append_durably, append_text, read_journal, read_json, read_optional_json, write_bytes,
+    write_durably, write_json,
 };
 pub use folder::{CandidateDir, NewRun, PRIVATE_MARK, RunDir, RunLock, is_locked, is_private_log};
 pub use id::CandidateId;

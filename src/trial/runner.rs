@@ -17,7 +17,7 @@ use super::{BatchError, Measured, Objective, TrialTable, Turn};
 use crate::budget::{Budget, CostThrottle, Halt, Purchase};
 use crate::config::Split;
 use crate::env::{RunContext, Variables};
-use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, append_text, read_journal, write_bytes};
+use crate::store::{CandidateId, Journal, RunDir, Stage, Trial, append_durably, read_journal, write_durably};
 use crate::strategy::{Arm, FRESH_REPEATS_FROM, TrialKey};
 use crate::task::{BatchInfo, Case, Task, TaskSet, TaskSets, TrialBatch};
 use crate::workspace::{TreeId, remove_all};
@@ -295,7 +295,7 @@ impl<'a> TrialRunner<'a> {
         let file = folder.trials_file(stage);
         if file.exists() {
             let rows = std::fs::read_to_string(&file)?;
-            append_text(&folder.voided_file(stage), &rows)?;
+            append_durably(&folder.voided_file(stage), &rows)?;
             self.set_aside_count += rows.lines().count();
             remove_all(&file)?;
         }
@@ -508,5 +508,5 @@ fn drop_trials(file: &Path, is_void: impl Fn(&Trial) -> bool) -> Result<()> {
         false => kept.extend(serde_json::to_vec(&trial).into_iter().flatten().chain([b'\n'])),
     });
     // A file that was itself tampered with is left as evidence.
-    if has_void && read.is_ok() { write_bytes(file, &kept) } else { Ok(()) }
+    if has_void && read.is_ok() { write_durably(file, &kept) } else { Ok(()) }
 }
