@@ -173,9 +173,11 @@ impl Tries<'_> {
         let set = self.state.set;
         let most = proposal.try_trials;
         if left == 0 {
-            return Err(format!(
-                "all {most} trials of this proposal are used; finish your edit without more"
-            ));
+            let used = match most {
+                1 => "the one trial of this proposal is used".to_owned(),
+                _ => format!("all {most} trials of this proposal are used"),
+            };
+            return Err(format!("{used}; finish your edit without more"));
         }
         let label = format!("try {number}");
         let seed = child_seed(self.context().project.config.seed, &label, proposal.id.0 as u64);
@@ -191,7 +193,8 @@ impl Tries<'_> {
         let cases: IndexSet<usize> = named.into_iter().chain(order.into_iter().filter(is_wanted)).collect();
         match count.min(cases.len()) {
             count if count > left => Err(format!(
-                "that takes {count} trials, and {left} of this proposal's {most} are left; ask for fewer"
+                "that takes {count} trials, and {left} of this proposal's {most} {} left; ask for fewer",
+                if left == 1 { "is" } else { "are" }
             )),
             count => Ok(cases.into_iter().take(count).collect()),
         }

@@ -256,7 +256,7 @@ fn verifiers_are_proven_before_anything_is_spent() {
     }
     assert!(!project.noted("starts").concat().contains("mine:Agent"));
     set_keys(&project, json!({"prove": null, "cases": ["sound"]}));
-    run(&project, "check").exits(0).says("all 1 of `tb` pass their solution");
+    run(&project, "check").exits(0).says("the one verifier of `tb` passes its solution");
     project.shell("rm -r tasks/sound/solution");
     optimize(&project).exits(0).says("have no solution to be tried on");
 }

@@ -403,5 +403,9 @@ fn a_nul_in_a_failure_or_in_a_patch_leaves_the_task_file_usable() {
     assert!(task["prompt"].as_str().unwrap().ends_with(r"got a\0b"), "{task}");
     let patch = "diff --git a/n b/n\nnew file mode 100644\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+a\0b\n";
     project.in_every_task(json!({"test_patch": patch}));
-    project.proposer("true").run("check --quick").exits(0).says("1 pass on their true solution");
+    project
+        .proposer("true")
+        .run("check --quick")
+        .exits(0)
+        .says("the one check fails until the work is done, and 1 passes on its true solution");
 }

@@ -199,7 +199,7 @@ fn check_finds_a_task_that_its_own_solution_does_not_pass() {
     project
         .in_every_task(json!({"check": "false"}))
         .run("check")
-        .says("1 of 1 checks fail even on their `check_commit`");
+        .says("1 of 1 check fails even on its `check_commit`");
 }
 
 #[test]

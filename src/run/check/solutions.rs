@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::findings::{Findings, Level};
 use crate::budget::Halt;
-use crate::input::{Problem, some_of};
+use crate::input::{Problem, plural, some_of};
 use crate::process::{clip, in_parallel};
 use crate::run::state::Run;
 use crate::stats::derive_seed;
@@ -70,9 +70,10 @@ fn check_solved(tried: &[Tried], found: &mut Findings) -> bool {
     let is_certain = !worst.has_run || failed.iter().any(|(_, checked)| checked.is_by_test);
     let problem = Problem::new(
         format!(
-            "{} of {} checks fail even on their `check_commit` or true solution: {}; {}",
+            "{} of {} {} `check_commit` or true solution: {}; {}",
             failed.len(),
-            tried.len(),
+            plural(tried.len(), "check"),
+            if failed.len() == 1 { "fails even on its" } else { "fail even on their" },
             some_of(failed.iter().map(|(id, _)| id), 10),
             last_words(worst)
         ),
@@ -104,22 +105,26 @@ fn check_untouched(tried: &[Tried], count: usize, found: &mut Findings) {
         found.warn(
             ROW,
             format!(
-                "{} of {} checks pass with no work done: {}",
+                "{} of {} {} with no work done: {}",
                 passing.len(),
-                tried.len(),
+                plural(tried.len(), "check"),
+                if passing.len() == 1 { "passes" } else { "pass" },
                 passing.join(", ")
             ),
             "remove those tasks, or see that the tests import the checkout and not an installed copy",
         );
     } else if found.0.iter().all(|row| row.check != ROW) {
-        let solved =
-            if solved > 0 { format!(", and {solved} pass on their true solution") } else { String::new() };
+        let all_fail = match tried.len() {
+            1 => "the one check fails".to_owned(),
+            checks => format!("all {checks} checks fail"),
+        };
+        let solved = match solved {
+            0 => String::new(),
+            1 => ", and 1 passes on its true solution".to_owned(),
+            _ => format!(", and {solved} pass on their true solution"),
+        };
         let sample =
             if tried.len() < count { format!(" (a sample of the {count} tasks)") } else { String::new() };
-        found.ok(
-            ROW,
-            format!("all {} checks fail until the work is done{solved}{sample}", tried.len()),
-            None,
-        );
+        found.ok(ROW, format!("{all_fail} until the work is done{solved}{sample}"), None);
     }
 }

@@ -173,12 +173,11 @@ pub(super) fn check_verifiers(run: &Run, is_quick: bool, found: &mut Findings) -
         if found.0.len() == rows {
             let sample =
                 if cases.len() < count { format!(" (a sample of the {count})") } else { String::new() };
-            let detail = format!(
-                "all {} of `{}` pass their solution and fail with no work done{sample}",
-                cases.len(),
-                task.id
-            );
-            found.ok(ROW, detail, None);
+            let proven = match cases.len() {
+                1 => format!("the one verifier of `{}` passes its solution and fails", task.id),
+                all => format!("all {all} of `{}` pass their solution and fail", task.id),
+            };
+            found.ok(ROW, format!("{proven} with no work done{sample}"), None);
         }
     }
     Ok(can_score)
