@@ -54,7 +54,7 @@ impl Entry {
 
 /// The totals of one kind of purchase.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct PurchaseAccount {
     /// The steps whose cost is not known yet, running ones included.
     pub open: i64,
     pub running: i64,
@@ -69,7 +69,7 @@ pub(super) struct Account {
     pub has_price: bool,
 }
 
-impl Account {
+impl PurchaseAccount {
     pub fn enter(&mut self, entry: &Entry) {
         self.open += entry.open;
         self.units += entry.units;
@@ -100,7 +100,7 @@ impl Account {
 /// All accounts of a run.
 #[derive(Default)]
 pub(super) struct Books {
-    accounts: BTreeMap<Purchase, Account>,
+    accounts: BTreeMap<Purchase, PurchaseAccount>,
     pub dearest_call: Option<f64>,
     open_if_paid: i64,
     /// Whether some trials that looked free have ended, which shows whether they are.
@@ -129,23 +129,23 @@ impl Books {
         self.account_mut(&entry.on).enter(entry);
     }
 
-    pub fn account(&self, on: &Purchase) -> Option<&Account> {
+    pub fn account(&self, on: &Purchase) -> Option<&PurchaseAccount> {
         self.accounts.get(on)
     }
 
-    pub fn account_mut(&mut self, on: &Purchase) -> &mut Account {
+    pub fn account_mut(&mut self, on: &Purchase) -> &mut PurchaseAccount {
         self.accounts.entry(on.clone()).or_default()
     }
 
-    pub fn trial_accounts(&self) -> impl Iterator<Item = &Account> {
+    pub fn trial_accounts(&self) -> impl Iterator<Item = &PurchaseAccount> {
         self.accounts_of(|on| matches!(on, Purchase::Trials(_) | Purchase::Calls))
     }
 
-    pub fn preparation_accounts(&self) -> impl Iterator<Item = &Account> {
+    pub fn preparation_accounts(&self) -> impl Iterator<Item = &PurchaseAccount> {
         self.accounts_of(|on| matches!(on, Purchase::Preparation(_)))
     }
 
-    fn accounts_of(&self, is_wanted: fn(&Purchase) -> bool) -> impl Iterator<Item = &Account> {
+    fn accounts_of(&self, is_wanted: fn(&Purchase) -> bool) -> impl Iterator<Item = &PurchaseAccount> {
         self.accounts.iter().filter(move |(on, _)| is_wanted(on)).map(|(_, account)| account)
     }
 
@@ -179,7 +179,7 @@ impl Books {
         let usd: f64 = self.accounts.values().map(|account| account.usd).sum();
         let mut accounts = self.trial_accounts().chain(self.preparation_accounts());
         let may_be_paid = !self.has_seen_trials_end || accounts.any(|account| account.usd > 0.0);
-        let unpriced_steps = match self.accounts.values().map(Account::unpriced_steps).sum() {
+        let unpriced_steps = match self.accounts.values().map(PurchaseAccount::unpriced_steps).sum() {
             // Once trials have a price they open steps of their own, which must not be counted twice.
             0 if may_be_paid => self.open_if_paid.max(0) as u64,
             steps => steps,

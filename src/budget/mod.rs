@@ -12,4 +12,4 @@ pub use cap::{Budget, PendingReservation, Reservation};
 pub use cost::{Charge, CostReporter, Loss, PartialCost, Purchase, SLACK};
 pub use halt::{Cap, Halt, outage_of};
 pub use reported::{ReportedCost, parse_report};
-pub use throttle::{CostThrottle, Turn};
+pub use throttle::{CostThrottle, ThrottlePermit};

@@ -36,7 +36,7 @@ pub struct CostThrottle {
 }
 
 /// The trials of a batch that the throttle has let start.
-pub struct Turn<'a> {
+pub struct ThrottlePermit<'a> {
     throttle: &'a CostThrottle,
     group: Group,
     left: usize,
@@ -44,7 +44,13 @@ pub struct Turn<'a> {
 
 impl CostThrottle {
     /// Waits until this many more trials may start. It never refuses: the budget does that.
-    pub fn wait_for_turn(&self, budget: &Budget, arm: Arm, on: &Purchase, trials: usize) -> Turn<'_> {
+    pub fn wait_for_permit(
+        &self,
+        budget: &Budget,
+        arm: Arm,
+        on: &Purchase,
+        trials: usize,
+    ) -> ThrottlePermit<'_> {
         let group = Group { arm, is_paid: budget.quote(on, 1) > 0.0 };
         let must_wait = |groups: &mut HashMap<Group, Totals>| {
             let own = groups.entry(group).or_default();
@@ -55,11 +61,11 @@ impl CostThrottle {
         };
         let waited = self.changed.wait_while(locked(&self.groups), must_wait);
         waited.unwrap_or_else(PoisonError::into_inner).entry(group).or_default().running += trials;
-        Turn { throttle: self, group, left: trials }
+        ThrottlePermit { throttle: self, group, left: trials }
     }
 }
 
-impl Turn<'_> {
+impl ThrottlePermit<'_> {
     /// Notes what some of the trials cost. Call it after the budget has been paid.
     pub fn finish(&mut self, trials: usize, usd: f64) {
         let mut groups = locked(&self.throttle.groups);
@@ -73,7 +79,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for ThrottlePermit<'_> {
     fn drop(&mut self) {
         locked(&self.throttle.groups).entry(self.group).or_default().running -= self.left;
         self.throttle.changed.notify_all();

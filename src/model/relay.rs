@@ -44,6 +44,7 @@ pub enum RelayMessage {
         whole: Option<String>,
     },
     Chunk(String),
+    // The name on the wire stays, since a worker's `ray.binary` may be an older build of the same version.
     #[serde(rename = "Bill")]
     Calls(CallRecords),
     End {

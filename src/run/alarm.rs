@@ -1,7 +1,7 @@
 //! Asks the kernel whether any of many files has been touched, which is cheaper than looking at each.
 
 #[cfg(target_os = "linux")]
-pub(super) use linux::Alarm;
+pub(super) use linux::FileWatch;
 
 #[cfg(target_os = "linux")]
 mod linux {
@@ -15,10 +15,10 @@ mod linux {
     const LOCAL_FILE_SYSTEMS: [i128; 7] =
         [0xEF53, 0x5846_5342, 0x9123_683E, 0x0102_1994, 0x794C_7630, 0x2FC1_2FC1, 0xF2F5_2010];
 
-    /// Rings when a file's stamp may have changed.
-    pub(in crate::run) struct Alarm(OwnedFd);
+    /// Gets an event when a file's stamp may have changed.
+    pub(in crate::run) struct FileWatch(OwnedFd);
 
-    impl Alarm {
+    impl FileWatch {
         /// `None` if not all of the files can be watched.
         pub fn on<'a>(files: impl Iterator<Item = &'a Path>) -> Option<Self> {
             let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).ok()?;
@@ -38,8 +38,8 @@ mod linux {
             Some(Self(queue))
         }
 
-        /// After it has rung, it must be replaced, since a file may now be another one.
-        pub fn has_rung(&self) -> bool {
+        /// Once it has any, it must be replaced, since a file may now be another one.
+        pub fn has_events(&self) -> bool {
             rustix::io::ioctl_fionread(&self.0) != Ok(0)
         }
     }
@@ -52,7 +52,7 @@ mod linux {
         use super::*;
 
         #[test]
-        fn it_rings_for_an_edit_a_replacement_and_a_moved_folder_but_not_for_a_read() {
+        fn it_has_events_for_an_edit_a_replacement_and_a_moved_folder_but_not_for_a_read() {
             let edits: [fn(&Path); 3] = [
                 |root| fs::write(root.join("a/gold"), "1").unwrap(),
                 |root| fs::rename(root.join("a/other"), root.join("a/gold")).unwrap(),
@@ -63,12 +63,12 @@ mod linux {
                 let gold = root.path().join("a/gold");
                 fs::create_dir(root.path().join("a")).unwrap();
                 fs::write(&gold, "1").unwrap();
-                let alarm = Alarm::on([&*gold].into_iter()).unwrap();
+                let file_watch = FileWatch::on([&*gold].into_iter()).unwrap();
                 fs::read(&gold).unwrap();
                 fs::write(root.path().join("a/other"), "1").unwrap();
-                assert!(!alarm.has_rung());
+                assert!(!file_watch.has_events());
                 edit(root.path());
-                assert!(alarm.has_rung());
+                assert!(file_watch.has_events());
             }
         }
     }
@@ -76,15 +76,15 @@ mod linux {
 
 /// Other systems look at each file.
 #[cfg(not(target_os = "linux"))]
-pub(super) enum Alarm {}
+pub(super) enum FileWatch {}
 
 #[cfg(not(target_os = "linux"))]
-impl Alarm {
+impl FileWatch {
     pub fn on<'a>(_: impl Iterator<Item = &'a std::path::Path>) -> Option<Self> {
         None
     }
 
-    pub fn has_rung(&self) -> bool {
+    pub fn has_events(&self) -> bool {
         match *self {}
     }
 }

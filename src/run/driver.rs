@@ -8,7 +8,7 @@ use crate::strategy::{
     TrialSource,
 };
 use crate::task::TaskSet;
-use crate::trial::{BLOCKS, BatchError, TrialRunner, Turn};
+use crate::trial::{BLOCKS, BatchError, TrialRunner, VerdictTurn};
 
 /// The race, and the trials that it has asked for in the round in progress.
 pub(super) struct RaceDriver {
@@ -45,7 +45,7 @@ pub(super) struct Metric {
 /// How the trials that were measured in turns came about.
 #[derive(Default)]
 pub(super) struct Schedule {
-    pub turns: Vec<Turn>,
+    pub turns: Vec<VerdictTurn>,
     /// How many gave no score at first, and were run again.
     pub reruns: usize,
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Plan;
-use super::alarm::Alarm;
+use super::alarm::FileWatch;
 use super::folder_watch::{FolderEvent, FolderWatch};
 use super::hashes::{FileHashes, Hashes, Tampered, hash, name, written_by_tasks, written_by_tasks_file};
 use crate::process::locked;
@@ -62,14 +62,14 @@ pub(super) struct Moment(u64);
 #[derive(Default)]
 struct State {
     files: Vec<Watched>,
-    alarm: Option<Alarm>,
+    file_watch: Option<FileWatch>,
     folder_watch: Option<FolderWatch>,
     /// The folders in which every file is watched, so that a new one would probably be read too.
     whole_folders: BTreeSet<PathBuf>,
     /// What has been made in those, and has not been warned of yet.
     added: BTreeSet<PathBuf>,
     now: Moment,
-    /// The files that were found with other content. Only [`ScoringFiles::forgive`] clears this.
+    /// The files that were found with other content. Only [`ScoringFiles::clear_restored`] clears this.
     changed: Hashes,
     /// Those of them that the tasks may have written themselves.
     doubtful: BTreeSet<String>,
@@ -118,7 +118,7 @@ impl ScoringFiles {
         }
         state.folder_watch = FolderWatch::new();
         state.watch_folders();
-        state.set_alarm();
+        state.watch_files();
         state.look_at_each();
         Ok(Self { state: state.into(), record: written_by_tasks_file(dir) })
     }
@@ -182,7 +182,7 @@ impl ScoringFiles {
     }
 
     /// Forgets the changes that have been put back. Returns whether none is left.
-    pub fn forgive(&self) -> bool {
+    pub fn clear_restored(&self) -> bool {
         let mut state = locked(&self.state);
         state.look_at_each();
         let State { files, changed, doubtful, .. } = &mut *state;
@@ -196,7 +196,7 @@ impl ScoringFiles {
     }
 
     /// Counts these files as changed, whatever they hold now.
-    pub fn condemn(&self, names: &BTreeSet<String>) {
+    pub fn mark_changed(&self, names: &BTreeSet<String>) {
         let State { files, changed, doubtful, .. } = &mut *locked(&self.state);
         let named = files.iter().filter(|file| names.contains(&file.name));
         changed.extend(named.map(|file| (file.name.clone(), file.hash.clone())));
@@ -249,27 +249,28 @@ impl State {
         }
     }
 
-    fn set_alarm(&mut self) {
+    fn watch_files(&mut self) {
         // The old one goes first, since a user's watches are limited.
-        self.alarm = None;
+        self.file_watch = None;
         if self.files.len() > FEW_FILES {
             // A project that is run from flags has no config file.
             let present = self.files.iter().filter(|file| file.rule != Rule::Content || file.stamp.is_some());
-            self.alarm = Alarm::on(present.filter(|file| file.rule != Rule::None).map(|file| &*file.path));
+            self.file_watch =
+                FileWatch::on(present.filter(|file| file.rule != Rule::None).map(|file| &*file.path));
         }
     }
 
     fn look(&mut self) {
-        match &self.alarm {
-            Some(alarm) if !alarm.has_rung() => self.look_at_folders(),
+        match &self.file_watch {
+            Some(file_watch) if !file_watch.has_events() => self.look_at_folders(),
             _ => self.look_at_each(),
         }
     }
 
     fn look_at_each(&mut self) {
-        let has_rung = self.alarm.as_ref().is_some_and(Alarm::has_rung);
-        if has_rung {
-            self.set_alarm();
+        let has_events = self.file_watch.as_ref().is_some_and(FileWatch::has_events);
+        if has_events {
+            self.watch_files();
         }
         self.look_at_folders();
         for file in self.files.iter_mut().filter(|file| file.rule == Rule::Lenient) {
@@ -306,9 +307,9 @@ impl State {
         }
         // A folder may now be another one.
         self.watch_folders();
-        // There is no alarm if a file was missing just as it was set.
-        if has_rung && self.alarm.is_none() {
-            self.set_alarm();
+        // There is no watch if a file was missing just as it was set up.
+        if has_events && self.file_watch.is_none() {
+            self.watch_files();
             self.look_at_each();
         }
     }

@@ -63,7 +63,7 @@ impl<'a> GuardedWorkers<'a> {
     }
 
     fn stop(&self, names: &BTreeSet<String>) -> BatchError {
-        self.files.condemn(names);
+        self.files.mark_changed(names);
         let error = self.files.verify().err().map(|tampered| RunError::from(tampered).into_error());
         Halt::Failed(error.unwrap_or_else(|| anyhow!("{} keeps changing", some_of(names, 5)))).into()
     }
@@ -85,13 +85,13 @@ impl Workers for GuardedWorkers<'_> {
     fn has_put_off(&self) -> Result<bool, BatchError> {
         match locked(&self.put_off).take() {
             None => Ok(false),
-            Some(_) if self.files.forgive() => Ok(true),
+            Some(_) if self.files.clear_restored() => Ok(true),
             Some(_) => Err(self.stop(&BTreeSet::new())),
         }
     }
 
     fn run(&self, batch: &TrialBatch, sink: &mut dyn TrialSink) -> Result<(), BatchError> {
-        let mut gate = Gate {
+        let mut guarded = GuardedSink {
             sink,
             files: self.files,
             batch,
@@ -102,10 +102,10 @@ impl Workers for GuardedWorkers<'_> {
             found: None,
             has_lost_money: false,
         };
-        let mut result = self.workers.run(batch, &mut gate);
+        let mut result = self.workers.run(batch, &mut guarded);
         // The void tries in a row, and the files that were touched in each of them.
         let mut tries = 0;
-        let mut restless = BTreeSet::new();
+        let mut always_touched = BTreeSet::new();
         let mut saved_before = 0;
         loop {
             let drifted = self.files.take_drifted();
@@ -121,13 +121,13 @@ impl Workers for GuardedWorkers<'_> {
                 let names = added.iter().map(|path| name(&self.context.project.dir, path)).collect();
                 self.warn(&names, "was added beside files that scores depend on; if a task reads it, earlier and later trials cannot be compared, so start a new run");
             }
-            let is_complete = gate.saved.len() == batch.cases.len();
+            let is_complete = guarded.saved.len() == batch.cases.len();
             let found = match &result {
                 _ if is_complete => None,
-                Ok(()) => gate.found.take(),
+                Ok(()) => guarded.found.take(),
                 // A scorer that was being written may have failed in any way.
                 Err(BatchError::Halt(Halt::Failed(_))) => {
-                    gate.found.take().or_else(|| self.files.since(gate.start))
+                    guarded.found.take().or_else(|| self.files.since(guarded.start))
                 }
                 Err(_) => None,
             };
@@ -138,20 +138,20 @@ impl Workers for GuardedWorkers<'_> {
                 if is_doubtful && !self.context.launcher.has_sandbox() {
                     self.warn(&changed, "is mentioned by a task's script; if that writes it, move it to a folder in `writable_paths`");
                 }
-                if gate.has_lost_money || !self.may_put_off() {
+                if guarded.has_lost_money || !self.may_put_off() {
                     return Err(self.stop(&changed));
                 }
                 self.warn(&changed, "has changed, so no trial counts until it is put back");
                 return Ok(());
             }
-            if gate.saved.len() > std::mem::replace(&mut saved_before, gate.saved.len()) {
+            if guarded.saved.len() > std::mem::replace(&mut saved_before, guarded.saved.len()) {
                 tries = 0;
             }
-            restless = if tries == 0 { moved.clone() } else { &restless & &moved };
+            always_touched = if tries == 0 { moved.clone() } else { &always_touched & &moved };
             tries += 1;
-            if tries >= TRIES_TO_TRUST && self.may_be_own_doing(batch) && !restless.is_empty() {
-                self.files.allow_writes(&restless)?;
-                self.warn(&restless, "is written by every trial of the baseline, so an edit to it may go unnoticed; if it is an output, move it to `writable_paths`");
+            if tries >= TRIES_TO_TRUST && self.may_be_own_doing(batch) && !always_touched.is_empty() {
+                self.files.allow_writes(&always_touched)?;
+                self.warn(&always_touched, "is written by every trial of the baseline, so an edit to it may go unnoticed; if it is an output, move it to `writable_paths`");
                 tries = 0;
             } else if tries >= MOST_TRIES {
                 return Err(self.stop(&moved));
@@ -162,18 +162,18 @@ impl Workers for GuardedWorkers<'_> {
                 );
             }
 
-            let is_wanted = |at: &usize| !gate.saved.contains(at) || gate.needed_again.contains(at);
+            let is_wanted = |at: &usize| !guarded.saved.contains(at) || guarded.needed_again.contains(at);
             let cases = batch.cases.iter().filter(|(at, _)| is_wanted(at)).copied().collect();
             let rest = TrialBatch { info: batch.info.clone(), cases };
-            gate.start = self.files.now();
-            gate.left = rest.cases.len();
-            result = self.workers.run(&rest, &mut gate);
+            guarded.start = self.files.now();
+            guarded.left = rest.cases.len();
+            result = self.workers.run(&rest, &mut guarded);
         }
     }
 }
 
 /// Stands between a batch and its sink.
-struct Gate<'a> {
+struct GuardedSink<'a> {
     sink: &'a mut dyn TrialSink,
     files: &'a ScoringFiles,
     batch: &'a TrialBatch<'a>,
@@ -190,7 +190,7 @@ struct Gate<'a> {
     has_lost_money: bool,
 }
 
-impl Gate<'_> {
+impl GuardedSink<'_> {
     /// Books what a trial that is not kept has cost, beyond what the gateway has booked.
     fn write_off(&mut self, scored: &Scored) -> Result<(), Halt> {
         let task = scored.trial.task.clone();
@@ -205,7 +205,7 @@ impl Gate<'_> {
     }
 }
 
-impl TrialSink for Gate<'_> {
+impl TrialSink for GuardedSink<'_> {
     fn save(&mut self, trials: Vec<Scored>) -> Result<(), Halt> {
         self.left = self.left.saturating_sub(trials.len());
         let was_void = self.found.is_some();
@@ -234,7 +234,7 @@ impl TrialSink for Gate<'_> {
     }
 }
 
-impl CostReporter for Gate<'_> {
+impl CostReporter for GuardedSink<'_> {
     fn report(&mut self, loss: Loss) -> Result<(), Halt> {
         self.sink.report(loss)
     }

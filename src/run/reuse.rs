@@ -47,7 +47,7 @@ fn may_reuse(run: &Run) -> bool {
 }
 
 /// The runs whose trials this one may use, each with what it is called. A check comes first.
-fn donors(run: &Run) -> Vec<(RunDir, String)> {
+fn reusable_runs(run: &Run) -> Vec<(RunDir, String)> {
     let project = &run.plan.project;
     let Some(conditions) = run.record.conditions.as_ref().filter(|_| may_reuse(run)) else {
         return Vec::new();
@@ -79,26 +79,29 @@ fn baseline_trials(run: &RunDir, stage: Stage) -> Result<Vec<Trial>> {
 /// Copies the runs that have listed the cases of suites, or measured their start.
 pub(super) fn reuse_listings(run: &Run) -> Result<()> {
     let stage = Stage::Probe(Split::Search);
-    let Some((donor, _)) = donors(run).into_iter().next() else { return Ok(()) };
+    let Some((source_run, _)) = reusable_runs(run).into_iter().next() else { return Ok(()) };
     if !baseline_trials(run.dir, stage)?.is_empty() {
         return Ok(());
     }
-    let mut trials = baseline_trials(&donor, stage).unwrap_or_default();
+    let mut trials = baseline_trials(&source_run, stage).unwrap_or_default();
     trials.retain(|trial| trial.score.is_some());
-    save(run, &donor, [stage, stage], trials, false)
+    save(run, &source_run, [stage, stage], trials, false)
 }
 
 /// Copies the trials that the baseline's contests and the proposer need. The verdict's are always fresh.
 pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
-    let donors = donors(run);
+    let source_runs = reusable_runs(run);
     let is_own = |check: &RunDir| {
         is_recent(check) && check.config().is_ok_and(|it| it.project_dir == run.record.project_dir)
     };
-    if donors.is_empty() && may_reuse(run) && RunDir::list(&CheckoutPool::kept_checks()).iter().any(is_own) {
+    if source_runs.is_empty()
+        && may_reuse(run)
+        && RunDir::list(&CheckoutPool::kept_checks()).iter().any(is_own)
+    {
         run.events.send(Event::NotReused)?;
     }
-    for (donor, name) in donors {
-        let is_ablation = donor.config()?.overrides.mode.is_ablation();
+    for (source_run, name) in source_runs {
+        let is_ablation = source_run.config()?.overrides.mode.is_ablation();
         let mut count = 0;
         for (split, set) in run.plan.sets.sets().filter(|(split, _)| *split != Split::Test) {
             let stage = Stage::of(split);
@@ -106,9 +109,9 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
             let key = |trial: &Trial| (trial.task_hash.clone(), trial.case.clone(), trial.repeat);
             let mut known: HashSet<_> = baseline_trials(run.dir, stage)?.iter().map(key).collect();
             let wanted: HashSet<_> = set.cases.iter().map(|case| (&case.task.hash, &case.data.id)).collect();
-            // A damaged donor only means that the trials are run again.
-            let mut trials = baseline_trials(&donor, from).unwrap_or_default();
-            // A log that belongs to no case may tell of any that the donor has run, and some may be held out here.
+            // A damaged source run only means that the trials are run again.
+            let mut trials = baseline_trials(&source_run, from).unwrap_or_default();
+            // A log that belongs to no case may tell of any that the source run has run, and some may be held out here.
             let takes_all = trials.iter().all(|trial| wanted.contains(&(&trial.task_hash, &trial.case)));
             // A crash may have been mended since, by something that no hash shows.
             trials.retain(|trial| {
@@ -118,7 +121,7 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
                     && known.insert(key(trial))
             });
             count += trials.len();
-            save(run, &donor, [from, stage], trials, takes_all)?;
+            save(run, &source_run, [from, stage], trials, takes_all)?;
         }
         if count > 0 {
             run.events.send(Event::Reused { trials: count, from: &name })?;
@@ -127,11 +130,11 @@ pub(super) fn reuse_baseline(run: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Stores trials of the donor's first stage under this run's second, with their prices and their logs. If it
+/// Stores trials of the source run's first stage under this run's second, with their prices and their logs. If it
 /// `takes_all`, the stage's other logs come too.
 fn save(
     run: &Run,
-    donor: &RunDir,
+    source_run: &RunDir,
     [from, to]: [Stage; 2],
     mut trials: Vec<Trial>,
     takes_all: bool,
@@ -144,7 +147,8 @@ fn save(
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let own: BTreeSet<String> =
         trials.iter().map(|it| log_prefix(&it.task, it.case.as_deref(), it.repeat)).collect();
-    for log in std::fs::read_dir(donor.candidate(CandidateId::BASELINE).logs_dir(from)).into_iter().flatten()
+    for log in
+        std::fs::read_dir(source_run.candidate(CandidateId::BASELINE).logs_dir(from)).into_iter().flatten()
     {
         let log = log?.path();
         let name = name(&log);

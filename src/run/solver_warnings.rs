@@ -17,11 +17,11 @@ pub(super) fn agent_tasks(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     if solvers.is_empty() {
         return Vec::new();
     }
-    let study = Study::of(plan, baseline);
-    let mut problems = study.unread();
+    let harness = StudiedHarness::of(plan, baseline);
+    let mut problems = harness.unread();
     for solver in solvers {
-        problems.extend(study.outside_scope(solver));
-        problems.extend(study.replacement(solver));
+        problems.extend(harness.outside_scope(solver));
+        problems.extend(harness.replacement(solver));
     }
     let config = &plan.project.config;
     if config.setup_command.is_some() && !config.cache_paths.is_empty() {
@@ -38,7 +38,7 @@ pub(super) fn notes_for_proposer(plan: &Plan, baseline: &Baseline) -> Vec<String
     if plan.solvers().is_empty() {
         return Vec::new();
     }
-    Study::of(plan, baseline).unread().into_iter().map(|problem| problem.what).collect()
+    StudiedHarness::of(plan, baseline).unread().into_iter().map(|problem| problem.what).collect()
 }
 
 /// The SHA-256 of each of the user's own instruction files that the solvers load.
@@ -92,13 +92,13 @@ fn distinct(mut problems: Vec<Problem>) -> Vec<Problem> {
 }
 
 /// The baseline's files, and which of them a run changes or leaves out.
-pub(super) struct Study<'a> {
+pub(super) struct StudiedHarness<'a> {
     plan: &'a Plan,
     pub files: HarnessFiles<'a>,
     studied: Vec<&'a Path>,
 }
 
-impl<'a> Study<'a> {
+impl<'a> StudiedHarness<'a> {
     pub fn of(plan: &'a Plan, baseline: &'a Baseline) -> Self {
         let files = HarnessFiles { root: &plan.project.baseline_dir, paths: baseline.paths().collect() };
         let studied = match &plan.project.mode {

@@ -14,7 +14,7 @@ use crate::input::plural;
 use crate::stats::{Paired, chance_of_excess, chance_of_streak, chance_of_top_share, longest_streak};
 use crate::store::{Stage, TrialStatus, Verdict};
 use crate::strategy::{Arm, Conclusion, Expression, FRESH_REPEATS_FROM, TrialKey, VerdictStatus};
-use crate::trial::{BLOCKS, BatchError, Measured, Turn, TurnKind};
+use crate::trial::{BLOCKS, BatchError, Measured, TurnKind, VerdictTurn};
 
 /// Errors that are more frequent than before by a margin this unlikely are looked into.
 const SUSPICIOUS: f64 = 0.05;
@@ -151,7 +151,7 @@ impl Examination {
         &self,
         run: &'a Run,
         worse: usize,
-        turn: &'a Turn,
+        turn: &'a VerdictTurn,
     ) -> impl Iterator<Item = Pair<'a>> + use<'a> {
         let arm = self.arms[worse];
         let [worse, better] = [worse, 1 - worse].map(|side| &run.runner.table(self.stage, self.arms[side]).0);

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{CaseProof, Loader, Preparation, Properties, Proving, TaskInfo, TaskRun, Trouble};
+use super::{CaseProof, CommandFailure, Loader, Preparation, Properties, Proving, TaskInfo, TaskRun};
 use crate::agent::{Agent, RequiredText};
 use crate::budget::Halt;
 use crate::config::Project;
@@ -107,7 +107,7 @@ pub trait TaskType: Send + Sync {
     }
 
     /// The commands of `agent_checks` that measure nothing when its solver has done nothing. This calls no model.
-    fn try_agent_checks(&self, _context: &RunContext, _task: &TaskInfo) -> Result<Vec<Trouble>> {
+    fn try_agent_checks(&self, _context: &RunContext, _task: &TaskInfo) -> Result<Vec<CommandFailure>> {
         Ok(Vec::new())
     }
 }

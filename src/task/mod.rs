@@ -39,7 +39,7 @@ mod withheld;
 mod word_count;
 
 pub use agent::{Patches, WrittenAgentTask, is_code};
-pub use agent_checks::Trouble;
+pub use agent_checks::CommandFailure;
 pub use batch::TrialBatch;
 pub use case_proof::{CaseProof, ProofTrial, Proving};
 pub use files::ProjectFiles;

@@ -23,16 +23,16 @@ pub(super) enum Source {
 
 /// The figures from one source under one name.
 #[derive(Clone, Copy, Default)]
-struct Account {
+struct CostFigures {
     sum: f64,
     highest: f64,
 }
 
-/// A harness may report the same money in several ways, such as for each call and in total. So each way has an
-/// account of its own, and the highest counts.
+/// A harness may report the same money in several ways, such as for each call and in total. So each way has
+/// figures of its own, and the highest counts.
 #[derive(Clone, Default)]
 pub(super) struct Tally {
-    accounts: BTreeMap<(Source, String), Account>,
+    by_source: BTreeMap<(Source, String), CostFigures>,
     /// What the case had cost in earlier processes, which died.
     earlier: f64,
     /// What the budget has been told of.
@@ -53,8 +53,8 @@ impl Tally {
             return Ok(());
         }
         if let Some(usd) = cost.usd(cap) {
-            let account = self.accounts.entry((source, cost.name.clone())).or_default();
-            *account = Account { sum: account.sum + usd, highest: account.highest.max(usd) };
+            let figures = self.by_source.entry((source, cost.name.clone())).or_default();
+            *figures = CostFigures { sum: figures.sum + usd, highest: figures.highest.max(usd) };
         }
         if is_metered {
             return Ok(());
@@ -73,7 +73,7 @@ impl Tally {
     /// Notes that the cost is unknown if the trace has `cost_usd` in both of its places, with sums that differ. They
     /// may then be parts that add up, and not two accounts of the same money.
     pub fn doubt_two_accounts(&mut self, run: &TaskRun) {
-        let sum = |name: &str| Some(self.accounts.get(&(Source::Trace, name.to_owned()))?.sum);
+        let sum = |name: &str| Some(self.by_source.get(&(Source::Trace, name.to_owned()))?.sum);
         let sums = sum("cost_usd").zip(sum("metrics.cost_usd"));
         if run.context.models.frozen.is_none() && sums.is_some_and(|(one, other)| (one - other).abs() > SLACK)
         {
@@ -92,19 +92,19 @@ impl Tally {
     }
 
     fn has_total(&self) -> bool {
-        self.accounts.keys().any(|(source, _)| *source == Source::Result)
+        self.by_source.keys().any(|(source, _)| *source == Source::Result)
     }
 
     /// The cost, if any has been reported.
     pub fn usd(&self) -> Option<f64> {
-        let figure = |((source, _), account): (&(Source, String), &Account)| match source {
-            Source::Trace | Source::FinalTrace => account.sum,
-            Source::Output if self.is_closed && !self.has_total() => account.sum,
-            Source::Output | Source::Result => account.highest,
+        let figure = |((source, _), figures): (&(Source, String), &CostFigures)| match source {
+            Source::Trace | Source::FinalTrace => figures.sum,
+            Source::Output if self.is_closed && !self.has_total() => figures.sum,
+            Source::Output | Source::Result => figures.highest,
         };
         let booked = (self.booked > 0.0).then_some(self.booked);
         let usd =
-            self.accounts.iter().map(figure).map(|usd| usd + self.earlier).chain(booked).reduce(f64::max)?;
+            self.by_source.iter().map(figure).map(|usd| usd + self.earlier).chain(booked).reduce(f64::max)?;
         // Ten dimes make a dollar.
         Some(if usd < 1e3 { (usd * 1e12).round() / 1e12 } else { usd })
     }

@@ -67,27 +67,32 @@ impl Dispatcher<'_> {
         let purchase = |batch: &TrialBatch| Purchase::from(batch.info.account(&batch.first_task().id));
         let reserve = |&Request { ref batch, units, .. }: &Request| {
             let on = purchase(batch);
-            let turn = (!batch.info.is_preparation && self.needs_throttle(batch.first_task()))
-                .then(|| self.throttle.wait_for_turn(self.budget, batch.info.candidate.0, &on, units));
+            let permit = (!batch.info.is_preparation && self.needs_throttle(batch.first_task()))
+                .then(|| self.throttle.wait_for_permit(self.budget, batch.info.candidate.0, &on, units));
             let mut reservation = self.budget.reserve(on, units)?;
             if may_cost(&batch) && self.has_paid_model() {
                 reservation.write_down()?;
             }
-            Ok((reservation, turn))
+            Ok((reservation, permit))
         };
         let purchases = requests.iter().map(|request| &request.batch).filter(may_cost).map(purchase);
         let unpriced_work = self.budget.begin_unpriced_work(purchases)?;
-        let endings = in_parallel(requests, self.workers.width(), reserve, |request, (reservation, turn)| {
-            let Request { batch, file, known, metrics, .. } = request;
-            let BatchInfo { candidate, repeat, .. } = batch.info;
-            let task = &batch.first_task().id;
-            let _span = tracing::info_span!("batch", %candidate, stage = stage.name(), task, repeat, cases = batch.cases.len()).entered();
-            let mut recorder =
-                Recorder::new(results, batch, *known, &journals[file], reservation.begin(), turn);
-            recorder.metrics = *metrics;
-            let ended = self.workers.run(batch, &mut recorder);
-            recorder.finish(ended)
-        });
+        let endings = in_parallel(
+            requests,
+            self.workers.width(),
+            reserve,
+            |request, (reservation, permit)| {
+                let Request { batch, file, known, metrics, .. } = request;
+                let BatchInfo { candidate, repeat, .. } = batch.info;
+                let task = &batch.first_task().id;
+                let _span = tracing::info_span!("batch", %candidate, stage = stage.name(), task, repeat, cases = batch.cases.len()).entered();
+                let mut recorder =
+                    Recorder::new(results, batch, *known, &journals[file], reservation.begin(), permit);
+                recorder.metrics = *metrics;
+                let ended = self.workers.run(batch, &mut recorder);
+                recorder.finish(ended)
+            },
+        );
         let was_cut_short = |ended: &Result<(), BatchError>| {
             !matches!(ended, Ok(()) | Err(BatchError::Halt(Halt::OutOfMoney)))
         };

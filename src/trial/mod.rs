@@ -20,4 +20,4 @@ pub use executor::{
 pub use objective::Objective;
 pub use runner::{RunnerParts, TrialRunner};
 pub use table::{Measured, TrialTable};
-pub use turns::{BLOCKS, Turn, TurnKind};
+pub use turns::{BLOCKS, TurnKind, VerdictTurn};

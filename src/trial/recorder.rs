@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{BatchError, Measured, Objective, TrialTable};
-use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, SLACK, Turn};
+use crate::budget::{Budget, CostReporter, Halt, Loss, Purchase, Reservation, SLACK, ThrottlePermit};
 use crate::env::{Notice, RunContext};
 use crate::process::locked;
 use crate::store::{Journal, Metrics, TrialStatus};
@@ -38,7 +38,7 @@ pub(super) struct Recorder<'a> {
     known: Option<&'a TrialTable>,
     journal: &'a Journal,
     reservation: Reservation<'a>,
-    turn: Option<Turn<'a>>,
+    permit: Option<ThrottlePermit<'a>>,
     cases_left: usize,
     accounting: Accounting,
     /// Whether the batch said what it had cost before it halted.
@@ -54,7 +54,7 @@ impl<'a> Recorder<'a> {
         known: Option<&'a TrialTable>,
         journal: &'a Journal,
         reservation: Reservation<'a>,
-        turn: Option<Turn<'a>>,
+        permit: Option<ThrottlePermit<'a>>,
     ) -> Self {
         let cases_left = batch.cases.len();
         let accounting = Accounting::Complete;
@@ -64,7 +64,7 @@ impl<'a> Recorder<'a> {
             known,
             journal,
             reservation,
-            turn,
+            permit,
             cases_left,
             accounting,
             has_reported_halt: false,
@@ -131,8 +131,8 @@ impl TrialSink for Recorder<'_> {
         };
         let scale = if units == 0 { 1.0 } else { units as f64 / trials.len() as f64 };
         self.reservation.pay(units, usd * scale, prepaid * scale)?;
-        if let Some(turn) = &mut self.turn {
-            turn.finish(trials.len(), usd);
+        if let Some(permit) = &mut self.permit {
+            permit.finish(trials.len(), usd);
         }
 
         // A task that was run again only for the files it leaves keeps its first result.

@@ -13,7 +13,7 @@ use super::executor::Workers;
 use super::preparations::{PreparationKey, Preparations, Prepared};
 use super::starts::Starts;
 use super::turns::turns;
-use super::{BatchError, Measured, Objective, TrialTable, Turn};
+use super::{BatchError, Measured, Objective, TrialTable, VerdictTurn};
 use crate::budget::{Budget, CostThrottle, Halt, Purchase};
 use crate::config::Split;
 use crate::env::{RunContext, Variables};
@@ -199,7 +199,7 @@ impl<'a> TrialRunner<'a> {
         stage: Stage,
         keys: &[TrialKey],
         blocks: usize,
-    ) -> Result<Vec<Turn>, BatchError> {
+    ) -> Result<Vec<VerdictTurn>, BatchError> {
         let mut sides: IndexMap<u32, IndexSet<Arm>> = IndexMap::new();
         for key in keys {
             sides.entry(key.repeat).or_default().insert(key.arm);

@@ -10,7 +10,7 @@ pub const BLOCKS: usize = 4;
 
 /// Cases that one side runs, and then the other.
 #[derive(Clone, Debug)]
-pub struct Turn {
+pub struct VerdictTurn {
     pub repeat: u32,
     /// Their positions in the task set, in order.
     pub cases: Vec<usize>,
@@ -39,7 +39,7 @@ pub(super) fn turns(
     seed: u64,
     slow: &[&str],
     starts: usize,
-) -> Vec<Turn> {
+) -> Vec<VerdictTurn> {
     let blocks = starts.div_ceil(repeats.len().max(1));
     let mut all = Vec::new();
     for &repeat in repeats {
@@ -50,7 +50,7 @@ pub(super) fn turns(
             let is_swapped =
                 kind == TurnKind::Case && set.cases.len() > 1 && draw("side", cases[0]) >> 63 == 1;
             let is_whole_suite = slow.contains(&set.cases[cases[0]].task.hash.as_str());
-            Turn { repeat, cases, kind, is_swapped, is_whole_suite }
+            VerdictTurn { repeat, cases, kind, is_swapped, is_whole_suite }
         };
         let mut turns = Vec::new();
         let mut shared = Vec::new();
@@ -78,7 +78,7 @@ pub(super) fn turns(
             turns.push(turn(TurnKind::SharedCheckout, shared));
         }
         // A pass opens with the first case, here as in the search.
-        let is_first = |turn: &Turn| turn.kind == TurnKind::Case && turn.cases == [0];
+        let is_first = |turn: &VerdictTurn| turn.kind == TurnKind::Case && turn.cases == [0];
         turns.sort_by_cached_key(|turn| (!is_first(turn), draw("order", turn.cases[0])));
         all.extend(turns);
     }

@@ -82,7 +82,7 @@ fn a_grader_that_speaks_by_its_status_may_log_anything() {
 }
 
 #[test]
-fn a_traceback_that_a_grader_logs_for_every_answer_is_no_death() {
+fn a_traceback_that_a_grader_logs_for_every_answer_is_no_crash() {
     let script = "try: import absent_speedup\nexcept ImportError: __import__('traceback').print_exc()\n\
                   sys.exit(q['output'] != q['expected'])";
     assert_eq!(scores(&with_script(&right_and_wrong(), script)), json!([1.0, 0.0]));

@@ -36,7 +36,7 @@ struct Seen {
     latest: Option<Sample>,
     /// The places at which it rejects wrong answers with an exception. It is not run again for those.
     rejections: HashSet<String>,
-    /// The places of the deaths that could not be shown to be its own.
+    /// The places of the crashes that could not be shown to be its own.
     undecided: HashSet<String>,
     /// Whether it has failed and then worked on one answer.
     is_flaky: bool,
@@ -54,8 +54,8 @@ impl Record {
 
     /// Notes a failure that a wrong answer has caused.
     pub fn note_rejection(&self, failure: &Failure) {
-        let death = failure.death.as_ref().filter(|death| death.cause.is_usual_for_answers());
-        locked(&self.0).rejections.extend(death.map(|death| death.place.clone()));
+        let crash = failure.crash.as_ref().filter(|crash| crash.cause.is_usual_for_answers());
+        locked(&self.0).rejections.extend(crash.map(|crash| crash.place.clone()));
     }
 
     /// Grades the answer. A failure is its result only if it comes each time, while other answers can be graded.
@@ -109,8 +109,8 @@ impl Record {
     }
 
     fn is_rejection(&self, failure: &Failure) -> bool {
-        let death = failure.death.as_ref().filter(|death| death.cause.is_usual_for_answers());
-        death.is_some_and(|death| locked(&self.0).rejections.contains(&death.place))
+        let crash = failure.crash.as_ref().filter(|crash| crash.cause.is_usual_for_answers());
+        crash.is_some_and(|crash| locked(&self.0).rejections.contains(&crash.place))
     }
 
     fn blame_answer(&self, answer: &Answer, failure: Failure) -> Grading {
@@ -131,7 +131,7 @@ impl Record {
             (seen.proven.clone(), seen.latest.clone())
         };
         // The candidate's files may be the cause, so such a grader is tried on the baseline's.
-        let reads_workspace = program.habits(answer).reads_workspace
+        let reads_workspace = program.properties(answer).reads_workspace
             || failure.text.contains(&*answer.workspace()?.path().to_string_lossy());
         let context = answer.context;
         let baseline =
@@ -152,7 +152,7 @@ impl Record {
                 Err(_) => return Ok(false),
             }
         }
-        let place = failure.death.as_ref().map(|death| &death.place);
+        let place = failure.crash.as_ref().map(|crash| &crash.place);
         if proven.is_some() || place.is_some_and(|place| locked(&self.0).undecided.contains(place)) {
             return Ok(true);
         }

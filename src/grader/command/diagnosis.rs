@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::failure::{Cause, Death, Failure};
+use super::failure::{Cause, Crash, Failure};
 use super::program::{GraderProgram, NONSENSE, question};
 use crate::budget::Halt;
 use crate::grader::Answer;
@@ -32,7 +32,7 @@ pub(super) fn diagnose(
         outputs.insert(0, expected.into());
     }
     // The key that it misses may be one of the answer's.
-    let key = failure.death.as_ref().and_then(|death| death.message.strip_prefix("KeyError: "));
+    let key = failure.crash.as_ref().and_then(|crash| crash.message.strip_prefix("KeyError: "));
     outputs.extend(key.map(|key| Value::from(json!({key.trim_matches('\''): "0"}).to_string())));
     let mut is_always_alike = true;
     for output in outputs {
@@ -45,15 +45,15 @@ pub(super) fn diagnose(
     let is_alike_with = |stdin: &str, has_workspace: bool| {
         Ok::<_, Halt>(program.try_with(answer, stdin, has_workspace)?.is_err_and(|it| it.is_like(failure)))
     };
-    let habits = program.habits(answer);
+    let properties = program.properties(answer);
     let mut asked = question(answer);
     let workspace = answer.workspace()?.path().to_string_lossy();
     let may_lack_files = failure.text.contains(&*workspace)
-        || (habits.reads_workspace && (habits.sets_import_path || failure.death.is_none()))
+        || (properties.reads_workspace && (properties.sets_import_path || failure.crash.is_none()))
         || (failure.cause() == Some(Cause::NoFile) && !answer.context.project.writable_paths().is_empty());
     if !is_always_alike
         || may_lack_files
-        || (habits.reads_workspace && !is_alike_with(&asked.to_string(), false)?)
+        || (properties.reads_workspace && !is_alike_with(&asked.to_string(), false)?)
     {
         return Ok(Diagnosis::Unsure);
     }
@@ -70,7 +70,7 @@ pub(super) fn diagnose(
         Some(Cause::Assertion) => false,
         Some(Cause::NoMatch) => {
             dies_unasked()?
-                || (failure.death.as_ref().is_some_and(Death::lacks_field) && dies_before_answer()?)
+                || (failure.crash.as_ref().is_some_and(Crash::lacks_field) && dies_before_answer()?)
         }
         Some(Cause::Parsing) => dies_before_answer()?,
         Some(Cause::Program) => true,

@@ -70,7 +70,7 @@ impl Cause {
 
 /// A traceback, a panic, or a program that did not start.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Death {
+pub(super) struct Crash {
     pub cause: Cause,
     /// Its frames.
     pub place: String,
@@ -78,7 +78,7 @@ pub(super) struct Death {
     pub message: String,
 }
 
-impl Death {
+impl Crash {
     /// A program that could not be started, as `message` says.
     pub fn at_start(message: &str) -> Self {
         Self { cause: Cause::Program, place: message.into(), message: message.into() }
@@ -135,7 +135,7 @@ impl Death {
 #[derive(Debug)]
 pub(super) struct Failure {
     pub ending: Ending,
-    pub death: Option<Death>,
+    pub crash: Option<Crash>,
     /// How it ended and what it printed, to follow "it".
     pub text: String,
     /// The trial's result if the answer turns out to be the cause.
@@ -144,11 +144,11 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn cause(&self) -> Option<Cause> {
-        self.death.as_ref().map(|death| death.cause)
+        self.crash.as_ref().map(|crash| crash.cause)
     }
 
     pub fn is_like(&self, other: &Self) -> bool {
-        self.ending == other.ending && self.death == other.death
+        self.ending == other.ending && self.crash == other.crash
     }
 }
 
@@ -157,7 +157,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_deaths_of_common_languages_are_known_with_their_cause() {
+    fn the_crashes_of_common_languages_are_known_with_their_cause() {
         let python = |end: &str| {
             format!(
                 "log\nTraceback (most recent call last):\n  File \"g.py\", line 2, in <module>\n    f(x)\n{end}\n"
@@ -198,12 +198,12 @@ mod tests {
             ("Can't locate X.pm\nBEGIN failed--compilation aborted at g.pl line 1.\n".into(), Cause::Program),
             ("sh: 1: jq: not found\n".into(), Cause::Program),
         ] {
-            assert_eq!(Death::find(&errors).map(|death| death.cause), Some(cause), "{errors}");
+            assert_eq!(Crash::find(&errors).map(|crash| crash.cause), Some(cause), "{errors}");
         }
         for errors in
             ["", "wrong answer", "answer: not found", "ValueError: that is no date", "failed at 10:30"]
         {
-            assert_eq!(Death::find(errors), None, "{errors}");
+            assert_eq!(Crash::find(errors), None, "{errors}");
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::failure::{Cause, Death};
+use super::failure::{Cause, Crash};
 use super::printed::{Printed, Reader};
 use crate::grader::Grade;
 use crate::input::fixed_regex;
@@ -42,21 +42,21 @@ pub enum Unmeasured {
 ///
 /// Any ordinary status is a 0, unlike a grader's, since linters and `make` each fail with their own.
 pub fn measure(finished: &Finished, scripts: &[PathBuf]) -> Result<Grade, Unmeasured> {
-    let death = Death::find(&finished.stderr);
-    let is_unstarted = death.as_ref().is_some_and(Death::is_at_start);
+    let crash = Crash::find(&finished.stderr);
+    let is_unstarted = crash.as_ref().is_some_and(Crash::is_at_start);
     let lacks_program = !finished.succeeded() && LACKS_PROGRAM.is_match(&finished.stderr);
     if is_unstarted || lacks_program || matches!(finished.ending, Ending::Exited(126 | 127)) {
         return Err(Unmeasured::NoProgram(format!("could not run a program, and {}", finished.explain())));
     }
     // A traceback of any other file may be the solver's, which the command is there to catch.
-    let is_own_crash = |death: &Death| {
-        death.cause != Cause::Assertion
-            && scripts.iter().any(|it| death.place.contains(&*it.to_string_lossy()))
+    let is_own_crash = |crash: &Crash| {
+        crash.cause != Cause::Assertion
+            && scripts.iter().any(|it| crash.place.contains(&*it.to_string_lossy()))
     };
     let has_failed = !finished.succeeded();
     // A shell gives 128 and more for a child that was killed.
     let is_killed = !matches!(finished.ending, Ending::Exited(0..=128 | 193..));
-    if is_killed || (has_failed && death.as_ref().is_some_and(is_own_crash)) {
+    if is_killed || (has_failed && crash.as_ref().is_some_and(is_own_crash)) {
         return Err(Unmeasured::Other(finished.explain()));
     }
     let last = finished.stdout.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();

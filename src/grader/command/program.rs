@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::failure::{Cause, Death, Failure};
+use super::failure::{Cause, Crash, Failure};
 use super::printed::{Printed, Reader};
 use crate::budget::{Halt, ReportedCost, parse_report};
 use crate::env::{Attempt, Notice, Program, Role};
@@ -30,7 +30,7 @@ pub(super) type Outcome = Result<Grading, Box<Failure>>;
 
 /// What the grader's command and files show.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Habits {
+pub(super) struct GraderProperties {
     /// It looks at the candidate's files, so the answer alone does not decide the grade.
     pub reads_workspace: bool,
     /// It may import modules from a folder of its choice.
@@ -41,7 +41,7 @@ pub(super) struct Habits {
 
 pub(super) struct GraderProgram {
     pub command: String,
-    habits: OnceLock<Habits>,
+    properties: OnceLock<GraderProperties>,
     fails_by_status: OnceLock<bool>,
 }
 
@@ -68,10 +68,10 @@ pub(super) fn book(answer: &Answer, grading: &Grading) -> Result<(), Halt> {
 
 impl GraderProgram {
     pub fn new(command: String) -> Self {
-        Self { command, habits: OnceLock::new(), fails_by_status: OnceLock::new() }
+        Self { command, properties: OnceLock::new(), fails_by_status: OnceLock::new() }
     }
 
-    pub fn habits(&self, answer: &Answer) -> Habits {
+    pub fn properties(&self, answer: &Answer) -> GraderProperties {
         static IMPORT_PATH: LazyLock<Regex> =
             LazyLock::new(|| fixed_regex(r"PYTHONPATH|NODE_PATH|sys\.path|chdir|cwd|(?-u:\b)cd "));
         static MODEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -80,18 +80,18 @@ impl GraderProgram {
                 "|_API_KEY|chat/completions|/v1/messages|cost_usd",
             ))
         });
-        *self.habits.get_or_init(|| {
+        *self.properties.get_or_init(|| {
             let files = (answer.grader_files)().into_iter();
             let small = files.filter(|file| file.metadata().is_ok_and(|it| it.len() <= LARGEST_SOURCE));
             let sources = small.filter_map(|file| std::fs::read(file).ok());
-            let mut habits = Habits::default();
+            let mut properties = GraderProperties::default();
             for source in sources.chain([self.command.clone().into_bytes()]) {
                 let source = String::from_utf8_lossy(&source);
-                habits.reads_workspace |= source.contains(WORKSPACE_VARIABLE);
-                habits.sets_import_path |= IMPORT_PATH.is_match(&source);
-                habits.may_pay |= MODEL.is_match(&source);
+                properties.reads_workspace |= source.contains(WORKSPACE_VARIABLE);
+                properties.sets_import_path |= IMPORT_PATH.is_match(&source);
+                properties.may_pay |= MODEL.is_match(&source);
             }
-            habits
+            properties
         })
     }
 
@@ -144,24 +144,24 @@ impl GraderProgram {
         })
     }
 
-    fn death(&self, finished: &Finished) -> Option<Death> {
+    fn crash(&self, finished: &Finished) -> Option<Crash> {
         // What a grader prints on standard output may be the traceback of an answer that it ran.
         let is_merged = self.command.contains("2>&1");
         let errors =
             if is_merged && finished.stderr.is_empty() { &finished.stdout } else { &finished.stderr };
         // A shell exits so when it cannot find or run a program.
         let is_unstarted = matches!(finished.ending, Ending::Exited(126 | 127));
-        Death::find(errors).or_else(|| is_unstarted.then(|| Death::at_start(errors.trim())))
+        Crash::find(errors).or_else(|| is_unstarted.then(|| Crash::at_start(errors.trim())))
     }
 
     fn read(&self, answer: &Answer, finished: &Finished) -> Result<Outcome, Halt> {
         let printed = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
         let by_status =
             |passed| with_metrics(answer, Ok(Grade::pass_or_fail(passed, printed.trim())).into(), finished);
-        let death = self.death(finished);
+        let crash = self.crash(finished);
         // The 0 of a grader that fails would be the best possible loss.
         let is_wrong = finished.ending == Ending::Exited(1) && !answer.is_loss();
-        if is_wrong && death.is_none() {
+        if is_wrong && crash.is_none() {
             return Ok(Ok(by_status(false)));
         }
         if finished.ending == Ending::Exited(0) {
@@ -169,7 +169,7 @@ impl GraderProgram {
             let reader = Reader { given, is_loss: answer.is_loss() };
             let result = match reader.read(&finished.stdout) {
                 // A pipe hides the status of a program that died.
-                Printed::Log if death.is_some() => Printed::Hint(None),
+                Printed::Log if crash.is_some() => Printed::Hint(None),
                 Printed::Log => reader.read_errors(&finished.stderr),
                 result => result,
             };
@@ -186,7 +186,7 @@ impl GraderProgram {
                     return Ok(Ok(by_status(true)));
                 }
                 Printed::Hint(Some(1.0)) => return Ok(Ok(by_status(true))),
-                Printed::Hint(score) if self.fails_by_status(answer, death.as_ref())? => {
+                Printed::Hint(score) if self.fails_by_status(answer, crash.as_ref())? => {
                     if score.is_some() {
                         answer.warn(
                             "has a grader that fails answers by its exit status, so what looks like a score in its \
@@ -213,12 +213,12 @@ impl GraderProgram {
             true => by_status(false),
             false => with_metrics(answer, Err(NoGrade::ProgramFailed(text.clone())).into(), finished),
         };
-        Ok(Err(Box::new(Failure { ending: finished.ending, death, text, grading })))
+        Ok(Err(Box::new(Failure { ending: finished.ending, crash, text, grading })))
     }
 
     /// Whether it exits with 1 for wrong answers and never with 0. Then status 0 is its word that an answer is right.
     /// `logged` is a traceback that it has printed before it exited with 0.
-    fn fails_by_status(&self, answer: &Answer, logged: Option<&Death>) -> Result<bool, Halt> {
+    fn fails_by_status(&self, answer: &Answer, logged: Option<&Crash>) -> Result<bool, Halt> {
         if answer.is_loss() {
             return Ok(false);
         }
@@ -232,13 +232,13 @@ impl GraderProgram {
             book(answer, &with_metrics(answer, Grading::pass_or_fail(false), &finished))?;
             if finished.ending == Ending::Exited(0) {
                 // A grader of the workspace passes any answer when the workspace is right.
-                let is_by_status = self.habits(answer).reads_workspace;
+                let is_by_status = self.properties(answer).reads_workspace;
                 return Ok(*self.fails_by_status.get_or_init(|| is_by_status));
             }
-            let is_caught = |death: &Death| logged.is_some_and(|logged| logged.place == death.place);
+            let is_caught = |crash: &Crash| logged.is_some_and(|logged| logged.place == crash.place);
             let is_verdict = self
-                .death(&finished)
-                .is_none_or(|death| death.cause == Cause::Assertion || is_caught(&death));
+                .crash(&finished)
+                .is_none_or(|crash| crash.cause == Cause::Assertion || is_caught(&crash));
             has_failed |= finished.ending == Ending::Exited(1) && is_verdict;
         }
         Ok(has_failed && *self.fails_by_status.get_or_init(|| true))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::blame::Record;
 use super::diagnosis::{Diagnosis, diagnose};
-use super::failure::{Cause, Death, Failure};
+use super::failure::{Cause, Crash, Failure};
 use super::program::{GraderProgram, NONSENSE, Outcome};
 use crate::budget::Halt;
 use crate::grader::{Answer, CaseData, Grading, Probe, Proof};
@@ -20,14 +20,14 @@ pub(super) fn prove(
     probe: &Probe,
     own_answers: &dyn Fn(&CaseData) -> Vec<Value>,
 ) -> Result<Proof, Halt> {
-    let habits = program.habits(&probe.answer);
-    if habits.may_pay {
+    let properties = program.properties(&probe.answer);
+    if properties.may_pay {
         return prove_start(program, &probe.answer);
     }
     let started = Instant::now();
     let has_time = || started.elapsed() < probe.answer.timeout / 2;
     // A loss has no pass mark, and a grader of the workspace need not look at the answer.
-    let are_grades_known = !probe.answer.is_loss() && !habits.reads_workspace;
+    let are_grades_known = !probe.answer.is_loss() && !properties.reads_workspace;
     let mut has_worked = false;
     let mut passes_expected = false;
     let mut doubt = None;
@@ -55,7 +55,7 @@ pub(super) fn prove(
         }
     }
     if let Some((case, output, failure, has_expected)) = first_failure {
-        let mut is_suspect = has_expected && !habits.reads_workspace;
+        let mut is_suspect = has_expected && !properties.reads_workspace;
         if !has_worked {
             match diagnose(program, &Answer { case, output: &output, ..probe.answer }, &failure)? {
                 Diagnosis::Broken => return Ok(broken(&failure)),
@@ -115,16 +115,16 @@ fn best_of(program: &GraderProgram, answer: &Answer, outputs: Vec<Value>) -> Res
 
 /// A grader that may call a model is given no question, which still shows whether it can start.
 fn prove_start(program: &GraderProgram, answer: &Answer) -> Result<Proof, Halt> {
-    let habits = program.habits(answer);
+    let properties = program.properties(answer);
     let untried = Proof::Untried("it may call a model, which costs money");
     let is_python_or_node = |file: &PathBuf| has_ending(file, &["py", "js", "mjs", "cjs"]);
     // A shell command goes on to the model whatever it has read.
-    if habits.reads_workspace || !(answer.grader_files)().iter().any(is_python_or_node) {
+    if properties.reads_workspace || !(answer.grader_files)().iter().any(is_python_or_node) {
         return Ok(untried);
     }
-    let cannot_start = |death: &Death| death.cause == Cause::Program || death.lacks_key();
+    let cannot_start = |crash: &Crash| crash.cause == Cause::Program || crash.lacks_key();
     Ok(match program.try_with(answer, "", true)? {
-        Err(failure) if failure.death.as_ref().is_some_and(cannot_start) => broken(&failure),
+        Err(failure) if failure.crash.as_ref().is_some_and(cannot_start) => broken(&failure),
         _ => untried,
     })
 }

@@ -5,7 +5,7 @@ use crate::budget::Halt;
 use crate::config::TextOr;
 use crate::grader::Unmeasured;
 use crate::run::state::Run;
-use crate::task::Trouble;
+use crate::task::CommandFailure;
 
 const ROW: &str = "agent checks";
 
@@ -20,19 +20,19 @@ pub(super) fn check_agent_checks(run: &Run, found: &mut Findings) -> Result<bool
     let Some(task) = task.filter(|_| !names.is_empty() && run.plan.executor.runs_here()) else {
         return Ok(true);
     };
-    let troubles = match task.kind.try_agent_checks(run.context, task).map_err(Halt::from) {
-        Ok(troubles) => troubles,
+    let failures = match task.kind.try_agent_checks(run.context, task).map_err(Halt::from) {
+        Ok(failures) => failures,
         Err(Halt::Failed(error)) => {
             found.fail(ROW, format!("{error:#}"), "mend that, and check again");
             return Ok(false);
         }
         Err(halt) => return Err(halt),
     };
-    if troubles.is_empty() {
+    if failures.is_empty() {
         found.ok(ROW, format!("each command gives a result: {}", names.join(", ")), None);
     }
-    let can_start = troubles.iter().all(|trouble| matches!(trouble.why, Unmeasured::Other(_)));
-    for Trouble { name, why } in troubles {
+    let can_start = failures.iter().all(|failure| matches!(failure.why, Unmeasured::Other(_)));
+    for CommandFailure { name, why } in failures {
         let detail = format!("with no work done on `{}`, `{name}` {why}", task.id);
         match why {
             Unmeasured::NoProgram(_) => found.fail(

@@ -13,7 +13,7 @@ use crate::env::{Environment, Sandbox};
 use crate::input::{plural, some_of};
 use crate::process::{DeadlineChange, SandboxPaths};
 use crate::run::Plan;
-use crate::run::solver_warnings::Study;
+use crate::run::solver_warnings::StudiedHarness;
 use crate::run::state::Run;
 use crate::task::Payment;
 use crate::workspace::Baseline;
@@ -23,10 +23,11 @@ const SANDBOX_WORDS: [&str; 5] = ["bwrap", "bubblewrap", "namespace", "landlock"
 
 /// Says which instructions each solver will load. What it will not load is among the config's warnings.
 pub(super) fn check_instructions(plan: &Plan, baseline: &Baseline, found: &mut Findings) {
-    let study = LazyCell::new(|| Study::of(plan, baseline));
+    let harness = LazyCell::new(|| StudiedHarness::of(plan, baseline));
     let mut details = BTreeSet::new();
     for solver in plan.solvers() {
-        let Some(loaded) = solver.loads(&study.files).filter(|_| study.unread_by(solver).is_empty()) else {
+        let Some(loaded) = solver.loads(&harness.files).filter(|_| harness.unread_by(solver).is_empty())
+        else {
             continue;
         };
         let places = match loaded.places.is_empty() {

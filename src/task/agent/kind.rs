@@ -18,7 +18,7 @@ use crate::config::{Pattern, Project, resolve};
 use crate::env::{Input, Repository, RunContext, Use, Variables, tool_folder_of};
 use crate::grader::{CaseData, ScoreRange};
 use crate::input::JsonPlace;
-use crate::task::agent_checks::{AgentChecks, Trouble};
+use crate::task::agent_checks::{AgentChecks, CommandFailure};
 use crate::task::kind::{Checked, Configurable, TaskFault, required};
 use crate::task::{Loader, Payment, Properties, Start, TaskInfo, TaskRun, TaskType};
 use crate::testrun::{Runner, TestFiles};
@@ -245,7 +245,7 @@ impl TaskType for AgentTask {
         Some(format!("{} on {}", words.join(", "), self.commit_ids))
     }
 
-    fn try_agent_checks(&self, context: &RunContext, task: &TaskInfo) -> Result<Vec<Trouble>> {
+    fn try_agent_checks(&self, context: &RunContext, task: &TaskInfo) -> Result<Vec<CommandFailure>> {
         let start = self.assignment.trees.start(context, context.baseline)?;
         let variables = Variables::for_task(&task.id).trial(0, 0);
         let untouched = || work_to_check(&self.assignment, context, task, [start, start], variables);

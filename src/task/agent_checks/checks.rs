@@ -43,7 +43,7 @@ pub struct Work<'a> {
 }
 
 /// A command that has measured nothing.
-pub struct Trouble {
+pub struct CommandFailure {
     pub name: String,
     pub why: Unmeasured,
 }
@@ -76,8 +76,11 @@ impl AgentChecks {
     }
 
     /// Runs the commands on `untouched` work, and returns those that measure nothing. This calls no model.
-    pub fn try_commands<'a>(&self, untouched: impl FnOnce() -> Result<Work<'a>>) -> Result<Vec<Trouble>> {
-        troubles(self.commands.iter().collect(), untouched)
+    pub fn try_commands<'a>(
+        &self,
+        untouched: impl FnOnce() -> Result<Work<'a>>,
+    ) -> Result<Vec<CommandFailure>> {
+        failures(self.commands.iter().collect(), untouched)
     }
 
     /// Fails, before a session is paid for, if a command that `score` needs lacks its program.
@@ -86,7 +89,7 @@ impl AgentChecks {
             return Ok(());
         }
         let needed = self.commands.iter().filter(|command| command.is_needed).collect();
-        for Trouble { name, why } in troubles(needed, untouched)? {
+        for CommandFailure { name, why } in failures(needed, untouched)? {
             if let Unmeasured::NoProgram(why) = why {
                 bail!(
                     "`score` needs the agent check `{name}`, but it {why}\nThe solver was not started. Install that \
@@ -99,20 +102,20 @@ impl AgentChecks {
     }
 }
 
-fn troubles<'a>(
+fn failures<'a>(
     commands: Vec<&Named<String>>,
     work: impl FnOnce() -> Result<Work<'a>>,
-) -> Result<Vec<Trouble>> {
+) -> Result<Vec<CommandFailure>> {
     if commands.is_empty() {
         return Ok(Vec::new());
     }
     let work = work()?;
-    let mut troubles = Vec::new();
+    let mut failures = Vec::new();
     for command in commands {
         let (result, _) = work.run(command, b"")?;
-        troubles.extend(result.err().map(|why| Trouble { name: command.name.clone(), why }));
+        failures.extend(result.err().map(|why| CommandFailure { name: command.name.clone(), why }));
     }
-    Ok(troubles)
+    Ok(failures)
 }
 
 impl Work<'_> {

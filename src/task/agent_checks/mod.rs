@@ -3,5 +3,5 @@
 mod checks;
 mod record;
 
-pub use checks::{AgentChecks, Trouble, Work};
+pub use checks::{AgentChecks, CommandFailure, Work};
 pub(super) use record::{CheckedTrial, resume_trial};

@@ -162,7 +162,7 @@ impl HarborJob<'_> {
         let scratch = scratch.context("cannot create a folder for Harbor beside the workspace")?;
         let prefix = new_prefix(self.context.launcher.pool);
         self.write_plan(requests, scratch.path(), &prefix)?;
-        let mut follower = Follower {
+        let mut listener = JobListener {
             trials: scratch.path().join("job"),
             prefix: &prefix,
             agent_seconds: requests.iter().map(|request| self.agent_seconds(request.folder)).collect(),
@@ -176,10 +176,10 @@ impl HarborJob<'_> {
             on_end,
         };
         let finished =
-            self.workspace.run_with(Role::Harness(self.split), self.program(scratch.path())?, &mut follower);
-        let is_tidy = follower.progress.iter().all(|it| matches!(it, Progress::Waiting | Progress::Ended));
-        self.sweep(&prefix, is_tidy && !follower.is_stopped);
-        let Follower { progress, factors, has_hung, blockers, .. } = follower;
+            self.workspace.run_with(Role::Harness(self.split), self.program(scratch.path())?, &mut listener);
+        let is_tidy = listener.progress.iter().all(|it| matches!(it, Progress::Waiting | Progress::Ended));
+        self.sweep(&prefix, is_tidy && !listener.is_stopped);
+        let JobListener { progress, factors, has_hung, blockers, .. } = listener;
         Ok(JobEnd { finished: finished?, progress, was_ready: factors.is_some(), has_hung, blockers })
     }
 
@@ -257,7 +257,7 @@ impl HarborJob<'_> {
 }
 
 /// Follows the plugin's events, and ends a Harbor that no longer keeps its own time limits.
-struct Follower<'a, 'b> {
+struct JobListener<'a, 'b> {
     /// The folder of the trials' folders.
     trials: PathBuf,
     prefix: &'a str,
@@ -275,7 +275,7 @@ struct Follower<'a, 'b> {
     on_end: OnEnd<'b>,
 }
 
-impl Follower<'_, '_> {
+impl JobListener<'_, '_> {
     fn advance(&mut self, index: usize, to: Progress) -> bool {
         // A trial that is cancelled as Harbor stops has shown nothing.
         let open = self.progress.get_mut(index).filter(|progress| **progress != Progress::Ended);
@@ -294,7 +294,7 @@ impl Follower<'_, '_> {
     }
 }
 
-impl Listener for Follower<'_, '_> {
+impl Listener for JobListener<'_, '_> {
     fn line(&mut self, line: &[u8]) -> Result<DeadlineChange> {
         let Ok(event) = serde_json::from_slice(line) else { return Ok(DeadlineChange::Same) };
         match event {

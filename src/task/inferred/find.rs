@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::copies::Copies;
 use super::outputs::{is_likely_output, is_volatile};
-use super::reach::{Files, Follower, Reach, syntax_of};
+use super::reach::{FileAccess, FileAccessBuilder, Files, syntax_of};
 use crate::config::{Pattern, Project, Split};
 use crate::env::{InputSource, Use};
 use crate::input::has_ending;
@@ -54,8 +54,8 @@ pub struct Inferred {
 }
 
 /// What the programs with this use in these sets may read.
-fn reach_of<'a>(project: &Project, sets: impl IntoIterator<Item = &'a TaskSet>, used_as: Use) -> Reach {
-    let mut follower = Follower::new(project);
+fn access_of<'a>(project: &Project, sets: impl IntoIterator<Item = &'a TaskSet>, used_as: Use) -> FileAccess {
+    let mut builder = FileAccessBuilder::new(project);
     let mut commands = HashSet::new();
     for task in sets.into_iter().flat_map(TaskSet::tasks) {
         for found in task.inputs_for(&[used_as]) {
@@ -65,38 +65,42 @@ fn reach_of<'a>(project: &Project, sets: impl IntoIterator<Item = &'a TaskSet>, 
                     let command =
                         spellings.iter().fold(command.clone(), |text, it| text.replace(it, &task.id));
                     if commands.insert(command.clone()) {
-                        follower.command(&command, used_as == Use::Grader);
+                        builder.command(&command, used_as == Use::Grader);
                     }
                 }
-                InputSource::Script(file) => follower.script(file),
+                InputSource::Script(file) => builder.script(file),
                 _ => {}
             }
         }
     }
-    follower.finish()
+    builder.finish()
 }
 
-fn reach_of_gates(project: &Project) -> Reach {
-    let mut follower = Follower::new(project);
+fn access_of_gates(project: &Project) -> FileAccess {
+    let mut builder = FileAccessBuilder::new(project);
     for command in [&project.config.setup_command, &project.config.validate_command].into_iter().flatten() {
-        follower.command(command, false);
+        builder.command(command, false);
     }
-    follower.finish()
+    builder.finish()
 }
 
 /// What the baseline's own files may read. `is_passed_over` tells those that are no part of the harness.
-fn reach_of_harness(project: &Project, baseline: &Baseline, is_passed_over: impl Fn(&Path) -> bool) -> Reach {
+fn access_of_harness(
+    project: &Project,
+    baseline: &Baseline,
+    is_passed_over: impl Fn(&Path) -> bool,
+) -> FileAccess {
     let is_inert = |file: &Path| {
         has_ending(file, &INERT_ENDINGS)
             || file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git"))
     };
-    let mut follower = Follower::new(project);
+    let mut builder = FileAccessBuilder::new(project);
     for file in baseline.paths().map(|path| project.baseline_dir.join(path)) {
         if !is_inert(&file) && !is_passed_over(&file) {
-            follower.harness_file(&file);
+            builder.harness_file(&file);
         }
     }
-    follower.finish()
+    builder.finish()
 }
 
 /// The baseline's files that the config or a task names as the value of a key.
@@ -108,11 +112,11 @@ fn named_by_keys(project: &Project, sets: &TaskSets) -> Files {
 
 impl Inferred {
     pub fn of(project: &Project, sets: &TaskSets, known: &Known) -> Self {
-        let reach = |used_as| -> BTreeMap<Split, Reach> {
-            sets.sets().map(|(split, set)| (split, reach_of(project, [set], used_as))).collect()
+        let access = |used_as| -> BTreeMap<Split, FileAccess> {
+            sets.sets().map(|(split, set)| (split, access_of(project, [set], used_as))).collect()
         };
-        let mut scorers = reach(Use::Scorer);
-        let graders = reach(Use::Grader);
+        let mut scorers = access(Use::Scorer);
+        let graders = access(Use::Grader);
         // What an editable script reads only for held-out tasks is theirs all the same.
         let mut in_order = scorers.values_mut();
         if let Some(search) = in_order.next() {
@@ -120,11 +124,11 @@ impl Inferred {
                 own.in_project.extend(own.by_harness.iter().filter(|file| !search.may_read(file)).cloned());
             }
         }
-        let solvers = reach_of(project, sets.sets().map(|(_, set)| set), Use::Solver);
-        let gates = reach_of_gates(project);
+        let solvers = access_of(project, sets.sets().map(|(_, set)| set), Use::Solver);
+        let gates = access_of_gates(project);
         let scoring = || scorers.iter().chain(&graders);
-        let all = || scoring().map(|(_, reach)| reach).chain([&solvers, &gates]);
-        let held_out = || scoring().filter(|(split, _)| **split != Split::Search).map(|(_, reach)| reach);
+        let all = || scoring().map(|(_, access)| access).chain([&solvers, &gates]);
+        let held_out = || scoring().filter(|(split, _)| **split != Split::Search).map(|(_, access)| access);
         let is_searched = |file: &Path| {
             [&scorers[&Split::Search], &graders[&Split::Search], &gates].iter().any(|it| it.may_read(file))
         };
@@ -138,12 +142,12 @@ impl Inferred {
             !in_baseline.is_ok_and(|path| scope.iter().any(|pattern| pattern.covers(path)))
                 && !outputs.iter().any(|folder| file.starts_with(folder))
         };
-        let files_of = |reaches: &mut dyn Iterator<Item = &Reach>| -> Files {
-            reaches.flat_map(|reach| &reach.in_project).filter(may_be_guarded).cloned().collect()
+        let files_of = |accesses: &mut dyn Iterator<Item = &FileAccess>| -> Files {
+            accesses.flat_map(|access| &access.in_project).filter(may_be_guarded).cloned().collect()
         };
         let hashed = files_of(&mut all());
         let held = files_of(&mut held_out());
-        let before_test = scoring().filter(|(split, _)| **split != Split::Test).map(|(_, reach)| reach);
+        let before_test = scoring().filter(|(split, _)| **split != Split::Test).map(|(_, access)| access);
         let test_only = &held - &files_of(&mut before_test.chain([&solvers, &gates]));
         let is_input = |file: &Path| known.files.contains(file) || hashed.contains(file);
 
@@ -165,7 +169,7 @@ impl Inferred {
             .collect();
         let whole = LazyCell::new(|| Baseline::of(project, []).ok());
         let harness = LazyCell::new(|| {
-            Some(reach_of_harness(project, whole.as_ref()?, |file| {
+            Some(access_of_harness(project, whole.as_ref()?, |file| {
                 hashed.contains(file)
                     || known.answers.contains(file)
                     || known.proposer.contains(file)
@@ -174,7 +178,7 @@ impl Inferred {
             }))
         });
         // If the baseline cannot be read, nothing is taken from it.
-        let is_needed = |file: &Path| harness.as_ref().is_none_or(|reach| reach.may_read(file));
+        let is_needed = |file: &Path| harness.as_ref().is_none_or(|access| access.may_read(file));
         let is_new = |file: &&PathBuf| !known.files.contains(*file);
         let secondhand = &copies.derived | &copies.plain;
 
@@ -196,14 +200,14 @@ impl Inferred {
         let secret: Files = held.iter().filter(|file| !is_open_code(file)).cloned().collect();
 
         // These hints are too weak to make a file public, and a name alone does not give away a grader's answers.
-        let may_need = |reach: &Reach, file: &Path| {
-            reach.may_read(file)
-                || reach.has_in_settings(file)
-                || (reach.looks_for(file) && !graders.values().any(|it| it.in_project.contains(file)))
+        let may_need = |access: &FileAccess, file: &Path| {
+            access.may_read(file)
+                || access.has_in_settings(file)
+                || (access.looks_for(file) && !graders.values().any(|it| it.in_project.contains(file)))
         };
-        let hidden_from = |(&split, own): (&Split, &Reach)| {
+        let hidden_from = |(&split, own): (&Split, &FileAccess)| {
             let others = scorers.iter().filter(|(other, _)| ![split, Split::Search].contains(other));
-            let guarded = &files_of(&mut others.chain(&graders).map(|(_, reach)| reach)) | &secondhand;
+            let guarded = &files_of(&mut others.chain(&graders).map(|(_, access)| access)) | &secondhand;
             let is_hidden =
                 |file: &&PathBuf| !may_need(own, file) && !may_need(&gates, file) && !is_needed(file);
             (split, guarded.iter().filter(is_new).filter(is_hidden).cloned().collect())
@@ -215,13 +219,13 @@ impl Inferred {
         let must_stay = |file: &Path| {
             // Where every file may be edited, what the search reads may be the very thing under study.
             (scope.is_empty() && is_searched(file))
-                || all().any(|reach| reach.may_read_in_checkout(file))
+                || all().any(|access| access.may_read_in_checkout(file))
                 || named.contains(file)
                 || is_needed(file)
         };
         let private = secret.iter().chain(&copies.derived).filter(is_new).filter(is_in_baseline);
         let left_out: Files = private.filter(|file| !must_stay(file)).cloned().collect();
-        let lend = |(&split, own): (&Split, &Reach)| {
+        let lend = |(&split, own): (&Split, &FileAccess)| {
             let mentioned: HashSet<&PathBuf> =
                 left_out.iter().filter(|file| secret.contains(*file) && may_need(own, file)).collect();
             // What git ignores is in no checkout.
@@ -231,7 +235,7 @@ impl Inferred {
             (split, paths.map(PathBuf::from).collect())
         };
         let lent = scorers.iter().map(lend).collect();
-        let read_in_checkout = held_out().flat_map(|reach| &reach.in_checkout).filter(may_be_guarded);
+        let read_in_checkout = held_out().flat_map(|access| &access.in_checkout).filter(may_be_guarded);
         let held_out_data = read_in_checkout.filter(|file| {
             file.is_file() && syntax_of(file).is_none() && !is_searched(file) && !is_needed(file)
         });

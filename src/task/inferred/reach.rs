@@ -29,7 +29,7 @@ const MOST_BYTES: u64 = 1 << 30;
 
 /// What some programs may read.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(super) struct FileAccess {
     /// The files that they read in the project folder.
     pub in_project: Files,
     /// Those of them that are named, and not merely in a folder that is.
@@ -50,7 +50,7 @@ pub(super) struct Reach {
     loose_names: BTreeSet<(String, Option<String>)>,
 }
 
-impl Reach {
+impl FileAccess {
     pub fn may_read_in_checkout(&self, file: &Path) -> bool {
         file.ancestors().any(|path| self.in_checkout.contains(path))
     }
@@ -108,8 +108,8 @@ struct Script {
     runs_in_project: bool,
 }
 
-/// Builds one [`Reach`].
-pub(super) struct Follower<'a> {
+/// Builds one [`FileAccess`].
+pub(super) struct FileAccessBuilder<'a> {
     project: &'a Project,
     /// The names in each folder, so that a word costs no system call.
     listings: HashMap<PathBuf, Rc<HashSet<String>>>,
@@ -122,10 +122,10 @@ pub(super) struct Follower<'a> {
     is_in_harness: bool,
     /// Whether anything that was read so far may put the project folder on Python's path.
     imports_from_project: bool,
-    reach: Reach,
+    access: FileAccess,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> FileAccessBuilder<'a> {
     pub fn new(project: &'a Project) -> Self {
         Self {
             project,
@@ -136,7 +136,7 @@ impl<'a> Follower<'a> {
             scope: Pattern::list(project.config.allowed_write_paths.iter().map(|entry| &entry.path)),
             is_in_harness: false,
             imports_from_project: false,
-            reach: Reach::default(),
+            access: FileAccess::default(),
         }
     }
 
@@ -146,7 +146,7 @@ impl<'a> Follower<'a> {
         let command = command.replace(&*project.dir.to_string_lossy(), PROJECT);
         self.imports_from_project |= extends_python_path(&command);
         // pytest loads this file without being told to.
-        self.reach.loose_names.extend(command.contains("pytest").then(|| ("conftest.py".into(), None)));
+        self.access.loose_names.extend(command.contains("pytest").then(|| ("conftest.py".into(), None)));
         for mention in mentions(&command, Syntax::Shell, runs_in_project) {
             let is_found = match mention.is_anchored || runs_in_project {
                 true => self.follow(&mention, &[&project.dir], mention.is_anchored),
@@ -173,13 +173,13 @@ impl<'a> Follower<'a> {
         self.pending.push(Script { file: file.to_owned(), is_in_checkout: true, runs_in_project: false });
     }
 
-    pub fn finish(mut self) -> Reach {
+    pub fn finish(mut self) -> FileAccess {
         while let Some(script) = self.pending.pop() {
             if self.seen.insert(script.clone()) {
                 self.read(&script);
             }
         }
-        self.reach
+        self.access
     }
 
     fn read(&mut self, script: &Script) {
@@ -225,7 +225,7 @@ impl<'a> Follower<'a> {
             && name.starts_with(char::is_alphanumeric)
         {
             let start = name.split('*').next().unwrap_or_default().to_owned();
-            self.reach.loose_names.insert((start, name.rsplit_once('*').map(|(_, end)| end.to_owned())));
+            self.access.loose_names.insert((start, name.rsplit_once('*').map(|(_, end)| end.to_owned())));
         }
     }
 
@@ -238,7 +238,7 @@ impl<'a> Follower<'a> {
         for word in words.into_iter().filter(|word| word.contains(['.', '/'])) {
             for base in [dir, baseline_dir, file.parent().unwrap_or(dir)] {
                 let paths = self.resolve(base, word.trim_start_matches(PROJECT), false);
-                self.reach.in_settings.extend(paths.into_iter().flat_map(|(path, _)| path.canonicalize()));
+                self.access.in_settings.extend(paths.into_iter().flat_map(|(path, _)| path.canonicalize()));
             }
         }
     }
@@ -281,9 +281,9 @@ impl<'a> Follower<'a> {
                 let Ok(path) = path.canonicalize() else { continue };
                 is_found = true;
                 if mention.purpose == Purpose::Write {
-                    self.reach.written.extend(is_anchored.then_some(path));
+                    self.access.written.extend(is_anchored.then_some(path));
                 } else {
-                    self.reach.opened.extend(mention.is_opened.then(|| path.clone()));
+                    self.access.opened.extend(mention.is_opened.then(|| path.clone()));
                     self.take(path, is_named, is_anchored, mention.runs_in_project);
                 }
             }
@@ -339,16 +339,16 @@ impl<'a> Follower<'a> {
         }
         let is_in_checkout = !is_anchored && path.starts_with(baseline_dir);
         if is_in_checkout {
-            self.reach.in_checkout.insert(path.clone());
+            self.access.in_checkout.insert(path.clone());
         } else if tool_folder_of(&path).is_some_and(|tools| self.is_ours(&tools)) {
             return;
         }
         if path.is_file() {
             if self.is_in_harness && !is_in_checkout {
-                self.reach.by_harness.insert(path.clone());
+                self.access.by_harness.insert(path.clone());
             } else if !is_in_checkout {
-                self.reach.in_project.insert(path.clone());
-                self.reach.by_name.extend(is_named.then(|| path.clone()));
+                self.access.in_project.insert(path.clone());
+                self.access.by_name.extend(is_named.then(|| path.clone()));
             }
             let is_settings = has_ending(&path, &SETTINGS_ENDINGS);
             if syntax_of(&path).is_some() {
@@ -357,7 +357,7 @@ impl<'a> Follower<'a> {
                 self.read_settings(&path);
             }
         } else if path.is_dir() && !is_in_checkout {
-            self.reach.folders.insert(path.clone());
+            self.access.folders.insert(path.clone());
             // A word that is not anchored is more likely a key or a label than the folder of that name.
             let script = Script { file: path.clone(), is_in_checkout, runs_in_project };
             if is_anchored && self.seen.insert(script) {

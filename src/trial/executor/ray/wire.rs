@@ -109,6 +109,7 @@ pub enum Down {
     /// Whether the job may go on. It is the reply to `Loss`, and to every `Trials` but the last.
     GoOn(bool),
     /// A part of the answer to a relayed model call.
+    // The names on the wire stay, since a worker's `ray.binary` may be an older build of the same version.
     #[serde(rename = "Piece")]
     Relayed {
         call: u64,
