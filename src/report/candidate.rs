@@ -15,6 +15,8 @@ pub struct CaseResults {
     pub passed: u32,
     pub trials: u32,
     pub score: Moments,
+    /// Whether it is a whole task, and no row of a data set or test of a suite.
+    pub is_task: bool,
 }
 
 /// One candidate of a run.
@@ -52,6 +54,7 @@ impl<'a> Candidate<'a> {
             let case = cases.entry(trial.name()).or_default();
             case.passed += u32::from(trial.status == TrialStatus::Passed);
             case.trials += 1;
+            case.is_task = trial.case.is_none();
             if let Some(score) = trial.score {
                 case.score.add(score);
             }

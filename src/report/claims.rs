@@ -1,7 +1,7 @@
 //! What a verdict says of its goal, its metrics and its data sets.
 
 use super::one_line;
-use super::words::{chance, plural};
+use super::words::{NO_CLEAR_DIFFERENCE, chance, plural};
 use crate::store::{Claim, GoalRecord, Verdict};
 use crate::strategy::{VerdictStatus, figure, signed};
 
@@ -46,7 +46,8 @@ pub(super) fn change(claim: &Claim) -> String {
 pub(super) fn finding(claim: &Claim) -> String {
     match (&claim.note, claim.status) {
         (Some(why), _) => format!("no claim, as {why}"),
-        (None, VerdictStatus::Inconclusive) => "no clear difference".into(),
+        (None, VerdictStatus::Inconclusive) if claim.ci95.is_none() => "not tested".into(),
+        (None, VerdictStatus::Inconclusive) => NO_CLEAR_DIFFERENCE.into(),
         (None, status) => status.name().into(),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::table::{DisplayTable, named};
 use super::words::{A_IS_BETTER, B_IS_BETTER, NO_CLEAR_DIFFERENCE, NO_SHARED_TASK, p_value, plural};
-use crate::stats::{Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
+use crate::stats::{ALPHA, Analysis, FEWEST_REPEATS, FEWEST_TASKS, Over, ScoreComparison, Scores};
 use crate::strategy::{figure, signed};
 
 /// One group's part of an analysis's scores.
@@ -88,6 +88,7 @@ impl<'a> ScoreFindings<'a> {
                 Some(better) if *better == pair.a => A_IS_BETTER,
                 Some(_) => B_IS_BETTER,
                 None if pair.tasks == 0 => NO_SHARED_TASK,
+                None if pair.p_holm.is_some_and(|p| p < ALPHA) => "no claim: unscored trials",
                 None => NO_CLEAR_DIFFERENCE,
             };
             named([

@@ -153,6 +153,13 @@ fn comparison_lines(run: &RunView, medium: Medium) -> Vec<String> {
     let best = verdict.best_candidate_id;
     let is_test = verdict.on == Split::Test;
     let mut lines = vec![headline(run, verdict)];
+    if let Mode::Ablate { .. } = mode {
+        lines.extend(match verdict.status {
+            VerdictStatus::Regressed => Some("So the files help, which `ablate` calls improved.".into()),
+            VerdictStatus::Improved => Some("So the files hurt, which `ablate` calls regressed.".into()),
+            VerdictStatus::Inconclusive | VerdictStatus::Unchanged => None,
+        });
+    }
     if let Some(note) = &verdict.note {
         lines.push(format!("There are no figures: {note}."));
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Plan;
-use super::alarm::FileWatch;
+use super::file_watch::FileWatch;
 use super::folder_watch::{FolderEvent, FolderWatch};
 use super::hashes::{FileHashes, Hashes, Tampered, hash, name, written_by_tasks, written_by_tasks_file};
 use crate::process::locked;

@@ -4,7 +4,6 @@
 //! simply runs the unfinished round again, and finds in the run folder whatever was already paid for.
 
 mod ablate;
-mod alarm;
 mod axes;
 mod baseline;
 mod check;
@@ -15,6 +14,7 @@ mod earlier;
 mod error;
 mod events;
 mod exposure;
+mod file_watch;
 mod folder_watch;
 mod frontier;
 mod gates;

@@ -16,7 +16,6 @@ use super::verdict_anomalies::Examination;
 use super::verdict_claims::{compared_metrics, enter};
 use super::verdict_plan::{may_confirm, verdict_plan, verdict_stage, without_claim_from_one_case};
 use super::verdict_sources::mutations_only;
-use crate::grader::ScoreRange;
 use crate::store::{CandidateId, Manifest, Stage, Verdict, write_json};
 use crate::strategy::{
     Arm, Conclusion, FRESH_REPEATS_FROM, Rules, TrialKey, VerdictPlan, VerdictStatus, compare, conclude,
@@ -68,19 +67,7 @@ pub(super) fn give_verdict(run: &mut Run, best: CandidateId) -> Result<(), RunEr
     verdict.baseline_broken = run.runner.table(stage, BASELINE).broken();
     verdict.best_broken = run.runner.table(stage, winner).broken();
     match concluded {
-        Ok(conclusion) => {
-            enter(&mut verdict, conclusion, run);
-            // With few cases, the t interval reaches past what two pass rates can differ by.
-            if run.config.score.is_none()
-                && set.tasks().all(|task| task.properties.score == ScoreRange::PassOrFail)
-            {
-                let of_sources = verdict.sources.values_mut().map(|figures| &mut figures.ci95);
-                let of_tasks = verdict.tasks.values_mut().map(|claim| &mut claim.ci95);
-                for ends in of_sources.chain(of_tasks).chain([&mut verdict.ci95]).flatten() {
-                    *ends = ends.map(|end| end.clamp(-1.0, 1.0));
-                }
-            }
-        }
+        Ok(conclusion) => enter(&mut verdict, conclusion, run),
         Err(MeasureError::Batch(error)) if let Some(cap) = error.cap() => verdict.note = Some(cap.note()),
         Err(MeasureError::Batch(error)) => return Err(error.into()),
         Err(MeasureError::NoScore(why)) => {

@@ -7,6 +7,7 @@ use super::driver::Metric;
 use super::state::Run;
 use super::verdict_sources::slices;
 use crate::config::{Direction, TextOr};
+use crate::grader::ScoreRange;
 use crate::store::{Claim, GoalRecord, SourceFigures, Verdict};
 use crate::strategy::{Conclusion, MetricKind, VerdictStatus, tidy};
 use crate::task::TaskSet;
@@ -112,6 +113,14 @@ pub(super) fn enter(verdict: &mut Verdict, conclusion: Conclusion, run: &Run) {
     }
     for (metric, found) in compared_metrics(run).into_iter().zip(&conclusion.metrics) {
         verdict.metrics.extend(found.as_ref().map(|found| (metric.name, claim(found, metric.sign))));
+    }
+    // With few cases, the t interval reaches past what two pass rates can differ by.
+    if run.config.score.is_none() && set.tasks().all(|task| task.properties.score == ScoreRange::PassOrFail) {
+        let of_sources = verdict.sources.values_mut().map(|figures| &mut figures.ci95);
+        let of_tasks = verdict.tasks.values_mut().map(|claim| &mut claim.ci95);
+        for ends in of_sources.chain(of_tasks).chain([&mut verdict.ci95]).flatten() {
+            *ends = ends.map(|end| end.clamp(-1.0, 1.0));
+        }
     }
     let within_margin = match conclusion.margin_status {
         Some(VerdictStatus::Improved) => Some(true),

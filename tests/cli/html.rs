@@ -75,6 +75,31 @@ fn held_out_cases_stay_out_of_the_page() {
 }
 
 #[test]
+fn the_page_of_verify_names_no_held_out_case_that_failed() {
+    let project = Project::number();
+    let unseen = json!([{"id": "unseen-task", "type": "command", "command": "grep -x 10 n"}]);
+    project.write("test.json", unseen.to_string()).config(json!({"test_tasks_file": "test.json"}));
+    project.write("old/n", "9\n").run("verify --against old --run-name r").exits(0);
+    project.run("report r").exits(0);
+    let page = project.read("report.html");
+    assert!(page.contains("held-out test tasks") && !page.contains("unseen-task"));
+}
+
+#[test]
+fn the_page_of_verify_counts_a_small_change_only_in_a_measurement() {
+    let project = Project::number();
+    let graded = r#"echo "{\"id\": \"a\", \"passed\": true, \"score\": $(cat n)}" > $METAHARNESS_RESULTS"#;
+    project.tasks(json!([
+        {"id": "graded", "type": "suite", "command": graded},
+        {"id": "measured", "type": "metric", "command": "cat n"},
+    ]));
+    project.write("baseline/n", "0.8\n").write("old/n", "0.9\n");
+    project.run("verify --against old --run-name r").exits(0);
+    project.run("report r").exits(0);
+    assert!(project.read("report.html").contains(r#""fixed":0,"broken":1"#));
+}
+
+#[test]
 fn a_run_without_snapshots_trials_or_a_verdict_claims_nothing() {
     let project = finished();
     for id in ["c0000", "c0001", "c0002"] {

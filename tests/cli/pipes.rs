@@ -62,7 +62,7 @@ fn closed_pipe() -> PipeWriter {
 #[test]
 fn the_tour_leaves_no_command_out() {
     let help = Project::empty().run("--help").stdout;
-    let list = help.split("\n\n").find(|part| part.starts_with("Commands:")).unwrap();
+    let (list, _) = help.split_once("Options:").unwrap();
     let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
     assert!(names.contains(&"optimize"));

@@ -162,3 +162,10 @@ fn passing_most_is_no_clear_win_against_a_better_score() {
     let page = project.read("report.html");
     assert!(page.contains("no clear winner") && page.contains("b scores higher than a."));
 }
+
+#[test]
+fn a_clear_difference_that_is_withheld_for_an_unscored_trial_is_not_called_unclear() {
+    let rows = (0..12).map(|task| format!("a,t{task},1,{task}\nb,t{task},1,{}\n", 10 + 2 * task));
+    let table = format!("config,task,passed,score\n{}b,t0,0,\n", rows.collect::<String>());
+    Project::empty().write("t.csv", table).run("stats t.csv").exits(0).says("no claim: unscored trials");
+}

@@ -11,7 +11,7 @@ const NEW = `## Tests\n\nRun the tests.\n\n${OLD}`;
 
 /** `strict` needs the section on tests, and `easy` does not. A trial takes a token for each line, and has no price. */
 function instructionsProject(baseline) {
-  const tokens = `printf '{"metrics": {"tokens": %s}}' $(wc -l <AGENTS.md) >"$METAHARNESS_TRACE_FILE"`;
+  const tokens = `printf '{"metrics": {"tokens": %s}}' $(cat AGENTS.md | wc -l) >"$METAHARNESS_TRACE_FILE"`;
   const dataSet = (id, answer) => ({ id, type: "dataset", path: "cases.csv", command: `${tokens}; ${answer}` });
   return folder({
     "metaharness.json": { objective: "Pass.", allowed_write_paths: ["AGENTS.md"] },
@@ -50,6 +50,18 @@ test("verify names its two versions, and has no proposer and no lineage", async 
     await assertSays(page, ".pairs", "12 fixed, 0 broken");
     assert.equal(await page.locator("#lineage, #scores").count(), 0);
     assert.doesNotMatch(await page.locator("#candidates").textContent(), /propos|discard/i);
+  });
+});
+
+test("ablate says that its figures are those of removing the file", async () => {
+  const dir = instructionsProject(NEW);
+  metaharness(dir, "ablate", "AGENTS.md", "--run-name", "r");
+  await read("ablate", dir, "r", async (page) => {
+    await assertSays(page, "#verdict .tag", "Removing the files: regressed");
+    await assertSays(page, "#verdict", "So the files help, which ablate calls improved.");
+    assert.deepEqual(await page.locator("#verdict dt").allTextContents(), ["With", "Without", "Difference"]);
+    const [, strict] = await rowsOf(page, "#data-sets tbody tr");
+    assert.match(strict[5], /^-1 to -0\.\d+$/);
   });
 });
 

@@ -1,6 +1,8 @@
 //! A chart as a file of its own. `saveChart` in page.js makes the same file in the reader's theme.
 
-use regex::{Captures, Regex};
+use regex::Captures;
+
+use crate::input::fixed_regex;
 
 const PALETTE: &str = include_str!("palette.css");
 const STROKES: &str = include_str!("chart.css");
@@ -24,7 +26,7 @@ pub fn file(title: &str, (width, height): (f64, f64), body: &str) -> String {
 
 /// The strokes with their colours written out. Only browsers know CSS variables; other renderers draw them black.
 fn light_strokes() -> String {
-    let variable = Regex::new(r"var\((--\w+)\)").expect("the pattern is valid");
+    let variable = fixed_regex(r"var\((--\w+)\)");
     let colour = |found: &Captures| {
         let (_, rest) = PALETTE.split_once(&format!("{}: ", &found[1])).expect("the palette has each colour");
         rest.split(';').next().unwrap_or_default()

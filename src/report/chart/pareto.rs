@@ -198,7 +198,7 @@ fn draw_legend(canvas: &mut Canvas, top: f64, fronts: &[Front]) -> f64 {
     } else {
         ["solid soft", "hollow soft", "band soft"]
     };
-    let mut kinds = vec![("On the frontier", CIRCLE, solid), ("Beaten on both axes", CIRCLE, hollow)];
+    let mut kinds = vec![("On the frontier", CIRCLE, solid), ("Off the frontier", CIRCLE, hollow)];
     if fronts.iter().any(Front::has_band) {
         kinds.push(("Within noise", "m-8-6h16v12h-16z", band));
     }

@@ -40,14 +40,15 @@ pub fn with_changes(run: &RunView) -> Vec<Manifest> {
     manifests
 }
 
-/// The fixed and the broken cases. As in a search, a number counts whenever it moves, and a pass rate must move by more
-/// than half.
+/// The fixed and the broken cases. As in a search, a measurement counts whenever it moves, and any other score must
+/// move by more than half.
 fn compare(
     before: &IndexMap<String, CaseResults>,
     after: &IndexMap<String, CaseResults>,
     sign: f64,
 ) -> [Vec<String>; 2] {
-    let is_number = |case: &CaseResults| case.passed == case.trials;
+    // Trials do not record their task's type. Only a measurement always passes and is a whole task or is minimized.
+    let is_number = |case: &CaseResults| case.passed == case.trials && (case.is_task || sign < 0.0);
     let mut fixed = Vec::new();
     let mut broken = Vec::new();
     for (name, after) in after.iter().filter(|(_, case)| case.score.count > 0) {

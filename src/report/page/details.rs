@@ -73,7 +73,8 @@ pub fn details(
         "idea": text(manifest.idea(), limits.text),
         // The side that a verdict judges has no reason of its own for its outcome.
         "why": if is_side && manifest.origin != Origin::Baseline { String::new() } else { text(&manifest.outcome_summary, limits.text) },
-        "evaluation": text(&manifest.evaluation_summary, limits.text),
+        // The summary names the cases that failed.
+        "evaluation": if roles::is_verified_on_held_out(run) { String::new() } else { text(&manifest.evaluation_summary, limits.text) },
         "predicted": limits.names(&manifest.predicted_fixes),
         "warnings": limits.names(&manifest.warnings),
         "metrics": figures(manifest.deciding_metrics(), 2 * limits.list),

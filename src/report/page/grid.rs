@@ -5,7 +5,7 @@
 //! index into the grid's `tallies`, which are pairs of trials passed and trials run.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::process::clip;
 use crate::report::candidate::{Candidate, CaseResults};
-use crate::stats::{Summary, differ};
+use crate::stats::Summary;
 
 const MOST_CELLS: usize = 1_500_000;
 const MOST_CASES: usize = 3000;
@@ -69,38 +69,22 @@ impl Passed {
     }
 }
 
-/// Each candidate against its first parent. `sign` is 1 if higher is better.
-pub fn of_run(candidates: &[Candidate], sign: f64) -> Value {
-    let by_id: HashMap<_, _> = candidates.iter().map(|one| (one.manifest.candidate_id, one)).collect();
+/// Each candidate against its first parent. Its manifest says what it fixed and broke, so that the grid agrees with
+/// the ledger.
+pub fn of_run(candidates: &[Candidate]) -> Value {
     let is_number =
         |case: &CaseResults| case.passed == case.trials && case.score.count > 0 && case.score.mean != 1.0;
     let columns = candidates.iter().filter(|one| !one.cases.is_empty()).map(|one| {
         let manifest = one.manifest;
-        let parent = manifest.parent_candidate_ids.first().and_then(|parent| by_id.get(parent));
-        let is_listed =
-            manifest.fixed.len() == manifest.fixed_count && manifest.broken.len() == manifest.broken_count;
+        let fixed: HashSet<&String> = manifest.fixed.iter().collect();
+        let broken: HashSet<&String> = manifest.broken.iter().collect();
         let cells = one.cases.iter().map(|(name, case)| {
-            // The manifest's lists of fixed and broken cases are used, so that the grid agrees with the ledger. The
-            // trials are compared here only when those lists are cut short.
-            let before = parent.filter(|_| !is_listed).and_then(|parent| parent.cases.get(name));
-            let gain =
-                before.filter(|before| differ(before.score.mean, case.score.mean)).and_then(|before| {
-                    let gain = sign * (case.score.mean - before.score.mean);
-                    (gain.abs() > 0.5 || (is_number(before) && is_number(case))).then_some(gain)
-                });
             let cell = Cell::of(case.passed as usize, case.trials as usize);
-            let letter = match gain {
-                Some(gain) => {
-                    if gain > 0.0 {
-                        '+'
-                    } else {
-                        '-'
-                    }
-                }
-                None if manifest.fixed.contains(name) => '+',
-                None if manifest.broken.contains(name) => '-',
-                None if is_number(case) => 'n',
-                None => cell.letter,
+            let letter = match name {
+                _ if fixed.contains(name) => '+',
+                _ if broken.contains(name) => '-',
+                _ if is_number(case) => 'n',
+                _ => cell.letter,
             };
             (name.as_str(), Cell { letter, ..cell })
         });

@@ -1,6 +1,6 @@
 //! What the page calls a run and its candidates. Only a search has proposers and a winner.
 
-use crate::config::Mode;
+use crate::config::{Mode, Split};
 use crate::report::candidate::Candidate;
 use crate::report::mark::Mark;
 use crate::report::{RunView, shorten};
@@ -13,6 +13,13 @@ pub fn kind(mode: &Mode) -> &'static str {
         Mode::Prune(_) => "Pruning",
         Mode::Optimize | Mode::Refine(_) | Mode::Cell(_) => "Run",
     }
+}
+
+/// Whether all its trials are of held-out cases, so that the page has none to show.
+pub fn is_verified_on_held_out(run: &RunView) -> bool {
+    let split = run.board.verdict.as_ref().and_then(|verdict| verdict.split);
+    matches!(run.config.overrides.mode, Mode::Verify { .. })
+        && matches!(split, Some(Split::Selection | Split::Test))
 }
 
 /// The candidate that is set against the baseline: the best, or the second of two given versions.

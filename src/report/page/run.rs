@@ -7,7 +7,7 @@ use super::details::{details, listing};
 use super::document::embedded;
 use super::space::share;
 use super::{Page, effects, grid, metrics, roles, spend, verdict};
-use crate::config::{Mode, Split};
+use crate::config::Mode;
 use crate::report::RunView;
 use crate::report::candidate::{Candidate, is_noisy};
 use crate::report::chart::{self, Chart, Estimate, Front, Point, Unit};
@@ -51,7 +51,7 @@ impl Page {
 
         let mut charts = if mode.has_search() { search_charts(run, &candidates) } else { Vec::new() };
         charts.extend(verdict_chart(run));
-        let grid = grid::of_run(&candidates, run.config.direction.sign());
+        let grid = grid::of_run(&candidates);
         let values = json!({
             "title": run.dir.id(),
             "kind": roles::kind(mode),
@@ -71,7 +71,7 @@ impl Page {
             "pruning": pruning.as_ref().map(effects::of_parts),
             "count": manifests.len(),
             "has_grid": !grid.is_null(),
-            "hides_trials": is_verified_on_held_out(run),
+            "hides_trials": roles::is_verified_on_held_out(run),
             "has_intervals": candidates.iter().any(|one| one.interval.is_some()),
             "is_noisy": is_noisy,
             "metrics": metrics::table(run),
@@ -94,13 +94,6 @@ fn facts(run: &RunView) -> Vec<String> {
     let started = started.map(|time| time.to_utc().format("%-d %b %Y, %H:%M UTC").to_string());
     let facts = [run.config.benchmark_name.clone(), maker].into_iter().chain(started);
     facts.filter(|fact| !fact.is_empty()).collect()
-}
-
-/// Whether all its trials are of held-out cases, so that the page has none to show.
-fn is_verified_on_held_out(run: &RunView) -> bool {
-    let split = run.board.verdict.as_ref().and_then(|verdict| verdict.split);
-    matches!(run.config.overrides.mode, Mode::Verify { .. })
-        && matches!(split, Some(Split::Selection | Split::Test))
 }
 
 /// How the script draws each mark, by its name.

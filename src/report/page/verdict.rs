@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::roles;
+use crate::config::Mode;
 use crate::report::verdict::{self as words, lines_for_page, stop_reason};
 use crate::report::{RunView, spending, stopping};
 use crate::store::{CandidateId, Outcome, RunStatus, StopReason};
@@ -48,6 +49,8 @@ pub fn card(run: &RunView) -> Value {
     let is_compared = verdict.best_candidate_id != CandidateId::BASELINE;
     let figures: Vec<_> = figures.into_iter().filter(|(_, value)| value.is_some() && is_compared).collect();
     json!({
+        // An ablation's stored verdict is on the removal, whereas `ablate` prints the one on the files.
+        "subject": matches!(run.config.overrides.mode, Mode::Ablate { .. }).then_some("Removing the files"),
         "label": verdict.status,
         "tone": tone(verdict.status),
         // A heading has no code in it, so the marks would be printed.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::reach::{Files, is_tool_folder};
+use super::access::{Files, is_tool_folder};
 use crate::config::Project;
 use crate::input::sha256;
 

@@ -4,9 +4,9 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::access::{FileAccess, FileAccessBuilder, Files, syntax_of};
 use super::copies::Copies;
 use super::outputs::{is_likely_output, is_volatile};
-use super::reach::{FileAccess, FileAccessBuilder, Files, syntax_of};
 use crate::config::{Pattern, Project, Split};
 use crate::env::{InputSource, Use};
 use crate::input::has_ending;

@@ -2,11 +2,11 @@
 //! any ending, and copies of held-out files. This reads text and runs nothing, so it errs towards leaving a file where
 //! a program may need it. None of it is part of a task's hash or of an experiment's digest.
 
+mod access;
 mod copies;
 mod find;
 mod mentions;
 mod outputs;
-mod reach;
 
+pub use access::is_tool_folder;
 pub(super) use find::{Inferred, Known};
-pub use reach::is_tool_folder;
