@@ -7,7 +7,7 @@ use super::exposure::exposed_files;
 use super::hashes;
 use super::imports::import_warnings;
 use super::solver_warnings::agent_tasks;
-use crate::agent::{SKILL_FILE, is_skills_folder};
+use crate::agent::{SKILL_FILE, is_skills_folder, main_instruction_files};
 use crate::config::{Pattern, Split};
 use crate::env::Use;
 use crate::input::{Problem, some_of};
@@ -56,7 +56,12 @@ fn allowlist(plan: &Plan, baseline: &Baseline) -> Vec<Problem> {
     let awaits_skill = |entry: &str| {
         is_skills_folder(entry) && !baseline.rules.drops(&Path::new(entry).join("new").join(SKILL_FILE))
     };
-    let unmatched = unmatched.filter(|pattern| !awaits_skill(pattern.text()));
+    // Nor is one agent's instruction file beside another's, which is what `init` writes.
+    let awaits_instructions = |entry: &str| {
+        main_instruction_files().any(|file| file == Path::new(entry) && !baseline.rules.drops(&file))
+            && main_instruction_files().any(|file| has_file(baseline, &file))
+    };
+    let unmatched = unmatched.filter(|it| !awaits_skill(it.text()) && !awaits_instructions(it.text()));
     let explain = |pattern: &Pattern| match pattern.text() {
         entry if baseline.rules.drops(Path::new(entry)) => Problem::new(
             format!("`{entry}` in allowed_write_paths is ignored or excluded, so edits to it are dropped"),

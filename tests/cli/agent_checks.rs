@@ -225,6 +225,10 @@ fn init_leaves_room_for_a_first_skill() {
         assert_eq!(project.json("metaharness.json")["allowed_write_paths"], editable);
         project.tasks(json!([{"id": "a", "type": "command", "command": "true"}]));
         let rows = project.run("check --quick --backend fake").exits(0);
-        assert!(!rows.stdout.contains("skills"), "{}", rows.stdout);
+        assert!(
+            !rows.stdout.contains("skills") && !rows.stdout.contains("matches nothing"),
+            "{}",
+            rows.stdout
+        );
     }
 }

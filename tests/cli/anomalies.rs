@@ -324,7 +324,7 @@ fn model_calls_with_no_cost_are_unknown_spending_and_no_saving() {
     let project = Project::number();
     project.write("baseline/n", line(", \"cost_usd\": 0.5")).config(json!({"score": "score - cost_usd"}));
     project.proposals(&[&format!("echo '{}' > n", line(", \"cost_usd\": 0"))]);
-    project.optimize("").says("Verdict: inconclusive").says("have no cost, which `score` counts");
+    project.optimize("").says("Verdict: inconclusive").says("has no cost, which `score` counts");
 }
 
 #[test]
