@@ -165,12 +165,17 @@ impl Arguments {
         };
         let agent = found.agents.first().copied().unwrap_or(AGENTS[0].name);
         let reports_cost = agent::find(agent).and_then(|kind| kind.cli).is_some_and(|cli| cli.reports_cost);
+        let [check_cap, cap] = if reports_cost {
+            ["--max-usd 20", "--max-usd 40"]
+        } else {
+            ["--max-trials 100", "--max-trials 400"]
+        };
         let prices = if reports_cost {
             String::new()
         } else {
             format!(
-                "{agent} reports no cost, so --max-usd needs its prices in `backends.{agent}.usd_per_million`. \
-                 Without them, use --max-trials as the cap.\n"
+                "{agent} reports no cost, so these caps count trials. For --max-usd, put its prices in \
+                 `backends.{agent}.usd_per_million`.\n"
             )
         };
         let given_test =
@@ -182,8 +187,8 @@ impl Arguments {
         ];
         let steps = [
             "metaharness check --quick".into(),
-            "metaharness check --max-usd 20 -j 4".into(),
-            format!("metaharness optimize --backend {agent} --max-usd 40 -j 4"),
+            format!("metaharness check {check_cap} -j 4"),
+            format!("metaharness optimize --backend {agent} {cap} -j 4"),
             "metaharness apply --branch better-agents-md".into(),
         ];
         let others = match found.other_instructions.join(", ") {

@@ -146,9 +146,10 @@ fn is_setting(name: &str, value: &str) -> bool {
 }
 
 impl Secrets {
-    /// Whether a variable that a config sets may hold a secret. A plain number is a limit, such as `MAX_TOKENS`.
+    /// Whether a variable that a config sets may hold a secret. A number of tokens, as in `MAX_TOKENS`, is none.
     pub fn may_be_secret(name: &str, value: &str) -> bool {
-        Self::is_secret_name(name) && value.trim().parse::<f64>().is_err()
+        let is_count = value.trim().parse::<u32>().is_ok();
+        Self::is_secret_name(&if is_count { name.to_uppercase().replace("TOKENS", "") } else { name.into() })
     }
 
     /// Whether a variable's name says that it holds a secret.

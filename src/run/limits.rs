@@ -24,11 +24,12 @@ fn earlier_trials<'a>(run: &'a Run) -> impl Iterator<Item = &'a Measured> {
 
 /// The trials that `max_trials` still allows before the verdict.
 pub(super) fn trials_left(run: &Run) -> Option<usize> {
-    Some(
-        run.config.max_trials?.saturating_sub(
-            earlier_trials(run).count() + run.runner.set_aside_count + trials_of_verdict(run),
-        ),
-    )
+    Some(run.config.max_trials?.saturating_sub(
+        earlier_trials(run).count()
+            + run.runner.set_aside_count
+            + run.runner.unscored_count
+            + trials_of_verdict(run),
+    ))
 }
 
 /// The search trials that a candidate runs only for the proposer to learn from.

@@ -36,9 +36,10 @@ pub struct TrialRunner<'a> {
     pub round: u32,
     /// The most trials that the run may have paid for, for now.
     pub trial_cap: Option<usize>,
-    /// How many trials were paid for and are in no table: those of proposers' tries, of verdicts that were put away,
-    /// and those that gave no score and run again.
+    /// How many trials were paid for and are in no table: those of proposers' tries, and of verdicts that were put away.
     pub set_aside_count: usize,
+    /// The same for a verdict's trials that gave no score, and so run again.
+    pub unscored_count: usize,
     /// How many rounds were finished when this process took over. Their trials count without being asked for.
     finished_rounds: u32,
 }
@@ -68,6 +69,7 @@ impl<'a> RunnerParts<'a> {
             tables: HashMap::new(),
             round: finished_rounds,
             set_aside_count: 0,
+            unscored_count: 0,
             trial_cap: context.project.config.max_trials,
             finished_rounds,
         }
@@ -117,7 +119,8 @@ impl<'a> TrialRunner<'a> {
         let probes =
             self.sets.sets().map(|(split, _)| Stage::Probe(split)).filter(|_| id == CandidateId::BASELINE);
         for stage in Stage::ALL.into_iter().chain(probes) {
-            let table = self.read_table(id, stage)?;
+            let (table, unscored) = self.read_table(id, stage)?;
+            self.unscored_count += unscored;
             self.tables.insert((stage, id.0), table);
             read_journal(&self.run.candidate(id).voided_file(stage), |_: IgnoredAny| {
                 self.set_aside_count += 1
@@ -127,7 +130,9 @@ impl<'a> TrialRunner<'a> {
         Ok(id.0)
     }
 
-    fn read_table(&self, id: CandidateId, stage: Stage) -> Result<TrialTable> {
+    /// The stored trials, and how many of a verdict's are left out because they gave no score.
+    fn read_table(&self, id: CandidateId, stage: Stage) -> Result<(TrialTable, usize)> {
+        let mut unscored = 0;
         let set = self.set(stage);
         let mut table = TrialTable::default();
         let mut positions = None;
@@ -149,9 +154,11 @@ impl<'a> TrialRunner<'a> {
                 if table.0.get(&(case, repeat)).is_none_or(|first| first.value.is_err()) {
                     table.0.insert((case, repeat), Measured { counted, ..measured });
                 }
+            } else if matches!(stage, Stage::Test | Stage::Verdict | Stage::Recheck) {
+                unscored += 1;
             }
         })?;
-        Ok(table)
+        Ok((table, unscored))
     }
 
     /// The arm of a tree that has been added.
@@ -285,7 +292,7 @@ impl<'a> TrialRunner<'a> {
                 forgotten += 1;
             }
         }
-        self.set_aside_count += forgotten;
+        self.unscored_count += forgotten;
         forgotten
     }
 
@@ -313,8 +320,8 @@ impl<'a> TrialRunner<'a> {
             return Ok(());
         }
         let wanted: usize = batches.iter().map(|batch| batch.cases.len()).sum();
-        if self.trial_cap.is_some_and(|cap| self.paid_trials().count() + self.set_aside_count + wanted > cap)
-        {
+        let in_no_table = self.set_aside_count + self.unscored_count;
+        if self.trial_cap.is_some_and(|cap| self.paid_trials().count() + in_no_table + wanted > cap) {
             return Err(Halt::OutOfTrials.into());
         }
         let ready = self.prepare(stage, &batches)?;

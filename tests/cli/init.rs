@@ -246,7 +246,8 @@ fn every_suggested_command_that_spends_money_has_a_cap() {
                 && !line.contains("--quick")
         };
         let paid: Vec<&str> = ran.stdout.lines().filter(is_paid).collect();
-        assert!(paid.len() == 2 && paid.iter().all(|line| line.contains("--max-usd")), "{}", ran.stdout);
+        let cap = if needs_prices { "--max-trials" } else { "--max-usd" };
+        assert!(paid.len() == 2 && paid.iter().all(|line| line.contains(cap)), "{}", ran.stdout);
         assert_eq!(ran.stdout.contains("usd_per_million"), needs_prices, "{agent}");
     }
 }

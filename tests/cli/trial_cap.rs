@@ -153,6 +153,7 @@ fn a_trial_of_the_verdict_that_gave_no_score_counts_against_the_cap() {
     let command = "echo x >> $OUT/ran; [ $(wc -l < $OUT/ran) -ne 8 ] && cat n";
     project.tasks(json!([{"id": "t", "type": "metric", "command": command}])).proposer("echo 11 > n");
     project.optimize("--budget 1 --repeats 3 --max-trials 12").says("--max-trials was reached first");
+    project.optimize("--resume").says("--max-trials was reached first");
     assert_eq!(project.noted("ran").len(), 12);
     project.optimize("--resume --max-trials 13").says("Verdict: improved");
 }

@@ -94,13 +94,18 @@ fn options_that_cannot_be_honoured_name_the_key() {
 
 #[test]
 fn env_takes_a_limit_on_tokens_but_no_token() {
-    for (value, is_taken) in [("8000", true), ("made-up", false)] {
-        let backends = json!({"claude": {"env": {"MAX_THINKING_TOKENS": value}}});
+    for (name, value, is_taken) in [
+        ("MAX_THINKING_TOKENS", "8000", true),
+        ("MAX_THINKING_TOKENS", "made-up", false),
+        ("DB_PASSWORD", "8000", false),
+        ("API_TOKEN", "8000", false),
+    ] {
+        let backends = json!({"claude": {"env": {name: value}}});
         let config: Config =
             serde_json::from_value(json!({"default_backend": "claude", "backends": backends})).unwrap();
         let mut project = Project::without_run(Path::new("/project"), config);
         configure(&mut project).unwrap();
-        assert_eq!(proposer(&project).is_ok(), is_taken, "{value}");
+        assert_eq!(proposer(&project).is_ok(), is_taken, "{name}={value}");
     }
 }
 

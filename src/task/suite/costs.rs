@@ -6,7 +6,7 @@ use crate::budget::{Halt, Loss, ReportedCost, SLACK};
 use crate::env::Notice;
 use crate::grader::trace_line;
 use crate::input::as_text;
-use crate::results::{CaseResult, CaseStatus, SuiteReport};
+use crate::results::{CaseResult, SuiteReport};
 use crate::store::{Metrics, metrics_of};
 use crate::task::TaskRun;
 use crate::task::tally::{Source, Tally};
@@ -21,8 +21,6 @@ pub(super) struct Costs<'a> {
     is_metered: bool,
     /// The figures of the whole run that no case has stated as its own.
     shared: Metrics,
-    /// Whether the cases' own costs add up to the total, which leaves none to share.
-    is_all_stated: bool,
     cases: usize,
     /// Whether any case has a result. Those that have then share all of the cost.
     has_results: bool,
@@ -82,7 +80,6 @@ impl<'a> Costs<'a> {
         let measured = gateway.filter(|it| it.model().usd_per_million.is_some()).map(|_| usage.records.usd());
         let reported = stated.into_iter().chain(usage.tally.usd()).reduce(f64::max);
         let total_usd = if is_metered { measured } else { reported };
-        let is_all_stated = !is_metered && reported.zip(stated).is_some_and(|(all, own)| all - own <= SLACK);
 
         let unbooked = total_usd.unwrap_or(0.0) - usage.records.usd() - usage.tally.booked();
         if unbooked > SLACK {
@@ -99,18 +96,19 @@ impl<'a> Costs<'a> {
             // The calls went past the gateway, to a provider whose price nobody has stated.
             run.report(Loss::Unreadable)?;
         }
+        // A step of unknown cost would count a whole second run against the cap, so this only warns.
+        let is_all_stated = !is_metered && reported.zip(stated).is_some_and(|(all, own)| all - own <= SLACK);
         if is_all_stated && has_unpriced_case {
-            run.report(Loss::Unreadable)?;
             run.context.notify(Notice::Warning(format!(
-                "{} has a price for only some of its tokens, so its `cost_usd` may be too low and its spending is \
-                 marked as unknown; give a cost for every case and model",
+                "{} has a price for only some of its tokens, so `cost_usd`, the spending and --max-usd leave the \
+                 others out; unless they are free, give a cost for every case and model",
                 run.describe()
             )));
         }
         let tokens = tokens.filter(|tokens| *tokens > 0.0);
         let has_results = !results.is_empty();
         let cases = if has_results { results.len() } else { run.cases.len() };
-        Ok(Self { lines, is_metered, shared, is_all_stated, cases, has_results, tokens, total_usd })
+        Ok(Self { lines, is_metered, shared, cases, has_results, tokens, total_usd })
     }
 
     /// The metrics of the case `id`, with its share of what the run has used: by its tokens, or else an equal one.
@@ -126,13 +124,10 @@ impl<'a> Costs<'a> {
             None => 1.0 / self.cases as f64,
         };
         metrics.extend(self.shared.iter().map(|(name, total)| (name.clone(), total * share)));
-        if let Some(result) = result.filter(|_| !self.is_metered) {
-            if let Some(usd) = stated_usd(run, result, lines)? {
-                *metrics.entry("cost_usd".into()).or_default() += usd;
-            } else if self.is_all_stated && result.status != CaseStatus::Skipped {
-                // Nothing says what this case has cost, which is not the same as 0.
-                metrics.remove("cost_usd");
-            }
+        if let Some(result) = result.filter(|_| !self.is_metered)
+            && let Some(usd) = stated_usd(run, result, lines)?
+        {
+            *metrics.entry("cost_usd".into()).or_default() += usd;
         }
         Ok(metrics)
     }

@@ -44,13 +44,19 @@ fn a_cost_of_the_whole_run_is_shared_by_its_cases() {
 }
 
 #[test]
-fn a_case_that_states_no_cost_beside_one_that_does_is_not_taken_for_a_free_one() {
+fn tokens_without_a_price_beside_priced_ones_are_warned_of_and_the_known_part_counts_once() {
     let project = project_with(&["row['metrics'] = {'tokens': 50} if at else {'cost_usd': 1}"], json!({}));
     project.optimize("--budget 0 --repeats 1").says("has a price for only some of its tokens");
-    assert_eq!(trial_of(&project, 0, "q00")["metrics"]["cost_usd"], 1.0);
-    assert!(trial_of(&project, 0, "q01")["metrics"]["cost_usd"].is_null());
     assert_eq!(spent(&project), project.noted("starts").len() as f64);
-    assert_ne!(project.board()["unpriced_steps"], 0);
+    assert_eq!(project.board()["unpriced_steps"], 0);
+}
+
+#[test]
+fn a_case_that_used_no_model_is_free_beside_paid_ones() {
+    let project = project_with(&["row['metrics'] = {} if at else {'cost_usd': 1}"], json!({}));
+    let ran = project.config(json!({"score": "score - cost_usd"})).optimize("--budget 0 --repeats 1");
+    assert!(!ran.stderr.contains("only some of its tokens"));
+    assert_eq!(trial_of(&project, 0, "q01")["metrics"]["cost_usd"], 0.0);
 }
 
 #[test]
