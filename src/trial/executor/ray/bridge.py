@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import collections
 import contextlib
+import ctypes
 import json
 import os
 import queue
@@ -26,6 +27,7 @@ Envelope = tuple[str, Any]
 # Ray's handles, and what comes back through them, have no static types.
 Remote = Any
 
+MFD_CLOEXEC = 1
 # The name of the driver's mailbox. Each try of a job has a mailbox too, which None closes.
 DRIVER = "driver"
 # Ray sets variables with these endings anew for each task.
@@ -103,12 +105,20 @@ class Worker:
         return status, said or f"metaharness exited with status {status}"
 
 
+def memory_file() -> int:
+    """Calls the C library, because conda's Python is built without `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"metaharness", MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def program(run: Json) -> str:
     """The binary to run. The driver's copy is kept in memory, so that no file is left behind."""
     if run["binary"]:
         return str(run["binary"])
     if not BINARIES:
-        descriptor = os.memfd_create("metaharness")
+        descriptor = memory_file()
         with open(descriptor, "wb", closefd=False) as file:
             file.write(result(run["own_binary"]))
         readable = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
