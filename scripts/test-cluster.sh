@@ -10,8 +10,10 @@ set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 
-ray=$cache/ray-2.61.0
-install_python "$ray" 'ray[default]==2.61.0'
+# Clusters often run conda's Python, which lacks some of the system calls that other builds have.
+install_conda_python
+ray=$cache/conda-ray-2.61.0
+PATH=$conda_python:$PATH install_python "$ray" 'ray[default]==2.61.0'
 # A node finds its own address by looking up the route to a public DNS server, and workers have no
 # setting against that. In this copy the lookup goes to the head.
 services=$(echo "$ray"/lib/python*/site-packages/ray/_private/services.py)

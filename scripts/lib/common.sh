@@ -60,6 +60,20 @@ install_conda() (
   touch "$1/installed"
 )
 
+# Installs conda-forge's Python, and sets `conda_python` to a folder that holds it without conda's other programs.
+install_conda_python() {
+  local folder=$cache/conda-python3.11
+  install_conda "$folder" python=3.11
+  (
+    unless_installed "$folder/venv"
+    # The package holds little bytecode, and a sandboxed Python cannot write its own.
+    "$folder/bin/python3" -m compileall -q -j 0 -x '/(site-packages|tests?|idlelib)/' "$folder/lib/python3.11"
+    "$folder/bin/python3" -m venv --clear "$folder/venv"
+    touch "$folder/venv/installed"
+  )
+  conda_python=$folder/venv/bin
+}
+
 # install_agent_clis [newest]: installs the four agent CLIs, and sets `agent_clis` to the folders that their path needs.
 # They get a Node.js of their own, since they need a newer one than most systems have.
 install_agent_clis() {
