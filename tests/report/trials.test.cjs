@@ -34,6 +34,7 @@ test("a trial has a link, the focus and the scroll follow it, and Back returns t
     const start = page.url();
     for (const size of [PHONE, DESKTOP]) {
       await page.setViewportSize(size);
+      assert.equal(await page.locator("button.cell.broken").textContent(), "↓");
       await page.locator("button.cell.broken").scrollIntoViewIfNeeded();
       await page.locator("button.cell.broken").focus();
       await page.keyboard.press("Enter");

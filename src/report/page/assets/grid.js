@@ -2,8 +2,9 @@
 
 // For each letter that grid.rs writes: the cell's class, its sign and its description.
 const CELLS = {
-  "+": ["fixed", "+", "Fixed"],
-  "-": ["broken", "−", "Broken"],
+  // Arrows, since a minus before a count such as 1/3 reads as a negative fraction.
+  "+": ["fixed", "↑", "Fixed"],
+  "-": ["broken", "↓", "Broken"],
   p: ["passed", "✓", "Passed"],
   m: ["mixed", "½", "Passed in some repeats"],
   f: ["failed", "×", "Failed"],
