@@ -26,7 +26,7 @@ const openPage = (file) => open(browser, file);
 
 /** The page, or those of its tables, that are wider than their room. Only the grid and the lineage may be. */
 function cutOff() {
-  const parts = [document.documentElement, ...document.querySelectorAll(".sheet, .effects")];
+  const parts = [document.documentElement, ...document.querySelectorAll(".table, .effects")];
   return parts.filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.textContent.trim().slice(0, 80));
 }
 
