@@ -35,8 +35,12 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=baselines");
-    let (root, mut files) = (Path::new("baselines"), Vec::new());
-    collect(root, &mut files)?;
+    // Every job starts the program anew. Unoptimized, it would spend most of that start on 250,000 relocations.
+    if env::var("OPT_LEVEL")? == "0" && env::var("TARGET")?.ends_with("linux-gnu") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
+    let mut files = Vec::new();
+    collect(Path::new("baselines"), &mut files)?;
     files.sort();
     let mut table = String::from("&[\n");
     for file in files {
