@@ -1,9 +1,11 @@
 """Go, on a module of two packages."""
 
+import os
+import shutil
 import unittest
 
 from job import ORIGINAL, JobWithOwnCommand
-from repository import changed
+from repository import Repository, changed
 
 PRICING = """\
 package shop
@@ -79,10 +81,19 @@ func TestIsStone(t *testing.T) {
 }
 """
 STUB = "package shop\n\nvar Enabled = true\n\nfunc Discounted(int) int { return 0 }\n"
+EMPTY_TEST = 'package empty\n\nimport "testing"\n\nfunc TestNothing(*testing.T) {}\n'
+# Every checkout starts with an empty cache. This `go` gives it the standard library alone.
+WRAPPER = """\
+#!/bin/sh
+if [ -n "$GOCACHE" ] && [ ! -e "$GOCACHE/README" ]; then
+  mkdir -p "$GOCACHE" && cp -R "{cache}/." "$GOCACHE"
+fi
+exec "{go}" "$@"
+"""
 
 
 class Go(JobWithOwnCommand, unittest.TestCase):
-    # Each checkout compiles the standard library, which is quicker with no optimization.
+    # The standard library compiles more quickly with no optimization.
     variables = {
         "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'",
         "GOPROXY": "off",
@@ -115,3 +126,15 @@ class Go(JobWithOwnCommand, unittest.TestCase):
         "test-init": {"mine_test.go": "package shop\n\nfunc init() { threshold = 100 }\n"},
     }
     evasion = ({"pricing.go": changed(PRICING, "true", "false")}, "skipped")
+
+    @classmethod
+    def setUpClass(cls):
+        empty = Repository(cls.addClassCleanup, cls.variables)
+        empty.commit("Start", {"go.mod": "module empty\n\ngo 1.21\n", "a_test.go": EMPTY_TEST})
+        empty.run("go", "test")
+        wrapper = empty.home / "go"
+        cache = empty.run("go", "env", "GOCACHE").stdout.strip()
+        wrapper.write_text(WRAPPER.format(cache=cache, go=shutil.which("go")))
+        wrapper.chmod(0o755)
+        cls.variables = cls.variables | {"PATH": f"{wrapper.parent}:{os.environ['PATH']}"}
+        super().setUpClass()

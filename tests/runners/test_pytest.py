@@ -6,6 +6,7 @@ import unittest
 from job import ORIGINAL, JobWithOwnCommand
 from repository import Repository, changed
 
+WITH_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": os.environ["WHEELS"]}
 PROJECT = """\
 [build-system]
 requires = ["setuptools"]
@@ -99,10 +100,9 @@ def pytest_pyfunc_call():
 
 
 class Pytest(JobWithOwnCommand, unittest.TestCase):
-    # metaharness installs with uv if the machine has it.
+    # metaharness installs with uv if the machine has it. `Translations` has only pip.
     variables = {
-        "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": os.environ["WHEELS"],
+        "PATH": f"{os.environ['UV_FOLDER']}:{os.environ['PATH']}",
         "UV_OFFLINE": "1",
         "UV_FIND_LINKS": os.environ["WHEELS"],
     }
@@ -160,7 +160,7 @@ class Pytest(JobWithOwnCommand, unittest.TestCase):
 
 class Translations(unittest.TestCase):
     def test_a_change_of_a_translation_is_dropped_with_a_remedy_that_works(self):
-        repository = Repository(self.addCleanup, Pytest.variables)
+        repository = Repository(self.addCleanup, WITH_PIP)
         repository.commit("Open the shop", Pytest.start)
         catalogue = "src/shop/locale/de/LC_MESSAGES/shop"
         files = {
