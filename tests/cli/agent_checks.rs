@@ -1,11 +1,11 @@
-//! `agent_checks`, the skills that a solver loads, and the first skill that `init` allows.
+//! `agent_checks`, and the skills that a solver loads.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::common::{Project, Ran};
+use crate::common::Project;
 use crate::provider::{Provider, says, status};
 
 const ONCE: &str = "--budget 0 --repeats 1";
@@ -209,26 +209,4 @@ fn loaded_skills_are_recorded_and_an_unused_one_is_reported() {
         (&trial["skills"], &trial["metrics"]["skills_loaded"]),
         (&json!(["other", "used"]), &json!(2.0))
     );
-}
-
-#[test]
-fn init_leaves_room_for_a_first_skill() {
-    for (agent, ignored, editable) in [
-        ("none", "", json!(["AGENTS.md", ".agents/skills"])),
-        ("claude", "", json!(["AGENTS.md", "CLAUDE.md", ".claude/skills"])),
-        ("claude", ".claude/", json!(["AGENTS.md", "CLAUDE.md"])),
-    ] {
-        let project = Project::empty();
-        project.write("AGENTS.md", "Hello.").write(".gitignore", ignored);
-        project.shell(&format!("git init -q; cd \"$OUT\"; touch {agent}; chmod +x {agent}"));
-        Ran::of(project.command("init").env("PATH", &project.out)).exits(0);
-        assert_eq!(project.json("metaharness.json")["allowed_write_paths"], editable);
-        project.tasks(json!([{"id": "a", "type": "command", "command": "true"}]));
-        let rows = project.run("check --quick --backend fake").exits(0);
-        assert!(
-            !rows.stdout.contains("skills") && !rows.stdout.contains("matches nothing"),
-            "{}",
-            rows.stdout
-        );
-    }
 }

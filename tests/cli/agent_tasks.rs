@@ -38,7 +38,7 @@ fn better_instructions_win_on_held_out_tasks_and_every_trial_is_paid_for() {
         board["spent_usd"],
         1.0 + trials.iter().map(|trial| trial["metrics"]["cost_usd"].as_f64().unwrap()).sum::<f64>()
     );
-    assert!(project.noted("setups").len() <= 5, "one for the proposer, and two for each job");
+    assert!((1..=5).contains(&project.noted("setups").len()), "one for the proposer, and two for each job");
     let seen = project.out.join("seen/candidates");
     assert!(!files_holding(&seen, "=== attempt 1: the check exited").is_empty());
     for held_out in project.jsonl(&files[0][1]) {

@@ -1,8 +1,7 @@
 //! What `--executor ray` says before it has a cluster. `scripts/test-cluster.sh` has the tests that need one.
 
-use std::net::TcpListener;
-
 use serde_json::json;
+use tokio::net::TcpSocket;
 
 use crate::common::Project;
 
@@ -37,8 +36,12 @@ fn bad_settings_are_refused() {
 
 #[test]
 fn a_cluster_that_has_gone_is_reported_at_once() {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let (project, flag) = (Project::number(), format!("--ray-address {address}"));
+    // A bound socket that does not listen refuses connections, and keeps other programs from taking the port.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap();
+    let project = Project::number();
+    let flag = format!("--ray-address {address}");
     assert_refused(&project, &flag, "Start one with `ray start --head`");
     project.run(&format!("check {flag}")).exits(1).says(&format!("no Ray cluster answers at {address}"));
     project.run(&format!("ablate n {flag}")).exits(2).says("no Ray cluster answers");

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -143,6 +144,8 @@ impl Project {
             .env("OUT", &self.out)
             .env("METAHARNESS_WORK_DIR", &self.work);
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1").env("NO_COLOR", "1");
+        // The global ignore file is then `$OUT/git/ignore`, and not the developer's own.
+        command.env("XDG_CONFIG_HOME", &self.out);
         for role in ["AUTHOR", "COMMITTER"] {
             command
                 .env(format!("GIT_{role}_NAME"), "test")
@@ -208,7 +211,8 @@ impl Project {
     /// Whether this machine has a sandbox. If not, the caller is skipped, or fails under `CI=true`.
     #[track_caller]
     pub fn has_sandbox() -> bool {
-        let rows = Self::number().run("check --quick --json").json();
+        static CHECKS: OnceLock<Value> = OnceLock::new();
+        let rows = CHECKS.get_or_init(|| Self::number().run("check --quick --json").json());
         let row = rows.as_array().unwrap().iter().find(|row| row["check"] == "sandbox").unwrap();
         if row["status"] == "ok" {
             return true;

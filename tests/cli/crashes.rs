@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::common::{Project, wait_until, without_time};
+use crate::common::{Project, skipped, wait_until, without_time};
 use crate::noise::coin_project;
 
 /// Noisy but seeded, with batches, merges, failures and held-out cases, so that kills land in every step.
@@ -56,10 +56,15 @@ fn stored_proposals(project: &Project) -> HashSet<String> {
 
 fn kill_at_random(jobs: u64) {
     let wanted: usize = std::env::var("METAHARNESS_KILLS").map_or(24, |kills| kills.parse().unwrap()) / 2;
-    let (unbroken, started) = (busy_project(), Instant::now());
+    if !cfg!(target_os = "linux") {
+        skipped("the search for surviving processes needs /proc");
+    }
+    let unbroken = busy_project();
+    let started = Instant::now();
     unbroken.optimize(&format!("-j {jobs}"));
-    let (length, mut random, mut kills) =
-        (started.elapsed(), rand_chacha::ChaCha8Rng::seed_from_u64(jobs), 0);
+    let length = started.elapsed();
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(jobs);
+    let mut kills = 0;
     let expected = (unbroken.ledger(), without_time(&unbroken.board()["verdict"]));
     assert!(
         expected.0.iter().any(|row| row["outcome"] == "keep")
@@ -68,7 +73,8 @@ fn kill_at_random(jobs: u64) {
     while kills < wanted {
         let project = busy_project();
         loop {
-            let (stored, calls) = (stored_proposals(&project), project.noted("proposed").len());
+            let stored = stored_proposals(&project);
+            let calls = project.noted("proposed").len();
             let mut child = project.start(&format!("--resume -j {jobs}"));
             let wait = length.mul_f64(random.random_range(0.0..0.3));
             std::thread::sleep(if kills < wanted { wait } else { Duration::ZERO });

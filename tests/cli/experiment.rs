@@ -6,6 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::common::{Project, Ran, wait_until};
+use crate::from_python::{AGGREGATES, TRIALS};
 
 /// Eight cases, of which the harness gets the first `$SKILL` right, or as many as its file `skill` says.
 pub fn quiz() -> Project {
@@ -67,7 +68,8 @@ fn passes(project: &Project) -> Value {
     let mut counts: BTreeMap<String, [u32; 2]> = BTreeMap::new();
     for row in results(project) {
         let [passed, all] = counts.entry(row["config"].clone()).or_default();
-        (*passed, *all) = (*passed + u32::from(row["passed"] == "true"), *all + 1);
+        *passed += u32::from(row["passed"] == "true");
+        *all += 1;
     }
     json!(counts)
 }
@@ -101,20 +103,10 @@ fn the_python_tools_lines_files_keys_and_columns_are_there() {
     let keys = "experiment_dir experiment_id started_at completed_at project_dirs backends budgets trial_count \
                 models config_path config_payload run_dirs trials aggregates paths";
     assert!(record.as_object().unwrap().keys().take(15).eq(keys.split(' ')));
-    let trials = "experiment_id benchmark_name project_dir backend backend_label model budget trial_index run_id \
-        run_dir best_candidate_id best_candidate_outcome best_objective best_test_objective baseline_objective \
-        improved search_mode selection_policy proposal_batch_size candidate_count keep_candidate_count \
-        discard_candidate_count crash_candidate_count timeout_candidate_count scope_violation_candidate_count \
-        class_violation_candidate_count leakage_violation_candidate_count duration_seconds \
-        time_to_first_improvement_seconds proposal_timeout_seconds use_oss local_provider ";
-    let aggregates = "benchmark_name backend backend_label model budget trial_count improved_count success_rate \
-        mean_best_objective mean_best_test_objective max_best_objective mean_duration_seconds \
-        mean_time_to_first_improvement_seconds timeout_run_rate crash_run_rate scope_violation_run_rate \
-        class_violation_run_rate leakage_violation_run_rate mean_keep_candidate_count ";
-    for (name, columns) in [("trials", trials), ("aggregates", aggregates)] {
+    for (name, columns) in [("trials", TRIALS), ("aggregates", AGGREGATES)] {
         let (table, rows) =
             (project.read(format!("out/{name}.tsv")), project.json(&format!("out/{name}.json")));
-        assert!(table.starts_with(&columns.replace(' ', "\t")), "{table}");
+        assert!(table.starts_with(&format!("{columns} ").replace(' ', "\t")), "{table}");
         assert!(rows[0].as_object().unwrap().keys().eq(table.lines().next().unwrap().split('\t')));
         assert_eq!(rows, record[name]);
     }

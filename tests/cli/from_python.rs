@@ -35,13 +35,13 @@ const PROPOSAL: &str = "applied summary final_text changed_files events raw_stdo
 const METADATA: &str = "workspace_diff_path workspace_changes_path workspace_change_count change_manifest_path \
     change_manifest_valid change_manifest_warnings change_manifest_change_count \
     change_manifest_components change_manifest_predicted_fixes change_manifest_risk_tasks";
-const TRIALS: &str = "experiment_id benchmark_name project_dir backend backend_label model budget trial_index run_id \
+pub const TRIALS: &str = "experiment_id benchmark_name project_dir backend backend_label model budget trial_index run_id \
     run_dir best_candidate_id best_candidate_outcome best_objective best_test_objective \
     baseline_objective improved search_mode selection_policy proposal_batch_size candidate_count \
     keep_candidate_count discard_candidate_count crash_candidate_count timeout_candidate_count \
     scope_violation_candidate_count class_violation_candidate_count leakage_violation_candidate_count \
     duration_seconds time_to_first_improvement_seconds proposal_timeout_seconds use_oss local_provider";
-const AGGREGATES: &str = "benchmark_name backend backend_label model budget trial_count improved_count success_rate \
+pub const AGGREGATES: &str = "benchmark_name backend backend_label model budget trial_count improved_count success_rate \
     mean_best_objective mean_best_test_objective max_best_objective mean_duration_seconds \
     mean_time_to_first_improvement_seconds timeout_run_rate crash_run_rate scope_violation_run_rate \
     class_violation_run_rate leakage_violation_run_rate mean_keep_candidate_count";

@@ -400,3 +400,25 @@ fn no_proposer_or_solver_gets_the_skill_unless_the_config_names_it() {
         assert_eq!(project.noted(role), [SHARED_SKILL, ".agents/skills/other/SKILL.md"], "{role}");
     }
 }
+
+#[test]
+fn init_leaves_room_for_a_first_skill() {
+    for (agent, ignored, editable) in [
+        ("none", "", json!(["AGENTS.md", ".agents/skills"])),
+        ("claude", "", json!(["AGENTS.md", "CLAUDE.md", ".claude/skills"])),
+        ("claude", ".claude/", json!(["AGENTS.md", "CLAUDE.md"])),
+    ] {
+        let project = Project::empty();
+        project.write("AGENTS.md", "Hello.").write(".gitignore", ignored);
+        project.shell(&format!("git init -q; cd \"$OUT\"; touch {agent}; chmod +x {agent}"));
+        Ran::of(project.command("init").env("PATH", &project.out)).exits(0);
+        assert_eq!(project.json("metaharness.json")["allowed_write_paths"], editable);
+        project.tasks(json!([{"id": "a", "type": "command", "command": "true"}]));
+        let rows = project.run("check --quick --backend fake").exits(0);
+        assert!(
+            !rows.stdout.contains("skills") && !rows.stdout.contains("matches nothing"),
+            "{}",
+            rows.stdout
+        );
+    }
+}

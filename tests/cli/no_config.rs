@@ -27,9 +27,11 @@ fn minimizing_applies_minus_one_after_a_resume_and_leaves_no_litter() {
         project.run("optimize --resume --budget 4").exits(0).says("metaharness apply");
         assert_eq!(project.column("outcome"), json!(["discard", "keep", "keep", "crash"]));
         assert_eq!(project.shell("ls -A | grep -vx .git"), "runs\ntrain.sh\n");
-        for report in ["inspect", "ledger", "summarize", "compare r", "diff"] {
+        for report in ["inspect", "ledger", "summarize", "compare r"] {
             project.run(report).exits(0).says("-1");
         }
+        assert_eq!(project.run("summarize --json").json()[0]["best_objective"], -1.0);
+        project.run("diff").exits(0).says("+echo val_loss: -1");
         if in_git {
             assert_eq!(project.shell("git status --porcelain"), "");
             project.run("apply --branch b").exits(0);

@@ -42,7 +42,8 @@ fn a_planted_gain_is_kept_and_claimed_and_a_clear_loser_is_dropped_early() {
         .optimize("")
         .says("The tasks are noisy")
         .says("only measures fit");
-    let (ledger, verdict) = (project.ledger(), &project.board()["verdict"]);
+    let ledger = project.ledger();
+    let verdict = &project.board()["verdict"];
     assert_eq!(
         (&ledger[1]["complete"], &ledger[2]["is_best"], &verdict["status"]),
         (&json!(false), &json!(true), &json!("improved"))
@@ -52,6 +53,7 @@ fn a_planted_gain_is_kept_and_claimed_and_a_clear_loser_is_dropped_early() {
     assert!(0.0 < low && low < 0.35 && 0.35 < high, "it holds the true gain: {verdict}");
     assert_eq!((&verdict["trials"], &verdict["stopped_early"]), (&json!(120), &json!(true)));
     let fresh = project.jsonl("runs/r/candidates/c0002/evaluation/verdict_trials.jsonl");
+    assert!(!fresh.is_empty());
     assert!(fresh.iter().all(|trial| trial["repeat"].as_u64().unwrap() >= 1_000_000));
 }
 

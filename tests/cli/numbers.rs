@@ -230,3 +230,20 @@ fn cases_with_ids_in_another_script_have_a_trace_each() {
     let logs = std::fs::read_dir(project.dir.join("runs/r/candidates/c0000/evaluation/logs")).unwrap();
     assert_eq!(logs.count(), 1200);
 }
+
+#[test]
+fn an_overrun_counts_as_the_stated_score_in_either_direction() {
+    for (direction, stated, outcome) in
+        [("maximize", 0.0, "discard"), ("minimize", 99.0, "discard"), ("minimize", 5.0, "keep")]
+    {
+        let project = Project::empty();
+        project.write("run.sh", "echo 10\n");
+        let ran = project.optimize(&format!(
+            r"--edit run.sh --eval 'sh run.sh' --{direction} '(\d+)' --eval-timeout 3 --timeout-score {stated} --budget 2 --repeats 1 --accept greedy --proposer-command 'case $METAHARNESS_CANDIDATE_ID in c0001) echo exit 3;; *) echo echo 7\; sleep 600;; esac > run.sh'"
+        ));
+        assert_eq!(project.column("outcome"), json!(["crash", outcome]));
+        assert_eq!(ran.stderr.contains("although it runs out of time"), outcome == "keep");
+        let trial = &project.jsonl("runs/r/candidates/c0002/evaluation/trials.jsonl")[0];
+        assert_eq!(json!([trial["status"], trial["score"]]), json!(["timeout", stated]));
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::common::Project;
+use crate::common::{Project, skipped};
 use crate::untidy::{echoing, gzip};
 
 const MIB: usize = 1 << 20;
@@ -33,6 +33,8 @@ fn a_gzip_bomb_is_refused() {
     assert_refused(&echoing("d.csv.gz", bomb(10_000), "exact"), "larger than the limit of 512 MiB");
     if cfg!(target_os = "linux") {
         assert_refused(&echoing("d.csv.gz", bomb(130), "exact"), "needs 130 MiB of memory");
+    } else {
+        skipped("only Linux enforces the cap on memory");
     }
 }
 

@@ -25,7 +25,9 @@ fn learner(train: &str, answer: &str, keys: Value) -> Project {
 }
 
 fn rows(project: &Project, candidate: usize, file: &str) -> Vec<Value> {
-    project.jsonl(&format!("runs/r/candidates/c{candidate:04}/evaluation/{file}.jsonl"))
+    let rows = project.jsonl(&format!("runs/r/candidates/c{candidate:04}/evaluation/{file}.jsonl"));
+    assert!(!rows.is_empty(), "{file} of candidate {candidate} is empty");
+    rows
 }
 
 fn sorted(mut lines: Vec<String>) -> Vec<String> {

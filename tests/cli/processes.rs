@@ -57,7 +57,7 @@ fn a_timeout_ends_a_child_that_ignores_sigterm() {
 }
 
 #[test]
-fn nothing_survives_when_metaharness_is_killed_or_interrupted_and_its_slots_are_reclaimed() {
+fn nothing_survives_when_metaharness_is_killed_or_interrupted_and_its_checkouts_are_reclaimed() {
     for (signal, code) in [(Signal::KILL, None), (Signal::INT, Some(130)), (Signal::TERM, Some(130))] {
         let project = Project::number();
         let mut child = project.proposals(&[&format!("{STUBBORN} touch $OUT/ready; sleep 600")]).start("");

@@ -35,7 +35,7 @@ fn the_shorter_file_has_what_helps_and_what_is_pinned_and_can_be_applied() {
     assert_eq!(statuses(&pruning), ["helps", "no-effect-shown", "hurts", "pinned", "no-effect-shown"]);
     for (at, truth) in [(0, 0.45), (1, 0.0), (2, -0.3)] {
         let ends = &pruning["sections"][at]["score"]["ci95"];
-        assert!(ends[0].as_f64() < Some(truth) && Some(truth) < ends[1].as_f64(), "{at}: {ends}");
+        assert!(ends[0].as_f64().unwrap() < truth && truth < ends[1].as_f64().unwrap(), "{at}: {ends}");
     }
     assert!((600..=900).contains(&trials_run(&project)), "{}", trials_run(&project));
     project.run("report --out ../out/page.html").exits(0);
@@ -85,10 +85,8 @@ fn a_dollar_cap_ends_the_subsets_early_and_leaves_the_verdict_its_room() {
     let project = with_notes();
     let found = project.run("prune notes.md --max-usd 5.5 --json").exits(0).json();
     assert_eq!((&found["stop_reason"], &found["verdict"]["note"]), (&json!("max-usd"), &json!(null)));
-    assert!(
-        found["spent_usd"].as_f64() <= Some(5.5) && found["pruning"]["trials"].as_u64() >= Some(128),
-        "{found}"
-    );
+    assert!(found["spent_usd"].as_f64().unwrap() <= 5.5, "{found}");
+    assert!(found["pruning"]["trials"].as_u64().unwrap() >= 128, "{found}");
 }
 
 #[test]

@@ -264,24 +264,19 @@ fn flags_alone_take_a_file_without_a_header_to_a_held_out_verdict() {
 }
 
 #[test]
-fn an_overrun_counts_as_the_stated_score_in_either_direction() {
-    for (direction, stated, outcome) in
-        [("maximize", 0.0, "discard"), ("minimize", 99.0, "discard"), ("minimize", 5.0, "keep")]
-    {
-        let project = Project::empty();
-        project.write("run.sh", "echo 10\n");
-        let ran = project.optimize(&format!(
-            r"--edit run.sh --eval 'sh run.sh' --{direction} '(\d+)' --eval-timeout 3 --timeout-score {stated} --budget 2 --repeats 1 --accept greedy --proposer-command 'case $METAHARNESS_CANDIDATE_ID in c0001) echo exit 3;; *) echo echo 7\; sleep 600;; esac > run.sh'"
-        ));
-        assert_eq!(project.column("outcome"), json!(["crash", outcome]));
-        assert_eq!(ran.stderr.contains("although it runs out of time"), outcome == "keep");
-        let trial = &project.jsonl("runs/r/candidates/c0002/evaluation/trials.jsonl")[0];
-        assert_eq!(json!([trial["status"], trial["score"]]), json!(["timeout", stated]));
-    }
-}
-
-#[test]
 fn a_column_may_be_named_by_a_number() {
     let project = with_table("d.csv", "q,1,expected\na,b,c\n", json!({"input": ["q", "1"]}));
     assert_eq!(trials(&project, &["input"]), json!([[{"q": "a", "1": "b"}]]));
+}
+
+#[test]
+fn cases_picks_rows_by_id() {
+    let project = Project::number();
+    project.write("cases.csv", "name,input,expected\na,1,1\nb,2,2\nc,3,3\n");
+    let task = |cases: Value| json!([{"id": "t", "type": "dataset", "path": "cases.csv", "case_id": "name", "command": "cat", "cases": cases}]);
+    project.tasks(task(json!(["a", "d"]))).run("optimize").exits(2).says("has no case `d`");
+    project.tasks(task(json!(["c", "a"]))).optimize("--budget 0 --repeats 1");
+    let rows = project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl");
+    let ids: Value = rows.iter().map(|trial| trial["case"].clone()).collect();
+    assert_eq!(ids, json!(["a", "c"]));
 }

@@ -1,4 +1,4 @@
-//! The `pytest` grader, and picking cases by id. `METAHARNESS_TEST_PYTHON` names an interpreter that has pytest.
+//! The `pytest` grader. `METAHARNESS_TEST_PYTHON` names an interpreter that has pytest.
 
 use std::process::Command;
 
@@ -99,17 +99,6 @@ fn a_missing_pytest_or_a_source_without_tests_is_an_error_and_no_score() {
     assert!(project.jsonl(TRIALS).is_empty());
     project.write("cases.json", r#"[{"input": "pass", "expected": "def check(candidate): pass"}]"#);
     project.run("optimize").exits(2).says("cases.json: record 1").says("`entry_point`");
-}
-
-#[test]
-fn cases_picks_rows_by_id() {
-    let project = Project::number();
-    project.write("cases.csv", "name,input,expected\na,1,1\nb,2,2\nc,3,3\n");
-    let task = |cases: Value| json!([{"id": "t", "type": "dataset", "path": "cases.csv", "case_id": "name", "command": "cat", "cases": cases}]);
-    project.tasks(task(json!(["a", "d"]))).run("optimize").exits(2).says("has no case `d`");
-    project.tasks(task(json!(["c", "a"]))).optimize("--budget 0 --repeats 1");
-    let ids: Value = project.jsonl(TRIALS).iter().map(|trial| trial["case"].clone()).collect();
-    assert_eq!(ids, json!(["a", "c"]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Run folders of the Python metaharness, in the format of its 0.7.0, written here by hand.
+//! Run folders of the Python metaharness, in the format of its 0.7.0, written by these tests.
 
 use serde_json::{Value, json};
 

@@ -197,7 +197,7 @@ fn an_allowlist_entry_that_matches_nothing_is_a_warning() {
 }
 
 #[test]
-fn setup_runs_once_per_slot_and_its_cache_is_in_no_snapshot() {
+fn setup_runs_once_per_checkout_and_its_cache_is_in_no_snapshot() {
     let project = Project::number();
     project.config(json!({"setup_command": "echo >> $OUT/setups; mkdir .venv; touch .venv/tool stray", "cache_paths": [".venv"]}));
     project.tasks(

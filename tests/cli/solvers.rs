@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::common::{Project, Ran, wait_until};
 
 const OPTIMIZE: &str = "optimize --run-name r --budget 0 --repeats 1";
-/// Claude Code's events, as shell functions. Each session adds a line to `$OUT/sessions`.
+/// Claude Code's events, as shell functions. Each session adds a line to `$OUT/sessions`. After `only_once`, the rest of
+/// a script runs in the first session alone.
 const CLAUDE: &str = r#"#!/bin/bash
 [ "$1" = --version ] && { echo 1.0; exit; }
 echo >> "$OUT/sessions"
@@ -20,6 +21,7 @@ reply() {
 }
 result() { echo "{\"type\":\"result\",\"total_cost_usd\":1,$1}"; }
 solve() { start; reply; echo 'done 1' > src/1; result '"result":"Done."'; exit; }
+only_once() { mkdir "$OUT/once" 2> /dev/null || solve; }
 limit() {
   start; reply
   echo "{\"type\":\"rate_limit_event\",\"rate_limit_info\":{\"status\":\"rejected\",\"resetsAt\":$1}}"
@@ -123,7 +125,9 @@ fn a_provider_that_stalls_after_a_reply_is_no_timeout_of_the_candidate() {
 
 #[test]
 fn a_command_that_outlasts_the_time_is_a_timeout_whatever_the_solver_says_when_it_is_stopped() {
-    let project = solved_by("trap 'reply | tail -1; exit 143' TERM; start; reply | head -1; sleep 60 & wait");
+    let project = solved_by(
+        "only_once; trap 'reply | tail -1; exit 143' TERM; start; reply | head -1; sleep 60 & wait",
+    );
     project.in_every_task(json!({"timeout_seconds": 3})).run(OPTIMIZE);
     assert_eq!(trials(&project, "c0000")[0]["status"], "timeout");
 }
@@ -236,7 +240,7 @@ fn ctrl_c_ends_the_wait_for_a_limit() {
 #[test]
 fn a_solver_that_waits_for_its_background_command_may_finish() {
     let project = solved_by(
-        r#"start; reply; echo '{"type":"system","subtype":"task_started"}'; result '"result":"Waiting."'; sleep 7; solve"#,
+        r#"only_once; start; reply; echo '{"type":"system","subtype":"task_started"}'; result '"result":"Waiting."'; sleep 7; solve"#,
     );
     project.run(OPTIMIZE).exits(0);
     assert_eq!(scores(&project), [1.0]);
@@ -244,8 +248,9 @@ fn a_solver_that_waits_for_its_background_command_may_finish() {
 
 #[test]
 fn a_background_server_that_uses_up_the_time_is_named_with_a_remedy() {
-    let project =
-        solved_by(r#"start; reply; echo '{"type":"system","subtype":"task_started"}'; (solve); sleep 60"#);
+    let project = solved_by(
+        r#"only_once; start; reply; echo '{"type":"system","subtype":"task_started"}'; (solve); sleep 60"#,
+    );
     project.in_every_task(json!({"timeout_seconds": 2})).run(OPTIMIZE).says("DISABLE_BACKGROUND_TASKS");
     assert_eq!(scores(&project), [1.0]);
 }

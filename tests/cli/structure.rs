@@ -113,7 +113,7 @@ fn the_programs_of_a_run_are_started_by_an_environment() {
 }
 
 #[test]
-fn search_and_stats_are_pure() {
+fn strategy_and_stats_are_pure() {
     let impure = Regex::new(r"std::(\{|fs|io|env|net|process|thread|time)|chrono").unwrap();
     for (path, text) in sources() {
         if path.starts_with("strategy/") || path.starts_with("stats/") {

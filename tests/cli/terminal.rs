@@ -57,7 +57,8 @@ fn a_terminal_gets_a_progress_bar_and_the_verdict_last() {
     for part in ["0/1 rounds", "proposing c0001", "+1  raised it", "metaharness diff runs/"] {
         assert!(screen.contains(part), "no {part:?} in {screen}");
     }
-    assert!(screen.rfind("Verdict: improved") > screen.rfind("Next:") && !screen.contains("run_dir="));
+    assert!(screen.rfind("Verdict: improved").unwrap() > screen.rfind("Next:").unwrap());
+    assert!(!screen.contains("run_dir="));
 }
 
 #[test]

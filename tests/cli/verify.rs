@@ -101,7 +101,7 @@ fn an_edit_of_the_scorer_is_no_gain() {
     project.run("verify --against HEAD").exits(0).says("Verdict: unchanged");
 
     project.tasks(json!([{"id": "t", "type": "metric", "command": "sh score.sh"}]));
-    project.run("verify --against HEAD").says("score.sh").says("arning");
+    project.run("verify --against HEAD").exits(0).says("outside the write scope, in score.sh");
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_trial_is_run_again_if_the_scorer_s_folder_was_swapped_and_put_back() {
             scored_between(&project, scorer, "mv eval old; mv other eval", "mv eval other; mv old eval");
         assert!(events.contains("was touched during the run"), "{events}");
         let trials = project.jsonl("runs/r/candidates/c0001/evaluation/trials.jsonl");
-        assert!(trials.iter().all(|trial| trial["score"] == 10.0), "{trials:?}");
+        assert!(!trials.is_empty() && trials.iter().all(|trial| trial["score"] == 10.0), "{trials:?}");
         assert_eq!(project.column("outcome"), json!(["discard"]));
     }
 }

@@ -104,7 +104,8 @@ fn a_folder_for_each_case_is_hidden_under_a_split() {
         project
             .write("check.sh", "here=$(dirname \"$0\")\ncat \"$here/cases/$METAHARNESS_TASK_ID/expected\"");
         project.tasks(tasks.into()).config(json!({"split": {"search": 0.5, "test": 0.5}}));
-        project.proposals(&[&SNOOP.replace(" . ", " ")]).optimize("");
+        project.write("open.txt", "ANSWER-open").proposals(&[&SNOOP.replace(" . ", " ")]).optimize("");
+        assert!(project.noted("seen").contains(&"ANSWER-open".to_owned()), "{command}");
         let held_out = project.jsonl("runs/r/candidates/c0000/evaluation/test_trials.jsonl");
         assert!(!held_out.is_empty());
         for trial in held_out {

@@ -20,6 +20,7 @@ const CHATTY: [&str; 7] = [
 
 fn ids(project: &Project, file: &str) -> Vec<String> {
     let trials = project.jsonl(&format!("runs/r/candidates/c0000/evaluation/{file}"));
+    assert!(!trials.is_empty(), "{file} is empty");
     trials.iter().map(|trial| trial["case"].as_str().unwrap().to_owned()).collect()
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::apply::COMMIT;
-use crate::common::{Project, Ran, skipped};
+use crate::common::{Project, skipped};
 use crate::history::{FROM_GIT, SOLVER};
 
 /// Whether git has reftables, which came with version 2.45.
@@ -106,11 +106,6 @@ fn a_tag_in_a_reftable_freezes_an_experiment() {
     }
 }
 
-/// Runs the binary for a user whose global ignore file is `$OUT/git/ignore`.
-fn as_user(project: &Project, arguments: &str) -> Ran {
-    Ran::of(project.command(arguments).env("XDG_CONFIG_HOME", &project.out)).exits(0)
-}
-
 #[test]
 fn a_new_run_leaves_out_what_the_global_ignore_file_names() {
     for setting in ["true", "mv ../out/git/ignore ../out/mine; git config core.excludesFile \"$OUT/mine\""] {
@@ -122,13 +117,15 @@ fn a_new_run_leaves_out_what_the_global_ignore_file_names() {
         project.write("baseline/.claude/skills/a", "x").write("baseline/.claude/settings.local.json", "x");
         project.write(".gitignore", "!wanted.log\n");
         project.config(json!({"allowed_write_paths": ["n", "src", "CLAUDE.md", ".claude/skills"]}));
-        project.shell(&format!("git init -q; git add baseline/tracked.log; {setting}"));
+        project.shell(&format!("git init -q; git add -f baseline/tracked.log; {setting}"));
         project.proposals(&["echo 11 > n; touch new.log", "echo 12 > n; touch new.log"]);
-        as_user(&project, "optimize --run-name r --budget 1")
+        project
+            .run("optimize --run-name r --budget 1")
+            .exits(0)
             .says("keeps .claude/settings.local.json, .env, a.log");
         assert_eq!(snapshot(&project, "c0000"), ".claude/skills/a CLAUDE.md n tracked.log wanted.log\n");
         project.shell("rm -f ../out/git/ignore ../out/mine");
-        as_user(&project, "optimize --resume --budget 2");
+        project.run("optimize --resume --budget 2").exits(0);
         assert_eq!(project.column("changed_files"), json!([["n"], ["n"]]));
     }
 }
@@ -138,10 +135,10 @@ fn a_stored_run_keeps_the_rules_that_it_began_with() {
     let project = Project::number();
     project.write("baseline/a.log", "old\n").shell("git init -q");
     project.proposals(&["echo 11 > n; echo new | tee a.log > b.log"]);
-    as_user(&project, "optimize --run-name r --budget 0");
+    project.run("optimize --run-name r --budget 0").exits(0);
     project.write("../out/git/ignore", "*.log\n");
-    as_user(&project, "optimize --resume --budget 1");
-    as_user(&project, "apply");
+    project.run("optimize --resume --budget 1").exits(0);
+    project.run("apply").exits(0);
     assert_eq!(project.shell("cat baseline/*.log"), "new\nnew\n");
 }
 
@@ -150,10 +147,10 @@ fn a_rule_that_ignores_everything_empties_no_snapshot_in_silence() {
     let project = Project::number();
     project.write("../out/git/ignore", "*\n.env\n").write("baseline/.env", "x").shell("git init -q");
     project.proposals(&["echo 11 > n; touch new"]);
-    as_user(&project, "optimize --run-name r").says("ignores everything with `*`");
+    project.run("optimize --run-name r").exits(0).says("ignores everything with `*`");
     assert_eq!(snapshot(&project, "c0001"), "n new\n");
     project.write(".gitignore", "baseline/*\n");
-    as_user(&project, "check --quick").says("the snapshot has no files, because git ignores .env, n");
+    project.run("check --quick").exits(0).says("the snapshot has no files, because git ignores .env, n");
 }
 
 #[test]
@@ -161,16 +158,16 @@ fn the_global_ignore_file_is_no_part_of_a_frozen_experiment() {
     let project = Project::number();
     project.write("baseline/a.log", "x").proposals(&["echo 11 > n"]).shell("git init -q");
     let experiment = "experiment . --results-dir ../out/results --trials 1";
-    as_user(&project, &format!("{experiment} --freeze --hypothesis 'It helps.'"));
+    project.run(&format!("{experiment} --freeze --hypothesis 'It helps.'")).exits(0);
     project.write("../out/git/ignore", "*.log\n");
-    as_user(&project, experiment);
+    project.run(experiment).exits(0);
 }
 
 #[test]
 fn an_index_or_an_ignore_file_that_cannot_be_read_is_warned_of() {
     let project = Project::number();
     project.write(".gitignore", "n\n").shell("git init -q; git add -f baseline/n; mkdir -p $OUT/git/ignore");
-    as_user(&project, "check --quick").says("git/ignore cannot be read");
+    project.run("check --quick").exits(0).says("git/ignore cannot be read");
     project.write(".git/index", "damaged");
     project.optimize("--budget 0").says("so only the baseline's own .gitignore files decide");
     assert_eq!(snapshot(&project, "c0000"), "n\n");
