@@ -193,12 +193,12 @@ def main() -> int:
     if arguments.only in (None, "saving"):
         cheaper, goal = "echo 1000 > context", "--reduce context --margin 0.1"
         worse = f"{cheaper}; echo Adds -0.25 > notes.md"
-        for name, flags, edit, kept in [
-            ("As good and cheaper, as a goal", goal, cheaper, (90, 100)),
-            ("As good and cheaper, as an axis", "", cheaper, (85, 100)),
-            ("Worse and cheaper, as a goal", goal, worse, (0, 10)),
+        for name, flags, edit, kept, improved in [
+            ("As good and cheaper, as a goal", goal, cheaper, (90, 100), (70, 100)),
+            ("As good and cheaper, as an axis", "", cheaper, (85, 100), (0, 5)),
+            ("Worse and cheaper, as a goal", goal, worse, (0, 10), (0, 5)),
         ]:
-            bounds = {"kept": kept, "improved": (0, 100 if edit == cheaper and flags else 5)}
+            bounds = {"kept": kept, "improved": improved}
             misses += measure(name, partial(saving, binary, flags, edit), 5 * runs, bounds)
     if arguments.only in (None, "prune"):
         bounds = {"named": (85, 100), "flagged": (0, 5), "trials": (0, 1200)}

@@ -61,7 +61,7 @@ def median_seconds(times: int, measure: Callable[[], Cost]) -> float:
     return statistics.median(measure().seconds for _ in range(times))
 
 
-class Bench:
+class Measurements:
     def __init__(self, binary: Path, python_tool: Path, root: Path) -> None:
         self.ours = binary
         self.theirs = python_tool
@@ -265,9 +265,9 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as root:
             # The Python tool starts a login shell per task, whose profile is not its cost.
             os.environ["HOME"] = root
-            bench = Bench(arguments.binary.resolve(), python_tool, Path(root))
-            getattr(bench, name)()
-            missed += bench.missed
+            measurements = Measurements(arguments.binary.resolve(), python_tool, Path(root))
+            getattr(measurements, name)()
+            missed += measurements.missed
     return 1 if missed else 0
 
 

@@ -75,7 +75,6 @@ pub struct World {
     edits: ChaCha8Rng,
     noise_generator: ChaCha8Rng,
     pub trials: usize,
-    pub batches: usize,
 }
 
 pub fn generator(seed: u64, stream: u64) -> ChaCha8Rng {
@@ -96,17 +95,8 @@ impl World {
         let difficulty = (0..kind.cases()).map(|_| 1.0 + 1.5 * normal(&mut edits)).collect();
         let mut script: Vec<_> = DECOYS.map(Some).into_iter().chain([None]).collect();
         script.shuffle(&mut edits);
-        let mut world = Self {
-            kind,
-            seed,
-            difficulty,
-            arms: vec![],
-            script,
-            edits,
-            noise_generator,
-            trials: 0,
-            batches: 0,
-        };
+        let mut world =
+            Self { kind, seed, difficulty, arms: vec![], script, edits, noise_generator, trials: 0 };
         let means = match kind {
             Kind::Local => (0..kind.cases()).map(|case| if case % 3 == 0 { 0.95 } else { 0.05 }).collect(),
             Kind::Planted { .. } => vec![0.5; kind.cases()],
@@ -255,7 +245,6 @@ impl TrialSource for World {
     /// There is no cache, so a trial that is asked for twice is counted twice.
     fn measure(&mut self, keys: &[TrialKey]) -> Result<Vec<f64>, Infallible> {
         self.trials += keys.len();
-        self.batches += 1;
         let values: Vec<f64> = keys.iter().map(|key| self.trial(key)).collect();
         if matches!(self.kind, Kind::Topics(_)) {
             for (key, _) in keys.iter().zip(&values).filter(|(_, value)| **value == 0.0) {
