@@ -38,12 +38,16 @@ def processes() -> list[tuple[int, int, str]]:
     return found
 
 
+def require_closed_network() -> None:
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        raise RuntimeError("Ray must have no network but loopback: use scripts/test-cluster.sh")
+
+
 class Cluster:
     """The head has no CPUs. Workers see neither `driver` nor the binary's folder."""
 
     def __init__(self) -> None:
-        if [name for _, name in socket.if_nameindex()] != ["lo"]:
-            raise RuntimeError("Ray must have no network but loopback: use scripts/test-cluster.sh")
+        require_closed_network()
         self.root = Path(tempfile.mkdtemp(prefix="ray")).resolve()
         self.driver, self.token = self.root / "driver", self.root / "token"
         self.nodes: dict[int, subprocess.Popen[bytes]] = {}

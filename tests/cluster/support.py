@@ -4,6 +4,7 @@ import atexit
 import functools
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -19,6 +20,7 @@ RAY = ("--ray-address", ADDRESS)
 def cluster():
     started = Cluster()
     atexit.register(started.stop)
+    shutil.copy(os.environ["METAHARNESS"], started.root / "metaharness")
     started.start_head()
     return started
 
@@ -60,6 +62,8 @@ class OnCluster(unittest.TestCase):
             "default_backend": "command",
             "backends": proposer,
             "sandbox": "require",
+            # Sending the binary is slow. Tests with a `ray` or a config of their own still send it.
+            "ray": {"binary": str(self.cluster.root / "metaharness")},
             **config,
         }
         own = {"metaharness.json": config, "tasks.json": tasks, "baseline/level": "0\n"}

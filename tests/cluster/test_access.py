@@ -57,7 +57,7 @@ class Access(OnCluster):
         self.optimize("ray", *RAY, "--ray-gpus", "1", "-j", "4", "--budget", "0")
         seen = {(trial["worker"], trial["output"]) for trial in self.trials("ray")}
         self.assertEqual(seen, {("127.0.0.3", "0"), ("127.0.0.3", "1")})
-        self.assertLess(len(self.noted("setups")), 8, "checkouts are kept between trials")
+        self.assertIn(len(self.noted("setups")), range(1, 8), "checkouts are kept between trials")
 
     def test_workers_may_have_their_own_binary(self):
         binary = self.signals / "metaharness"

@@ -46,7 +46,9 @@ class Learning(OnCluster):
         self.assert_trained_once(10)
         self.optimize("local")
         self.assertEqual(*(without_time(self.board(run)["verdict"]) for run in ("ray", "local")))
-        for trial in [it for it in self.trials("ray") if it["case"]]:
+        trials = [trial for trial in self.trials("ray") if trial["case"]]
+        self.assertTrue(trials)
+        for trial in trials:
             folder = (self.project / "runs/ray/candidates" / trial["file"]).parent
             (seen,) = (folder / name for name in trial["artifacts"] if name.endswith("/seen"))
             self.assertEqual(seen.read_bytes(), b"\xff" + trial["case"][1:].encode())

@@ -163,7 +163,7 @@ class Agents(OnCluster):
     def test_real_claude_code_solves_tasks_on_the_workers(self):
         def model(request):
             is_told = "Say new." in request.text and not request.step
-            return Run("echo new > code") if is_told else Answer()
+            return Run("echo new > code; printenv ANTHROPIC_API_KEY") if is_told else Answer()
 
         with ScriptedServer(model) as server:
             env = configure("claude", self.signals / "home", server.url)
@@ -175,5 +175,6 @@ class Agents(OnCluster):
         logs = list((self.project / "runs/ray").glob("candidates/c0001/*/logs/*attempt1.jsonl"))
         self.assertEqual(len(logs), 2)
         self.assertIn("echo new > code", logs[0].read_text())
+        self.assertIn("[redacted", logs[0].read_text())
         self.assertNotIn(API_KEY, logs[0].read_text())
         self.assertGreater(self.board("ray")["spent_usd"], 0)

@@ -162,7 +162,8 @@ class Results(OnCluster):
         for name, flags in ("local", ()), ("ray", RAY):
             flags = ("--config", "matrix.json", "--results-dir", name, "-j", "2", *flags)
             said = self.call("experiment", *flags).stderr
-            tables.append(json.loads(self.call("stats", name, "--json").stdout))
+            configs = json.loads(self.call("stats", name, "--json").stdout)["configs"]
+            tables.append(sorted((row["config"], row["passed"], row["n"]) for row in configs))
             trials = [
                 t
                 for run in (self.project / "runs").iterdir()
@@ -173,6 +174,7 @@ class Results(OnCluster):
             self.assertEqual({"worker" in trial for trial in trials}, {name == "ray"})
             shutil.rmtree(self.project / name)
             shutil.rmtree(self.project / "runs")
+        self.assertEqual(tables, [[("knows1", 2, 8), ("knows3", 6, 8)]] * 2)
         # The four runs share one connection and one copy of the files.
         self.assertEqual(len(re.findall(r'shipping name="[^"]+\.pack"', said)), 2)
 

@@ -132,9 +132,9 @@ def main():
         runs = list(pool.map(both, seeds))
 
     for plan, clean, faulty in runs:
-        is_new_claim = faulty.verdict == "improved" and clean.verdict != "improved"
-        notes = clean.problems + faulty.problems + ["a claim that needs the faults"] * is_new_claim
-        for note in notes:
+        if faulty.verdict == "improved" and clean.verdict != "improved":
+            faulty.problems.append("a claim that needs the faults")
+        for note in clean.problems + faulty.problems:
             print(f"{plan}\n  {note}")
     clean, faulty = ([run[side] for run in runs] for side in (1, 2))
     met = Counter(fault for result in faulty for fault in result.met)
@@ -146,7 +146,7 @@ def main():
     unknown = sum(not result.is_cost_known for result in faulty)
     troubled = sum(bool(result.problems) for result in clean + faulty)
     print(f"Runs with spending marked unknown: {unknown}; runs with a problem above: {troubled}")
-    return 1 if troubled or verdicts[1]["improved"] > verdicts[0]["improved"] else 0
+    return 1 if troubled or not met else 0
 
 
 if __name__ == "__main__":

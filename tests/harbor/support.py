@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -46,6 +47,11 @@ def wait_until(happened):
 
 class HarborTest(unittest.TestCase):
     def setUp(self):
+        is_closed = [name for _, name in socket.if_nameindex()] == ["lo"]
+        if not is_closed or not os.environ.get("DOCKER_HOST", "").startswith("unix:///tmp/podman-"):
+            raise RuntimeError(
+                "these tests need an engine of their own: use scripts/test-harbor.sh"
+            )
         self.out = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.dir = self.out / "my project"
         self.dir.mkdir()

@@ -61,4 +61,4 @@ class RouterTest(WorkspaceTest):
             self.assertNotIn(queue, source)
 
     def test_the_example_has_the_same_proposer(self):
-        self.assertEqual((EXAMPLE / "proposers/learn_words.py").read_text(), PROPOSER.read_text())
+        self.assertTrue((EXAMPLE / "proposers/learn_words.py").samefile(PROPOSER))

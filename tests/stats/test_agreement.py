@@ -131,7 +131,9 @@ class Agreement(unittest.TestCase):
     def test_large_tables_of_single_trials_get_the_binomial_test(self):
         for tasks, method, tolerance in [(500, "exact", 1e-9), (14000, "normal", 1e-3)]:
             rows = table(tasks, tasks, [1], groups=1)
-            for pair in analyze(rows)["comparisons"]:
+            pairs = analyze(rows)["comparisons"]
+            self.assertEqual(len(pairs), 3)
+            for pair in pairs:
                 values = differences(rows, pair)
                 expected = stats.binomtest(int(sum(values > 0)), int(sum(values != 0))).pvalue
                 self.assertEqual(pair["method"], method)
@@ -140,7 +142,9 @@ class Agreement(unittest.TestCase):
     def test_sampled_p_values(self):
         for seed in range(3):
             rows = table(seed, 40, [7, 11, 13, 17], groups=1)
-            for pair in analyze(rows)["comparisons"]:
+            pairs = analyze(rows)["comparisons"]
+            self.assertEqual(len(pairs), 3)
+            for pair in pairs:
                 self.assertEqual(pair["method"], "sampled")
                 self.near(pair["p_value"], permutation_p(differences(rows, pair), 50000), 0.02)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -103,6 +104,8 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        raise RuntimeError("these tests need a closed network: use scripts/test-suites.sh")
     with Server() as server:
         server.script = answer
         yield Project(tmp_path, server)

@@ -50,4 +50,5 @@ def test_json_logs_with_epochs_are_averaged(project):
 )
 def test_a_log_that_is_not_whole_gives_no_score(project, damage, problem):
     write_suite(project)
-    assert problem in project.optimize(format="inspect", command=COMMAND + damage, status=1)
+    command = f"{COMMAND} --limit 1{damage}"
+    assert problem in project.optimize(format="inspect", command=command, status=1)

@@ -56,6 +56,7 @@ def test_with_its_own_ids_pytest_runs_only_the_wanted_cases(project):
     project.optimize("--budget", "0", format="junit", list_command=listing, command=command)
     assert project.trials()[0]["case"].startswith("tests/test_sums.py::TestSums::test_sum[What is")
     assert project.trials()[0]["reading"]["suite"]["cases"] == len(QUESTIONS) // 2
+    assert project.failures()
     assert all("no idea" in trial["feedback"] for trial in project.failures())
 
 
