@@ -50,6 +50,8 @@ jobs:
         env:
           CHROMIUM: google-chrome
           FIREFOX: firefox
+      - name: Test with Harbor, which needs root
+        run: sudo env "PATH=$PATH" CI=true scripts/test-harbor.sh
 
   macos:
     runs-on: macos-15

@@ -49,6 +49,7 @@ class CiRun(Case):
         ]:
             self.write_stand_in(path, 'test "$CI" = true')
         self.write_stand_in(self.bin / "python3", 'echo "$0"')
+        self.write_stand_in(self.bin / "id", "echo 0")
         (self.tree / ".ci").mkdir()
         (self.tree / ".ci/run").symlink_to(ROOT / ".ci/run")
 
@@ -72,6 +73,13 @@ class CiRun(Case):
         table = self.run_ci()
         self.assertEqual(self.suites_called(), [suite.name for suite in SUITES])
         self.assertEqual({table[f"scripts/{suite.name}"] for suite in SUITES}, {"passed"})
+
+    def test_without_root_it_says_that_harbor_is_skipped(self):
+        self.write_stand_in(self.bin / "id", "echo 1000")
+        table = self.run_ci()
+        self.assertEqual(table["scripts/test-harbor.sh: run it as root"], "SKIPPED")
+        others = [suite.name for suite in SUITES if suite.name != "test-harbor.sh"]
+        self.assertEqual(self.suites_called(), others)
 
     def test_quick_runs_the_linters_and_cargo_test_and_no_suite(self):
         table = self.run_ci("--quick")
