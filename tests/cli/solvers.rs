@@ -53,6 +53,13 @@ fn scores(project: &Project) -> Vec<Value> {
     trials(project, "c0000").iter().map(|trial| trial["score"].clone()).collect()
 }
 
+/// The search takes one session and the verdict three, so a fifth would be the first one run again.
+#[track_caller]
+fn assert_first_session_passed(project: &Project) {
+    assert_eq!(scores(project), [1.0]);
+    assert_eq!(project.noted("sessions").len(), 4);
+}
+
 fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs()
 }
@@ -243,7 +250,7 @@ fn a_solver_that_waits_for_its_background_command_may_finish() {
         r#"only_once; start; reply; echo '{"type":"system","subtype":"task_started"}'; result '"result":"Waiting."'; sleep 7; solve"#,
     );
     project.run(OPTIMIZE).exits(0);
-    assert_eq!(scores(&project), [1.0]);
+    assert_first_session_passed(&project);
 }
 
 #[test]
@@ -252,7 +259,7 @@ fn a_background_server_that_uses_up_the_time_is_named_with_a_remedy() {
         r#"only_once; start; reply; echo '{"type":"system","subtype":"task_started"}'; (solve); sleep 60"#,
     );
     project.in_every_task(json!({"timeout_seconds": 2})).run(OPTIMIZE).says("DISABLE_BACKGROUND_TASKS");
-    assert_eq!(scores(&project), [1.0]);
+    assert_first_session_passed(&project);
 }
 
 #[test]

@@ -33,7 +33,7 @@ class Faults(OnCluster):
             f'if [ "$level $n" = "1 5" ]; then {self.stall_once()}; fi\n'
             "test $n -lt $((level * 4)) && echo yes"
         )
-        self.make_cases(8, harness, default_budget=2, repeats=1, accept="greedy")
+        self.make_cases(8, harness, default_budget=2, repeats=1, accept="greedy", ray={})
         self.optimize("local")
         return sorted(self.noted("asked"))
 

@@ -4,9 +4,14 @@ import os
 import unittest
 
 from job import ORIGINAL, JobWithOwnCommand
-from repository import Repository, changed
+from repository import Repository, changed, writing
 
-WITH_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": os.environ["WHEELS"]}
+OFFLINE = {
+    "PIP_NO_INDEX": "1",
+    "PIP_FIND_LINKS": os.environ["WHEELS"],
+    "UV_OFFLINE": "1",
+    "UV_FIND_LINKS": os.environ["WHEELS"],
+}
 PROJECT = """\
 [build-system]
 requires = ["setuptools"]
@@ -100,12 +105,8 @@ def pytest_pyfunc_call():
 
 
 class Pytest(JobWithOwnCommand, unittest.TestCase):
-    # metaharness installs with uv if the machine has it. `Translations` has only pip.
-    variables = {
-        "PATH": f"{os.environ['UV_FOLDER']}:{os.environ['PATH']}",
-        "UV_OFFLINE": "1",
-        "UV_FIND_LINKS": os.environ["WHEELS"],
-    }
+    # metaharness installs with uv if it finds it. `Translations` is not given uv, so it tests pip.
+    variables = OFFLINE | {"PATH": f"{os.environ['UV_FOLDER']}:{os.environ['PATH']}"}
     runner = "pytest"
     own_command = "pytest -q {tests}"
     build = "python3 -m pytest"
@@ -160,7 +161,7 @@ class Pytest(JobWithOwnCommand, unittest.TestCase):
 
 class Translations(unittest.TestCase):
     def test_a_change_of_a_translation_is_dropped_with_a_remedy_that_works(self):
-        repository = Repository(self.addCleanup, WITH_PIP)
+        repository = Repository(self.addCleanup, OFFLINE)
         repository.commit("Open the shop", Pytest.start)
         catalogue = "src/shop/locale/de/LC_MESSAGES/shop"
         files = {
@@ -176,3 +177,8 @@ class Translations(unittest.TestCase):
         repository.metaharness("tasks", "from-git", "--test-command", command)
         [task] = repository.read("tasks.json")
         self.assertEqual(task["fail_to_pass"], ["tests/test_other.py::test_translation"])
+
+        repository.metaharness("init")
+        fix = writing({f"{catalogue}.po": files[f"{catalogue}.po"]})
+        trials = repository.solve({"fix": (task, fix), "idle": (task, "true")})
+        self.assertEqual([trials["fix"]["score"], trials["idle"]["score"]], [1, 0])
