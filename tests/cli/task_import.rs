@@ -99,7 +99,8 @@ fn a_row_without_a_test_patch_holds_a_bug_whatever_its_names() {
     row["repo"] = "me/calc".into();
     row["base_commit"] = bench["base_commit"].clone();
     project.write("rows.json", row.to_string());
-    project.run("tasks import rows.json").exits(0).says("taken for the bug");
+    let ran = project.run("tasks import rows.json").exits(0).says("taken for the bug");
+    assert!(!ran.stderr.contains("--hold-out"), "{ran:?}");
     let task = &project.json("tasks.json")[0];
     assert!(task["start_patch"].is_string() && task["solution_patch"].is_null(), "{task}");
 
