@@ -275,8 +275,6 @@ fn cases_picks_rows_by_id() {
     project.write("cases.csv", "name,input,expected\na,1,1\nb,2,2\nc,3,3\n");
     let task = |cases: Value| json!([{"id": "t", "type": "dataset", "path": "cases.csv", "case_id": "name", "command": "cat", "cases": cases}]);
     project.tasks(task(json!(["a", "d"]))).run("optimize").exits(2).says("has no case `d`");
-    project.tasks(task(json!(["c", "a"]))).optimize("--budget 0 --repeats 1");
-    let rows = project.jsonl("runs/r/candidates/c0000/evaluation/trials.jsonl");
-    let ids: Value = rows.iter().map(|trial| trial["case"].clone()).collect();
-    assert_eq!(ids, json!(["a", "c"]));
+    project.tasks(task(json!(["c", "a"]))).config(json!({"default_budget": 0, "repeats": 1}));
+    assert_eq!(trials(&project, &["case"]), json!([["a"], ["c"]]));
 }
