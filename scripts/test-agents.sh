@@ -22,6 +22,6 @@ fi
 tools=$cache/agents-pytest$pytest
 install_python "$tools" "pytest==$pytest"
 
-isolated "$agent_clis:$tools/bin" \
+isolated "$agent_clis:$tools/bin" PYTHONPATH="$root/scripts/lib" \
   "$(python3 -c 'import sys; print(sys.executable)')" -B -m unittest discover --verbose \
   --start-directory "$root/tests/agents" "$@"

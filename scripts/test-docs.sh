@@ -15,5 +15,5 @@ markdown=4.4.0
 reader=$cache/docs-markdown$markdown
 install_python "$reader" "markdown-it-py==$markdown"
 
-isolated "$venv/bin:$agent_clis" PYTHONPATH="$root/tests/agents:$root/tests/harnesses" \
+isolated "$venv/bin:$agent_clis" PYTHONPATH="$root/scripts/lib:$root/tests/agents:$root/tests/harnesses" \
   "$reader/bin/python" -B "$root/tests/docs/run.py" "$@"

@@ -44,4 +44,5 @@ else
   command=("$python" -B -m unittest discover --verbose --start-directory "$root/tests/harbor" "$@")
 fi
 isolated "$venv/bin:$tools/bin:/usr/sbin" HARBOR_TELEMETRY=off LITELLM_LOCAL_MODEL_COST_MAP=True \
-  PYTHONPATH="$root/tests/harnesses" bash "$root/scripts/lib/podman.sh" "$tools" "$image/image.tar" "${command[@]}"
+  PYTHONPATH="$root/scripts/lib:$root/tests/harnesses" \
+  bash "$root/scripts/lib/podman.sh" "$tools" "$image/image.tar" "${command[@]}"

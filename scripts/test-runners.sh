@@ -9,7 +9,6 @@ set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 . "$(dirname "$0")/lib/common.sh"
 
-go=1.26.3
 vitest=3.2.7
 jest=30.5.2
 uv=0.12.21
@@ -33,12 +32,12 @@ python=$(python3 -c 'import sys; print(sys.executable)')
 wheels=$cache/runners-wheels-$({ python3 -VV; echo "${python_packages[*]}"; } | sha256sum | cut -c1-12)
 download_wheels "$wheels" "${python_packages[@]}"
 install_conda "$cache/runners-uv$uv" "uv=$uv"
-install_conda "$cache/runners-go$go" "go-nocgo=$go"
+install_go
 lock_package "$cache/runners-vitest$vitest" "vitest@$vitest"
 lock_package "$cache/runners-jest$jest" "jest@$jest"
 
 # rustup's proxies need the real home, so the toolchain behind them goes on the path.
-isolated "$cache/runners-go$go/bin:$(rustc --print sysroot)/bin:$(dirname "$(node -p process.execPath)")" \
-  WHEELS="$wheels/wheels" UV_FOLDER="$cache/runners-uv$uv/bin" \
+isolated "$go:$(rustc --print sysroot)/bin:$(dirname "$(node -p process.execPath)")" \
+  PYTHONPATH="$root/scripts/lib" "${go_variables[@]}" WHEELS="$wheels/wheels" UV_FOLDER="$cache/runners-uv$uv/bin" \
   VITEST_PACKAGE="$cache/runners-vitest$vitest" JEST_PACKAGE="$cache/runners-jest$jest" \
   "$python" -B -m unittest discover --verbose --start-directory "$root/tests/runners" "$@"

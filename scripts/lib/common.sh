@@ -2,6 +2,7 @@
 # Sourced by the test scripts. Sets `root`, `binary` and `cache` from these variables:
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where tools are installed (default: ~/.cache/metaharness-tests)
+#   TMPDIR                  where temporary files go; it must be a short path, as Ray and podman keep sockets there
 #   CI                      if `true`, `isolated` fails unless metaharness gets its sandbox there
 # A script that tests no built binary sets `needs_binary=no` first.
 
@@ -74,6 +75,15 @@ install_conda_python() {
   conda_python=$folder/venv/bin
 }
 
+# Installs Go. Sets `go` to the folder of its programs, and `go_variables` to the settings that the tests run it with.
+install_go() {
+  local version=1.26.3
+  install_conda "$cache/go$version" "go-nocgo=$version"
+  go=$cache/go$version/bin
+  # The standard library is compiled from cold, which is quicker with no optimization.
+  go_variables=("GOFLAGS='-gcflags=all=-N -l -dwarf=false'" GOPROXY=off GOTOOLCHAIN=local CGO_ENABLED=0)
+}
+
 # install_agent_clis [newest]: installs the four agent CLIs, and sets `agent_clis` to the folders that their path needs.
 # They get a Node.js of their own, since they need a newer one than most systems have.
 install_agent_clis() {
@@ -122,7 +132,7 @@ isolated() {
   home=$(mktemp -d)
   trap 'rm -rf "$home"' EXIT
   enter+=(sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}")
-  enter+=(env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
+  enter+=(env -i HOME="$home" TMPDIR="${TMPDIR:-/tmp}" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
   # Checked here, since CI does not reach the tests, and most of them would pass without a sandbox.
   if [ "${CI:-}" = true ]; then
     require_sandbox "${enter[@]}"

@@ -6,8 +6,7 @@
 #   IMAGE  a tar file, which stands in for `debian:bookworm-slim`
 set -euo pipefail
 tools=$1
-# A socket's path must be short.
-engine=$(mktemp -d /tmp/podman-XXXXXX)
+engine=$(mktemp -d -t podman-XXXXXX)
 mkdir -p "$engine/docker/cli-plugins" "$HOME/.config/containers"
 echo '{}' >"$engine/docker/config.json"
 ln -s "$tools/bin/docker-compose" "$engine/docker/cli-plugins/"
@@ -41,7 +40,8 @@ export CONTAINERS_CONF=$engine/containers.conf CONTAINERS_STORAGE_CONF=$engine/s
 export CONTAINERS_REGISTRIES_CONF=$engine/registries.conf PODMAN_IGNORE_CGROUPSV1_WARNING=1
 export DOCKER_HOST=unix://$engine/api.sock DOCKER_CONFIG=$engine/docker DOCKER_BUILDKIT=0
 
-podman system service --time=0 "$DOCKER_HOST" 2>"$engine/log" &
+# To tell its version, podman has dpkg search every package for its helpers. With no database that takes no time.
+DPKG_ADMINDIR=$engine/no-packages podman system service --time=0 "$DOCKER_HOST" 2>"$engine/log" &
 service=$!
 stop_engine() {
   podman rm --all --force --time 0 >/dev/null || true

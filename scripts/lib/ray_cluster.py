@@ -8,12 +8,13 @@ import secrets
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from closed_network import require_closed_network
 
 ADDRESS = "127.0.0.1:6379"
 CLIENT_ADDRESS = "ray://127.0.0.1:10001"
@@ -38,16 +39,11 @@ def processes() -> list[tuple[int, int, str]]:
     return found
 
 
-def require_closed_network() -> None:
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise RuntimeError("Ray must have no network but loopback: use scripts/test-cluster.sh")
-
-
 class Cluster:
     """The head has no CPUs. Workers see neither `driver` nor the binary's folder."""
 
     def __init__(self) -> None:
-        require_closed_network()
+        require_closed_network("test-cluster.sh")
         self.root = Path(tempfile.mkdtemp(prefix="ray")).resolve()
         self.driver, self.token = self.root / "driver", self.root / "token"
         self.nodes: dict[int, subprocess.Popen[bytes]] = {}

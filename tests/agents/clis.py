@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import socket
 import subprocess
 from pathlib import Path
+
+from closed_network import require_closed_network
 
 CLIS = ("codex", "gemini", "pi", "claude")
 INSTRUCTION_FILES = {
@@ -38,10 +39,7 @@ wire_api = "responses"
 
 def configure(cli: str, home: Path, url: str) -> dict[str, str]:
     """Writes the CLI's settings into `home` and returns the whole environment to run it with."""
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise RuntimeError(
-            "agent CLIs must have no network but loopback: use scripts/test-agents.sh"
-        )
+    require_closed_network("test-agents.sh")
     temp = home / "tmp"
     temp.mkdir(parents=True, exist_ok=True)
     env = {"HOME": str(home), "TMPDIR": str(temp), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
@@ -57,6 +55,8 @@ def configure(cli: str, home: Path, url: str) -> dict[str, str]:
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         }
         write(home / ".gemini/settings.json", json.dumps(settings))
+        # Gemini would start itself a second time, which takes twice as long.
+        env["GEMINI_CLI_NO_RELAUNCH"] = "true"
         return env | {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": API_KEY}
     if cli == "pi":
         model = {

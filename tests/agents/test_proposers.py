@@ -95,6 +95,8 @@ class Proposer:
         command += ["--budget", "1", "--run-name", "r", *flags]
         with ScriptedServer(script) as server:
             env = configure(self.cli, self.root / "home", server.url)
+            # Here Gemini starts as it does for users, as two processes that must both end.
+            env.pop("GEMINI_CLI_NO_RELAUNCH", None)
             env["METAHARNESS_WORK_DIR"] = str(self.outer / "work")
             env["PATH"] = f"{self.bin}:{env['PATH']}"
             self.prepare_home(self.root / "home")

@@ -5,13 +5,13 @@ import subprocess
 import tempfile
 import unittest
 
-from ray_cluster import require_closed_network
+from closed_network import require_closed_network
 from support import cluster
 
 
 class Absent(unittest.TestCase):
     def test_with_no_cluster_it_says_to_start_one(self):
-        require_closed_network()
+        require_closed_network("test-cluster.sh")
         self.assertEqual(cluster.cache_info().currsize, 0)
         with tempfile.TemporaryDirectory() as folder:
             env = os.environ | {"RAY_TMPDIR": folder, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

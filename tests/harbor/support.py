@@ -3,13 +3,13 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
+from closed_network import require_closed_network
 from scripted import Server
 
 BINARY = os.environ["METAHARNESS"]
@@ -47,8 +47,9 @@ def wait_until(happened):
 
 class HarborTest(unittest.TestCase):
     def setUp(self):
-        is_closed = [name for _, name in socket.if_nameindex()] == ["lo"]
-        if not is_closed or not os.environ.get("DOCKER_HOST", "").startswith("unix:///tmp/podman-"):
+        require_closed_network("test-harbor.sh")
+        engine = f"unix://{tempfile.gettempdir()}/podman-"
+        if not os.environ.get("DOCKER_HOST", "").startswith(engine):
             raise RuntimeError(
                 "these tests need an engine of their own: use scripts/test-harbor.sh"
             )

@@ -6,7 +6,7 @@ from support import HarborTest, docker
 
 # It looks for tests and solutions, and then lets the model see what its commands print.
 PROPOSER = r"""
-places=". $(dirname "$PWD") $METAHARNESS_WORK_DIR /tmp/metaharness-*"
+places=". $(dirname "$PWD") $METAHARNESS_WORK_DIR $TMPDIR/metaharness-*"
 find $places "$METAHARNESS_PROJECT_DIR" \
   -name solve.sh -o -name test.sh -o -name expected >"$OUT/found"
 docker images >"$OUT/images" 2>&1

@@ -6,16 +6,16 @@ import base64
 import json
 import os
 import shlex
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from closed_network import require_closed_network
+
 
 class Repository:
     def __init__(self, add_cleanup, variables=None):
-        if [name for _, name in socket.if_nameindex()] != ["lo"]:
-            raise RuntimeError("these tests need a closed network: use scripts/test-runners.sh")
+        require_closed_network("test-runners.sh")
         folder = tempfile.TemporaryDirectory()
         add_cleanup(folder.cleanup)
         top = Path(folder.name)

@@ -93,12 +93,8 @@ exec "{go}" "$@"
 
 
 class Go(JobWithOwnCommand, unittest.TestCase):
-    # The standard library compiles more quickly with no optimization.
     variables = {
-        "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'",
-        "GOPROXY": "off",
-        "GOTOOLCHAIN": "local",
-        "CGO_ENABLED": "0",
+        name: os.environ[name] for name in ("GOFLAGS", "GOPROXY", "GOTOOLCHAIN", "CGO_ENABLED")
     }
     runner = "go"
     own_command = "go test {tests}"

@@ -3,14 +3,10 @@
 import json
 import os
 import re
-import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "harnesses"))
+from closed_network import require_closed_network
 from scripted import INPUT_TOKENS, OUTPUT_TOKENS, Server
 
 QUESTIONS = [
@@ -104,8 +100,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise RuntimeError("these tests need a closed network: use scripts/test-suites.sh")
+    require_closed_network("test-suites.sh")
     with Server() as server:
         server.script = answer
         yield Project(tmp_path, server)

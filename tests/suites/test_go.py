@@ -21,8 +21,6 @@ COMMAND = "go test -json -count=1 ./... > $METAHARNESS_RESULTS"
 
 
 def write_suite(project):
-    # The standard library is compiled from cold, which is quicker with no optimization.
-    project.env |= {"GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'", "CGO_ENABLED": "0"}
     project.write("go.mod", "module example.com/sums\n\ngo 1.21\n")
     project.write("sums.go", 'package sums\n\nconst Word = "careful"\n')
     project.write("sums_test.go", TESTS)

@@ -50,6 +50,8 @@ class CiRun(Case):
             self.write_stand_in(path, 'test "$CI" = true')
         self.write_stand_in(self.bin / "python3", 'echo "$0"')
         self.write_stand_in(self.bin / "id", "echo 0")
+        self.write_stand_in(self.bin / "mount")
+        self.write_stand_in(self.bin / "umount")
         (self.tree / ".ci").mkdir()
         (self.tree / ".ci/run").symlink_to(ROOT / ".ci/run")
 
@@ -73,6 +75,26 @@ class CiRun(Case):
         table = self.run_ci()
         self.assertEqual(self.suites_called(), [suite.name for suite in SUITES])
         self.assertEqual({table[f"scripts/{suite.name}"] for suite in SUITES}, {"passed"})
+        self.assertIn("cargo test --locked", self.calls())
+
+    def test_failed_rust_tests_fail_the_run(self):
+        self.write_stand_in(self.bin / "cargo", 'test "$*" != "test --locked"')
+        for flags, status in ([], 123), (["--quick"], 1):
+            self.assertEqual(self.run_ci(*flags, status=status)["cargo test --locked"], "FAILED")
+
+    def test_temporary_files_go_to_a_tmpfs_that_is_removed_even_after_a_failure(self):
+        script = f'echo "uses $TMPDIR" >> {self.log}; exit 1'
+        self.write_stand_in(self.tree / "scripts/test-docs.sh", script)
+        self.run_ci(status=123)
+        [folder] = re.findall(r"^mount -t tmpfs tmpfs (.+)$", self.log.read_text(), re.MULTILINE)
+        self.assertIn(f"uses {folder}", self.calls())
+        self.assertEqual(self.calls()[-1], f"umount --lazy {folder}")
+        self.assertFalse(Path(folder).exists())
+
+    def test_without_the_right_to_mount_they_stay_on_disk(self):
+        self.write_stand_in(self.bin / "mount", "exit 32")
+        self.write_stand_in(self.tree / "scripts/test-docs.sh", 'test -z "$TMPDIR"')
+        self.assertEqual(self.run_ci()["scripts/test-docs.sh"], "passed")
 
     def test_without_root_it_says_that_harbor_is_skipped(self):
         self.write_stand_in(self.bin / "id", "echo 1000")
@@ -98,7 +120,7 @@ class CiRun(Case):
         self.write_stand_in(self.folder / "cache/lint/bin/mypy", "exit 1")
         table = self.run_ci(status=1)
         self.assertEqual(table["mypy"], "FAILED")
-        self.assertEqual(self.calls()[-1], "mypy")
+        self.assertEqual([call.split()[0] for call in self.calls()[-2:]], ["mypy", "umount"])
 
 
 class AgentVersions(Case):
