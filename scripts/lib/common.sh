@@ -2,7 +2,7 @@
 # Sourced by the test scripts. Sets `root`, `binary` and `cache` from these variables:
 #   METAHARNESS             the binary to test (default: target/debug/metaharness)
 #   METAHARNESS_TEST_CACHE  where tools are installed (default: ~/.cache/metaharness-tests)
-#   TMPDIR                  where temporary files go; it must be a short path, as Ray and podman keep sockets there
+#   METAHARNESS_TEST_TEMP   the temporary folder of `isolated` (default: /tmp); Ray's sockets allow it 20 characters
 #   CI                      if `true`, `isolated` fails unless metaharness gets its sandbox there
 # A script that tests no built binary sets `needs_binary=no` first.
 
@@ -132,7 +132,8 @@ isolated() {
   home=$(mktemp -d)
   trap 'rm -rf "$home"' EXIT
   enter+=(sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}")
-  enter+=(env -i HOME="$home" TMPDIR="${TMPDIR:-/tmp}" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
+  enter+=(env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
+  enter+=(TMPDIR="$(realpath "${METAHARNESS_TEST_TEMP:-/tmp}")")
   # Checked here, since CI does not reach the tests, and most of them would pass without a sandbox.
   if [ "${CI:-}" = true ]; then
     require_sandbox "${enter[@]}"

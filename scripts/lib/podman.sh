@@ -46,7 +46,7 @@ service=$!
 stop_engine() {
   podman rm --all --force --time 0 >/dev/null || true
   kill "$service" && wait "$service" || true
-  findmnt --list --noheadings --output TARGET | grep "^$engine/" | sort -r | xargs -r umount --lazy || true
+  findmnt --list --noheadings --output TARGET | grep "^$engine/" | sort -r | xargs -r -d '\n' umount --lazy || true
   # podman's own clean-up commands may still be writing there.
   rm -rf "$engine" || true
 }

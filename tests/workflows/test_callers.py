@@ -55,11 +55,12 @@ class CiRun(Case):
         (self.tree / ".ci").mkdir()
         (self.tree / ".ci/run").symlink_to(ROOT / ".ci/run")
 
-    def run_ci(self, *flags, status=0):
+    def run_ci(self, *flags, status=0, **variables):
         """Returns the result of each row of the table at the end."""
         env = {
             "PATH": f"{self.bin}:{os.environ['PATH']}",
             "METAHARNESS_TEST_CACHE": str(self.folder / "cache"),
+            **variables,
         }
         done = subprocess.run(
             [self.tree / ".ci/run", *flags], env=env, capture_output=True, text=True, timeout=300
@@ -83,13 +84,17 @@ class CiRun(Case):
             self.assertEqual(self.run_ci(*flags, status=status)["cargo test --locked"], "FAILED")
 
     def test_temporary_files_go_to_a_tmpfs_that_is_removed_even_after_a_failure(self):
-        script = f'echo "uses $TMPDIR" >> {self.log}; exit 1'
+        script = f'echo "uses $TMPDIR $METAHARNESS_TEST_TEMP" >> {self.log}; exit 1'
         self.write_stand_in(self.tree / "scripts/test-docs.sh", script)
         self.run_ci(status=123)
         [folder] = re.findall(r"^mount -t tmpfs tmpfs (.+)$", self.log.read_text(), re.MULTILINE)
-        self.assertIn(f"uses {folder}", self.calls())
+        self.assertIn(f"uses {folder} {folder}", self.calls())
         self.assertEqual(self.calls()[-1], f"umount --lazy {folder}")
         self.assertFalse(Path(folder).exists())
+
+    def test_nothing_is_mounted_where_a_temporary_folder_is_given(self):
+        self.run_ci(METAHARNESS_TEST_TEMP="/tmp")
+        self.assertEqual([call for call in self.calls() if "mount" in call], [])
 
     def test_without_the_right_to_mount_they_stay_on_disk(self):
         self.write_stand_in(self.bin / "mount", "exit 32")
