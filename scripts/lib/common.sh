@@ -39,6 +39,9 @@ install_python() (
   unless_installed "$1"
   need python3
   python3 -m venv --clear "$1"
+  # Model SDKs, Inspect and Harbor spend a third of each start and exit on collecting garbage that is not there.
+  echo 'import atexit, gc; gc.set_threshold(1_000_000); atexit.register(gc.freeze)' \
+    >"$(echo "$1"/lib/python*/site-packages)/rare_gc.pth"
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
   touch "$1/installed"
 )
