@@ -21,6 +21,7 @@ fi
 # The generated repository of test_workflow.py is tested with pytest.
 tools=$cache/agents-pytest$pytest
 install_python "$tools" "pytest==$pytest"
+collect_garbage_rarely "$tools"
 
 isolated "$agent_clis:$tools/bin" PYTHONPATH="$root/scripts/lib" \
   "$(python3 -c 'import sys; print(sys.executable)')" -B -m unittest discover --verbose \

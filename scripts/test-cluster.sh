@@ -13,6 +13,7 @@ set -euo pipefail
 # Clusters often run conda's Python, which lacks some of the system calls that other builds have.
 install_conda_python
 ray=$cache/conda-ray-2.61.0
+# The benchmark times Python as users have it, with the usual garbage collector.
 [ "${1:-}" != --bench ] || ray+=-bench
 PATH=$conda_python:$PATH install_python "$ray" 'ray[default]==2.61.0'
 # A node finds its own address by looking up the route to a public DNS server, and workers have no
@@ -24,10 +25,9 @@ grep -qF "$lookup or" "$services" || fail "$services has changed: point its rout
 install_agent_clis
 
 if [ "${1:-}" = --bench ]; then
-  # The benchmark times Python as users have it.
-  rm -f "$ray"/lib/python*/site-packages/rare_gc.pth
   arguments=("$root/benches/cluster.py" "${@:2}")
 else
+  collect_garbage_rarely "$ray"
   arguments=(-m unittest discover --verbose --start-directory "$root/tests/cluster" "$@")
 fi
 isolated "$ray/bin:$agent_clis" PYTHONPATH="$root/scripts/lib:$root/tests/agents" "$ray/bin/python" -B "${arguments[@]}"

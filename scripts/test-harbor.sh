@@ -35,6 +35,7 @@ image=$cache/harbor-image-$(echo "$image_packages" | sha256sum | cut -c1-12)
 make_image "$image" &
 install_conda "$tools" "${programs[@]}"
 PATH=$tools/bin:$PATH install_python "$venv" "harbor==$harbor"
+collect_garbage_rarely "$venv"
 wait $!
 
 python=$(python3 -c 'import sys; print(sys.executable)')

@@ -12,6 +12,7 @@ set -euo pipefail
 nbclient=0.11.0 ipykernel=7.4.0 pandas=3.1.2
 venv=$cache/package-nbclient$nbclient-ipykernel$ipykernel-pandas$pandas
 install_python "$venv" "nbclient==$nbclient" "ipykernel==$ipykernel" "pandas==$pandas"
+collect_garbage_rarely "$venv"
 
 isolated "$venv/bin" PYTHONPATH="$root/python" PYTHONDONTWRITEBYTECODE=1 \
   "$venv/bin/python" -m unittest discover --verbose --start-directory "$root/tests/package" "$@"

@@ -14,6 +14,7 @@ python_packages=(inspect-ai==0.3.298 openai==3.76.1 pytest==9.2.0)
 
 venv=$cache/suites-$({ python3 -VV; echo "${python_packages[*]}"; } | sha256sum | cut -c1-12)
 install_python "$venv" "${python_packages[@]}"
+collect_garbage_rarely "$venv"
 install_go
 install_conda "$cache/node22" nodejs=22
 PATH=$cache/node22/bin:$PATH install_node "$cache/promptfoo$promptfoo" "promptfoo@$promptfoo"

@@ -39,12 +39,16 @@ install_python() (
   unless_installed "$1"
   need python3
   python3 -m venv --clear "$1"
-  # Model SDKs, Inspect and Harbor spend a third of each start and exit on collecting garbage that is not there.
-  echo 'import atexit, gc; gc.set_threshold(1_000_000); atexit.register(gc.freeze)' \
-    >"$(echo "$1"/lib/python*/site-packages)/rare_gc.pth"
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
   touch "$1/installed"
 )
+
+# collect_garbage_rarely FOLDER: for a virtual environment that no benchmark times. Model SDKs, Inspect and Harbor
+# otherwise spend a third of each start and exit in the garbage collector.
+collect_garbage_rarely() {
+  local packages=("$1"/lib/python*/site-packages)
+  echo 'import atexit, gc; gc.set_threshold(1_000_000); atexit.register(gc.freeze)' >"${packages[0]}/rare_gc.pth"
+}
 
 # install_node FOLDER PACKAGE...: installs npm packages, once.
 install_node() (
@@ -116,6 +120,7 @@ install_harness_packages() {
   local requirements=$root/baselines/harnesses/requirements.txt
   venv=$cache/harnesses-$({ python3 -VV; cat "$requirements"; } | sha256sum | cut -c1-12)
   install_python "$venv" --requirement "$requirements"
+  collect_garbage_rarely "$venv"
 }
 
 # isolated FOLDERS [NAME=VALUE...] COMMAND: runs it with only loopback, a throw-away home and a bare
@@ -136,7 +141,7 @@ isolated() {
   trap 'rm -rf "$home"' EXIT
   enter+=(sh -c 'ip link set lo up && exec "$@"' sh "${become[@]}")
   enter+=(env -i HOME="$home" PATH="$path" LANG=C.UTF-8 METAHARNESS="$binary")
-  enter+=(TMPDIR="$(realpath "${METAHARNESS_TEST_TEMP:-/tmp}")")
+  enter+=(TMPDIR="$(realpath -e "${METAHARNESS_TEST_TEMP:-/tmp}")")
   # Checked here, since CI does not reach the tests, and most of them would pass without a sandbox.
   if [ "${CI:-}" = true ]; then
     require_sandbox "${enter[@]}"
