@@ -11,7 +11,6 @@ set -euo pipefail
 
 vitest=3.2.7
 jest=30.5.2
-uv=0.12.21
 python_packages=(pytest==8.4.2 setuptools==84.2.1 polib==1.2.0)
 
 # download_wheels FOLDER PACKAGE...: fills a folder that pip can install from, once.
@@ -31,13 +30,13 @@ need python3 rustc node
 python=$(python3 -c 'import sys; print(sys.executable)')
 wheels=$cache/runners-wheels-$({ python3 -VV; echo "${python_packages[*]}"; } | sha256sum | cut -c1-12)
 download_wheels "$wheels" "${python_packages[@]}"
-install_conda "$cache/runners-uv$uv" "uv=$uv"
+install_uv
 install_go
 lock_package "$cache/runners-vitest$vitest" "vitest@$vitest"
 lock_package "$cache/runners-jest$jest" "jest@$jest"
 
 # rustup's proxies need the real home, so the toolchain behind them goes on the path.
 isolated "$go:$(rustc --print sysroot)/bin:$(dirname "$(node -p process.execPath)")" \
-  PYTHONPATH="$root/scripts/lib" "${go_variables[@]}" WHEELS="$wheels/wheels" UV_FOLDER="$cache/runners-uv$uv/bin" \
+  PYTHONPATH="$root/scripts/lib" "${go_variables[@]}" WHEELS="$wheels/wheels" UV_FOLDER="$uv" \
   VITEST_PACKAGE="$cache/runners-vitest$vitest" JEST_PACKAGE="$cache/runners-jest$jest" \
   "$python" -B -m unittest discover --verbose --start-directory "$root/tests/runners" "$@"

@@ -34,12 +34,27 @@ unless_installed() {
   [ ! -e "$1/installed" ] || exit 0
 }
 
-# install_python FOLDER PIP_ARGUMENT...: makes a virtual environment, once.
+# Installs uv, once, and sets `uv` to a folder that holds nothing else.
+install_uv() {
+  local version=0.12.21
+  local folder=$cache/uv$version
+  (
+    unless_installed "$folder"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check --target "$folder/uv" "uv==$version"
+    touch "$folder/installed"
+  )
+  uv=$folder/uv/bin
+}
+
+# install_python FOLDER UV_ARGUMENT...: makes a virtual environment, once. uv does it in half of pip's time.
 install_python() (
-  unless_installed "$1"
   need python3
-  python3 -m venv --clear "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+  install_uv
+  unless_installed "$1"
+  python3 -m venv --clear --without-pip "$1"
+  # A sandboxed Python cannot write its own bytecode.
+  "$uv/uv" pip install --quiet --compile-bytecode --python "$1/bin/python" "${@:2}"
   touch "$1/installed"
 )
 

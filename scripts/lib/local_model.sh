@@ -11,10 +11,9 @@ install_model() {
   ollama=$cache/ollama-$ollama_version/bin/ollama
   store=$cache/smollm2-${1,,}-ollama-$ollama_version
   [ ! -e "$store/downloaded" ] || return 0
-  python3 -m venv --clear "$store/hub"
-  "$store/hub/bin/pip" install --quiet --disable-pip-version-check "huggingface_hub==$hub_version"
-  HF_HUB_DISABLE_TELEMETRY=1 "$store/hub/bin/hf" download "HuggingFaceTB/SmolLM2-$1-Instruct" --local-dir "$store/weights" \
+  local hub=$cache/hub$hub_version
+  install_python "$hub" "huggingface_hub==$hub_version"
+  HF_HUB_DISABLE_TELEMETRY=1 "$hub/bin/hf" download "HuggingFaceTB/SmolLM2-$1-Instruct" --local-dir "$store/weights" \
     config.json model.safetensors tokenizer.json tokenizer_config.json special_tokens_map.json
-  rm -rf "$store/hub"
   touch "$store/downloaded"
 }
