@@ -89,6 +89,12 @@ impl<'a, 'b> Harness<'a, 'b> {
         Ok(artifacts_dir(self.run.workspace()?))
     }
 
+    /// False only if the folder for artifacts is known to be empty.
+    pub fn may_have_artifacts(&self) -> bool {
+        let entries = self.artifacts_dir().ok().and_then(|folder| folder.read_dir().ok());
+        entries.is_none_or(|mut entries| entries.next().is_some())
+    }
+
     /// Where a program that runs many cases has left the files of the case `id`, if it has left any.
     pub fn artifacts_of(&self, id: &str) -> Result<Option<PathBuf>> {
         Ok(case_folder(&self.artifacts_dir()?, id))

@@ -98,13 +98,19 @@ impl BatchInfo {
         self.logs.join(format!("{}{step}{ending}", log_prefix(task, case, self.repeat)))
     }
 
-    /// Adds a trial's trace to its `artifacts`, and gives them their stored paths. Its logs must have arrived.
-    pub fn complete_artifacts(&self, trial: &mut Trial) {
+    /// Adds each trial's trace to its `artifacts`, and gives them their stored paths. Their logs must have arrived.
+    pub fn complete_artifacts(&self, trials: &mut [Scored]) {
         let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let trace = self.log_file(&trial.task, trial.case.as_deref(), "trace.jsonl");
-        trial.artifacts.extend(trace.exists().then(|| name(&trace)));
-        for path in &mut trial.artifacts {
-            *path = format!("{}/{path}", name(&self.logs));
+        // This saves a look for each trial of a harness that leaves no logs.
+        let has_logs = self.logs.exists();
+        for Scored { trial, .. } in trials {
+            if has_logs {
+                let trace = self.log_file(&trial.task, trial.case.as_deref(), "trace.jsonl");
+                trial.artifacts.extend(trace.exists().then(|| name(&trace)));
+            }
+            for path in &mut trial.artifacts {
+                *path = format!("{}/{path}", name(&self.logs));
+            }
         }
     }
 }

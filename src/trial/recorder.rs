@@ -140,8 +140,8 @@ impl TrialSink for Recorder<'_> {
         trials.retain(|scored| {
             !self.known.is_some_and(|known| known.0.contains_key(&(scored.position, repeat)))
         });
+        batch.info.complete_artifacts(&mut trials);
         for Scored { trial, .. } in &mut trials {
-            batch.info.complete_artifacts(trial);
             trial.metrics.extend(self.metrics.cloned().unwrap_or_default());
         }
         let mut fresh = locked(fresh);

@@ -127,7 +127,9 @@ impl Mean {
 impl TrialTable {
     /// The counted trials of one case.
     pub fn of_case(&self, case: usize) -> impl Iterator<Item = &Measured> + Clone {
-        self.0.range((case, 0)..=(case, u32::MAX)).map(|(_, trial)| trial).filter(|trial| trial.counted)
+        // A range with two ends would search the tree twice.
+        let own = self.0.range((case, 0)..).take_while(move |((at, _), _)| *at == case);
+        own.map(|(_, trial)| trial).filter(|trial| trial.counted)
     }
 
     /// How many trials count.

@@ -123,6 +123,22 @@ fn files_of_a_jsonl_harness_that_name_no_case_get_a_warning() {
 }
 
 #[test]
+fn a_jsonl_case_keeps_its_files_and_trace_after_cases_that_left_none() {
+    let project = Project::number();
+    // The pause lets the first answer be read and saved alone.
+    let command = r#"echo '{"id": 1, "output": 1}'; sleep 0.5
+        cd "$METAHARNESS_ARTIFACTS"; mkdir 3; echo late > 3/out; echo '{"id": 3}' >> "$METAHARNESS_TRACE_FILE"
+        printf '{"id": %s, "output": 1}\n' 2 3"#;
+    project.write("d.csv", "input,expected\na,1\nb,1\nc,1\n").proposer("true");
+    project.tasks(
+        json!([{"id": "d", "type": "dataset", "path": "d.csv", "protocol": "jsonl", "command": command}]),
+    );
+    project.optimize(ONCE);
+    let found: Value = trials(&project).iter().map(|trial| kept(&project, trial)).collect();
+    assert_eq!(found, json!([{}, {}, {"out": "late\n", "trace": "{\"source\":\"harness\",\"id\":3}\n"}]));
+}
+
+#[test]
 fn proposers_and_the_page_get_the_files_of_search_cases_alone() {
     let project = Project::number();
     let command = "cd \"$METAHARNESS_ARTIFACTS\"; echo note-on-$(cat) > note; printf 'GIF89a\\0' > shot; cat \"$OLDPWD/n\"";

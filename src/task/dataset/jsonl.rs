@@ -126,6 +126,9 @@ struct Answers<'a, 'b> {
     waiting: HashMap<&'a str, Pending<'a>>,
     /// The answers that have come together, and are not in the queue yet.
     arrived: Vec<(Pending<'a>, Ungraded)>,
+    /// Whether those answers may have artifacts, once we have looked. Each was printed after its files, so one look
+    /// serves them all.
+    may_have_artifacts: Option<bool>,
     /// The positions of the cases whose answers an outage made void.
     void: Vec<usize>,
     outage: Option<String>,
@@ -169,7 +172,9 @@ impl<'a> Answers<'a, '_> {
         }
         let mut field = |name: &str| answer.remove(name).unwrap_or_default();
         let mut used = self.harness.used(metrics_of(&field("metrics")), &usage);
-        if let Some(folder) = self.harness.artifacts_of(pending.id())? {
+        if *self.may_have_artifacts.get_or_insert_with(|| self.harness.may_have_artifacts())
+            && let Some(folder) = self.harness.artifacts_of(pending.id())?
+        {
             used.keep_artifacts(run, pending.case, &folder)?;
         }
         let feedback = as_text(&field("feedback")).into_owned();
@@ -214,6 +219,8 @@ impl Listener for Answers<'_, '_> {
     }
 
     fn caught_up(&mut self) -> Result<()> {
+        // An empty folder may have filled by the next answers.
+        self.may_have_artifacts.take_if(|may_have| !*may_have);
         let enqueued = self.enqueue();
         self.queue.note(enqueued);
         if !self.queue.grader.is_slow() {
@@ -276,6 +283,7 @@ fn ask<'a>(
         queue: Queue::new(harness, grader),
         waiting: pending.iter().map(|it| (it.id(), *it)).collect(),
         arrived: Vec::new(),
+        may_have_artifacts: None,
         void: Vec::new(),
         outage: None,
         is_winding_down: false,
