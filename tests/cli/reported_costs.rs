@@ -274,7 +274,22 @@ fn answers_that_come_faster_than_the_cap_can_stop_them_are_all_booked_and_graded
     project.write("baseline/price", "0.01").proposals(&[r#"echo 1 > price; echo '{"cost_usd":0}'"#]);
     project.optimize("--max-usd 5");
     assert_eq!(spent(&project), Some(20.2));
+    assert_eq!(project.board()["unpriced_steps"], 0);
     assert_eq!(project.jsonl("runs/r/candidates/c0001/evaluation/trials.jsonl").len(), 20);
+}
+
+#[test]
+fn a_case_that_the_cap_cuts_off_leaves_the_spending_unknown() {
+    // The candidate has paid for its second case by the time that the first one's cost stops it.
+    let dear = format!("{PAY}; {PAY}; {}; sleep 100", answer(r#","cost_usd":1"#));
+    let harness = format!("if test -e dear; then {dear}; else {}; fi", answer(r#","cost_usd":0.01"#));
+    for grader in ["exact".into(), json!({"command": "true"})] {
+        let project = dataset(20, "jsonl", &for_each_case(&harness), grader);
+        project.config(json!({"allowed_write_paths": ["dear"]}));
+        project.proposals(&[r#"touch dear; echo '{"cost_usd":0}'"#]).optimize("--max-usd 1.5");
+        assert_eq!((billed(&project), spent(&project)), (2.0, Some(1.2)));
+        assert_eq!(project.board()["unpriced_steps"], 1);
+    }
 }
 
 #[test]

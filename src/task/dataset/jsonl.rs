@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::meter::{Meter, Usages};
 use super::ungraded::{AnswerStore, Ungraded};
-use crate::budget::{Halt, ReportedCost, parse_report};
+use crate::budget::{Halt, Loss, ReportedCost, parse_report};
 use crate::env::Notice;
 use crate::grader::{CaseData, Grader};
 use crate::input::{Object, as_text};
@@ -301,12 +301,18 @@ fn ask<'a>(
         queue.note(usage.tally.book(run, None));
         unanswered.push((it, usage));
     }
+    let is_surely_paid = meter.booked() > 0.0;
     queue.note(meter.finish());
     if let Ok(finished) = &finished {
         run.log(None, &finished.stderr)?;
         warn_of_stray_artifacts(harness, pending)?;
     }
-    queue.finish(waiting.is_empty() && void.is_empty())?;
+    let graded = queue.finish(waiting.is_empty() && void.is_empty());
+    // The cap has cut off a case, which a harness that pays for itself may have paid for without saying so.
+    if matches!(graded, Err(Halt::OutOfMoney)) && !waiting.is_empty() && run.context.models.frozen.is_none() {
+        run.report(Loss::CutOff { task: run.task.id.clone(), is_surely_paid })?;
+    }
+    graded?;
     let finished = finished?;
     if finished.ending == Ending::TRY_AGAIN {
         outage = Some(finished.explain());

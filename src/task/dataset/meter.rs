@@ -122,11 +122,16 @@ impl<'a, 'b> Meter<'a, 'b> {
         Ok(usage)
     }
 
+    /// What the cases that have ended have cost.
+    pub fn booked(&self) -> f64 {
+        self.ended.values().map(Tally::booked).sum()
+    }
+
     /// Books what the process has reported beyond the costs of its cases, all of which have ended.
     pub fn finish(mut self) -> Result<(), Halt> {
         self.unnamed.tally.doubt_two_accounts(self.run);
         self.unnamed.tally.close(self.run)?;
-        self.stray.credit(self.ended.values().map(Tally::booked).sum());
+        self.stray.credit(self.booked());
         self.stray.close(self.run)?;
         self.stray.book(self.run, None)
     }
