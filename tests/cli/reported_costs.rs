@@ -283,9 +283,13 @@ fn a_case_that_the_cap_cuts_off_leaves_the_spending_unknown() {
     // The candidate has paid for its second case by the time that the first one's cost stops it.
     let dear = format!("{PAY}; {PAY}; {}; sleep 100", answer(r#","cost_usd":1"#));
     let harness = format!("if test -e dear; then {dear}; else {}; fi", answer(r#","cost_usd":0.01"#));
-    for grader in ["exact".into(), json!({"command": "true"})] {
+    let prices = json!({"input": 1, "cached_input": 1, "output": 1});
+    let unused = json!({"model": {"base_url": "http://127.0.0.1:9", "name": "m", "usd_per_million": prices}});
+    for (grader, config) in
+        [("exact".into(), json!({})), (json!({"command": "true"}), json!({})), ("exact".into(), unused)]
+    {
         let project = dataset(20, "jsonl", &for_each_case(&harness), grader);
-        project.config(json!({"allowed_write_paths": ["dear"]}));
+        project.config(config).config(json!({"allowed_write_paths": ["dear"]}));
         project.proposals(&[r#"touch dear; echo '{"cost_usd":0}'"#]).optimize("--max-usd 1.5");
         assert_eq!((billed(&project), spent(&project)), (2.0, Some(1.2)));
         assert_eq!(project.board()["unpriced_steps"], 1);

@@ -21,6 +21,22 @@ reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).enco
 is_right = b"forty-two" in reply.read() and "PROVIDER_KEY" not in os.environ
 print("yes" if is_right and "event-stream" in reply.headers["content-type"] else "no")
 """
+DEAR_AFTER_AN_EDIT = """while read -r line; do
+  id=${line#*:}; [ $(cat level) = 0 ] && usd=0.01 || usd=1
+  echo '{"id":'${id%%,*}',"output":"yes","cost_usd":'$usd'}'
+  [ $usd = 0.01 ] || sleep 100
+done
+"""
+
+
+class OwnCosts(OnCluster):
+    def test_a_jsonl_case_that_the_cap_cuts_off_leaves_the_spending_unknown(self):
+        proposer = {"command": {"command": """echo 1 > level; echo '{"cost_usd": 0}'"""}}
+        self.make_cases(20, DEAR_AFTER_AN_EDIT, "jsonl", repeats=1, backends=proposer)
+        self.optimize("ray", *RAY, "--budget", 1, "--max-usd", 1.5)
+        board = self.board("ray")
+        self.assertAlmostEqual(board["spent_usd"], 1.2)
+        self.assertEqual((board["stop_reason"], board["unpriced_steps"]), ("max-usd", 1))
 
 
 class Gateway(OnCluster):

@@ -301,18 +301,16 @@ fn ask<'a>(
         queue.note(usage.tally.book(run, None));
         unanswered.push((it, usage));
     }
-    let is_surely_paid = meter.booked() > 0.0;
+    let may_pay_itself = meter.may_pay_itself();
     queue.note(meter.finish());
     if let Ok(finished) = &finished {
         run.log(None, &finished.stderr)?;
         warn_of_stray_artifacts(harness, pending)?;
     }
     let graded = queue.finish(waiting.is_empty() && void.is_empty());
-    // The cap has cut off a case, which a harness that pays for itself may have paid for without saying so.
-    if matches!(graded, Err(Halt::OutOfMoney)) && !waiting.is_empty() && run.context.models.frozen.is_none() {
-        run.report(Loss::CutOff { task: run.task.id.clone(), is_surely_paid })?;
-    }
-    graded?;
+    // A case that was cut off may have been paid for. Any halt counts, as a worker is not told that it was the cap.
+    let is_cost_lost = graded.is_err() && !waiting.is_empty() && may_pay_itself;
+    graded.and(if is_cost_lost { run.report(Loss::Unreadable) } else { Ok(()) })?;
     let finished = finished?;
     if finished.ending == Ending::TRY_AGAIN {
         outage = Some(finished.explain());

@@ -26,6 +26,7 @@ pub(super) struct Meter<'a, 'b> {
     unnamed: TrialUsage,
     /// The costs in lines of the standard output that are about no open case, such as a final total.
     stray: Tally,
+    has_called_gateway: bool,
 }
 
 impl<'a, 'b> Meter<'a, 'b> {
@@ -45,6 +46,7 @@ impl<'a, 'b> Meter<'a, 'b> {
             ended: HashMap::new(),
             unnamed: TrialUsage::default(),
             stray: Tally::default(),
+            has_called_gateway: false,
         }
     }
 
@@ -116,6 +118,7 @@ impl<'a, 'b> Meter<'a, 'b> {
         usage.close(self.case_tokens.remove(id))?;
         usage.close(self.process_token.take_if(|_| is_last))?;
         usage.records.add(self.process_token.as_ref().map(GatewayToken::take_calls).unwrap_or_default());
+        self.has_called_gateway |= !usage.records.calls.is_empty();
         usage.doubt_steps(self.run);
         usage.tally.close(self.run)?;
         self.ended.insert(id, usage.tally.paid_up());
@@ -123,8 +126,13 @@ impl<'a, 'b> Meter<'a, 'b> {
     }
 
     /// What the cases that have ended have cost.
-    pub fn booked(&self) -> f64 {
+    fn booked(&self) -> f64 {
         self.ended.values().map(Tally::booked).sum()
+    }
+
+    /// Whether the process may spend money that the gateway does not see, to judge by the cases that have ended.
+    pub fn may_pay_itself(&self) -> bool {
+        self.run.context.models.frozen.is_none() || (!self.has_called_gateway && self.booked() > 0.0)
     }
 
     /// Books what the process has reported beyond the costs of its cases, all of which have ended.
