@@ -56,8 +56,10 @@ pub struct PartialCost {
 pub enum Loss {
     /// A trial that is under way has cost this much more. The batch goes on only if `needed_usd` then still fits.
     Advance { task: String, usd: f64, needed_usd: Option<f64> },
-    /// A trial has a cost that cannot be read, or that it had no chance to report.
+    /// A trial has reported a cost that cannot be read.
     Unreadable,
+    /// The batch halts in the middle of a case, which its harness may have paid for without saying so.
+    Unanswered,
     /// A try of this task cost this much, and will be repeated.
     Repeated { task: String, usd: f64 },
     /// A try of this task was cut off before it could say what it cost.

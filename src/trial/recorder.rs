@@ -43,6 +43,8 @@ pub(super) struct Recorder<'a> {
     accounting: Accounting,
     /// Whether the batch said what it had cost before it halted.
     has_reported_halt: bool,
+    /// Whether it halted in the middle of a case that may have been paid for.
+    has_unanswered_case: bool,
     /// What each of its trials also reports.
     pub metrics: Option<&'a Metrics>,
 }
@@ -68,16 +70,19 @@ impl<'a> Recorder<'a> {
             cases_left,
             accounting,
             has_reported_halt: false,
+            has_unanswered_case: false,
             metrics: None,
         }
     }
 
     /// Closes the batch's account, now that it has ended with `result`.
-    pub fn finish(self, result: Result<(), BatchError>) -> Result<(), BatchError> {
-        // When the gateway stops a trial at the cap, it has booked all that the trial cost.
-        let is_accounted_for =
-            self.has_reported_halt || matches!(result, Ok(()) | Err(BatchError::Halt(Halt::OutOfMoney)));
-        if is_accounted_for {
+    pub fn finish(mut self, result: Result<(), BatchError>) -> Result<(), BatchError> {
+        // When the gateway stops a trial at the cap, it has booked all that the trial cost. A harness may not have.
+        let is_at_cap = matches!(result, Err(BatchError::Halt(Halt::OutOfMoney)));
+        if is_at_cap && self.has_unanswered_case {
+            self.accounting = Accounting::Incomplete;
+        }
+        if self.has_reported_halt || result.is_ok() || is_at_cap {
             match self.accounting {
                 Accounting::Complete => self.reservation.close(0, 0.0)?,
                 Accounting::Incomplete => self.reservation.close_unpriced()?,
@@ -168,6 +173,10 @@ impl CostReporter for Recorder<'_> {
             },
             Loss::Unreadable => {
                 self.accounting = Accounting::Incomplete;
+                Ok(())
+            }
+            Loss::Unanswered => {
+                self.has_unanswered_case = true;
                 Ok(())
             }
             Loss::Repeated { task, usd } => budget.lose(purchase(task), usd),

@@ -212,6 +212,20 @@ fn the_cap_holds_within_one_trial_and_across_a_resume() {
 }
 
 #[test]
+fn a_jsonl_harness_that_the_cap_stops_has_a_known_cost_if_it_uses_the_gateway() {
+    let provider = agreeable();
+    let harness = r#"
+for line in sys.stdin:
+    call()
+    print(json.dumps({"id": json.loads(line)["id"], "output": "ok", "cost_usd": 1}), flush=True)"#;
+    let project = provider.project("jsonl", 9, harness);
+    project.optimize("--max-usd 3.5");
+    let board = project.board();
+    assert_eq!(json!([board["stop_reason"], board["unpriced_steps"]]), json!(["max-usd", 0]));
+    assert_eq!(board["spent_usd"], provider.seen().len() as f64);
+}
+
+#[test]
 fn an_unknown_price_is_shown_as_unknown_and_cannot_be_capped() {
     let provider = agreeable();
     let project = provider.project("stdin", 1, "call()\nnote(metrics={'cost_usd': 0})\nprint('ok')");

@@ -297,6 +297,31 @@ fn a_case_that_the_cap_cuts_off_leaves_the_spending_unknown() {
 }
 
 #[test]
+fn a_batch_that_a_touched_script_restarts_loses_one_case_if_it_is_paid_and_none_if_it_is_free() {
+    for (cost, unpriced) in [("", 0), (r#","cost_usd":1"#, 1)] {
+        // The first process waits for the touch before its second answer, and then never gives a third.
+        let wait = "until test -e \"$OUT/touched\"; do sleep 0.02; done";
+        let stall = "test $is_first = 0 && sleep 100";
+        let body = format!("n=$((n + 1)); case $n in 2) {wait};; 3) {stall};; esac; {}", answer(cost));
+        let project = dataset(4, "jsonl", "", json!({}));
+        let command = "bash \"$METAHARNESS_PROJECT_DIR/own.sh\"";
+        let task =
+            json!({"id": "t", "type": "dataset", "path": "d.csv", "command": command, "protocol": "jsonl"});
+        project
+            .tasks(json!([task]))
+            .write("own.sh", format!("mkdir \"$OUT/first\"; is_first=$?; {}", for_each_case(&body)));
+        let mut child = project.start("--budget 0");
+        wait_until("the first trial", || {
+            std::fs::metadata(project.dir.join(TRIALS)).is_ok_and(|it| it.len() > 0)
+        });
+        project.shell("cp own.sh copy; cp copy own.sh; touch \"$OUT/touched\"");
+        assert!(child.wait().unwrap().success());
+        project.optimize("--resume");
+        assert_eq!(project.board()["unpriced_steps"], unpriced, "{cost}");
+    }
+}
+
+#[test]
 fn a_kept_answer_of_a_single_process_is_used_unless_its_script_has_been_touched() {
     for (edit, repeated) in [("true", 0.0), ("cp paid.sh copy; cp copy paid.sh", 1.0)] {
         let script = format!(r#"{PAY}; echo '{{"cost_usd":1}}' {TRACE}; echo a"#);

@@ -308,9 +308,9 @@ fn ask<'a>(
         warn_of_stray_artifacts(harness, pending)?;
     }
     let graded = queue.finish(waiting.is_empty() && void.is_empty());
-    // A case that was cut off may have been paid for. Any halt counts, as a worker is not told that it was the cap.
-    let is_cost_lost = graded.is_err() && !waiting.is_empty() && may_pay_itself;
-    graded.and(if is_cost_lost { run.report(Loss::Unreadable) } else { Ok(()) })?;
+    // Any halt is reported, since a worker is not told whether it was the cap.
+    let is_cut_off = graded.is_err() && !waiting.is_empty() && may_pay_itself;
+    graded.and(if is_cut_off { run.report(Loss::Unanswered) } else { Ok(()) })?;
     let finished = finished?;
     if finished.ending == Ending::TRY_AGAIN {
         outage = Some(finished.explain());
